@@ -1,0 +1,151 @@
+"""Questions written as plain data: System One's, the enum/boolean notation, and what `to_json` writes."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from sayso.errors import SchemaError
+from sayso.schema.fields import Schema
+from sayso.schema.limits import MAX_OPTIONS, TOO_MANY_OPTIONS, check_field_count, shape_fault
+from sayso.schema.messages import FieldError, did_you_mean, show
+from sayso.schema.questions import Choice, Option, Question, Score, YesNo
+
+KINDS: dict[str, type[Question]] = {
+    "choice": Choice,
+    "enum": Choice,
+    "boolean": YesNo,
+    "noul": YesNo,
+    "predicate": YesNo,
+    "score": Score,
+}
+_INSTRUCTION_KEYS = ("instructions", "description")
+_OPTION_KEYS = ("criteria", "choices", "options", "levels")
+_KEYS = ("type", *_INSTRUCTION_KEYS, *_OPTION_KEYS, "ordered")
+_YES_NO_KEYS = {"true": "yes", "yes": "yes", "false": "no", "no": "no"}
+
+
+def read_questions(fields: Mapping[Any, Any]) -> Schema:
+    """A schema from `{name: question}`, where each question is an object or plain data."""
+    check_field_count(len(fields))
+    questions = {}
+    for name, given in fields.items():
+        try:
+            questions[name] = given if isinstance(given, Question) else _question(name, given)
+        except SchemaError as error:
+            raise FieldError(name, str(error)) from None
+    return Schema(questions)
+
+
+def words(name: object) -> str:
+    """Instructions for a field that has none: 'wants_refund' and 'wantsRefund' give 'Wants refund'."""
+    if not isinstance(name, str):
+        return ""  # the name itself is refused when the schema is built
+    spaced = re.sub(r"(?<=[a-z])[A-Z](?=[a-z])", lambda match: " " + match[0].lower(), name)
+    spaced = spaced.replace("_", " ").strip() or name
+    return spaced[:1].upper() + spaced[1:]
+
+
+def _question(name: object, given: object) -> Question:
+    if not isinstance(given, Mapping):
+        raise SchemaError(
+            f"{show(given)} is not a question. Use Choice, YesNo or Score, "
+            "or write {type: choice, instructions: ..., options: [...]}."
+        )
+    type_name = given.get("type")
+    if not isinstance(type_name, str) or type_name not in KINDS:
+        cause = "it has no 'type'." if type_name is None else f"the type {show(type_name)} is unknown."
+        fix = did_you_mean(type_name, KINDS) or " Use choice, boolean or score."
+        if "enum" in given or type_name in ("string", "integer"):
+            fix += " In a JSON Schema, the fields go under 'properties'."
+        raise SchemaError(cause + fix)
+    _check_keys(given, _KEYS)
+    kind, options = KINDS[type_name], _one_of(given, _OPTION_KEYS)
+    instructions = _text(_one_of(given, _INSTRUCTION_KEYS))
+    if instructions is None:
+        # System One promises that an answer does not depend on the question's key.
+        instructions = words(name) if type_name in ("enum", "boolean") else ""
+    ordered = given.get("ordered", False)
+    if "ordered" in given and (kind is not Choice or not isinstance(ordered, bool)):
+        raise SchemaError("'ordered' is true or false, and only a choice takes it. Correct or remove it.")
+    if kind is YesNo:
+        return YesNo(instructions, **_yes_no(options))
+    if options is None:
+        raise SchemaError(f"it has no options. List them under '{'levels' if kind is Score else 'options'}'.")
+    if kind is Choice:
+        return Choice(instructions, _options(options, "value"), ordered=ordered)
+    if given.get("criteria") is not None and isinstance(options, list | tuple):
+        # System One's levels are free content, so an object there is not {label, description}.
+        _check_count(options)
+        return Score(instructions, [_text(level) for level in options])
+    return Score(instructions, _options(options, "label"))
+
+
+def _check_keys(given: Mapping[Any, Any], known: tuple[str, ...]) -> None:
+    for key in given:
+        if key not in known:
+            fix = did_you_mean(key, known) or f" The keys are {', '.join(known)}."
+            raise SchemaError(f"the key {show(key)} is unknown.{fix}")
+
+
+def _one_of(given: Mapping[Any, Any], synonyms: tuple[str, ...]) -> Any:
+    used = [key for key in synonyms if given.get(key) is not None]
+    if len(used) > 1:
+        raise SchemaError(f"it has both '{used[0]}' and '{used[1]}', which mean the same. Keep one.")
+    return given[used[0]] if used else None
+
+
+def _check_count(options: Any) -> None:
+    if len(options) > MAX_OPTIONS:
+        raise SchemaError(TOO_MANY_OPTIONS)
+
+
+def _options(given: Any, value_key: str) -> Any:
+    if not isinstance(given, list | tuple | Mapping):
+        return given  # the question takes it or reports it
+    _check_count(given)
+    if isinstance(given, Mapping):
+        return [Option(value, _text(description)) for value, description in given.items()]
+    return [_described(item, value_key) if isinstance(item, Mapping) else item for item in given]
+
+
+def _described(item: Mapping[Any, Any], value_key: str) -> Option:
+    if value_key not in item:
+        raise SchemaError(
+            f"the option {show(item)} has no '{value_key}'. Write {{{value_key}: ..., description: ...}}, "
+            "or put the option in quotes if it is text with a colon."
+        )
+    _check_keys(item, (value_key, "description"))
+    return Option(item[value_key], _text(item.get("description")))
+
+
+def _yes_no(given: object) -> dict[str, Any]:
+    if given is None or (isinstance(given, list | tuple) and _is_both_answers(given)):
+        return {}
+    if not isinstance(given, Mapping):
+        raise SchemaError("a yes/no question takes no list of options. Remove it, or use the type choice.")
+    described: dict[str, Any] = {}
+    for key, description in given.items():
+        answer = _YES_NO_KEYS.get(str(key).lower()) if isinstance(key, str | bool) else None
+        if answer is None or answer in described:
+            raise SchemaError(f"a yes/no question describes 'true' and 'false' once each, not {show(key)}.")
+        described[answer] = _text(description)
+    return described
+
+
+def _is_both_answers(given: list[Any] | tuple[Any, ...]) -> bool:
+    return len(given) == 2 and all(type(value) is bool for value in given) and given[0] != given[1]
+
+
+def _text(content: Any) -> Any:
+    """System One allows an object or an array wherever it allows text; the model reads it as JSON."""
+    if content is None or isinstance(content, str):
+        return content
+    if not isinstance(content, list | tuple | Mapping):
+        return content  # refused, or taken as a level, when the schema is built
+    if fault := shape_fault(content):
+        raise SchemaError(fault)
+    try:
+        return json.dumps(content, ensure_ascii=False, allow_nan=False)
+    except (TypeError, ValueError):
+        raise SchemaError(f"{show(content)} is neither text nor JSON. Write it as text.") from None

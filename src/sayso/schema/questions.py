@@ -1,0 +1,153 @@
+"""The three kinds of question.
+
+Constructors only tidy what they are given. Faults are reported when a `Schema` is built, because only
+then is there a field to name.
+"""
+
+from collections.abc import Iterable, KeysView, Mapping, Set
+from dataclasses import dataclass, field
+from enum import Enum
+from itertools import islice
+from typing import Any, TypeAlias
+
+from sayso.schema.limits import MAX_OPTIONS
+from sayso.schema.messages import show
+
+Value: TypeAlias = str | int | float | bool | None
+
+SCALARS = (str, int, float, bool, type(None))
+
+
+@dataclass(frozen=True, eq=False, repr=False, slots=True)
+class Option:
+    """One allowed answer. `label` is the text of a `Score` level, whose `value` is its index."""
+
+    value: Value
+    description: str | None = None
+    label: str | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if type(self.value) not in SCALARS:
+            object.__setattr__(self, "value", _plain(self.value))
+
+    def _identity(self) -> tuple[object, ...]:
+        # Python holds True == 1 == 1.0 and 0.0 == -0.0, but the model reads each differently.
+        value = repr(self.value) if isinstance(self.value, float) else self.value
+        return type(self.value), value, self.description, self.label
+
+    def __eq__(self, other: object) -> bool:
+        return self._identity() == other._identity() if isinstance(other, Option) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def __repr__(self) -> str:
+        description = "" if self.description is None else f", {self.description!r}"
+        label = "" if self.label is None else f", label={self.label!r}"
+        return f"Option({self.value!r}{description}{label})"
+
+
+@dataclass(frozen=True, init=False)
+class Choice:
+    """Pick one option. `options` lists values or `Option`s, or maps each value to its description.
+
+    `ordered=True` says that the options form a scale in the order given, such as 1 to 5 stars.
+    """
+
+    instructions: str
+    options: tuple[Option, ...]
+    ordered: bool
+    _fault: str | None = field(init=False, repr=False, compare=False)
+
+    def __init__(
+        self,
+        instructions: str,
+        options: Iterable[Value | Option | Enum] | Mapping[Any, str | None],
+        *,
+        ordered: bool = False,
+    ) -> None:
+        listed, fault = _listed(options, ordered)
+        vars(self).update(instructions=instructions, options=listed, ordered=bool(ordered), _fault=fault)
+
+
+@dataclass(frozen=True)
+class YesNo:
+    """Answer `True` or `False`. `yes` and `no` describe what each answer means."""
+
+    instructions: str
+    yes: str | None = None
+    no: str | None = None
+
+    @property
+    def options(self) -> tuple[Option, ...]:
+        return Option(False, self.no), Option(True, self.yes)
+
+    @property
+    def ordered(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True, init=False)
+class Score:
+    """Pick a level on a scale, lowest first. The answer's value is the level's index.
+
+    `levels` lists labels or `Option(label, description)`s, or maps each label to its description.
+    """
+
+    instructions: str
+    options: tuple[Option, ...]
+    _fault: str | None = field(init=False, repr=False, compare=False)
+
+    def __init__(
+        self, instructions: str, levels: Iterable[str | float | Option | Enum] | Mapping[Any, str | None]
+    ) -> None:
+        listed, fault = _listed(levels, ordered=True)
+        options = tuple(Option(i, level.description, label=_label(level)) for i, level in enumerate(listed))
+        vars(self).update(instructions=instructions, options=options, _fault=fault)
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        """The labels, so that `levels[answer.value]` is the answer's text."""
+        return tuple(str(option.label) for option in self.options)
+
+    @property
+    def ordered(self) -> bool:
+        return True
+
+
+Question: TypeAlias = Choice | YesNo | Score
+
+
+def _plain(value: Any) -> Any:
+    """The built-in scalar behind an enum member, a NumPy scalar or a subclass; else `value` itself."""
+    if isinstance(value, Enum):
+        return _plain(value.value)
+    if type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0:
+        return value.item()
+    if type(value) not in SCALARS:
+        for kind in (str, int, float):
+            if isinstance(value, kind):
+                return kind(value)
+    return value
+
+
+def _listed(given: Any, ordered: bool) -> tuple[tuple[Option, ...], str | None]:
+    """The options in `given`, or why it is no list of options."""
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        return (), f"its options must be a list, such as ['a', 'b'], not {show(given)}."
+    # One past the limit is enough to refuse, and keeps range(10**9) from being built.
+    if isinstance(given, Mapping):
+        return tuple(Option(*pair) for pair in islice(given.items(), MAX_OPTIONS + 1)), None
+    options = [o if isinstance(o, Option) else Option(o) for o in islice(given, MAX_OPTIONS + 1)]
+    if isinstance(given, Set) and not isinstance(given, KeysView):
+        if ordered:
+            return (), "a set has no order. Give the levels as a list, lowest first."
+        options.sort(key=lambda option: option.value if type(option.value) is str else show(option.value))
+    return tuple(options), None
+
+
+def _label(level: Option) -> Any:
+    if level.label is not None:
+        return level.label
+    is_number = type(level.value) in (int, float) and abs(level.value) < 1e300  # type: ignore[arg-type]
+    return str(level.value) if is_number else level.value
