@@ -2,6 +2,21 @@
 
 from sayso.schema.fields import Schema
 from sayso.schema.questions import Choice, Option, Question, Score, Value, YesNo
-from sayso.schema.read import SchemaLike, read_schema
+from sayso.schema.read import PRESETS, SchemaLike, read_schema
+from sayso.schema.write import to_json, to_json_schema, to_yaml
 
-__all__ = ["Choice", "Option", "Question", "Schema", "SchemaLike", "Score", "Value", "YesNo", "read_schema"]
+__all__ = [
+    "PRESETS",
+    "Choice",
+    "Option",
+    "Question",
+    "Schema",
+    "SchemaLike",
+    "Score",
+    "Value",
+    "YesNo",
+    "read_schema",
+    "to_json",
+    "to_json_schema",
+    "to_yaml",
+]

@@ -7,9 +7,13 @@ from sayso.errors import SchemaError
 MAX_FIELDS = 1_000
 MAX_OPTIONS = 10_000
 MAX_DEPTH = 32
+MAX_FILE_BYTES = 32 << 20
 # Aliases and $ref let a few lines stand for any amount of work, even within the limits above.
 MAX_REPEATED = 1_000_000
 CHARACTERS_PER_VALUE = 32
+
+_LEAVES = (str, int, type(None))  # tested first, because a test for Mapping is slow
+_CONTAINERS = (dict, list, tuple, Mapping)
 
 TOO_DEEP = f"the schema nests more than {MAX_DEPTH} levels deep, or contains itself. Flatten it."
 TOO_MANY_OPTIONS = f"it has more than {MAX_OPTIONS:,} options. Split it into several questions."
@@ -38,7 +42,7 @@ def shape_fault(data: object) -> str | None:
 
     def measure(node: object, depth: int) -> tuple[int, int]:
         nonlocal repeated
-        if not isinstance(node, list | tuple | Mapping):
+        if isinstance(node, _LEAVES) or not isinstance(node, _CONTAINERS):
             return 0, weight(node)
         if id(node) in seen:
             height, size, _ = seen[id(node)]

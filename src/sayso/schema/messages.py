@@ -18,6 +18,17 @@ class FieldError(SchemaError):
         return f"Field {show(self.field)}: {self.fault}"
 
 
+class LineError(SchemaError):
+    """A fault at one line of a document."""
+
+    def __init__(self, line: int, fault: str) -> None:
+        super().__init__(line, fault)
+        self.line, self.fault = line, fault
+
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.fault}"
+
+
 @contextmanager
 def in_field(name: object) -> Iterator[None]:
     """Name the field in any schema error raised within."""

@@ -1,22 +1,167 @@
-"""Telling the notations apart."""
+"""Telling the notations apart, and finding a schema by its name or path."""
 
 import os
 from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from types import MappingProxyType
 from typing import Any, TypeAlias
 
+from sayso.errors import SchemaError
+from sayso.schema.documents import Document, parse_json, read_text
 from sayso.schema.fields import Schema
-from sayso.schema.question_dicts import read_questions
+from sayso.schema.json_schema import read_json_schema, read_pydantic
+from sayso.schema.limits import MAX_FIELDS, check_field_count, shape_fault
+from sayso.schema.messages import FieldError, LineError, did_you_mean, show
+from sayso.schema.question_dicts import KINDS, read_questions
+from sayso.schema.questions import Question
+from sayso.schema.write import FORMAT_KEY, FORMAT_VERSION
 
 SchemaLike: TypeAlias = Schema | Mapping[str, Any] | type[Any] | str | os.PathLike[str]
 
+PRESETS: Mapping[str, str] = MappingProxyType(
+    {
+        "support-triage": "Route a support ticket: team, urgency, mood, and what the customer wants.",
+        "fraud-review": "Review a transaction or an account for signs of fraud.",
+        "code-security": "Review a piece of code for security flaws.",
+        "categories-255": "Put a product in one of 255 categories.",
+    }
+)
+
+_SUFFIXES = (".json", ".yaml", ".yml")
+
 
 def read_schema(source: SchemaLike, *, files: bool = True) -> Schema:
+    """Read a schema in any notation, or raise `SchemaError`.
+
+    Text is a preset's name, a JSON object, or the path of a JSON or YAML file. With `files=False` no
+    path is ever opened or looked up, which is right for a schema that comes from someone else.
+    """
     if isinstance(source, Schema):
         return source
-    if not isinstance(source, Mapping):
-        from sayso.schema.question_dicts import SchemaError
+    if isinstance(source, str | os.PathLike):
+        return _read_named(source, files)
+    if isinstance(source, type) and hasattr(source, "model_json_schema"):
+        return read_pydantic(source)
+    return _read_data(source)
 
-        raise SchemaError("Give the schema as a dict of questions.")
-    inner = source.get("questions")
-    wrapped = isinstance(inner, Mapping) and not isinstance(inner.get("type"), str)
-    return read_questions(source["questions"] if wrapped else source)
+
+def _read_data(data: object) -> Schema:
+    if isinstance(data, Question):
+        raise SchemaError("A question alone is not a schema. Give it a field name: {'name': question}.")
+    if hasattr(type(data), "model_json_schema"):
+        raise SchemaError(f"Pass the pydantic class {type(data).__name__} itself, not an instance of it.")
+    if not isinstance(data, Mapping):
+        raise SchemaError(
+            f"{show(data)} is not a schema. Give a mapping of field names to questions, "
+            "a pydantic model, a JSON Schema, a preset's name or a file."
+        )
+    if len(data) > MAX_FIELDS:
+        check_field_count(len(data))
+    if fault := shape_fault(data):
+        raise SchemaError(fault[0].upper() + fault[1:])
+    if _holds_fields(data.get("questions")):
+        return read_questions(_unwrap(data))
+    if isinstance(data.get("type"), str) and data["type"] in KINDS:
+        raise SchemaError("A question alone is not a schema. Give it a field name: {'name': question}.")
+    marked = any(isinstance(data.get(key), str | list) for key in ("type", "$schema", "$ref"))
+    if marked or _holds_fields(data.get("properties")):
+        return read_json_schema(data)
+    return read_questions(data)
+
+
+def _is_question(value: object) -> bool:
+    # A field named 'type' holds a question, never text, so this also tells fields from a single question.
+    return isinstance(value, Question) or (isinstance(value, Mapping) and isinstance(value.get("type"), str))
+
+
+def _holds_fields(value: object) -> bool:
+    return isinstance(value, Mapping) and not _is_question(value)
+
+
+def _unwrap(wrapper: Mapping[Any, Any]) -> Any:
+    """The `questions` of a request, a workload or `to_json`. What stands beside them is not schema."""
+    version = wrapper.get(FORMAT_KEY, FORMAT_VERSION)
+    if version != FORMAT_VERSION:
+        raise SchemaError(f"The schema is in format {show(version)}, from a later release. Upgrade sayso.")
+    for key, value in wrapper.items():
+        if key != "state" and _is_question(value) and (isinstance(value, Question) or value["type"] in KINDS):
+            raise FieldError(key, "it stands beside 'questions', where it would be ignored. Move it inside.")
+    return wrapper["questions"]
+
+
+def _read_named(source: str | os.PathLike[str], files: bool) -> Schema:
+    name = os.fsdecode(source)
+    if name in PRESETS and (isinstance(source, str) or not (files and os.path.isfile(name))):  # noqa: PTH113
+        return _preset(name)
+    if isinstance(source, str) and name.lstrip().startswith("{"):
+        return _read_document("The schema", name, is_json=True)
+    if not files:
+        raise SchemaError(
+            f"There is no preset {show(name)}, and files are not read here.{_presets_hint(name)}"
+        )
+    return _read_file(name)
+
+
+@cache
+def _preset(name: str) -> Schema:
+    return _read_file(str(Path(__file__).with_name("presets") / f"{name}.json"))
+
+
+def _read_file(name: str) -> Schema:
+    where = name if name.isprintable() and len(name) < 300 else show(name)
+    path = Path(os.path.expanduser(name))  # noqa: PTH111  (Path's own raises for an unknown user)
+    try:
+        text = read_text(path)
+    except SchemaError as error:
+        raise _located(where, error) from None
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        hint = _files_hint(path) or _presets_hint(name)
+        raise SchemaError(f"There is no preset or file named {show(name)}.{hint}") from None
+    except OSError as error:
+        raise SchemaError(
+            f"Cannot read the schema {show(name)}: {error.strerror}. Name a JSON or YAML file, or a preset."
+        ) from None
+    suffix = path.suffix.lower()
+    is_json = suffix == ".json" if suffix in _SUFFIXES else text.lstrip().startswith("{")
+    return _read_document(where, text, is_json)
+
+
+def _read_document(where: str, text: str, is_json: bool) -> Schema:
+    document = Document(None, {})
+    try:
+        if not is_json:
+            from sayso.schema.yaml_document import parse_yaml
+
+            document = parse_yaml(text)
+        elif text.strip():
+            document = parse_json(text)
+        if document.data is None:
+            raise SchemaError("it is empty. Add a question, or start from a preset with `sayso init`.")
+        return _read_data(document.data)
+    except FieldError as error:
+        name = error.field if isinstance(error.field, str | int | float | None) else None
+        paths = [("questions", name), ("properties", name), (name,)]
+        line = next((document.lines[path] for path in paths if path in document.lines), None)
+        raise _located(where, error if line is None else LineError(line, str(error))) from None
+    except SchemaError as error:
+        raise _located(where, error) from None
+
+
+def _located(where: str, error: SchemaError) -> SchemaError:
+    return SchemaError(f"{where}{', ' if isinstance(error, LineError) else ': '}{error}")
+
+
+def _presets_hint(name: str) -> str:
+    return f"{did_you_mean(name, PRESETS)} The presets are {', '.join(PRESETS)}."
+
+
+def _files_hint(path: Path) -> str:
+    from difflib import get_close_matches
+
+    try:
+        names = [entry.name for entry in path.parent.iterdir() if entry.suffix.lower() in _SUFFIXES]
+    except (OSError, ValueError):
+        return ""
+    near = get_close_matches(path.name[:200], names, n=1, cutoff=0.7)
+    return f" Did you mean {show(str(path.with_name(near[0])))}?" if near else ""

@@ -1,0 +1,94 @@
+"""Turning a file's bytes into plain data, with the line of each key."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sayso.errors import SchemaError
+from sayso.schema.limits import MAX_DEPTH, MAX_FILE_BYTES, TOO_DEEP
+from sayso.schema.messages import LineError, show
+
+# Fields sit at the top, or one key down, under 'questions' or 'properties'.
+FIELD_DEPTH = 2
+
+_JSON_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+"?)(\s*+:)?|[\[\]{}]', re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Document:
+    data: Any
+    lines: dict[tuple[object, ...], int]  # the path of each key down to FIELD_DEPTH -> its line
+
+
+def read_text(path: Path) -> str:
+    """The file's text, from UTF-8, UTF-16 or UTF-32, with its line endings made '\\n'."""
+    with path.open("rb") as file:
+        raw = file.read(MAX_FILE_BYTES + 1)
+    if len(raw) > MAX_FILE_BYTES:
+        raise SchemaError(f"it is over {MAX_FILE_BYTES >> 20} MB, too large for a schema. Check the path.")
+    # The standard library's rule (a byte order mark, else where the zero bytes fall) suits YAML too.
+    encoding = json.detect_encoding(raw)
+    try:
+        text = raw.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = raw[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise LineError(line, "this is not Unicode text. Save the file as UTF-8.") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def parse_json(text: str) -> Document:
+    try:
+        data = json.loads(text)
+    except json.JSONDecodeError as error:
+        cause = error.msg.removesuffix(" at").removesuffix(" starting")
+        raise LineError(
+            error.lineno,
+            f"not valid JSON at column {error.colno} ({cause}). "
+            "JSON needs double quotes, and allows no comments or trailing commas.",
+        ) from None
+    except RecursionError:
+        _scan_keys(text)  # finds the line
+        raise SchemaError(TOO_DEEP) from None
+    except ValueError:
+        raise SchemaError("a number has thousands of digits. Write it as text.") from None
+    return Document(data, _scan_keys(text))
+
+
+def _scan_keys(text: str) -> dict[tuple[object, ...], int]:
+    """Find the keys' lines, repeated keys and deep nesting, none of which `json` reports."""
+    lines: dict[tuple[object, ...], int] = {}
+    path: list[object] = []  # the current key of each open container
+    keys: list[set[str]] = []
+    line, counted = 1, 0
+    for token in _JSON_TOKEN.finditer(text):
+        if token[1] and not token[2]:
+            continue
+        line, counted = line + text.count("\n", counted, token.start()), token.start()
+        if token[1]:
+            key = path[-1] = json.loads(token[1])
+            if key in keys[-1]:
+                raise LineError(line, repeated_key(key, path[:-1]))
+            keys[-1].add(key)
+            if len(path) <= FIELD_DEPTH:
+                lines[tuple(path)] = line
+        elif token[0] in "[{":
+            path.append(None)
+            keys.append(set())
+            if len(path) > MAX_DEPTH:
+                raise LineError(line, TOO_DEEP)
+        else:
+            path.pop()
+            keys.pop()
+    return lines
+
+
+def repeated_key(key: object, parents: list[object]) -> str:
+    return f"the key {show(key)} appears twice{under(parents)}. Remove or rename one."
+
+
+def under(parents: list[object]) -> str:
+    """Where in the document something is, so that the message names its field."""
+    names = [show(parent) for parent in parents if parent is not None][:3]
+    return f" under {' > '.join(names)}" if names else ""

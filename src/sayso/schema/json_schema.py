@@ -1,0 +1,296 @@
+"""Reading a JSON Schema, or a pydantic model through the one it exports.
+
+Every option read here validates against its property, so any keyword that could forbid an option is
+either applied or refused. Keywords that only annotate are ignored, as the standard says.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+from urllib.parse import unquote
+
+from sayso.errors import SchemaError
+from sayso.schema import limits
+from sayso.schema.fields import Schema
+from sayso.schema.messages import FieldError, in_field, show
+from sayso.schema.question_dicts import words
+from sayso.schema.questions import Choice, Option, Question, YesNo
+
+MAX_RANGE = 101  # 0 to 100
+
+# keyword -> (the type it applies to, whether a value meets it)
+_TESTS: dict[str, tuple[str, Callable[[Any, float], bool]]] = {
+    "minimum": ("number", lambda value, bound: value >= bound),
+    "maximum": ("number", lambda value, bound: value <= bound),
+    "exclusiveMinimum": ("number", lambda value, bound: value > bound),
+    "exclusiveMaximum": ("number", lambda value, bound: value < bound),
+    "multipleOf": ("number", lambda value, bound: value % bound == 0),
+    "minLength": ("string", lambda value, bound: len(value) >= bound),
+    "maxLength": ("string", lambda value, bound: len(value) <= bound),
+}
+_SOURCES = ("enum", "const", "anyOf", "oneOf")
+_FIELD_KEYWORDS = {"type", "nullable", *_SOURCES, *_TESTS}
+_ROOT_KEYWORDS = {"type", "properties", "required", "additionalProperties", "unevaluatedProperties"}
+_CONSTRAINTS = {
+    *_FIELD_KEYWORDS,
+    *_ROOT_KEYWORDS,
+    *("allOf", "not", "if", "then", "else", "pattern", "$dynamicRef", "$recursiveRef"),
+    *("items", "prefixItems", "additionalItems", "unevaluatedItems", "minItems", "maxItems", "uniqueItems"),
+    *("contains", "minContains", "maxContains", "minProperties", "maxProperties", "propertyNames"),
+    *("patternProperties", "dependencies", "dependentRequired", "dependentSchemas"),
+}
+_TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
+_CLOSED = "Use a Literal, an Enum (enum in JSON Schema), a bool, or an integer with a minimum and a maximum."
+
+Node = Mapping[str, Any]
+
+
+@lru_cache(maxsize=64)
+def read_pydantic(model: type[Any]) -> Schema:
+    """A schema whose values `model.model_validate` accepts, so a field goes by its alias if it has one."""
+    from pydantic import PydanticUndefinedAnnotation, PydanticUserError
+    from pydantic.json_schema import GenerateJsonSchema
+
+    class Lenient(GenerateJsonSchema):
+        """Leaves a type that JSON cannot hold open, so that it is refused by its field's name."""
+
+        def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
+            return {}
+
+    try:
+        return read_json_schema(model.model_json_schema(schema_generator=Lenient))
+    except (PydanticUserError, PydanticUndefinedAnnotation) as error:
+        cause = error.message.splitlines()[0]
+        raise SchemaError(f"pydantic cannot describe {model.__name__}: {cause}") from None
+
+
+def read_json_schema(document: Node) -> Schema:
+    reader = _Reader(document)
+    properties = reader.properties()
+    limits.check_field_count(len(properties))
+    nodes = {}
+    for name, given in properties.items():
+        with in_field(name):
+            nodes[name] = reader.flatten(given, 0)[0]
+    descriptions = Counter(_annotation(node, "description") for node in nodes.values())
+    questions = {}
+    for name, given in properties.items():
+        instructions = _annotation(given, "description")
+        if instructions is None:
+            # A title behind a $ref names the type ('Sentiment'), not the field ('food'), and its
+            # description may serve several fields, which must not all become the same question.
+            heading = _annotation(given, "title") or words(name)
+            inherited = _annotation(nodes[name], "description")
+            shared = f"{heading}: {inherited}" if descriptions[inherited] > 1 else inherited
+            instructions = shared if inherited and shared else heading
+        with in_field(name):
+            questions[name] = _question(instructions, *reader.options(given, 0))
+    return Schema(questions)
+
+
+def _question(instructions: str, options: list[Option], ordered: bool) -> Question:
+    answers = {option.value: option.description for option in options if type(option.value) is bool}
+    if len(answers) == len(options) == 2:
+        return YesNo(instructions, yes=answers[True], no=answers[False])
+    return Choice(instructions, options, ordered=ordered)
+
+
+class _Reader:
+    """Follows the references of one document, and counts how much they repeat."""
+
+    def __init__(self, document: Node) -> None:
+        self.document = document
+        self.expanded: set[int] = set()
+        self.repeated = 0
+
+    def properties(self) -> Node:
+        try:
+            root, _ = self.flatten(self.document, 0)
+            _refuse_other_keywords(root, _ROOT_KEYWORDS)
+        except SchemaError as error:
+            raise SchemaError(f"At the top of the JSON Schema: {error}") from None
+        properties, required = root.get("properties"), root.get("required", [])
+        if root.get("type", "object") not in ("object", ["object"]) or not isinstance(properties, Mapping):
+            raise SchemaError("A JSON Schema must be an object with one entry in 'properties' per field.")
+        if not isinstance(required, list | tuple):
+            raise SchemaError(f"'required' must be a list of field names, not {show(required)}.")
+        for name in required:
+            if not isinstance(name, str) or name not in properties:
+                raise FieldError(name, "it is required but is not in 'properties'. Add it there.")
+        return properties
+
+    def flatten(self, node: object, depth: int) -> tuple[Node, int]:
+        """`node` with its $ref and allOf merged in, and the depth reached. Its own annotations win."""
+        if depth > limits.MAX_DEPTH:
+            raise SchemaError(limits.TOO_DEEP)
+        if not isinstance(node, Mapping):
+            raise SchemaError(f"{show(node)} lists no options. {_CLOSED}")
+        if "$id" in node and node is not self.document and "$ref" in node:
+            raise SchemaError("a '$ref' beside an inner '$id' is not supported. Remove the '$id'.")
+        if "$ref" in node:
+            keyword, target = "$ref", self._target(node["$ref"])
+        elif isinstance(node.get("allOf"), list | tuple) and len(node["allOf"]) == 1:
+            keyword, target = "allOf", node["allOf"][0]
+        else:
+            return node, depth
+        if id(target) in self.expanded:
+            self._repeat(len(target) if isinstance(target, Mapping) else 1)
+        self.expanded.add(id(target))
+        inner, depth = self.flatten(target, depth + 1)
+        for key in _CONSTRAINTS & inner.keys() & node.keys():
+            if key != keyword and (key != "type" or inner[key] != node[key]):
+                raise SchemaError(f"'{key}' stands both beside and behind its {keyword}. Keep one.")
+        return {**inner, **{key: value for key, value in node.items() if key != keyword}}, depth
+
+    def _target(self, reference: object) -> object:
+        if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
+            raise SchemaError(f"the $ref {show(reference)} leaves this schema. Use '#/$defs/Name'.")
+        node: Any = self.document
+        for step in unquote(reference).split("/")[1:]:
+            key = step.replace("~1", "/").replace("~0", "~")
+            try:
+                node = node[int(key)] if isinstance(node, list | tuple) and key.isdigit() else node[key]
+            except (LookupError, TypeError, ValueError):
+                raise SchemaError(f"the $ref {show(reference)} points to nothing. Define it.") from None
+        return node
+
+    def _repeat(self, count: int) -> None:
+        self.repeated += count
+        if self.repeated > limits.MAX_REPEATED:
+            raise SchemaError(limits.TOO_REPEATED)
+
+    def options(self, given: object, depth: int) -> tuple[list[Option], bool]:
+        """The options that `given` allows, and whether they are a scale."""
+        node, depth = self.flatten(given, depth)
+        types = _types(node)
+        sources = [key for key in _SOURCES if key in node]
+        if not sources and (types is None or not types <= {"boolean", "integer", "null"}):
+            kind = "any value" if types is None else f"an open {' or '.join(sorted(types - {'null'}))}"
+            raise SchemaError(f"{kind} cannot be decided, only a fixed set of options. {_CLOSED}")
+        _refuse_other_keywords(node, _FIELD_KEYWORDS)
+        if sources == ["enum", "const"] and repr(node["enum"]) == repr([node["const"]]):
+            sources = ["const"]  # some versions of pydantic write a Literal of one value both ways
+        if len(sources) > 1:
+            raise SchemaError(f"it has both '{sources[0]}' and '{sources[1]}'. Keep one.")
+        if sources:
+            options, ordered = self._listed(node, sources[0], depth), False
+            for option in options:
+                _check_allowed(option.value, node, types)
+        else:
+            assert types is not None
+            options = [Option(False), Option(True)] if "boolean" in types else []
+            options += [Option(i) for i in _integers(node)] if "integer" in types else []
+            options += [Option(None)] if "null" in types else []
+            ordered = types == {"integer"}
+        if node.get("nullable") is True and all(option.value is not None for option in options):
+            return [*options, Option(None)], False
+        return options, ordered
+
+    def _listed(self, node: Node, keyword: str, depth: int) -> list[Option]:
+        if keyword == "const":
+            return [Option(node["const"])]
+        items = node[keyword]
+        if not isinstance(items, list | tuple):
+            raise SchemaError(f"'{keyword}' must be a list, not {show(items)}.")
+        if len(items) > limits.MAX_OPTIONS:
+            raise SchemaError(limits.TOO_MANY_OPTIONS)
+        if id(items) in self.expanded:
+            self._repeat(len(items))
+        self.expanded.add(id(items))
+        if keyword == "enum":
+            return [Option(value) for value in items]
+        options: list[Option] = []
+        for item in items:
+            branch, _ = self.options(item, depth + 1)
+            if len(branch) == 1 and branch[0].description is None:
+                note = _annotation(self.flatten(item, depth + 1)[0], "description")
+                branch = [Option(branch[0].value, note or _annotation(item, "title"))]
+            options += branch
+            if len(options) > limits.MAX_OPTIONS:
+                raise SchemaError(limits.TOO_MANY_OPTIONS)
+        unique: dict[tuple[type, object], Option] = {}
+        for option in options:
+            key = (type(option.value), option.value)
+            if keyword == "oneOf" and key in unique:
+                raise SchemaError(f"it has the option {show(option.value)} twice. Remove one.")
+            unique.setdefault(key, option)
+        return list(unique.values())
+
+
+def _annotation(node: Node, key: str) -> str | None:
+    text = node.get(key)
+    return text if isinstance(text, str) and text.strip() else None
+
+
+def _refuse_other_keywords(node: Node, honoured: set[str]) -> None:
+    if others := sorted((_CONSTRAINTS - honoured) & node.keys()):
+        raise SchemaError(f"the keyword '{others[0]}' cannot be honoured when deciding. Remove it.")
+
+
+def _types(node: Node) -> set[str] | None:
+    if "type" not in node:
+        return None
+    names = node["type"] if isinstance(node["type"], list | tuple) else [node["type"]]
+    known = (*_TYPE_NAMES.values(), "array", "object")
+    for name in names:
+        if name not in known:
+            fix = 'Put "null" in quotes.' if name is None else f"Use one of {', '.join(known)}."
+            raise SchemaError(f"{show(name)} is not a JSON Schema type. {fix}")
+    return set(names)
+
+
+def _number(node: Node, key: str) -> float | None:
+    value: float | None = node.get(key)
+    if value is not None and (type(value) not in (int, float) or not abs(value) < 1e300):
+        raise SchemaError(f"'{key}' must be a finite number, not {show(value)}.")
+    return value
+
+
+def _step(node: Node) -> int:
+    step = _number(node, "multipleOf")
+    if step is not None and (step <= 0 or step != int(step)):
+        raise SchemaError(f"'multipleOf' must be a positive whole number, not {show(step)}.")
+    return int(step or 1)
+
+
+def _integers(node: Node) -> range:
+    lows, highs = [], []
+    if (bound := _number(node, "minimum")) is not None:
+        lows.append(math.ceil(bound))
+    if (bound := _number(node, "exclusiveMinimum")) is not None:
+        lows.append(math.floor(bound) + 1)
+    if (bound := _number(node, "maximum")) is not None:
+        highs.append(math.floor(bound))
+    if (bound := _number(node, "exclusiveMaximum")) is not None:
+        highs.append(math.ceil(bound) - 1)
+    if not lows or not highs:
+        raise SchemaError("an integer needs both a minimum and a maximum (ge= and le= in pydantic).")
+    step, high = _step(node), min(highs)
+    low = max(lows) + -max(lows) % step
+    if low > high:
+        raise SchemaError("no integer lies within its bounds. Widen them.")
+    if (high - low) // step >= MAX_RANGE:
+        raise SchemaError(f"its range has more than {MAX_RANGE} integers. Narrow it, or list bands instead.")
+    return range(low, high + 1, step)
+
+
+def _check_allowed(value: Any, node: Node, types: set[str] | None) -> None:
+    """Refuse a listed option that a keyword beside the list forbids: one of the two is a mistake."""
+    kind = _TYPE_NAMES.get(type(value))
+    if kind is None:
+        raise SchemaError(f"the option {show(value)} must be text, a number, true, false or null.")
+    kinds = {kind}
+    if kind == "integer" or (kind == "number" and value.is_integer()):
+        kinds = {"integer", "number"}
+    if kind == "null" and node.get("nullable") is True:
+        return
+    broken = "type" if types is not None and not kinds & types else None
+    for key, (applies_to, holds) in _TESTS.items():
+        if key in node and applies_to in kinds:
+            bound = _step(node) if key == "multipleOf" else _number(node, key)
+            if bound is not None and not holds(value, bound):
+                broken = key
+    if broken:
+        raise SchemaError(f"the option {show(value)} breaks its own '{broken}'. Change one of them.")
