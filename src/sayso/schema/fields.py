@@ -110,7 +110,7 @@ def _check_value(option: Option) -> None:
         raise SchemaError(f"the option {show(value)} must be text, a number, true, false or null.")
     elif isinstance(value, float) and not math.isfinite(value):
         raise SchemaError(f"the option {value} is not a JSON number. Write it as text.")
-    elif isinstance(value, int) and abs(value) > _LARGEST_NUMBER:
+    elif isinstance(value, int) and abs(value) >= _LARGEST_NUMBER:
         raise SchemaError("an option has more than 1,000 digits. Write it as text.")
     if option.label is not None:
         raise SchemaError(f"the option {show(value)} has a label, as only a Score's do. Use a description.")

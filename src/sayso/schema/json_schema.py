@@ -6,7 +6,7 @@ either applied or refused. Keywords that only annotate are ignored, as the stand
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
@@ -40,15 +40,23 @@ _CONSTRAINTS = {
     *("items", "prefixItems", "additionalItems", "unevaluatedItems", "minItems", "maxItems", "uniqueItems"),
     *("contains", "minContains", "maxContains", "minProperties", "maxProperties", "propertyNames"),
     *("patternProperties", "dependencies", "dependentRequired", "dependentSchemas"),
+    *("ge", "gt", "le", "lt"),  # pydantic's own names, which it writes where it cannot place a bound
 }
-_TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
+_READ = {*_CONSTRAINTS, "description"}
+_KINDS = {
+    str: {"string"},
+    bool: {"boolean"},
+    int: {"integer", "number"},
+    float: {"number"},
+    type(None): {"null"},
+}
 _CLOSED = "Use a Literal, an Enum (enum in JSON Schema), a bool, or an integer with a minimum and a maximum."
 
 Node = Mapping[str, Any]
 
 
 @lru_cache(maxsize=64)
-def read_pydantic(model: type[Any]) -> Schema:
+def read_pydantic(model: Any) -> Schema:
     """A schema whose values `model.model_validate` accepts, so a field goes by its alias if it has one."""
     from pydantic import PydanticUndefinedAnnotation, PydanticUserError
     from pydantic.json_schema import GenerateJsonSchema
@@ -70,11 +78,11 @@ def read_json_schema(document: Node) -> Schema:
     reader = _Reader(document)
     properties = reader.properties()
     limits.check_field_count(len(properties))
-    nodes = {}
+    descriptions = {}
     for name, given in properties.items():
         with in_field(name):
-            nodes[name] = reader.flatten(given, 0)[0]
-    descriptions = Counter(_annotation(node, "description") for node in nodes.values())
+            descriptions[name] = reader.description(given)
+    uses = Counter(descriptions.values())
     questions = {}
     for name, given in properties.items():
         instructions = _annotation(given, "description")
@@ -82,9 +90,10 @@ def read_json_schema(document: Node) -> Schema:
             # A title behind a $ref names the type ('Sentiment'), not the field ('food'), and its
             # description may serve several fields, which must not all become the same question.
             heading = _annotation(given, "title") or words(name)
-            inherited = _annotation(nodes[name], "description")
-            shared = f"{heading}: {inherited}" if descriptions[inherited] > 1 else inherited
-            instructions = shared if inherited and shared else heading
+            inherited = descriptions[name]
+            instructions = (
+                f"{heading}: {inherited}" if inherited and uses[inherited] > 1 else inherited or heading
+            )
         with in_field(name):
             questions[name] = _question(instructions, *reader.options(given, 0))
     return Schema(questions)
@@ -102,7 +111,7 @@ class _Reader:
 
     def __init__(self, document: Node) -> None:
         self.document = document
-        self.expanded: set[int] = set()
+        self.lists: dict[tuple[str, int], list[Option]] = {}  # by keyword and the list's id
         self.repeated = 0
 
     def properties(self) -> Node:
@@ -135,14 +144,13 @@ class _Reader:
             keyword, target = "allOf", node["allOf"][0]
         else:
             return node, depth
-        if id(target) in self.expanded:
-            self._repeat(len(target) if isinstance(target, Mapping) else 1)
-        self.expanded.add(id(target))
         inner, depth = self.flatten(target, depth + 1)
         for key in _CONSTRAINTS & inner.keys() & node.keys():
             if key != keyword and (key != "type" or inner[key] != node[key]):
                 raise SchemaError(f"'{key}' stands both beside and behind its {keyword}. Keep one.")
-        return {**inner, **{key: value for key, value in node.items() if key != keyword}}, depth
+        # Only what is read later is copied, so a reference costs the same however large its target is.
+        merged = {key: inner[key] for key in _READ if key in inner}
+        return merged | {key: node[key] for key in _READ if key in node and key != keyword}, depth
 
     def _target(self, reference: object) -> object:
         if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
@@ -156,10 +164,15 @@ class _Reader:
                 raise SchemaError(f"the $ref {show(reference)} points to nothing. Define it.") from None
         return node
 
-    def _repeat(self, count: int) -> None:
-        self.repeated += count
-        if self.repeated > limits.MAX_REPEATED:
-            raise SchemaError(limits.TOO_REPEATED)
+    def description(self, given: object) -> str | None:
+        """The description of a field or, failing that, of its type, optional or not."""
+        node, depth = self.flatten(given, 0)
+        branches = node.get("anyOf")
+        if _annotation(node, "description") is None and isinstance(branches, list) and len(branches) == 2:
+            others = [branch for branch in branches if branch != {"type": "null"}]
+            if len(others) == 1:
+                node, _ = self.flatten(others[0], depth + 1)
+        return _annotation(node, "description")
 
     def options(self, given: object, depth: int) -> tuple[list[Option], bool]:
         """The options that `given` allows, and whether they are a scale."""
@@ -170,14 +183,13 @@ class _Reader:
             kind = "any value" if types is None else f"an open {' or '.join(sorted(types - {'null'}))}"
             raise SchemaError(f"{kind} cannot be decided, only a fixed set of options. {_CLOSED}")
         _refuse_other_keywords(node, _FIELD_KEYWORDS)
-        if sources == ["enum", "const"] and repr(node["enum"]) == repr([node["const"]]):
+        if sources == ["enum", "const"] and node["enum"] == [node["const"]]:
             sources = ["const"]  # some versions of pydantic write a Literal of one value both ways
         if len(sources) > 1:
             raise SchemaError(f"it has both '{sources[0]}' and '{sources[1]}'. Keep one.")
         if sources:
             options, ordered = self._listed(node, sources[0], depth), False
-            for option in options:
-                _check_allowed(option.value, node, types)
+            _check_allowed(options, node, types)
         else:
             assert types is not None
             options = [Option(False), Option(True)] if "boolean" in types else []
@@ -196,11 +208,18 @@ class _Reader:
             raise SchemaError(f"'{keyword}' must be a list, not {show(items)}.")
         if len(items) > limits.MAX_OPTIONS:
             raise SchemaError(limits.TOO_MANY_OPTIONS)
-        if id(items) in self.expanded:
-            self._repeat(len(items))
-        self.expanded.add(id(items))
-        if keyword == "enum":
-            return [Option(value) for value in items]
+        key = (keyword, id(items))
+        if key in self.lists:
+            self.repeated += len(self.lists[key])
+            if self.repeated > limits.MAX_REPEATED:
+                raise SchemaError(limits.TOO_REPEATED)
+        elif keyword == "enum":
+            self.lists[key] = [Option(value) for value in items]
+        else:
+            self.lists[key] = self._union(items, keyword, depth)
+        return self.lists[key]
+
+    def _union(self, items: Sequence[Any], keyword: str, depth: int) -> list[Option]:
         options: list[Option] = []
         for item in items:
             branch, _ = self.options(item, depth + 1)
@@ -210,10 +229,12 @@ class _Reader:
             options += branch
             if len(options) > limits.MAX_OPTIONS:
                 raise SchemaError(limits.TOO_MANY_OPTIONS)
+        # The types in an anyOf may overlap, but a constant that is written twice is a mistake.
+        may_overlap = keyword == "anyOf" and not all("const" in item for item in items)
         unique: dict[tuple[type, object], Option] = {}
         for option in options:
             key = (type(option.value), option.value)
-            if keyword == "oneOf" and key in unique:
+            if key in unique and not may_overlap:
                 raise SchemaError(f"it has the option {show(option.value)} twice. Remove one.")
             unique.setdefault(key, option)
         return list(unique.values())
@@ -233,7 +254,7 @@ def _types(node: Node) -> set[str] | None:
     if "type" not in node:
         return None
     names = node["type"] if isinstance(node["type"], list | tuple) else [node["type"]]
-    known = (*_TYPE_NAMES.values(), "array", "object")
+    known = ("string", "boolean", "integer", "number", "null", "array", "object")
     for name in names:
         if name not in known:
             fix = 'Put "null" in quotes.' if name is None else f"Use one of {', '.join(known)}."
@@ -276,21 +297,24 @@ def _integers(node: Node) -> range:
     return range(low, high + 1, step)
 
 
-def _check_allowed(value: Any, node: Node, types: set[str] | None) -> None:
+def _check_allowed(options: list[Option], node: Node, types: set[str] | None) -> None:
     """Refuse a listed option that a keyword beside the list forbids: one of the two is a mistake."""
-    kind = _TYPE_NAMES.get(type(value))
-    if kind is None:
-        raise SchemaError(f"the option {show(value)} must be text, a number, true, false or null.")
-    kinds = {kind}
-    if kind == "integer" or (kind == "number" and value.is_integer()):
-        kinds = {"integer", "number"}
-    if kind == "null" and node.get("nullable") is True:
-        return
-    broken = "type" if types is not None and not kinds & types else None
-    for key, (applies_to, holds) in _TESTS.items():
-        if key in node and applies_to in kinds:
-            bound = _step(node) if key == "multipleOf" else _number(node, key)
-            if bound is not None and not holds(value, bound):
+    if types is not None and node.get("nullable") is True:
+        types = types | {"null"}
+    bounds = {
+        key: _step(node) if key == "multipleOf" else _number(node, key) for key in _TESTS if key in node
+    }
+    for option in options:
+        value: Any = option.value
+        kinds = _KINDS.get(type(value))
+        if kinds is None:
+            raise SchemaError(f"the option {show(value)} must be text, a number, true, false or null.")
+        if type(value) is float and value.is_integer():
+            kinds = _KINDS[int]
+        broken = "type" if types is not None and types.isdisjoint(kinds) else None
+        for key, bound in bounds.items():
+            applies_to, holds = _TESTS[key]
+            if bound is not None and applies_to in kinds and not holds(value, bound):
                 broken = key
-    if broken:
-        raise SchemaError(f"the option {show(value)} breaks its own '{broken}'. Change one of them.")
+        if broken:
+            raise SchemaError(f"the option {show(value)} breaks its own '{broken}'. Change one of them.")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from sayso.errors import SchemaError
 from sayso.schema.documents import Document, parse_json, read_text
@@ -42,7 +42,7 @@ def read_schema(source: SchemaLike, *, files: bool = True) -> Schema:
     if isinstance(source, str | os.PathLike):
         return _read_named(source, files)
     if isinstance(source, type) and hasattr(source, "model_json_schema"):
-        return read_pydantic(source)
+        return read_pydantic(cast(Any, source))
     return _read_data(source)
 
 

@@ -41,12 +41,14 @@ def parse_yaml(text: str) -> Document:
     line = 1
     try:
         for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
-            line = event.start_mark.line + 1
+            line = event.start_mark.line + 1 if event.start_mark else line
             builder.take(event, line)
     except SchemaError as error:
         raise LineError(line, str(error)) from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else line
+        if "nesting depth" in str(error.problem):  # libyaml reads ahead, so it can notice first
+            raise LineError(line, limits.TOO_DEEP) from None
         raise LineError(
             line,
             f"not valid YAML ({error.problem}). Indent with spaces, and quote text that holds punctuation.",
@@ -67,11 +69,14 @@ class _Builder:
         self.repeated = 0
 
     def take(self, event: Any, line: int) -> None:
+        # A '---' on the last line starts a document that holds one empty scalar, which does no harm.
+        if self.roots and isinstance(event, yaml.NodeEvent) and getattr(event, "value", None) != "":
+            raise SchemaError("the file holds several YAML documents. Keep one.")
         if isinstance(event, yaml.ScalarEvent):
             value = self._scalar(event)
             self._add(_Node(value, limits.weight(value), anchor=event.anchor), line)
         elif isinstance(event, yaml.AliasEvent):
-            self._add(self._alias(event.anchor), line)
+            self._add(self._alias(str(event.anchor)), line)
         elif isinstance(event, yaml.CollectionStartEvent):
             _refuse_tag(event.tag)
             if len(self.open) == limits.MAX_DEPTH:
@@ -128,8 +133,6 @@ class _Builder:
         if node.anchor is not None and node.value is not _MERGE:
             self.anchors[node.anchor] = node
         if not self.open:
-            if self.roots and node.value is not None:
-                raise SchemaError("the file holds several YAML documents. Keep one.")
             self.roots.append(node.value)
             return
         parent = self.open[-1]
@@ -154,7 +157,7 @@ class _Builder:
 
 def _end_pair(parent: _Node, value: object) -> None:
     if parent.key is _MERGE:
-        mappings = value if isinstance(value, list) else [value]
+        mappings: list[Any] = value if isinstance(value, list) else [value]
         if not all(isinstance(mapping, dict) for mapping in mappings):
             raise SchemaError("'<<' merges mappings only. Put it in quotes if it is an option.")
         parent.merged += mappings
