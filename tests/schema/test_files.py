@@ -53,6 +53,10 @@ def test_yaml_keeps_options_as_written(saved):
     assert values(typed["team"]) == "[True, 'true', 2, '2', '3', -2.5, None, '1.10']"
 
 
+def test_yaml_may_reach_the_limit_on_options(saved):
+    assert len(read_schema(saved(f"{CHOICE}{list(range(10_000))}"))["team"].options) == 10_000
+
+
 def test_yaml_aliases_and_merges(saved):
     text = "a: &base {type: choice, instructions: A, options: &o [x, y]}\nb: {<<: *base, instructions: B}\n"
     schema = read_schema(saved(text + "c: {type: choice, options: *o}\n---\n"))
@@ -87,6 +91,8 @@ CHAIN = "l0: &l0 [x]\n" + "".join(f"l{i}: &l{i} [*l{i - 1}]\n" for i in range(1,
         ("s.yaml", "a: " + "[" * 100_000, 1, "32 levels"),
         ("s.yaml", LAUGHS, 7, "repeat more than"),
         ("s.yaml", f"a: &a {'x' * 100_000}\nb: [{'*a, ' * 1_000}]", 2, "repeat more than"),
+        ("s.yaml", CHOICE + "\n" + "".join(f"    - o{i}\n" for i in range(20_000)), 10_004, "under 'team'"),
+        ("s.json", "```json\n{}\n```", 1, "code fence"),
         ("s.yaml", CHAIN, 32, "32 levels"),
         ("s.json", '{"a": {"type": "noul"},\n"\\u0061": {}}', 2, "'a' appears twice"),
         ("s.json", '{"a": {"criteria": {"x": "\\"x\\": [",\n"x": 1}}}', 2, "twice under 'a'"),

@@ -83,7 +83,10 @@ def _unwrap(wrapper: Mapping[Any, Any]) -> Any:
     """The `questions` of a request, a workload or `to_json`. What stands beside them is not schema."""
     version = wrapper.get(FORMAT_KEY, FORMAT_VERSION)
     if version != FORMAT_VERSION:
-        raise SchemaError(f"The schema is in format {show(version)}, from a later release. Upgrade sayso.")
+        raise SchemaError(
+            f"'{FORMAT_KEY}' is {show(version)}, and this release reads only {FORMAT_VERSION}. "
+            "Upgrade sayso if a later release wrote the schema."
+        )
     for key, value in wrapper.items():
         if key != "state" and _is_question(value) and (isinstance(value, Question) or value["type"] in KINDS):
             raise FieldError(key, "it stands beside 'questions', where it would be ignored. Move it inside.")
@@ -130,6 +133,8 @@ def _read_file(name: str) -> Schema:
 def _read_document(where: str, text: str, is_json: bool) -> Schema:
     document = Document(None, {})
     try:
+        if text.startswith("```"):
+            raise LineError(1, "this is a Markdown code fence. Remove the lines with ```.")
         if not is_json:
             from sayso.schema.yaml_document import parse_yaml
 

@@ -144,6 +144,12 @@ class _Builder:
             self._start_pair(parent, node.value, line)
         else:
             _end_pair(parent, node.value)
+        # The finished schema is checked too. This spares parsing the rest of a huge file.
+        if len(parent.value) > limits.MAX_OPTIONS and len(self.open) > FIELD_DEPTH:
+            raise SchemaError(
+                f"there are more than {limits.MAX_OPTIONS:,} options{under(self._path())}. "
+                "Split them into several questions."
+            )
 
     def _start_pair(self, parent: _Node, key: object, line: int) -> None:
         if isinstance(key, list | dict):
