@@ -1,0 +1,133 @@
+"""Makes a table of the records of a CSV file or a sheet."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Literal
+
+from sayso.tables.cells import cell_text, is_blank
+from sayso.tables.header import Record, check_header, find_header, name_columns
+from sayso.tables.table import ReadOptions, Row, Table, TableError, counted, shown
+
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum|summe|gesamt):?\s*", re.IGNORECASE)
+
+
+class NoRowsError(TableError):
+    """A file or sheet holds nothing at all."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    name: str
+    records: Callable[[], Iterator[Record]]
+    # In a sheet ("row") each cell has a sure place. In a line, one delimiter too many shifts the rest.
+    unit: Literal["line", "row"]
+
+
+@dataclass
+class _Survey:
+    used: set[int]  # positions of the columns that have a name or a value
+    count: int = 0
+    blank: int = 0
+    short: int = 0
+    first_short: int = 0
+    last: Record = (0, ())
+
+
+def grid_table(grid: Grid, options: ReadOptions, limit: int | None) -> Table:
+    """Find the header, then check every row, so that a fault shows before any work is spent."""
+    name, unit = grid.name, grid.unit
+    top, notes = _top(grid, options)
+    first = top[0][0] + options.header
+    width = len(top[0][1])
+    headings = [cell_text(cell) for cell in top[0][1]] if options.header else []
+    survey = _survey(grid, first, width, headings, limit)
+    keep = sorted(survey.used) if options.header else list(range(max(survey.used, default=0) + 1))
+    if options.header:
+        headings = [headings[i] if i < width else "" for i in keep]
+        columns, renamed = name_columns(headings, name)
+        notes += renamed
+    else:
+        columns = tuple(headings := [f"column_{i + 1}" for i in keep])
+
+    if survey.blank:
+        notes.append(f"Skipped {counted(survey.blank, f'empty {unit}')} in {name}.")
+    if survey.short:
+        notes.append(
+            f"{name} has {counted(survey.short, 'line')} with too few cells, first at line "
+            f"{survey.first_short}. The missing cells were read as empty."
+        )
+    number, cells = survey.last
+    if len(keep) > 1 and any(isinstance(cell, str) and _TOTAL.fullmatch(cell) for cell in cells[:2]):
+        notes.append(f"{name}, {unit} {number} looks like a total, and was read as a row. If so, delete it.")
+
+    def rows() -> Iterator[Row]:
+        size = keep[-1] + 1
+        padding = ["" if unit == "line" else None] * size
+        body = (r for r in grid.records() if r[0] >= first and not _is_empty(r[1], width))
+        for number, cells in islice(body, limit):
+            if len(cells) != size:
+                cells = [*cells[:size], *padding[len(cells) :]]
+            yield Row(number, tuple(cells) if len(keep) == size else tuple(cells[i] for i in keep))
+
+    return Table(name, columns, rows, survey.count, tuple(notes), unit, headings=tuple(headings))
+
+
+def _is_empty(cells: Sequence[Any], width: int) -> bool:
+    # In a file of one column, a line of just "" is how an empty cell is written.
+    return all(map(is_blank, cells)) and not (width == 1 and cells == [""])
+
+
+def _top(grid: Grid, options: ReadOptions) -> tuple[list[Record], list[str]]:
+    """The first records that are not blank, from the header on."""
+    start = options.header_row or 0
+    top = list(islice((r for r in grid.records() if r[0] >= start and not all(map(is_blank, r[1]))), 60))
+    if options.header_row is not None:
+        if not top or top[0][0] != start:
+            raise TableError(f"{grid.name}, {grid.unit} {start} holds no column names. Correct --header-row.")
+        return top, []
+    if not top:
+        raise NoRowsError(f"{grid.name} is empty. Give a table with at least its column names.")
+    if not options.header:
+        return top, []
+    skip = find_header(top)
+    notes = check_header(top[skip:], grid.name, grid.unit)
+    if skip:
+        title = next(cell for cell in top[0][1] if not is_blank(cell))
+        notes.append(
+            f"Took {grid.unit} {top[skip][0]} of {grid.name} as the column names, and skipped "
+            f"{counted(skip, grid.unit)} above it ({shown(title)}). If wrong, pass --header-row."
+        )
+    return top[skip:], notes
+
+
+def _survey(grid: Grid, first: int, width: int, headings: list[str], limit: int | None) -> _Survey:
+    survey = _Survey({i for i, heading in enumerate(headings) if heading.strip()})
+    named = max(survey.used, default=width - 1) + 1
+    if not headings and grid.unit == "line":
+        survey.used.update(range(width))
+    lines, blank = grid.unit == "line", 0
+    for record in grid.records():
+        number, cells = record
+        if number < first:
+            continue
+        if _is_empty(cells, width):
+            blank += 1
+            continue
+        if lines and len(cells) > width and not all(map(is_blank, cells[width:])):
+            raise TableError(
+                f"{grid.name}, line {number}: {len(cells)} cells, but the table has "
+                f"{counted(width, 'column')}. Put double quotes around text that holds the delimiter, "
+                "or pass --delimiter or --header-row."
+            )
+        if lines and len(cells) < named:
+            survey.short += 1
+            survey.first_short = survey.first_short or number
+        if len(survey.used) < width or len(cells) > width:
+            survey.used.update(i for i, cell in enumerate(cells) if not is_blank(cell))
+        survey.count += 1
+        survey.blank, survey.last = blank, record  # blank lines after the last row are not worth a note
+        if survey.count == limit:
+            break
+    return survey

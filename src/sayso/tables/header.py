@@ -1,0 +1,121 @@
+"""Finds the column names among the first rows of a CSV file or a sheet."""
+
+import re
+from collections.abc import Sequence
+from statistics import median, median_high
+from typing import Any
+
+from sayso.tables.cells import cell_text
+from sayso.tables.table import TableError, listed, shown
+
+Record = tuple[int, Sequence[Any]]  # a line or row number, and its cells
+
+_MAX_TITLE_ROWS = 20
+_FIGURE = re.compile(r"[-+$€£]?\d[\d.,:/ T-]*%?|true|false", re.IGNORECASE)  # a number, date or boolean
+_YEAR_OR_DATE = re.compile(r"(19|20)\d\d([-/].*)?")
+
+
+def find_header(records: Sequence[Record]) -> int:
+    """The index of the first record that is no title. None of the records is blank."""
+    rows = [[cell_text(cell).strip() for cell in cells] for _, cells in records]
+    filled = [sum(map(bool, row)) for row in rows]
+    extent = [max(i for i, cell in enumerate(row, 1) if cell) for row in rows]
+    last = min(len(rows) - 1, _MAX_TITLE_ROWS)
+    start = 0
+    # A narrow block, such as "Exported on, 3 May", that an empty row sets apart from the table.
+    for i in range(1, last + 1):
+        above = [cell for _, cells in records[i - 1 : i] for cell in cells if isinstance(cell, str)]
+        gap = records[i][0] - records[i - 1][0] - sum(cell.count("\n") for cell in above) > 1
+        wide = max(extent[:i]) < extent[i] <= median_high(extent[i:]) + 1 and max(filled[:i]) < filled[i]
+        if gap and wide and _all_names(rows[i]) and i < len(rows) - 1:
+            start = i
+            break
+    while start < last:
+        row, below = rows[start], max(filled[start + 1 : start + 1 + _MAX_TITLE_ROWS])
+        next_wide = next((i for i in range(start + 1, last + 1) if filled[i] > 1), None)
+        index_column = extent[start] == 2 and not row[0] and max(extent) == 2  # as pandas writes one
+        comment = row[0].startswith("# ") and filled[start] < below
+        title = (
+            filled[start] == 1
+            and not index_column
+            and next_wide is not None
+            and filled[next_wide] * 2 > below
+            # One column with a remark beside a row or two is no table under a title.
+            and sum(n > 1 for n in extent[next_wide:]) * 2 > len(extent[next_wide:])
+            and sum(n > 1 for n in filled[start + 1 :]) > min(1, len(rows) - start - 2)
+        )
+        groups = filled[start] < filled[start + 1] == below and _names_figures(rows[start + 1 :])
+        if not (comment or title or groups):
+            break
+        start += 1
+    return start
+
+
+def _all_names(row: Sequence[str]) -> bool:
+    names = [cell for cell in row if cell]
+    return len(set(names)) == len(names) and not any(_FIGURE.fullmatch(name) for name in names)
+
+
+def _names_figures(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the first row is all words, though some column below it holds only figures."""
+    return _all_names(rows[0]) and any(
+        len(name) > 1 and name.casefold() not in ("na", "n/a", "nan", "null", "none") and _figures(values)
+        for name, values in _by_column(rows)
+    )
+
+
+def _by_column(rows: Sequence[Sequence[str]]) -> list[tuple[str, list[str]]]:
+    body = [row for row in rows[1:] if row != rows[0]]
+    return [(name, [row[i] for row in body if i < len(row) and row[i]]) for i, name in enumerate(rows[0])]
+
+
+def _figures(values: Sequence[str]) -> bool:
+    return bool(values) and all(_FIGURE.fullmatch(value) for value in values)
+
+
+def check_header(records: Sequence[Record], name: str, unit: str) -> list[str]:
+    """Refuse a first record that is plainly data, and give a note for one that may be."""
+    rows = [[cell_text(cell).strip() for cell in cells] for _, cells in records]
+    if rows[0] == [str(i) for i in range(len(rows[0]))]:  # the names that pandas makes up
+        return []
+    values_like = prose_like = names_like = 0
+    columns = [(heading, values) for heading, values in _by_column(rows) if heading and values]
+    for heading, values in columns:
+        words, usual = len(heading.split()), median(len(value.split()) for value in values)
+        if _figures(values):
+            if not _FIGURE.fullmatch(heading):
+                return []
+            values_like += not _YEAR_OR_DATE.fullmatch(heading)
+        elif heading in values:
+            values_like += 1
+        elif words >= 3 and usual >= 3:
+            prose_like += 1
+        elif words == 1 and usual >= 3:
+            names_like += 1
+    number = records[0][0]
+    cause = f"{name}, {unit} {number} looks like data, not column names ({listed(rows[0], 3)})."
+    if values_like and not names_like and values_like + prose_like >= min(2, len(columns)):
+        raise TableError(f"{cause} Pass --no-header, or --header-row {number} if these are the names.")
+    if (values_like and not names_like) or (prose_like and not names_like):
+        return [f"{cause} It was read as the names. If wrong, pass --no-header."]
+    return []
+
+
+def name_columns(headings: Sequence[str], name: str) -> tuple[tuple[str, ...], list[str]]:
+    """Distinct names for these headings, and a note on those that had to be made up."""
+    tidy = [" ".join(heading.split()) for heading in headings]
+    reserved, used = set(tidy), set[str]()
+    copies: dict[str, int] = {}
+    columns, changes = [], []
+    for position, heading in enumerate(tidy, 1):
+        column = stem = heading or f"column_{position}"
+        while column in used or (column != heading and column in reserved):
+            copies[stem] = copies.get(stem, 1) + 1
+            column = f"{stem}_{copies[stem]}"
+        if column != heading:
+            changes.append(f"column {position} is called {shown(column)}")
+        used.add(column)
+        columns.append(column)
+    more = ", and so on" if len(changes) > 5 else ""
+    note = f"{name} has blank or repeated column names: {', '.join(changes[:5])}{more}."
+    return tuple(columns), [note] if changes else []

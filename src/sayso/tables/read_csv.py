@@ -1,0 +1,182 @@
+"""Reads CSV and TSV, working out the delimiter and whether quotes are special."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from sayso.tables.grid import Grid, grid_table
+from sayso.tables.header import Record
+from sayso.tables.table import ReadOptions, Table, TableError, listed
+from sayso.tables.text import MAX_CHARACTERS, TextFile
+
+_DELIMITERS = ",;\t|"
+_NO_DELIMITER = "\udfff"  # the csv module needs one, and decoded text never holds this
+_SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
+
+
+class _QuoteError(TableError):
+    """The file's quotes do not pair up."""
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    delimiter: str
+    skip: int  # lines at the top that are not parsed
+    quotes: bool = True
+    spaced: bool = False  # a space follows each delimiter
+
+
+def read_csv(file: TextFile, options: ReadOptions, limit: int | None, *, tabs: bool) -> Table:
+    # The limit is global to the process, so it is only ever raised.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CHARACTERS))
+    dialect, notes = _dialect(file, options, tabs)
+
+    def read(dialect: _Dialect) -> Table:
+        return grid_table(Grid(file.name, lambda: _records(file, dialect), "line"), options, limit)
+
+    # Many programs write TSV with no quoting at all, so there a quote may be plain text.
+    unsure = dialect.delimiter == "\t" and options.quotes is None
+    try:
+        table = read(dialect)
+    except _QuoteError:
+        if not (unsure and _even_without_quotes(file, dialect)):
+            raise
+        table = read(replace(dialect, quotes=False))
+        notes.append(f"The quotes in {file.name} do not pair up, so all were read as ordinary text.")
+    else:
+        if unsure and _even_without_quotes(file, dialect):
+            _refuse_joined_lines(file, table)
+    if any("\0" in line for line in islice(file.lines(), None if limit is None else limit + 1)):
+        notes.append(f"{file.name} holds NUL characters. They were kept.")
+    return replace(table, notes=(*notes, *table.notes), delimiter=dialect.delimiter)
+
+
+def _records(file: TextFile, dialect: _Dialect) -> Iterator[Record]:
+    reader = csv.reader(
+        islice(file.lines(), dialect.skip, None),
+        delimiter=dialect.delimiter,
+        quoting=csv.QUOTE_MINIMAL if dialect.quotes else csv.QUOTE_NONE,
+        skipinitialspace=dialect.spaced,
+        strict=True,
+    )
+    number = dialect.skip + 1
+    try:
+        for cells in reader:
+            yield number, cells
+            number = dialect.skip + reader.line_num + 1
+    except csv.Error as error:
+        if "limit" in str(error):
+            cause = f"a quoted cell runs on for over {MAX_CHARACTERS:,} characters"
+        elif "end of data" in str(error):
+            cause = "a quote opens a cell and is never closed"
+        else:
+            cause = (
+                f"a quoted cell has text after its closing quote, on line {dialect.skip + reader.line_num}"
+            )
+        raise _QuoteError(
+            f"{file.name}, line {number}: {cause}. Close the quote and double any inside the cell, "
+            "or pass --no-quotes."
+        ) from None
+
+
+def _even_without_quotes(file: TextFile, dialect: _Dialect) -> bool:
+    """Whether every line, but for titles, has the same number of tabs."""
+    expected = 0
+    for line in islice(file.lines(), dialect.skip, None):
+        tabs = line.count("\t")
+        expected = expected or tabs
+        if tabs != expected and line.strip():
+            return False
+    return expected > 0
+
+
+def _refuse_joined_lines(file: TextFile, table: Table) -> None:
+    """Two stray quotes can swallow the rows between them and still parse."""
+    for row in table.rows():
+        if any("\n" in cell or "\r" in cell for cell in row.cells):
+            raise TableError(
+                f"{file.name}, line {row.number}: a quote joins several lines that each look like a row. "
+                "Pass --no-quotes if they are rows, or --quotes if they are one cell."
+            )
+
+
+def _dialect(file: TextFile, options: ReadOptions, tabs: bool) -> tuple[_Dialect, list[str]]:
+    skip = (options.header_row or 1) - 1
+    lines, size = [], 0
+    for line in islice(file.lines(), skip, skip + 300):
+        lines.append(line)
+        if (size := size + len(line)) > 1 << 20 and len(lines) > 5:
+            break
+    delimiter, notes = options.delimiter, []
+    quotes = options.quotes is not False
+    if lines and (declared := _SEP_LINE.fullmatch(lines[0])):
+        delimiter, skip, lines = delimiter or declared[1], skip + 1, lines[1:]
+    if delimiter is None:
+        delimiter = _delimiter(file.name, lines, options, tabs)
+    if delimiter == _NO_DELIMITER:
+        if any(len(cells) > 1 for other in _DELIMITERS for cells in _split(lines, other, quotes)):
+            notes.append(f"Read {file.name} as one column of whole lines. If wrong, pass --delimiter.")
+        return _Dialect(delimiter, skip, quotes), notes
+    wide = [cells[1:] for cells in _split(lines, delimiter, quotes, spaced=False) if any(cells[1:])][:20]
+    spaced = bool(wide) and all(cell.startswith(" ") for cell in wide[0] if cell)
+    return _Dialect(delimiter, skip, quotes, spaced and (options.header or _all_spaced(wide))), notes
+
+
+def _split(lines: list[str], delimiter: str, quotes: bool, spaced: bool = True) -> list[list[str]]:
+    """A lenient parse of the sample, without its blank lines."""
+    quoting = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
+    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=spaced)
+    try:
+        return [cells for cells in reader if any(map(str.strip, cells))]
+    except csv.Error:
+        return []
+
+
+def _all_spaced(rows: list[list[str]]) -> bool:
+    return all(cell.startswith(" ") for cells in rows for cell in cells if cell)
+
+
+def _delimiter(name: str, lines: list[str], options: ReadOptions, tabs: bool) -> str:
+    """The delimiter that splits the most rows evenly."""
+    quotes = options.quotes is not False
+    scores: dict[str, tuple[float, bool, bool, bool]] = {}
+    for delimiter in _DELIMITERS:
+        rows = _split(lines, delimiter, quotes)
+        wide = [cells for cells in rows if len(cells) > 1]
+        if not wide:
+            continue
+        even = max(Counter(map(len, wide)).values())
+        unspaced = [cells[1:] for cells in _split(lines, delimiter, quotes, spaced=False) if len(cells) > 1]
+        prose = delimiter != "\t" and _all_spaced(unspaced[:1]) and any(unspaced[0])
+        at_top = len(rows[0]) > 1
+        if at_top and tabs and delimiter == "\t":
+            return delimiter
+        titles = min(rows.index(wide[0]), 20)
+        if at_top and options.header:
+            plausible = True
+        elif at_top:
+            plausible = not prose or even == len(rows)
+        else:  # either a title comes first, or this is punctuation in a single column
+            plausible = options.header and not prose and even > 1 and even >= 0.8 * (len(rows) - titles)
+        if plausible:
+            # A header that this delimiter splits outweighs ragged rows, which get their own error later.
+            headed = at_top and not prose and len(wide) * 2 > len(rows)
+            share = (len(wide) if headed else even) / len(rows)
+            scores[delimiter] = (share, even == len(rows), not prose, delimiter == "\t")
+    best = [delimiter for delimiter, score in scores.items() if score == max(scores.values())]
+    if len(best) > 1:
+        best = [delimiter for delimiter in best if _parses(lines, delimiter)] or best
+    if len(best) > 1:
+        raise TableError(f"{name} splits evenly at each of {listed(best)}. Pass --delimiter to choose.")
+    return best[0] if best else _NO_DELIMITER
+
+
+def _parses(lines: list[str], delimiter: str) -> bool:
+    try:
+        list(csv.reader(lines, delimiter=delimiter, strict=True))
+    except csv.Error as error:
+        return "end of data" in str(error)  # the sample may stop inside a cell
+    return True

@@ -1,0 +1,64 @@
+"""Reads a workbook's sheets as tables, and chooses among them."""
+
+from dataclasses import replace
+from itertools import islice
+
+from sayso.tables.cells import is_blank
+from sayso.tables.grid import Grid, NoRowsError, grid_table
+from sayso.tables.table import ReadOptions, Table, TableError, counted, listed, shown
+from sayso.tables.workbook import Sheet, Workbook, sheet_records
+
+_NOTE_ROWS = 10  # a sheet of one column with more rows than this may well be the data
+
+
+def read_xlsx(book: Workbook, options: ReadOptions, limit: int | None) -> Table:
+    if options.sheet is not None:
+        return read_sheet(book, named_sheet(book, options.sheet), options, limit)
+    shapes = {sheet: _shape(book, sheet) for sheet in book.sheets if not sheet.hidden}
+    filled = [sheet for sheet, (height, _) in shapes.items() if height]
+    if not filled:
+        raise NoRowsError(f"{book.name} is empty. Give a table, or pass --sheet to read a hidden sheet.")
+    tables = [s for s, (height, width) in shapes.items() if height > (1 if width > 1 else _NOTE_ROWS)]
+    if len(filled) > 1 and len(tables) != 1:
+        titles = listed([sheet.title for sheet in filled])
+        raise TableError(f"{book.name} has several sheets: {titles}. Pass --sheet to choose one.")
+    chosen = (tables or filled)[0]
+    table = read_sheet(book, chosen, options, limit)
+    if others := [sheet.title for sheet in filled if sheet != chosen]:
+        note = (
+            f"Read sheet {shown(chosen.title)} of {book.name}, not {listed(others)}. If wrong, pass --sheet."
+        )
+        return replace(table, notes=(note, *table.notes))
+    return table
+
+
+def read_sheet(book: Workbook, sheet: Sheet, options: ReadOptions, limit: int | None) -> Table:
+    several = sum(not other.hidden for other in book.sheets) > 1
+    name = f"{book.name} (sheet {shown(sheet.title)})" if several else book.name
+    formulas: set[int] = set()
+    table = grid_table(Grid(name, lambda: sheet_records(book, sheet, name, formulas), "row"), options, limit)
+    if formulas:
+        note = f"{name} has formulas in {counted(len(formulas), 'column')}. Their saved results were read."
+        return replace(table, notes=(*table.notes, note))
+    return table
+
+
+def named_sheet(book: Workbook, wanted: str) -> Sheet:
+    visible = [sheet for sheet in book.sheets if not sheet.hidden]
+    matches = (
+        [sheet for sheet in book.sheets if sheet.title == wanted]
+        or [s for s in book.sheets if s.title.strip().casefold() == str(wanted).strip().casefold()]
+        or [sheet for position, sheet in enumerate(visible, 1) if str(position) == str(wanted)]
+    )
+    if not matches:
+        titles = listed([sheet.title for sheet in book.sheets])
+        raise TableError(f"{book.name} has no sheet {shown(wanted)}. Pass --sheet with one of {titles}.")
+    return matches[0]
+
+
+def _shape(book: Workbook, sheet: Sheet) -> tuple[int, int]:
+    """How many of the first rows are filled, and the most cells filled in one."""
+    records = sheet_records(book, sheet, f"{book.name} (sheet {shown(sheet.title)})", set())
+    counts = (sum(not is_blank(cell) for cell in cells) for _, cells in records)
+    filled = list(islice(filter(None, counts), _NOTE_ROWS + 1))
+    return len(filled), max(filled, default=0)

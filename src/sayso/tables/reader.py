@@ -1,0 +1,178 @@
+"""Opens a table in any format."""
+
+import io
+import os
+import shutil
+import sys
+import tempfile
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import IO
+
+from sayso.tables.read_csv import read_csv
+from sayso.tables.read_json import read_json, read_live
+from sayso.tables.table import FORMATS, Format, ReadOptions, Row, Table, TableError, reason
+from sayso.tables.text import text_file
+
+_STDIN = "standard input"
+_REFUSED = {
+    b"\xd0\xcf\x11\xe0": "is an old .xls or a password-protected workbook. Save it as plain .xlsx or CSV.",
+    b"\x1f\x8b": "is compressed with gzip. Unpack it first.",
+    b"\x28\xb5\x2f\xfd": "is compressed with zstd. Unpack it first.",
+    b"\xfd7zXZ": "is compressed with xz. Unpack it first.",
+    b"SQLite format 3\0": "is a SQLite database. Export the table as CSV.",
+    b"%PDF-": "is a PDF. Export the table as CSV or XLSX.",
+}
+
+
+def open_table(
+    source: object, options: ReadOptions | None = None, *, limit: int | None = None, live: bool = False
+) -> Table:
+    """Open a path, "-" for JSONL on standard input, or a pandas, Polars or Arrow table.
+
+    A text file or workbook is read through once here, so that its faults show before any work starts.
+    `limit` keeps to the first rows. Standard input is copied to a temporary file, unless `live` asks
+    for each row as it arrives; such a table has no count, and can be written only as JSON or JSONL.
+    """
+    options = options or ReadOptions()
+    if limit is not None and limit < 1:
+        raise TableError(f"--limit is {limit}. Give 1 or more.")
+    if not isinstance(source, str | os.PathLike):
+        from sayso.tables.read_arrow import read_frame
+
+        refuse_options(options, "a table in memory")
+        return read_frame(source, limit)
+    if source == "-":
+        refuse_options(options, _STDIN, "encoding")
+        if not live:
+            return _open_copy(sys.stdin.buffer, _STDIN, ".jsonl", options, limit)
+        stream = _Borrowed(sys.stdin.buffer, options.encoding or "utf-8", "surrogateescape", newline="")
+        return read_live(stream, _STDIN, limit)
+    path = Path(source)
+    with reading(path.name):
+        if path.is_fifo():  # such as a shell's <(...), which can be read only once
+            with path.open("rb") as pipe:
+                return _open_copy(pipe, path.name, path.suffix, options, limit)
+        return _open_file(existing_file(path), path.name, options, limit)
+
+
+class _Borrowed(io.TextIOWrapper):
+    def close(self) -> None:
+        """Leave the stream underneath open, as it belongs to the process."""
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise TableError(f"Cannot read {name}: {reason(error)}. Check the file and try again.") from None
+
+
+def existing_file(path: Path) -> Path:
+    if not path.is_file():
+        cause = "is not a file" if path.exists() else "does not exist"
+        raise TableError(f"{str(path)!r} {cause}. Give the path of a CSV, JSONL, Parquet or XLSX file.")
+    return path.absolute()
+
+
+def refuse_options(options: ReadOptions, name: str, *allowed: str) -> None:
+    for field in fields(options):
+        if field.name not in allowed and getattr(options, field.name) != field.default:
+            flag = "no-header" if field.name == "header" else field.name.replace("_", "-")
+            raise TableError(f"--{flag} does not apply to {name}. Leave it out.")
+
+
+def binary_format(path: Path, name: str) -> Format | None:
+    """The format if the file is Parquet or a workbook, whatever it is called."""
+    with path.open("rb") as stream:
+        head = stream.read(16)
+    for magic, refusal in _REFUSED.items():
+        if head.startswith(magic):
+            raise TableError(f"{name} {refusal}")
+    if not head:
+        raise TableError(f"{name} is empty. Give a table with at least one row.")
+    if head.startswith(b"PK\x03\x04"):
+        return "xlsx"
+    return (
+        "parquet" if head.startswith(b"PAR1\x15") or FORMATS.get(path.suffix.lower()) == "parquet" else None
+    )
+
+
+def _open_file(path: Path, name: str, options: ReadOptions, limit: int | None) -> Table:
+    def stamp() -> tuple[int, int]:
+        status = path.stat()
+        return status.st_size, status.st_mtime_ns
+
+    opened = stamp()
+    table = _read(path, name, options, limit)
+
+    def check_unchanged() -> None:
+        if stamp() != opened:
+            raise TableError(f"{name} changed while it was being read. Run again once it is complete.")
+
+    def rows() -> Iterator[Row]:
+        with reading(name):
+            check_unchanged()
+            yield from table.rows()
+            check_unchanged()
+
+    return replace(table, rows=rows, path=path)
+
+
+def _read(path: Path, name: str, options: ReadOptions, limit: int | None) -> Table:
+    binary = binary_format(path, name)
+    if binary == "parquet":
+        from sayso.tables.read_arrow import read_parquet
+
+        refuse_options(options, name)
+        return read_parquet(path, name, limit)
+    if binary == "xlsx":
+        from sayso.tables.read_xlsx import read_xlsx
+        from sayso.tables.workbook import open_workbook
+
+        refuse_options(options, name, "sheet", "header", "header_row")
+        return read_xlsx(open_workbook(path, name), options, limit)
+
+    file = text_file(path, name, options.encoding, whole=limit is None)
+    with file.open() as stream:
+        start = stream.read(4096).lstrip()
+    if start.startswith("```"):
+        raise TableError(f"{name} begins with a Markdown code fence. Delete the lines with ```.")
+    if start.lower().startswith(("<!doctype", "<html", "<?xml", "<table")):
+        raise TableError(f"{name} is HTML or XML. Open it in a spreadsheet and save it as CSV or .xlsx.")
+    named = FORMATS.get(path.suffix.lower())
+    looks_json = named is None and "".join(start.split()).startswith(('{"', '[{"'))
+    if named in ("json", "jsonl") or looks_json:
+        refuse_options(options, name, "encoding")
+        table = read_json(file, limit)
+    else:
+        refuse_options(options, name, "header", "header_row", "delimiter", "encoding", "quotes")
+        table = read_csv(file, options, limit, tabs=named == "tsv")
+    return replace(table, notes=(*file.notes, *table.notes))
+
+
+def _open_copy(stream: IO[bytes], name: str, suffix: str, options: ReadOptions, limit: int | None) -> Table:
+    folder = Path(tempfile.mkdtemp(prefix="sayso-"))
+    try:
+        path = folder / f"input{suffix}"
+        try:
+            with path.open("wb") as copy:
+                shutil.copyfileobj(stream, copy)
+        except OSError as error:
+            raise TableError(
+                f"Cannot copy {name} to {folder.parent}: {reason(error)}. Free space, or set TMPDIR."
+            ) from None
+        table = _open_file(path, name, options, limit)
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    weakref.finalize(table.rows, shutil.rmtree, folder, ignore_errors=True)
+
+    def rows() -> Iterator[Row]:  # an unfinished iterator holds `table`, and so the copy
+        yield from table.rows()
+
+    return replace(table, rows=rows, path=None)

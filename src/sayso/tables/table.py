@@ -1,0 +1,131 @@
+"""What every reader gives and every writer takes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from sayso.errors import SaysoError
+
+Format = Literal["csv", "tsv", "jsonl", "json", "parquet", "xlsx"]
+Kind = Literal["text", "integer", "number", "boolean"]
+
+FORMATS: dict[str, Format] = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "json",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".xlsx": "xlsx",
+}
+
+
+class TableError(SaysoError):
+    """A table is broken or ambiguous, or cannot be written as asked."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a table. Whatever is left as None is worked out from the file."""
+
+    sheet: str | None = None  # a name, or a position counted from 1
+    header: bool = True
+    header_row: int | None = None  # the line or row of the column names, counted from 1
+    delimiter: str | None = None  # one character, or "tab"
+    encoding: str | None = None
+    quotes: bool | None = None  # False: a double quote is an ordinary character
+
+    def __post_init__(self) -> None:
+        if self.delimiter in ("tab", "\\t"):
+            object.__setattr__(self, "delimiter", "\t")
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
+            raise TableError(f"{self.delimiter!r} cannot be a delimiter. Give one character, or 'tab'.")
+        if self.header_row is not None and self.header_row < 1:
+            raise TableError(f"--header-row is {self.header_row}. Count rows from 1.")
+        if self.header_row is not None and not self.header:
+            raise TableError("--header-row and --no-header contradict each other. Give one of them.")
+        if self.encoding is not None:
+            try:
+                "a".encode(self.encoding)
+            except (LookupError, ValueError):
+                raise TableError(
+                    f"{self.encoding!r} is not an encoding. Give one such as utf-8, cp1252 or shift_jis."
+                ) from None
+
+
+class JsonOrigin(NamedTuple):
+    """An object as its file spells it."""
+
+    text: str
+    keys: tuple[str, ...]
+
+
+class ArrowOrigin(NamedTuple):
+    """A row of a record batch."""
+
+    batch: Any
+    position: int
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """One cell per column, and the line or row at which the user would find them."""
+
+    number: int
+    cells: tuple[Any, ...]
+    # Lets a writer of the same format copy the row, since Python's values do not hold all of its detail.
+    origin: JsonOrigin | ArrowOrigin | None = field(default=None, compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table that has been checked. It holds no open file: each call of `rows()` starts from the top."""
+
+    name: str  # for messages
+    columns: tuple[str, ...]  # distinct and never blank
+    rows: Callable[[], Iterator[Row]]
+    count: int | None  # None only for a live stream, whose rows can be read just once
+    notes: tuple[str, ...] = ()  # what was skipped or assumed; show these to the user
+    unit: Literal["line", "row"] = "row"
+    path: Path | None = None
+    headings: tuple[str, ...] = ()  # the column names as the file spells them
+    delimiter: str | None = None
+    arrow_schema: Any = None
+
+    def where(self, row: Row) -> str:
+        """The row's place, to begin a message with."""
+        return f"{self.name}, {self.unit} {row.number}"
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column to add after a table's own. In a workbook, `options` become its drop-down."""
+
+    name: str
+    kind: Kind = "text"
+    options: Sequence[Any] = ()
+
+
+def shown(value: object) -> str:
+    """A user's value, short and on one line, for a message."""
+    text = str(value)
+    return repr(text if len(text) <= 50 else text[:47] + "...")
+
+
+def listed(values: Sequence[object], most: int = 12) -> str:
+    """Several of a user's values, for a message."""
+    rest = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return ", ".join(map(shown, values[:most])) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def reason(error: BaseException) -> str:
+    """A library's error, on one line."""
+    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return " ".join(text.split())[:200].rstrip(".")

@@ -1,0 +1,239 @@
+"""The sheets and cells of an XLSX file.
+
+openpyxl knows the date rules, but its own reader cannot be used here: it leaves escaped characters
+undecoded, trusts a sheet's declared size, and shows a formula with no saved result as an empty cell.
+"""
+
+import posixpath
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime, time
+from decimal import Decimal
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError, iterparse
+
+from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format, is_timedelta_format
+from openpyxl.utils.cell import column_index_from_string, get_column_letter
+from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel, from_ISO8601
+
+from sayso.tables.cells import fits_float
+from sayso.tables.header import Record
+from sayso.tables.table import TableError, reason
+
+_MAX_BYTES = 2 << 30  # of one part, unpacked
+_MAX_RATIO = 200  # real sheets unpack to 5 to 30 times their size
+_SMALL_BYTES = 32 << 20  # a part this small may have any ratio
+_MAX_CELLS = 100_000_000  # counting the empty ones to the left of a value
+_ASIAN_DATES = (*range(27, 37), *range(50, 59))  # built-in formats that openpyxl does not list
+_ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
+_DAMAGE = (zipfile.BadZipFile, zlib.error, ParseError, LookupError, ValueError, EOFError, RuntimeError)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    title: str
+    part: str
+    hidden: bool
+
+
+@dataclass(frozen=True)
+class Workbook:
+    path: Path
+    name: str
+    sheets: tuple[Sheet, ...]
+    strings: list[str]
+    formats: list[str]  # the number format of each cell style
+    epoch: datetime
+
+
+@contextmanager
+def _archive(path: Path, name: str) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            yield archive
+    except _DAMAGE as error:
+        raise TableError(
+            f"{name} is not a sound XLSX workbook ({reason(error)}). Save it again as .xlsx or CSV."
+        ) from None
+
+
+def _local(tag: str) -> str:
+    return tag.rpartition("}")[2]
+
+
+def _elements(archive: zipfile.ZipFile, part: str, *tags: str) -> Iterator[Element]:
+    """Each element with one of these tags, whatever its namespace. Memory holds one at a time."""
+    info = archive.getinfo(part)  # zipfile never unpacks more than the size declared here
+    if info.file_size > min(_MAX_BYTES, max(_SMALL_BYTES, info.compress_size * _MAX_RATIO)):
+        raise ValueError(f"{info.compress_size:,} bytes of it unpack to {info.file_size:,}, like a zip bomb")
+    with archive.open(info) as stream:
+        if b"<!DOCTYPE" in stream.read(1 << 16).replace(b"\0", b""):
+            raise ValueError("its XML declares a document type")
+    with archive.open(info) as stream:
+        parents: list[Element] = []
+        wanted = None
+        for event, element in iterparse(stream, ("start", "end")):
+            if wanted is not None and element is not wanted:
+                continue
+            if event == "start":
+                parents.append(element)
+                wanted = element if _local(element.tag) in tags else None
+                continue
+            if wanted is not None:
+                yield element
+            wanted = None
+            parents.pop()
+            if parents:
+                parents[-1].remove(element)
+
+
+def _links(archive: zipfile.ZipFile, part: str) -> dict[str, tuple[str, str]]:
+    """The type and the path of each part that this one points to, by id."""
+    folder, file = posixpath.split(part)
+    return {
+        link.attrib["Id"]: (
+            link.attrib["Type"].rpartition("/")[2],
+            posixpath.normpath(posixpath.join(folder, link.attrib["Target"])).lstrip("/"),
+        )
+        for link in _elements(archive, posixpath.join(folder, "_rels", f"{file}.rels"), "Relationship")
+    }
+
+
+def open_workbook(path: Path, name: str) -> Workbook:
+    with _archive(path, name) as archive:
+        main = dict(_links(archive, "").values())["officeDocument"]
+        links = _links(archive, main)
+        sheets, epoch = [], WINDOWS_EPOCH
+        for element in _elements(archive, main, "sheet", "workbookPr"):
+            fields = {_local(key): value for key, value in element.items()}
+            if fields.get("date1904") in ("1", "true"):
+                epoch = MAC_EPOCH
+            if (
+                _local(element.tag) == "sheet"
+                and (link := links.get(fields["id"]))
+                and link[0] == "worksheet"
+            ):
+                sheets.append(Sheet(fields["name"], link[1], fields.get("state", "visible") != "visible"))
+        parts = dict(links.values())
+        shared = _elements(archive, parts["sharedStrings"], "si") if "sharedStrings" in parts else ()
+        strings = [_string(element) for element in shared]
+        formats = _formats(archive, parts["styles"]) if "styles" in parts else []
+    return Workbook(path, name, tuple(sheets), strings, formats, epoch)
+
+
+def _formats(archive: zipfile.ZipFile, part: str) -> list[str]:
+    codes = {**dict.fromkeys(_ASIAN_DATES, "yyyy-mm-dd"), **BUILTIN_FORMATS}
+    styles = []
+    for group in _elements(archive, part, "numFmts", "cellXfs", "dxfs"):
+        if _local(group.tag) == "numFmts":
+            codes.update({int(item.attrib["numFmtId"]): item.attrib["formatCode"] for item in group})
+        elif _local(group.tag) == "cellXfs":
+            styles = [int(item.get("numFmtId", 0)) for item in group]
+    return [codes.get(style, "General") for style in styles]
+
+
+def _string(element: Element) -> str:
+    """Plain or rich text, without the phonetic guides that Japanese workbooks add."""
+    runs = (run for child in element if _local(child.tag) != "rPh" for run in child.iter())
+    return _unescaped("".join(run.text or "" for run in runs if _local(run.tag) == "t"))
+
+
+def _unescaped(text: str) -> str:
+    if "_x" not in text:
+        return text
+    text = _ESCAPE.sub(lambda match: chr(int(match[1], 16)), text)
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")  # joins escaped pairs
+
+
+def sheet_records(book: Workbook, sheet: Sheet, name: str, formulas: set[int]) -> Iterator[Record]:
+    """The sheet's rows. The positions of the columns that hold formulas are added to `formulas`."""
+    with _archive(book.path, book.name) as archive:
+        number = total = 0
+        for row in _elements(archive, sheet.part, "row"):
+            previous, number = number, int(row.get("r") or number + 1)
+            if number <= previous:
+                raise ValueError(f"row {number} is out of order")
+            space = row.tag.removesuffix("row")
+            cells: list[Any] = []
+            column = 0
+            for cell in row.iterfind(space + "c"):
+                letters = cell.get("r", "").rstrip("0123456789")
+                column = column_index_from_string(letters) if letters else column + 1
+                value = _value(book, cell, space)
+                if cell.find(space + "f") is not None:
+                    formulas.add(column)
+                    if value is None and cell.get("t") != "str":
+                        raise TableError(
+                            f"{name}, cell {get_column_letter(column)}{number}: a formula has no saved "
+                            "result. Open the workbook in a spreadsheet and save it."
+                        )
+                if value is not None and value != "":
+                    cells.extend([None] * (column - len(cells)))
+                    cells[column - 1] = value
+            if (total := total + len(cells)) > _MAX_CELLS:
+                raise TableError(f"{name} spans over {_MAX_CELLS:,} cells. Save it as CSV.")
+            yield number, cells
+
+
+def _value(book: Workbook, cell: Element, space: str) -> Any:
+    kind = cell.get("t", "n")
+    if kind == "inlineStr":
+        inline = cell.find(space + "is")
+        return None if inline is None else _string(inline)
+    text = cell.findtext(space + "v")
+    if not text:
+        return None
+    if kind == "s":
+        return book.strings[int(text)]
+    if kind == "b":
+        return text in ("1", "true")
+    if kind == "d":
+        return from_ISO8601(text)  # type: ignore[no-untyped-call]
+    if kind != "n":  # a formula's text, or an error such as #N/A
+        return _unescaped(text)
+    style = int(cell.get("s") or 0)
+    return _number(text, book.formats[style] if style < len(book.formats) else "General", book.epoch)
+
+
+def _number(text: str, code: str, epoch: datetime) -> Any:
+    number: int | float = int(text) if text.lstrip("-").isdigit() else float(text)
+    if isinstance(number, float) and number.is_integer():
+        if abs(number) < 1e15:
+            number = int(number)
+        elif abs(number) < 1e30 and fits_float(text):  # a long id, which Excel stores as 1.2345E+17
+            number = int(Decimal(text))
+    meaning, template = _meaning(code)
+    if meaning == "padded" and isinstance(number, int) and number >= 0:
+        places = template.count("0")
+        digits = str(number).zfill(places)
+        spare = len(digits) - places + 1
+        return template.replace("0", "{}").format(digits[:spare], *digits[spare:])
+    if meaning in ("date", "datetime", "duration") and (number >= 0 or meaning == "duration"):
+        try:
+            moment = from_excel(number, epoch, timedelta=meaning == "duration")  # type: ignore[no-untyped-call]
+        except (OverflowError, ValueError):
+            return number
+        if meaning == "date" and isinstance(moment, datetime) and moment.time() == time():
+            return moment.date()
+        return moment
+    return number
+
+
+@lru_cache(maxsize=1024)
+def _meaning(code: str) -> tuple[str, str]:
+    """What a number format makes of a number. Zero padding, as in 00000 or 000-0000, has a template."""
+    positive = code.split(";")[0]
+    if is_timedelta_format(code):
+        return "duration", ""
+    if is_date_format(code):
+        bare = re.sub(r'"[^"]*"|\[[^\]]*\]|\\.', "", positive).lower()
+        return "datetime" if "h" in bare or "s" in bare else "date", ""
+    if re.fullmatch(r'(?:[-0 ()+]|\\[^0{}]|"[^"0{}]*")+', positive) and positive.count("0") > 1:
+        return "padded", re.sub(r'\\(.)|"', r"\1", positive)
+    return "number", ""
