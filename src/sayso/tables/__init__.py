@@ -2,8 +2,10 @@
 
 from sayso.tables.cells import cell_text
 from sayso.tables.columns import StateColumns, find_column, match_column, state_columns
+from sayso.tables.database import load_sqlite
 from sayso.tables.reader import open_table
 from sayso.tables.table import Column, ReadOptions, Row, Table, TableError
+from sayso.tables.writer import add_columns, check_output, write_table
 
 __all__ = [
     "Column",
@@ -12,9 +14,13 @@ __all__ = [
     "StateColumns",
     "Table",
     "TableError",
+    "add_columns",
     "cell_text",
+    "check_output",
     "find_column",
+    "load_sqlite",
     "match_column",
     "open_table",
     "state_columns",
+    "write_table",
 ]

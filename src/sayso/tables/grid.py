@@ -32,6 +32,7 @@ class _Survey:
     blank: int = 0
     short: int = 0
     first_short: int = 0
+    first_repeat: int = 0  # of the header, as where files were joined
     last: Record = (0, ())
 
 
@@ -58,6 +59,8 @@ def grid_table(grid: Grid, options: ReadOptions, limit: int | None) -> Table:
             f"{name} has {counted(survey.short, 'line')} with too few cells, first at line "
             f"{survey.first_short}. The missing cells were read as empty."
         )
+    if survey.first_repeat:
+        notes.append(f"{name}, {unit} {survey.first_repeat} repeats the column names, and was read as a row.")
     number, cells = survey.last
     if len(keep) > 1 and any(isinstance(cell, str) and _TOTAL.fullmatch(cell) for cell in cells[:2]):
         notes.append(f"{name}, {unit} {number} looks like a total, and was read as a row. If so, delete it.")
@@ -126,6 +129,8 @@ def _survey(grid: Grid, first: int, width: int, headings: list[str], limit: int 
             survey.first_short = survey.first_short or number
         if len(survey.used) < width or len(cells) > width:
             survey.used.update(i for i, cell in enumerate(cells) if not is_blank(cell))
+        if cells == headings:
+            survey.first_repeat = survey.first_repeat or number
         survey.count += 1
         survey.blank, survey.last = blank, record  # blank lines after the last row are not worth a note
         if survey.count == limit:

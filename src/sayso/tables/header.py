@@ -18,37 +18,50 @@ _YEAR_OR_DATE = re.compile(r"(19|20)\d\d([-/].*)?")
 def find_header(records: Sequence[Record]) -> int:
     """The index of the first record that is no title. None of the records is blank."""
     rows = [[cell_text(cell).strip() for cell in cells] for _, cells in records]
-    filled = [sum(map(bool, row)) for row in rows]
-    extent = [max(i for i, cell in enumerate(row, 1) if cell) for row in rows]
-    last = min(len(rows) - 1, _MAX_TITLE_ROWS)
-    start = 0
-    # A narrow block, such as "Exported on, 3 May", that an empty row sets apart from the table.
-    for i in range(1, last + 1):
-        above = [cell for _, cells in records[i - 1 : i] for cell in cells if isinstance(cell, str)]
-        gap = records[i][0] - records[i - 1][0] - sum(cell.count("\n") for cell in above) > 1
-        wide = max(extent[:i]) < extent[i] <= median_high(extent[i:]) + 1 and max(filled[:i]) < filled[i]
-        if gap and wide and _all_names(rows[i]) and i < len(rows) - 1:
-            start = i
-            break
-    while start < last:
-        row, below = rows[start], max(filled[start + 1 : start + 1 + _MAX_TITLE_ROWS])
-        next_wide = next((i for i in range(start + 1, last + 1) if filled[i] > 1), None)
-        index_column = extent[start] == 2 and not row[0] and max(extent) == 2  # as pandas writes one
-        comment = row[0].startswith("# ") and filled[start] < below
-        title = (
-            filled[start] == 1
-            and not index_column
-            and next_wide is not None
-            and filled[next_wide] * 2 > below
-            # One column with a remark beside a row or two is no table under a title.
-            and sum(n > 1 for n in extent[next_wide:]) * 2 > len(extent[next_wide:])
-            and sum(n > 1 for n in filled[start + 1 :]) > min(1, len(rows) - start - 2)
-        )
-        groups = filled[start] < filled[start + 1] == below and _names_figures(rows[start + 1 :])
-        if not (comment or title or groups):
-            break
+    start = _after_details(records, rows)
+    while start < min(len(rows) - 1, _MAX_TITLE_ROWS) and _is_title(rows[start:]):
         start += 1
     return start
+
+
+def _filled(row: Sequence[str]) -> int:
+    return sum(map(bool, row))
+
+
+def _extent(row: Sequence[str]) -> int:
+    return max(i for i, cell in enumerate(row, 1) if cell)
+
+
+def _after_details(records: Sequence[Record], rows: Sequence[Sequence[str]]) -> int:
+    """The index after a narrow block, such as "Exported on, 3 May", that an empty row sets apart."""
+    for i in range(1, min(len(rows) - 1, _MAX_TITLE_ROWS + 1)):
+        (above, above_cells), (number, cells) = records[i - 1], records[i]
+        gap = number - above - sum(cell_text(cell).count("\n") for cell in above_cells) > 1
+        extent = max(map(_extent, rows[:i]))
+        wider = _extent(rows[i]) > extent and _filled(rows[i]) > max(map(_filled, rows[:i]))
+        stays_wider = i == extent == 1 or median_high(map(_extent, rows[i + 1 :])) > extent
+        # A row split at the comma of a sentence is wider too, but has a space after just that comma.
+        evenly_spaced = len({cell_text(cell).startswith(" ") for cell in cells[1:] if cell}) <= 1
+        if gap and wider and stays_wider and evenly_spaced and _all_names(rows[i]):
+            return i
+    return 0
+
+
+def _is_title(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the first row is a title, a comment or a row of group names."""
+    first, filled = rows[0], [_filled(row) for row in rows]
+    most = max(filled[1:])
+    if filled[0] >= most:
+        return False
+    if first[0].startswith("# ") or (filled[1] == most and _names_figures(rows[1:])):
+        return True
+    if filled[0] > 1 or (not first[0] and max(map(_extent, rows)) == 2):  # pandas leaves its index unnamed
+        return False
+    # One column with a remark beside some rows is no table under a title.
+    titles = next(i for i, count in enumerate(filled) if count > 1)
+    wide = sum(count > 1 for count in filled)
+    table_follows = filled[titles] >= 3 or (wide > titles and wide * 2 > len(rows) - titles)
+    return filled[titles] * 2 > most and (table_follows or _names_figures(rows[titles:]))
 
 
 def _all_names(row: Sequence[str]) -> bool:
@@ -88,7 +101,7 @@ def check_header(records: Sequence[Record], name: str, unit: str) -> list[str]:
             values_like += not _YEAR_OR_DATE.fullmatch(heading)
         elif heading in values:
             values_like += 1
-        elif words >= 3 and usual >= 3:
+        elif words >= 3 and usual >= 3 and not heading.istitle():
             prose_like += 1
         elif words == 1 and usual >= 3:
             names_like += 1
@@ -96,7 +109,7 @@ def check_header(records: Sequence[Record], name: str, unit: str) -> list[str]:
     cause = f"{name}, {unit} {number} looks like data, not column names ({listed(rows[0], 3)})."
     if values_like and not names_like and values_like + prose_like >= min(2, len(columns)):
         raise TableError(f"{cause} Pass --no-header, or --header-row {number} if these are the names.")
-    if (values_like and not names_like) or (prose_like and not names_like):
+    if (values_like or prose_like) and not names_like:
         return [f"{cause} It was read as the names. If wrong, pass --no-header."]
     return []
 

@@ -127,8 +127,12 @@ def _dialect(file: TextFile, options: ReadOptions, tabs: bool) -> tuple[_Dialect
 
 def _split(lines: list[str], delimiter: str, quotes: bool, spaced: bool = True) -> list[list[str]]:
     """A lenient parse of the sample, without its blank lines."""
-    quoting = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
-    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=spaced)
+    reader = csv.reader(
+        lines,
+        delimiter=delimiter,
+        quoting=csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE,
+        skipinitialspace=spaced,
+    )
     try:
         return [cells for cells in reader if any(map(str.strip, cells))]
     except csv.Error:
@@ -146,6 +150,8 @@ def _delimiter(name: str, lines: list[str], options: ReadOptions, tabs: bool) ->
     for delimiter in _DELIMITERS:
         rows = _split(lines, delimiter, quotes)
         wide = [cells for cells in rows if len(cells) > 1]
+        if not rows and delimiter in "".join(lines):  # nothing but delimiters
+            return delimiter
         if not wide:
             continue
         even = max(Counter(map(len, wide)).values())

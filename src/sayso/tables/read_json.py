@@ -117,7 +117,9 @@ def _lines(lines: Iterable[str], name: str) -> Iterator[_Object]:
             try:
                 value = _DECODER.decode(text)
             except (ValueError, RecursionError) as error:
-                raise _refusal(name, number, error, "Put one whole JSON object on each line.") from None
+                raise _refusal(
+                    name, number, error, "Give one object a line, or an array of objects."
+                ) from None
             yield _checked(name, number, value, text)
 
 

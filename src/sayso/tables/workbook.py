@@ -194,7 +194,7 @@ def _value(book: Workbook, cell: Element, space: str) -> Any:
     if kind == "b":
         return text in ("1", "true")
     if kind == "d":
-        return from_ISO8601(text)  # type: ignore[no-untyped-call]
+        return from_ISO8601(text)
     if kind != "n":  # a formula's text, or an error such as #N/A
         return _unescaped(text)
     style = int(cell.get("s") or 0)
@@ -216,7 +216,7 @@ def _number(text: str, code: str, epoch: datetime) -> Any:
         return template.replace("0", "{}").format(digits[:spare], *digits[spare:])
     if meaning in ("date", "datetime", "duration") and (number >= 0 or meaning == "duration"):
         try:
-            moment = from_excel(number, epoch, timedelta=meaning == "duration")  # type: ignore[no-untyped-call]
+            moment = from_excel(number, epoch, timedelta=meaning == "duration")
         except (OverflowError, ValueError):
             return number
         if meaning == "date" and isinstance(moment, datetime) and moment.time() == time():

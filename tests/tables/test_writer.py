@@ -1,0 +1,229 @@
+import csv
+import errno
+import io
+import json
+import subprocess
+import sys
+import zipfile
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from pathlib import Path
+
+import openpyxl
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sayso.tables import Column, TableError, cell_text, check_output, open_table, write_table
+from tests.tables.files import cells, copied, saved
+
+FORMATS = ["csv", "tsv", "jsonl", "json", "parquet", "xlsx"]
+TEXTS = [
+    "007",
+    "12345678901234567890",
+    "1/2",
+    "a\r\nb",
+    ' "q", ;\t',
+    "=1+1",
+    "{=A1}",
+    "🙂\x01",
+    "<r>x</r>",
+    "http://a.example",
+]
+SOURCE = pa.table({"id": [f"r{i}" for i in range(len(TEXTS))], "text": TEXTS})
+
+
+def names(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+@pytest.mark.parametrize("second", FORMATS)
+@pytest.mark.parametrize("first", FORMATS)
+def test_any_format_to_any_other(tmp_path, first, second):
+    table = open_table(copied(SOURCE, tmp_path / f"in.{first}"))
+    added = [Column("team"), Column("p", "number"), Column("ok", "boolean"), Column("error")]
+    for name in ("out", "again"):
+        rows = ((row, ["a,b", 0.25, True, None]) for row in table.rows())
+        write_table(tmp_path / f"{name}.{second}", table, added, rows)
+    assert [[cell_text(cell) for cell in row] for row in cells(tmp_path / f"out.{second}")] == [
+        ["id", "text", "team", "p", "ok", "error"],
+        *([f"r{i}", text, "a,b", "0.25", "true", ""] for i, text in enumerate(TEXTS)),
+    ]
+    assert (tmp_path / f"out.{second}").read_bytes() == (tmp_path / f"again.{second}").read_bytes()
+
+
+@settings(derandomize=True, max_examples=25, deadline=None, database=None)
+@given(st.lists(st.text(min_size=1) | st.text(',;|"\r\n \0_x', min_size=1), min_size=1, max_size=8))
+def test_any_text_survives(tmp_path_factory, texts):
+    folder, rows = tmp_path_factory.mktemp("any"), [(str(i), text) for i, text in enumerate(texts)]
+    source = pa.table({"id": [row[0] for row in rows], "text": texts})
+    for form in FORMATS:
+        assert cells(copied(source, folder / f"t.{form}"))[1:] == rows
+    with (folder / "t.csv").open(encoding="utf-8", newline="") as stream:
+        assert list(map(tuple, csv.reader(stream)))[1:] == rows
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_no_rows(tmp_path, form):
+    path = copied(saved(tmp_path, "a,b\n"), tmp_path / f"o.{form}")
+    if form.startswith("json"):
+        assert json.loads(path.read_text() or "[]") == []
+    else:
+        assert cells(path) == [("a", "b")]
+
+
+def test_json_is_copied_as_it_was_spelled(tmp_path):
+    lines = '{"b":1.10,"a":"\\u00e9\\ud83d"}\n{"c": [1E5]}\n{}\n'
+    assert copied(saved(tmp_path, lines, "t.jsonl"), tmp_path / "o.jsonl").read_text() == lines
+    indented = saved(tmp_path, '[\n {\n  "a": [\n   "x  y"\n  ]\n }\n]', "t.json")
+    assert copied(indented, tmp_path / "p.jsonl").read_text() == '{"a": [ "x  y" ]}\n'
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet", "xlsx"])
+def test_half_a_character_is_refused(tmp_path, form):
+    with pytest.raises(TableError, match=r"line 2: \\ud83d"):
+        copied(saved(tmp_path, '{"a": "x"}\n{"a": "\\ud83d"}', "t.jsonl"), tmp_path / f"o.{form}")
+
+
+def test_headings_are_written_as_they_were(tmp_path):
+    assert copied(saved(tmp_path, ",a ,a\n0,x,y\n"), tmp_path / "o.csv").read_text() == ",a ,a\n0,x,y\n"
+
+
+def test_safe_csv(tmp_path):
+    source = pa.table({"=h": ["=1+1", " @x", "+44", "-2+3", "\tx", "-1.5", "a;=b", "plain"]})
+    text = copied(source, tmp_path / "o.csv", safe=True).read_text(encoding="utf-8")
+    assert text == "\ufeff'=h\n'=1+1\n' @x\n'+44\n'-2+3\n\"'\tx\"\n-1.5\n\"a;=b\"\nplain\n"
+
+
+def test_workbook_text_is_never_a_formula_or_link(tmp_path):
+    path = copied(SOURCE, tmp_path / "o.xlsx")
+    column = openpyxl.load_workbook(path).active["B"]
+    assert {(cell.data_type, cell.hyperlink) for cell in column} == {("s", None)}
+    with zipfile.ZipFile(path) as archive:
+        assert {info.date_time[0] for info in archive.infolist()} == {1980}
+        assert b"2000-01-01" in archive.read("docProps/core.xml")
+
+
+@pytest.mark.parametrize(
+    ("value", "stored"),
+    [
+        *((same, same) for same in (10**15 - 1, 0.1 + 0.2, time(9, 30), timedelta(hours=36), True)),
+        (datetime(2024, 2, 29, 1, 2, 3, 4000), datetime(2024, 2, 29, 1, 2, 3, 4000)),
+        (date(2024, 2, 29), datetime(2024, 2, 29)),
+        (Decimal("1.10"), 1.1),
+        (10**15 + 1, "1000000000000001"),
+        (Decimal("1234567890.1234567"), "1234567890.1234567"),
+        (float("nan"), "NaN"),
+        (date(1850, 1, 2), "1850-01-02"),
+        (datetime(2024, 1, 2, tzinfo=UTC), "2024-01-02 00:00:00+00:00"),
+        (datetime(2024, 1, 2, 0, 0, 0, 1), "2024-01-02 00:00:00.000001"),
+    ],
+)
+def test_workbook_values_are_exact_or_text(tmp_path, value, stored):
+    path = copied(pa.table({"v": [value]}), tmp_path / "o.xlsx")
+    assert openpyxl.load_workbook(path).active["A2"].value == stored
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        (lambda: ["ok", "x" * 32_768], "row 2: a cell has 32,768 characters"),
+        (lambda: ["🙂" * 16_384], "32,768 characters"),
+        (lambda: ["_x0041_x0042_"], "escape"),
+        (lambda: pa.nulls(1_048_576), "1,048,575 rows"),
+    ],
+)
+def test_workbook_limits_are_known_in_advance(tmp_path, column, message):
+    with pytest.raises(TableError, match=message):
+        check_output(tmp_path / "o.xlsx", open_table(pa.table({"v": column()})), [])
+
+
+def test_workbook_limits_hold_while_writing(tmp_path, monkeypatch):
+    with pytest.raises(TableError, match="32,768 characters"):
+        copied(pa.table({"v": ["x" * 32_768]}), tmp_path / "o.xlsx")
+    monkeypatch.setattr("sayso.tables.write_xlsx.MAX_ROWS", 3)
+    with pytest.raises(TableError, match="2 rows that fit"):
+        copied(SOURCE, tmp_path / "o.xlsx")
+    assert names(tmp_path) == []
+
+
+def test_drop_downs(tmp_path):
+    table, options = open_table(SOURCE), ["=x", "007", *(f"option, {i}" for i in range(500))]
+    added = [Column("team", "text", options), Column("refund", "boolean", [True, False])]
+    write_table(tmp_path / "o.xlsx", table, added, ((row, [None, None]) for row in table.rows()))
+    book = openpyxl.load_workbook(tmp_path / "o.xlsx")
+    rules = {str(rule.sqref): rule.formula1 for rule in book.active.data_validations.dataValidation}
+    assert rules == {"C2:C11": "Options!$A$1:$A$502", "D2:D11": "Options!$B$1:$B$2"}
+    assert [cell.value for cell in book["Options"]["A"]] == options
+    assert [cell.value for cell in book["Options"]["B"][:2]] == [True, False]
+    assert book.active.column_dimensions["C"].number_format == "@"
+    assert open_table(tmp_path / "o.xlsx").columns == ("id", "text", "team", "refund")
+
+
+def test_what_is_never_replaced(tmp_path):
+    source, output = saved(tmp_path, "a,b\nx,y\n"), saved(tmp_path, "old", "o.csv")
+    (tmp_path / "link.csv").symlink_to(source)
+    for name in ("t.csv", "link.csv"):
+        with pytest.raises(TableError, match="is the input"):
+            copied(source, tmp_path / name, overwrite=True)
+    with pytest.raises(TableError, match="--overwrite"):
+        copied(source, output)
+    assert output.read_text() == "old"
+    output.chmod(0o600)
+    assert copied(source, output, overwrite=True).read_text() == "a,b\nx,y\n"
+    assert output.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_file_that_appears_meanwhile_is_kept(tmp_path):
+    def rows():
+        saved(tmp_path, "theirs", "o.csv")
+        yield from ()
+
+    with pytest.raises(TableError, match="already exists"):
+        write_table(tmp_path / "o.csv", open_table(SOURCE), [], rows())
+    assert (tmp_path / "o.csv").read_text() == "theirs"
+
+
+@pytest.mark.parametrize(
+    ("name", "added", "message"),
+    [
+        ("o.csv", [Column("TEXT")], "already has a column 'text'. Pass --prefix"),
+        ("o.csv", [Column("a"), Column("a")], "Two new columns"),
+        ("o.txt", [], "gives no format"),
+        ("none/o.csv", [], "does not exist"),
+    ],
+)
+def test_bad_outputs(tmp_path, name, added, message):
+    with pytest.raises(TableError, match=message):
+        check_output(tmp_path / name, open_table(SOURCE), added)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("form", FORMATS)
+def test_a_full_disk(tmp_path, monkeypatch, form):
+    class Full(io.FileIO):
+        def write(self, data):
+            if self.tell() + len(data) > 60:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            return super().write(data)
+
+    monkeypatch.setattr(Path, "open", lambda path, mode: io.BufferedWriter(Full(path, mode), 16))
+    with pytest.raises(TableError, match="the disk is full"):
+        copied(SOURCE, tmp_path / f"o.{form}")
+    assert names(tmp_path) == []
+
+
+def test_a_killed_run_leaves_no_output_and_the_next_tidies_up(tmp_path):
+    source = saved(tmp_path, "a,b\nx,y\n")
+    script = (
+        "import os, sys; from sayso.tables import open_table, write_table\n"
+        "table = open_table('t.csv')\n"
+        "assert not {'pyarrow', 'openpyxl', 'xlsxwriter', 'pandas', 'polars'} & set(sys.modules)\n"
+        "write_table('o.csv', table, [], (os._exit(9) for row in table.rows()))"
+    )
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 9
+    assert len(names(tmp_path)) == 2
+    assert not (tmp_path / "o.csv").exists()
+    copied(source, tmp_path / "o.csv")
+    assert names(tmp_path) == ["o.csv", "t.csv"]
