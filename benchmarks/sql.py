@@ -1,0 +1,165 @@
+"""Figures for SQL, on Spider and BIRD.
+
+    python benchmarks/sql.py checker DATA [--every N] [--only prefixes|predictions|speed]
+
+DATA holds spider/, bird/ and spider-predictions/.
+"""
+
+import argparse
+import json
+import random
+import sqlite3
+import statistics
+import time
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+from sayso.sql import Checker
+from sayso.sql.tokens import tokenize
+
+
+class Query(NamedTuple):
+    database: str
+    sql: str
+
+
+def read_json(path: Path):
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def read_entries(data: Path) -> dict[str, dict]:
+    """The two data sets share some database names, so each name carries its set."""
+    files = {"spider": data / "spider/tables.json", "bird": data / "bird/dev_tables.json"}
+    return {f"{name}/{entry['db_id']}": entry for name, path in files.items() for entry in read_json(path)}
+
+
+def read_gold(data: Path) -> dict[str, list[Query]]:
+    gold = {}
+    for split in ("train", "dev"):
+        lines = (data / f"spider/{split}_gold.sql").read_text(encoding="utf-8").splitlines()
+        pairs = [line.rsplit("\t", 1) for line in lines if line.strip()]
+        gold[f"Spider {split}"] = [Query(f"spider/{database.strip()}", sql) for sql, database in pairs]
+    bird = read_json(data / "bird/mini_dev.json")
+    gold["BIRD mini-dev"] = [Query(f"bird/{row['db_id']}", row["SQL"]) for row in bird]
+    return gold
+
+
+def read_predictions(data: Path) -> list[Query]:
+    with (data / "spider-predictions/predictions.jsonl").open(encoding="utf-8") as lines:
+        return [Query(f"spider/{row['db_id']}", row["sql"]) for row in map(json.loads, lines)]
+
+
+class Reference:
+    """SQLite's own verdict, on empty tables that are made without sayso."""
+
+    READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
+
+    def __init__(self, entry: dict) -> None:
+        self.connection = sqlite3.connect(":memory:")
+        self.connection.execute("PRAGMA writable_schema = ON")  # some entries list sqlite_sequence
+        for number, table in enumerate(entry["table_names_original"]):
+            columns = ", ".join(
+                f"[{name}]" for owner, name in entry["column_names_original"] if owner == number
+            )
+            self.connection.execute(f"CREATE TABLE [{table}] ({columns})")
+        self.connection.set_authorizer(
+            lambda action, *_: 0 if action in self.READING else sqlite3.SQLITE_DENY
+        )
+
+    def compiles(self, sql: str) -> bool:
+        try:
+            self.connection.execute(f"EXPLAIN {sql}")
+        except sqlite3.Error as error:
+            return "bindings" in str(error)  # it compiled, and Python wants values for its parameters
+        return True
+
+
+def prefixes(gold, checkers, references) -> None:
+    for name, queries in gold.items():
+        valid = [query for query in queries if references[query.database].compiles(query.sql)]
+        rejected = 0
+        for database, sql in valid:
+            for end in range(len(sql) + 1):
+                verdict = checkers[database].check(sql[:end])
+                if verdict.status == "rejected":
+                    rejected += 1
+                    print(f"  {database}: {sql[:end]!r}: {verdict.reason}")
+        total = sum(len(query.sql) + 1 for query in valid)
+        print(
+            f"{name}: {len(valid):,} of {len(queries):,} compile; {rejected} of {total:,} prefixes rejected"
+        )
+
+
+def predictions(queries, checkers, references) -> None:
+    counts = Counter()
+    for database, sql in queries:
+        checker, compiles = checkers[database], references[database].compiles(sql)
+        counts["agree"] += (checker.check(sql, final=True).status == "complete") == compiles
+        if not compiles:
+            counts["broken"] += 1
+            tokens = tokenize(sql)
+            while tokens and tokens[-1].kind == ";":  # a closing semicolon does not count as the last token
+                tokens.pop()
+            counts["early"] += bool(tokens) and checker.check(sql[: tokens[-1].start]).status == "rejected"
+    print(f"Finished predictions: the verdict is SQLite's on {counts['agree']:,} of {len(queries):,}")
+    share = counts["early"] / counts["broken"]
+    print(f"Rejected before the last token: {counts['early']:,} of {counts['broken']:,} ({share:.1%})")
+
+
+def speed(gold, entries, strict: bool) -> None:
+    rng = random.Random(0)
+    queries = rng.sample(gold, min(len(gold), 1000))
+    words = [sql[token.start : token.end] for _, sql in queries for token in tokenize(sql)]
+
+    def extensions(sql: str) -> list[str]:
+        text = sql[: rng.choice(tokenize(sql)).end]
+        return [f"{text} {word}" for word in rng.sample(words, 20)]
+
+    workloads = {
+        "every prefix in turn": lambda sql: [sql[:end] for end in range(1, len(sql) + 1)],
+        "20 extensions of one prefix": extensions,
+        "one prefix, nothing remembered": lambda sql: [sql[: rng.randint(1, len(sql))]],
+        "the whole query, nothing remembered": lambda sql: [sql],
+    }
+    for name, texts in workloads.items():
+        times = []
+        for database, sql in sorted(queries):
+            checker = Checker(entries[database], strict=strict)
+            for text in texts(sql):
+                start = time.perf_counter()
+                checker.check(text)
+                times.append((time.perf_counter() - start) * 1e6)
+        median, slow = statistics.median(times), statistics.quantiles(times, n=100)[98]
+        print(f"strict={strict}, {name}: median {median:.0f} µs, 99th percentile {slow:.0f} µs")
+
+
+def checker_figures(arguments: argparse.Namespace) -> None:
+    entries = read_entries(arguments.data)
+    checkers = {name: Checker(entry) for name, entry in entries.items()}
+    references = {name: Reference(entry) for name, entry in entries.items()}
+    gold = {name: queries[:: arguments.every] for name, queries in read_gold(arguments.data).items()}
+    print(f"SQLite {sqlite3.sqlite_version}")
+    if arguments.only in (None, "prefixes"):
+        prefixes(gold, checkers, references)
+    if arguments.only in (None, "predictions"):
+        predictions(read_predictions(arguments.data)[:: arguments.every], checkers, references)
+    if arguments.only in (None, "speed"):
+        for strict in (False, True):
+            speed([query for queries in gold.values() for query in queries], entries, strict)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    commands = parser.add_subparsers(required=True)
+    checker = commands.add_parser("checker", help="soundness, early rejection and speed of the checker")
+    checker.add_argument("data", type=Path)
+    checker.add_argument("--every", type=int, default=1, help="use every Nth query")
+    checker.add_argument("--only", choices=["prefixes", "predictions", "speed"])
+    checker.set_defaults(run=checker_figures)
+    arguments = parser.parse_args()
+    arguments.run(arguments)
+
+
+if __name__ == "__main__":
+    main()

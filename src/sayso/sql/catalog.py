@@ -1,0 +1,176 @@
+"""A database's schema, from a file, from CREATE statements or from a tables.json entry."""
+
+import contextlib
+import functools
+import os
+import re
+import sqlite3
+import threading
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from sayso.errors import SaysoError, SchemaError
+from sayso.sql.compiler import Compiler, empty_copy
+from sayso.sql.files import database_path, read_only_uri
+from sayso.sql.sandbox import run_worker
+from sayso.sql.spider import spider_tables
+from sayso.sql.tables import Entry, Table, create_statement, read_columns, read_tables
+from sayso.sql.tokens import fold
+from sayso.sql.verdict import excerpt
+
+MAX_CACHED = 64
+MAX_SCRIPT_CHARACTERS = 1_000_000
+_SCRIPT_SECONDS = 3
+_SCRIPT_MEMORY_MB = 64
+_SCRIPT = re.compile(r"[\s\ufeff]*(--|/\*|(CREATE|DROP|PRAGMA|BEGIN|ATTACH)[\s;])", re.IGNORECASE)
+
+
+class Catalog:
+    """One state of a schema. It never changes, and threads can share it. `load_catalog` makes one.
+
+    While a schema stays the same and stays cached, so does its catalog: it can key a weak dictionary.
+    """
+
+    def __init__(self, tables: Sequence[Table], copy: sqlite3.Connection) -> None:
+        self.tables = tuple(table for table in tables if table.columns)
+        # Broken views, and virtual tables whose extension is not loaded.
+        self.unreadable = tuple(table.name for table in tables if not table.columns)
+        self._by_name = {fold(table.name): table for table in self.tables}
+        self._compiler = Compiler(copy)
+
+    def table(self, name: str) -> Table | None:
+        """The table or view of this name, in any case."""
+        return self._by_name.get(fold(name))
+
+    def tables_with(self, column: str, *, prefix: bool = False) -> tuple[str, ...]:
+        """The user's tables that have this column or, with `prefix`, one that starts so."""
+        name = fold(column)
+        if not prefix:
+            return tuple(self._owners.get(name, ()))
+        owners = (tables for known, tables in self._owners.items() if known.startswith(name))
+        return tuple(dict.fromkeys(table for tables in owners for table in tables))
+
+    @functools.cached_property
+    def _owners(self) -> dict[str, list[str]]:
+        owners: dict[str, list[str]] = {}
+        for table in self.tables:
+            for column in () if table.internal else table.columns:
+                owners.setdefault(fold(column.name), []).append(table.name)
+        return owners
+
+    def __repr__(self) -> str:
+        return f"<Catalog of {len(self.tables)} tables>"
+
+
+Source: TypeAlias = Catalog | str | os.PathLike[str] | Mapping[str, Any]
+
+_cache: OrderedDict[Hashable, Catalog] = OrderedDict()  # keyed by the schema itself, so never stale
+_cache_lock = threading.Lock()
+
+
+def load_catalog(source: Source) -> Catalog:
+    """The current schema of a SQLite file, of CREATE statements, or of one entry of a tables.json.
+
+    A string may be a path. For text from a stranger, call `catalog_from_sql`, which never opens a file.
+    """
+    if isinstance(source, Catalog):
+        return source
+    if isinstance(source, Mapping):
+        tables = spider_tables(source)
+        return _cached(("spider", tables), lambda: _from_tables(tables))
+    if path := source_path(source):
+        return _from_file(path)
+    return catalog_from_sql(str(source))
+
+
+def source_path(source: Source) -> Path | None:
+    """The file that `source` names, or None if it holds the schema itself."""
+    if isinstance(source, Catalog | Mapping):
+        return None
+    if not isinstance(source, str | os.PathLike):
+        raise SchemaError(
+            f"A {type(source).__name__} is not a database. "
+            "Give the path of a SQLite file, CREATE statements, or one entry of a tables.json."
+        )
+    # Unlike Path.is_file, this takes text of any length.
+    if isinstance(source, str) and _SCRIPT.match(source) and not os.path.isfile(source):  # noqa: PTH113
+        return None
+    return database_path(source)
+
+
+def catalog_from_sql(script: str) -> Catalog:
+    """The schema that CREATE, ALTER and DROP statements leave. They run in a process with no database file,
+    little time and little memory. A dump's rows, pragmas and transactions are skipped."""
+    if not isinstance(script, str):
+        raise SchemaError(f"CREATE statements must be text, not a {type(script).__name__}.")
+    if len(script) > MAX_SCRIPT_CHARACTERS:
+        raise SchemaError(
+            f"The CREATE statements have {len(script):,} characters, and the limit is "
+            f"{MAX_SCRIPT_CHARACTERS:,}. Leave out the rows, or give a SQLite file."
+        )
+    return _cached(script, lambda: _from_script(script))
+
+
+def _cached(key: Hashable, build: Callable[[], Catalog]) -> Catalog:
+    with _cache_lock:
+        if key in _cache:
+            _cache.move_to_end(key)
+            return _cache[key]
+    catalog = build()  # outside the lock, so that a slow schema holds up no other
+    with _cache_lock:
+        catalog = _cache.setdefault(key, catalog)
+        while len(_cache) > MAX_CACHED:
+            _cache.popitem(last=False)
+    return catalog
+
+
+def _from_file(path: Path) -> Catalog:
+    try:
+        with contextlib.closing(sqlite3.connect(read_only_uri(path), uri=True)) as connection:
+            connection.text_factory = lambda raw: raw.decode(errors="replace")
+            connection.execute("BEGIN")  # one state of the schema, whoever is writing
+            listing = "SELECT type, name, sql FROM sqlite_master WHERE sql NOT NULL AND type != 'trigger'"
+            entries = tuple(map(Entry._make, connection.execute(listing)))
+            return _cached(entries, lambda: _from_connection(connection, entries))
+    except (sqlite3.Error, UnicodeError) as error:
+        busy = "locked" in str(error)
+        fix = "Try again when its writer has finished." if busy else "Give a sound, unencrypted SQLite file."
+        raise SaysoError(f"Cannot read '{excerpt(str(path), 200)}': {excerpt(str(error))}. {fix}") from None
+
+
+def _from_connection(connection: sqlite3.Connection, entries: Sequence[Entry]) -> Catalog:
+    tables = read_tables(connection, entries)
+    return Catalog(tables, empty_copy(entries, tables))
+
+
+def _from_script(script: str) -> Catalog:
+    *messages, (ending, detail) = run_worker(
+        uri=":memory:", script=script, seconds=_SCRIPT_SECONDS, memory=_SCRIPT_MEMORY_MB << 20
+    )
+    if ending == "cut":
+        raise SchemaError(
+            f"The CREATE statements need too much {detail} (the limits are {_SCRIPT_SECONDS} s and "
+            f"{_SCRIPT_MEMORY_MB} MB). Give plain definitions, or a SQLite file."
+        )
+    if ending == "error":
+        raise SchemaError(f"Cannot read the CREATE statements: {excerpt(detail, 200)}. Correct or remove it.")
+    entries = [Entry(*entry) for _, entry in messages]
+    if not entries:
+        raise SchemaError("The statements create no table. Give at least one CREATE TABLE.")
+    copy = empty_copy(entries)
+    return Catalog(read_tables(copy, entries), copy)
+
+
+def _from_tables(tables: Sequence[Table]) -> Catalog:
+    copy = empty_copy([Entry("table", table.name, create_statement(table)) for table in tables])
+    uses = Counter(fold(table.name) for table in tables)
+    for table in tables:
+        if uses[fold(table.name)] > 1 or not read_columns(copy, table.name)[0]:
+            copy.close()
+            raise SchemaError(
+                f"SQLite cannot create the table '{excerpt(table.name)}'. "
+                "Give it a name of its own, and 1 to 2,000 columns with different names."
+            )
+    return Catalog(tables, copy)

@@ -1,0 +1,94 @@
+"""SQLite as the judge: an empty copy of a schema in memory, on which queries are compiled and never run."""
+
+import contextlib
+import functools
+import sqlite3
+import threading
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sayso.sql.tables import Entry, Table, create_statement, read_columns
+from sayso.sql.tokens import fold
+
+_STOP = "\x01"  # no token starts with this
+
+
+def empty_copy(entries: Sequence[Entry], tables: Sequence[Table] = ()) -> sqlite3.Connection:
+    """The schema without its rows. One of `tables` that needs its application's own collation or function
+    becomes a plain table; any other entry that cannot be made is one that no query could use."""
+    connection = sqlite3.connect(
+        ":memory:", check_same_thread=False, isolation_level=None, cached_statements=0
+    )
+    connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+    plain = {table.name: table for table in tables if table.columns}
+    # Virtual tables go first, because they make their own shadow tables.
+    for _, name, sql in sorted(entries, key=lambda entry: not entry.sql.upper().startswith("CREATE VIRTUAL")):
+        if fold(name) == "sqlite_sequence":  # reserved names come about only as side effects
+            attempts = ['CREATE TABLE "\x01" (a INTEGER PRIMARY KEY AUTOINCREMENT)', 'DROP TABLE "\x01"']
+        elif fold(name).startswith("sqlite_stat"):
+            attempts = ["ANALYZE sqlite_master"]
+        else:
+            try:
+                connection.execute(sql)
+                continue
+            except sqlite3.Error:
+                attempts = [create_statement(plain[name])] if name in plain else []
+        for attempt in attempts:
+            with contextlib.suppress(sqlite3.Error):
+                connection.execute(attempt)
+    return connection
+
+
+class Compiler:
+    """Callers pass only texts that start like a query: SQLite obeys some pragmas as it compiles them."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self._lock = threading.Lock()
+        weakref.finalize(self, connection.close)
+
+    def error(self, statement: str) -> str | None:
+        """Why SQLite does not compile one whole statement, or None if it does."""
+        with self._lock:
+            try:
+                self._connection.execute("EXPLAIN " + statement).close()
+            except sqlite3.ProgrammingError as error:  # Python looks at parameters after SQLite has compiled
+                return None if "binding" in str(error).lower() else str(error)
+            except sqlite3.Error as error:
+                return str(error)
+            except UnicodeDecodeError:  # the listing shows a blob literal as text
+                return None
+            except MemoryError:
+                return "the query is too large to compile"
+        return None
+
+    def syntax_error(self, prefix: str) -> str | None:
+        """Why no statement starts with these whole tokens, or None if the parser reads them all.
+
+        An illegal token halts the parser right after them, before it looks up any name.
+        """
+        error = self.error(f"{prefix} {_STOP}")
+        return None if error == f'unrecognized token: "{_STOP}"' else error
+
+
+@dataclass(frozen=True)
+class Builtins:
+    """What this build of SQLite offers in every database."""
+
+    tables: dict[str, Table]
+    functions: dict[str, dict[int, bool]]  # name -> number of arguments (-1: any) -> is it an aggregate
+
+
+@functools.cache
+def builtins() -> Builtins:
+    with contextlib.closing(sqlite3.connect(":memory:")) as connection:
+        functions: dict[str, dict[int, bool]] = {}
+        for name, _, kind, _, count, *_ in connection.execute("PRAGMA function_list"):
+            functions.setdefault(fold(name), {})[max(count, -1)] = kind != "s"
+        names = ["sqlite_master", "sqlite_schema", "sqlite_temp_master", "sqlite_temp_schema"]
+        names += ["json_each", "json_tree", "jsonb_each", "jsonb_tree", "carray"]  # registered on first use
+        names += [name for (name,) in connection.execute("PRAGMA module_list")]
+        names += [f"pragma_{name}" for (name,) in connection.execute("PRAGMA pragma_list")]
+        tables = [Table(name, read_columns(connection, name)[0], internal=True) for name in names]
+    return Builtins({table.name: table for table in tables if table.columns}, functions)

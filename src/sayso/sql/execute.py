@@ -1,0 +1,62 @@
+"""Running one query against a file: read-only, and within limits."""
+
+import os
+from dataclasses import dataclass
+from typing import Literal
+
+from sayso.errors import SaysoError
+from sayso.sql.files import database_path, read_only_uri
+from sayso.sql.lexical import broken_text, not_a_query
+from sayso.sql.sandbox import run_worker
+from sayso.sql.tokens import tokenize
+from sayso.sql.verdict import excerpt
+
+Value = int | float | str | bytes | None
+
+
+@dataclass(frozen=True)
+class QueryResult:
+    """`cut` names the limit that ended the query early, and is None when `rows` is the whole answer.
+
+    A query that is cut before its first row has no columns either.
+    """
+
+    columns: list[str]
+    rows: list[tuple[Value, ...]]
+    cut: Literal["rows", "time", "memory"] | None = None
+
+
+def run_query(
+    database: str | os.PathLike[str],
+    sql: str,
+    *,
+    max_rows: int = 1000,
+    max_seconds: float = 10.0,
+    max_memory_mb: int = 256,
+) -> QueryResult:
+    """Run one read-only statement in a process of its own. Bytes that are not UTF-8 become U+FFFD in text."""
+    _check_limit("max_rows", max_rows, int, 1, 10**9)
+    _check_limit("max_seconds", max_seconds, float, 0.001, 86_400)
+    _check_limit("max_memory_mb", max_memory_mb, int, 8, 2**20)
+    path = database_path(database)
+    if problem := broken_text(sql) or not_a_query(tokenize(sql)):
+        raise SaysoError(f"The query was not run: {problem.reason}. Give one SELECT statement.")
+    *messages, (ending, detail) = run_worker(
+        uri=read_only_uri(path), sql=sql, max_rows=max_rows, seconds=max_seconds, memory=max_memory_mb << 20
+    )
+    if ending == "error":
+        raise SaysoError(
+            f"The query failed on '{excerpt(path.name)}': {excerpt(detail, 200).rstrip('.')}. "
+            "Give one read-only query that fits this SQLite database."
+        )
+    rows = [
+        tuple(bytes.fromhex(value[0]) if isinstance(value, list) else value for value in row)
+        for _, row in messages[1:]
+    ]
+    return QueryResult(messages[0][1] if messages else [], rows, detail)
+
+
+def _check_limit(name: str, value: object, kind: type[float], low: float, high: float) -> None:
+    if isinstance(value, bool) or not isinstance(value, (int, kind)) or not low <= value <= high:
+        noun = "a whole number" if kind is int else "a number"
+        raise SaysoError(f"{name} must be {noun} from {low} to {high:,}, not {value!r}.")

@@ -1,0 +1,102 @@
+"""Checks that need only the tokens."""
+
+import re
+from collections.abc import Collection, Container
+
+from sayso.errors import SaysoError
+from sayso.sql.scope import SCHEMAS
+from sayso.sql.tokens import NAMES, Token
+from sayso.sql.verdict import Problem, excerpt
+
+MAX_CHARACTERS = 100_000
+
+_UNENCODABLE = re.compile("[\0\ud800-\udfff]")
+_WRITES = frozenset({"INSERT", "UPDATE", "DELETE", "INTO"})  # reserved, and part of no query
+_ENDS_A_VALUE = (NAMES - {"BY", "LIKE", "GLOB", "OFFSET"}) | {
+    ")",
+    "number",
+    "blob",
+    "NULL",
+    "ISNULL",
+    "NOTNULL",
+}
+_VALUES_COLUMN = re.compile(r"column\d+")
+
+
+def broken_text(text: str) -> Problem | None:
+    """What makes a text unfit to show to SQLite at all."""
+    if not isinstance(text, str):
+        raise SaysoError(f"A query must be text, not a {type(text).__name__}.")
+    if len(text) > MAX_CHARACTERS:
+        return Problem(f"a query may have {MAX_CHARACTERS:,} characters at most", MAX_CHARACTERS)
+    if found := _UNENCODABLE.search(text):
+        return Problem(f"a query cannot hold the character {excerpt(found[0])}", found.start())
+    return None
+
+
+def broken_token(tokens: list[Token], *, strict: bool) -> Problem | None:
+    for token in tokens:
+        if token.kind == "bad":
+            return Problem(f"unrecognized token: {excerpt(token.name)}", token.start, syntax=True)
+        if strict and token.kind == "parameter":
+            return Problem("a parameter has no value: write the value itself", token.start)
+    return None
+
+
+def not_a_query(tokens: list[Token]) -> Problem | None:
+    """Among statements that compile, exactly the read-only queries pass."""
+    if not tokens:
+        return Problem("the query is empty", 0, syntax=True)
+    if tokens[0].kind in ("SELECT", "VALUES"):
+        return None
+    culprit = next((t for t in tokens if t.kind in _WRITES), None) if tokens[0].kind == "WITH" else tokens[0]
+    if culprit is None:
+        return None
+    return Problem("only a read-only query (SELECT, WITH or VALUES) is allowed", culprit.start, syntax=True)
+
+
+def unknown_table(text: str, tokens: list[Token], tables: Collection[str]) -> Problem | None:
+    """A name after FROM or JOIN is no alias, and without a WITH before it, no CTE either."""
+    for index, token in enumerate(tokens):
+        if token.kind == "WITH":
+            break
+        if index < 2 or token.kind not in NAMES or token.name in tables or token.name in SCHEMAS:
+            continue
+        if tokens[index - 1].kind in ("FROM", "JOIN") and tokens[index - 2].kind != "DISTINCT":
+            allowed = SCHEMAS.union(tables) if token is tokens[-1] else frozenset()
+            spelled = excerpt(text[token.start : token.end])
+            return Problem(f"no such table: {spelled}", token.start, allowed=allowed)
+    return None
+
+
+def unknown_name(text: str, tokens: list[Token], known: Container[str], *, strict: bool) -> Problem | None:
+    """In a finished text, the first name that is not `known` and that the text nowhere introduces."""
+    introduced = _introduced(tokens)
+    for token in tokens:
+        if token.kind not in ("word", "quoted") and not (strict and token.kind == "double"):
+            continue
+        if (
+            token.name not in known
+            and token.name not in introduced
+            and not _VALUES_COLUMN.fullmatch(token.name)
+        ):
+            spelled = excerpt(text[token.start : token.end])
+            return Problem(f"{spelled} is neither in the database nor an alias", token.start)
+    return None
+
+
+def _introduced(tokens: list[Token]) -> set[str]:
+    """Aliases, CTEs and their columns, windows, and the names of types, collations and indexes."""
+    names = set()
+    for index, token in enumerate(tokens[1:], 1):
+        before = tokens[index - 1].kind
+        is_index = before == "BY" and tokens[index - 2].kind == "INDEXED"
+        if before in ("AS", "COLLATE") or before in _ENDS_A_VALUE or is_index:
+            names.add(token.name)
+        if before == "AS" and token.kind in ("(", "NOT", "MATERIALIZED") and index > 1:
+            start = index - 2
+            if tokens[start].kind == ")":
+                while start > 0 and tokens[start + 1].kind != "(":
+                    start -= 1
+            names.update(header.name for header in tokens[start : index - 1])
+    return names

@@ -1,0 +1,345 @@
+"""Outlining tokens that SQLite's parser has already accepted. This is no grammar: it only finds the names."""
+
+import contextlib
+
+from sayso.sql.tokens import NAMES, Token
+from sayso.sql.tree import Call, Core, Cte, Item, Reference, Result, Select, Use
+from sayso.sql.verdict import Problem, Refusal
+
+JOIN_WORDS = frozenset({"NATURAL", "LEFT", "RIGHT", "FULL", "OUTER", "INNER", "CROSS"})
+_ALIASES = NAMES - JOIN_WORDS - {"INDEXED"}
+_QUERY = frozenset({"SELECT", "VALUES", "WITH"})
+_COMPOUND = frozenset({"UNION", "INTERSECT", "EXCEPT"})
+_PREFIX = frozenset({"-", "+", "~", "NOT", "EXISTS"})
+_LITERAL = frozenset(
+    {"number", "blob", "parameter", "NULL", "CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP"}
+)
+_INFIX = frozenset({"+", "-", "*", "/", "%", "&", "|", "||", "<<", ">>", "->", "->>", "<", "<=", ">", ">="})
+_INFIX |= {"=", "==", "!=", "<>", "AND", "OR", "BETWEEN", "ESCAPE", "LIKE", "GLOB", "MATCH"}
+
+
+def outline(tokens: list[Token]) -> Select:
+    """The tree of a query, as far as its tokens go. A finished query ends with a semicolon."""
+    select = Select()
+    with contextlib.suppress(_Stop):
+        _Parser(tokens).select(select)
+    return select
+
+
+class _Stop(Exception):
+    """The tokens ran out, or took a turn that this parser does not know. What is open stays open."""
+
+
+class _Parser:
+    def __init__(self, tokens: list[Token]) -> None:
+        self.tokens = tokens
+        self.kinds = [token.kind for token in tokens]
+        self.at = 0
+
+    def peek(self, ahead: int = 0) -> str:
+        try:
+            return self.kinds[self.at + ahead]
+        except IndexError:
+            raise _Stop from None
+
+    def take(self) -> Token:
+        self.peek()
+        self.at += 1
+        return self.tokens[self.at - 1]
+
+    def accept(self, kind: str) -> bool:
+        if self.peek() != kind:
+            return False
+        self.at += 1
+        return True
+
+    def expect(self, kind: str) -> None:
+        if not self.accept(kind):
+            raise _Stop
+
+    def refuse(self, reason: str) -> Refusal:
+        """For mistakes that SQLite's parser reports only some tokens later."""
+        return Refusal(Problem(reason, self.tokens[self.at].start, syntax=True))
+
+    def select(self, select: Select) -> None:
+        if self.accept("WITH"):
+            self.accept("RECURSIVE")
+            self.cte(select)
+            while self.accept(","):
+                self.cte(select)
+        self.core(select)
+        while self.peek() in _COMPOUND:
+            select.whole_until = self.take().start
+            self.accept("ALL")
+            self.core(select)
+        if self.peek() == "ORDER":
+            select.whole_until = self.tokens[self.at].start
+            self.order(select.order)
+        if self.peek() == "LIMIT":
+            select.whole_until = self.take().start
+            self.expression(select.limit)
+            if self.accept("OFFSET") or self.accept(","):
+                self.expression(select.limit)
+        if self.peek() in _COMPOUND:
+            raise self.refuse(f"ORDER BY and LIMIT must come after {self.peek()}, not before")
+
+    def subquery(self, select: Select) -> None:
+        self.select(select)
+        self.expect(")")
+
+    def cte(self, select: Select) -> None:
+        cte = Cte(self.take(), Select())
+        if self.accept("("):
+            self.names(cte.columns)
+        self.expect("AS")
+        self.accept("NOT")
+        self.accept("MATERIALIZED")
+        self.expect("(")
+        select.ctes.append(cte)
+        self.subquery(cte.select)
+
+    def names(self, names: list[Token]) -> None:
+        names.append(self.take())
+        while self.accept(","):
+            names.append(self.take())
+        self.expect(")")
+
+    def core(self, select: Select) -> None:
+        if self.peek() not in ("SELECT", "VALUES"):
+            raise self.refuse("only a read-only query is allowed, so SELECT must follow WITH")
+        core = Core(is_values=self.take().kind == "VALUES")
+        select.cores.append(core)
+        if core.is_values:
+            return self.values(core)
+        _ = self.accept("DISTINCT") or self.accept("ALL")
+        self.results(core)
+        if self.peek() == "FROM":
+            core.from_position = self.take().start
+            self.items(core.items, core)
+        core.closed = True
+        if self.accept("WHERE"):
+            self.expression(core.row_uses)
+        if self.accept("GROUP"):
+            self.expect("BY")
+            self.expressions(core.row_uses)
+        if self.accept("HAVING"):
+            self.expression(core.having)
+        more = self.accept("WINDOW")
+        while more:
+            self.take()
+            self.expect("AS")
+            self.window(core.windows)
+            more = self.accept(",")
+        return None
+
+    def values(self, core: Core) -> None:
+        core.closed = True
+        self.expect("(")
+        self.results(core)
+        self.expect(")")
+        while self.accept(","):
+            self.expect("(")
+            self.expressions(core.other_rows)
+            self.expect(")")
+
+    def results(self, core: Core) -> None:
+        while True:
+            result, start = Result(), self.at
+            core.results.append(result)
+            if self.peek() == "*":
+                result.uses.append(Reference([self.take()], start, closed=True))
+            else:
+                self.expression(result.uses)
+            result.tokens = self.tokens[start : self.at]
+            result.alias = self.alias()
+            if not self.accept(","):
+                return
+
+    def alias(self) -> Token | None:
+        if self.accept("AS"):
+            return self.take()
+        if self.peek() == "WINDOW" and self.peek(1) in NAMES and self.peek(2) == "AS":
+            return None
+        return self.take() if self.peek() in _ALIASES else None
+
+    def items(self, items: list[Item], core: Core) -> None:
+        natural = False
+        while True:
+            item = Item(natural=natural)
+            items.append(item)
+            self.item(item, core)
+            if self.peek() in ("ON", "USING") and len(items) == 1:
+                raise self.refuse(f"a JOIN is required before {self.peek()}")
+            if self.accept("USING"):
+                self.expect("(")
+                self.names(item.using)
+            item.closed = True
+            if self.accept("ON"):
+                self.expression(core.row_uses)
+            natural = False
+            if self.peek() in JOIN_WORDS:
+                while self.peek() != "JOIN":
+                    if self.peek() not in JOIN_WORDS:
+                        raise self.refuse("unknown join type: JOIN must follow")
+                    natural |= self.take().kind == "NATURAL"
+            if not (self.accept("JOIN") or self.accept(",")):
+                return
+
+    def item(self, item: Item, core: Core) -> None:
+        if not self.accept("("):
+            self.table(item, core.row_uses)
+        elif self.peek() in _QUERY:
+            item.select = Select()
+            self.subquery(item.select)
+        else:
+            item.joined = []
+            self.items(item.joined, core)
+            self.expect(")")
+        item.alias = self.alias()
+        item.named = True
+        if self.accept("INDEXED"):
+            self.expect("BY")
+            self.take()
+        elif self.accept("NOT"):
+            self.expect("INDEXED")
+
+    def table(self, item: Item, arguments: list[Use]) -> None:
+        item.parts.append(self.take())
+        if self.accept("."):
+            item.dangling = True
+            item.parts.append(self.take())
+            item.dangling = False
+        item.found = True
+        if self.accept("(") and not self.accept(")"):
+            self.expressions(arguments)
+            self.expect(")")
+
+    def order(self, uses: list[Use]) -> None:
+        self.expect("ORDER")
+        self.expect("BY")
+        while True:
+            self.expression(uses)
+            _ = self.accept("ASC") or self.accept("DESC")
+            if self.accept("NULLS"):
+                self.take()
+            if not self.accept(","):
+                return
+
+    def window(self, uses: list[Use]) -> None:
+        self.expect("(")
+        if self.peek() in NAMES and self.peek() not in ("PARTITION", "RANGE", "ROWS", "GROUPS"):
+            self.take()
+        if self.accept("PARTITION"):
+            self.expect("BY")
+            self.expressions(uses)
+        if self.peek() == "ORDER":
+            self.order(uses)
+        self.skip_to_bracket()  # a frame holds constants only
+
+    def skip_to_bracket(self) -> None:
+        depth = 1
+        while depth:
+            kind = self.take().kind
+            depth += (kind == "(") - (kind == ")")
+
+    def expressions(self, uses: list[Use]) -> int:
+        count = 1
+        self.expression(uses)
+        while self.accept(","):
+            self.expression(uses)
+            count += 1
+        return count
+
+    def expression(self, uses: list[Use]) -> None:
+        """Precedence does not affect scope, so an expression is just operands with operators between."""
+        self.operand(uses)
+        while True:
+            kind = self.peek()
+            if kind in _INFIX:
+                self.at += 1
+                self.operand(uses)
+            elif self.accept("REGEXP"):  # a function, which most builds lack
+                uses.append(Call(self.tokens[self.at - 1]))
+                self.operand(uses)
+            elif kind in ("NOT", "ISNULL", "NOTNULL"):
+                self.at += 1
+                if kind == "NOT":
+                    self.accept("NULL")
+            elif kind == "IS":
+                self.at += 1
+                self.accept("NOT")
+                if self.accept("DISTINCT"):
+                    self.expect("FROM")
+                self.operand(uses)
+            elif kind == "IN":
+                self.at += 1
+                if self.peek() == "(":
+                    self.operand(uses)
+                else:
+                    uses.append(item := Item())
+                    self.table(item, uses)
+            elif kind == "COLLATE":
+                self.at += 1
+                self.take()
+            else:
+                return
+
+    def operand(self, uses: list[Use]) -> None:
+        while self.peek() in _PREFIX:
+            self.at += 1
+        token = self.take()
+        if token.kind in _LITERAL or (token.kind == "string" and self.peek() != "."):
+            return
+        if token.kind == "(":
+            if self.peek() in _QUERY:
+                uses.append(select := Select())
+                self.subquery(select)
+            elif not self.accept(")"):
+                self.expressions(uses)
+                self.expect(")")
+        elif token.kind == "CASE":
+            if self.peek() != "WHEN":
+                self.expression(uses)
+            while self.take().kind != "END":  # WHEN, THEN or ELSE
+                self.expression(uses)
+        elif token.kind in ("CAST", "RAISE"):
+            self.expect("(")
+            if token.kind == "CAST":
+                self.expression(uses)
+            self.skip_to_bracket()
+        elif token.kind in NAMES:
+            self.reference(token, uses)
+        else:
+            raise _Stop
+
+    def reference(self, first: Token, uses: list[Use]) -> None:
+        uses.append(reference := Reference([first], self.at - 1))
+        if self.accept("("):
+            uses[-1] = call = Call(first)
+            return self.call(call)
+        while self.accept("."):
+            reference.dangling = True
+            reference.parts.append(self.take())
+            reference.dangling = False
+        reference.closed = True
+        return None
+
+    def call(self, call: Call) -> None:
+        _ = self.accept("DISTINCT") or self.accept("ALL") or self.accept("*")
+        count = 0 if self.peek() in (")", "ORDER") else self.expressions(call.arguments)
+        if self.peek() == "ORDER":
+            self.order(call.arguments)
+        self.expect(")")
+        call.count = count
+        if self.peek() == "FILTER" and self.peek(1) == "(":
+            self.at += 2
+            self.expect("WHERE")
+            self.expression(call.window)
+            self.expect(")")
+        if self.peek() != "OVER" or (self.peek(1) != "(" and self.peek(1) not in NAMES):
+            call.plain = True
+        elif self.peek(1) == "(":
+            self.at += 1
+            self.window(call.window)
+        else:
+            self.at += 2

@@ -1,0 +1,267 @@
+"""Finding the first name in an outline that no further text can make valid.
+
+It follows SQLite's rules of scope, and lets a name pass wherever it is unsure: SQLite has the last word.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+
+from sayso.sql.compiler import builtins
+from sayso.sql.scope import SCHEMAS, UNKNOWN, Binding, Relation, Scope, result_relation
+from sayso.sql.tokens import QUOTED, Token
+from sayso.sql.tree import Call, Core, Cte, Item, Reference, Select, Use
+from sayso.sql.typecheck import type_mistake
+from sayso.sql.verdict import Problem, Refusal, excerpt
+from sayso.sql.worker import UNSAFE_FUNCTIONS
+
+_MAX_SELECTS = 2000  # CTEs that use each other can expand exponentially
+_BOOLEANS = frozenset({"true", "false"})
+
+Withs = tuple[Select, ...]  # the enclosing queries that have a WITH, innermost first
+
+
+class Resolver:
+    """One walk over one outline. It raises Refusal, or RecursionError if the query is too involved."""
+
+    def __init__(
+        self, text: str, tokens: list[Token], tables: Mapping[str, Relation], *, strict: bool, types: bool
+    ) -> None:
+        self.text, self.tokens, self.tables = text, tokens, tables
+        self.strict, self.types = strict, types
+        self.functions = builtins().functions
+        self.expanded: dict[tuple[Cte, Scope | None], Relation] = {}
+        self.expanding: set[Cte] = set()
+        self.selects = 0
+        self.misspelt: Problem | None = None  # the last token names nothing, though a longer one might
+
+    def defer(self, refusal: Refusal) -> None:
+        """A fault of the last token must not hide one that no other token there could mend."""
+        if not refusal.problem.allowed:
+            raise refusal
+        self.misspelt = refusal.problem
+
+    def refuse(
+        self, reason: str, parts: list[Token], allowed: Callable[[], Iterable[str]] = tuple
+    ) -> Refusal:
+        """`reason` has a gap for the name, as the text spells it."""
+        spelled = excerpt(self.text[parts[0].start : parts[-1].end])
+        names = frozenset(allowed() if parts[-1] is self.tokens[-1] else ())
+        return Refusal(Problem(reason.format(spelled), parts[-1].start, allowed=names))
+
+    def select(self, select: Select, outer: Scope | None = None, withs: Withs = ()) -> Relation:
+        self.selects += 1
+        if self.selects > _MAX_SELECTS:
+            raise RecursionError
+        if select.ctes:
+            withs = (select, *withs)
+            # SQLite reads a CTE only where it is used, and in the scope of that place.
+            for cte in select.ctes if self.strict else ():
+                self.cte(cte, outer, withs)
+        scopes = [self.core(core, outer, withs) for core in select.cores]
+        if not scopes:
+            return UNKNOWN
+        if select.order:
+            self.uses(select.order, _order_scope(select, scopes), withs)
+        if select.limit:
+            self.uses(select.limit, Scope([]), withs)
+        return result_relation(select.cores[0], scopes[0])
+
+    def cte(self, cte: Cte, outer: Scope | None, withs: Withs) -> Relation:
+        relation = self.expanded.get((cte, outer), UNKNOWN)
+        if (cte, outer) not in self.expanded and cte not in self.expanding:
+            self.expanding.add(cte)
+            relation = self.expanded[cte, outer] = self.select(cte.select, outer, withs)
+            self.expanding.remove(cte)
+        if not cte.columns:
+            return relation
+        names = {column.name for column in cte.columns}
+        if names & _BOOLEANS:  # SQLite renames these
+            return UNKNOWN
+        return Relation(dict.fromkeys(names, ""), odd_names=len(names) < len(cte.columns))
+
+    def core(self, core: Core, outer: Scope | None, withs: Withs) -> Scope:
+        bindings = self.bind(core.items, outer, withs)
+        tangled = any(item.joined is not None for item in core.items)
+        scope = Scope(bindings, outer, core.closed, from_position=core.from_position, tangled=tangled)
+        for result in core.results:
+            self.uses(result.uses, scope, withs)
+        self.uses(core.other_rows, scope, withs)
+        if aliases := frozenset(result.alias.name for result in core.results if result.alias):
+            scope = scope.with_aliases(aliases)
+        # In a subquery, an aggregate may belong to the query outside.
+        self.uses(core.row_uses, scope, withs, aggregates=outer is not None)
+        self.uses(core.having, scope, withs)
+        if self.strict:  # SQLite skips a window that nothing uses
+            self.uses(core.windows, scope, withs)
+        return scope
+
+    def bind(self, items: list[Item], outer: Scope | None, withs: Withs) -> list[Binding]:
+        bindings: list[Binding] = []
+        taken: set[str] = set()
+        for item in items:
+            if item.joined is not None:
+                inner = self.bind(item.joined, outer, withs)
+                bindings += inner
+                relation = _merged(inner)
+            elif item.select is not None:
+                relation = self.select(item.select, outer, withs)
+            else:
+                relation = self.table(item, outer, withs)
+            if not item.named:
+                continue
+            name = item.alias or (item.parts[-1] if item.parts else None)
+            if name and self.strict:
+                if name.name in taken:
+                    raise self.refuse("two tables are called {}: give each its own alias", [name])
+                taken.add(name.name)
+            for column in item.using:
+                self.using(column, relation, bindings)
+            bindings.append(Binding(name.name if name else None, relation, item))
+        return bindings
+
+    def using(self, column: Token, right: Relation, left: list[Binding]) -> None:
+        if not (right.may_have(column) and any(binding.relation.may_have(column) for binding in left)):
+            reason = "cannot join using column {}: it is not in both tables"
+            self.defer(
+                self.refuse(reason, [column], _names(_merged(left) if right.may_have(column) else right))
+            )
+
+    def table(self, item: Item, outer: Scope | None, withs: Withs) -> Relation:
+        if not item.parts:
+            return UNKNOWN
+        if (item.dangling or len(item.parts) == 2) and item.parts[0].name not in SCHEMAS:
+            raise self.refuse("no such database: {}", item.parts[:1])
+        name = item.parts[-1].name
+        if item.dangling or (not item.found and name in SCHEMAS):
+            return UNKNOWN
+        if len(item.parts) == 2:
+            withs = ()
+        for depth, select in enumerate(withs):
+            for cte in select.ctes:
+                if cte.name.name == name:
+                    return self.cte(cte, outer, withs[depth:])
+        if name in self.tables:
+            return self.tables[name]
+        if any(not select.cores for select in withs):  # a CTE may be defined after its first use
+            return UNKNOWN
+        ctes = [cte.name.name for select in withs for cte in select.ctes]
+        schemas = () if item.found else SCHEMAS
+        self.defer(self.refuse("no such table: {}", item.parts, lambda: [*self.tables, *ctes, *schemas]))
+        return UNKNOWN
+
+    def uses(self, uses: list[Use], scope: Scope, withs: Withs, *, aggregates: bool = True) -> None:
+        for use in uses:
+            if isinstance(use, Reference):
+                self.reference(use, scope)
+            elif isinstance(use, Call):
+                self.call(use, scope, withs, aggregates=aggregates)
+            elif isinstance(use, Select):
+                self.select(use, scope, withs)
+            else:
+                self.table(use, scope, withs)
+
+    def call(self, call: Call, scope: Scope, withs: Withs, *, aggregates: bool) -> None:
+        forms = self.functions.get(call.name.name)
+        if self.strict and call.name.name in UNSAFE_FUNCTIONS:
+            raise self.refuse("{}() is not allowed in a read-only query", [call.name])
+        if forms is None:
+            if self.functions:  # some builds cannot list them
+                raise self.refuse("no such function: {}", [call.name])
+            forms = {-1: False}
+        if call.count is None:
+            is_aggregate: bool | None = all(forms.values())
+        elif (is_aggregate := forms.get(call.count, forms.get(-1))) is None:
+            raise self.refuse("wrong number of arguments to function {}()", [call.name])
+        if is_aggregate and not aggregates:
+            raise self.refuse("misuse of aggregate function {}()", [call.name])
+        self.uses(call.arguments, scope, withs, aggregates=aggregates and not (is_aggregate and call.plain))
+        self.uses(call.window, scope, withs)
+
+    def reference(self, reference: Reference, scope: Scope) -> None:
+        parts = reference.parts
+        qualifiers = parts if reference.dangling else parts[:-1]
+        if len(qualifiers) == 2 and parts[0].name not in SCHEMAS:
+            raise self.refuse("no such database: {}", parts[:1])
+        if not reference.closed and len(qualifiers) == 1 and parts[0].name in SCHEMAS:
+            return
+        if reference.dangling or parts[-1].kind == "*":
+            if qualifiers:
+                self.qualifier(qualifiers, scope.outward() if reference.dangling else [scope])
+        elif reference.closed or qualifiers or not self.may_lead_on(parts[0].name, scope):
+            self.column(reference, scope)
+
+    def may_lead_on(self, name: str, scope: Scope) -> bool:
+        """Whether a bracket or a dot could follow `name`."""
+        return name in self.functions or not self.functions or name in SCHEMAS or name in scope.qualifiers()
+
+    def qualifier(self, parts: list[Token], scopes: Iterable[Scope]) -> None:
+        if all(scope.closed and not scope.bound_to(parts[-1].name) for scope in scopes):
+            raise self.refuse("no such table or alias: {}", parts)
+
+    def column(self, reference: Reference, scope: Scope) -> None:
+        column = reference.parts[-1]
+        qualifier = reference.parts[-2].name if len(reference.parts) > 1 else None
+        for level in scope.outward():
+            bindings = level.bound_to(qualifier)
+            if matches := [binding for binding in bindings if binding.relation.may_have(column)]:
+                return self.found(reference, matches, level)
+            if qualifier is None and column.name in level.aliases:
+                return None
+            # An open FROM can add any column, and can even bind an alias again, unless that is forbidden.
+            if not level.closed and not (self.strict and qualifier is not None and bindings):
+                return None
+        is_string = column.kind == "double" and not self.strict
+        if qualifier is None and (is_string or (column.name in _BOOLEANS and column.kind not in QUOTED)):
+            return None
+        return self.defer(self.missing(reference, qualifier, scope))
+
+    def found(self, reference: Reference, matches: list[Binding], scope: Scope) -> None:
+        name = reference.parts[-1].name
+        # In ORDER BY, an alias wins over the columns of its name.
+        aliased = len(reference.parts) == 1 and name in scope.aliases
+        if len(matches) > 1 and not scope.tangled and not aliased and len(reference.parts) < 3:
+            certain = [binding for binding in matches if name in binding.relation.columns]
+            if any(binding.competes_for(name) for binding in certain[1:]):
+                raise self.refuse("ambiguous column name: {}", reference.parts)
+        if self.types and reference.closed and not aliased:
+            kinds = {binding.relation.columns.get(name, "") for binding in matches}
+            if len(kinds) == 1 and (mistake := type_mistake(reference, kinds.pop(), self.tokens)):
+                raise self.refuse(mistake, reference.parts)
+
+    def missing(self, reference: Reference, qualifier: str | None, scope: Scope) -> Refusal:
+        def allowed() -> set[str]:
+            names = scope.columns(qualifier)
+            if qualifier is None:
+                names.update(self.functions, scope.qualifiers(), SCHEMAS, _BOOLEANS)
+            return names
+
+        column = reference.parts[-1]
+        reason = "no such column: {}"
+        if column.kind == "double" and qualifier is None:
+            reason += " (a string takes single quotes)"
+        homes = [level for level in scope.outward() if level.bound_to(qualifier)]
+        problem = self.refuse(reason, reference.parts, allowed).problem
+        return Refusal(replace(problem, column=column.name, from_position=[*homes, scope][0].from_position))
+
+
+def _names(relation: Relation) -> Callable[[], set[str]]:
+    return lambda: {*relation.columns, *relation.possible}
+
+
+def _merged(bindings: list[Binding]) -> Relation:
+    """A bracketed join, seen from outside as one table."""
+    possible = frozenset(name for binding in bindings for name in _names(binding.relation)())
+    return Relation(possible=possible, odd_names=True, unknown=any(b.relation.unknown for b in bindings))
+
+
+def _order_scope(select: Select, scopes: list[Scope]) -> Scope:
+    """ORDER BY looks at the result columns first, and in a compound at those of every SELECT."""
+    last = scopes[-1]
+    aliases = frozenset(alias for scope in scopes for alias in scope.aliases)
+    starred = any(result.tokens[-1].kind == "*" for result in select.cores[0].results)
+    if len(scopes) > 1 or starred:
+        bindings = [binding for scope in scopes for binding in scope.bindings]
+        if any(core.is_values for core in select.cores):
+            bindings.append(Binding(None, UNKNOWN, Item()))
+        return Scope(bindings, last.outer, True, aliases, last.from_position, tangled=True)
+    return last

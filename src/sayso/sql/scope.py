@@ -1,0 +1,160 @@
+"""What names mean at one place in a query."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from sayso.sql.tables import Table
+from sayso.sql.tokens import QUOTED, Token, fold
+from sayso.sql.tree import Core, Item
+
+Kind = Literal["text", "number", ""]
+
+SCHEMAS = frozenset({"main", "temp"})
+ROWIDS = frozenset({"rowid", "oid", "_rowid_"})
+# One table under several names, which SQLite lets stand for each other.
+_MASTERS = frozenset({"sqlite_master", "sqlite_schema", "sqlite_temp_master", "sqlite_temp_schema"})
+
+
+@dataclass(frozen=True, slots=True)
+class Relation:
+    """The columns of a table or subquery. Where versions of SQLite differ, or a name is made up by SQLite,
+    a column is only possible: enough to let a reference pass, never enough to call it ambiguous."""
+
+    columns: dict[str, Kind] = field(default_factory=dict)
+    hidden: frozenset[str] = frozenset()
+    possible: frozenset[str] = ROWIDS
+    odd_names: bool = False  # has columns such as "count(*)" or "name:1", which only quotes can name
+    unknown: bool = False  # may have any column
+
+    def may_have(self, column: Token) -> bool:
+        return (
+            column.name in self.columns
+            or column.name in self.possible
+            or self.unknown
+            or (self.odd_names and column.kind in QUOTED)
+        )
+
+
+UNKNOWN = Relation(unknown=True)
+
+
+def table_relation(table: Table) -> Relation:
+    columns = {fold(column.name): _kind(column.type) for column in table.columns}
+    return Relation(columns, frozenset(fold(column.name) for column in table.columns if column.hidden))
+
+
+@functools.lru_cache(maxsize=256)
+def _kind(declared: str) -> Kind:
+    """SQLite's rules of affinity, except that dates, booleans and unknown types have no kind."""
+    declared = declared.upper()
+    if re.search("DATE|TIME|POINT|INTERVAL", declared):
+        return ""
+    if "INT" not in declared and re.search("CHAR|CLOB|TEXT", declared):
+        return "text"
+    return "number" if re.search("INT|REAL|FLOA|DOUB|NUM|DEC", declared) else ""
+
+
+@dataclass(frozen=True, slots=True)
+class Binding:
+    """A relation under the name that a FROM gives it."""
+
+    name: str | None
+    relation: Relation
+    item: Item
+
+    def competes_for(self, column: str) -> bool:
+        """Whether this column is certain to stay apart from one of the same name further left."""
+        return (
+            column in self.relation.columns
+            and self.item.closed
+            and not self.item.natural
+            and all(column != merged.name for merged in self.item.using)
+        )
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Scope:
+    bindings: list[Binding]
+    outer: Scope | None = None
+    closed: bool = True  # else the FROM can still bring in anything
+    aliases: frozenset[str] = frozenset()  # of result columns
+    from_position: int | None = None
+    tangled: bool = False  # a bracketed join or a compound: a name may be bound twice and mean one column
+
+    def outward(self) -> Iterator[Scope]:
+        scope: Scope | None = self
+        while scope is not None:
+            yield scope
+            scope = scope.outer
+
+    def bound_to(self, qualifier: str | None) -> list[Binding]:
+        if qualifier is None:
+            return self.bindings
+        bound = [binding for binding in self.bindings if binding.name == qualifier]
+        if not bound and qualifier in _MASTERS:
+            return [binding for binding in self.bindings if binding.name in _MASTERS][:1]
+        return bound
+
+    def with_aliases(self, aliases: frozenset[str]) -> Scope:
+        return Scope(self.bindings, self.outer, self.closed, aliases, self.from_position, self.tangled)
+
+    def qualifiers(self) -> set[str]:
+        names = {b.name for scope in self.outward() for b in scope.bindings if b.name is not None}
+        return names | _MASTERS if names & _MASTERS else names
+
+    def columns(self, qualifier: str | None) -> set[str]:
+        names: set[str] = set()
+        for scope in self.outward():
+            for binding in scope.bound_to(qualifier):
+                names.update(binding.relation.columns, binding.relation.possible)
+            if qualifier is None:
+                names |= scope.aliases
+        return names
+
+
+def result_relation(core: Core, scope: Scope) -> Relation:
+    """The columns that a SELECT offers to the query around it."""
+    if not core.closed or not core.results or not core.results[-1].tokens:
+        return UNKNOWN
+    columns: dict[str, Kind] = {}
+    possible, odd = set(ROWIDS), False
+    for number, result in enumerate(core.results, 1):
+        alias, tokens, last = result.alias, result.tokens, result.tokens[-1]
+        qualifier = tokens[-3].name if len(tokens) > 2 else None
+        is_name = _is_reference(tokens)
+        offered: dict[str, Kind] = {}
+        if last.kind == "*":
+            for binding in scope.bound_to(qualifier):
+                relation = binding.relation
+                if relation.unknown:
+                    return UNKNOWN
+                offered = {n: k for n, k in relation.columns.items() if n not in relation.hidden} | offered
+                possible |= relation.possible
+                odd |= relation.odd_names or len(scope.bindings) > 1
+        elif alias or (is_name and not core.is_values):
+            sources = scope.bound_to(qualifier) if is_name else []
+            kinds = [b.relation.columns[last.name] for b in sources if last.name in b.relation.columns]
+            offered[(alias or last).name] = kinds[0] if kinds else ""
+        else:  # `(a)` and `a COLLATE x` keep the name a; anything else is named by its own text
+            possible.update(token.name for token in tokens)
+            odd |= not core.is_values
+        for name in offered.keys() & {"true", "false"}:  # SQLite renames these after their position
+            del offered[name]
+            possible.add(name)
+            possible.update(f"column{n}" for n in range(1, len(columns) + len(offered) + number + 1))
+        if core.is_values:
+            possible.add(f"column{number}")
+        odd |= not columns.keys().isdisjoint(offered)
+        columns = offered | columns
+    return Relation(columns, possible=frozenset(possible), odd_names=odd)
+
+
+def _is_reference(tokens: list[Token]) -> bool:
+    if len(tokens) == 1:
+        return tokens[0].kind in ("word", "quoted", "double")
+    return len(tokens) in (3, 5) and all(token.kind == "." for token in tokens[1::2])

@@ -1,0 +1,90 @@
+"""The outline of a query: which names it uses, and which it brings into scope.
+
+The parser attaches each node before it fills it in, so a text that stops anywhere leaves a usable tree. The
+flags say what more text can no longer change.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from sayso.sql.tokens import Token
+
+
+@dataclass(slots=True)
+class Reference:
+    """`column`, `table.column` or `schema.table.column`. The last part may be `*`."""
+
+    parts: list[Token]
+    index: int  # of its first token
+    dangling: bool = False  # the text ends after a dot
+    closed: bool = False  # else a dot or a bracket could still follow
+
+
+@dataclass(slots=True)
+class Call:
+    name: Token
+    arguments: list[Use] = field(default_factory=list)
+    window: list[Use] = field(default_factory=list)  # FILTER and OVER
+    count: int | None = None  # of arguments, once the bracket has closed
+    plain: bool = False  # it is certain that no OVER follows
+
+
+@dataclass(slots=True)
+class Item:
+    """A table, subquery or bracketed join in a FROM, or the table after an IN."""
+
+    parts: list[Token] = field(default_factory=list)
+    select: Select | None = None
+    joined: list[Item] | None = None
+    alias: Token | None = None
+    natural: bool = False
+    using: list[Token] = field(default_factory=list)
+    dangling: bool = False  # the text ends after a dot
+    found: bool = False  # `parts` is whole
+    named: bool = False  # so is the alias, or its absence
+    closed: bool = False  # so is USING, or its absence
+
+
+@dataclass(slots=True)
+class Result:
+    """One column of a SELECT."""
+
+    uses: list[Use] = field(default_factory=list)
+    tokens: list[Token] = field(default_factory=list)
+    alias: Token | None = None
+
+
+@dataclass(slots=True)
+class Core:
+    """One SELECT or VALUES of a compound."""
+
+    is_values: bool = False
+    results: list[Result] = field(default_factory=list)  # of VALUES: the first row
+    other_rows: list[Use] = field(default_factory=list)
+    items: list[Item] = field(default_factory=list)
+    from_position: int | None = None
+    closed: bool = False  # no table can be added
+    row_uses: list[Use] = field(default_factory=list)  # ON, WHERE, GROUP BY and arguments of tables
+    having: list[Use] = field(default_factory=list)
+    windows: list[Use] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
+class Cte:
+    name: Token
+    select: Select
+    columns: list[Token] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Select:
+    ctes: list[Cte] = field(default_factory=list)
+    cores: list[Core] = field(default_factory=list)  # once there is one, no CTE can be added
+    order: list[Use] = field(default_factory=list)
+    limit: list[Use] = field(default_factory=list)
+    whole_until: int | None = None  # the text before this position is a query by itself
+
+
+Use: TypeAlias = Reference | Call | Select | Item

@@ -1,0 +1,166 @@
+"""The child process that runs untrusted SQL. It is run as a script, on the standard library alone.
+
+It reads one JSON request and writes JSON lines, each a `[tag, value]` pair, ending with `done`, `cut` or
+`error`. SQLite's heap limit is process-wide, and one step of a query cannot be interrupted: hence a process.
+"""
+
+import contextlib
+import json
+import re
+import sqlite3
+import sys
+import time
+from typing import Any
+
+_READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_RECURSIVE}
+UNSAFE_FUNCTIONS = {"load_extension", "fts3_tokenizer"}
+# Full-text and R-tree tables ask the first two themselves. The rest serve pragma_table_info() and its kin.
+_HARMLESS_PRAGMAS = {"data_version", "page_size", "table_info", "table_xinfo", "table_list"}
+_HARMLESS_PRAGMAS |= {"foreign_key_list", "index_list", "index_info", "index_xinfo"}
+_PIECE = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?(?:\*/|\Z)|;""", re.DOTALL)
+_VERB = re.compile(r"(?:\s|\ufeff|--[^\n]*|/\*.*?(?:\*/|\Z))*+(\w+|[^;]|)", re.DOTALL)
+_SCHEMA_INSERT = re.compile(r"INSERT\s+INTO\s+\W?sqlite_(master|schema)\b", re.IGNORECASE)
+_NO_EFFECT_ON_SCHEMA = {"", "INSERT", "REPLACE", "UPDATE", "DELETE", "PRAGMA", "BEGIN", "COMMIT", "END"}
+_VALUE_OVERHEAD = 64  # bytes that the parent spends on a value besides its content
+_MAX_SCHEMA_BYTES = 16 << 20
+
+
+def send(tag: str, value: object = None) -> None:
+    print(json.dumps([tag, value]), flush=True)
+
+
+def allow_defining(action: int, first: str | None, second: str | None, *_: object) -> int:
+    if (
+        action in (sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_DETACH)
+        or (action == sqlite3.SQLITE_PRAGMA and first not in _HARMLESS_PRAGMAS)
+        or (action == sqlite3.SQLITE_FUNCTION and second in UNSAFE_FUNCTIONS)
+    ):
+        return sqlite3.SQLITE_DENY
+    return sqlite3.SQLITE_OK
+
+
+def allow_reading(action: int, first: str | None, second: str | None, *_: object) -> int:
+    if action in (sqlite3.SQLITE_PRAGMA, sqlite3.SQLITE_FUNCTION):
+        return allow_defining(action, first, second)
+    if action == sqlite3.SQLITE_UPDATE and first == "sqlite_master":
+        return sqlite3.SQLITE_IGNORE  # asked, and never done, when json_each and its kin declare columns
+    return sqlite3.SQLITE_OK if action in _READING else sqlite3.SQLITE_DENY
+
+
+def limit_process(memory: int, seconds: float) -> None:
+    """A second fence, for builds of SQLite that do not count their heap and for a parent that was killed."""
+    with contextlib.suppress(ImportError, ValueError, OSError, OverflowError):
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_CPU, (int(seconds) + 5,) * 2)
+        resource.setrlimit(resource.RLIMIT_DATA, (3 * memory + 2**27,) * 2)
+
+
+def connect(uri: str, memory: int, seconds: float) -> sqlite3.Connection:
+    deadline = time.monotonic() + seconds
+    connection = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=min(seconds / 2, 5))
+    connection.text_factory = lambda raw: raw.decode(errors="replace")
+    connection.execute(f"PRAGMA hard_heap_limit = {memory}")
+    connection.execute("PRAGMA temp_store = MEMORY")  # so a sort counts as memory, and cannot fill the disk
+    connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+    connection.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
+    return connection
+
+
+def query(connection: sqlite3.Connection, sql: str, max_rows: int, memory: int) -> None:
+    connection.execute("PRAGMA query_only = ON")
+    # An R-tree prepares its own writes as it connects, which the authorizer would refuse.
+    virtual = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage = 0"
+    for (name,) in connection.execute(virtual).fetchall():
+        with contextlib.suppress(sqlite3.Error):
+            connection.execute("SELECT * FROM pragma_table_info(?)", (name,)).fetchall()
+    connection.set_authorizer(allow_reading)
+    cursor = connection.execute(sql)
+    send("columns", [column[0] for column in cursor.description])
+    for count, row in enumerate(cursor):
+        if count == max_rows:
+            return send("cut", "rows")
+        line = json.dumps(["row", [[value.hex()] if isinstance(value, bytes) else value for value in row]])
+        memory -= 2 * len(line) + _VALUE_OVERHEAD * (1 + len(row))  # the parent holds the line and its values
+        if memory < 0:
+            return send("cut", "memory")
+        print(line, flush=True)
+    return send("done")
+
+
+def statements(script: str) -> list[str]:
+    found, start = [], 0
+    for piece in _PIECE.finditer(script):
+        # A trigger's body holds semicolons of its own.
+        if piece[0] == ";" and sqlite3.complete_statement(script[start : piece.end()]):
+            found.append(script[start : piece.end()])
+            start = piece.end()
+    return [*found, script[start:]]
+
+
+def define(connection: sqlite3.Connection, script: str) -> None:
+    connection.set_authorizer(allow_defining)
+    for number, statement in enumerate(statements(script), 1):
+        opening = _VERB.match(statement)
+        assert opening is not None
+        verb = opening[1].upper()
+        if verb in _NO_EFFECT_ON_SCHEMA and not _SCHEMA_INSERT.match(statement, opening.start(1)):
+            continue
+        if verb not in ("CREATE", "ALTER", "DROP"):
+            return send("error", f"statement {number} starts with {verb}, not CREATE, ALTER or DROP")
+        try:
+            connection.execute(statement)
+        except sqlite3.OperationalError as error:
+            if "internal use: sqlite_sequence" not in str(error):  # the shell's .schema prints that table
+                error.args = (f"statement {number}: {error}",)
+                raise
+    entries = connection.execute(
+        "SELECT type, name, sql FROM sqlite_master UNION ALL SELECT type, name, sql FROM sqlite_temp_master"
+    ).fetchall()
+    size = 0
+    for kind, name, sql in entries:
+        if kind in ("table", "view"):
+            size += weigh(connection, kind, name)
+        if size > _MAX_SCHEMA_BYTES:
+            return send("cut", "memory")
+        if sql and kind != "trigger":
+            send("entry", [kind, name, sql])
+    return send("done")
+
+
+def weigh(connection: sqlite3.Connection, kind: str, name: str) -> int:
+    """The bytes that the parent will keep for this table. A few words can copy thousands of columns, and
+    views can expand without bound, so that is tried here first."""
+    quoted = '"' + name.replace('"', '""') + '"'
+    try:
+        if kind == "view":
+            connection.execute(f"EXPLAIN SELECT * FROM {quoted}").close()
+        columns = connection.execute(f"PRAGMA table_xinfo({quoted})").fetchall()
+    except sqlite3.OperationalError as error:
+        error.args = (f"{kind} {name}: {error}",)
+        raise
+    return sum(4 * (len(column[1]) + len(column[2]) + _VALUE_OVERHEAD) for column in columns)
+
+
+def serve(request: dict[str, Any]) -> None:
+    memory, seconds = request["memory"], request["seconds"]
+    limit_process(memory, seconds)
+    try:
+        connection = connect(request["uri"], memory, seconds)
+        if "script" in request:
+            define(connection, request["script"])
+        else:
+            query(connection, request["sql"], request["max_rows"], memory)
+    except MemoryError:
+        send("cut", "memory")
+    except (sqlite3.Error, ValueError) as error:
+        limits = {"SQLITE_INTERRUPT": "time", "SQLITE_TOOBIG": "memory"}
+        if limit := limits.get(getattr(error, "sqlite_errorname", "")):
+            send("cut", limit)
+        else:
+            send("error", str(error))
+
+
+if __name__ == "__main__":
+    serve(json.loads(sys.stdin.buffer.read()))
