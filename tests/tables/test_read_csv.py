@@ -124,6 +124,7 @@ def test_broken_files_name_the_cause_on_opening(tmp_path, content, message):
         ("a,b,c\nu,v,w\nx,y\n", "too few cells, first at line 3"),
         ("a,a\nx,y\n", "column 2 is called 'a_2'"),
         ("a,b\nx\0,y\n", "NUL"),
+        ("a,b\n,kg\nx,1\ny,2\n", "line 2 looks like units"),
         ("a,b\nx,y\na,b\n", "line 3 repeats the column names"),
         ("a,b\nx,1\nTotal,1\n", "line 3 looks like a total"),
         ("where is my card\nit has not come\n", "--no-header"),

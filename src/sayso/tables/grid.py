@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, Literal
 
 from sayso.tables.cells import cell_text, is_blank
-from sayso.tables.header import Record, check_header, find_header, name_columns
+from sayso.tables.header import Record, check_header, find_header, is_units_row, name_columns
 from sayso.tables.table import ReadOptions, Row, Table, TableError, counted, shown
 
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum|summe|gesamt):?\s*", re.IGNORECASE)
@@ -59,6 +59,8 @@ def grid_table(grid: Grid, options: ReadOptions, limit: int | None) -> Table:
             f"{name} has {counted(survey.short, 'line')} with too few cells, first at line "
             f"{survey.first_short}. The missing cells were read as empty."
         )
+    if options.header and is_units_row(top[1:]):
+        notes.append(f"{name}, {unit} {top[1][0]} looks like units, and was read as a row. If so, delete it.")
     if survey.first_repeat:
         notes.append(f"{name}, {unit} {survey.first_repeat} repeats the column names, and was read as a row.")
     number, cells = survey.last

@@ -114,6 +114,15 @@ def check_header(records: Sequence[Record], name: str, unit: str) -> list[str]:
     return []
 
 
+def is_units_row(records: Sequence[Record]) -> bool:
+    """Whether the first record holds only short words above columns of figures, as "kg" or "$" would be."""
+    rows = [[cell_text(cell).strip() for cell in cells] for _, cells in records]
+    units = [(unit, values) for unit, values in _by_column(rows) if unit] if rows else []
+    return bool(units) and all(
+        len(unit) <= 12 and not _FIGURE.fullmatch(unit) and _figures(values) for unit, values in units
+    )
+
+
 def name_columns(headings: Sequence[str], name: str) -> tuple[tuple[str, ...], list[str]]:
     """Distinct names for these headings, and a note on those that had to be made up."""
     tidy = [" ".join(heading.split()) for heading in headings]

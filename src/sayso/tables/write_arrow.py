@@ -12,7 +12,7 @@ from sayso.tables.read_arrow import library_of
 from sayso.tables.table import ArrowOrigin, Column, Row, Table, TableError, reason
 from sayso.tables.write_text import Rows, utf8
 
-_GROUP_ROWS = 16_384
+_GROUP_ROWS = 8192
 _GROUP_CHARACTERS = 32 << 20
 _TYPES = {
     "text": pa.string(),
