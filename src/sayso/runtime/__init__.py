@@ -1,0 +1,6 @@
+"""The token tree and the `Runtime` protocol. The names here are public; the modules below are not."""
+
+from sayso.runtime.protocol import Pick, Prefix, Request, Result, Runtime, RuntimeInfo
+from sayso.runtime.tree import Tree
+
+__all__ = ["Pick", "Prefix", "Request", "Result", "Runtime", "RuntimeInfo", "Tree"]

@@ -1,0 +1,209 @@
+"""The key-value cache: which slot each token lives in, and which slots it may see.
+
+An arena is a fixed number of slots that is only ever appended to. A prefix is a list of slots, so
+beams, fields and chat turns share what they have in common, and a pass writes its new keys behind the
+last live slot and reads everything in place. Slots are copied only when an arena is full or mostly
+holds other branches; then those in use move to a new one.
+"""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sayso.runtime.protocol import Request
+from sayso.runtime.tree import Ints, ints
+
+_HEADROOM = 320  # free slots in a new arena: room for a typical state and its fields
+_STRIDE = 32  # attention widths are multiples of this, so that compiled kernels are reused
+_GROUP = 96  # dropped trees attend together until they have this many tokens
+
+Zeros = Callable[[Any, tuple[int, ...]], Any]
+"""Makes a zeroed array of the given shape, of the same library, type and device as its first argument."""
+
+
+def _round_up(slots: int) -> int:
+    return -(-slots // _STRIDE) * _STRIDE
+
+
+class Arena:
+    """Keys and values for `capacity` tokens, as NumPy arrays or tensors."""
+
+    def __init__(self, capacity: int, zeros: Zeros) -> None:
+        self.capacity = capacity
+        self.layers: dict[int, tuple[Any, ...]] = {}  # keys and values, each [heads, capacity, size]
+        self._zeros = zeros
+        self._prefixes: weakref.WeakSet[SlotPrefix] = weakref.WeakSet()
+        self._lock = threading.Lock()
+
+    def prefix(self, slots: Ints) -> SlotPrefix:
+        prefix = SlotPrefix(self, slots)
+        with self._lock:
+            self._prefixes.add(prefix)
+        return prefix
+
+    def used(self) -> int:
+        """The first slot past every live prefix."""
+        with self._lock:
+            return max((int(prefix.slots[-1]) + 1 for prefix in self._prefixes), default=0)
+
+    def write(self, layer: int, slot: int, *arrays: Any) -> tuple[Any, ...]:
+        """Store keys and values, each [heads, tokens, size], from `slot` on. Returns the whole layer."""
+        if layer not in self.layers:
+            self.layers[layer] = tuple(
+                self._zeros(new, (new.shape[0], self.capacity, new.shape[2])) for new in arrays
+            )
+        for stored, new in zip(self.layers[layer], arrays, strict=True):
+            stored[:, slot : slot + new.shape[1]] = new
+        return self.layers[layer]
+
+
+@dataclass(frozen=True, eq=False)
+class SlotPrefix:
+    arena: Arena
+    slots: Ints  # ascending
+
+    def __len__(self) -> int:
+        return len(self.slots)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(int(array.nbytes) for layer in list(self.arena.layers.values()) for array in layer)
+
+    def head(self, length: int) -> SlotPrefix:
+        return self.arena.prefix(self.slots[:length])
+
+
+@dataclass(frozen=True, eq=False)
+class Span:
+    """Where one request lives during a pass."""
+
+    index: int  # among the pass's requests
+    request: Request
+    prefix_slots: Ints
+    slot: int  # of the tree's first node
+    row: int  # of the tree's first node, among the pass's tokens
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Requests that attend in one call. They take consecutive rows, and consecutive slots of one arena."""
+
+    arena: Arena
+    spans: Sequence[Span]
+
+    @property
+    def rows(self) -> range:
+        return range(self.spans[0].row, self.spans[-1].row + len(self.spans[-1].request.tree))
+
+    def slot(self, row: int) -> int:
+        return self.spans[0].slot + row - self.spans[0].row
+
+    def width(self, rows: range) -> int:
+        """How many slots `rows` must attend over."""
+        return _round_up(self.slot(rows.stop))
+
+    def visible(self, rows: range, width: int, window: int | None = None) -> NDArray[np.bool_]:
+        """[rows, width]: the slots that each row sees, within its last `window` positions if given."""
+        visible = np.zeros((len(rows), width), np.bool_)
+        for span in self.spans:
+            tree = span.request.tree
+            first, stop = max(rows.start - span.row, 0), min(rows.stop - span.row, len(tree))
+            if first >= stop:
+                continue
+            mine = visible[span.row + first - rows.start : span.row + stop - rows.start]
+            mine[0, span.prefix_slots] = True
+            mine[1:] = mine[0]
+            mine[:, span.slot : span.slot + stop] = tree.visible[first:stop, :stop]
+            if window is not None:  # slots ascend along a path, so the window is the last ones visible
+                mine &= np.cumsum(mine[:, ::-1], axis=1)[:, ::-1] <= window
+        return visible
+
+
+class Placement:
+    """One pass laid out: its tokens in rows, and its requests in groups.
+
+    Groups of dropped trees reuse the same free slots, so each must attend before the next one writes.
+    """
+
+    def __init__(self, requests: Sequence[Request], zeros: Zeros) -> None:
+        self.groups: list[Group] = []
+        self._rows = 0
+        families: dict[object, list[int]] = {}
+        for index, request in enumerate(requests):
+            home = index if request.prefix is None else _own(request).arena
+            families.setdefault(home, []).append(index)
+        for family in families.values():
+            self._place({index: requests[index] for index in family}, zeros)
+        laid = [span for group in self.groups for span in group.spans]
+        self.tokens = np.concatenate([span.request.tree.tokens for span in laid])
+        self.positions = np.concatenate([span.request.tree.depths + span.request.start for span in laid])
+        self.spans = sorted(laid, key=lambda span: span.index)
+
+    def kept(self) -> list[list[SlotPrefix]]:
+        """Each request's new prefixes. Call it once the pass has written its keys."""
+        kept: list[list[SlotPrefix]] = [[] for _ in self.spans]
+        for group in self.groups:
+            for span in group.spans:
+                for node in span.request.keep:
+                    slots = np.concatenate([span.prefix_slots, span.slot + span.request.tree.path(node)])
+                    kept[span.index].append(group.arena.prefix(slots))
+        return kept
+
+    def _place(self, family: dict[int, Request], zeros: Zeros) -> None:
+        keeping = [index for index, request in family.items() if request.keep]
+        dropping = list(_batches({index: request for index, request in family.items() if not request.keep}))
+        lasting, *passing = (sum(len(family[i].tree) for i in batch) for batch in (keeping, *dropping))
+        arena, free, slots = _make_room(family, lasting + max(passing, default=0), zeros)
+        for batch, slot in [(keeping, free), *((batch, free + lasting) for batch in dropping)]:
+            spans = []
+            for index in batch:
+                spans.append(Span(index, family[index], slots[index], slot, self._rows))
+                slot += len(family[index].tree)
+                self._rows += len(family[index].tree)
+            if spans:
+                self.groups.append(Group(arena, spans))
+
+
+def _own(request: Request) -> SlotPrefix:
+    if not isinstance(request.prefix, SlotPrefix):
+        raise TypeError("This prefix was made by another runtime.")
+    return request.prefix
+
+
+def _batches(requests: dict[int, Request]) -> Iterator[list[int]]:
+    batch: list[int] = []
+    tokens = 0
+    for index, request in requests.items():
+        batch.append(index)
+        tokens += len(request.tree)
+        if tokens >= _GROUP:
+            yield batch
+            batch, tokens = [], 0
+    if batch:
+        yield batch
+
+
+def _make_room(family: dict[int, Request], room: int, zeros: Zeros) -> tuple[Arena, int, dict[int, Ints]]:
+    """An arena with the family's prefixes and `room` more slots; its first free slot; each prefix's slots."""
+    first = next(iter(family.values()))
+    old = Arena(0, zeros) if first.prefix is None else _own(first).arena
+    slots = {i: ints([]) if r.prefix is None else _own(r).slots for i, r in family.items()}
+    used = old.used()
+    in_use = np.zeros(used, np.bool_)
+    for own in slots.values():
+        in_use[own] = True
+    needed = np.flatnonzero(in_use)
+    if used + room <= old.capacity and used - len(needed) <= max(_GROUP, len(needed) // 2):
+        return old, used, slots
+    size = len(needed) + room
+    new = Arena(_round_up(size + size // 8 + _HEADROOM), zeros)
+    for layer, arrays in old.layers.items():
+        new.write(layer, 0, *(array[:, needed] for array in arrays))
+    return new, len(needed), {index: ints(np.searchsorted(needed, own)) for index, own in slots.items()}

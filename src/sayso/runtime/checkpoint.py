@@ -1,0 +1,136 @@
+"""Finds a checkpoint's files, in a folder, in the Hugging Face cache or by downloading them."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sayso.errors import SaysoError
+
+DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
+
+_INDEX = "model.safetensors.index.json"
+# Never pickles or code.
+_FILES = [
+    "config.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "chat_template.jinja",
+    "chat_template.json",
+    _INDEX,
+    "model*.safetensors",
+]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str
+    """The name on the hub, or the folder's absolute path."""
+    folder: Path
+    revision: str | None = None
+    """The hub's commit. A plain folder has none."""
+
+    def json(self, file: str) -> dict[str, Any]:
+        """One of its JSON files, or nothing if it has no such file."""
+        path = self.folder / file
+        if not path.is_file():
+            return {}
+        try:
+            data = json.loads(path.read_bytes())
+        except (OSError, ValueError) as error:
+            raise SaysoError(f"Cannot read {path}: {error}. Restore or download the file again.") from error
+        if not isinstance(data, dict):
+            raise SaysoError(f"{path} must hold a JSON object. Restore or download the file again.")
+        return data
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return self.json("config.json")
+
+    @property
+    def weight_files(self) -> list[Path]:
+        shards = set(self.json(_INDEX).get("weight_map", {}).values())
+        return [self.folder / Path(name).name for name in sorted(shards or {"model.safetensors"})]
+
+    @property
+    def missing(self) -> list[str]:
+        """The files that it needs and lacks."""
+        needed = [self.folder / "config.json", self.folder / "tokenizer.json", *self.weight_files]
+        return [path.name for path in needed if not path.is_file()]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Tells checkpoints apart wherever they lie, from 256 samples of each weight file."""
+        digest = hashlib.sha256()
+        for path in self.weight_files:
+            size = path.stat().st_size
+            with path.open("rb") as file:
+                for sample in range(256):
+                    file.seek(size * sample // 256)
+                    digest.update(file.read(4096))
+        return digest.hexdigest()[:32]
+
+
+def find_checkpoint(name: str | os.PathLike[str], revision: str | None = None) -> Checkpoint:
+    """A folder, or a model on the hub. The network is used only if the model is not cached."""
+    path = Path(name).expanduser()
+    text = os.fspath(name)
+    if text and os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises on an overlong name
+        checkpoint = Checkpoint(str(path.resolve()), path)
+    elif not isinstance(name, str) or text.startswith((".", "/", "~")) or os.path.isfile(path):  # noqa: PTH113
+        raise SaysoError(f"{text!r} is not a folder. Give a model's folder, or its name on Hugging Face.")
+    else:
+        checkpoint = _cached(text, revision) or download(text, revision)
+    if checkpoint.missing:
+        raise SaysoError(
+            f"The model {text!r} has no {', '.join(checkpoint.missing)}. sayso needs config.json, "
+            "tokenizer.json and safetensors weights, as transformers' save_pretrained writes them."
+        )
+    return checkpoint
+
+
+def _cached(name: str, revision: str | None) -> Checkpoint | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        config = try_to_load_from_cache(name, "config.json", revision=revision)
+    except (ValueError, OSError):  # not a valid name; `download` says so
+        return None
+    if not isinstance(config, str):
+        return None
+    folder = Path(config).parent
+    checkpoint = Checkpoint(name, folder, folder.name)
+    return None if checkpoint.missing else checkpoint
+
+
+def download(name: str, revision: str | None = None) -> Checkpoint:
+    """Fetch a model into the Hugging Face cache, with progress on standard error."""
+    from huggingface_hub import errors, snapshot_download
+
+    try:
+        # The weights come last, so a download that was cut short never looks complete.
+        snapshot_download(name, revision=revision, allow_patterns=_FILES[:-1])
+        folder = Path(str(snapshot_download(name, revision=revision, allow_patterns=_FILES)))
+    except errors.GatedRepoError as error:
+        raise SaysoError(
+            f"The model {name!r} is gated. Accept its terms on Hugging Face, then run: hf auth login"
+        ) from error
+    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
+        raise SaysoError(
+            f"No model named {name!r} was found, as a folder or on Hugging Face. "
+            f"Check the spelling; a name looks like {DEFAULT_MODEL}."
+        ) from error
+    except Exception as error:  # the HTTP client's own errors come through unwrapped
+        cause = next(iter(str(error.__cause__ or error).strip().splitlines()), type(error).__name__)
+        raise SaysoError(
+            f"The model {name!r} is not a folder, is not cached and could not be downloaded ({cause}). "
+            "Check its name, your connection and your free disk space."
+        ) from error
+    return Checkpoint(name, folder, folder.name)

@@ -1,0 +1,109 @@
+"""A loaded checkpoint: its runtime, tokenizer and cache, shared by every job."""
+
+from __future__ import annotations
+
+import importlib.util
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from sayso.errors import SaysoError, missing_extra
+from sayso.runtime.chat import ChatTemplate
+from sayso.runtime.checkpoint import Checkpoint
+from sayso.runtime.driver import PASS_TOKENS, Driver, Job, T
+from sayso.runtime.prefixes import PrefixCache
+from sayso.runtime.protocol import Request, Result, Runtime
+from sayso.runtime.tokenizer import Tokenizer
+
+RUNTIMES = ("auto", "openvino", "torch")
+PRECISIONS = ("auto", "int8", "bf16", "fp16", "fp32")
+
+
+@dataclass(frozen=True, eq=False)
+class Engine:
+    """Safe to share between threads: their passes take turns."""
+
+    checkpoint: Checkpoint
+    tokenizer: Tokenizer
+    chat: ChatTemplate
+    runtime: Runtime
+    prefixes: PrefixCache = field(default_factory=PrefixCache)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def driver(self, pass_tokens: int = PASS_TOKENS) -> Driver:
+        return Driver(self._run, self.runtime.info, pass_tokens)
+
+    def finish(self, job: Job[T]) -> T:
+        """Run one job to its end."""
+        driver = self.driver()
+        return driver.finish(driver.add(job))
+
+    def _run(self, requests: Sequence[Request]) -> list[Result]:
+        with self._lock:
+            return self.runtime.run(requests)
+
+
+def open_engine(
+    checkpoint: Checkpoint,
+    runtime: str | Runtime = "auto",
+    precision: str = "auto",
+    device: str | None = None,
+    threads: int | None = None,
+) -> Engine:
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(Tokenizer, checkpoint)
+        if isinstance(runtime, str):
+            runtime = open_runtime(checkpoint, runtime, precision, device, threads)
+        elif not isinstance(runtime, Runtime):
+            raise SaysoError(f"runtime must be one of {', '.join(RUNTIMES)}, or have `info` and `run`.")
+        elif (precision, device, threads) != ("auto", None, None):
+            raise SaysoError("A runtime object brings its own precision, device and threads. Leave them out.")
+        tokenizer = reading.result()
+    if (
+        tokenizer.size > runtime.info.vocabulary
+        and max(tokenizer.end_tokens, default=0) >= runtime.info.vocabulary
+    ):
+        raise SaysoError(
+            f"The tokenizer of {checkpoint.name} has {tokenizer.size:,} tokens, but the model has only "
+            f"{runtime.info.vocabulary:,}. Use the tokenizer that the model was trained with."
+        )
+    return Engine(checkpoint, tokenizer, ChatTemplate(checkpoint, tokenizer), runtime)
+
+
+def open_runtime(
+    checkpoint: Checkpoint,
+    name: str = "auto",
+    precision: str = "auto",
+    device: str | None = None,
+    threads: int | None = None,
+) -> Runtime:
+    """OpenVINO where it implements the checkpoint and the settings, else torch."""
+    if name not in RUNTIMES:
+        raise SaysoError(f"There is no runtime {name!r}. Choose from {', '.join(RUNTIMES)}.")
+    if precision not in PRECISIONS:
+        raise SaysoError(f"There is no precision {precision!r}. Choose from {', '.join(PRECISIONS)}.")
+    if threads is not None and (type(threads) is not int or threads < 1):
+        raise SaysoError(f"threads must be a whole number, 1 or more, not {threads!r}.")
+    purpose = "The torch runtime"
+    if name != "torch":
+        from sayso.runtime.openvino.architecture import UnsupportedError
+
+        try:
+            if device not in (None, "cpu"):
+                raise UnsupportedError(f"the device {device!r}")
+            if precision == "fp16":
+                raise UnsupportedError("fp16")
+            from sayso.runtime.openvino.runtime import OpenVinoRuntime
+
+            return OpenVinoRuntime(checkpoint, "int8" if precision == "auto" else precision, threads)
+        except UnsupportedError as reason:
+            refusal = f"The openvino runtime does not support {reason}"
+            if name == "openvino" or precision == "int8":
+                raise SaysoError(f"{refusal}. Use runtime='torch', at a precision other than int8.") from None
+            purpose = f"{refusal}, so {checkpoint.name}"
+    if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
+        raise missing_extra("torch", purpose)
+    from sayso.runtime.torch.loading import open_torch_runtime
+
+    return open_torch_runtime(checkpoint, precision, device, threads)

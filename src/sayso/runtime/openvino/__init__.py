@@ -1,0 +1,1 @@
+"""The default CPU runtime: OpenVINO graphs built straight from config.json and safetensors."""

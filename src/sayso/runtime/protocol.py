@@ -1,0 +1,92 @@
+"""What sayso asks of a model. Implement `Runtime` to plug in another tensor library or accelerator."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+from sayso.runtime.tree import Floats, Ints, Tree
+
+
+class Prefix(Protocol):
+    """A run of tokens that the runtime has cached. It never changes, and is freed when dropped."""
+
+    def __len__(self) -> int:
+        """The number of tokens."""
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that holding it keeps in use."""
+
+    def head(self, length: int) -> Prefix:
+        """Its first `length` tokens, where 0 < length <= len(self)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Pick:
+    """Asks for the logits of a few candidates for the token after `node`."""
+
+    node: int
+    tokens: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """A tree to run over a prefix, and what to read from it."""
+
+    tree: Tree
+    prefix: Prefix | None = None
+    picks: Sequence[Pick] = ()
+    normalize: bool = False
+    """Return the picks as log-probabilities over the whole vocabulary, not as logits."""
+    logits: Sequence[int] = ()
+    """The nodes whose full logits are wanted."""
+    hidden: Sequence[int] = ()
+    """The nodes whose hidden states are wanted, at each of `layers`."""
+    layers: Sequence[int] = ()
+    """1 is the first block's output. The last layer's state is taken after the final norm."""
+    keep: Sequence[int] = ()
+    """The nodes whose paths become new prefixes. Every other branch is dropped."""
+
+    @property
+    def start(self) -> int:
+        """The position of the tree's roots."""
+        return 0 if self.prefix is None else len(self.prefix)
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """What a request asked for, in its order. Arrays are the caller's to change."""
+
+    picks: Sequence[Floats]  # one [len(pick.tokens)] per pick
+    logits: Floats  # [len(request.logits), vocabulary]
+    hidden: Floats  # [len(request.layers), len(request.hidden), width]
+    prefixes: Sequence[Prefix]  # one per kept node
+
+
+@dataclass(frozen=True)
+class RuntimeInfo:
+    """Fixed facts about a loaded model."""
+
+    name: str
+    precision: str
+    device: str
+    vocabulary: int
+    context: int
+    layers: int
+    width: int
+    causal: bool = True
+    """False for an encoder-decoder. There, a request with no prefix is the whole prompt as a chain,
+    and its last node stands for the start of the output."""
+
+
+@runtime_checkable
+class Runtime(Protocol):
+    """A model that runs token trees. sayso calls it from one thread at a time."""
+
+    @property
+    def info(self) -> RuntimeInfo: ...
+
+    def run(self, requests: Sequence[Request]) -> list[Result]:
+        """One forward pass over every request. No request sees another's tokens."""
