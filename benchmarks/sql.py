@@ -45,9 +45,9 @@ def read_gold(data: Path) -> dict[str, list[Query]]:
     return gold
 
 
-def read_predictions(data: Path) -> list[Query]:
+def read_predictions(data: Path) -> list[dict]:
     with (data / "spider-predictions/predictions.jsonl").open(encoding="utf-8") as lines:
-        return [Query(f"spider/{row['db_id']}", row["sql"]) for row in map(json.loads, lines)]
+        return [json.loads(line) for line in lines]
 
 
 class Reference:
@@ -93,10 +93,11 @@ def prefixes(gold, checkers, references) -> None:
 
 def predictions(queries, checkers, references) -> None:
     counts = Counter()
-    for database, sql in queries:
+    for row in queries:
+        database, sql = f"spider/{row['db_id']}", row["sql"]
         checker, compiles = checkers[database], references[database].compiles(sql)
         counts["agree"] += (checker.check(sql, final=True).status == "complete") == compiles
-        if not compiles:
+        if row["sqlite_error"]:  # not those that compile and write
             counts["broken"] += 1
             tokens = tokenize(sql)
             while tokens and tokens[-1].kind == ";":  # a closing semicolon does not count as the last token
@@ -118,6 +119,7 @@ def speed(gold, entries, strict: bool) -> None:
 
     workloads = {
         "every prefix in turn": lambda sql: [sql[:end] for end in range(1, len(sql) + 1)],
+        "after each token in turn": lambda sql: [sql[: token.end] for token in tokenize(sql)],
         "20 extensions of one prefix": extensions,
         "one prefix, nothing remembered": lambda sql: [sql[: rng.randint(1, len(sql))]],
         "the whole query, nothing remembered": lambda sql: [sql],

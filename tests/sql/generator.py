@@ -9,7 +9,7 @@ _RULES = {
     "query": ["<core>", "<core>", "<core> <tail>", "<core> UNION <core> <tail>", "WITH <ctes> <core> <tail>"],
     "ctes": ["<cte>", "<cte>, <cte>"],
     "cte": ["<cte_name> AS (<query>)", "<cte_name>(<alias>) AS (<query>)"],
-    "cte_name": ["c", "d", "link"],
+    "cte_name": ["c", "c", "d", "link"],
     "core": [
         "SELECT <results> FROM <from>",
         "SELECT <result> FROM <from> WHERE <value>",
@@ -25,10 +25,10 @@ _RULES = {
     "on": ["", "ON <value>", "USING (<name>)", "USING (a, b)"],
     "item": ["<table> <as>", "<table> <as>", "(<query>) <as>", "(<from>) <as>", "json_each(<value>) <as>"],
     "as": ["", "", "<table_alias>", "AS <table_alias>"],
-    "table": ["pair", "link", "link", "main.link", "pair", "c", "d"],
+    "table": [*["pair", "link"] * 4, "main.link", "c", "d"],
     "table_alias": ["t", "t", "link", "pair", "c"],
     "alias": ["a", "b", "n", "note", "true", "rowid"],
-    "name": ["a", "a", "a", "b", "n", "note", "rowid", "column1", "value", "true", '"a"', "[a:1]"],
+    "name": [*"aaaaaaaaabbb", "b", "n", "note", "rowid", "column1", "value", "true", '"a"', "[a:1]"],
     "column": ["<name>", "<name>", "<name>", "<table_alias>.<name>", "main.<table_alias>.<name>"],
     "value": [
         *["<column>"] * 4,
@@ -50,7 +50,11 @@ def random_queries(count: int, seed: int) -> Iterator[str]:
     rng = random.Random(seed)
 
     def expand(rule: str, depth: int) -> str:
-        choice = rng.choice(_RULES[rule]) if depth < 9 or "<" not in _RULES[rule][-1] else _RULES[rule][0]
+        choice = (
+            rng.choice(_RULES[rule])
+            if rng.random() > depth / 9 or "<" not in _RULES[rule][-1]
+            else _RULES[rule][0]
+        )
         return re.sub(r"<(\w+)>", lambda part: expand(part[1], depth + 1), choice)
 
     return (expand("query", 0) for _ in range(count))

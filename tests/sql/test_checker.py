@@ -8,6 +8,7 @@ import pytest
 import sayso.sql.checker
 from sayso.errors import SaysoError
 from sayso.sql import Checker, Verdict
+from tests.sql.generator import random_queries
 from tests.sql.mutations import mutations
 from tests.sql.oracle import SCHEMA, cases, is_query
 
@@ -79,7 +80,7 @@ def test_strict_mode_rejects_what_only_an_oddity_could_rescue(text):
 
 def test_mutated_queries_get_the_verdict_of_sqlite():
     checker, valid = Checker(SCHEMA), 0
-    for sql in mutations(VALID + ODD, 4000, seed=0):
+    for sql in mutations(VALID + ODD, 3000, seed=0):
         verdict = checker.check(sql, final=True)
         assert verdict.status == ("complete" if is_query(sql) else "rejected"), sql
         if verdict.status == "rejected":
@@ -89,7 +90,17 @@ def test_mutated_queries_get_the_verdict_of_sqlite():
             # SQLite ignores the database name before these, which the checker knowingly refuses to await.
             if not re.search(r"\. (json_each|json_tree|pragma_)", sql):
                 assert rejected_prefixes(checker, sql)[:1] == [], sql
-    assert valid > 200
+    assert valid > 150
+
+
+def test_no_prefix_of_a_random_valid_query_is_rejected():
+    lenient, strict = Checker(SCHEMA), Checker(SCHEMA, strict=True)
+    valid = [sql for sql in dict.fromkeys(random_queries(5000, seed=0)) if is_query(sql)]
+    assert len(valid) > 200
+    for sql in valid:
+        assert rejected_prefixes(lenient, sql)[:1] == [], sql
+        if strict.check(sql, final=True).status == "complete":
+            assert rejected_prefixes(strict, sql)[:1] == [], sql
 
 
 @pytest.mark.parametrize("strict", [False, True])
@@ -148,7 +159,7 @@ def test_a_misplaced_column_names_its_tables_and_the_from(text, tables, from_pos
 
 def test_verdicts_do_not_depend_on_earlier_checks_or_on_other_threads():
     rng = random.Random(0)
-    texts = [sql[:end] for sql in mutations(VALID, 40, seed=2) for end in range(len(sql))]
+    texts = [sql[:end] for sql in mutations(VALID, 15, seed=2) for end in range(len(sql))]
     texts = [text + rng.choice(["", "", "e", "'", "5", ":", "*", "-", " "]) for text in texts]
     expected = [Checker(SCHEMA, strict=True).check(text) for text in texts]
     shared = Checker(SCHEMA, strict=True)

@@ -9,11 +9,11 @@ from sayso.sql.catalog import Catalog
 from sayso.sql.compiler import builtins
 from sayso.sql.parser import outline
 from sayso.sql.resolver import Resolver
-from sayso.sql.scope import ROWIDS, SCHEMAS, Relation, table_relation
+from sayso.sql.scope import BOOLEANS, ROWIDS, SCHEMAS, Relation, table_relation
 from sayso.sql.tokens import Lexer, Token, fold, unquote
 from sayso.sql.verdict import Mode, Problem, Refusal, excerpt
 
-_REMEMBERED = 1024
+_REMEMBERED_CHARACTERS = 250_000
 # SQLite takes these words for keywords or for names by what follows them.
 _LOOKAHEAD = {"WINDOW": " w AS", "OVER": " (", "FILTER": " ("}
 _PARSER_ERRORS = ("incomplete input", "unrecognized token", "unknown join", "unknown or unsupported join")
@@ -41,7 +41,7 @@ class Judge:
             return self._beginnings[text]
         except KeyError:
             problem = self._beginning(text, self.tokenize(text)) if text else None
-        if len(self._beginnings) >= _REMEMBERED:
+        if len(self._beginnings) * max(len(text), 100) > _REMEMBERED_CHARACTERS:
             self._beginnings.clear()
         self._beginnings[text] = problem
         return problem
@@ -92,7 +92,7 @@ class Judge:
     @functools.cached_property
     def _known_names(self) -> set[str]:
         own = (n for t in self.catalog.tables for n in self._tables[fold(t.name)].columns)
-        return {*self._tables, *own, *builtins().functions, *ROWIDS, *SCHEMAS, "true", "false"}
+        return {*self._tables, *own, *builtins().functions, *ROWIDS, *SCHEMAS, *BOOLEANS}
 
     def _unknown_name(self, text: str, tokens: list[Token]) -> Problem | None:
         used = [self._tables[token.name].columns for token in tokens if token.name in _builtin_relations()]

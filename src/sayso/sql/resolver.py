@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from sayso.sql.compiler import builtins
-from sayso.sql.scope import SCHEMAS, UNKNOWN, Binding, Relation, Scope, result_relation
+from sayso.sql.scope import BOOLEANS, SCHEMAS, UNKNOWN, Binding, Relation, Scope, result_relation
 from sayso.sql.tokens import QUOTED, Token
 from sayso.sql.tree import Call, Core, Cte, Item, Reference, Select, Use
 from sayso.sql.typecheck import type_mistake
@@ -15,7 +15,6 @@ from sayso.sql.verdict import Problem, Refusal, excerpt
 from sayso.sql.worker import UNSAFE_FUNCTIONS
 
 _MAX_SELECTS = 2000  # CTEs that use each other can expand exponentially
-_BOOLEANS = frozenset({"true", "false"})
 
 Withs = tuple[Select, ...]  # the enclosing queries that have a WITH, innermost first
 
@@ -48,7 +47,8 @@ class Resolver:
         names = frozenset(allowed() if parts[-1] is self.tokens[-1] else ())
         return Refusal(Problem(reason.format(spelled), parts[-1].start, allowed=names))
 
-    def select(self, select: Select, outer: Scope | None = None, withs: Withs = ()) -> Relation:
+    def select(self, select: Select, outer: Scope | None = None, withs: Withs = ()) -> Scope | None:
+        """Checks a query, and returns the scope of its first SELECT if the text gets that far."""
         self.selects += 1
         if self.selects > _MAX_SELECTS:
             raise RecursionError
@@ -59,23 +59,27 @@ class Resolver:
                 self.cte(cte, outer, withs)
         scopes = [self.core(core, outer, withs) for core in select.cores]
         if not scopes:
-            return UNKNOWN
+            return None
         if select.order:
             self.uses(select.order, _order_scope(select, scopes), withs)
         if select.limit:
             self.uses(select.limit, Scope([]), withs)
-        return result_relation(select.cores[0], scopes[0])
+        return scopes[0]
+
+    def subquery(self, select: Select, outer: Scope | None, withs: Withs) -> Relation:
+        scope = self.select(select, outer, withs)
+        return result_relation(select.cores[0], scope) if scope else UNKNOWN
 
     def cte(self, cte: Cte, outer: Scope | None, withs: Withs) -> Relation:
         relation = self.expanded.get((cte, outer), UNKNOWN)
         if (cte, outer) not in self.expanded and cte not in self.expanding:
             self.expanding.add(cte)
-            relation = self.expanded[cte, outer] = self.select(cte.select, outer, withs)
+            relation = self.expanded[cte, outer] = self.subquery(cte.select, outer, withs)
             self.expanding.remove(cte)
         if not cte.columns:
             return relation
         names = {column.name for column in cte.columns}
-        if names & _BOOLEANS:  # SQLite renames these
+        if names & BOOLEANS:  # SQLite renames these
             return UNKNOWN
         return Relation(dict.fromkeys(names, ""), odd_names=len(names) < len(cte.columns))
 
@@ -103,8 +107,10 @@ class Resolver:
                 inner = self.bind(item.joined, outer, withs)
                 bindings += inner
                 relation = _merged(inner)
+                if len(item.joined) == 1 and (parts := item.joined[0].parts):  # `(t AS x)` can lose its alias
+                    bindings.append(Binding(parts[-1].name, relation, item))
             elif item.select is not None:
-                relation = self.select(item.select, outer, withs)
+                relation = self.subquery(item.select, outer, withs)
             else:
                 relation = self.table(item, outer, withs)
             if not item.named:
@@ -208,10 +214,11 @@ class Resolver:
             if qualifier is None and column.name in level.aliases:
                 return None
             # An open FROM can add any column, and can even bind an alias again, unless that is forbidden.
-            if not level.closed and not (self.strict and qualifier is not None and bindings):
+            settled = self.strict and qualifier is not None and bindings and not level.tangled
+            if not level.closed and not settled:
                 return None
         is_string = column.kind == "double" and not self.strict
-        if qualifier is None and (is_string or (column.name in _BOOLEANS and column.kind not in QUOTED)):
+        if qualifier is None and (is_string or (column.name in BOOLEANS and column.kind not in QUOTED)):
             return None
         return self.defer(self.missing(reference, qualifier, scope))
 
@@ -232,7 +239,7 @@ class Resolver:
         def allowed() -> set[str]:
             names = scope.columns(qualifier)
             if qualifier is None:
-                names.update(self.functions, scope.qualifiers(), SCHEMAS, _BOOLEANS)
+                names.update(self.functions, scope.qualifiers(), SCHEMAS, BOOLEANS)
             return names
 
         column = reference.parts[-1]

@@ -15,6 +15,7 @@ from sayso.sql.tree import Core, Item
 Kind = Literal["text", "number", ""]
 
 SCHEMAS = frozenset({"main", "temp"})
+BOOLEANS = frozenset({"true", "false"})
 ROWIDS = frozenset({"rowid", "oid", "_rowid_"})
 # One table under several names, which SQLite lets stand for each other.
 _MASTERS = frozenset({"sqlite_master", "sqlite_schema", "sqlite_temp_master", "sqlite_temp_schema"})
@@ -143,14 +144,13 @@ def result_relation(core: Core, scope: Scope) -> Relation:
         else:  # `(a)` and `a COLLATE x` keep the name a; anything else is named by its own text
             possible.update(token.name for token in tokens)
             odd |= not core.is_values
-        for name in offered.keys() & {"true", "false"}:  # SQLite renames these after their position
-            del offered[name]
-            possible.add(name)
-            possible.update(f"column{n}" for n in range(1, len(columns) + len(offered) + number + 1))
+        names = offered if alias or last.kind == "*" else [token.name for token in tokens]
+        if not BOOLEANS.isdisjoint(names):  # SQLite renames such a column after its position
+            return UNKNOWN
         if core.is_values:
             possible.add(f"column{number}")
         odd |= not columns.keys().isdisjoint(offered)
-        columns = offered | columns
+        columns.update((name, kind) for name, kind in offered.items() if name not in columns)
     return Relation(columns, possible=frozenset(possible), odd_names=odd)
 
 
