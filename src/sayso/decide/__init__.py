@@ -1,0 +1,1 @@
+"""Answers every field of a schema in one forward pass."""

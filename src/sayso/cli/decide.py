@@ -1,0 +1,92 @@
+"""sayso decide"""
+
+import json
+from typing import Annotated, cast
+
+from typer import Argument, Option
+
+import sayso
+from sayso.cli import options
+from sayso.cli.inputs import read_text
+from sayso.cli.terminal import count, note, print_json, printable
+from sayso.decide.decider import Scoring, Settings
+from sayso.schema import Question, Schema, Value, read_schema
+
+_SHOWN = 5  # options per field; --json has them all
+_BAR = 20
+
+
+def decide(
+    schema: options.SchemaName,
+    text: Annotated[str | None, Argument(metavar="TEXT", help="The state. Default: standard input.")] = None,
+    file: options.TextFile = None,
+    as_json: options.AsJson = False,
+    isolate: options.Isolate = False,
+    scoring: Annotated[str, Option(metavar="NAME", help="forks or likelihood.")] = "forks",
+    temperature: Annotated[float, Option(metavar="T", help="Above 1 flattens the odds.")] = 1.0,
+    truncate: options.Truncate = False,
+    model: options.ModelName = None,
+    runtime: options.RuntimeName = "auto",
+    precision: options.Precision = "auto",
+    device: options.Device = None,
+    threads: options.Threads = None,
+) -> None:
+    """Answer a schema's questions about a text, with the odds of each answer."""
+    questions = read_schema(schema)
+    settings = Settings(isolate, cast(Scoring, scoring), temperature, truncate=truncate)
+    state = read_text(text, file)
+    decision = sayso.load(model, runtime, precision, device, threads).decide(
+        state, questions, **vars(settings)
+    )
+    if decision.tokens_cut:
+        note(f"The text was too long: its last {count(decision.tokens_cut, 'token')} were cut.")
+    if as_json:
+        print_json(decision.to_dict())
+    else:
+        _print_table(decision, questions)
+
+
+def _print_table(decision: sayso.Decision, schema: Schema) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    columns = [
+        Column("field", overflow="fold"),
+        Column("answer", overflow="fold"),
+        Column("odds", justify="right"),
+    ]
+    table = Table(*columns, Column(no_wrap=True), box=None, pad_edge=False, header_style="dim")
+    for name, answer in decision.answers.items():
+        ranked = sorted(answer.probabilities.items(), key=lambda pair: (pair[0] != answer.value, -pair[1]))
+        for rank, (value, probability) in enumerate(ranked[:_SHOWN]):
+            label = _label(schema[name], value) + (" (abstained)" if answer.abstained and not rank else "")
+            cells = "" if rank else name, label, f"{probability:.1%}", _bar(probability)
+            table.add_row(*(Text(printable(cell)) for cell in cells), style="dim" if rank else "bold")
+        if rest := ranked[_SHOWN:]:
+            table.add_row("", f"({len(rest):,} more)", f"{sum(p for _, p in rest):.1%}", "", style="dim")
+    Console(highlight=False).print(table)
+    raw = [name for name, answer in decision.answers.items() if not answer.calibrated]
+    odds = (
+        "calibrated" if not raw else "not calibrated" + (f" for {', '.join(raw)}" * (len(raw) < len(schema)))
+    )
+    passes = count(decision.usage.forward_passes, "forward pass", "forward passes")
+    timing = decision.timing
+    once = f" (one of them, {timing.prefix_ms:,.0f} ms, for the schema)" * (
+        timing.prefix_ms > 0 and decision.usage.forward_passes == 2
+    )
+    note(f"{timing.total_ms:,.0f} ms in {passes}{once}. The odds are {odds}.")
+
+
+def _label(question: Question, value: Value) -> str:
+    if isinstance(question, sayso.YesNo):
+        return "yes" if value else "no"
+    if isinstance(question, sayso.Score):
+        return f"{question.levels[cast(int, value)]} ({value})"
+    all_text = all(isinstance(option.value, str) and option.value.strip() for option in question.options)
+    return str(value) if all_text else json.dumps(value, ensure_ascii=False)
+
+
+def _bar(probability: float) -> str:
+    whole, eighths = divmod(round(probability * _BAR * 8), 8)
+    return "█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip()

@@ -1,0 +1,49 @@
+"""The `sayso` command."""
+
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+import sayso
+from sayso.cli import decide, init
+from sayso.cli.terminal import printable
+from sayso.errors import SaysoError
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+for command in (decide.decide, init.init):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Make a local language model give only the answers you allow."""
+    if version or context.invoked_subcommand is None:
+        print(f"sayso {sayso.__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def main() -> None:
+    """Results go to standard output. An error is one line on standard error, and exit status 2."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        status = app(prog_name="sayso", standalone_mode=False)
+        sys.stdout.flush()
+    except (SaysoError, typer.TyperException) as error:
+        message = error.format_message() if isinstance(error, typer.TyperException) else str(error)
+        print(f"sayso: {printable(' '.join(message.splitlines()))}", file=sys.stderr)
+        status = 2
+    except BrokenPipeError:  # the reader has all that it wants, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 141
+    except (KeyboardInterrupt, typer.Abort):
+        status = 130
+    sys.exit(status)

@@ -1,0 +1,30 @@
+"""Options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+ModelName = Annotated[
+    str | None,
+    Option(
+        "--model",
+        "-m",
+        metavar="NAME",
+        help="A model on Hugging Face, or a folder. Default: $SAYSO_MODEL, else granite-4.0-350m.",
+    ),
+]
+RuntimeName = Annotated[str, Option("--runtime", metavar="NAME", help="auto, openvino or torch.")]
+Precision = Annotated[str, Option("--precision", metavar="NAME", help="auto, int8, bf16, fp16 or fp32.")]
+Device = Annotated[str | None, Option("--device", metavar="NAME", help="cpu, cuda, cuda:N or mps.")]
+Threads = Annotated[int | None, Option("--threads", metavar="N", help="CPU threads. Default: one per core.")]
+SchemaName = Annotated[
+    str, Option("--schema", "-s", metavar="SCHEMA", help="A preset's name, or a JSON or YAML file.")
+]
+TextFile = Annotated[
+    Path | None, Option("--file", "-f", metavar="FILE", help="Read the text from this file.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Isolate = Annotated[bool, Option("--isolate", help="Keep each question from seeing the others.")]
+Truncate = Annotated[bool, Option("--truncate", help="Cut a text that does not fit the model's context.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]

@@ -1,0 +1,96 @@
+"""What deciding returns."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from sayso.runtime.driver import Usage
+from sayso.schema import Value
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One field's likeliest option, and the odds of them all."""
+
+    value: Value
+    probabilities: dict[Value, float]
+    """Every option, in the schema's order. They sum to 1."""
+    calibrated: bool = False
+    """Whether the probabilities come from a fit on labelled examples."""
+    abstained: bool = False
+    """Whether the answer is too unsure to keep a fit's error promise. It still has its value and odds."""
+    log_likelihoods: dict[Value, float] | None = None
+    """Each option's log-probability over the whole vocabulary. Only `scoring="likelihood"` computes it."""
+
+    @property
+    def probability(self) -> float:
+        return self.probabilities[self.value]
+
+    @property
+    def log_likelihood(self) -> float | None:
+        return None if self.log_likelihoods is None else self.log_likelihoods[self.value]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "value": self.value,
+            "probability": self.probability,
+            "probabilities": _json_keys(self.probabilities),
+            "calibrated": self.calibrated,
+            "abstained": self.abstained,
+            "log_likelihood": self.log_likelihood,
+        }
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Milliseconds by stage. A pass that was shared with other states counts in full."""
+
+    prepare_ms: float
+    """Building the prompt and tokenising."""
+    prefix_ms: float
+    """Running the schema's prompt; 0 once it is cached."""
+    forward_ms: float
+    """Running the state and its fields."""
+    total_ms: float
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The answers to one schema about one state. Index it by a field's name."""
+
+    answers: dict[str, Answer]
+    timing: Timing
+    usage: Usage
+    tokens_cut: int = 0
+    """How many tokens `truncate=True` cut from the end of the state."""
+
+    @property
+    def values(self) -> dict[str, Value]:
+        return {name: answer.value for name, answer in self.answers.items()}
+
+    def __getitem__(self, name: str) -> Answer:
+        return self.answers[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.answers)
+
+    def __len__(self) -> int:
+        return len(self.answers)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON data."""
+        return {
+            "values": self.values,
+            "answers": {name: answer.to_dict() for name, answer in self.answers.items()},
+            "timing": asdict(self.timing),
+            "usage": asdict(self.usage) | {"tokens_cut": self.tokens_cut},
+        }
+
+
+def _json_keys(numbers: Mapping[Value, float]) -> dict[str, float]:
+    """JSON keys are strings. Where that would merge two options (true and "true"), quote the strings."""
+    plain = {value if isinstance(value, str) else json.dumps(value): p for value, p in numbers.items()}
+    if len(plain) == len(numbers):
+        return plain
+    return {json.dumps(value, ensure_ascii=False): p for value, p in numbers.items()}

@@ -1,0 +1,48 @@
+"""Runs a stream of jobs in shared passes, lazily and in order."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+from sayso.errors import SaysoError
+from sayso.runtime.driver import Driver, Job, T, Task
+
+
+def run_packed(
+    driver: Driver, jobs: Iterable[Job[T]], tokens: int = 600, most: int = 64
+) -> Iterator[Task[T]]:
+    """Yield each job's finished task. Jobs are drawn until `tokens` tokens or `most` jobs are waiting."""
+    source = iter(jobs)
+    window: deque[Task[T]] = deque()
+    failure: Exception | None = None
+    drained = False
+    try:
+        while window or not drained:
+            while not drained and len(window) < most and sum(task.left for task in window) < tokens:
+                try:
+                    window.append(driver.add(next(source)))
+                except StopIteration:
+                    drained = True
+                except Exception as error:  # the jobs drawn before it still get their results
+                    drained, failure = True, error
+                else:
+                    if any(chunked.request.prefix is None for chunked in window[-1].work):
+                        driver.step()  # cache its prompt now, for the jobs that follow to share
+            driver.step()
+            while window and window[0].done:
+                yield window.popleft()
+        if failure is not None:
+            raise failure
+    finally:
+        for task in window:
+            task.cancel()
+
+
+def results_in_order(tasks: Iterable[Task[T]], items: str) -> Iterator[T]:
+    """Each task's result. An error says which of the caller's `items` caused it."""
+    for index, task in enumerate(tasks):
+        try:
+            result = task.result()
+        except SaysoError as error:
+            error.args = (f"{items}[{index}]: {error}",)
+            raise
+        yield result
