@@ -1,0 +1,214 @@
+"""One routine that checks a runtime against the whole protocol."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sayso.errors import SaysoError
+from sayso.runtime.protocol import Pick, Prefix, Request, Result, Runtime
+from sayso.runtime.tree import ROOT, Floats, Ints, Tree, ints
+
+_SHORTEST_CONTEXT = 64
+_LONG = 700  # past the blocks, batches and first allocations of the built-in runtimes
+
+
+def check_runtime(
+    runtime: Runtime, reference: Runtime | None = None, tolerance: float | None = None
+) -> float:
+    """Raise a `SaysoError` that names the first rule of the protocol that `runtime` breaks.
+
+    Seeded random trees are run over cached prefixes, and every result is compared with the same tokens
+    run alone as a plain chain. The chains run on `reference` if given, which also shows that the two
+    compute the same model. An error is a row's largest difference over its largest expected magnitude.
+    `tolerance` defaults to 0.001 in fp32 and to 0.1 otherwise. Returns the largest error seen.
+    """
+    if not isinstance(runtime, Runtime):
+        raise SaysoError("A runtime needs `info` and `run`. See sayso.runtime.Runtime.")
+    reference = runtime if reference is None else reference
+    for fact in ("vocabulary", "layers", "width", "causal"):
+        if getattr(runtime.info, fact) != getattr(reference.info, fact):
+            raise SaysoError(f"The runtime and its reference differ in info.{fact}. Load the same model.")
+    context = min(runtime.info.context, reference.info.context)
+    if context < _SHORTEST_CONTEXT:
+        raise SaysoError(f"The check needs a context of {_SHORTEST_CONTEXT} tokens or more, not {context}.")
+    if tolerance is None:
+        tolerance = 1e-3 if runtime.info.precision == reference.info.precision == "fp32" else 0.1
+    check = _Check(runtime, reference, tolerance)
+    _scenario(check, min(_LONG, context - 24))
+    return check.worst
+
+
+@dataclass(frozen=True)
+class _Text:
+    """A prefix, and the tokens that it should stand for."""
+
+    tokens: tuple[int, ...] = ()
+    prefix: Prefix | None = None
+    prompt: int = 0  # how many of them an encoder read
+
+
+_Asked = tuple[_Text, Request]
+
+
+def _scenario(check: "_Check", long: int) -> None:
+    ((first,),) = check.run("a chain with no prefix", check.prompt(19))
+    (second,), (third,) = check.run("two requests with no prefix", check.prompt(1), check.prompt(33))
+    if check.info.causal:
+        check.run("a tree with no prefix", check.tree(_Text(), 9))
+    check.run("a tree over a prefix", check.tree(first, 12))
+    mixed = [
+        check.tree(first, 6),
+        check.prompt(4),
+        check.tree(second, 5),
+        check.tree(first, 4, normalize=True),
+    ]
+    check.run("several prefixes in one pass", *mixed)
+
+    text, request = check.tree(first, 10)
+    (beams,) = check.run("kept branches", (text, replace(request, keep=[9, 2, 5, 9])))
+    for _ in range(3):  # as in a beam search: some paths go on twice, and others are dropped
+        steps = [check.chain(beams[index], 1) for index in (0, 0, 1, 2)]
+        beams = [kept for (kept,) in check.run("steps on kept branches", *steps)][::-1]
+
+    ((longer,),) = check.run("a chain over a prefix", check.chain(third, 7))
+    shortest = 1 if check.info.causal else len(third.tokens)
+    heads = [check.head(longer, length) for length in (shortest, len(longer.tokens) - 3, len(longer.tokens))]
+    check.run("the head of a prefix", *(check.tree(head, 3) for head in heads))
+
+    text, request = check.tree(first, 5)
+    alone = [
+        Request(request.tree, text.prefix, picks=request.picks),
+        Request(request.tree, text.prefix, logits=[4, 0, 4]),
+        Request(request.tree, text.prefix, hidden=[3, 1], layers=[1]),
+        Request(request.tree, text.prefix, keep=[4]),
+        Request(request.tree, text.prefix),
+    ]
+    for asking in alone:
+        for kept in check.run("a request for one kind of result", (text, asking))[0]:
+            check.run("a prefix kept with nothing read", check.chain(kept, 2))
+
+    ((start,),) = check.run("a long prompt", check.prompt(long // 2))
+    ((end,),) = check.run("a long chain over a prefix", check.chain(start, long - long // 2))
+    check.run("a tree over a long prefix", check.tree(end, 4))
+    text, request = check.tree(first, 6)
+    wide = Tree(check.tokens(400), ints([ROOT] * 200 + list(range(200))))
+    check.run("a wide tree", (text, check.reading(wide, text, [0, 199, 200, 399])), (text, request))
+
+    earlier = (first, second, longer, heads[1], beams[0], start)
+    check.run("prefixes after later passes", *(check.chain(text, 2) for text in earlier))
+
+
+class _Check:
+    def __init__(self, runtime: Runtime, reference: Runtime, tolerance: float) -> None:
+        self.info, self.worst = runtime.info, 0.0
+        self._runtime, self._reference, self._tolerance = runtime, reference, tolerance
+        self._random = np.random.default_rng(0)
+        self._layers = sorted({1, (self.info.layers + 1) // 2, self.info.layers}, reverse=True)
+        self._known: dict[tuple[int, ...], tuple[Floats, Floats]] = {}
+        self._case = ""
+
+    def tokens(self, count: int) -> Ints:
+        return self._random.integers(self.info.vocabulary, size=count)
+
+    def reading(self, tree: Tree, text: _Text, nodes: Sequence[int]) -> Request:
+        picks = [Pick(node, self.tokens(1 + index % 4)) for index, node in enumerate([*nodes, nodes[0]])]
+        return Request(tree, text.prefix, picks, logits=nodes, hidden=nodes[::-1], layers=self._layers)
+
+    def prompt(self, length: int) -> _Asked:
+        return self.chain(_Text(), length)
+
+    def chain(self, text: _Text, length: int) -> _Asked:
+        request = self.reading(Tree.chain(self.tokens(length)), text, [length - 1])
+        return text, replace(request, keep=[length - 1])
+
+    def tree(self, text: _Text, size: int, *, normalize: bool = False) -> _Asked:
+        parents = [ROOT, 0, 0, *(int(self._random.integers(ROOT, node)) for node in range(3, size))]
+        tree = Tree(self.tokens(size), ints(parents))
+        return text, replace(self.reading(tree, text, list(range(size))[::-1]), normalize=normalize)
+
+    def head(self, text: _Text, length: int) -> _Text:
+        assert text.prefix is not None
+        self._case = "the head of a prefix"
+        head = text.prefix.head(length)
+        self._require(len(head) == length, f"head({length}) has the length {len(head)}")
+        return _Text(text.tokens[:length], head, text.prompt)
+
+    def run(self, case: str, *asked: _Asked) -> list[list[_Text]]:
+        """Run one pass and check all that it returns. Gives each request's kept prefixes."""
+        self._case = case
+        results = self._runtime.run([request for _, request in asked])
+        self._require(len(results) == len(asked), f"{len(asked)} requests got {len(results)} results")
+        kept = [self._result(*pair, result) for pair, result in zip(asked, results, strict=True)]
+        for result in results:  # the caller may change what it is given, and later passes must not notice
+            for array in (*result.picks, result.logits, result.hidden):
+                self._require(array.flags.writeable, "an array is read-only")
+                array[...] = np.nan
+        return kept
+
+    def _result(self, text: _Text, request: Request, result: Result) -> list[_Text]:
+        info, tree = self.info, request.tree
+        shapes = {
+            "logits": (result.logits, (len(request.logits), info.vocabulary)),
+            "hidden": (result.hidden, (len(request.layers), len(request.hidden), info.width)),
+        }
+        for name, wanted, given in (
+            ("picks", request.picks, result.picks),
+            ("prefixes", request.keep, result.prefixes),
+        ):
+            self._require(len(given) == len(wanted), f"it gave {len(given)} {name}, not {len(wanted)}")
+        for index, (pick, array) in enumerate(zip(request.picks, result.picks, strict=True)):
+            shapes[f"picks[{index}]"] = (array, pick.tokens.shape)
+        for name, (array, shape) in shapes.items():
+            right = isinstance(array, np.ndarray) and (array.dtype, array.shape) == (np.float32, shape)
+            self._require(right, f"{name} must be a float32 NumPy array of shape {shape}")
+        # The reference may be this runtime, so a result that lies in a reused buffer shows as wrong.
+        prompt = 0 if info.causal else text.prompt or len(tree)
+
+        def at(node: int) -> _Text:
+            return _Text((*text.tokens, *tree.tokens[tree.path(node)].tolist()), None, prompt)
+
+        for node, row in zip(request.logits, result.logits, strict=True):
+            self._compare(f"the logits of node {node}", row, self._plain(at(node))[0])
+        for pick, row in zip(request.picks, result.picks, strict=True):
+            logits = self._plain(at(pick.node))[0]
+            shift = np.logaddexp.reduce(logits.astype(np.float64)) if request.normalize else 0
+            name = f"the {'normalized ' * request.normalize}picks of node {pick.node}"
+            self._compare(name, row, logits[pick.tokens] - shift, float(np.abs(logits).max()))
+        for layer, rows in zip(request.layers, result.hidden, strict=True):
+            for node, row in zip(request.hidden, rows, strict=True):
+                expected = self._plain(at(node))[1][self._layers.index(layer)]
+                self._compare(f"the hidden states of node {node} at layer {layer}", row, expected)
+        kept = [
+            replace(at(n), prefix=prefix) for n, prefix in zip(request.keep, result.prefixes, strict=True)
+        ]
+        for new, prefix in zip(kept, result.prefixes, strict=True):
+            self._require(
+                len(prefix) == len(new.tokens), f"{len(new.tokens)} kept tokens count as {len(prefix)}"
+            )
+            self._require(prefix.nbytes >= 0, "a prefix's nbytes is negative")
+        return kept
+
+    def _plain(self, text: _Text) -> tuple[Floats, Floats]:
+        """The logits and hidden states after `text`, from a chain that runs alone."""
+        key = (text.prompt, *text.tokens)
+        if key not in self._known:
+            tokens, prefix = text.tokens, None
+            if 0 < text.prompt < len(tokens):
+                encoding = Request(Tree.chain(tokens[: text.prompt]), keep=[text.prompt - 1])
+                tokens, prefix = tokens[text.prompt :], self._reference.run([encoding])[0].prefixes[0]
+            last = [len(tokens) - 1]
+            request = Request(Tree.chain(tokens), prefix, logits=last, hidden=last, layers=self._layers)
+            (result,) = self._reference.run([request])
+            self._known[key] = result.logits[0].copy(), result.hidden[:, 0].copy()
+        return self._known[key]
+
+    def _compare(self, name: str, found: Floats, expected: Floats, scale: float | None = None) -> None:
+        error = float(np.abs(found - expected).max()) / (scale or float(np.abs(expected).max()) or 1.0)
+        allowed = f"the tolerance is {self._tolerance:g}"
+        self._require(error <= self._tolerance, f"{name} are {error:.3g} off a plain chain's, and {allowed}")
+        self.worst = max(self.worst, error)
+
+    def _require(self, holds: bool, fault: str) -> None:
+        if not holds:
+            raise SaysoError(f"The runtime {self.info.name!r} fails on {self._case}: {fault}.")

@@ -1,0 +1,47 @@
+"""Chooses a device, and the precision that suits it."""
+
+import re
+from typing import Any
+
+import torch
+
+from sayso.errors import SaysoError
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def choose_device(device: str | None) -> str:
+    """The device asked for, or else a GPU if there is one."""
+    gpus, apple = torch.cuda.device_count(), torch.backends.mps.is_available()
+    if device is None:
+        return "cuda" if gpus and torch.cuda.is_available() else "mps" if apple else "cpu"
+    named = re.fullmatch(r"cpu|mps|cuda(?::(0|[1-9][0-9]{0,3}))?", str(device))
+    if not named:
+        raise SaysoError(f"There is no device {device!r}. Choose from cpu, cuda, cuda:N and mps.")
+    if named[0] == "mps" and not apple:
+        raise SaysoError("PyTorch finds no Apple GPU (mps) on this machine. Use device='cpu'.")
+    if named[0].startswith("cuda") and int(named[1] or 0) >= gpus:
+        fix = f"Use cuda:0 to cuda:{gpus - 1}" if gpus else "Use device='cpu', or a CUDA build of PyTorch"
+        raise SaysoError(f"The device {named[0]!r} is not available: PyTorch finds {gpus} CUDA GPUs. {fix}.")
+    return named[0]
+
+
+def choose_precision(precision: str, device: str, *, overflows: bool = False) -> str:
+    """bf16 where the hardware has it; else fp16 on a GPU, unless the model `overflows` it; else fp32."""
+    if precision in DTYPES:
+        return precision
+    if precision != "auto":
+        raise SaysoError(f"The torch runtime has no {precision}. Choose from auto, {', '.join(DTYPES)}.")
+    if _has_bf16(device):
+        return "bf16"
+    return "fp32" if device == "cpu" or overflows else "fp16"
+
+
+def _has_bf16(device: str) -> bool:
+    if device == "mps":
+        return bool(torch.backends.mps.is_macos_or_newer(14, 0))
+    if device == "cpu":
+        found: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()  # older releases lack it
+        return bool(found.get("avx512_bf16") or found.get("amx_bf16"))
+    with torch.cuda.device(device):
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
