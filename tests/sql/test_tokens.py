@@ -28,3 +28,8 @@ def test_keywords_are_names_exactly_where_sqlite_says(keyword):
 @pytest.mark.parametrize("name", ["plain", "order", "Free Meal Count (K-12)", 'a"b', "1st", "在线", "a\n"])
 def test_a_quoted_name_reaches_sqlite_unchanged(name):
     assert sqlite3.connect(":memory:").execute(f"SELECT 1 AS {quote(name)}").description[0][0] == name
+
+
+@pytest.mark.parametrize("piece", [":", "[", "$a("])
+def test_a_long_broken_token_is_read_once(piece):
+    assert len(tokenize(piece * 1000 + " ")) == 1

@@ -141,7 +141,7 @@ class Judge:
             and not finished
             and (error := self._compiler.error(text[: select.whole_until]))
         ):
-            return _located(error, [token for token in tokens if token.start <= select.whole_until])
+            return _located(error, [token for token in tokens if token.start < select.whole_until])
         return resolver.misspelt
 
 
@@ -164,6 +164,7 @@ def _without_double_quotes(text: str, tokens: list[Token]) -> str:
 
 def _located(error: str, tokens: list[Token]) -> Problem:
     """SQLite's message, at the last use of the name that it mentions, or else at the last token."""
-    mention = _NAME_IN_MESSAGE.search(error)
+    reason = excerpt(error, 200)
+    mention = _NAME_IN_MESSAGE.search(reason)
     uses = [token for token in tokens if mention and token.name == fold(mention[1])]
-    return Problem(excerpt(error, 200), (uses or tokens)[-1].start)
+    return Problem(reason, (uses or tokens)[-1].start)

@@ -198,7 +198,9 @@ class Resolver:
 
     def may_lead_on(self, name: str, scope: Scope) -> bool:
         """Whether a bracket or a dot could follow `name`."""
-        return name in self.functions or not self.functions or name in SCHEMAS or name in scope.qualifiers()
+        is_function = name in self.functions or not self.functions
+        is_qualifier = name in SCHEMAS or name in scope.qualifiers()
+        return is_function or is_qualifier or not all(level.closed for level in scope.outward())
 
     def qualifier(self, parts: list[Token], scopes: Iterable[Scope]) -> None:
         if all(scope.closed and not scope.bound_to(parts[-1].name) for scope in scopes):

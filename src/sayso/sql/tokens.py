@@ -50,7 +50,7 @@ _TOKEN = re.compile(
     |(?P<number>0[xX][0-9a-fA-F][0-9a-fA-F{_GROUPED}]*+|{_DECIMAL}(?:[eE][-+]?{_DIGITS})?+(?!{_INNER}))
     |(?P<blob>[xX]'(?:[0-9a-fA-F]{{2}})*+')
     |(?P<parameter>\?[0-9]*+|{_PARAMETER}(?:\([^\s)]*+\)|(?!\()))
-    |(?P<bad>[xX]'[^']*+'?|{_PARAMETER}\([^\s)]*+|[0-9.]++{_INNER}*+|.)
+    |(?P<bad>[xX]'[^']*+'?|{_PARAMETER}\([^\s)]*+|[0-9.]++{_INNER}*+|:++|.)
     |\Z)""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )

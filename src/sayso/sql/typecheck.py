@@ -11,7 +11,7 @@ _ARITHMETIC = frozenset({"+", "-", "*", "/", "%"})
 _COMPARISONS = frozenset({"=", "==", "!=", "<>", "<", "<=", ">", ">="})
 _TIGHTER = frozenset({"||", "->", "->>", "COLLATE", "."})  # these take their operand before arithmetic does
 _BUSY = _TIGHTER | _ARITHMETIC | _COMPARISONS | {"&", "|", "<<", ">>", "~", "LIKE", "GLOB", "IS", "BETWEEN"}
-_NUMBER = re.compile(r"\s*([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)?\s*")  # imports often store '' for no number
+_NUMBER = re.compile(r"([-+]?(\d++\.?\d*+|\.\d+)(e[-+]?\d+)?)?")  # imports often store '' for no number
 _NOTHING = Token("", "", 0, 0)
 
 
@@ -45,7 +45,7 @@ def _compared_to_word(side: list[Token], other_side: Token) -> bool:
     return (
         operator.kind in _COMPARISONS
         and value.kind == "string"
-        and not _NUMBER.fullmatch(value.name)
+        and not _NUMBER.fullmatch(value.name.strip())
         and beyond is not _NOTHING
         and not {beyond.kind, other_side.kind} & _BUSY
     )
