@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from sayso.decide.answers import Decision
 from sayso.decide.decider import Decider, Scoring, Settings
+from sayso.decide.fit import Fit
+from sayso.decide.folder import find_base, is_fit_folder, read_fit, save_fit
 from sayso.errors import SaysoError
 from sayso.runtime import Runtime
 from sayso.runtime.checkpoint import DEFAULT_MODEL, find_checkpoint
 from sayso.runtime.engine import Engine, open_engine
 from sayso.runtime.packing import results_in_order, run_packed
-from sayso.schema import SchemaLike, read_schema
+from sayso.schema import Schema, SchemaLike, read_schema
+
+if TYPE_CHECKING:
+    from sayso.learn.evaluation import Evaluation
+    from sayso.learn.examples import Examples
+    from sayso.learn.summary import FitSummary
 
 
 def load(
@@ -26,25 +34,37 @@ def load(
     """Load a model from Hugging Face or a folder. The default is `SAYSO_MODEL`, else granite-4.0-350m.
 
     `runtime` is "auto", "openvino", "torch" or your own `sayso.runtime.Runtime`. `precision` is "auto",
-    "int8", "bf16", "fp16" or "fp32". `device` is "cpu", "cuda", "cuda:1" or "mps".
+    "int8", "bf16", "fp16" or "fp32". `device` is "cpu", "cuda", "cuda:1" or "mps". A fitted
+    model's folder loads the model that it was fitted on, by default at the same precision.
     """
+    name = chosen_model(name_or_folder)
+    if not is_fit_folder(name):
+        return Model(open_engine(find_checkpoint(name), runtime, precision, device, threads))
+    fit = read_fit(name)
+    if precision == "auto":
+        precision = fit.base.usual_precision(runtime, device)
+    return Model(open_engine(find_base(fit, name), runtime, precision, device, threads), fit)
+
+
+def chosen_model(name_or_folder: str | os.PathLike[str] | None) -> str | os.PathLike[str]:
     if name_or_folder is None:
         name_or_folder = os.environ.get("SAYSO_MODEL") or DEFAULT_MODEL
     if not isinstance(name_or_folder, str | os.PathLike):
         raise SaysoError(f"Give a model's name or folder, not a {type(name_or_folder).__name__}.")
-    return Model(open_engine(find_checkpoint(name_or_folder), runtime, precision, device, threads))
+    return name_or_folder
 
 
 class Model:
     """A loaded model. Get one from `load`. It can be shared between threads."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, fit: Fit | None = None) -> None:
         self._engine = engine
-        self._decider = Decider(engine)
+        self._decider = Decider(engine, fit)
 
     def __repr__(self) -> str:
         info = self.runtime.info
-        return f"<sayso.Model {self.name} ({info.name}, {info.precision}, {info.device})>"
+        fitted = ", fitted" * (self._decider.fit is not None)
+        return f"<sayso.Model {self.name} ({info.name}, {info.precision}, {info.device}{fitted})>"
 
     @property
     def name(self) -> str:
@@ -59,7 +79,7 @@ class Model:
     def decide(
         self,
         state: Any,
-        schema: SchemaLike,
+        schema: SchemaLike | None = None,
         *,
         isolate: bool = False,
         scoring: Scoring = "forks",
@@ -72,14 +92,15 @@ class Model:
         `isolate` keeps each question from seeing the others. `scoring="likelihood"` scores each option's
         whole text. `temperature` above 1 flattens the odds. `calibrated=False` gives a fitted model's raw
         odds. `truncate` cuts a state that does not fit the context, instead of raising `ContextError`.
+        A fitted model needs no `schema`.
         """
         settings = Settings(isolate, scoring, temperature, calibrated, truncate)
-        return self._engine.finish(self._decider.job(state, read_schema(schema), settings))
+        return self._engine.finish(self._decider.job(state, self._decider.schema(schema), settings))
 
     def decide_many(
         self,
         states: Iterable[Any],
-        schema: SchemaLike,
+        schema: SchemaLike | None = None,
         *,
         isolate: bool = False,
         scoring: Scoring = "forks",
@@ -93,6 +114,95 @@ class Model:
                 "decide_many takes a list or other iterable of states. For one state, use decide."
             )
         settings = Settings(isolate, scoring, temperature, calibrated, truncate)
-        questions = read_schema(schema)
+        questions = self._decider.schema(schema)
         jobs = (self._decider.job(state, questions, settings) for state in states)
         return results_in_order(run_packed(self._engine.driver(), jobs), "states")
+
+    def evaluate(
+        self,
+        examples: Any,
+        schema: SchemaLike | None = None,
+        *,
+        column: str | Sequence[str] = (),
+        gold: Mapping[str, str] | None = None,
+        isolate: bool = False,
+        scoring: Scoring = "forks",
+        temperature: float = 1.0,
+        calibrated: bool = True,
+        truncate: bool = False,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> Evaluation:
+        """Measure the answers against labels. `examples` is as for `fit`, and the rest as for `decide`."""
+        from sayso.learn.evaluation import evaluate_examples
+
+        settings = Settings(isolate, scoring, temperature, calibrated, truncate)
+        rows = self._examples(examples, schema, column, gold)
+        return evaluate_examples(self._decider, rows, settings, progress)
+
+    def fit(
+        self,
+        examples: Any,
+        schema: SchemaLike | None = None,
+        max_error: float | None = None,
+        *,
+        column: str | Sequence[str] = (),
+        gold: Mapping[str, str] | None = None,
+        isolate: bool = False,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> Model:
+        """A new model on the same weights, fitted to rows of `{"state": ..., "gold": {field: label}}`.
+
+        `examples` may also be a file or a data frame, where `column` names the state and `gold` maps a field
+        to its labels' column. With `max_error`, it abstains so that, with 90% confidence, at most that share
+        of a field's answers is wrong. `progress` is called with the states that have run, and their total.
+        """
+        from sayso.learn.fitting import fit_examples
+        from sayso.learn.summary import FitSummary
+
+        rows = self._examples(examples, schema, column, gold)
+        fit = fit_examples(self._engine, rows, max_error, isolate, progress)
+        for warning in FitSummary.from_dict(fit.summary).warnings:
+            warnings.warn(warning, stacklevel=2)
+        return Model(self._engine, fit)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write a fitted model's folder, for `load`. It replaces an earlier fit there, and nothing else."""
+        if self._decider.fit is None:
+            raise SaysoError(
+                "This model has not been fitted, so there is nothing to save. Save what fit returns."
+            )
+        save_fit(self._decider.fit, folder)
+
+    @property
+    def schema(self) -> Schema | None:
+        """The schema that it was fitted to."""
+        return None if self._decider.fit is None else self._decider.fit.schema
+
+    @property
+    def fit_summary(self) -> FitSummary | None:
+        """Each fitted field's method and threshold, and its figures before and after."""
+        from sayso.learn.summary import FitSummary
+
+        return None if self._decider.fit is None else FitSummary.from_dict(self._decider.fit.summary)
+
+    def _examples(
+        self,
+        source: Any,
+        schema: SchemaLike | None,
+        column: str | Sequence[str],
+        gold: Mapping[str, str] | None,
+    ) -> Examples:
+        from sayso.learn.examples import Examples, numbered, read_examples
+        from sayso.tables.labelled import is_table, open_labelled
+
+        if isinstance(source, Examples):
+            return source
+        questions = self.schema if schema is None else read_schema(schema)
+        if is_table(source):
+            rows, notes = open_labelled(source, questions and list(questions), column, gold or {})
+            return read_examples(rows, questions, notes)
+        if column or gold:
+            raise SaysoError(
+                "column= and gold= are for a file or a data frame. Leave them out for a list of rows."
+            )
+        return read_examples(numbered(source), questions)

@@ -7,23 +7,25 @@ from typer import Argument, Option
 
 import sayso
 from sayso.cli import options
+from sayso.cli.fitted import needed_schema
 from sayso.cli.inputs import read_text
 from sayso.cli.terminal import count, note, print_json, printable
 from sayso.decide.decider import Scoring, Settings
-from sayso.schema import Question, Schema, Value, read_schema
+from sayso.schema import Question, Schema, Value
 
 _SHOWN = 5  # options per field; --json has them all
 _BAR = 20
 
 
 def decide(
-    schema: options.SchemaName,
     text: Annotated[str | None, Argument(metavar="TEXT", help="The state. Default: standard input.")] = None,
+    schema: options.OptionalSchema = None,
     file: options.TextFile = None,
     as_json: options.AsJson = False,
     isolate: options.Isolate = False,
     scoring: Annotated[str, Option(metavar="NAME", help="forks or likelihood.")] = "forks",
     temperature: Annotated[float, Option(metavar="T", help="Above 1 flattens the odds.")] = 1.0,
+    raw: options.Raw = False,
     truncate: options.Truncate = False,
     model: options.ModelName = None,
     runtime: options.RuntimeName = "auto",
@@ -32,8 +34,8 @@ def decide(
     threads: options.Threads = None,
 ) -> None:
     """Answer a schema's questions about a text, with the odds of each answer."""
-    questions = read_schema(schema)
-    settings = Settings(isolate, cast(Scoring, scoring), temperature, truncate=truncate)
+    questions = needed_schema(schema, model)
+    settings = Settings(isolate, cast(Scoring, scoring), temperature, not raw, truncate)
     state = read_text(text, file)
     decision = sayso.load(model, runtime, precision, device, threads).decide(
         state, questions, **vars(settings)

@@ -8,14 +8,16 @@ from typing import Annotated
 import typer
 
 import sayso
-from sayso.cli import decide, init
+from sayso.cli import decide, fit, init
+from sayso.cli.eval import evaluate
 from sayso.cli.terminal import printable
 from sayso.errors import SaysoError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-for command in (decide.decide, init.init):
+for command in (decide.decide, init.init, fit.fit):
     app.command()(command)
+app.command("eval")(evaluate)
 
 
 @app.callback(invoke_without_command=True)

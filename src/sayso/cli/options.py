@@ -21,6 +21,16 @@ Threads = Annotated[int | None, Option("--threads", metavar="N", help="CPU threa
 SchemaName = Annotated[
     str, Option("--schema", "-s", metavar="SCHEMA", help="A preset's name, or a JSON or YAML file.")
 ]
+OptionalSchema = Annotated[
+    str | None,
+    Option(
+        "--schema",
+        "-s",
+        metavar="SCHEMA",
+        help="A preset's name, or a JSON or YAML file. A fitted model holds its own.",
+    ),
+]
+Raw = Annotated[bool, Option("--raw", help="Give a fitted model's raw odds.")]
 TextFile = Annotated[
     Path | None, Option("--file", "-f", metavar="FILE", help="Read the text from this file.")
 ]

@@ -1,0 +1,80 @@
+"""What `eval` and `fit` share: labelled rows, progress and tables of figures."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from sayso.cli.terminal import count, note, printable
+from sayso.errors import SaysoError
+from sayso.schema import Schema
+from sayso.tables import Table
+
+if TYPE_CHECKING:
+    from sayso.learn.examples import Examples
+
+Data = Annotated[
+    str, Argument(metavar="DATA", help="Labelled rows: JSONL or any table. - is standard input.")
+]
+Gold = Annotated[
+    list[str] | None,
+    Option("--gold", metavar="FIELD=COLUMN", help="Where a field's labels are, if not under its own name."),
+]
+
+
+def read_labelled(
+    table: Table, schema: Schema | None, columns: Sequence[str] | None, gold: Sequence[str] | None
+) -> "Examples":
+    """Checked before the model loads, so that a bad label is reported at once."""
+    from sayso.learn.examples import read_examples
+    from sayso.tables.labelled import labelled_rows
+
+    sources: dict[str, str] = {}
+    for pair in gold or ():
+        # A field's name may itself hold a "=".
+        named = [name for name in schema or () if pair.startswith(f"{name}=")]
+        name = max(named, key=len, default=pair.partition("=")[0])
+        if not pair[len(name) + 1 :] or name in sources:
+            raise SaysoError(f"--gold {pair!r} is not understood. Give --gold FIELD=COLUMN, once per field.")
+        sources[name] = pair[len(name) + 1 :]
+    examples = read_examples(labelled_rows(table, schema and list(schema), columns or (), sources), schema)
+    for text in examples.notes:
+        note(text)
+    return examples
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[int, int], None]]:
+    """A bar on a terminal. A log gets a line per tenth, if the job is long."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    live = sys.stderr.isatty()
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, disable=not live) as bar:
+        task = bar.add_task("Reading", total=None)
+
+        def update(done: int, total: int) -> None:
+            bar.update(
+                task, completed=done, total=total, description="Reading" if done < total else "Finishing"
+            )
+            if not live and total >= 200 and done * 10 // total > (done - 1) * 10 // total:
+                note(f"Read {done:,} of {count(total, 'state')}.")
+
+        yield update
+
+
+def print_figures(headings: Sequence[str], rows: Sequence[Sequence[str]], *, text: int = 1) -> None:
+    """The first `text` columns hold text, and the rest numbers. A column with nothing in it is left out."""
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    kept = [i for i in range(len(headings)) if any(row[i] for row in rows)]
+    columns = [Column(headings[i], justify="left" if i < text else "right", overflow="fold") for i in kept]
+    table = Table(*columns, box=None, pad_edge=False, header_style="dim")
+    for row in rows:
+        table.add_row(*(Text(printable(row[i])) for i in kept))
+    Console(highlight=False, width=None if sys.stdout.isatty() else 200).print(table)

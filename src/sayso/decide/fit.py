@@ -1,0 +1,98 @@
+"""A fit, and which of its fields a question is."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from sayso.decide.head import Head
+from sayso.decide.prompt import Prompt
+from sayso.errors import SchemaError
+from sayso.schema import Question, Schema, Value
+from sayso.schema.messages import show
+
+
+@dataclass(frozen=True)
+class Base:
+    """The model that a fit was made on."""
+
+    name: str
+    revision: str | None
+    fingerprint: str
+    precision: str
+
+    def usual_precision(self, runtime: object, device: str | None) -> str:
+        """What "auto" means for a fitted model: the precision of its fit, if that can run here."""
+        on_cpu = device in (None, "cpu")
+        runs = {"fp32": True, "bf16": on_cpu, "int8": on_cpu and runtime != "torch"}
+        return self.precision if isinstance(runtime, str) and runs.get(self.precision) else "auto"
+
+
+@dataclass(frozen=True, eq=False)
+class FittedField:
+    head: Head
+    layers: tuple[int, ...]  # whose states the head reads
+    threshold: float | None  # the least probability that is answered; None without an error promise
+
+
+NEVER = 2.0
+"""The threshold of a field that abstains on everything."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Everything that turns a base model into a fitted one."""
+
+    base: Base
+    schema: Schema
+    prompt: Prompt  # with a branch for every field of the schema
+    isolate: bool
+    values: Mapping[str, tuple[Value, ...]]  # per field, in the order of its branch's options
+    fields: Mapping[str, FittedField]  # those that had labels
+    summary: Mapping[str, Any]  # plain JSON, for people; it changes no answer
+
+    @cached_property
+    def _by_question(self) -> dict[Hashable, list[str]]:
+        names: dict[Hashable, list[str]] = {}
+        for name, question in self.schema.items():
+            names.setdefault(question_key(name, question), []).append(name)
+        return names
+
+    def match(self, name: str, question: Question) -> str | None:
+        """The field of the fit's schema that asks the same, whatever its name."""
+        same = self._by_question.get(question_key(name, question), [])
+        fitted = [other for other in same if other in self.fields]
+        if name in same:
+            return name
+        if len(fitted) > 1:
+            raise SchemaError(
+                f"Field {show(name)}: the fitted fields {show(fitted[0])} and {show(fitted[1])} both ask "
+                "this question. Give it the name of the one you mean."
+            )
+        if not fitted and name in self.fields:
+            raise SchemaError(
+                f"Field {show(name)} is not the question that was fitted: "
+                f"{_difference(self.schema[name], question)}. Ask it as it was fitted (leave out the schema), "
+                "fit again, or rename the field to get raw odds."
+            )
+        return next(iter(fitted or same), None)
+
+
+def question_key(name: str, question: Question) -> Hashable:
+    """Equal for questions that ask the same. Where there is no wording, the field's name is all there is."""
+    options = question.options if question.ordered else frozenset(question.options)
+    return type(question), question.instructions.strip() or (name,), options
+
+
+def _difference(fitted: Question, asked: Question) -> str:
+    if type(fitted) is not type(asked):
+        return f"that was a {type(fitted).__name__}"
+    if fitted.instructions.strip() != asked.instructions.strip():
+        return f"its wording was {show(fitted.instructions)}"
+    was, now = ([o.value if o.label is None else o.label for o in q.options] for q in (fitted, asked))
+    for these, others, change in ((now, was, "new"), (was, now, "missing")):
+        known = set(map(repr, others))
+        if changed := [option for option in these if repr(option) not in known]:
+            return f"the option {show(changed[0])} is {change}"
+    same_order = fitted.ordered == asked.ordered and (was == now or not fitted.ordered)
+    return "its options' descriptions differ" if same_order else "the order of its scale differs"

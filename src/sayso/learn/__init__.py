@@ -1,0 +1,1 @@
+"""Measures a model on labelled examples, and estimates the heads and thresholds of a fit."""

@@ -1,0 +1,177 @@
+"""Estimates one field's head from arrays. Nothing here knows what model the numbers came from.
+
+Every method is a small logistic model: a weighted sum of *terms*, each of which is a logit per option, plus
+a bias per option. A head's terms include a ridge regression's leave-one-out predictions, so their weight is
+set by how they do on rows that the regression has not seen.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from scipy.optimize import minimize
+
+from sayso.decide.head import Head, softmax
+from sayso.decide.plan import Scores
+from sayso.learn.ridge import Ridge, fit_ridge
+from sayso.runtime.tree import Floats, Ints
+
+Method = Literal["temperature", "bias", "head"]
+
+FOLDS = 5
+_LEAST_FOR_BIAS, _LEAST_FOR_HEAD = 6, 12
+_MOST_FOR_HEAD = 4000  # the regression's time grows with the cube of its rows
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    scores: Scores  # [rows, options]: the model's own log-probabilities; zeros if it has none
+    features: Floats  # [rows, blocks, width]; there may be no blocks
+    labels: Ints  # [rows]
+    groups: Ints  # [rows]: rows with the same number are never split apart
+    ordered: bool = False
+    early: int = 0  # how many of the first blocks come cheaper than the scores do
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: Ints) -> "Labelled":
+        return Labelled(
+            self.scores[rows],
+            self.features[rows],
+            self.labels[rows],
+            self.groups[rows],
+            self.ordered,
+            self.early,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    head: Head
+    method: Method
+    blocks: int  # how many of the first blocks the head reads
+    logits: Scores  # [rows, options], cross-validated
+
+    def apply(self, data: Labelled) -> Scores:
+        return self.head.logits(data.scores, data.features[:, : self.blocks])
+
+
+@dataclass(frozen=True, eq=False)
+class _Term:
+    """Logits, and a normal prior on their weight, which is never below `least`."""
+
+    logits: Scores  # [rows, options]
+    mean: float
+    deviation: float
+    least: float | None = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class _Candidate:
+    method: Method
+    terms: Sequence[_Term]
+    bias_deviation: float
+    head: Callable[[Scores, Scores], Head]  # from the terms' weights and the bias
+    blocks: int = 0
+
+
+def estimate_head(data: Labelled) -> Estimate:
+    """The method with the least cross-validated log loss, fitted on every row."""
+    tried = [(candidate, _cross_validate(candidate, data)) for candidate in _candidates(data)]
+    losses = [_losses(logits, data.labels) for _, logits in tried]
+    best = int(np.argmin([loss.mean() for loss in losses]))
+    candidate, logits = tried[best]
+    head = candidate.head(*_solve(candidate, data, np.arange(len(data))))
+    return Estimate(head, candidate.method, candidate.blocks, logits)
+
+
+def cross_validate(data: Labelled) -> Scores:
+    """Each row's logits when the whole of `estimate_head`, its choices included, has not seen the row."""
+    logits = data.scores.copy()
+    for inside, outside in folds(data.groups):
+        logits[outside] = estimate_head(data.take(inside)).apply(data.take(outside))
+    return logits
+
+
+def folds(groups: Ints) -> Iterator[tuple[Ints, Ints]]:
+    """The rows to train on and the rows to test on. There are none for a single group."""
+    fold = np.unique(groups, return_inverse=True)[1] % FOLDS
+    for index in range(fold.max() + 1 if fold.any() else 0):
+        yield np.flatnonzero(fold != index), np.flatnonzero(fold == index)
+
+
+def _candidates(data: Labelled) -> Iterator[_Candidate]:
+    options, distinct = data.scores.shape[1], len(np.unique(data.groups))
+    own = _Term(data.scores, 0.7, 0.7, least=0.02)
+    yield _Candidate("temperature", [own], 0, lambda w, bias: Head(float(w[0]), bias))
+    if distinct < _LEAST_FOR_BIAS or options < 2:
+        return
+    # The model's leaning, which no label is needed to see.
+    usual = data.scores.mean(axis=0)
+    centred = replace(own, logits=data.scores - usual)
+    leaning = _Term(np.broadcast_to(usual, data.scores.shape), 0, 0.3, None)
+    yield _Candidate(
+        "bias", [centred, leaning], 1.0, lambda w, bias: Head(float(w[0]), bias + (w[1] - w[0]) * usual)
+    )
+    if distinct < _LEAST_FOR_HEAD or not data.features.shape[1] or len(np.unique(data.labels)) < 2:
+        return
+    for blocks in (data.features.shape[1],):
+        ridge = fit_ridge(data.features[:, :blocks], np.eye(options)[data.labels], data.groups)
+        yield _head_candidate(ridge, data, [centred, leaning], usual, blocks)
+
+
+def _head_candidate(ridge: Ridge, data: Labelled, own: list[_Term], usual: Scores, blocks: int) -> _Candidate:
+    options = len(usual)
+    mixes = [np.eye(options)]
+    if data.ordered and options > 2:
+        levels = np.arange(options) - (options - 1) / 2
+        mixes.append(np.outer(levels, levels) / (levels @ levels))
+
+    def head(w: Scores, bias: Scores) -> Head:
+        mix = sum(weight * each for weight, each in zip(w[len(own) :], mixes, strict=True))
+        scale, shift = (float(w[0]), (w[1] - w[0]) * usual) if own else (0.0, 0.0)
+        return Head(
+            scale, bias + shift + mix @ ridge.offset, ridge.scaler, (mix @ ridge.weights).astype(np.float32)
+        )
+
+    terms = [_Term(ridge.left_out @ mix, 3.0 * (not i), 5.0) for i, mix in enumerate(mixes)]
+    return _Candidate("head", [*own, *terms], 1.0, head, blocks)
+
+
+def _cross_validate(candidate: _Candidate, data: Labelled) -> Scores:
+    logits = data.scores.copy()
+    for inside, outside in folds(data.groups):
+        weights, bias = _solve(candidate, data, inside)
+        logits[outside] = bias + sum(
+            w * t.logits[outside] for w, t in zip(weights, candidate.terms, strict=True)
+        )
+    return logits
+
+
+def _losses(logits: Scores, labels: Ints) -> Scores:
+    return np.asarray(np.logaddexp.reduce(logits, axis=1) - logits[np.arange(len(labels)), labels])
+
+
+def _solve(candidate: _Candidate, data: Labelled, rows: Ints) -> tuple[Scores, Scores]:
+    """The likeliest weights and bias. Each is solved for in units of its prior's deviation."""
+    count, options = len(candidate.terms), data.scores.shape[1]
+    terms = np.stack([term.logits[rows] for term in candidate.terms]).reshape(count, -1)
+    mean = np.array([term.mean for term in candidate.terms] + [0.0] * options)
+    unit = np.array([term.deviation for term in candidate.terms] + [candidate.bias_deviation] * options)
+    labels, each = data.labels[rows], np.arange(len(rows))
+
+    def loss(units: Scores) -> tuple[float, Scores]:
+        found = mean + unit * units
+        logits = (found[:count] @ terms).reshape(-1, options) + found[count:]
+        misses = softmax(logits)
+        total = units @ units / 2 - np.log(misses[each, labels] + 1e-300).sum()
+        misses[each, labels] -= 1
+        return total, units + unit * np.concatenate([terms @ misses.ravel(), misses.sum(axis=0)])
+
+    least = [None if t.least is None else (t.least - t.mean) / t.deviation for t in candidate.terms]
+    bounds = [(low, None) for low in least + [None] * options]
+    solved = minimize(loss, np.zeros(len(mean)), jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-7)
+    found = mean + unit * solved.x
+    return found[:count], found[count:]

@@ -1,0 +1,63 @@
+"""An evaluation as one HTML page. The template escapes everything that it is given."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+import jinja2
+
+from sayso.learn.metrics import Outcome, error_by_coverage, reliability
+
+if TYPE_CHECKING:
+    from sayso.learn.evaluation import Evaluation, FieldRecord
+
+_MATRIX = 12  # more options than this are listed as pairs instead
+_PAIRS = 12
+_POINTS = 400
+
+
+@dataclass(frozen=True)
+class _Confusion:
+    options: Sequence[str]  # empty if there are too many to draw
+    counts: Counter[tuple[str, str]]  # by label, then answer
+    totals: Counter[str]
+    pairs: Sequence[tuple[tuple[str, str], int]]
+
+
+def render_report(evaluation: "Evaluation", records: "Mapping[str, FieldRecord]") -> str:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["percent"] = "{:.1%}".format
+    template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
+    fields = [
+        {
+            "name": name,
+            "figures": evaluation[name],
+            "bins": reliability(record.outcomes),
+            "confusion": _confusion(record),
+            "mistakes": list(zip(evaluation[name].mistakes, record.mistakes, strict=True)),
+            **_coverage(record.outcomes),
+        }
+        for name, record in records.items()
+    ]
+    return template.render(evaluation=evaluation, fields=fields)
+
+
+def _coverage(outcomes: Sequence[Outcome]) -> dict[str, object]:
+    points = error_by_coverage(outcomes)
+    points = points[::-1][:: -(-len(points) // _POINTS)][::-1]
+    # The first few answers swing widely, and should not set the scale.
+    highest = max(error for answered, error in points if answered >= 0.05)
+    return {"curve": points, "top": next(top for top in (0.1, 0.2, 0.4, 0.6, 0.8, 1.0) if top >= highest)}
+
+
+def _confusion(record: "FieldRecord") -> _Confusion:
+    counts = Counter((outcome.gold, outcome.answer) for outcome in record.outcomes)
+    used = {option for pair in counts for option in pair}
+    options = [option for option in record.options if option in used or len(record.options) <= _MATRIX]
+    pairs = [(pair, count) for pair, count in counts.most_common() if pair[0] != pair[1]]
+    totals = Counter(outcome.gold for outcome in record.outcomes)
+    return _Confusion(options if len(options) <= _MATRIX else [], counts, totals, pairs[:_PAIRS])

@@ -1,0 +1,103 @@
+"""What a fit says about itself."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from sayso.decide.fit import NEVER
+from sayso.decide.head import softmax
+from sayso.decide.plan import Scores
+from sayso.decide.prompt import canonical_options
+from sayso.learn.field import FieldFit
+from sayso.learn.heads import Labelled, cross_validate
+from sayso.learn.labels import option_text
+from sayso.learn.metrics import Figures, Outcome, figures
+from sayso.schema import Question, Value
+from sayso.schema.messages import show
+
+
+@dataclass(frozen=True)
+class FieldSummary:
+    method: str
+    """ "temperature", "bias" or "head"."""
+    layers: Sequence[int]
+    labels: int
+    before: Figures
+    after: Figures
+    """On rows that the fit had not seen: the held-out ones if it has a threshold, else by cross-validation."""
+    threshold: float | None
+    """The least probability that is answered. None if no promise was asked for, or none could be made."""
+    labels_needed: int | None
+    """About how many labels a promise that could not be made would take."""
+    unseen: Sequence[Value]
+    """The options that no label names."""
+
+
+@dataclass(frozen=True)
+class FitSummary:
+    fields: Mapping[str, FieldSummary]
+    max_error: float | None
+    notes: Sequence[str]
+
+    @property
+    def warnings(self) -> list[str]:
+        """One line for each field that abstains on everything."""
+        return [
+            f"Field {show(name)} abstains on everything: {field.labels:,} labels cannot show an error of "
+            f"at most {self.max_error * 100:g}%. "
+            + (
+                f"About {field.labels_needed:,} would. Add labels, or raise max_error."
+                if field.labels_needed
+                else "Even its surest answers are wrong too often, so more labels help only if they make it "
+                f"more accurate. Try {max(4 * field.labels, 300):,} or more, a larger model, or a higher max_error."
+            )
+            for name, field in self.fields.items()
+            if self.max_error is not None and field.threshold is None
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON data."""
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> "FitSummary":
+        def read(stored: dict[str, Any]) -> Figures:
+            return Figures(**stored | {"accuracy_interval": tuple(stored["accuracy_interval"])})
+
+        fields = {
+            name: FieldSummary(**field | {"before": read(field["before"]), "after": read(field["after"])})
+            for name, field in data["fields"].items()
+        }
+        return cls(fields, data["max_error"], data["notes"])
+
+
+def summarise_field(
+    found: FieldFit, data: Labelled, question: Question, layers: Sequence[int]
+) -> FieldSummary:
+    rows = data if found.held_out is None else data.take(found.held_out)
+    logits = cross_validate(data) if found.held_out is None else found.estimate.apply(rows)
+    seen = set(data.labels.tolist())
+    return FieldSummary(
+        method=found.estimate.method,
+        layers=list(layers),
+        labels=len(data),
+        before=logit_figures(rows.scores, rows),
+        after=logit_figures(logits, rows, found.threshold),
+        threshold=None if found.threshold == NEVER else found.threshold,
+        labels_needed=found.labels_needed,
+        unseen=[option_text(o) for i, o in enumerate(canonical_options(question)) if i not in seen],
+    )
+
+
+def logit_figures(logits: Scores, data: Labelled, threshold: float | None = None) -> Figures:
+    outcomes = []
+    for odds, gold in zip(softmax(logits), data.labels.tolist(), strict=True):
+        answer = int(np.argmax(odds))
+        distance = abs(answer - gold) if data.ordered else None
+        abstained = threshold is not None and bool(odds[answer] < threshold)
+        outcomes.append(
+            Outcome(str(gold), str(answer), float(odds[answer]), float(odds[gold]), distance, abstained)
+        )
+    return figures(outcomes)
