@@ -81,6 +81,7 @@ _SHAPES: dict[str, dict[str, Any]] = {
         "decoder_start_token_id": 0,
     },
 }
+_SHAPES["mt5"] = _SHAPES["t5"]
 
 
 def tiny_checkpoint(
@@ -103,7 +104,7 @@ def tiny_checkpoint(
     import transformers
 
     folder = Path(folder)
-    kind = tokenizer or ("t5" if architecture == "t5" else "bytes")
+    kind = tokenizer or ("t5" if architecture.endswith("t5") else "bytes")
     tokens = tiny_tokenizer(folder, kind, None if kind == "t5" else chat_template)
     settings = transformers.AutoConfig.for_model(
         architecture, **{**tokens, **_SHAPES.get(architecture, _DECODER), **config}
@@ -118,7 +119,7 @@ def tiny_checkpoint(
                 weight += 0.2 * noise
             elif "relative_attention_bias" in name:
                 weight.copy_(noise)
-            elif architecture == "t5" and name.endswith(".q.weight"):  # T5 does not scale its scores
+            elif architecture.endswith("t5") and name.endswith(".q.weight"):  # T5 does not scale its scores
                 weight.copy_(noise / 20)
             else:  # large enough that attention is uneven, so a wrong mask or position shows
                 weight.copy_(noise * 1.3 * weight.shape[-1] ** -0.5)

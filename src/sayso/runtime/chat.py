@@ -43,7 +43,7 @@ class ChatTemplate:
 
     def render(self, messages: Sequence[Message]) -> str:
         """The template's own prompt, with any reasoning block closed."""
-        safe = [{**message, "content": self._tokenizer.escape(message["content"])} for message in messages]
+        safe = [{key: self._tokenizer.escape(text) for key, text in message.items()} for message in messages]
         if self._template is None:
             return self._plain(safe)
         if len(safe) > 1 and safe[0]["role"] == "system" and not self._takes_system():
@@ -100,12 +100,21 @@ class ChatTemplate:
 def _source(checkpoint: Checkpoint) -> str | None:
     file = checkpoint.folder / "chat_template.jinja"
     if file.is_file():
-        return file.read_text(encoding="utf-8")
+        try:
+            return file.read_text(encoding="utf-8")
+        except (OSError, ValueError) as error:
+            raise SaysoError(f"Cannot read {file}: {error}. Restore or download it again.") from error
     settings = checkpoint.json("chat_template.json") | checkpoint.json("tokenizer_config.json")
     source = settings.get("chat_template")
     if isinstance(source, list):
-        source = {entry["name"]: entry["template"] for entry in source}.get("default")
-    return source if isinstance(source, str) else None
+        named = [entry for entry in source if isinstance(entry, dict) and entry.get("name") == "default"]
+        source = named[0].get("template") if named else source
+    if source is None or isinstance(source, str):
+        return source
+    raise SaysoError(
+        f"The chat_template of {checkpoint.name} is neither text nor a list with a 'default' template. "
+        "Correct or remove it."
+    )
 
 
 class _Generation(jinja2.ext.Extension):

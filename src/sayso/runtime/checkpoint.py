@@ -5,6 +5,9 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +17,7 @@ from sayso.errors import SaysoError
 
 DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 
+_DOWNLOADING = threading.Lock()
 _INDEX = "model.safetensors.index.json"
 # Never pickles or code.
 _FILES = [
@@ -44,7 +48,7 @@ class Checkpoint:
             return {}
         try:
             data = json.loads(path.read_bytes())
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, RecursionError) as error:
             raise SaysoError(f"Cannot read {path}: {error}. Restore or download the file again.") from error
         if not isinstance(data, dict):
             raise SaysoError(f"{path} must hold a JSON object. Restore or download the file again.")
@@ -56,8 +60,14 @@ class Checkpoint:
 
     @property
     def weight_files(self) -> list[Path]:
-        shards = set(self.json(_INDEX).get("weight_map", {}).values())
-        return [self.folder / Path(name).name for name in sorted(shards or {"model.safetensors"})]
+        single = self.folder / "model.safetensors"
+        shards = {} if single.is_file() else self.json(_INDEX).get("weight_map", {})  # transformers' order
+        if not isinstance(shards, dict) or not all(map(_is_shard, shards.values())):
+            raise SaysoError(
+                f"The weight_map of {self.folder / _INDEX} must name safetensors files in its own folder. "
+                "Restore or download the file again."
+            )
+        return [self.folder / name for name in sorted(set(shards.values()))] or [single]
 
     @property
     def missing(self) -> list[str]:
@@ -78,9 +88,13 @@ class Checkpoint:
         return digest.hexdigest()[:32]
 
 
+def _is_shard(name: object) -> bool:
+    return isinstance(name, str) and name.endswith(".safetensors") and Path(name).name == name
+
+
 def find_checkpoint(name: str | os.PathLike[str], revision: str | None = None) -> Checkpoint:
     """A folder, or a model on the hub. The network is used only if the model is not cached."""
-    path = Path(name).expanduser()
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 - Path's own raises on an unknown ~user
     text = os.fspath(name)
     if text and os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises on an overlong name
         checkpoint = Checkpoint(str(path.resolve()), path)
@@ -89,9 +103,11 @@ def find_checkpoint(name: str | os.PathLike[str], revision: str | None = None) -
     else:
         checkpoint = _cached(text, revision) or download(text, revision)
     if checkpoint.missing:
+        unfinished = " If its download was cut short, try again online." if checkpoint.revision else ""
         raise SaysoError(
             f"The model {text!r} has no {', '.join(checkpoint.missing)}. sayso needs config.json, "
             "tokenizer.json and safetensors weights, as transformers' save_pretrained writes them."
+            + unfinished
         )
     return checkpoint
 
@@ -110,14 +126,28 @@ def _cached(name: str, revision: str | None) -> Checkpoint | None:
     return None if checkpoint.missing else checkpoint
 
 
+@contextmanager
+def _no_telemetry() -> Iterator[None]:
+    """Left alone, the hub's client reports the installed libraries and the program that started it."""
+    from huggingface_hub import constants
+
+    with _DOWNLOADING:
+        setting, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
+        try:
+            yield
+        finally:
+            constants.HF_HUB_DISABLE_TELEMETRY = setting
+
+
 def download(name: str, revision: str | None = None) -> Checkpoint:
     """Fetch a model into the Hugging Face cache, with progress on standard error."""
     from huggingface_hub import errors, snapshot_download
 
     try:
-        # The weights come last, so a download that was cut short never looks complete.
-        snapshot_download(name, revision=revision, allow_patterns=_FILES[:-1])
-        folder = Path(str(snapshot_download(name, revision=revision, allow_patterns=_FILES)))
+        with _no_telemetry():
+            # The weights come last, so a download that was cut short never looks complete.
+            commit = Path(str(snapshot_download(name, revision=revision, allow_patterns=_FILES[:-1]))).name
+            folder = Path(str(snapshot_download(name, revision=commit, allow_patterns=_FILES)))
     except errors.GatedRepoError as error:
         raise SaysoError(
             f"The model {name!r} is gated. Accept its terms on Hugging Face, then run: hf auth login"

@@ -1,5 +1,7 @@
 """Runs one request over as many passes as its size needs."""
 
+from functools import cached_property
+
 import numpy as np
 
 from sayso.runtime.protocol import Pick, Prefix, Request, Result, RuntimeInfo
@@ -50,7 +52,7 @@ class Chunked:
             return
         for (piece, request), result in zip(self._out, results, strict=True):
             nodes = list(piece)
-            mine = [i for i, pick in enumerate(self.request.picks) if pick.node in piece]
+            mine = self._picks_in(piece)
             self._picks.update(zip(mine, result.picks, strict=True))
             self._logits.update(zip([nodes[n] for n in request.logits], result.logits, strict=True))
             hidden = result.hidden.swapaxes(0, 1)
@@ -73,19 +75,32 @@ class Chunked:
             [prefix for node in request.keep if (prefix := self._paths[node]) is not None],
         )
 
+    @cached_property
+    def _read(self) -> tuple[dict[int, list[int]], set[int], set[int]]:
+        """Picks, logits and hidden states by node, so that a piece costs only its own size."""
+        picks: dict[int, list[int]] = {}
+        for index, pick in enumerate(self.request.picks):
+            picks.setdefault(pick.node, []).append(index)
+        return picks, set(self.request.logits), set(self.request.hidden)
+
+    def _picks_in(self, piece: dict[int, int]) -> list[int]:
+        return [index for node in piece for index in self._read[0].get(node, ())]
+
     def _still_needed(self) -> set[int]:
         return {*self.request.tree.parents[self.taken :].tolist(), *self.request.keep}
 
     def _piece(self, piece: dict[int, int], prefix: Prefix | None, keep: set[int]) -> Request:
         request, nodes = self.request, list(piece)
         parents = [piece.get(parent, ROOT) for parent in request.tree.parents[nodes].tolist()]
+        picks = [request.picks[index] for index in self._picks_in(piece)]
+        _, logits, hidden = self._read
         return Request(
             Tree(request.tree.tokens[nodes], ints(parents)),
             prefix,
-            picks=[Pick(piece[pick.node], pick.tokens) for pick in request.picks if pick.node in piece],
+            picks=[Pick(piece[pick.node], pick.tokens) for pick in picks],
             normalize=request.normalize,
-            logits=[piece[node] for node in request.logits if node in piece],
-            hidden=[piece[node] for node in request.hidden if node in piece],
+            logits=[piece[node] for node in nodes if node in logits],
+            hidden=[piece[node] for node in nodes if node in hidden],
             layers=request.layers,
             keep=[piece[node] for node in nodes if node in keep],
         )

@@ -139,6 +139,8 @@ class _Check:
         self._case = case
         results = self._runtime.run([request for _, request in asked])
         self._require(len(results) == len(asked), f"{len(asked)} requests got {len(results)} results")
+        # A result outlives later passes, so one that lies in a reused buffer must show as wrong.
+        self._runtime.run([self.prompt(2)[1]])
         kept = [self._result(*pair, result) for pair, result in zip(asked, results, strict=True)]
         for result in results:  # the caller may change what it is given, and later passes must not notice
             for array in (*result.picks, result.logits, result.hidden):
@@ -162,7 +164,6 @@ class _Check:
         for name, (array, shape) in shapes.items():
             right = isinstance(array, np.ndarray) and (array.dtype, array.shape) == (np.float32, shape)
             self._require(right, f"{name} must be a float32 NumPy array of shape {shape}")
-        # The reference may be this runtime, so a result that lies in a reused buffer shows as wrong.
         prompt = 0 if info.causal else text.prompt or len(tree)
 
         def at(node: int) -> _Text:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, cast
 
+from sayso.errors import SaysoError
 from sayso.runtime.chunks import Chunked
 from sayso.runtime.protocol import Request, Result, RuntimeInfo
 
@@ -88,6 +89,8 @@ class Task(Generic[T]):
             requests = next(self._job) if reply is None else self._job.send(reply)
             while not requests:
                 requests = self._job.send(Reply([], 0, 0.0))
+            if not all(len(request.tree) for request in requests):  # no pass would ever finish it
+                raise ValueError("A request needs at least one token.")
             self.work = [Chunked(request, self._info) for request in requests]
         except StopIteration as stop:
             self.done, self._value = True, stop.value
@@ -157,7 +160,13 @@ class Driver:
     def _pass(self, shares: dict[Task[Any], _Share]) -> None:
         began = time.perf_counter()
         try:
-            results = iter(self._run([r for share in shares.values() for _, part in share for r in part]))
+            asked = [request for share in shares.values() for _, part in share for request in part]
+            answered = self._run(asked)
+            if len(answered) != len(asked):
+                raise SaysoError(
+                    f"The runtime gave {len(answered)} results for {len(asked)} requests. "
+                    "Test it with sayso.runtime.check_runtime."
+                )
         except Exception as error:
             # Find whose request it was, so that the others still get their answers.
             for task, share in shares.items():
@@ -166,7 +175,7 @@ class Driver:
                 else:
                     self._pass({task: share})
             return
-        seconds = time.perf_counter() - began
+        seconds, results = time.perf_counter() - began, iter(answered)
         for task, share in shares.items():
             for chunked, requests in share:
                 chunked.give([next(results) for _ in requests])

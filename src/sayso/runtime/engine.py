@@ -60,15 +60,23 @@ def open_engine(
         elif (precision, device, threads) != ("auto", None, None):
             raise SaysoError("A runtime object brings its own precision, device and threads. Leave them out.")
         tokenizer = reading.result()
-    if (
-        tokenizer.size > runtime.info.vocabulary
-        and max(tokenizer.end_tokens, default=0) >= runtime.info.vocabulary
-    ):
+    chat = ChatTemplate(checkpoint, tokenizer)
+    if not _fits(tokenizer, chat, runtime.info.vocabulary):
         raise SaysoError(
             f"The tokenizer of {checkpoint.name} has {tokenizer.size:,} tokens, but the model has only "
             f"{runtime.info.vocabulary:,}. Use the tokenizer that the model was trained with."
         )
-    return Engine(checkpoint, tokenizer, ChatTemplate(checkpoint, tokenizer), runtime)
+    return Engine(checkpoint, tokenizer, chat, runtime)
+
+
+def _fits(tokenizer: Tokenizer, chat: ChatTemplate, vocabulary: int) -> bool:
+    """A tokenizer may outgrow its model only by control tokens that no prompt holds, such as an image's."""
+    beyond = set(range(vocabulary, tokenizer.size))
+    if not beyond:
+        return True
+    turns = [{"role": role, "content": "a"} for role in ("system", "user", "assistant", "user")]
+    used = {*tokenizer.end_tokens, *tokenizer.encode_prompt(chat.render(turns))}
+    return beyond <= tokenizer.control.keys() - used
 
 
 def open_runtime(

@@ -38,6 +38,10 @@ class Tokenizer:
         self._inner.no_truncation()
         self._inner.no_padding()
         settings = checkpoint.json("special_tokens_map.json") | checkpoint.json("tokenizer_config.json")
+        if str(settings.get("tokenizer_class")).startswith(("T5Tokenizer", "MT5Tokenizer")):
+            # SentencePiece and transformers drop a text's trailing whitespace; T5's tokenizer.json keeps it.
+            splits = tokenizers.pre_tokenizers
+            self._inner.pre_tokenizer = splits.Sequence([splits.WhitespaceSplit(), splits.Metaspace()])
         self.named: dict[str, str] = {key: _spelling(settings[key]) for key in _NAMED if settings.get(key)}
         """Such as `eos_token`, for chat templates."""
         self.size: int = max(self._inner.get_vocab_size(), 1)
@@ -162,4 +166,4 @@ class Tokenizer:
 
 
 def _spelling(entry: Any) -> str:
-    return str(entry["content"] if isinstance(entry, dict) else entry)
+    return str(entry.get("content", "") if isinstance(entry, dict) else entry)

@@ -12,6 +12,7 @@ from sayso.runtime.weights import FLOAT_TYPES, Stored
 
 _GRANITES = ("granite", "granitemoehybrid")
 _FAMILIES = ("llama", "mistral", "qwen2", "qwen3", *_GRANITES)
+_MOST_LAYERS = 1000
 
 # transformers' values for what a config leaves out, where families differ.
 _DEFAULTS: dict[str, dict[str, Any]] = {
@@ -49,6 +50,10 @@ class Architecture:
     residual_scale: float
     logit_scale: float
     tied: bool
+    mlp_width: int
+    fused_mlp: bool
+    head_norms: bool
+    biased: frozenset[str]  # the projections that have a bias
 
     @property
     def layers(self) -> int:
@@ -79,7 +84,8 @@ def read_architecture(config: Mapping[str, Any]) -> Architecture:
         width, heads = config["hidden_size"], config["num_attention_heads"]
         head_size = config.get("head_dim") or width // heads
         scales = config if family in _GRANITES else {"attention_multiplier": head_size**-0.5}
-        return Architecture(
+        fused = family == "granitemoehybrid"
+        architecture = Architecture(
             width=width,
             heads=heads,
             kv_heads=config.get("num_key_value_heads") or heads,
@@ -94,13 +100,46 @@ def read_architecture(config: Mapping[str, Any]) -> Architecture:
             residual_scale=scales.get("residual_multiplier", 1.0),
             logit_scale=1 / scales.get("logits_scaling", 1.0),
             tied=config.get("tie_word_embeddings", False),
+            mlp_width=config["shared_intermediate_size" if fused else "intermediate_size"],
+            fused_mlp=fused,
+            head_norms=family == "qwen3",
+            biased=_biased(config),
         )
     except KeyError as error:
         raise UnsupportedError(f"a config without {error}") from error
+    except (ArithmeticError, AttributeError, TypeError, ValueError) as error:
+        raise UnsupportedError(f"a malformed config ({error})") from error
+    _check_numbers(architecture)
+    return architecture
+
+
+def _check_numbers(a: Architecture) -> None:
+    sizes = [a.width, a.heads, a.kv_heads, a.head_size, a.vocabulary, a.context, a.mlp_width, a.layers]
+    sizes += [window for window in a.windows if window is not None]
+    scales = [a.epsilon, a.attention_scale, a.embedding_scale, a.residual_scale, a.logit_scale]
+    wrong = [size for size in sizes if type(size) is not int or size < 1]
+    wrong += [scale for scale in scales if type(scale) not in (int, float) or not math.isfinite(scale)]
+    if wrong:
+        raise UnsupportedError(f"a malformed config ({wrong[0]!r} as a size or scale)")
+    if a.heads % a.kv_heads or a.head_size % 2:
+        raise UnsupportedError(f"{a.heads} heads of size {a.head_size} over {a.kv_heads} key heads")
+
+
+def _biased(config: Mapping[str, Any]) -> frozenset[str]:
+    family = config["model_type"]
+    if family == "qwen2":
+        return frozenset(f"self_attn.{part}_proj" for part in "qkv")
+    attention = "qkvo" if config.get("attention_bias") and family != "mistral" else ""
+    mlp = ("gate", "up", "down") if config.get("mlp_bias") and family in ("llama", "granite") else ()
+    return frozenset(
+        [*(f"self_attn.{part}_proj" for part in attention), *(f"mlp.{part}_proj" for part in mlp)]
+    )
 
 
 def _windows(config: Mapping[str, Any]) -> tuple[int | None, ...]:
     family, layers = config["model_type"], config["num_hidden_layers"]
+    if layers > _MOST_LAYERS:
+        raise UnsupportedError(f"{layers} layers")
     kinds = config.get("layer_types") or config.get("layers_block_type")
     if family == "mistral":
         kinds = kinds or ["sliding_attention"] * layers
@@ -114,8 +153,10 @@ def _windows(config: Mapping[str, Any]) -> tuple[int | None, ...]:
     known = {"attention": None, "full_attention": None}
     if "sliding_window" in _DEFAULTS[family]:
         known["sliding_attention"] = config["sliding_window"]
+    if len(kinds) != layers:
+        raise UnsupportedError(f"{len(kinds)} layer_types for {layers} layers")
     if unknown := set(kinds) - set(known):
-        raise UnsupportedError(f"{min(unknown)} layers")
+        raise UnsupportedError(f"{min(map(str, unknown))} layers")
     return tuple(known[kind] for kind in kinds)
 
 
@@ -145,35 +186,38 @@ def check_weights(architecture: Architecture, weights: Mapping[str, Stored]) -> 
     """Refuse a checkpoint that lacks a tensor, or has one that the graphs would leave unused."""
     a = architecture
     queries, keys = a.heads * a.head_size, a.kv_heads * a.head_size
-    needed: dict[str, tuple[int, ...] | None] = {
+    parts: dict[str, tuple[int, ...]] = {
+        "input_layernorm": (a.width,),
+        "post_attention_layernorm": (a.width,),
+        "self_attn.q_proj": (queries, a.width),
+        "self_attn.k_proj": (keys, a.width),
+        "self_attn.v_proj": (keys, a.width),
+        "self_attn.o_proj": (a.width, queries),
+    }
+    if a.fused_mlp:
+        parts["shared_mlp.input_linear"] = (2 * a.mlp_width, a.width)
+        parts["shared_mlp.output_linear"] = (a.width, a.mlp_width)
+    else:
+        parts["mlp.gate_proj"] = parts["mlp.up_proj"] = (a.mlp_width, a.width)
+        parts["mlp.down_proj"] = (a.width, a.mlp_width)
+    if a.head_norms:
+        parts["self_attn.q_norm"] = parts["self_attn.k_norm"] = (a.head_size,)
+    needed: dict[str, tuple[int, ...]] = {
         "model.embed_tokens.weight": (a.vocabulary, a.width),
         "model.norm.weight": (a.width,),
     }
-    optional = {"lm_head.weight"}
-    if not a.tied:
+    if not a.tied or "lm_head.weight" in weights:
         needed["lm_head.weight"] = (a.vocabulary, a.width)
+    optional = set()
     for layer in range(a.layers):
         block = f"model.layers.{layer}"
-        fused = f"{block}.shared_mlp.input_linear.weight" in weights
-        mlp = ["shared_mlp.input_linear", "shared_mlp.output_linear"]
-        parts: dict[str, tuple[int, ...] | None] = {
-            "input_layernorm": (a.width,),
-            "post_attention_layernorm": (a.width,),
-            "self_attn.q_proj": (queries, a.width),
-            "self_attn.k_proj": (keys, a.width),
-            "self_attn.v_proj": (keys, a.width),
-            "self_attn.o_proj": (a.width, queries),
-            **dict.fromkeys(mlp if fused else ["mlp.gate_proj", "mlp.up_proj", "mlp.down_proj"]),
-        }
         needed |= {f"{block}.{part}.weight": shape for part, shape in parts.items()}
-        optional |= {f"{block}.{part}.bias" for part in parts if part.endswith("_proj")}
-        optional |= {
-            f"{block}.self_attn.{part}" for part in ("q_norm.weight", "k_norm.weight", "rotary_emb.inv_freq")
-        }
+        needed |= {f"{block}.{part}.bias": parts[part][:1] for part in sorted(a.biased)}
+        optional.add(f"{block}.self_attn.rotary_emb.inv_freq")
     for name, shape in needed.items():
         if name not in weights:
             raise UnsupportedError(f"a checkpoint without {name}")
-        if shape not in (None, weights[name].shape):
+        if shape != weights[name].shape:
             raise UnsupportedError(f"{name} of shape {weights[name].shape}, where the config says {shape}")
     for name, stored in weights.items():
         if name not in needed and name not in optional and math.prod(stored.shape):

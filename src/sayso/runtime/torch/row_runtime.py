@@ -6,19 +6,15 @@ and a snapshot of the cache at or before their end, and whatever follows the sna
 
 from __future__ import annotations
 
-import copy
-import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import numpy as np
-import torch
 
 from sayso.runtime.protocol import Request, Result
 from sayso.runtime.readout import wanted_nodes
-from sayso.runtime.torch.network import Network, States, Wanted, floats, pad, padded_batches
+from sayso.runtime.torch.network import Network, States, Wanted, padded_batches
+from sayso.runtime.torch.snapshots import EMPTY, Resumer, Snapshot
 from sayso.runtime.tree import ROOT, Ints, ints
 
 _BATCH_ROWS = 32
@@ -27,23 +23,10 @@ _BATCH_CACHED = 16384  # in the copies of the cache that one batch holds
 _CALL_TOKENS = 32  # a shared stretch gets a forward call of its own if that saves this many tokens
 
 
-@dataclass(frozen=True, eq=False)
-class _Snapshot:
-    cache: Any  # never changed: every use works on a copy
-    length: int
-
-    @cached_property
-    def nbytes(self) -> int:
-        return _bytes_held(self.cache, set())
-
-
-_EMPTY = _Snapshot(None, 0)
-
-
 @dataclass(eq=False)
 class RowPrefix:
     tokens: Ints
-    snapshot: _Snapshot  # moves up to the end of `tokens` when the prefix is first used
+    snapshot: Snapshot  # moves up to the end of `tokens` when the prefix is first used
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -54,7 +37,7 @@ class RowPrefix:
 
     def head(self, length: int) -> RowPrefix:
         snapshot = self.snapshot
-        return RowPrefix(self.tokens[:length], snapshot if snapshot.length <= length else _EMPTY)
+        return RowPrefix(self.tokens[:length], snapshot if len(snapshot) <= length else EMPTY)
 
 
 class RowRuntime:
@@ -62,11 +45,7 @@ class RowRuntime:
 
     def __init__(self, network: Network) -> None:
         self.info, self._network = network.info, network
-        takes = inspect.signature(network.model.base_model.forward).parameters
-        self._cache_name = next((n for n in ("cache", "past_key_values", "cache_params") if n in takes), None)
-        with network.running():
-            if not self._resumes():
-                self._cache_name = None  # slow and right: every row starts from the first token
+        self.resumer = Resumer(network)
 
     def run(self, requests: Sequence[Request]) -> list[Result]:
         with self._network.running():
@@ -74,12 +53,12 @@ class RowRuntime:
             return self._network.readout.results(requests, [held for held, _ in ran], [k for _, k in ran])
 
     def _request(self, request: Request) -> tuple[States, list[RowPrefix]]:
-        prefix = RowPrefix(ints([]), _EMPTY) if request.prefix is None else request.prefix
+        prefix = RowPrefix(ints([]), EMPTY) if request.prefix is None else request.prefix
         if not isinstance(prefix, RowPrefix):
             raise TypeError("This prefix was made by another runtime.")
-        while self._cache_name and prefix.snapshot.length < len(prefix):
-            tokens = prefix.tokens[prefix.snapshot.length :][:_BATCH_TOKENS]
-            prefix.snapshot = self._forward(prefix.snapshot, [tokens], {})
+        while self.resumer.caches and len(prefix.snapshot) < len(prefix):
+            tokens = prefix.tokens[len(prefix.snapshot) :][:_BATCH_TOKENS]
+            prefix.snapshot = self.resumer.run(prefix.snapshot, [tokens], {})
         tree = request.tree
         branches = _Branches(tree.parents.tolist())
         unread = {layer: set(nodes) for layer, nodes in wanted_nodes(request, self.info.layers).items()}
@@ -88,7 +67,7 @@ class RowRuntime:
 
         def run(before: RowPrefix, paths: Sequence[list[int]]) -> RowPrefix:
             """Run paths of nodes side by side. Returns the prefix that the first one ends in."""
-            again = before.tokens[before.snapshot.length :]
+            again = before.tokens[len(before.snapshot) :]
             rows = [np.concatenate([again, tree.tokens[path]]) for path in paths]
             width = max(map(len, rows))
             wanted: Wanted = {}
@@ -98,12 +77,12 @@ class RowRuntime:
                         if node in nodes:
                             nodes.remove(node)
                             wanted.setdefault(layer, []).append((row * width + column, states[layer], node))
-            snapshot = self._forward(before.snapshot, rows, wanted)
+            snapshot = self.resumer.run(before.snapshot, rows, wanted)
             ends = [RowPrefix(np.concatenate([before.tokens, tree.tokens[p]]), snapshot) for p in paths]
             for path, end in zip(paths, ends, strict=True):
                 for count, node in enumerate(path, len(before) + 1):
                     if node in keep:
-                        held = snapshot if snapshot.length <= count else before.snapshot
+                        held = snapshot if len(snapshot) <= count else before.snapshot
                         kept[node] = RowPrefix(end.tokens[:count], held)
             return ends[0]
 
@@ -112,44 +91,11 @@ class RowRuntime:
             before, stretch = forks.pop()
             if stretch:
                 before = run(before, [stretch])
-            paths, stretches = branches.below(stretch[-1] if stretch else ROOT, bool(self._cache_name))
+            paths, stretches = branches.below(stretch[-1] if stretch else ROOT, self.resumer.caches)
             forks += [(before, shared) for shared in stretches]
             for batch in _batches(before, paths):
                 run(before, batch)
         return states, [kept[node] for node in request.keep]
-
-    def _forward(self, snapshot: _Snapshot, rows: Sequence[Ints], wanted: Wanted) -> _Snapshot:
-        """Run rows on top of a snapshot. A lone row gives a new snapshot; a batch gives the old one."""
-        if self._cache_name is None:
-            self._network.forward(pad(rows), wanted, use_cache=False)
-            return snapshot
-        cache = copy.deepcopy(snapshot.cache)
-        if cache is not None and len(rows) > 1:
-            cache.reorder_cache(self._network.tensor([0] * len(rows)))
-        output = self._network.forward(pad(rows), wanted, use_cache=True, **{self._cache_name: cache})
-        if len(rows) > 1:
-            return snapshot
-        return _Snapshot(getattr(output, self._cache_name), snapshot.length + len(rows[0]))
-
-    def _resumes(self) -> bool:
-        """Whether rows on a copy of the cache give what a plain forward pass gives.
-
-        Some architectures keep state outside their cache, or can add only one token to it at a time.
-        """
-        if self._cache_name is None:
-            return False
-        tokens = np.random.default_rng(0).integers(self.info.vocabulary, size=10)
-        expected = floats(self._network.forward(tokens[None], {}, use_cache=False)[0][0, -3:])
-        found: dict[int, Any] = {}
-        try:
-            snapshot = self._forward(self._forward(_EMPTY, [tokens[:6]], {}), [tokens[6:7]], {})
-            self._forward(_EMPTY, [tokens[::-1]], {})  # would overwrite state that lives in the model
-            wanted = {self.info.layers: [(3 + node, found, node) for node in range(3)]}
-            self._forward(snapshot, [tokens[:3], tokens[7:]], wanted)
-        except Exception:  # such a cache fails in its own way on each architecture
-            return False
-        error = np.linalg.norm(np.stack(list(found.values())) - expected) / np.linalg.norm(expected)
-        return bool(error < (1e-4 if self.info.precision == "fp32" else 0.05))
 
 
 class _Branches:
@@ -181,7 +127,7 @@ class _Branches:
 
 
 def _batches(before: RowPrefix, paths: Sequence[list[int]]) -> Iterator[list[list[int]]]:
-    cached = before.snapshot.length
+    cached = len(before.snapshot)
 
     def fits(rows: int, longest: int) -> bool:
         run = rows * (len(before) - cached + longest)
@@ -189,15 +135,3 @@ def _batches(before: RowPrefix, paths: Sequence[list[int]]) -> Iterator[list[lis
 
     for batch in padded_batches([len(path) for path in paths], fits):
         yield [paths[index] for index in batch]
-
-
-def _bytes_held(value: Any, seen: set[int]) -> int:
-    if id(value) in seen:
-        return 0
-    seen.add(id(value))
-    if isinstance(value, torch.Tensor):
-        return int(value.untyped_storage().nbytes())
-    if isinstance(value, list | tuple):
-        return sum(_bytes_held(part, seen) for part in value)
-    parts = value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
-    return 0 if isinstance(value, type) else sum(_bytes_held(part, seen) for part in parts.values())
