@@ -199,7 +199,7 @@ class Model:
             return source
         questions = self.schema if schema is None else read_schema(schema)
         if is_table(source):
-            rows, notes = open_labelled(source, questions and list(questions), column, gold or {})
+            rows, notes = open_labelled(source, questions, column, gold or {})
             return read_examples(rows, questions, notes)
         if column or gold:
             raise SaysoError(

@@ -100,7 +100,7 @@ def _print(evaluation: "Evaluation", schema: Schema | None) -> None:
 
 
 def _named(schema: Schema | None, name: str, value: Value) -> str:
-    question = (schema or {}).get(name)
+    question = schema.get(name) if schema else None
     if isinstance(question, Score) and isinstance(value, int) and 0 <= value < len(question.levels):
         value = question.levels[value]
     return json.dumps(value, ensure_ascii=False)

@@ -39,7 +39,7 @@ def read_labelled(
         if not pair[len(name) + 1 :] or name in sources:
             raise SaysoError(f"--gold {pair!r} is not understood. Give --gold FIELD=COLUMN, once per field.")
         sources[name] = pair[len(name) + 1 :]
-    examples = read_examples(labelled_rows(table, schema and list(schema), columns or (), sources), schema)
+    examples = read_examples(labelled_rows(table, schema, columns or (), sources), schema)
     for text in examples.notes:
         note(text)
     return examples

@@ -72,8 +72,8 @@ class Fit:
         if not fitted and name in self.fields:
             raise SchemaError(
                 f"Field {show(name)} is not the question that was fitted: "
-                f"{_difference(self.schema[name], question)}. Ask it as it was fitted (leave out the schema), "
-                "fit again, or rename the field to get raw odds."
+                f"{_difference(self.schema[name], question)}. Ask it as it was fitted "
+                "(leave out the schema), fit again, or rename the field to get raw odds."
             )
         return next(iter(fitted or same), None)
 
@@ -81,7 +81,7 @@ class Fit:
 def question_key(name: str, question: Question) -> Hashable:
     """Equal for questions that ask the same. Where there is no wording, the field's name is all there is."""
     options = question.options if question.ordered else frozenset(question.options)
-    return type(question), question.instructions.strip() or (name,), options
+    return type(question).__name__, question.instructions.strip() or (name,), options
 
 
 def _difference(fitted: Question, asked: Question) -> str:

@@ -147,7 +147,8 @@ def _checksum(manifest: dict[str, Any], heads: bytes) -> str:
 
 
 def _encode(fit: Fit) -> tuple[dict[str, Any], bytes]:
-    fields, tensors = [], {}
+    fields = []
+    tensors: dict[str, Any] = {}
     for index, branch in enumerate(fit.prompt.branches):
         stored: dict[str, Any] = {
             "name": branch.name,

@@ -50,7 +50,7 @@ def softmax(logits: Scores) -> Scores:
 
 
 def field_features(reading: Reading, field: int, layers: list[int]) -> Floats:
-    """[2 * layers, width]: at each of these positions in the reading's layers, the cue's and the mean state."""
+    """[2 * layers, width]: the cue's and the mean state, at each of these of the reading's layers."""
     if not layers:
         return np.zeros((0, 0), np.float32)
     states = np.stack([reading.cues[layers, field], reading.mean[layers]], axis=1)

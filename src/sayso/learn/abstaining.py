@@ -70,7 +70,7 @@ def labels_needed(confidence: Scores, wrong: Flags, max_error: float) -> int | N
 
 
 def _expected_errors(confidence: Scores, wrong: Flags, thresholds: Scores) -> Scores:
-    """Above each threshold: midway between the error seen, which is noisy, and the one that the odds claim."""
+    """Above each threshold: midway between the error seen, which is noisy, and what the odds claim."""
     blend = (wrong + 1 - confidence) / 2
     return np.array([blend[confidence >= threshold].mean() for threshold in thresholds])
 

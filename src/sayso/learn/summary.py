@@ -1,7 +1,7 @@
 """What a fit says about itself."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,12 +21,12 @@ from sayso.schema.messages import show
 @dataclass(frozen=True)
 class FieldSummary:
     method: str
-    """ "temperature", "bias" or "head"."""
+    """One of "temperature", "bias" and "head"."""
     layers: Sequence[int]
     labels: int
     before: Figures
     after: Figures
-    """On rows that the fit had not seen: the held-out ones if it has a threshold, else by cross-validation."""
+    """On the held-out rows if it has a threshold, and otherwise cross-validated."""
     threshold: float | None
     """The least probability that is answered. None if no promise was asked for, or none could be made."""
     labels_needed: int | None
@@ -51,7 +51,8 @@ class FitSummary:
                 f"About {field.labels_needed:,} would. Add labels, or raise max_error."
                 if field.labels_needed
                 else "Even its surest answers are wrong too often, so more labels help only if they make it "
-                f"more accurate. Try {max(4 * field.labels, 300):,} or more, a larger model, or a higher max_error."
+                f"more accurate. Try {max(4 * field.labels, 300):,} or more, a larger model, "
+                "or a higher max_error."
             )
             for name, field in self.fields.items()
             if self.max_error is not None and field.threshold is None
@@ -64,7 +65,7 @@ class FitSummary:
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "FitSummary":
         def read(stored: dict[str, Any]) -> Figures:
-            return Figures(**stored | {"accuracy_interval": tuple(stored["accuracy_interval"])})
+            return replace(Figures(**stored), accuracy_interval=tuple(stored["accuracy_interval"]))
 
         fields = {
             name: FieldSummary(**field | {"before": read(field["before"]), "after": read(field["after"])})

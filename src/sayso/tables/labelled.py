@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from sayso.tables.cells import cell_text
@@ -16,7 +16,7 @@ def is_table(source: object) -> bool:
 
 
 def open_labelled(
-    source: object, fields: Sequence[str] | None, columns: Sequence[str], gold: Mapping[str, str]
+    source: object, fields: Collection[str] | None, columns: Sequence[str], gold: Mapping[str, str]
 ) -> tuple[Iterator[tuple[str, dict[str, Any]]], Sequence[str]]:
     """The rows of a file or a data frame, and the reader's notes."""
     names = [columns] if isinstance(columns, str) else columns
@@ -31,9 +31,9 @@ def open_labelled(
 
 
 def labelled_rows(
-    table: Table, fields: Sequence[str] | None, columns: Sequence[str], gold: Mapping[str, str]
+    table: Table, fields: Collection[str] | None, columns: Sequence[str], gold: Mapping[str, str]
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each row with its place. A field's labels are in the column of its name, unless `gold` names another."""
+    """Each row with its place. A field's labels are in the column of its name, or the one in `gold`."""
     nested = "gold" in table.columns and any(
         isinstance(row.cells[table.columns.index("gold")], dict) for row in table.rows()
     )
@@ -57,12 +57,12 @@ def _label(cell: Any) -> str:
     return "" if isinstance(cell, float) and math.isnan(cell) else cell_text(cell)
 
 
-def _label_columns(table: Table, fields: Sequence[str] | None, gold: Mapping[str, str]) -> dict[str, int]:
+def _label_columns(table: Table, fields: Collection[str] | None, gold: Mapping[str, str]) -> dict[str, int]:
     if fields is None:
         raise TableError("There is no schema. Give one (--schema): only a fitted model holds its own.")
     if strangers := [name for name in gold if name not in fields]:
         raise TableError(
-            f"--gold names {shown(strangers[0])}, which is no field. Choose from {listed(fields)}."
+            f"--gold names {shown(strangers[0])}, which is no field. Choose from {listed(list(fields))}."
         )
     found = {
         name: find_column(table, gold[name]) if name in gold else match_column(table, name) for name in fields
@@ -70,7 +70,7 @@ def _label_columns(table: Table, fields: Sequence[str] | None, gold: Mapping[str
     labels = {name: position for name, position in found.items() if position is not None}
     if not labels:
         raise TableError(
-            f"No column of {table.name} is named after a field ({listed(fields)}). "
+            f"No column of {table.name} is named after a field ({listed(list(fields))}). "
             f"Say which of {listed(table.columns)} holds the labels, with --gold FIELD=COLUMN."
         )
     return labels
