@@ -1,7 +1,12 @@
 """sayso makes a local language model give only the answers you allow."""
 
+from sayso import sql
 from sayso.decide.answers import Answer, Decision
 from sayso.errors import ContextError, SaysoError, SchemaError
+from sayso.generate.constraint import Constraint
+from sayso.generate.processor import LogitsProcessor
+from sayso.generate.results import Generation
+from sayso.generate.vocabulary import Vocabulary
 from sayso.model import Model, load
 from sayso.schema import Choice, Option, Score, YesNo
 
@@ -10,13 +15,18 @@ __version__ = "0.1.0"
 __all__ = [
     "Answer",
     "Choice",
+    "Constraint",
     "ContextError",
     "Decision",
+    "Generation",
+    "LogitsProcessor",
     "Model",
     "Option",
     "SaysoError",
     "SchemaError",
     "Score",
+    "Vocabulary",
     "YesNo",
     "load",
+    "sql",
 ]

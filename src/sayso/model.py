@@ -5,17 +5,26 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
+from sayso.compare.events import Comparison, Event
+from sayso.compare.race import race
 from sayso.decide.answers import Decision
 from sayso.decide.decider import Decider, Scoring, Settings
 from sayso.decide.fit import Fit
 from sayso.decide.folder import find_base, is_fit_folder, read_fit, save_fit
 from sayso.errors import SaysoError
+from sayso.generate import settings as writing
+from sayso.generate.constraint import Constraint
+from sayso.generate.prompts import Prompt
+from sayso.generate.results import Generation
+from sayso.generate.vocabulary import Vocabulary
+from sayso.generate.writer import Writer
 from sayso.runtime import Runtime
 from sayso.runtime.checkpoint import DEFAULT_MODEL, find_checkpoint
 from sayso.runtime.engine import Engine, open_engine
 from sayso.runtime.packing import results_in_order, run_packed
+from sayso.runtime.stream import Stream
 from sayso.schema import Schema, SchemaLike, read_schema
 
 if TYPE_CHECKING:
@@ -60,6 +69,7 @@ class Model:
     def __init__(self, engine: Engine, fit: Fit | None = None) -> None:
         self._engine = engine
         self._decider = Decider(engine, fit)
+        self._writer = Writer(engine)
 
     def __repr__(self) -> str:
         info = self.runtime.info
@@ -117,6 +127,46 @@ class Model:
         questions = self._decider.schema(schema)
         jobs = (self._decider.job(state, questions, settings) for state in states)
         return results_in_order(run_packed(self._engine.driver(), jobs), "states")
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        """Its tokens, for writing a constraint of your own or compiling one to reuse."""
+        return self._writer.vocabulary
+
+    def generate(self, prompt: Prompt, **settings: Unpack[writing.Keywords]) -> Generation:
+        """Continue a prompt: a string (one user message), chat messages or token ids.
+
+        Constrain the text with one of `json_schema`, `regex`, `grammar`, `choices` and `constraint`.
+        It is greedy unless you give a `temperature` (with `top_k`, `top_p`, `min_p`, `seed`) or `beams`
+        (with `length_penalty`, `results`). It also takes `max_tokens`, `stop` and `repetition_penalty`.
+        """
+        return self._engine.finish(self._writer.job(prompt, writing.Settings.of(settings)))
+
+    def stream(self, prompt: Prompt, **settings: Unpack[writing.Keywords]) -> Stream[str, Generation]:
+        """`generate`, as pieces of text. Afterwards, `.result` is the whole `Generation`."""
+        checked = writing.Settings.of(settings)
+        return Stream(self._engine.driver(), lambda emit: self._writer.job(prompt, checked, emit))
+
+    def generate_many(
+        self,
+        prompts: Iterable[Prompt],
+        *,
+        constraints: Iterable[Constraint | None] | None = None,
+        **settings: Unpack[writing.Keywords],
+    ) -> Iterator[Generation]:
+        """`generate` for each prompt, lazily, in order and in shared passes. `constraints` has one each."""
+        jobs = self._writer.jobs(prompts, writing.Settings.of(settings), constraints)
+        return results_in_order(run_packed(self._engine.driver(), jobs, most=16), "prompts")
+
+    def compare(
+        self, state: Any, schema: SchemaLike | None = None, *, max_tokens: int | None = None
+    ) -> Stream[Event, Comparison]:
+        """Race writing JSON freely, writing it under the schema, and `decide`, as a stream of events."""
+        questions = self._decider.schema(schema)
+        return Stream(
+            self._engine.driver(),
+            lambda emit: race(self._writer, self._decider, state, questions, max_tokens, emit),
+        )
 
     def evaluate(
         self,

@@ -1,6 +1,5 @@
 """sayso decide"""
 
-import json
 from typing import Annotated, cast
 
 from typer import Argument, Option
@@ -9,9 +8,9 @@ import sayso
 from sayso.cli import options
 from sayso.cli.fitted import needed_schema
 from sayso.cli.inputs import read_text
-from sayso.cli.terminal import count, note, print_json, printable
+from sayso.cli.terminal import answer_label, count, note, print_json, printable
 from sayso.decide.decider import Scoring, Settings
-from sayso.schema import Question, Schema, Value
+from sayso.schema import Schema
 
 _SHOWN = 5  # options per field; --json has them all
 _BAR = 20
@@ -62,7 +61,9 @@ def _print_table(decision: sayso.Decision, schema: Schema) -> None:
     for name, answer in decision.answers.items():
         ranked = sorted(answer.probabilities.items(), key=lambda pair: (pair[0] != answer.value, -pair[1]))
         for rank, (value, probability) in enumerate(ranked[:_SHOWN]):
-            label = _label(schema[name], value) + (" (abstained)" if answer.abstained and not rank else "")
+            label = answer_label(schema[name], value) + (
+                " (abstained)" if answer.abstained and not rank else ""
+            )
             cells = "" if rank else name, label, f"{probability:.1%}", _bar(probability)
             table.add_row(*(Text(printable(cell)) for cell in cells), style="dim" if rank else "bold")
         if rest := ranked[_SHOWN:]:
@@ -78,15 +79,6 @@ def _print_table(decision: sayso.Decision, schema: Schema) -> None:
         timing.prefix_ms > 0 and decision.usage.forward_passes == 2
     )
     note(f"{timing.total_ms:,.0f} ms in {passes}{once}. The odds are {odds}.")
-
-
-def _label(question: Question, value: Value) -> str:
-    if isinstance(question, sayso.YesNo):
-        return "yes" if value else "no"
-    if isinstance(question, sayso.Score):
-        return f"{question.levels[cast(int, value)]} ({value})"
-    all_text = all(isinstance(option.value, str) and option.value.strip() for option in question.options)
-    return str(value) if all_text else json.dumps(value, ensure_ascii=False)
 
 
 def _bar(probability: float) -> str:

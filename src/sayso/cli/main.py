@@ -8,14 +8,14 @@ from typing import Annotated
 import typer
 
 import sayso
-from sayso.cli import decide, fit, init
+from sayso.cli import compare, decide, fit, generate, init
 from sayso.cli.eval import evaluate
 from sayso.cli.terminal import printable
 from sayso.errors import SaysoError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-for command in (decide.decide, init.init, fit.fit):
+for command in (decide.decide, generate.generate, compare.compare, init.init, fit.fit):
     app.command()(command)
 app.command("eval")(evaluate)
 

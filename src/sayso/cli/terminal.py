@@ -3,7 +3,10 @@
 import json
 import re
 import sys
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
+
+from sayso.schema import Question, Score, Value, YesNo
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -23,3 +26,24 @@ def print_json(data: Any) -> None:
 
 def count(number: int, one: str, many: str | None = None) -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def answer_label(question: Question, value: Value) -> str:
+    if isinstance(question, YesNo):
+        return "yes" if value else "no"
+    if isinstance(question, Score):
+        return f"{question.levels[cast(int, value)]} ({value})"
+    all_text = all(isinstance(option.value, str) and option.value.strip() for option in question.options)
+    return str(value) if all_text else json.dumps(value, ensure_ascii=False)
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    columns = [Column(Text(printable(title)), overflow="fold") for title in header]
+    table = Table(*columns, box=None, pad_edge=False, header_style="dim")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    Console(highlight=False).print(table)

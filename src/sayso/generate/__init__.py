@@ -1,0 +1,1 @@
+"""Generates text, freely or under a constraint."""

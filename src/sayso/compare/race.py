@@ -1,0 +1,87 @@
+"""Answers one state three ways, one after another, and measures each."""
+
+import json
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from sayso.compare.events import Comparison, Event, Finished, Started, Text, Way
+from sayso.compare.written import judge, spelled, writing_prompt, writing_schema
+from sayso.decide import decider
+from sayso.decide.states import state_text
+from sayso.generate.prompts import prompt_tokens
+from sayso.generate.settings import Settings
+from sayso.generate.writer import Writer
+from sayso.runtime.driver import Job, Usage
+from sayso.runtime.prefixes import shared_length
+from sayso.schema import Schema
+
+
+def race(
+    writer: Writer,
+    deciding: decider.Decider,
+    state: Any,
+    schema: Schema,
+    max_tokens: int | None,
+    emit: Callable[[Event], None],
+) -> Job[Comparison]:
+    """Every way starts with its schema's prompt cached and its constraint compiled, and the state unread."""
+    prompt, stateless = writing_prompt(schema, state_text(state)), writing_prompt(schema, "")
+    shared = shared_length(prompt_tokens(writer.engine, prompt), prompt_tokens(writer.engine, stateless))
+    free = Settings(max_tokens=_enough_tokens(writer, schema) if max_tokens is None else max_tokens)
+    constrained = replace(free, json_schema=writing_schema(schema))
+    writer.constraint(constrained)
+    yield from deciding.job("", schema, decider.Settings())
+    yield from writer.job(stateless, Settings(max_tokens=1))
+
+    ways: dict[str, Finished] = {}
+
+    def finish(way: Way, began: float, text: str, usage: Usage, written: int, cut: bool) -> None:
+        milliseconds = 1000 * (time.perf_counter() - began)
+        verdict = judge(schema, text)
+        ways[way] = Finished(
+            way,
+            text,
+            milliseconds,
+            usage.forward_passes,
+            usage.tokens_run,
+            written,
+            cut,
+            verdict.parsed,
+            verdict.problem is None,
+            verdict.problem,
+            verdict.values,
+        )
+        emit(ways[way])
+
+    def write(way: Way, settings: Settings) -> Job[None]:
+        emit(Started(way))
+        began = time.perf_counter()
+        done = yield from writer.job(prompt, settings, lambda piece: emit(Text(way, piece)), reusable=shared)
+        finish(way, began, done.text, done.usage, len(done.token_ids), done.finish_reason == "length")
+
+    yield from write("free", free)
+    yield from write("constrained", constrained)
+    emit(Started("decide"))
+    began = time.perf_counter()
+    decision = yield from deciding.job(state, schema, decider.Settings())
+    chosen = {
+        n: spelled(o) for n, value in decision.values.items() for o in schema[n].options if o.value == value
+    }
+    text = json.dumps(chosen, ensure_ascii=False)
+    emit(Text("decide", text))
+    finish("decide", began, text, decision.usage, 0, False)
+
+    given = {
+        name: {way: end.values[name] for way, end in ways.items() if name in end.values} for name in schema
+    }
+    comparison = Comparison(ways, {name: by for name, by in given.items() if len(set(by.values())) > 1})
+    emit(comparison)
+    return comparison
+
+
+def _enough_tokens(writer: Writer, schema: Schema) -> int:
+    """Twice the longest answer, indented, so that a cut is the model's own doing."""
+    longest = {name: max((str(spelled(o)) for o in q.options), key=len) for name, q in schema.items()}
+    return 2 * len(writer.engine.tokenizer.encode(json.dumps(longest, indent=2))) + 32

@@ -1,0 +1,73 @@
+"""Asks a model to write a schema's answers as JSON, and judges what it wrote."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from sayso.schema import Option, Question, Schema, Value, YesNo
+
+_FENCE = re.compile(r"\s*```(?:json)?\s*(.*?)\s*```\s*", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    parsed: bool
+    problem: str | None
+    values: dict[str, Value]
+
+
+def spelled(option: Option) -> Value:
+    """A Score's level is written as its label, which a model handles better than an index."""
+    return option.value if option.label is None else option.label
+
+
+def writing_prompt(schema: Schema, text: str) -> str:
+    lines = "".join(f"{_json(name)}: {_asked(question)}\n" for name, question in schema.items())
+    return f"Read the text and answer with one JSON object that has these keys.\n\n{lines}\nText:\n{text}"
+
+
+def writing_schema(schema: Schema) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": {
+            name: {"enum": list(map(spelled, question.options))} for name, question in schema.items()
+        },
+        "required": list(schema),
+        "additionalProperties": False,
+    }
+
+
+def judge(schema: Schema, text: str) -> Verdict:
+    fenced = _FENCE.fullmatch(text)
+    try:
+        data = json.loads(fenced[1] if fenced else text, parse_constant=_refuse)
+    except (ValueError, RecursionError) as error:
+        return Verdict(False, f"not JSON: {error}", {})
+    if not isinstance(data, dict):
+        return Verdict(True, "not an object", {})
+    values, problems = {}, []
+    for name, question in schema.items():
+        allowed = {_json(spelled(option)): option.value for option in question.options}
+        if name not in data:
+            problems.append(f"{name} is missing")
+        elif (given := _json(data[name])) in allowed:
+            values[name] = allowed[given]
+        else:
+            problems.append(f"{name} cannot be {given}")
+    problems += [f"{name} is not a field" for name in data if name not in schema]
+    return Verdict(True, "; ".join(problems) or None, values)
+
+
+def _asked(question: Question) -> str:
+    options = question.options[::-1] if isinstance(question, YesNo) else question.options
+    listed = (_json(spelled(o)) + (f" ({o.description})" if o.description else "") for o in options)
+    return f"{question.instructions} One of {', '.join(listed)}.".lstrip()
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"{constant} is not a JSON value")

@@ -1,0 +1,195 @@
+"""JSON Schemas, regexes, Lark grammars and lists of choices as constraints, through llguidance."""
+
+from __future__ import annotations
+
+import functools
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from llguidance import LLMatcher, LLTokenizer, TokenizerWrapper
+
+from sayso.errors import SaysoError, SchemaError
+from sayso.generate import json_schema
+from sayso.generate.constraint import Mask
+from sayso.generate.digits import NumberState
+from sayso.generate.vocabulary import Vocabulary
+from sayso.runtime.tokenizer import Tokenizer
+from sayso.runtime.tree import Ints, ints
+
+MAX_SOURCE = 4 << 20  # characters
+
+_FLAGS = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x"}
+
+
+@dataclass
+class GrammarConstraint:
+    """A constraint that computes a whole mask at each step."""
+
+    _grammars: Grammars
+    _matcher: LLMatcher
+    _number: NumberState | None  # only in JSON
+    _mask: Mask | None = None
+
+    def allowed(self, tokens: Ints) -> Mask:
+        if self._mask is None:
+            self._mask = self._compute_mask()
+        return self._mask[tokens]
+
+    def advance(self, token: int) -> None:
+        if not self._matcher.validate_tokens([token]):  # a refused token would break the matcher for good
+            self._check()
+            raise SaysoError(f"The constraint does not allow token {token} here. Ask `allowed` first.")
+        self._matcher.consume_token(token)
+        self._check()
+        self._mask = None
+        if self._number is not None:
+            self._number = self._number.after(self._grammars.vocabulary.pieces[token])
+
+    def fork(self) -> GrammarConstraint:
+        return replace(self, _matcher=self._matcher.deep_copy())
+
+    def can_end(self) -> bool:
+        return self._matcher.is_accepting()
+
+    def must_end(self) -> bool:
+        return self._matcher.is_stopped() and self._matcher.is_accepting()
+
+    def forced(self) -> list[int]:
+        """llguidance holds back any forced bytes that could merge with what the model writes next."""
+        return [] if self._matcher.is_stopped() else self._matcher.compute_ff_tokens()
+
+    def _compute_mask(self) -> Mask:
+        ordinary = self._grammars.vocabulary._ordinary
+        bits = np.unpackbits(np.frombuffer(self._matcher.compute_bitmask(), np.uint8), bitorder="little")
+        if "NoExtensionBias" not in self._matcher.get_error():  # that one is a dead end: an empty mask
+            self._check()
+        mask: Mask = bits[: len(ordinary)].view(np.bool_) & ordinary
+        if forced := self._matcher.compute_ff_bytes():  # it skips a forced byte that no token begins with
+            mask &= self._grammars.first_bytes == forced[0]
+        if self._number is not None and (room := self._number.room) is not None:
+            bounded = mask & (self._grammars.leading_digits <= room)
+            if bounded.any() or self.can_end():  # unless the schema itself calls for more digits
+                return bounded
+        return mask
+
+    def _check(self) -> None:
+        if self._matcher.is_error():
+            raise SchemaError(f"The constraint could not be followed: {_cause(self._matcher)}. Simplify it.")
+
+
+class Grammars:
+    """Compiles constraints for one vocabulary, and keeps the most recent."""
+
+    def __init__(self, vocabulary: Vocabulary, tokenizer: Tokenizer) -> None:
+        self.vocabulary = vocabulary
+        pieces = vocabulary.pieces
+        self.leading_digits = ints([len(piece) - len(piece.lstrip(b"0123456789")) for piece in pieces])
+        self.first_bytes = ints([piece[0] if piece else -1 for piece in pieces])
+        self._tokens = _Tokens(vocabulary, tokenizer)
+        self._tokenizer = LLTokenizer(TokenizerWrapper(self._tokens), slices=LLTokenizer.json_slices())
+        self._compiled = functools.lru_cache(maxsize=64)(self._compile)
+
+    def compile(self, schema: Any, regex: Any, grammar: Any, choices: Any) -> GrammarConstraint:
+        given = {"json_schema": schema, "regex": regex, "grammar": grammar, "choices": choices}
+        kinds = [kind for kind, source in given.items() if source is not None]
+        if len(kinds) != 1:
+            raise SaysoError(f"Give exactly one of {', '.join(given)}; got {' and '.join(kinds) or 'none'}.")
+        kind = kinds[0]
+        read = {"json_schema": json_schema.schema_text, "regex": _regex_text, "choices": _choices_text}
+        source = read[kind](given[kind]) if kind in read else grammar
+        if not isinstance(source, str):
+            raise SchemaError(f"{kind} must be a string, not a {type(source).__name__}.")
+        if len(source) > MAX_SOURCE:
+            raise SchemaError(f"The {kind} is longer than {MAX_SOURCE:,} characters. Shorten it.")
+        number = NumberState() if kind == "json_schema" else None
+        return GrammarConstraint(self, self._compiled(kind, source).deep_copy(), number)
+
+    def _compile(self, kind: str, source: str) -> LLMatcher:
+        if kind == "json_schema":
+            grammar = {"json_schema": json_schema.prepare(source)}
+        elif kind == "grammar":
+            grammar = {"lark_grammar": source}  # type: ignore[dict-item]
+        else:
+            grammar = json.loads(LLMatcher.grammar_from_regex(_encodable(source)))["grammars"][0]
+        matcher = self._matcher(kind, [grammar])
+        if not self.vocabulary.drops_first_space:
+            return matcher
+        # The text may follow a space that decoding drops. If it can begin with one itself, it must.
+        space = self._tokens(b" ")
+        optional = "" if space and matcher.validate_tokens(space) else "?"
+        return self._matcher(
+            kind, [{"lark_grammar": f'start: " "{optional} @text'}, grammar | {"name": "text"}]
+        )
+
+    def _matcher(self, kind: str, grammars: list[Any]) -> LLMatcher:
+        matcher = LLMatcher(self._tokenizer, json.dumps({"grammars": grammars}), log_level=0)
+        if matcher.is_error():
+            raise SchemaError(f"Cannot use this {kind}: {_cause(matcher)}. Correct or remove that part.")
+        return matcher
+
+
+class _Tokens:
+    """The vocabulary as llguidance's `TokenizerWrapper` wants it. Its own reader refuses T5's."""
+
+    def __init__(self, vocabulary: Vocabulary, tokenizer: Tokenizer) -> None:
+        self._vocabulary, self._tokenizer = vocabulary, tokenizer
+        ordinary = [*vocabulary._ordinary.tolist(), False]
+        # The loop deals with end tokens, so llguidance gets one of its own, past the real vocabulary.
+        self.eos_token_id, self.bos_token_id = len(vocabulary), None
+        self.special_token_ids = [token for token, plain in enumerate(ordinary) if not plain]
+        self.tokens = [
+            vocabulary.pieces[t] if plain else b"\xff<[%d]>" % t for t, plain in enumerate(ordinary)
+        ]
+
+    @functools.cached_property
+    def _by_bytes(self) -> dict[bytes, int]:
+        return {piece: token for token, piece in enumerate(self.tokens)}
+
+    def __call__(self, data: bytes) -> list[int]:
+        """Forced text as the tokenizer would split it, or else by longest match. It stops short of a
+        character that the vocabulary lacks, where the tokenizer would put <unk>."""
+        tokens = self._tokenizer.encode_rest(self._tokenizer.escape(data.decode(errors="ignore")))
+        if b"".join(self.tokens[token] for token in tokens) == data:
+            return tokens
+        tokens = []
+        while size := next((n for n in range(min(len(data), 64), 0, -1) if data[:n] in self._by_bytes), 0):
+            tokens.append(self._by_bytes[data[:size]])
+            data = data[size:]
+        return tokens
+
+
+def _regex_text(regex: Any) -> Any:
+    if not isinstance(regex, re.Pattern):
+        return regex
+    if regex.flags & re.ASCII:
+        raise SchemaError("re.ASCII is not supported in a regex. Write classes such as [0-9] instead.")
+    flags = "".join(letter for flag, letter in _FLAGS.items() if regex.flags & flag)
+    return f"(?{flags}){regex.pattern}" if flags else regex.pattern
+
+
+def _choices_text(choices: Any) -> str:
+    listed = isinstance(choices, Iterable) and not isinstance(choices, str | bytes | Mapping)
+    values: Sequence[Any] = list(choices) if listed else []
+    if not values or not all(isinstance(value, str | int | float | None) for value in values):
+        raise SchemaError("choices must be a list of one or more strings or numbers, such as ['yes', 'no'].")
+    texts = (value if isinstance(value, str) else json.dumps(value) for value in values)
+    spelled = ("".join(c if c.isalnum() else f"\\x{{{ord(c):x}}}" for c in text) for text in texts)
+    return "(?:" + "|".join(spelled) + ")"
+
+
+def _encodable(source: str) -> str:
+    try:
+        source.encode()
+    except UnicodeEncodeError as error:
+        raise SchemaError(f"The regex holds {source[error.start]!r}, which is not a character.") from None
+    return source
+
+
+def _cause(matcher: LLMatcher) -> str:
+    """llguidance's message on one line, less its excerpts and its dump of the parser."""
+    lines = matcher.get_error().partition("<state>")[0].splitlines()
+    return " ".join(line for line in lines if line and not line.startswith(" "))[:400].rstrip(".")

@@ -1,0 +1,47 @@
+"""Greedy decoding and sampling: one text, a pass at a time."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sayso.generate.constraint import DeadEndError
+from sayso.generate.sampling import choose, penalise
+from sayso.generate.session import Session
+from sayso.generate.settings import Settings
+from sayso.generate.text import Draft
+from sayso.runtime.driver import Job
+
+
+def write(session: Session, draft: Draft, settings: Settings, emit: Callable[[str], None]) -> Job[Draft]:
+    """Fill in `draft`, and pass each piece of text to `emit` once it is settled."""
+    random = np.random.default_rng(None if settings.seed is None else settings.seed % 2**64)
+    shown = 0
+
+    def show() -> None:
+        nonlocal shown
+        if (settled := draft.settled) > shown:
+            emit(draft.text[shown:settled])
+            shown = settled
+
+    draft.append_forced()
+    if draft.finish_reason is not None:
+        show()
+        return draft
+    logits, prefix = yield from session.begin(draft.tokens)
+    try:
+        while True:
+            run = len(draft.tokens)
+            penalise(logits, session.seen + draft.tokens, settings.repetition_penalty)
+            if (token := choose(logits, draft.guide, settings, random)) is not None:
+                draft.append(token)
+                draft.append_forced()
+            elif draft.guide.can_end():  # the model has no end token
+                draft.finish_reason = "stop"
+            else:
+                raise DeadEndError(draft.text)
+            show()
+            if draft.finish_reason is not None:
+                return draft
+            ((logits, prefix),) = yield from session.extend([(prefix, draft.tokens[run:])])
+    finally:
+        session.remember(prefix, draft.tokens)

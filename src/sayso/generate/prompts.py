@@ -1,0 +1,68 @@
+"""A string, chat messages or token ids as the tokens that the model reads."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from sayso.errors import ContextError, SaysoError
+from sayso.runtime.chat import Message
+from sayso.runtime.engine import Engine
+
+Prompt: TypeAlias = str | Sequence[Message] | Sequence[int]
+
+_ROLES = ("system", "user", "assistant", "tool")
+_CHARACTERS = 16  # per token of context: more than any ordinary text has, so a longer one is sampled first
+
+
+def prompt_tokens(engine: Engine, prompt: Any) -> list[int]:
+    info = engine.runtime.info
+    if isinstance(prompt, np.ndarray):
+        prompt = prompt.tolist()
+    if isinstance(prompt, str):
+        prompt = [{"role": "user", "content": prompt}]
+    if isinstance(prompt, bytes) or not isinstance(prompt, Sequence) or not prompt:
+        raise SaysoError(
+            "A prompt is a string, a list of chat messages or a list of token ids, and not empty."
+        )
+    room = info.context - info.causal  # a causal model needs a place for its first token
+    if all(isinstance(token, Integral) for token in prompt):
+        tokens = [int(token) for token in prompt]
+        if bad := [token for token in tokens if not 0 <= token < info.vocabulary]:
+            raise SaysoError(
+                f"There is no token {bad[0]}: this model's ids go from 0 to {info.vocabulary - 1}."
+            )
+    else:
+        text = engine.chat.render([_message(index, message) for index, message in enumerate(prompt)])
+        sample = text[: max(room * _CHARACTERS, 500_000)]
+        tokens = engine.tokenizer.encode_prompt(sample)
+        if len(sample) < len(text):
+            if len(tokens) > room:
+                raise _too_long(f"about {len(tokens) * len(text) // len(sample):,}", info.context)
+            tokens = engine.tokenizer.encode_prompt(text)
+    if not tokens:
+        raise SaysoError("The prompt is empty, and this model has no token to begin with. Give it some text.")
+    if len(tokens) > room:
+        raise _too_long(f"{len(tokens):,}", info.context)
+    return tokens
+
+
+def _too_long(length: str, context: int) -> ContextError:
+    return ContextError(
+        f"The prompt has {length} tokens, which leaves no room in the model's context of {context:,}. Shorten it."
+    )
+
+
+def _message(index: int, message: Any) -> Message:
+    if isinstance(message, str):
+        raise SaysoError("The prompt is a list of strings. For several prompts, use generate_many.")
+    if not isinstance(message, Mapping) or message.keys() != {"role", "content"}:
+        raise SaysoError(f"Message {index} must have a 'role' and a 'content', and nothing else.")
+    if message["role"] not in _ROLES:
+        raise SaysoError(
+            f"Message {index} has the role {message['role']!r}. Choose from {', '.join(_ROLES)}."
+        )
+    if not isinstance(message["content"], str):
+        raise SaysoError(f"The content of message {index} must be a string.")
+    return message

@@ -1,0 +1,109 @@
+"""The keywords of `Model.generate`, checked once."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any, TypedDict
+
+from sayso.errors import SaysoError
+from sayso.generate.constraint import Constraint
+from sayso.schema import Value
+
+MAX_BEAMS = 64
+
+
+class Keywords(TypedDict, total=False):
+    """See docs/generating.md."""
+
+    json_schema: Any
+    regex: str | re.Pattern[str] | None
+    grammar: str | None
+    choices: Sequence[Value] | None
+    constraint: Constraint | None
+    max_tokens: int
+    temperature: float
+    top_k: int | None
+    top_p: float
+    min_p: float
+    repetition_penalty: float
+    seed: int | None
+    stop: str | Sequence[str] | None
+    beams: int
+    length_penalty: float
+    results: int
+
+
+@dataclass(frozen=True)
+class Settings:
+    json_schema: Any = None
+    regex: str | re.Pattern[str] | None = None
+    grammar: str | None = None
+    choices: Sequence[Value] | None = None
+    constraint: Constraint | None = None
+    max_tokens: int = 512
+    temperature: float = 0.0
+    top_k: int | None = None
+    top_p: float = 1.0
+    min_p: float = 0.0
+    repetition_penalty: float = 1.0
+    seed: int | None = None
+    stop: str | Sequence[str] = ()
+    beams: int = 1
+    length_penalty: float = 1.0
+    results: int = 1
+
+    @classmethod
+    def of(cls, keywords: Keywords) -> Settings:
+        """None stands for a keyword's default."""
+        known = [field.name for field in fields(cls)]
+        if unknown := keywords.keys() - known:
+            raise SaysoError(f"There is no setting {min(unknown)!r}. Choose from {', '.join(known)}.")
+        given: dict[str, Any] = {name: value for name, value in keywords.items() if value is not None}
+        return cls(**given)
+
+    @property
+    def stop_strings(self) -> tuple[str, ...]:
+        return (self.stop,) if isinstance(self.stop, str) else tuple(self.stop)
+
+    @property
+    def constraints(self) -> list[str]:
+        """The names of those that were given."""
+        kinds = ("json_schema", "regex", "grammar", "choices", "constraint")
+        return [kind for kind in kinds if getattr(self, kind) is not None]
+
+    def __post_init__(self) -> None:
+        self._check("max_tokens", Integral, 1, math.inf, "a whole number, 1 or more")
+        self._check("temperature", Real, 0, 1e6, "a number, 0 or more")
+        self._check("top_k", Integral, 0, math.inf, "a whole number, 1 or more")
+        self._check("top_p", Real, 1e-12, 1, "above 0 and at most 1")
+        self._check("min_p", Real, 0, 1, "from 0 to 1")
+        self._check("repetition_penalty", Real, 1e-6, 1e6, "a number above 0")
+        self._check("seed", Integral, -math.inf, math.inf, "a whole number")
+        self._check("beams", Integral, 1, MAX_BEAMS, f"a whole number from 1 to {MAX_BEAMS}")
+        self._check("length_penalty", Real, -10, 10, "a number from -10 to 10")
+        self._check("results", Integral, 1, self.beams, f"a whole number from 1 to beams ({self.beams})")
+        if not isinstance(self.stop, Sequence) or not all(
+            isinstance(s, str) and s for s in self.stop_strings
+        ):
+            raise SaysoError("stop must be a string or a list of strings, none of them empty.")
+        if len(self.constraints) > 1:
+            raise SaysoError(f"Give one constraint, not {' and '.join(self.constraints)}.")
+        if self.constraints and self.stop:
+            raise SaysoError(
+                f"A stop string could cut the text short of its {self.constraints[0]}. Leave one out."
+            )
+        if self.constraint is not None and not isinstance(self.constraint, Constraint):
+            raise SaysoError("A constraint needs the methods allowed, advance, fork and can_end.")
+        if self.beams > 1 and self.temperature:
+            raise SaysoError("Beam search does not sample. Use beams=1, or temperature=0.")
+
+    def _check(self, name: str, kind: type, low: float, high: float, expected: str) -> None:
+        value = getattr(self, name)
+        if value is not None and (
+            isinstance(value, bool) or not isinstance(value, kind) or not low <= value <= high
+        ):
+            raise SaysoError(f"{name} must be {expected}, not {value!r}.")

@@ -1,0 +1,71 @@
+"""An output as it grows: its tokens, its constraint, and the text that is safe to show."""
+
+from __future__ import annotations
+
+import codecs
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from sayso.generate.constraint import Guide
+
+FinishReason = Literal["stop", "length"]
+
+
+@dataclass
+class Draft:
+    guide: Guide
+    stop_strings: tuple[str, ...]
+    budget: int
+    tokens: list[int] = field(default_factory=list)
+    text: str = ""
+    finish_reason: FinishReason | None = None
+    stop_string: str | None = None
+    score: float | None = None
+    _partial: bytes = b""  # the start of a character
+    _begun: bool = False
+
+    def fork(self) -> Draft:
+        return replace(self, guide=self.guide.fork(), tokens=self.tokens.copy())
+
+    def append(self, token: int) -> None:
+        self.tokens.append(token)
+        if token in self.guide.vocabulary.end_tokens:
+            self.finish_reason = "stop"
+            self.text += self._partial.decode(errors="replace")
+            return
+        self.guide.advance(token)
+        self._write(token)
+        if self.stop_string is not None or self.guide.must_end():
+            self.finish_reason = "stop"
+        elif len(self.tokens) >= self.budget:
+            self.finish_reason = "length"
+
+    def append_forced(self) -> None:
+        while self.finish_reason is None and (forced := self.guide.forced()):
+            for token in forced:
+                if self.finish_reason is None:
+                    self.append(token)
+
+    @property
+    def settled(self) -> int:
+        """How much of the text can no longer turn out to be the start of a stop string."""
+        if self.finish_reason is not None:
+            return len(self.text)
+        longest = max(map(len, self.stop_strings), default=0)
+        starts = range(max(len(self.text) - longest + 1, 0), len(self.text))
+        open_ends = (i for i in starts if any(stop.startswith(self.text[i:]) for stop in self.stop_strings))
+        return next(open_ends, len(self.text))
+
+    def _write(self, token: int) -> None:
+        vocabulary = self.guide.vocabulary
+        data = self._partial + vocabulary._bytes([token])
+        if data and not self._begun:
+            self._begun = True
+            data = data.removeprefix(b" ") if vocabulary.drops_first_space else data
+        new, used = codecs.utf_8_decode(data, "replace", False)
+        old = len(self.text)
+        self.text, self._partial = self.text + new, data[used:]
+        found = [(self.text.find(stop, max(old - len(stop) + 1, 0)), stop) for stop in self.stop_strings]
+        if hits := [hit for hit in found if hit[0] >= 0]:
+            start, self.stop_string = min(hits)
+            self.text = self.text[:start]

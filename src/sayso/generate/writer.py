@@ -1,0 +1,112 @@
+"""From a prompt and settings to a generation."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import zip_longest
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from sayso.errors import SaysoError
+from sayso.generate import json_schema
+from sayso.generate.beams import search
+from sayso.generate.constraint import Constraint, Guide, Stopwatch
+from sayso.generate.loop import write
+from sayso.generate.prompts import Prompt, prompt_tokens
+from sayso.generate.results import Generation, Timing
+from sayso.generate.session import Session
+from sayso.generate.settings import Settings
+from sayso.generate.text import Draft
+from sayso.generate.vocabulary import Vocabulary
+from sayso.runtime.driver import Job
+from sayso.runtime.engine import Engine
+
+_vocabularies: WeakKeyDictionary[Engine, Vocabulary] = WeakKeyDictionary()
+_MISSING: Any = object()
+
+
+class Writer:
+    """Generates with one engine. Writers on the same engine share its compiled constraints."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        if self.engine not in _vocabularies:
+            _vocabularies[self.engine] = Vocabulary(self.engine.tokenizer)
+        return _vocabularies[self.engine]
+
+    def constraint(self, settings: Settings) -> Constraint | None:
+        if settings.constraint is not None or not settings.constraints:
+            return settings.constraint
+        return self.vocabulary.constraint(**{kind: getattr(settings, kind) for kind in settings.constraints})
+
+    def job(
+        self,
+        prompt: Prompt,
+        settings: Settings,
+        emit: Callable[[str], None] = lambda piece: None,
+        *,
+        reusable: int | None = None,
+    ) -> Job[Generation]:
+        """`emit` gets the text piece by piece; with beams, all at the end. For `reusable`, see `Session`."""
+        began = time.perf_counter()
+        info = self.engine.runtime.info
+        session = Session(self.engine, prompt_tokens(self.engine, prompt), reusable)
+        guide = Guide(self.constraint(settings), self.vocabulary, Stopwatch()).fork()
+        budget = min(settings.max_tokens, info.context - (len(session.prompt) if info.causal else 1))
+        start = Draft(guide, settings.stop_strings, budget)
+        if settings.beams == 1:
+            drafts = [(yield from write(session, start, settings, emit))]
+        else:
+            drafts = yield from search(session, start, settings)
+            emit(drafts[0].text)
+        ended = time.perf_counter()
+        first = session.prefilled_at or ended
+        timing = Timing(
+            first_token_ms=1000 * (first - began),
+            total_ms=1000 * (ended - began),
+            constraint_ms=1000 * guide.stopwatch.seconds,
+            prefill_tokens_per_second=_rate(session.prefill_tokens, session.prefill_seconds),
+            decode_tokens_per_second=_rate(len(drafts[0].tokens) - 1, ended - first),
+        )
+        best, *others = (_generation(d, session, settings, timing) for d in drafts[: settings.results])
+        return replace(best, alternatives=others)
+
+    def jobs(
+        self, prompts: Iterable[Prompt], settings: Settings, constraints: Iterable[Constraint | None] | None
+    ) -> Iterator[Job[Generation]]:
+        if isinstance(prompts, str | bytes | Mapping) or not isinstance(prompts, Iterable):
+            raise SaysoError("generate_many takes a list of prompts. For one, use generate.")
+        if constraints is None:
+            return (self.job(prompt, settings) for prompt in prompts)
+        if settings.constraints:
+            raise SaysoError(f"Give constraints or {settings.constraints[0]}, not both.")
+
+        def job(prompt: Prompt, constraint: Constraint | None) -> Job[Generation]:
+            if prompt is _MISSING or constraint is _MISSING:
+                raise SaysoError("There must be as many constraints as prompts.")
+            return (yield from self.job(prompt, replace(settings, constraint=constraint)))
+
+        return (job(*pair) for pair in zip_longest(prompts, constraints, fillvalue=_MISSING))
+
+
+def _generation(draft: Draft, session: Session, settings: Settings, timing: Timing) -> Generation:
+    assert draft.finish_reason is not None
+    whole_json = settings.json_schema is not None and draft.finish_reason == "stop"
+    return Generation(
+        draft.text,
+        draft.tokens,
+        draft.finish_reason,
+        timing,
+        session.usage,
+        len(session.prompt),
+        draft.stop_string,
+        json_schema.parse(settings.json_schema, draft.text) if whole_json else None,
+        draft.score,
+    )
+
+
+def _rate(tokens: int, seconds: float) -> float:
+    return tokens / seconds if tokens > 0 and seconds > 0 else 0.0
