@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from sayso.decide.fit import Fit, FittedField
-from sayso.decide.plan import make_plan
-from sayso.decide.prompt import Prompt, canonical_options, write_prompt
+from sayso.decide.plan import Plan, make_plan
+from sayso.decide.prompt import Branch, Prompt, canonical_options, write_prompt
 from sayso.decide.reading import Probe
 from sayso.errors import SaysoError
 from sayso.runtime.engine import Engine
@@ -63,6 +63,17 @@ def new_prompt(engine: Engine, schema: Schema, isolate: bool) -> Prompt:
     return write_prompt(engine.chat, engine.tokenizer, schema, isolate=isolate)
 
 
+def head_plan(engine: Engine, prompt: Prompt, *, scored: bool = True) -> Plan:
+    """A plan whose cues run on past an opening quote, to the token that predicts the answer."""
+
+    def opened(branch: Branch) -> Branch:
+        quote = ' "' * all(option.startswith(' "') for option in branch.options)
+        return replace(branch, cue=branch.cue + quote, options=tuple(o[len(quote) :] for o in branch.options))
+
+    branches = tuple(map(opened, prompt.branches))
+    return make_plan(engine.tokenizer, replace(prompt, branches=branches), cues=True, scored=scored)
+
+
 def _stored_routes(
     engine: Engine, fit: Fit, matches: Mapping[str, str], likelihood: bool
 ) -> tuple[list[Probe], dict[str, Route]]:
@@ -72,7 +83,7 @@ def _stored_routes(
     layers = sorted({layer for name in asked & fit.fields.keys() for layer in fit.fields[name].layers})
     # With no scores to read, the runtime stops at the deepest of these layers.
     scored = any(fit.fields[name].head.scale != 0 if name in fit.fields else not likelihood for name in asked)
-    plan = make_plan(engine.tokenizer, prompt, cues=bool(layers), scored=scored)
+    plan = head_plan(engine, prompt, scored=scored) if layers else make_plan(engine.tokenizer, prompt)
     probes = [Probe(plan, tuple(layers))]
     if likelihood:  # heads were fitted on the default scoring, so they still get it
         probes.append(Probe(make_plan(engine.tokenizer, prompt, likelihood=True)))

@@ -2,16 +2,14 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from sayso.decide.fit import Base, Fit, FittedField, question_key
 from sayso.decide.head import field_features
-from sayso.decide.plan import make_plan
-from sayso.decide.prompt import Branch, Prompt, canonical_options
+from sayso.decide.prompt import canonical_options
 from sayso.decide.reading import Probe, Reading, read_state
-from sayso.decide.routes import new_prompt
+from sayso.decide.routes import head_plan, new_prompt
 from sayso.decide.states import state_tokens
 from sayso.errors import ContextError, SaysoError
 from sayso.learn.examples import Example, Examples, located
@@ -40,9 +38,9 @@ def fit_examples(
 ) -> Fit:
     check_max_error(max_error)
     schema = _one_schema(examples.rows)
-    prompt = fit_prompt(engine, schema, isolate)
+    prompt = new_prompt(engine, schema, isolate)
     layers = head_layers(engine.runtime.info.layers)
-    probe = Probe(make_plan(engine.tokenizer, prompt, cues=True), layers)
+    probe = Probe(head_plan(engine, prompt), layers)
     # Sorted, so that the order of the rows changes nothing, not even which of them share a pass.
     distinct = sorted({e.text: e for e in reversed(examples.rows)}.values(), key=lambda e: e.text)
     _check_size(engine, distinct, probe, schema)
@@ -76,17 +74,6 @@ def check_max_error(max_error: object) -> None:
 
 def head_layers(layers: int) -> tuple[int, ...]:
     return tuple(sorted({max(1, round(layers * depth)) for depth in _DEPTHS}))
-
-
-def fit_prompt(engine: Engine, schema: Schema, isolate: bool) -> Prompt:
-    """The usual prompt, with each cue running on to the token that predicts the answer."""
-
-    def opened(branch: Branch) -> Branch:
-        quote = ' "' * all(option.startswith(' "') for option in branch.options)
-        return replace(branch, cue=branch.cue + quote, options=tuple(o[len(quote) :] for o in branch.options))
-
-    prompt = new_prompt(engine, schema, isolate)
-    return replace(prompt, branches=tuple(map(opened, prompt.branches)))
 
 
 def field_data(
