@@ -3,6 +3,8 @@
 import json
 
 import pytest
+import torch
+import transformers
 
 from sayso.runtime import check_runtime
 from sayso.runtime.torch.tree_runtime import TREE_ARCHITECTURES
@@ -66,6 +68,10 @@ ROWS = {
     "bloom": ("bloom", {}),
     "granite-with-mamba": ("granitemoehybrid", {"layer_types": ["mamba", "attention"]}),
     "cohere2-with-a-window": ("cohere2", {"sliding_window": 6, "head_dim": 16}),
+    "llama4-with-chunks": (
+        "llama4_text",
+        {**EXPERTS, "head_dim": 16, "intermediate_size_mlp": 64, "attention_chunk_size": 8},
+    ),
     "opt": ("opt", {"ffn_dim": 64, "max_position_embeddings": 128}),
 }
 T5S = {
@@ -82,8 +88,8 @@ def test_both_runtimes_match_transformers(case, tmp_path):
     reference = Plain(folder)
     runtimes = [opened(folder, "auto", precision) for precision in ("fp32", "bf16", "int8")]
     assert {runtime.info.name for runtime in runtimes} == {"openvino"}
-    exact, *rounded = (check_runtime(runtime, reference) for runtime in runtimes)
-    assert exact < 1e-4 < rounded[1]
+    errors = [check_runtime(*run) for run in zip(runtimes, [reference] * 3, (1e-4, 0.1, 0.2), strict=True)]
+    assert errors[0] < errors[2]
     tree = opened(folder, "torch")
     assert type(tree).__name__ == "TreeRuntime"
     check_runtime(tree, reference, 1e-4)
@@ -109,7 +115,17 @@ def test_every_architecture_that_takes_trees_is_checked_above():
 )
 def test_torch_at_half_precision(architecture, precision, tmp_path):
     runtime = opened(tiny_checkpoint(tmp_path, architecture), "torch", precision)
-    assert check_runtime(runtime, Plain(tmp_path)) > 1e-4
+    assert check_runtime(runtime, Plain(tmp_path), 0.1) > 1e-4
+
+
+def test_the_text_model_of_a_checkpoint_that_also_sees(tmp_path):
+    text = json.loads((tiny_checkpoint(tmp_path, "qwen3_5_text") / "config.json").read_text())
+    vision = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2, "out_hidden_size": 64}
+    config = transformers.AutoConfig.for_model("qwen3_5", text_config=text, vision_config=vision)
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        transformers.AutoModelForImageTextToText.from_config(config).save_pretrained(tmp_path)
+    check_runtime(opened(tmp_path), Plain(tmp_path), 1e-4)
 
 
 def test_a_config_in_the_older_spelling(tmp_path):

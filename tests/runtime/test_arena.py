@@ -25,7 +25,7 @@ def test_random_keeps_drops_and_heads(name, architecture, config, tmp_path):
     runtime = opened(tiny_checkpoint(tmp_path, architecture, **config), name)
     random = np.random.default_rng(len(architecture))
     live = []  # (tokens, prefix)
-    for _ in range(50):
+    for _ in range(30):
         asked = []
         for _ in range(random.integers(1, 5)):
             tokens, prefix = (

@@ -23,4 +23,4 @@ def test_a_gpu_matches_the_cpu(device, architecture, tmp_path):
     for precision in ("fp32", "auto", "fp16"):
         runtime = opened(tmp_path, "auto", precision, device)
         assert (runtime.info.name, runtime.info.device) == ("torch", device)
-        check_runtime(runtime, reference)
+        check_runtime(runtime, reference, 1e-3 if precision == "fp32" else 0.1)

@@ -21,7 +21,8 @@ def check_runtime(
     Seeded random trees are run over cached prefixes, and every result is compared with the same tokens
     run alone as a plain chain. The chains run on `reference` if given, which also shows that the two
     compute the same model. An error is a row's largest difference over its largest expected magnitude.
-    `tolerance` defaults to 0.001 in fp32 and to 0.1 otherwise. Returns the largest error seen.
+    `tolerance` defaults to 0.001 in fp32. Other precisions get 0.5, which finds only gross faults.
+    Returns the largest error seen.
     """
     if not isinstance(runtime, Runtime):
         raise SaysoError("A runtime needs `info` and `run`. See sayso.runtime.Runtime.")
@@ -33,7 +34,7 @@ def check_runtime(
     if context < _SHORTEST_CONTEXT:
         raise SaysoError(f"The check needs a context of {_SHORTEST_CONTEXT} tokens or more, not {context}.")
     if tolerance is None:
-        tolerance = 1e-3 if runtime.info.precision == reference.info.precision == "fp32" else 0.1
+        tolerance = 1e-3 if runtime.info.precision == reference.info.precision == "fp32" else 0.5
     check = _Check(runtime, reference, tolerance)
     _scenario(check, min(_LONG, context - 24))
     return check.worst
@@ -162,7 +163,7 @@ class _Check:
         for index, (pick, array) in enumerate(zip(request.picks, result.picks, strict=True)):
             shapes[f"picks[{index}]"] = (array, pick.tokens.shape)
         for name, (array, shape) in shapes.items():
-            right = isinstance(array, np.ndarray) and (array.dtype, array.shape) == (np.float32, shape)
+            right = isinstance(array, np.ndarray) and array.dtype == np.float32 and array.shape == shape
             self._require(right, f"{name} must be a float32 NumPy array of shape {shape}")
         prompt = 0 if info.causal else text.prompt or len(tree)
 

@@ -117,7 +117,7 @@ def _check_numbers(a: Architecture) -> None:
     sizes = [a.width, a.heads, a.kv_heads, a.head_size, a.vocabulary, a.context, a.mlp_width, a.layers]
     sizes += [window for window in a.windows if window is not None]
     scales = [a.epsilon, a.attention_scale, a.embedding_scale, a.residual_scale, a.logit_scale]
-    wrong = [size for size in sizes if type(size) is not int or size < 1]
+    wrong: list[float] = [size for size in sizes if type(size) is not int or size < 1]
     wrong += [scale for scale in scales if type(scale) not in (int, float) or not math.isfinite(scale)]
     if wrong:
         raise UnsupportedError(f"a malformed config ({wrong[0]!r} as a size or scale)")
@@ -220,7 +220,7 @@ def check_weights(architecture: Architecture, weights: Mapping[str, Stored]) -> 
         if shape != weights[name].shape:
             raise UnsupportedError(f"{name} of shape {weights[name].shape}, where the config says {shape}")
     for name, stored in weights.items():
-        if name not in needed and name not in optional and math.prod(stored.shape):
+        if name not in needed and name not in optional and 0 not in stored.shape:
             raise UnsupportedError(f"the tensor {name}")
         if stored.dtype not in FLOAT_TYPES:
             raise UnsupportedError(f"{stored.dtype} weights")

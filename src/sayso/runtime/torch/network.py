@@ -56,7 +56,9 @@ class Network:
     def __init__(self, model: Any, info: RuntimeInfo, threads: int | None) -> None:
         self.model, self.info, self.device = model, info, model.device
         self._threads = threads
-        self._body = model.base_model if info.causal else model.get_decoder()
+        self.body = model.base_model if info.causal else model.get_decoder()
+        if self.body is model:  # Llama 4 gives the wrong name for its base model
+            self.body = model.model
         self._children = {module: name for name, module in model.named_children()}
         self._output = model.get_output_embeddings()
         plain = type(self._output) is torch.nn.Linear and self._output in self._children
@@ -88,7 +90,7 @@ class Network:
                 if self.blocks is None:
                     raise SaysoError("This architecture gives hidden states at its last layer only.")
                 stack.enter_context(self.blocks[layer - 1].register_forward_hook(partial(hook, layer)))
-            output = self._body(input_ids=self.tensor(tokens), **options)
+            output = self.body(input_ids=self.tensor(tokens), **options)
         record(wanted, self.info.layers, output[0])
         return output
 
@@ -108,7 +110,7 @@ class Network:
         by the code that defines it.
         """
         shell = copy.copy(self.model)
-        shell._modules = {**self.model._modules, self._children[self._body]: _Body(states[None]), **replaced}
+        shell._modules = {**self.model._modules, self._children[self.body]: _Body(states[None]), **replaced}
         inputs = {"input_ids": torch.zeros((1, len(states)), dtype=torch.long, device=self.device)}
         if not self.info.causal:
             inputs["encoder_outputs"] = (states[None],)

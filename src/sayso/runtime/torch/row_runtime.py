@@ -115,7 +115,7 @@ class _Branches:
         pending = [[child] for child in self._children.get(top, ())]
         while pending:
             path = pending.pop()
-            while len(children := self._children.get(path[-1], ())) == 1:
+            while len(children := self._children.get(path[-1], [])) == 1:
                 path.append(children[0])
             if not children:
                 paths.append(path)

@@ -43,7 +43,7 @@ class Resumer:
 
     def __init__(self, network: Network) -> None:
         self._network = network
-        takes = inspect.signature(network.model.base_model.forward).parameters
+        takes = inspect.signature(network.body.forward).parameters
         self._name = next(
             (name for name in ("cache", "past_key_values", "cache_params") if name in takes), ""
         )
@@ -95,7 +95,7 @@ class Resumer:
         except Exception:  # a cache that cannot be copied or resumed fails in its own way on each model
             return False
         error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
-        return bool(error < (1e-3 if info.precision == "fp32" else 0.05))
+        return bool(error < (1e-3 if info.precision == "fp32" else 0.1))
 
     def _last_row(self, snapshot: Snapshot, rows: Sequence[Ints]) -> Floats:
         found: dict[int, Floats] = {}

@@ -137,7 +137,7 @@ class T5Runtime:
 
     def _position_bias(self, visible: NDArray[np.bool_]) -> Tensor:
         # Slots ascend along a path, so a slot's distance is the number of visible ones after it.
-        distances = np.cumsum(visible[:, ::-1], axis=1)[:, ::-1] - visible
+        distances: Ints = np.cumsum(visible[:, ::-1], axis=1)[:, ::-1] - visible
         attention: Any = self._decoder.block[0].layer[0].SelfAttention
         buckets = attention._relative_position_bucket(
             self._network.tensor(-distances),
