@@ -1,0 +1,73 @@
+import csv
+import json
+
+import pytest
+
+from sayso.cli.main import main
+from sayso.schema import read_schema, to_yaml
+from tests.learn.tickets import SCHEMA, tickets
+
+
+@pytest.fixture
+def run(tiny_folder, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SAYSO_MODEL", str(tiny_folder))
+    (tmp_path / "s.yaml").write_text(to_yaml(read_schema(SCHEMA)))
+    (tmp_path / "test.jsonl").write_text("".join(json.dumps(row) + "\n" for row in tickets(20, seed=1)))
+    with (tmp_path / "train.csv").open("w", newline="") as file:
+        rows = [[row["state"], row["gold"]["team"].title(), row["gold"]["anger"]] for row in tickets(100)]
+        csv.writer(file).writerows([["Message", "Queue", "anger"], *rows])
+
+    def run(command, status=0):
+        monkeypatch.setattr("sys.argv", ["sayso", *command.split()])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        out, err = capsys.readouterr()
+        assert (stopped.value.code or 0) == status, err
+        return out, err
+
+    return run
+
+
+def test_fit_then_decide_and_evaluate_without_a_schema(run, tmp_path):
+    out, err = run("fit train.csv -s s.yaml --gold team=queue -c message --max-error 0.1 -o triage")
+    assert "head" in out
+    assert "team answers at odds of" in out
+    assert err.count("'anger' abstains on everything") == 1
+    assert "no labels for 'urgent'" in err
+
+    answers = json.loads(run("decide hello --model triage --json")[0])["answers"]
+    assert [answer["calibrated"] for answer in answers.values()] == [True, False, True]
+    assert "(abstained)" in run("decide hello --model triage")[0]
+
+    fitted = json.loads(run("eval test.jsonl -m triage --json --report r.html")[0])["fields"]["team"]
+    raw = json.loads(run("eval test.jsonl -m triage --json --raw")[0])["fields"]["team"]
+    assert raw["accuracy"] < 0.9 <= fitted["accuracy"]
+    assert "<svg" in (tmp_path / "r.html").read_text()
+    out, _ = run("eval test.jsonl -m triage")
+    assert "anger answered 0.0% of the rows" in out
+    assert "most confident mistakes on anger" in out
+
+    assert "--overwrite" in run("fit test.jsonl -m triage -o triage", 2)[1]
+    summary = json.loads(run("fit test.jsonl -m triage -o triage --overwrite --json")[0])
+    assert summary["fields"]["urgent"]["labels"] == 20
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("decide hello", "There is no schema"),
+        ("eval train.csv", "There is no schema"),
+        ("eval test.jsonl", "Line 1: there is no schema"),
+        ("eval train.csv -s s.yaml --gold team", "FIELD=COLUMN"),
+        ("eval train.csv -s s.yaml --gold urgent=queue -c 1", "at line 2"),
+        ("eval test.jsonl -s s.yaml --gold team=x", "Leave out --gold"),
+        ("eval test.jsonl -s s.yaml --report test.jsonl --overwrite", "is the input"),
+        ("fit test.jsonl -s s.yaml -o . --overwrite", "not a fitted model's folder"),
+        ("fit test.jsonl -s s.yaml -o out --max-error 5", "such as 0.05"),
+    ],
+)
+def test_faults_show_before_the_model_loads(run, command, message):
+    out, err = run(f"{command} --model ./absent", 2)
+    assert (out, err.count("\n")) == ("", 1)
+    assert message in err

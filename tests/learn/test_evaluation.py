@@ -1,0 +1,69 @@
+import json
+from html.parser import HTMLParser
+
+import pytest
+
+from sayso import Choice, ContextError, SaysoError
+from tests.learn.tickets import SCHEMA, tickets
+
+
+def test_figures_agree_with_deciding_row_by_row(tiny_model):
+    rows = tickets(20)
+    del rows[0]["gold"]["team"]
+    evaluation = tiny_model.evaluate(iter([*rows, rows[1]]), SCHEMA)
+    for name in SCHEMA:
+        labelled = [row for row in [*rows, rows[1]] if name in row["gold"]]
+        pairs = [(tiny_model.decide(row["state"], SCHEMA)[name], row["gold"][name]) for row in labelled]
+        wrong = sorted((answer.probability for answer, gold in pairs if answer.value != gold), reverse=True)
+        found = evaluation[name]
+        assert (found.rows, found.calibrated) == (len(pairs), False)
+        assert found.accuracy == pytest.approx(1 - len(wrong) / len(pairs))
+        assert [mistake.probability for mistake in found.mistakes] == pytest.approx(wrong[:10], abs=1e-4)
+    assert evaluation["anger"].mean_error == pytest.approx(sum(abs(a.value - g) for a, g in pairs) / 21)
+    assert evaluation["team"].mean_error is None
+    assert json.loads(json.dumps(evaluation.to_dict(), allow_nan=False))["fields"]["team"]["rows"] == 20
+
+
+def test_rows_with_their_own_questions(tiny_model):
+    rows = [
+        {"state": "a", "questions": {"q": Choice("Which?", [only])}, "gold": {"q": only}}
+        for only in ("x", "y", True)
+    ]
+    assert tiny_model.evaluate(rows)["q"].accuracy == 1
+    with pytest.raises(SaysoError, match="one question at row 1 and another at row 2"):
+        tiny_model.fit(rows)
+
+
+def test_a_long_state_is_named_or_cut_on_request(tiny_model):
+    rows = [*tickets(1), {"state": "x y " * tiny_model.runtime.info.context, "gold": {"urgent": True}}]
+    with pytest.raises(ContextError, match="Row 2: The state has"):
+        tiny_model.evaluate(rows, SCHEMA)
+    with pytest.raises(ContextError, match=r"Row 2: The state has .* leave it out\.$"):
+        tiny_model.fit(rows, SCHEMA)
+    assert "cut to fit the context: 1." in tiny_model.evaluate(rows, SCHEMA, truncate=True).notes[-1]
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.attributes, self.text = [], set(), ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes.update(name for name, _ in attributes)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.mark.parametrize("options", [2, 30])
+def test_the_report_stands_alone_and_keeps_text_as_text(tiny_model, options):
+    markup = '"><img src=x onerror=f()>{{ 7*7 }}'
+    values = [f"{i}{markup}" for i in range(options)]
+    rows = [{"state": markup, "gold": {markup: value}} for value in values]
+    page = Page(tiny_model.evaluate(rows, {markup: Choice("Which?", values)}).to_html())
+    assert page.tags.count("svg") == 2
+    assert not {"img", "script", "link"} & set(page.tags)
+    assert not {"src", "onerror"} & page.attributes
+    assert all(text in page.text for text in (values[1], "Reliability", "Confusion", "against coverage"))

@@ -1,0 +1,155 @@
+import enum
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from sayso import Choice, SaysoError, Score, YesNo
+from sayso.learn.examples import numbered, read_examples
+from sayso.schema import read_schema
+from sayso.tables.labelled import open_labelled
+from tests.learn.tickets import SCHEMA
+
+TEAM, URGENT, ANGER = SCHEMA.values()
+STARS = Score("Stars?", [1, 2, 3, 4, 5])
+TWINS = Choice("Which?", ["Yes", "yes", "in stock", "1", 1, None])
+Team = enum.Enum("Team", {"BILLING": "billing"})
+
+
+def read(question, *labels):
+    rows = [{"state": f"text {i}", "gold": {"f": label}} for i, label in enumerate(labels)]
+    return read_examples(numbered(rows), read_schema({"f": question}))
+
+
+def from_table(source, columns=(), gold=None, schema=SCHEMA):
+    questions = read_schema(schema)
+    rows, notes = open_labelled(source, questions, columns, gold or {})
+    return read_examples(rows, questions, notes)
+
+
+@pytest.mark.parametrize(
+    ("question", "label", "value"),
+    [
+        *((TEAM, label, "billing") for label in ("billing", " Billing ", "BILLING\xa0", Team.BILLING)),
+        *((URGENT, label, True) for label in (True, "yes", "TRUE", "1", 1, 1.0, " Y", np.bool_(True))),
+        *((URGENT, label, False) for label in (False, "No", "false", "0", 0, "0.0")),
+        *((ANGER, label, 2) for label in (2, 2.0, "2", "2.0", "Furious", np.int64(2))),
+        (STARS, 3, 3),
+        (STARS, "3", 2),
+        (STARS, "3.0", 2),
+        (TWINS, "Yes", "Yes"),
+        (TWINS, "yes ", "yes"),
+        (TWINS, "In_Stock", "in stock"),
+        (TWINS, "1", "1"),
+        (TWINS, 1, 1),
+        (TWINS, None, None),
+        (TWINS, "NULL", None),
+        (Choice("Size?", [-1, 1, 2.5]), "-1", -1),
+        (Choice("Size?", [-1, 1, 2.5]), "2.50", 2.5),
+        (Choice("Done?", ["yes", "no"]), True, "yes"),
+    ],
+)
+def test_a_label_is_understood(question, label, value):
+    found = read(question, label).rows[0].gold["f"]
+    assert (found, type(found)) == (value, type(value))
+
+
+@pytest.mark.parametrize(
+    ("question", "label", "message"),
+    [
+        (TEAM, "biling", "did you mean 'billing'"),
+        (TEAM, ["billing"], "is not a single label"),
+        (TEAM, 0, "is not an option"),
+        (URGENT, 2, "is not an option"),
+        (ANGER, 3, "or an index from 0 to 2"),
+        (ANGER, 1.5, "is not an option"),
+        (ANGER, True, "is not an option"),
+        (STARS, "0", "is not an option"),
+        (TWINS, "YES", "could be 'Yes' or 'yes'"),
+    ],
+)
+def test_a_label_is_refused(question, label, message):
+    with pytest.raises(SaysoError, match=message):
+        read(question, label)
+
+
+def test_unknown_labels_are_listed_with_their_rows():
+    with pytest.raises(SaysoError, match=r"'sales' .* at row 2, row 4; 'legal' .* at row 3\. ") as caught:
+        read(TEAM, "billing", "sales", "legal", "sales")
+    assert "\n" not in str(caught.value)
+
+
+def test_what_is_skipped_or_doubtful_is_noted():
+    examples = read(ANGER, 1, None, " ", float("nan"), 2)
+    assert [example.where for example in examples.rows] == ["row 1", "row 5"]
+    assert examples.notes[0] == "Skipped for having no label: row 2, row 3, row 4."
+    assert "count from 0, but no label is 0" in examples.notes[1]
+    rows = [{"state": "a", "gold": {"team": "billing", "urgnet": True}}]
+    assert read_examples(numbered(rows), read_schema(SCHEMA)).notes == [
+        "The schema has no field for the labels of 'urgnet'.",
+        "There are no labels for 'urgent', 'anger'.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([], "No row has both"),
+        ({"state": "a"}, "must be a list of rows"),
+        (["text"], 'Row 1: .* has no "state"'),
+        ([{"state": "a", "gold": "billing"}], "names no field"),
+        ([{"state": "a", "gold": {"taem": "billing"}}], "Did you mean 'team'"),
+        ([{"state": {1, 2}, "gold": {"team": "billing"}}], "Row 1: A state must be text or JSON"),
+        ([{"state": "a", "gold": {}, "questions": {"q": {"type": "choice"}}}], "Row 1: Field 'q'"),
+    ],
+)
+def test_malformed_rows(rows, message):
+    with pytest.raises(SaysoError, match=message):
+        read_examples(numbered(rows), read_schema(SCHEMA))
+
+
+def test_a_row_may_bring_its_own_questions():
+    row = {"state": "a", "questions": {"q": {"type": "boolean", "instructions": "Ok?"}}, "gold": {"q": "no"}}
+    (example,) = read_examples(numbered([row]), None).rows
+    assert (example.schema["q"], example.gold) == (YesNo("Ok?"), {"q": False})
+
+
+def test_every_kind_of_table_gives_the_same_examples(tmp_path):
+    columns = {
+        "message": ["You charged me twice", "Where is my parcel", ""],
+        "Assigned to": ["Billing", "shipping", "billing"],
+        "URGENT": [True, False, True],
+        "anger": [0, None, 2],
+    }
+    pd.DataFrame(columns).to_csv(tmp_path / "t.csv", index=False)
+    pd.DataFrame(columns).to_excel(tmp_path / "t.xlsx", index=False)
+    for source in (tmp_path / "t.csv", tmp_path / "t.xlsx", pd.DataFrame(columns), pl.DataFrame(columns)):
+        examples = from_table(source, gold={"team": "assigned to"})
+        assert [(example.text, example.gold) for example in examples.rows] == [
+            ("You charged me twice", {"team": "billing", "urgent": True, "anger": 0}),
+            ("Where is my parcel", {"team": "shipping", "urgent": False}),
+        ]
+        assert any("no text" in note for note in examples.notes)
+
+
+@pytest.mark.parametrize(
+    ("columns", "gold", "message"),
+    [
+        ((), {}, "--gold FIELD=COLUMN"),
+        ((), {"taem": "label"}, "which is no field"),
+        ((), {"team": "lable"}, "Did you mean 'label'"),
+        ((), {"team": 2}, "Name columns as text"),
+        (["text", "label"], {"team": "label"}, "cannot be part of the text"),
+    ],
+)
+def test_label_columns_must_be_clear(columns, gold, message):
+    with pytest.raises(SaysoError, match=message):
+        from_table(pd.DataFrame({"text": ["a b c"], "label": ["billing"]}), columns, gold)
+
+
+def test_jsonl_rows_are_taken_as_they_are(tmp_path):
+    path = tmp_path / "rows.jsonl"
+    path.write_text('\n{"state": {"a": " x ", "n": 1.50}, "gold": {"f": 3}}\n')
+    (example,) = from_table(path, schema={"f": STARS}).rows
+    assert (example.where, example.text, example.gold) == ("line 2", "a:  x \nn: 1.5", {"f": 3})
