@@ -1,15 +1,19 @@
-"""The words that the model reads around a state."""
+"""The words that the model reads around a state.
+
+The wording is what did best across tasks; docs/deciding.md has the reasons.
+"""
 
 import json
 from dataclasses import dataclass
 
 from sayso.errors import SaysoError
-from sayso.runtime.chat import ChatTemplate
+from sayso.runtime.chat import ChatTemplate, Message
 from sayso.runtime.tokenizer import Tokenizer
-from sayso.schema import Option, Question, Schema
+from sayso.schema import Option, Question, Schema, YesNo
 
 _STATE = "sayso-7be41d-state"
-_LISTED = 40
+_FEW_FIELDS = 3  # up to here, a yes/no question is worth the tokens of asking it again after the state
+_FEW_OPTIONS = 40  # past this, only options that have a description are shown
 
 
 @dataclass(frozen=True)
@@ -37,34 +41,87 @@ def canonical_options(question: Question) -> tuple[Option, ...]:
 
 
 def write_prompt(chat: ChatTemplate, tokenizer: Tokenizer, schema: Schema, *, isolate: bool) -> Prompt:
-    names = sorted(schema)
-    listing = "" if isolate else "".join(f"{name}: {_asked(schema[name])}\n" for name in names) + "\n"
-    message = f"Read the text and answer each question in JSON.\n\n{listing}Text:\n{_STATE}"
-    opening, found, closing = chat.render([{"role": "user", "content": message}]).rpartition(_STATE)
+    wordings = {
+        name: _isolated(schema[name]) if isolate else _shared(name, schema[name], len(schema))
+        for name in sorted(schema)
+    }
+    messages = (
+        [_say("system", "Answer the question about the text in JSON.")]
+        if isolate
+        else _briefing(schema, wordings)
+    )
+    opening, found, closing = chat.render([*messages, _say("user", _STATE)]).rpartition(_STATE)
     if not found:
         raise SaysoError("The model's chat template leaves out the user's message. Correct or remove it.")
-    branches = []
-    for name in names:
-        options = [_literal(option) for option in canonical_options(schema[name])]
-        asked = tokenizer.escape(f"\n\n{_asked(schema[name])}") if isolate else ""
-        key = '"answer"' if isolate else json.dumps(name, ensure_ascii=False)
-        branches.append(
-            Branch(
-                name,
-                asked + (closing or "\n\n"),
-                tokenizer.escape("{" + key + ":"),
-                tuple(tokenizer.escape(" " + option.removesuffix('"')) for option in options),
-                tuple('"' if option.endswith('"') else ",}\n" for option in options),
-            )
+    branches = [
+        Branch(
+            name,
+            tokenizer.escape(wording.question) + (closing or "\n\n"),
+            tokenizer.escape(wording.cue),
+            tuple(tokenizer.escape(" " + literal.removesuffix('"')) for literal in wording.literals),
+            tuple('"' if literal.endswith('"') else ",}\n" for literal in wording.literals),
         )
+        for name, wording in wordings.items()
+    ]
     return Prompt(opening, tuple(branches))
 
 
-def _literal(option: Option) -> str:
-    return json.dumps(option.value if option.label is None else option.label, ensure_ascii=False)
+@dataclass(frozen=True)
+class _Wording:
+    question: str  # what follows the state in the user's turn
+    cue: str
+    literals: list[str]  # each option in JSON, in canonical order
 
 
-def _asked(question: Question) -> str:
+def _shared(name: str, question: Question, fields: int) -> _Wording:
+    if isinstance(question, YesNo) and question.instructions and fields <= _FEW_FIELDS:
+        return _Wording(f"\n\n{question.instructions}", '{"answer":', _spoken(question))
+    return _Wording("", f"{{{_json(name)}:", [_literal(option) for option in canonical_options(question)])
+
+
+def _isolated(question: Question) -> _Wording:
+    literals = dict(zip(canonical_options(question), _spoken(question), strict=True))
+    lines = [
+        f"\n- {literals[option]}" + (f": {option.description}" if option.description else "")
+        for option in _shown(question)
+    ]
+    return _Wording(f"\n\n{question.instructions}{''.join(lines)}", '{"answer":', list(literals.values()))
+
+
+def _briefing(schema: Schema, wordings: dict[str, _Wording]) -> list[Message]:
+    """The questions, then each description as a worked example. Small models copy from a list of options."""
+    questions = "".join(f"\n{name}: {schema[name].instructions}".rstrip() for name in wordings)
+    messages = [_say("system", f"Classify each text. Answer in JSON.{questions}")]
+    for name, wording in wordings.items():
+        literals = dict(zip(canonical_options(schema[name]), wording.literals, strict=True))
+        for option in _shown(schema[name]):
+            example = option.description or str(json.loads(literals[option]))
+            messages.append(_say("user", example + wording.question))
+            messages.append(_say("assistant", f"{wording.cue} {literals[option]}}}"))
+    return messages
+
+
+def _shown(question: Question) -> list[Option]:
+    """No option, unless one has a description. Then all, since a model favours those that it was shown."""
     options = canonical_options(question)
-    lines = [f"\n- {_literal(o)}" + (f": {o.description}" if o.description else "") for o in options]
-    return question.instructions + "".join(lines[:_LISTED])
+    described = [option for option in options if option.description]
+    return list(options) if described and len(options) <= _FEW_OPTIONS else described
+
+
+def _spoken(question: Question) -> list[str]:
+    """The options as replies to a question that has just been asked."""
+    return (
+        ['"no"', '"yes"'] if isinstance(question, YesNo) else list(map(_literal, canonical_options(question)))
+    )
+
+
+def _literal(option: Option) -> str:
+    return _json(option.value if option.label is None else option.label)
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _say(role: str, content: str) -> Message:
+    return {"role": role, "content": content}
