@@ -26,11 +26,15 @@ from sayso.runtime.engine import Engine, open_engine
 from sayso.runtime.packing import results_in_order, run_packed
 from sayso.runtime.stream import Stream
 from sayso.schema import Schema, SchemaLike, read_schema
+from sayso.sql import asking
+from sayso.sql.catalog import Source
+from sayso.sql.execute import check_limits
 
 if TYPE_CHECKING:
     from sayso.learn.evaluation import Evaluation
     from sayso.learn.examples import Examples
     from sayso.learn.summary import FitSummary
+    from sayso.tables import ReadOptions
 
 
 def load(
@@ -61,6 +65,11 @@ def chosen_model(name_or_folder: str | os.PathLike[str] | None) -> str | os.Path
     if not isinstance(name_or_folder, str | os.PathLike):
         raise SaysoError(f"Give a model's name or folder, not a {type(name_or_folder).__name__}.")
     return name_or_folder
+
+
+def decider_of(model: Model) -> Decider:
+    """For the parts of sayso that run a model's jobs themselves."""
+    return model._decider
 
 
 class Model:
@@ -128,6 +137,46 @@ class Model:
         jobs = (self._decider.job(state, questions, settings) for state in states)
         return results_in_order(run_packed(self._engine.driver(), jobs), "states")
 
+    def label(
+        self,
+        source: Any,
+        schema: SchemaLike | None = None,
+        *,
+        column: str | Sequence[str] = (),
+        output: str | os.PathLike[str] | None = None,
+        prefix: str = "",
+        limit: int | None = None,
+        options: ReadOptions | None = None,
+        overwrite: bool = False,
+        restart: bool = False,
+        safe: bool = False,
+        isolate: bool = False,
+        scoring: Scoring = "forks",
+        temperature: float = 1.0,
+        calibrated: bool = True,
+        truncate: bool = False,
+        progress: Callable[[int, int | None], None] | None = None,
+    ) -> Any:
+        """`decide` for each row of a file, a folder, or a pandas, Polars or Arrow table.
+
+        Returns a new table of the same library (Arrow, for a file) with the answers' columns added. With
+        `output`, it streams them to that file instead, resumes an unfinished run, and returns a
+        `sayso.tables.LabelSummary`. `progress` is called with the rows that are done, and their total.
+        """
+        from sayso.tables.labelling import label_to_frame, label_to_output
+        from sayso.tables.step import Layout, Step
+        from sayso.tables.work import open_input, plan_work
+
+        settings = Settings(isolate, scoring, temperature, calibrated, truncate)
+        layout = Layout.of(self._decider.schema(schema), settings, self._decider.fit, prefix)
+        rows = open_input(source, options, limit)
+        work = plan_work(rows, column, layout, output, overwrite=overwrite, safe=safe)
+        for text in work.table.notes:
+            warnings.warn(text, stacklevel=2)
+        if output is None:
+            return label_to_frame(work, source, Step(self._decider, layout), progress)
+        return label_to_output(work, lambda: Step(self._decider, layout), restart=restart, progress=progress)
+
     @property
     def vocabulary(self) -> Vocabulary:
         """Its tokens, for writing a constraint of your own or compiling one to reuse."""
@@ -157,6 +206,39 @@ class Model:
         """`generate` for each prompt, lazily, in order and in shared passes. `constraints` has one each."""
         jobs = self._writer.jobs(prompts, writing.Settings.of(settings), constraints)
         return results_in_order(run_packed(self._engine.driver(), jobs, most=16), "prompts")
+
+    def ask(
+        self,
+        question: str,
+        database: str | os.PathLike[str],
+        *,
+        max_rows: int = 1000,
+        max_seconds: float = 10.0,
+        max_memory_mb: int = 256,
+        **settings: Unpack[asking.Keywords],
+    ) -> asking.QueryAnswer:
+        """Answer a question from a SQLite file, or a CSV file or workbook: `write_sql`, then run it read-only."""
+        from sayso.tables.as_database import as_database
+
+        check_limits(max_rows, max_seconds, max_memory_mb)
+        with as_database(database) as (path, notices):
+            job = asking.query_job(self._writer, question, path, asking.Settings.of(settings), notices)
+            written = self._engine.finish(job)
+            return written.run(path, max_rows=max_rows, max_seconds=max_seconds, max_memory_mb=max_memory_mb)
+
+    def write_sql(
+        self, question: str, database: Source, **settings: Unpack[asking.Keywords]
+    ) -> asking.WrittenQuery:
+        """A read-only query that compiles, or `sayso.sql.NoQueryError`. `database` may be just a schema.
+
+        `notes` tells the model about the data. It also takes `beams`, `mode`, `schedule`,
+        `max_tokens_to_check`, `max_tokens` and `max_prompt_tokens`.
+        """
+        from sayso.tables.as_database import as_database
+
+        with as_database(database) as (source, notices):
+            job = asking.query_job(self._writer, question, source, asking.Settings.of(settings), notices)
+            return self._engine.finish(job)
 
     def compare(
         self, state: Any, schema: SchemaLike | None = None, *, max_tokens: int | None = None

@@ -26,6 +26,8 @@ class _Beam:
 def search(session: Session, start: Draft, settings: Settings) -> Job[list[Draft]]:
     """The best finished texts, best first. With no constraint it follows transformers' default search."""
     width = settings.beams
+    # Where mistakes show late, the last beams are often doomed, and waiting for them gains nothing.
+    enough = settings.results if start.guide.backs_up else width
     steps = [(yield from session.begin())]
     beams = [_Beam(start, 0.0, steps[0][1])]
     finished: list[Draft] = []
@@ -42,6 +44,8 @@ def search(session: Session, start: Draft, settings: Settings) -> Job[list[Draft
         for beam, row in zip(beams, totals, strict=True):
             penalise(row, session.seen + beam.draft.tokens, settings.repetition_penalty)
             row += beam.total
+        if start.guide.backs_up:
+            _report_refusal(beams[0].draft, int(totals[0].argmax()))
         running: list[_Beam] = []
         last = len(beams[0].draft.tokens) + 1 >= start.budget
         for place, (index, token) in enumerate(_continuations(beams, totals)):
@@ -58,11 +62,18 @@ def search(session: Session, start: Draft, settings: Settings) -> Job[list[Draft
         if not running and not finished:
             raise DeadEndError(beams[0].draft.text)
         if not running or (
-            len(finished) == width and score(running[0].total, running[0].draft) <= -rank(finished[-1])[1]
+            len(finished) >= enough
+            and score(running[0].total, running[0].draft) <= -rank(finished[enough - 1])[1]
         ):
             return finished
         beams = running
         steps = yield from session.extend([(beam.prefix, beam.draft.tokens[-1:]) for beam in beams])
+
+
+def _report_refusal(draft: Draft, favourite: int) -> None:
+    """The constraint hears of the leading beam's refused favourites, as it does when there is one beam."""
+    if not draft.guide.allows(ints([favourite]))[0]:
+        draft.guide.revisions(favourite)
 
 
 def _continuations(beams: Sequence[_Beam], totals: Floats) -> Iterator[tuple[int, int]]:
@@ -70,7 +81,7 @@ def _continuations(beams: Sequence[_Beam], totals: Floats) -> Iterator[tuple[int
     batch = beams[0].draft.guide.batch
     if batch is None:
         totals = np.stack([beam.draft.guide.masked(row) for beam, row in zip(beams, totals, strict=True)])
-    judged, found = 0, False
+    judged, found = 0, beams[0].draft.guide.backs_up  # backing up beats looking further
     for stretch in descending(totals.ravel(), 8):
         for flat in stretch.tolist():
             index, token = divmod(flat, totals.shape[1])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar, runtime_checkable
+from typing import NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,17 +17,30 @@ from sayso.runtime.tree import Floats, Ints, ints
 Mask = NDArray[np.bool_]
 T = TypeVar("T")
 
+_SHORTLIST = 256
+
+
+class Revision(NamedTuple):
+    """A place to try another token: after the first `keep`, and one that agrees with `towards` in any case."""
+
+    keep: int
+    towards: bytes = b""
+
 
 @runtime_checkable
 class Constraint(Protocol):
     """Judges one text as it grows. sayso works on forks, so the object that you pass in never changes.
 
-    Three more members are optional:
+    More members are optional:
 
     - `max_tokens_to_check: int`: judging is costly, so ask about only this many of the likeliest tokens,
       and about more only if none of them will do. Without it, every token is asked about at each step.
     - `forced() -> Sequence[int]`: tokens that must come next. They are run together in one pass.
     - `must_end() -> bool`: nothing can follow. It saves the last pass.
+    - `revisions(token) -> Sequence[tuple[int, bytes]]`: the model's favourite `token` was refused, and
+      these earlier places may be at fault (see `Revision`). With it, decoding backs up instead of
+      searching the whole vocabulary, and a stream gives the text only once it is finished.
+    - `trim(text) -> str`: with `revisions`, the finished text without whatever only marked its end.
     """
 
     def allowed(self, tokens: Ints) -> Sequence[bool] | Mask:
@@ -80,6 +93,25 @@ class Guide:
         batch: int | None = getattr(self.constraint, "max_tokens_to_check", None)
         return None if batch is None else max(batch, 1)
 
+    @property
+    def backs_up(self) -> bool:
+        return hasattr(self.constraint, "revisions")
+
+    def revisions(self, token: int) -> list[Revision]:
+        blame = getattr(self.constraint, "revisions", lambda token: ())
+        return [Revision(*place) for place in self.stopwatch.time(lambda: blame(token))]
+
+    def trim(self, text: str) -> str:
+        return str(getattr(self.constraint, "trim", str)(text)) if self.backs_up else text
+
+    def shortlist(self, scores: Floats) -> Ints:
+        """The likeliest tokens, best first, with the ends and the single bytes that can spell any other."""
+        count = min(max(_SHORTLIST, self.batch or 0), len(scores))
+        basic = self.vocabulary._basic
+        tokens = np.union1d(np.argpartition(-scores, count - 1)[:count], basic[basic < len(scores)])
+        tokens = tokens[scores[tokens] > -np.inf]
+        return ints(tokens[np.argsort(-scores[tokens], kind="stable")])
+
     def fork(self) -> Guide:
         if self.constraint is None:
             return self
@@ -111,7 +143,12 @@ class Guide:
 
     def best(self, scores: Floats) -> Iterator[tuple[Ints, Mask]]:
         """Tokens from the highest score down, a batch at a time, and which of them are allowed."""
-        for tokens in descending(scores, self.batch or 8):
+        size = self.batch or 8
+        batches = descending(scores, size)
+        if self.backs_up:
+            listed = self.shortlist(scores)
+            batches = (listed[start : start + size] for start in range(0, len(listed), size))
+        for tokens in batches:
             yield tokens, self.allows(tokens)
 
     def _judge(self, constraint: Constraint, tokens: Ints) -> Mask:

@@ -78,6 +78,12 @@ class Vocabulary:
         return ordinary
 
     @cached_property
+    def _basic(self) -> NDArray[np.int64]:
+        """The end tokens, and those of one byte."""
+        single = [token for token, piece in enumerate(self.pieces) if len(piece) == 1]
+        return np.array([*self.end_tokens, *single], np.int64)
+
+    @cached_property
     def _grammars(self) -> Grammars:
         from sayso.generate.grammars import Grammars
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
@@ -9,8 +10,9 @@ from weakref import WeakKeyDictionary
 
 from sayso.errors import SaysoError
 from sayso.generate import json_schema
+from sayso.generate.backing import write_backing_up
 from sayso.generate.beams import search
-from sayso.generate.constraint import Constraint, Guide, Stopwatch
+from sayso.generate.constraint import Constraint, DeadEndError, Guide, Stopwatch
 from sayso.generate.loop import write
 from sayso.generate.prompts import Prompt, prompt_tokens
 from sayso.generate.results import Generation, Timing
@@ -57,7 +59,10 @@ class Writer:
         guide = Guide(self.constraint(settings), self.vocabulary, Stopwatch()).fork()
         budget = min(settings.max_tokens, info.context - (len(session.prompt) if info.causal else 1))
         start = Draft(guide, settings.stop_strings, budget)
-        if settings.beams == 1:
+        if guide.backs_up:
+            drafts = yield from _search_or_back_up(session, start, settings)
+            emit(drafts[0].text)
+        elif settings.beams == 1:
             drafts = [(yield from write(session, start, settings, emit))]
         else:
             drafts = yield from search(session, start, settings)
@@ -90,6 +95,16 @@ class Writer:
             return (yield from self.job(prompt, replace(settings, constraint=constraint)))
 
         return (job(*pair) for pair in zip_longest(prompts, constraints, fillvalue=_MISSING))
+
+
+def _search_or_back_up(session: Session, start: Draft, settings: Settings) -> Job[list[Draft]]:
+    drafts: list[Draft] = []
+    if settings.beams > 1:
+        with suppress(DeadEndError):
+            drafts = yield from search(session, start, settings)
+    if not drafts or drafts[0].finish_reason != "stop":
+        drafts = [(yield from write_backing_up(session, start, settings))]
+    return [replace(draft, text=draft.guide.trim(draft.text)) for draft in drafts]
 
 
 def _generation(draft: Draft, session: Session, settings: Settings, timing: Timing) -> Generation:

@@ -1,7 +1,9 @@
-"""Checking SQL against a database as it is written, and running it safely."""
+"""Writing SQL that is checked against a database token by token, and running it safely."""
 
+from sayso.sql.asking import NoQueryError, QueryAnswer, WrittenQuery
 from sayso.sql.catalog import Catalog, catalog_from_sql, load_catalog
 from sayso.sql.checker import Checker
+from sayso.sql.constraint import QueryConstraint, Rejection
 from sayso.sql.execute import QueryResult, run_query
 from sayso.sql.tables import Column, ForeignKey, Table
 from sayso.sql.verdict import Verdict
@@ -11,9 +13,14 @@ __all__ = [
     "Checker",
     "Column",
     "ForeignKey",
+    "NoQueryError",
+    "QueryAnswer",
+    "QueryConstraint",
     "QueryResult",
+    "Rejection",
     "Table",
     "Verdict",
+    "WrittenQuery",
     "catalog_from_sql",
     "load_catalog",
     "run_query",

@@ -35,9 +35,7 @@ def run_query(
     max_memory_mb: int = 256,
 ) -> QueryResult:
     """Run one read-only statement in a process of its own. Bytes that are not UTF-8 become U+FFFD in text."""
-    _check_limit("max_rows", max_rows, int, 1, 10**9)
-    _check_limit("max_seconds", max_seconds, float, 0.001, 86_400)
-    _check_limit("max_memory_mb", max_memory_mb, int, 8, 2**20)
+    check_limits(max_rows, max_seconds, max_memory_mb)
     path = database_path(database)
     if problem := broken_text(sql) or not_a_query(tokenize(sql)):
         raise SaysoError(f"The query was not run: {problem.reason}. Give one SELECT statement.")
@@ -56,7 +54,13 @@ def run_query(
     return QueryResult(messages[0][1] if messages else [], rows, detail)
 
 
-def _check_limit(name: str, value: object, kind: type[float], low: float, high: float) -> None:
+def check_limits(max_rows: int, max_seconds: float, max_memory_mb: int) -> None:
+    check_limit("max_rows", max_rows, int, 1, 10**9)
+    check_limit("max_seconds", max_seconds, float, 0.001, 86_400)
+    check_limit("max_memory_mb", max_memory_mb, int, 8, 2**20)
+
+
+def check_limit(name: str, value: object, kind: type[float], low: float, high: float) -> None:
     if isinstance(value, bool) or not isinstance(value, (int, kind)) or not low <= value <= high:
         noun = "a whole number" if kind is int else "a number"
         raise SaysoError(f"{name} must be {noun} from {low} to {high:,}, not {value!r}.")

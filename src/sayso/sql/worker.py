@@ -23,6 +23,7 @@ _SCHEMA_INSERT = re.compile(r"INSERT\s+INTO\s+\W?sqlite_(master|schema)\b", re.I
 _NO_EFFECT_ON_SCHEMA = {"", "INSERT", "REPLACE", "UPDATE", "DELETE", "PRAGMA", "BEGIN", "COMMIT", "END"}
 _VALUE_OVERHEAD = 64  # bytes that the parent spends on a value besides its content
 _MAX_SCHEMA_BYTES = 16 << 20
+_SAMPLE_ROWS, _SAMPLE_VALUES, _SAMPLE_CHARACTERS = 50_000, 200_000, 60
 
 
 def send(tag: str, value: object = None) -> None:
@@ -89,6 +90,29 @@ def query(connection: sqlite3.Connection, sql: str, max_rows: int, memory: int) 
     return send("done")
 
 
+def sample(connection: sqlite3.Connection, tables: dict[str, list[str]], seconds: float) -> None:
+    """Each column's distinct short texts among its table's first rows. Tables share the time and the room."""
+    connection.execute("PRAGMA query_only = ON")
+    connection.set_authorizer(allow_reading)
+    end, room = time.monotonic() + seconds, _SAMPLE_VALUES
+    for done, (table, columns) in enumerate(tables.items()):
+        left = len(tables) - done
+        deadline = time.monotonic() + (end - time.monotonic()) / left
+        connection.set_progress_handler(lambda limit=deadline: time.monotonic() > limit, 1000)  # type: ignore[misc]
+        short = "CASE WHEN typeof({0}) = 'text' AND length({0}) <= {1} THEN {0} END"
+        cells = ", ".join(short.format(column, _SAMPLE_CHARACTERS) for column in columns)
+        found: list[dict[str, None]] = [{} for _ in columns]
+        share = max(room // left // len(columns), 1)
+        with contextlib.suppress(sqlite3.Error, MemoryError):  # what was read until then still serves
+            for row in connection.execute(f"SELECT {cells} FROM {table} LIMIT {_SAMPLE_ROWS}"):
+                for values, value in zip(found, row, strict=True):
+                    if value and len(values) < share:
+                        values[value] = None
+        room -= sum(map(len, found))
+        send("values", [list(values) for values in found])
+    return send("done")
+
+
 def statements(script: str) -> list[str]:
     found, start = [], 0
     for piece in _PIECE.finditer(script):
@@ -150,6 +174,8 @@ def serve(request: dict[str, Any]) -> None:
         connection = connect(request["uri"], memory, seconds)
         if "script" in request:
             define(connection, request["script"])
+        elif "tables" in request:
+            sample(connection, request["tables"], seconds)
         else:
             query(connection, request["sql"], request["max_rows"], memory)
     except MemoryError:

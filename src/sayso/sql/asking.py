@@ -1,0 +1,198 @@
+"""From a question to a query that compiles, and from there to rows."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Literal, TypedDict
+
+from sayso.errors import ContextError, SaysoError
+from sayso.generate import settings as writing
+from sayso.generate.constraint import DeadEndError
+from sayso.generate.results import Timing
+from sayso.generate.writer import Writer
+from sayso.runtime.driver import Job, Usage
+from sayso.sql.catalog import Catalog, Source, load_catalog, source_path
+from sayso.sql.checker import Checker
+from sayso.sql.constraint import QueryConstraint, Rejection, Schedule, check_settings
+from sayso.sql.execute import Value, check_limit, run_query
+from sayso.sql.prompt import build_prompt
+from sayso.sql.tables import Table
+from sayso.sql.values import matching_values
+from sayso.sql.verdict import Mode, excerpt
+
+_MAX_QUESTION = 20_000
+
+
+class Keywords(TypedDict, total=False):
+    """See docs/sql.md."""
+
+    notes: str | None
+    beams: int
+    mode: Mode
+    schedule: Schedule
+    max_tokens_to_check: int
+    max_tokens: int
+    max_prompt_tokens: int
+
+
+@dataclass(frozen=True)
+class Settings:
+    notes: str = ""
+    beams: int = 4
+    mode: Mode = "guards"
+    schedule: Schedule = "incremental"
+    max_tokens_to_check: int = 4
+    max_tokens: int = 200
+    max_prompt_tokens: int = 8192
+
+    @classmethod
+    def of(cls, keywords: Keywords) -> Settings:
+        """None stands for a keyword's default."""
+        known = [field.name for field in fields(cls)]
+        if unknown := keywords.keys() - known:
+            raise SaysoError(f"There is no setting {min(unknown)!r}. Choose from {', '.join(known)}.")
+        given: dict[str, Any] = {name: value for name, value in keywords.items() if value is not None}
+        return cls(**given)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.notes, str):
+            raise SaysoError(f"notes must be text, not a {type(self.notes).__name__}.")
+        check_settings(self.mode, self.schedule, self.max_tokens_to_check)
+        check_limit("max_prompt_tokens", self.max_prompt_tokens, int, 1, 10**7)
+        writing.Settings(beams=self.beams, max_tokens=self.max_tokens)
+
+
+class NoQueryError(SaysoError):
+    """The model wrote nothing that compiles. `rejected` holds what it tried."""
+
+    def __init__(self, message: str, rejected: Sequence[Rejection] = ()) -> None:
+        super().__init__(message)
+        self.rejected = list(rejected)
+
+
+@dataclass(frozen=True)
+class WrittenQuery:
+    sql: str
+    """It compiles and only reads. Whether it answers the question is for the reader to judge."""
+    narrowed_to: list[str] | None
+    """The tables that the model was shown, if the whole schema did not fit its prompt."""
+    notices: list[str]
+    """Sentences for the user, on whatever was narrowed, assumed or cut."""
+    rejected: list[Rejection]
+    """The model's favourite tokens that were refused, in order, including on attempts that it gave up."""
+    usage: Usage
+    timing: Timing
+
+    def run(
+        self,
+        database: str | os.PathLike[str],
+        *,
+        max_rows: int = 1000,
+        max_seconds: float = 10.0,
+        max_memory_mb: int = 256,
+    ) -> QueryAnswer:
+        """`run_query` on a SQLite file. It blocks until the rows are in."""
+        result = run_query(
+            database, self.sql, max_rows=max_rows, max_seconds=max_seconds, max_memory_mb=max_memory_mb
+        )
+        own = {field.name: getattr(self, field.name) for field in fields(WrittenQuery)}
+        own["notices"] = [*self.notices, *cut_notice(result.cut, len(result.rows))]
+        return QueryAnswer(**own, columns=result.columns, rows=result.rows, cut=result.cut)
+
+
+@dataclass(frozen=True)
+class QueryAnswer(WrittenQuery):
+    columns: list[str]
+    rows: list[tuple[Value, ...]]
+    cut: Literal["rows", "time", "memory"] | None
+    """The limit that ended the query early. None when `rows` is the whole answer."""
+
+
+def cut_notice(cut: str | None, rows: int) -> list[str]:
+    where = f"after row {rows:,}" if rows else "before its first row"
+    return [] if cut is None else [f"The result was cut {where} by the limit on {cut}. Raise it to see more."]
+
+
+def question_prompt(
+    writer: Writer, question: str, database: Source, settings: Settings
+) -> tuple[Catalog, list[int], list[Table] | None]:
+    """The schema, the prompt's tokens, and the part of the schema that they show if it is not the whole."""
+    check_question(question)
+    path, info = source_path(database), writer.engine.runtime.info
+    catalog = load_catalog(path or database)
+    matches = matching_values(path, catalog, question) if path else []
+    reserved = min(settings.max_tokens, info.context // 2) if info.causal else 0
+    room = min(info.context - reserved, settings.max_prompt_tokens)
+    return catalog, *build_prompt(
+        writer.engine, catalog, question.strip(), settings.notes.strip(), matches, room
+    )
+
+
+def check_question(question: str) -> None:
+    if not isinstance(question, str) or not question.strip():
+        raise SaysoError("There is no question. Give it as text, such as 'How many orders are open?'")
+    if len(question) > _MAX_QUESTION:
+        raise ContextError(
+            f"The question has {len(question):,} characters, and the limit is {_MAX_QUESTION:,}. Shorten it."
+        )
+
+
+def query_job(
+    writer: Writer,
+    question: str,
+    database: Source,
+    settings: Settings,
+    notices: Sequence[str] = (),
+    on_reject: Callable[[Rejection], None] = lambda rejection: None,
+) -> Job[WrittenQuery]:
+    """The job that writes a query. This call reads the database and may block; the job never touches it."""
+    catalog, prompt, shown = question_prompt(writer, question, database, settings)
+    told, rejected = [*notices, *_narrowing(catalog, shown)], list[Rejection]()
+
+    def record(rejection: Rejection) -> None:
+        if rejection not in rejected:
+            rejected.append(rejection)
+            on_reject(rejection)
+
+    constraint = QueryConstraint(
+        catalog,
+        writer.vocabulary,
+        settings.mode,
+        settings.schedule,
+        settings.max_tokens_to_check,
+        on_reject=record,
+    )
+    how = writing.Settings(constraint=constraint, beams=settings.beams, max_tokens=settings.max_tokens)
+
+    def failure(cause: str) -> NoQueryError:
+        fix = "Reword the question with the database's own names, add notes, or use a larger model."
+        return NoQueryError(f"No valid query was found ({cause}). {fix}", rejected)
+
+    def job() -> Job[WrittenQuery]:
+        try:
+            written = yield from writer.job(prompt, how)
+        except DeadEndError:
+            raise failure(rejected[0].reason if rejected else "no token of the model fits") from None
+        if written.finish_reason != "stop":
+            raise failure(f"no attempt ended within the limit of {settings.max_tokens} tokens")
+        sql = written.text.strip().removesuffix(";").rstrip()
+        verdict = Checker(catalog, strict=True).check(sql, final=True)  # `lex` and `parse` promise less
+        if verdict.status != "complete":
+            raise failure(verdict.reason)
+        narrowed_to = None if shown is None else [table.name for table in shown]
+        return WrittenQuery(sql, narrowed_to, told, rejected, written.usage, written.timing)
+
+    return job()
+
+
+def _narrowing(catalog: Catalog, shown: list[Table] | None) -> list[str]:
+    if shown is None:
+        return []
+    whole = {table.name: table for table in catalog.tables if not table.internal}
+    names = ", ".join(excerpt(table.name) for table in shown[:10]) + ", ..." * (len(shown) > 10)
+    part = f"{len(shown):,} of its {len(whole):,} tables ({names})"
+    if len(shown[0].columns) < (width := sum(not column.hidden for column in whole[shown[0].name].columns)):
+        part = f"{len(shown[0].columns):,} of the {width:,} columns of {names}"
+    return [f"The schema is too large for the prompt, so the model saw only {part}."]

@@ -1,0 +1,180 @@
+"""The checker as a constraint on generation."""
+
+import codecs
+import copy
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, Self, get_args
+
+from sayso.errors import SaysoError
+from sayso.generate.constraint import Revision
+from sayso.generate.vocabulary import Vocabulary
+from sayso.runtime.tree import Ints
+from sayso.sql.blame import suspects
+from sayso.sql.catalog import Source, load_catalog
+from sayso.sql.checker import Checker
+from sayso.sql.execute import check_limit
+from sayso.sql.tokens import Lexer, Token
+from sayso.sql.verdict import Mode, Verdict
+
+Schedule = Literal["incremental", "finalizing"]
+
+# SQLite allows each of these to go on for ever, which is where a cornered model would hide.
+_MAX_SPACE, _MAX_NAME, _MAX_STRING = 40, 64, 256
+_FENCE = "```"
+_PARTIAL = Verdict("partial")
+_NO_CHARACTER = "these bytes are no character that can stand here"
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """The model wanted `token` after `text`. The fault is at `position` in the two joined."""
+
+    text: str
+    token: str  # empty for the end token
+    position: int
+    reason: str
+
+
+class QueryConstraint:
+    """Lets a model write only one read-only query that `Checker(database, mode, strict=True)` accepts.
+
+    `incremental` checks every token, and `finalizing` only the end. It keeps to the schema as it is now.
+    `on_reject` is called whenever the model's favourite token is refused.
+    """
+
+    def __init__(
+        self,
+        database: Source,
+        vocabulary: Vocabulary,
+        mode: Mode = "guards",
+        schedule: Schedule = "incremental",
+        max_tokens_to_check: int = 4,
+        *,
+        on_reject: Callable[[Rejection], None] | None = None,
+    ) -> None:
+        if not isinstance(vocabulary, Vocabulary):
+            raise SaysoError(
+                "A SQL constraint needs `model.vocabulary`, or `sayso.Vocabulary.of(tokenizer)`."
+            )
+        check_settings(mode, schedule, max_tokens_to_check)
+        catalog = load_catalog(database)
+        self.max_tokens_to_check = max_tokens_to_check
+        self._checker, self._tokenize = Checker(catalog, mode, strict=True), Lexer()
+        self._vocabulary, self._schedule, self._on_reject = vocabulary, schedule, on_reject
+        names = [name for t in catalog.tables for name in (t.name, *(c.name for c in t.columns))]
+        self._longest_name = max([_MAX_NAME, *(len(name) + name.count('"') + 2 for name in names)])
+        self._letters = {letter for name in names if not name.isascii() for letter in name}
+        self._text, self._partial = "", b""  # whole characters, and the start of the next
+        self._starts: tuple[int, ...] = ()  # where each token so far begins in the text
+
+    def allowed(self, tokens: Ints) -> list[bool]:
+        return [self._verdict(int(token)).status != "rejected" for token in tokens]
+
+    def advance(self, token: int) -> None:
+        self._starts += (len(self._text),)
+        self._text, self._partial = self._grown(token)
+
+    def fork(self) -> Self:
+        return copy.copy(self)
+
+    def can_end(self) -> bool:
+        return self._ending().status == "complete"
+
+    def must_end(self) -> bool:
+        return self._closer(self._text) is not None
+
+    def trim(self, text: str) -> str:
+        """`text` without a closing code fence."""
+        closer = self._closer(text)
+        return text if closer is None or closer.kind == ";" else text[: closer.start].rstrip()
+
+    def revisions(self, token: int) -> Sequence[Revision]:
+        ends = token in self._vocabulary.end_tokens or not self._vocabulary._bytes([token])
+        verdict = self._ending() if ends else self._verdict(token)
+        if verdict.position is None:
+            return []
+        piece = (self._partial + self._vocabulary._bytes([token])).decode(errors="replace")
+        if self._on_reject is not None:
+            self._on_reject(Rejection(self._text, piece, verdict.position, verdict.reason))
+        return suspects(self._text + piece, (*self._starts, len(self._text)), verdict)
+
+    def _grown(self, token: int) -> tuple[str, bytes]:
+        data = self._partial + self._vocabulary._bytes([token])
+        new, used = codecs.utf_8_decode(data, "strict", False)
+        return self._text + new, data[used:]
+
+    def _verdict(self, token: int) -> Verdict:
+        if self.must_end():
+            return Verdict("rejected", "the query has ended", len(self._text))
+        try:
+            text, partial = self._grown(token)
+        except UnicodeDecodeError:
+            return Verdict("rejected", _NO_CHARACTER, len(self._text))
+        if not partial:
+            return self._check(text)
+        # If any character will do, so will a stand-in. Otherwise it must be one of a known name.
+        known = (letter for letter in self._letters.union(text) if letter.encode().startswith(partial))
+        if any(self._check(text + letter).status != "rejected" for letter in (*_stand_in(partial), *known)):
+            return _PARTIAL
+        return Verdict("rejected", _NO_CHARACTER, len(text))
+
+    def _ending(self) -> Verdict:
+        if self._partial:
+            return Verdict("rejected", "the last character is unfinished", len(self._text))
+        return self._checker.check(self.trim(self._text), final=True)
+
+    def _closer(self, text: str) -> Token | None:
+        """The semicolon or code fence that ends the query."""
+        if ";" not in text and _FENCE not in text:
+            return None
+        tokens = self._tokenize(text)
+        return next((t for t in tokens if t.kind == ";" or text.startswith(_FENCE, t.start)), None)
+
+    def _check(self, text: str) -> Verdict:
+        if closer := self._closer(text):
+            after = text[closer.start + (1 if closer.kind == ";" else len(_FENCE)) :]
+            if after.strip(" \t\r\n"):
+                return Verdict("rejected", "the query has ended", len(text) - len(after))
+            return self._runaway(text[: closer.start]) or self._checker.check(
+                text[: closer.start], final=True
+            )
+        if verdict := self._runaway(text):
+            return verdict
+        verdict = self._checker.check(text) if self._schedule == "incremental" else _PARTIAL
+        if verdict.status == "rejected" and (fence := re.search(r"(?<=\s)``?\Z", text)):
+            query = self._checker.check(text[: fence.start()], final=True)
+            return _PARTIAL if query.status == "complete" else verdict
+        return verdict
+
+    def _runaway(self, text: str) -> Verdict | None:
+        """A comment, or a space or token that is too long, among what the newest token touched."""
+        end = len(text)
+        for token in [*reversed(self._tokenize(text)), Token("", "", 0, 0)]:
+            gap = text[token.end : end]
+            if gap.strip(" \t\r\n"):
+                return Verdict("rejected", "a written query has no comments", end - len(gap.lstrip()))
+            if len(gap) > _MAX_SPACE:
+                return Verdict("rejected", f"over {_MAX_SPACE} spaces in a row", token.end)
+            limit = _MAX_STRING if text.startswith("'", token.start) else self._longest_name
+            if token.end - token.start > limit:
+                return Verdict("rejected", f"a name or value of over {limit} characters", token.start)
+            if (end := token.start) < len(self._text) - 1:
+                break
+        return None
+
+
+def check_settings(mode: Mode, schedule: Schedule, max_tokens_to_check: int) -> None:
+    for name, value, kind in (("mode", mode, Mode), ("schedule", schedule, Schedule)):
+        if value not in get_args(kind):
+            raise SaysoError(f"There is no {name} {value!r}. Use one of: {', '.join(get_args(kind))}.")
+    check_limit("max_tokens_to_check", max_tokens_to_check, int, 1, 1024)
+
+
+def _stand_in(partial: bytes) -> str:
+    """Some character that begins with these bytes, if there is one."""
+    for filler in (b"\x80\x80\x80", b"\xa0\x80\x80"):
+        if (letter := (partial + filler).decode(errors="replace")[0]) != "\ufffd":
+            return letter
+    return ""
