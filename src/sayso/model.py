@@ -29,6 +29,7 @@ from sayso.schema import Schema, SchemaLike, read_schema
 from sayso.sql import asking
 from sayso.sql.catalog import Source
 from sayso.sql.execute import check_limits
+from sayso.sql.files import database_path
 
 if TYPE_CHECKING:
     from sayso.learn.evaluation import Evaluation
@@ -221,7 +222,8 @@ class Model:
         from sayso.tables.as_database import as_database
 
         check_limits(max_rows, max_seconds, max_memory_mb)
-        with as_database(database) as (path, notices):
+        with as_database(database) as (source, notices):
+            path = database_path(source)
             job = asking.query_job(self._writer, question, path, asking.Settings.of(settings), notices)
             written = self._engine.finish(job)
             return written.run(path, max_rows=max_rows, max_seconds=max_seconds, max_memory_mb=max_memory_mb)

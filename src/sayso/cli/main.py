@@ -8,16 +8,24 @@ from typing import Annotated
 import typer
 
 import sayso
-from sayso.cli import compare, decide, fit, generate, init
+from sayso.cli import ask, compare, decide, fit, generate, init
 from sayso.cli.eval import evaluate
+from sayso.cli.label import LabelCommand, label
+from sayso.cli.pull import pull
+from sayso.cli.sample import sample
+from sayso.cli.serve import serve
 from sayso.cli.terminal import printable
 from sayso.errors import SaysoError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-for command in (decide.decide, generate.generate, compare.compare, init.init, fit.fit):
+for command in (decide.decide, generate.generate, compare.compare, init.init, fit.fit, ask.ask):
     app.command()(command)
 app.command("eval")(evaluate)
+app.command()(sample)
+app.command(cls=LabelCommand)(label)
+app.command()(serve)
+app.command()(pull)
 
 
 @app.callback(invoke_without_command=True)

@@ -5,6 +5,7 @@ from typing import get_args
 from sayso.errors import SaysoError
 from sayso.sql import files
 from sayso.sql.catalog import Catalog, Source, load_catalog, source_path
+from sayso.sql.compiler import TooLargeError
 from sayso.sql.judge import Judge
 from sayso.sql.lexical import broken_text
 from sayso.sql.tokens import Token, quote
@@ -43,18 +44,10 @@ class Checker:
 
     def check(self, text: str, final: bool = False) -> Verdict:
         """With `final`, the text will not grow, so the verdict is never `partial`."""
-        judge = self._judge()
-        if problem := broken_text(text):
-            return _rejection(problem, judge.catalog)
-        tokens = judge.tokenize(text)
-        end = next((i for i, token in enumerate(tokens) if token.kind == ";"), None) if ";" in text else None
-        if end is not None:
-            return _check_ended(judge, text, tokens, end, final)
-        if judge.accepts(text, tokens):
-            return _COMPLETE
-        if problem := judge.explain(text, tokens) if final else judge_prefix(judge, text, tokens):
-            return _rejection(problem, judge.catalog)
-        return _COMPLETE if final else _PARTIAL
+        try:
+            return _check(self._judge(), text, final)
+        except TooLargeError as error:
+            return Verdict("rejected", str(error), 0)
 
     def _judge(self) -> Judge:
         seen, judge = self._state
@@ -64,6 +57,20 @@ class Checker:
                 judge = Judge(catalog, judge.mode, judge.strict)
             self._state = (stamp, judge)
         return judge
+
+
+def _check(judge: Judge, text: str, final: bool) -> Verdict:
+    if problem := broken_text(text):
+        return _rejection(problem, judge.catalog)
+    tokens = judge.tokenize(text)
+    end = next((i for i, token in enumerate(tokens) if token.kind == ";"), None) if ";" in text else None
+    if end is not None:
+        return _check_ended(judge, text, tokens, end, final)
+    if judge.accepts(text, tokens):
+        return _COMPLETE
+    if problem := judge.explain(text, tokens) if final else judge_prefix(judge, text, tokens):
+        return _rejection(problem, judge.catalog)
+    return _COMPLETE if final else _PARTIAL
 
 
 def _check_ended(judge: Judge, text: str, tokens: list[Token], end: int, final: bool) -> Verdict:

@@ -1,17 +1,28 @@
 """SQLite as the judge: an empty copy of a schema in memory, on which queries are compiled and never run."""
 
+import base64
 import contextlib
 import functools
+import re
 import sqlite3
 import threading
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from sayso.sql.growth import may_explode
+from sayso.sql.sandbox import run_worker
 from sayso.sql.tables import Entry, Table, create_statement, read_columns
-from sayso.sql.tokens import fold
+from sayso.sql.tokens import fold, tokenize
 
 _STOP = "\x01"  # no token starts with this
+_SECONDS, _MEMORY_MB = 1, 48
+_REMEMBERED = 16
+_COMPUTES = re.compile(r"\bAS\b", re.IGNORECASE)  # a view, or a table with a generated column
+
+
+class TooLargeError(Exception):
+    """Compiling a query took more than it may."""
 
 
 def empty_copy(entries: Sequence[Entry], tables: Sequence[Table] = ()) -> sqlite3.Connection:
@@ -46,10 +57,38 @@ class Compiler:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
         self._lock = threading.Lock()
+        connection.text_factory = lambda raw: raw.decode(errors="replace")
+        listing = connection.execute("SELECT name, sql FROM sqlite_master WHERE type IN ('table', 'view')")
+        self._definitions = {fold(name): sql for name, sql in listing if _COMPUTES.search(sql)}
+        self._outcomes: dict[str, tuple[str, str | None]] = {}
         weakref.finalize(self, connection.close)
 
     def error(self, statement: str) -> str | None:
-        """Why SQLite does not compile one whole statement, or None if it does."""
+        """Why SQLite does not compile one whole statement, or None if it does. It may raise TooLargeError."""
+        if not may_explode(statement, self._definitions):
+            return self._compile(statement)
+        if _is_open(statement):  # the parser will stop before anything is expanded
+            return self._compile(statement)
+        ending, detail = self._outcomes.get(statement) or self._compile_apart(statement)
+        if ending == "cut":
+            raise TooLargeError(
+                f"the query expands too far to compile within {_SECONDS} s and {_MEMORY_MB} MB: "
+                "use fewer layers of CTEs, views and subqueries"
+            )
+        return detail
+
+    def _compile_apart(self, statement: str) -> tuple[str, str | None]:
+        with self._lock:
+            has_pages = self._connection.execute("PRAGMA page_count").fetchone()[0]
+            image = base64.b64encode(self._connection.serialize() if has_pages else b"").decode()
+        memory = (_MEMORY_MB << 20) + 2 * len(image)
+        *_, outcome = run_worker(uri=":memory:", image=image, sql=statement, seconds=_SECONDS, memory=memory)
+        if len(self._outcomes) >= _REMEMBERED:
+            self._outcomes.clear()
+        self._outcomes[statement] = outcome
+        return outcome
+
+    def _compile(self, statement: str) -> str | None:
         with self._lock:
             try:
                 self._connection.execute("EXPLAIN " + statement).close()
@@ -68,8 +107,18 @@ class Compiler:
 
         An illegal token halts the parser right after them, before it looks up any name.
         """
-        error = self.error(f"{prefix} {_STOP}")
+        error = self._compile(f"{prefix} {_STOP}")
         return None if error == f'unrecognized token: "{_STOP}"' else error
+
+
+def _is_open(statement: str) -> bool:
+    """Whether a WITH has not yet reached its main query."""
+    depth = 0
+    for token in tokenize(statement):
+        depth += (token.kind == "(") - (token.kind == ")")
+        if depth <= 0 and token.kind in ("SELECT", "VALUES"):
+            return False
+    return True
 
 
 @dataclass(frozen=True)

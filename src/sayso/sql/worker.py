@@ -4,6 +4,7 @@ It reads one JSON request and writes JSON lines, each a `[tag, value]` pair, end
 `error`. SQLite's heap limit is process-wide, and one step of a query cannot be interrupted: hence a process.
 """
 
+import base64
 import contextlib
 import json
 import re
@@ -87,6 +88,17 @@ def query(connection: sqlite3.Connection, sql: str, max_rows: int, memory: int) 
         if memory < 0:
             return send("cut", "memory")
         print(line, flush=True)
+    return send("done")
+
+
+def compile_only(connection: sqlite3.Connection, image: str, sql: str) -> None:
+    if image:
+        connection.deserialize(base64.b64decode(image))
+    try:
+        connection.execute(f"EXPLAIN {sql}")
+    except sqlite3.ProgrammingError as error:  # Python looks at parameters after SQLite has compiled
+        if "binding" not in str(error).lower():
+            raise
     return send("done")
 
 
@@ -174,6 +186,8 @@ def serve(request: dict[str, Any]) -> None:
         connection = connect(request["uri"], memory, seconds)
         if "script" in request:
             define(connection, request["script"])
+        elif "image" in request:
+            compile_only(connection, request["image"], request["sql"])
         elif "tables" in request:
             sample(connection, request["tables"], seconds)
         else:

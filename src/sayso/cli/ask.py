@@ -1,0 +1,153 @@
+"""sayso ask"""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Annotated, Any, cast
+
+from typer import Argument, Option
+
+import sayso
+from sayso.cli import options, table_options
+from sayso.cli.inputs import read_text
+from sayso.cli.terminal import count, note, print_json, print_table, printable
+from sayso.errors import SaysoError
+from sayso.sql import Checker, QueryResult, load_catalog, run_query
+from sayso.sql.asking import Keywords, Settings, check_question, cut_notice
+from sayso.sql.constraint import Schedule
+from sayso.sql.execute import check_limits
+from sayso.sql.files import database_path
+from sayso.sql.verdict import Mode
+from sayso.tables import Row, Table, cell_text
+from sayso.tables.as_database import as_database
+from sayso.tables.write_text import csv_lines
+
+_DEFAULT = Settings()
+
+
+def ask(
+    database: Annotated[str, Argument(metavar="DATABASE", help="A SQLite file, CSV file or workbook.")],
+    question: Annotated[str | None, Argument(metavar="QUESTION", help="Default: standard input.")] = None,
+    notes: Annotated[
+        str | None, Option(metavar="TEXT", help="What the model should know of the data.")
+    ] = None,
+    sql: Annotated[
+        str | None, Option("--sql", metavar="QUERY", help="Check and run this query. It needs no model.")
+    ] = None,
+    sql_only: Annotated[bool, Option("--sql-only", help="Print the query, and do not run it.")] = False,
+    as_json: options.AsJson = False,
+    as_csv: Annotated[bool, Option("--csv", help="Print the rows as CSV.")] = False,
+    safe: Annotated[
+        bool, Option("--safe", help="With --csv: keep a spreadsheet from seeing formulas.")
+    ] = False,
+    max_rows: Annotated[int, Option(metavar="N", help="Cut the result after this many rows.")] = 1000,
+    max_seconds: Annotated[float, Option(metavar="S", help="Stop the query after this long.")] = 10.0,
+    max_memory_mb: Annotated[int, Option(metavar="MB", help="Stop the query at this much memory.")] = 256,
+    beams: Annotated[int, Option(metavar="N", help="Search with this many beams.")] = _DEFAULT.beams,
+    mode: Annotated[str, Option(metavar="NAME", help="lex, parse, guards or types.")] = _DEFAULT.mode,
+    schedule: Annotated[str, Option(metavar="NAME", help="incremental or finalizing.")] = _DEFAULT.schedule,
+    max_tokens_to_check: Annotated[
+        int, Option(metavar="N", help="Check this many of the likeliest tokens at a time.")
+    ] = _DEFAULT.max_tokens_to_check,
+    max_tokens: Annotated[int, Option(metavar="N", help="The longest query.")] = _DEFAULT.max_tokens,
+    max_prompt_tokens: Annotated[
+        int, Option(metavar="N", help="Narrow the schema to fit in this many tokens.")
+    ] = _DEFAULT.max_prompt_tokens,
+    sheet: table_options.Sheet = None,
+    no_header: table_options.NoHeader = False,
+    header_row: table_options.HeaderRow = None,
+    delimiter: table_options.Delimiter = None,
+    encoding: table_options.Encoding = None,
+    quotes: table_options.Quotes = None,
+    model: options.ModelName = None,
+    runtime: options.RuntimeName = "auto",
+    precision: options.Precision = "auto",
+    device: options.Device = None,
+    threads: options.Threads = None,
+) -> None:
+    """Answer a question from a database, with SQL that is checked as it is written and run read-only."""
+    keywords = Keywords(
+        notes=notes,
+        beams=beams,
+        mode=cast(Mode, mode),
+        schedule=cast(Schedule, schedule),
+        max_tokens_to_check=max_tokens_to_check,
+        max_tokens=max_tokens,
+        max_prompt_tokens=max_prompt_tokens,
+    )
+    settings = Settings.of(keywords)
+    check_limits(max_rows, max_seconds, max_memory_mb)
+    if sql is not None and question is not None:
+        raise SaysoError("Give a question or --sql, not both.")
+    if as_csv and (as_json or sql_only):
+        raise SaysoError(f"Give --csv or {'--json' if as_json else '--sql-only'}, not both.")
+    if safe and not as_csv:
+        raise SaysoError("--safe is for CSV. Add --csv, or leave it out.")
+    reading = table_options.read_options(sheet, no_header, header_row, delimiter, encoding, quotes)
+    with as_database(database, reading) as (source, told):
+        path = database_path(source)
+        catalog = load_catalog(path)  # so that a bad file is found before the model loads
+        shown: dict[str, Any]
+        if sql is None:
+            check_question(question := read_text(question, None))
+            loaded = sayso.load(model, runtime, precision, device, threads)
+            shown = asdict(loaded.write_sql(question, path, **keywords))
+        else:
+            shown = {"sql": _checked(Checker(catalog, settings.mode, strict=True), sql), "notices": []}
+        shown["notices"][:0] = told
+        for notice in shown["notices"]:
+            note(notice)
+        if not as_json:  # before it runs, so that a query which fails is there to be corrected
+            _print(shown["sql"] + "\n", to_stderr=as_csv)
+        if sql_only:
+            return print_json(shown) if as_json else None
+        result = run_query(
+            path, shown["sql"], max_rows=max_rows, max_seconds=max_seconds, max_memory_mb=max_memory_mb
+        )
+    cut = cut_notice(result.cut, len(result.rows))
+    if as_json:
+        rows = [[_json_value(value) for value in row] for row in result.rows]
+        shown["notices"] += cut
+        print_json(shown | {"columns": result.columns, "rows": rows, "cut": result.cut})
+    elif as_csv:
+        _print_csv(result, safe)
+    elif result.columns:
+        print()
+        print_table(result.columns, [["NULL" if v is None else cell_text(v) for v in r] for r in result.rows])
+    if cut or not as_json:
+        note(cut[0] if cut else f"{count(len(result.rows), 'row')}.")
+    return None
+
+
+def _checked(checker: Checker, sql: str) -> str:
+    text = read_text(sql, None) if sql.strip() else sql
+    verdict = checker.check(text, final=True)
+    if verdict.status != "complete":
+        raise SaysoError(
+            f"The query is not valid at character {(verdict.position or 0) + 1}: {verdict.reason}. Correct it."
+        )
+    return text.strip()
+
+
+def _print(text: str, *, to_stderr: bool = False) -> None:
+    stream = sys.stderr if to_stderr else sys.stdout
+    print(printable(text) if to_stderr or stream.isatty() else text, end="", file=stream, flush=True)
+
+
+def _print_csv(result: QueryResult, safe: bool) -> None:
+    def text(safe: bool) -> str:
+        table = Table("the result", tuple(result.columns), lambda: iter(()), len(result.rows))
+        rows: Sequence[tuple[Row, Sequence[Any]]] = [
+            (Row(n, row), ()) for n, row in enumerate(result.rows, 1)
+        ]
+        return b"".join(csv_lines(table, (), rows, ",", safe)).decode()
+
+    if result.columns:
+        _print(written := text(safe))
+        if not safe and text(True).removeprefix("\ufeff") != written:
+            note("A spreadsheet would take some of these cells for formulas. To open it in one, add --safe.")
+
+
+def _json_value(value: Any) -> Any:
+    """JSON has no bytes and no infinity."""
+    return cell_text(value) if isinstance(value, bytes) or value in (float("inf"), float("-inf")) else value
