@@ -62,6 +62,11 @@ class Task(Generic[T]):
         """The tokens that it is waiting for."""
         return sum(chunked.left for chunked in self.work)
 
+    @property
+    def size(self) -> int:
+        """The tokens that it last asked for, including those that have run since."""
+        return sum(len(chunked.request.tree) for chunked in self.work)
+
     def result(self) -> T:
         """What the finished job returned. If it failed, its error is raised."""
         if self._error is not None:
@@ -130,25 +135,33 @@ class Driver:
 
     def step(self) -> None:
         """Run one pass. Tasks take turns, so a long one cannot keep the others waiting."""
-        shares: dict[Task[Any], _Share] = {}
-        room = self._pass_tokens
         waiting = [task for task in self._tasks if not task.done]
-        for task in waiting:
-            if share := self._take(task, room):
-                shares[task] = share
-                room -= sum(len(request.tree) for _, requests in share for request in requests)
-        if shares:
-            self._pass(shares)
-        turns = sorted(waiting, key=shares.__contains__)
+        served = self.serve([(waiting, self._pass_tokens)])
+        turns = sorted(waiting, key=served.__contains__)
         self._tasks = [task for task in turns if not task.done]
 
-    def _take(self, task: Task[Any], room: int) -> _Share:
+    def serve(self, groups: Sequence[tuple[Sequence[Task[Any]], int]]) -> dict[Task[Any], int]:
+        """Run one pass, in which each group of tasks, in order, fills its own room. Returns who got how much."""
+        shares: dict[Task[Any], _Share] = {}
+        served: dict[Task[Any], int] = {}
+        for tasks, whole in groups:
+            room = whole
+            for task in tasks:
+                if share := self._take(task, room, whole):
+                    shares[task] = share
+                    served[task] = sum(len(request.tree) for _, requests in share for request in requests)
+                    room -= served[task]
+        if shares:
+            self._pass(shares)
+        return served
+
+    def _take(self, task: Task[Any], room: int, whole: int) -> _Share:
         share = []
         for chunked in task.work:
             size = len(chunked.request.tree)
             if not self._info.causal and chunked.request.prefix is None:
                 count = chunked.left if room > 0 else 0  # an encoder reads its prompt whole
-            elif size > self._pass_tokens:
+            elif size > whole:
                 count = min(chunked.left, room)
             else:
                 count = chunked.left if size <= room else 0  # what fits in one pass is never cut
