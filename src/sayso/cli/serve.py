@@ -1,0 +1,126 @@
+"""sayso serve"""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import sayso
+from sayso.cli import options
+from sayso.cli.terminal import note
+from sayso.decide.folder import read_fit
+from sayso.errors import SaysoError
+from sayso.model import chosen_model
+from sayso.sql import load_catalog
+from sayso.sql.files import database_path
+
+Names = list[str] | None
+
+
+def serve(
+    host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8000,
+    fit: Annotated[
+        Names, Option(metavar="[NAME=]FOLDER", help="Also serve this fitted model. Repeatable.")
+    ] = None,
+    alias: Annotated[
+        Names, Option(metavar="NAME[=MODEL]", help="Let a hosted model's name mean ours. Repeatable.")
+    ] = None,
+    db: Annotated[
+        Names, Option(metavar="NAME=PATH", help="A SQLite file, CSV file or workbook to ask. Repeatable.")
+    ] = None,
+    api_key: Annotated[
+        str | None, Option(metavar="KEY", help="Require this bearer token. Default: $SAYSO_API_KEY.")
+    ] = None,
+    no_auth: Annotated[
+        bool, Option("--no-auth", help="Allow an address other than loopback without a key.")
+    ] = False,
+    allow_host: Annotated[
+        Names, Option(metavar="NAME", help="Accept this Host header, such as a proxy's. Repeatable.")
+    ] = None,
+    shared: Annotated[
+        bool, Option("--shared", help="Let a hosted protocol's questions share one prompt, which is faster.")
+    ] = False,
+    max_requests: Annotated[int, Option(metavar="N", min=2, help="Requests in progress at once.")] = 128,
+    max_wait: Annotated[int, Option(metavar="SECONDS", min=1, help="How much work may queue.")] = 7,
+    max_body_mb: Annotated[int, Option(metavar="N", min=1, help="A body's size, uncompressed.")] = 4,
+    quiet: Annotated[bool, Option("--quiet", help="Log no line per request.")] = False,
+    model: options.ModelName = None,
+    runtime: options.RuntimeName = "auto",
+    precision: options.Precision = "auto",
+    device: options.Device = None,
+    threads: options.Threads = None,
+) -> None:
+    """Serve the System One and OpenAI protocols, sayso's own routes, and a page to try them on."""
+    from sayso.server.access import Access, host_name, is_loopback
+    from sayso.server.app import Options, create_app
+    from sayso.server.models import folder_name, gather_models
+    from sayso.server.run import listen, run, url_of
+    from sayso.server.scheduler import Limits
+
+    key = _api_key(api_key)
+    if not is_loopback(host) and key is None and not no_auth:
+        raise SaysoError(
+            f"Anyone who can reach {host!r} could use this server. Set SAYSO_API_KEY, or pass --no-auth."
+        )
+    if bad := [name for name in allow_host or () if not host_name(name)]:
+        raise SaysoError(f"--allow-host takes a host's name, such as sayso.example.com, not {bad[0]!r}.")
+    access = Access(key, is_loopback(host), frozenset(map(host_name, allow_host or ())))
+    fits = _named(
+        "--fit", [f"{folder_name(f)}={f}" if Path(f).is_dir() or "=" not in f else f for f in fit or ()]
+    )
+    bases = [read_fit(folder).base for folder in fits.values()]  # a bad folder fails before the model loads
+    aliases = [(name, target or None) for name, _, target in (each.partition("=") for each in alias or ())]
+
+    with ExitStack() as stack:
+        databases = {name: _database(path, stack) for name, path in _named("--db", db or ()).items()}
+        listener = stack.enter_context(listen(host, port))
+        if fits and model is None and not os.environ.get("SAYSO_MODEL"):
+            fitted = sayso.load(next(iter(fits.values())), runtime, precision, device, threads)
+            models = gather_models(fitted, None, fits, aliases)
+        else:
+            loaded = sayso.load(model, runtime, precision, device, threads)
+            models = gather_models(loaded, folder_name(chosen_model(model)), fits, aliases)
+        running = models.engine.runtime.info.precision
+        for name, base in zip(fits, bases, strict=True):
+            if base.precision != running:
+                note(f"{name} was fitted at {base.precision} and runs at {running}, so its odds may drift.")
+        settings = Options(access, Limits(max_requests, max_wait), databases, max_body_mb << 20, not shared)
+        names = ", ".join(name for name, served in models.by_name.items() if name == served.name)
+        ready = f"Serving {names} at {url_of(listener)}"
+        run(create_app(models, settings), listener, lambda: note(ready), quiet=quiet)
+
+
+def _api_key(given: str | None) -> str | None:
+    key = os.environ.get("SAYSO_API_KEY") if given is None else given
+    # An unset shell variable gives an empty key, which must not mean an open server.
+    if key is not None and not (key and key.isascii() and key.isprintable() and " " not in key):
+        raise SaysoError(
+            "The API key is empty, or has spaces or characters other than ASCII. Choose another."
+        )
+    return key
+
+
+def _named(flag: str, pairs: Sequence[str]) -> dict[str, str]:
+    named: dict[str, str] = {}
+    for pair in pairs:
+        name, _, path = pair.partition("=")
+        if not name or not path:
+            raise SaysoError(f"{flag} takes NAME=PATH, such as shop=data/shop. Give both.")
+        if name in named:
+            raise SaysoError(f"{flag} has the name {name!r} twice. Give each its own, as NAME=PATH.")
+        named[name] = path
+    return named
+
+
+def _database(path: str, stack: ExitStack) -> Path:
+    from sayso.tables.as_database import as_database
+
+    source, notices = stack.enter_context(as_database(path))
+    for notice in notices:
+        note(notice)
+    load_catalog(found := database_path(source))
+    return found

@@ -1,0 +1,1 @@
+"""The HTTP server behind `sayso serve`. Its routes are public; these modules are not."""

@@ -1,0 +1,107 @@
+"""Puts the routes, the scheduler and the gateway together."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NoReturn
+
+from fastapi import Depends, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
+from starlette.exceptions import HTTPException
+
+import sayso
+from sayso.decide.decider import Settings
+from sayso.errors import SaysoError
+from sayso.schema import Schema, YesNo
+from sayso.server import bodies
+from sayso.server.access import Access
+from sayso.server.errors import RequestError, invalid
+from sayso.server.gateway import Gateway
+from sayso.server.metrics import Metrics
+from sayso.server.models import Models, folder_name
+from sayso.server.routes import chat, decide, decisions, page, sql, status, systemone
+from sayso.server.scheduler import Limits, Scheduler
+from sayso.server.service import Service
+
+_ROUTES = (systemone, decisions, chat, decide, sql, status, page)
+
+
+@dataclass(frozen=True)
+class Options:
+    access: Access = field(default_factory=Access)
+    limits: Limits = field(default_factory=Limits)
+    databases: Mapping[str, Path] = field(default_factory=dict)
+    max_body: int = bodies.MAX_BYTES
+    isolate: bool = True
+
+
+def create_app(models: Models, options: Options) -> FastAPI:
+    metrics, public_names = Metrics(), _public_names(models, options.databases)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        scheduler = Scheduler(models.engine, options.limits, metrics)
+        app.state.service = Service(
+            models, options.databases, scheduler, metrics, public_names, options.isolate
+        )
+        try:
+            await _warm_up(app.state.service)
+            yield
+        finally:
+            await asyncio.to_thread(scheduler.close)
+
+    app = FastAPI(
+        title="sayso",
+        version=sayso.__version__,
+        lifespan=lifespan,
+        # FastAPI's own docs load scripts from elsewhere, which could then read the databases. See routes/page.py.
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        # Only for the OpenAPI document: the gateway checks the key, before it reads the body.
+        dependencies=[Depends(HTTPBearer(auto_error=False))] if options.access.api_key else None,
+        exception_handlers={RequestValidationError: _invalid_body, HTTPException: _no_route},
+    )
+    for module in _ROUTES:
+        app.include_router(module.router)
+    app.add_middleware(Gateway, options.access, options.max_body, metrics, public_names)
+    return app
+
+
+async def _warm_up(service: Service) -> None:
+    """The first passes are slow, and the scheduler needs to know the model's speed."""
+    schema = Schema({"ready": YesNo("Is the server ready?")})
+    with suppress(SaysoError):  # a model that cannot decide can still generate
+        for _ in range(3):
+            state = "The server has loaded its model, and is about to take its first request. " * 2
+            await service.decide(service.models.default, state, lambda: schema, Settings(isolate=True))
+
+
+def _public_names(models: Models, databases: Mapping[str, Path]) -> dict[str, str]:
+    checkpoint = models.engine.checkpoint
+    paths = [path for path in (checkpoint.name, str(checkpoint.folder)) if os.sep in path]
+    names = {path: folder_name(checkpoint.name) for path in paths if Path(path).is_absolute()}
+    for name, path in databases.items():
+        names |= {str(path): name, str(path)[:200]: name}  # messages shorten a long path
+    return names
+
+
+async def _invalid_body(_: Request, error: RequestValidationError) -> NoReturn:
+    # A union reports a fault for each of its members, and the deepest is the one that was meant.
+    fault = max(error.errors(), key=lambda fault: len(fault["loc"]))
+    where = [part for part in fault["loc"][1:] if not (isinstance(part, str) and part.startswith("list["))]
+    message = fault["msg"].removeprefix("Value error, ")[:300].rstrip(".") + "."
+    if fault["type"] == "extra_forbidden":
+        message = "This parameter is not supported. Leave it out."
+    raise invalid(message, *where, code=fault["type"])
+
+
+async def _no_route(_: Request, error: HTTPException) -> NoReturn:
+    raise RequestError(
+        f"{error.detail}. The routes are listed at /docs.", error.status_code, headers=error.headers
+    )

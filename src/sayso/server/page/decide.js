@@ -1,0 +1,74 @@
+import { count, duration, el, empty, fill, stat } from "./dom.js";
+import { draftFields } from "./draft.js";
+import { tool } from "./form.js";
+import { call } from "./server.js";
+
+const SHOWN = 6;
+
+export default {
+  id: "decide",
+  title: "Decide",
+  mount(context) {
+    const { fields, show, body } = draftFields(context);
+    const output = el(
+      "section.output",
+      { "aria-label": "Answers" },
+      empty("Every field, in one pass", "Press Decide to see how likely the model finds each allowed answer."),
+    );
+
+    async function run(request, signal) {
+      try {
+        fill(output, decision(await (await call(request.path, request.body, signal)).json()));
+      } catch (error) {
+        fill(output, empty("No answer", "The request did not finish."));
+        throw error;
+      }
+    }
+
+    const request = () => ({ path: "decide", body: body() });
+    return { node: tool({ fields, action: "Decide", request, run, output }), show };
+  },
+};
+
+function decision({ answers, timing, usage }) {
+  const fields = Object.entries(answers);
+  const raw = fields.some(([, answer]) => !answer.calibrated);
+  return [
+    el(
+      "div.stats",
+      stat(duration(timing.total_ms), `for ${count(fields.length, "field")}`),
+      stat(`${usage.forward_passes}`, usage.forward_passes === 1 ? "forward pass" : "forward passes"),
+      stat(usage.tokens_run.toLocaleString("en"), `tokens run, ${usage.tokens_cached.toLocaleString("en")} cached`),
+    ),
+    el("div.cards", fields.map(([name, answer]) => card(name, answer))),
+    raw && el("p.note", "Unless marked calibrated, these are raw odds. Calibrate them with ", el("code", "sayso fit"), "."),
+  ];
+}
+
+function card(name, answer) {
+  const odds = Object.entries(answer.probabilities).map(([key, p]) => ({ label: answer.levels?.[key] ?? key, p }));
+  const chosen = odds.find(({ p }) => p === answer.probability);
+  const ranked = answer.levels ? odds : odds.sort((a, b) => b.p - a.p);
+  const shown = answer.levels || ranked.length <= SHOWN + 1 ? ranked.length : SHOWN;
+  const bars = (some) => el("ul.bars", some.map((option) => bar(option, option === chosen)));
+  const rest = ranked.slice(shown);
+  return el(
+    "article.card",
+    el(
+      "div.heading",
+      el("h2.name", name),
+      answer.calibrated && el("span.badge.good", "calibrated"),
+      answer.abstained && el("span.badge.bad", "abstained"),
+    ),
+    bars(ranked.slice(0, shown)),
+    rest.length > 0 && el("details", el("summary", `${count(rest.length, "more option")}`), bars(rest)),
+  );
+}
+
+function bar({ label, p }, chosen) {
+  const level = el("span.level");
+  level.style.width = `${100 * p}%`;
+  const percent = p < 0.0005 ? "<0.1" : p >= 0.9995 && p < 1 ? ">99.9" : (100 * p).toFixed(1);
+  const track = el("span.track", { "aria-hidden": "true" }, level);
+  return el(chosen ? "li.chosen" : "li", el("span.label", label), el("span.percent", `${percent}%`), track);
+}

@@ -1,0 +1,1 @@
+"""One module per protocol. Each has a `router`, which `app.py` mounts."""

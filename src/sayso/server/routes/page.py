@@ -1,0 +1,57 @@
+"""The page at /, its files, and what it needs to know about this server."""
+
+from pathlib import Path
+
+from fastapi import Response
+from fastapi.responses import RedirectResponse
+
+from sayso.schema import PRESETS, read_schema, to_json
+from sayso.server.errors import RequestError
+from sayso.server.responses import Json
+from sayso.server.service import Serving, new_router
+
+router = new_router("Page")
+router.include_in_schema = False
+
+_FOLDER = Path(__file__).parent.with_name("page")
+_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_FILES = {path.name: path for path in _FOLDER.iterdir() if path.suffix in _TYPES}
+
+
+@router.get("/")
+def index() -> Response:
+    return Response((_FOLDER / "index.html").read_bytes(), media_type="text/html")
+
+
+@router.get("/docs")
+async def docs() -> Response:
+    return RedirectResponse("./#api")
+
+
+@router.get("/page/setup")
+def setup(service: Serving) -> Json:
+    models = [
+        {
+            "name": name,
+            "description": served.description,
+            "writes": served.writer is not None,
+            "schema": served.decider.fit and to_json(served.decider.fit.schema)["questions"],
+        }
+        for name, served in service.models.by_name.items()
+        if name == served.name
+    ]
+    return Json(
+        {
+            "models": models,
+            "default": service.models.default.name,
+            "presets": {name: to_json(read_schema(name, files=False))["questions"] for name in PRESETS},
+            "databases": list(service.databases),
+        }
+    )
+
+
+@router.get("/page/{name}")
+def file(name: str) -> Response:
+    if name not in _FILES:
+        raise RequestError("The page has no such file. Reload it.", 404)
+    return Response(_FILES[name].read_bytes(), media_type=_TYPES[_FILES[name].suffix])

@@ -1,0 +1,34 @@
+"""OpenAI's content, which is text or a list of typed parts, as text."""
+
+from typing import Any
+
+from sayso.decide.states import state_text
+from sayso.schema.messages import show
+from sayso.server.errors import invalid
+
+Parts = str | list[dict[str, Any]]
+
+_TEXT_KEYS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
+
+
+def parts_text(content: object, *where: str | int) -> str:
+    if isinstance(content, str):
+        return content
+    if not isinstance(content, list):
+        raise invalid("Give a string or a list of parts.", *where)
+    return "\n".join(_part_text(part, *where, index) for index, part in enumerate(content))
+
+
+def _part_text(part: object, *where: str | int) -> str:
+    if not isinstance(part, dict) or not isinstance(kind := part.get("type"), str):
+        raise invalid("A part is an object with a 'type'.", *where)
+    if kind == "input_json":
+        if not isinstance(part.get("data"), dict | list):
+            raise invalid("Give an object or an array.", *where, "data")
+        return state_text(part["data"])
+    if kind not in _TEXT_KEYS:
+        message = f"A part of type {show(kind)} is not supported. Send text or JSON."
+        raise invalid(message, *where, code="unsupported_value")
+    if not isinstance(text := part.get(_TEXT_KEYS[kind]), str):
+        raise invalid("Give a string.", *where, _TEXT_KEYS[kind])
+    return text

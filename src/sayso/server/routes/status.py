@@ -1,0 +1,53 @@
+"""What is served, and how it is doing."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from fastapi import Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+import sayso
+from sayso.server.responses import Json
+from sayso.server.service import Serving, new_router
+
+router = new_router("Status")
+
+_STARTED = datetime.now(UTC)  # both protocols want a model's date, and a checkpoint does not hold one
+
+
+@router.get("/v1/models", summary="List the models and aliases")
+async def models(service: Serving) -> Json:
+    """One body for both kinds of client: System One's read `models`, and OpenAI's `data`."""
+    listed = [
+        {
+            "name": name,
+            "description": served.description if name == served.name else f"An alias of {served.name}",
+            "release_date": _STARTED.date().isoformat(),
+        }
+        for name, served in service.models.by_name.items()
+    ]
+    return Json({"object": "list", "models": listed, "data": list(map(_entry, service.models.by_name))})
+
+
+@router.get("/v1/models/{name:path}", summary="Look up one model")
+async def model(name: str, service: Serving) -> Json:
+    """Its entry in `data`, or a 404."""
+    service.models.find(name)
+    return Json(_entry(name))
+
+
+@router.get("/health", summary="See that the server is up")
+async def health() -> Json:
+    """Answers once the model is loaded, however full the queue is. It needs no key."""
+    return Json({"status": "ok", "version": sayso.__version__})
+
+
+@router.get("/metrics", summary="Read the Prometheus metrics", response_class=PlainTextResponse)
+async def metrics(service: Serving) -> Response:
+    """Requests, latency, passes, tokens, the queue and the process's memory."""
+    return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+def _entry(name: str) -> dict[str, Any]:
+    return {"id": name, "object": "model", "created": int(_STARTED.timestamp()), "owned_by": "sayso"}
