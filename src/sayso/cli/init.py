@@ -6,23 +6,54 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from sayso.cli import options
+from sayso.cli import options, table_options
 from sayso.cli.terminal import note
 from sayso.errors import SaysoError
 from sayso.schema import PRESETS, read_schema, to_json, to_yaml
+from sayso.tables import ReadOptions
+from sayso.tables.atomic import check_destination
 
 
 def init(
     preset: Annotated[
-        str, Argument(metavar="PRESET", help=f"One of {', '.join(PRESETS)}.")
-    ] = "support-triage",
+        str | None, Argument(metavar="PRESET", help=f"One of {', '.join(PRESETS)}. Default: support-triage.")
+    ] = None,
+    source: Annotated[
+        str | None, Option("--from", metavar="FILE", help="Draft it from a table's columns of labels.")
+    ] = None,
+    field: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="A column of labels. Repeat it for several. Default: detected."),
+    ] = None,
+    column: table_options.Columns = None,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Default: standard output.")
     ] = None,
     overwrite: options.Overwrite = False,
+    sheet: table_options.Sheet = None,
+    no_header: table_options.NoHeader = False,
+    header_row: table_options.HeaderRow = None,
+    delimiter: table_options.Delimiter = None,
+    encoding: table_options.Encoding = None,
+    quotes: table_options.Quotes = None,
 ) -> None:
-    """Write a preset out as a YAML schema to edit."""
-    schema = read_schema(preset)
+    """Write a YAML schema to edit: a preset, or a draft from a labelled table."""
+    reading = table_options.read_options(sheet, no_header, header_row, delimiter, encoding, quotes)
+    if source is None:
+        if field or column or reading != ReadOptions():
+            raise SaysoError("Those options are for reading a table. Name one with --from.")
+        schema = read_schema(preset or "support-triage")
+    elif preset is not None:
+        raise SaysoError("Give a preset or --from, not both.")
+    else:
+        from sayso.tables.draft import draft_schema
+
+        table = table_options.open_noted(source, reading)
+        if output is not None:
+            check_destination(output, table.path, overwrite)
+        schema, notes = draft_schema(table, field or (), column or ())
+        for text in (*notes, "The questions are made from the columns' names. Reword them."):
+            note(text)
     if output is None:
         print(to_yaml(schema), end="")
         return

@@ -47,7 +47,7 @@ def atomic_file(path: Path, *, source: Path | None, overwrite: bool) -> Iterator
     check_destination(path, source, overwrite)
     target = path.resolve()  # a link keeps pointing at the new file
     try:
-        with _scratch(target) as folder:
+        with scratch_folder(target) as folder:
             draft = folder / "draft"
             yield draft
             with draft.open("rb+") as stream:
@@ -73,7 +73,7 @@ def _publish(draft: Path, target: Path, overwrite: bool) -> None:
 
 
 @contextmanager
-def _scratch(target: Path) -> Iterator[Path]:
+def scratch_folder(target: Path) -> Iterator[Path]:
     """A hidden folder beside the target. Those that killed runs left behind are removed."""
     prefix, suffix = f".{target.name[:40]}.", ".sayso-partial"
     for stale in target.parent.glob(f"{glob.escape(prefix)}*{suffix}"):

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any
 
 from sayso.tables.cells import cell_json, cell_text
-from sayso.tables.table import Row, Table, TableError, listed, shown
+from sayso.tables.table import ERROR_COLUMN, Row, Table, TableError, listed, shown
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
@@ -82,7 +82,8 @@ def state_columns(table: Table, names: Sequence[str] = (), *, exclude: Sequence[
     if isinstance(names, str):
         names = [names]
     if not names:
-        position = _only_plausible(table, [i for i in range(len(table.columns)) if i not in exclude])
+        own = [i for i, name in enumerate(table.columns) if not name.endswith(ERROR_COLUMN)]
+        position = _only_plausible(table, [i for i in own if i not in exclude])
         return StateColumns((table.columns[position],), (position,))
     positions = tuple(find_column(table, name) for name in names)
     if len(set(positions)) < len(positions):

@@ -166,6 +166,8 @@ def _delimiter(name: str, lines: list[str], options: ReadOptions, tabs: bool) ->
         elif at_top:
             plausible = not prose or even == len(rows)
         else:  # either a title comes first, or this is punctuation in a single column
+            # A stray space in the header alone does not make the rows below it prose.
+            prose = prose and 2 * sum(_all_spaced([cells]) for cells in unspaced) > len(unspaced)
             plausible = options.header and not prose and even > 1 and even >= 0.8 * (len(rows) - titles)
         if plausible:
             # A header that this delimiter splits outweighs ragged rows, which get their own error later.

@@ -10,6 +10,8 @@ from sayso.errors import SaysoError
 Format = Literal["csv", "tsv", "jsonl", "json", "parquet", "xlsx"]
 Kind = Literal["text", "integer", "number", "boolean"]
 
+ERROR_COLUMN = "sayso_error"  # where `label` says why a row has no answer
+
 FORMATS: dict[str, Format] = {
     ".csv": "csv",
     ".tsv": "tsv",

@@ -1,0 +1,65 @@
+"""sayso sample"""
+
+import secrets
+import shlex
+from typing import Annotated
+
+from typer import Option
+
+from sayso.cli import options, table_options
+from sayso.cli.fitted import needed_schema
+from sayso.cli.label import Prefix, Safe, Source
+from sayso.cli.terminal import count, note
+from sayso.tables import state_columns
+
+
+def sample(
+    source: Source,
+    output: Annotated[
+        str, Option("--output", "-o", metavar="FILE", help="End it with .xlsx for drop-downs, or .csv.")
+    ],
+    schema: options.OptionalSchema = None,
+    size: Annotated[int, Option("--rows", "-n", metavar="N", help="How many rows to draw.")] = 300,
+    column: Annotated[
+        list[str] | None,
+        Option("--column", "-c", metavar="NAME", help="The text's column: rows with no text are not drawn."),
+    ] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="Repeat a draw. Default: a new one.")] = None,
+    prefix: Prefix = "",
+    overwrite: options.Overwrite = False,
+    safe: Safe = False,
+    sheet: table_options.Sheet = None,
+    no_header: table_options.NoHeader = False,
+    header_row: table_options.HeaderRow = None,
+    delimiter: table_options.Delimiter = None,
+    encoding: table_options.Encoding = None,
+    quotes: table_options.Quotes = None,
+    model: Annotated[
+        str | None, Option("--model", "-m", metavar="FOLDER", help="A fitted model, for its schema.")
+    ] = None,
+) -> None:
+    """Draw random rows, with a blank column per field, to label for fit and eval."""
+    from sayso.tables.sample import write_sample
+    from sayso.tables.work import open_input
+
+    questions = needed_schema(schema, model)
+    reading = table_options.read_options(sheet, no_header, header_row, delimiter, encoding, quotes)
+    table = open_input(source, reading).table
+    for text in table.notes:
+        note(text)
+    state = state_columns(table, column) if column else None
+    seed = secrets.randbelow(1_000_000) if seed is None else seed
+    drawn = write_sample(
+        output, table, questions, size, seed, state=state, prefix=prefix, overwrite=overwrite, safe=safe
+    )
+    fewer = f" That is every row{' with text' * bool(state)}." * (drawn < size)
+    note(f"Wrote {drawn:,} of {count(table.count or 0, 'row')} to {output}, with --seed {seed}.{fewer}")
+    command = [
+        "sayso",
+        "fit",
+        output,
+        *(("--schema", schema) if schema else ("--model", model) if model else ()),
+    ]
+    command += [part for name in column or () for part in ("--column", name)]
+    command += [part for name in questions if prefix for part in ("--gold", f"{name}={prefix}{name}")]
+    note(f"Fill it in from the top, skipping no row, then run: {shlex.join(command)} -o fitted")

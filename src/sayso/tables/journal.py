@@ -1,0 +1,157 @@
+"""The answers so far, on disk: what a killed run resumes from, and how a repeated state is recognised."""
+
+import hashlib
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from sayso.tables.step import Cells, Stamp
+from sayso.tables.table import TableError, reason
+
+FORMAT = 1
+
+_APPLICATION = int.from_bytes(b"SaYr")
+_LONGEST_NAME = 200  # bytes; a file system allows 255
+_RESTART = "pass --restart to discard it and start again"
+
+
+def resume_path(output: Path) -> Path:
+    target = output.resolve()
+    name = target.name.encode(errors="surrogateescape")
+    stem = target.name if len(name) <= _LONGEST_NAME else hashlib.sha256(name).hexdigest()
+    return target.parent / f".{stem}.sayso-resume"
+
+
+class Journal:
+    """Cells by their state's key. Only the page cache is in memory."""
+
+    def __init__(self, database: sqlite3.Connection, name: str) -> None:
+        self._database, self._name = database, name
+
+    def has(self, key: bytes) -> bool:
+        return bool(self._database.execute("SELECT 1 FROM answers WHERE state = ?", (key,)).fetchone())
+
+    def get(self, key: bytes) -> Cells:
+        (text,) = self._database.execute("SELECT cells FROM answers WHERE state = ?", (key,)).fetchone()
+        cells: Cells = json.loads(text)
+        return cells
+
+    def save(self, answers: Iterable[tuple[bytes, Cells]]) -> None:
+        """All of them or, if the process dies, none."""
+        rows = [(key, json.dumps(cells)) for key, cells in answers]
+        with self._database:
+            self._database.execute("BEGIN")
+            self._database.executemany("INSERT OR IGNORE INTO answers VALUES (?, ?)", rows)
+
+    def begin(self, stamp: Stamp) -> int:
+        """Check that the saved answers are this run's, and count them."""
+        saved: int = self._database.execute("SELECT count(*) FROM answers").fetchone()[0]
+        earlier = dict(self._database.execute("SELECT part, value FROM run"))
+        changed = [part for part in stamp if earlier.get(part) != stamp[part]]
+        if len(changed) > 1 and "prompt" in changed:
+            changed.remove("prompt")  # it follows from the others
+        if saved and changed:
+            raise TableError(
+                f"The {' and the '.join(changed)} changed since the unfinished run for {self._name}, which has "
+                f"{saved:,} answers. Run as before to resume it, or {_RESTART}."
+            )
+        with self._database:
+            self._database.execute("BEGIN")
+            self._database.execute("DELETE FROM run")
+            self._database.executemany("INSERT INTO run VALUES (?, ?)", stamp.items())
+        return saved
+
+
+@contextmanager
+def open_journal(output: Path | None, restart: bool = False) -> Iterator[Journal]:
+    """The output's resume file, locked, and deleted when the block succeeds. With no output, a temporary one."""
+    path = None if output is None else resume_path(output)
+    name = "the answers" if output is None else output.name
+    try:
+        database = _connect(path, name, restart)
+        finished = False
+        try:
+            yield Journal(database, name)
+            finished = True
+        finally:
+            _close(database, path, finished)
+    except sqlite3.Error as error:
+        raise _explained(error, path, name) from None
+
+
+def _connect(path: Path | None, name: str, restart: bool) -> sqlite3.Connection:
+    database = sqlite3.connect(path or "", timeout=0.2, isolation_level=None)
+    try:
+        # The lock is held until the connection closes, and the system frees it however the process ends.
+        database.execute("PRAGMA locking_mode = EXCLUSIVE")
+        database.execute("BEGIN EXCLUSIVE")
+        database.execute("COMMIT")
+        application, version = (
+            database.execute(f"PRAGMA {key}").fetchone()[0] for key in ("application_id", "user_version")
+        )
+        if not restart and (application, version) not in ((0, 0), (_APPLICATION, FORMAT)):
+            raise TableError(
+                f"The unfinished run for {name} is in resume format {version}, and this release reads "
+                f"{FORMAT}. Upgrade sayso, or {_RESTART}."
+            )
+        if not restart:
+            database.executescript(f"""
+                PRAGMA journal_mode = WAL;
+                PRAGMA synchronous = NORMAL;
+                BEGIN;
+                PRAGMA application_id = {_APPLICATION};
+                PRAGMA user_version = {FORMAT};
+                CREATE TABLE IF NOT EXISTS run (part TEXT PRIMARY KEY, value TEXT NOT NULL);
+                CREATE TABLE IF NOT EXISTS answers (state BLOB PRIMARY KEY, cells TEXT NOT NULL) WITHOUT ROWID;
+                COMMIT;
+            """)
+            return database
+    except BaseException as error:
+        if not (restart and _is_damage(error)):
+            database.close()
+            raise
+    _close(database, path, discard=True)
+    return _connect(path, name, restart=False)
+
+
+def _close(database: sqlite3.Connection, path: Path | None, discard: bool) -> None:
+    """A file is deleted while it is still locked, where the system allows, so no other run can take it up."""
+    with suppress(sqlite3.Error):
+        discard = discard or database.execute("SELECT 1 FROM answers LIMIT 1").fetchone() is None
+    with suppress(sqlite3.Error):
+        database.execute("PRAGMA journal_mode = OFF")  # folds the log into the file, and deletes it
+    if path is None or not discard:
+        database.close()
+        return
+    files = [path.with_name(f"{path.name}-wal"), path]
+    try:
+        for file in files:
+            file.unlink(missing_ok=True)
+    except OSError:
+        database.close()
+        for file in files:
+            with suppress(OSError):
+                file.unlink(missing_ok=True)
+    database.close()
+
+
+def _code(error: BaseException) -> int:
+    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
+
+
+def _is_damage(error: BaseException) -> bool:
+    return _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def _explained(error: sqlite3.Error, path: Path | None, name: str) -> TableError:
+    if _code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+        return TableError(f"Another run is writing {name}. Wait for it, or choose another name.")
+    if _is_damage(error):
+        return TableError(f"The resume file for {name} is damaged. Pass --restart to start again.")
+    cause = (
+        "the disk is full" if _code(error) == sqlite3.SQLITE_FULL else f"{reason(error)}, as on a full disk"
+    )
+    fix = "Free some space, or set TMPDIR." if path is None else "Free some space and run again to resume."
+    return TableError(f"Cannot save the progress of {name}: {cause}. {fix}")

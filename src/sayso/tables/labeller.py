@@ -1,0 +1,114 @@
+"""A model that travels to a worker, and the class that labels batches there."""
+
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sayso.decide.decider import Decider, Scoring, Settings
+from sayso.decide.folder import is_fit_folder, read_fit
+from sayso.schema import SchemaLike
+from sayso.tables.columns import state_columns
+from sayso.tables.labelling import labelled_cells
+from sayso.tables.reader import open_table
+from sayso.tables.step import Layout, Step
+from sayso.tables.table import TableError
+from sayso.tables.work import Input, column_names, plan_work
+from sayso.tables.writer import add_columns
+
+
+@dataclass(frozen=True)
+class Shipment:
+    """A model's name or folder and, if it is fitted, the files of the fit."""
+
+    name: str
+    files: Mapping[str, bytes]
+
+    def open(self, runtime: str, precision: str, device: str | None, threads: int | None) -> Decider:
+        from sayso.model import decider_of, load
+
+        with suppress(OSError):
+            # Where the folder itself can be seen, a base model that lies beside it is found too.
+            if not self.files or _files(Path(self.name)) == self.files:
+                return decider_of(load(self.name, runtime, precision, device, threads))
+        with tempfile.TemporaryDirectory(prefix="sayso-") as scratch:
+            (folder := Path(scratch, Path(self.name).name)).mkdir()
+            for name, content in self.files.items():
+                (folder / name).write_bytes(content)
+            return decider_of(load(folder, runtime, precision, device, threads))
+
+
+def ship(model: str | os.PathLike[str] | None = None) -> Shipment:
+    """What `Labeller` needs to load a model on another machine. A fitted folder's files go with it."""
+    from sayso.model import chosen_model
+
+    name = os.fspath(chosen_model(model))
+    folder = Path(os.path.expanduser(name)).absolute()  # noqa: PTH111 - Path's own raises on an unknown ~user
+    if not is_fit_folder(name):
+        return Shipment(str(folder) if name and os.path.isdir(folder) else name, {})  # noqa: PTH112
+    read_fit(folder)  # damage shows here, and not on every worker
+    return Shipment(str(folder), _files(folder))
+
+
+def _files(folder: Path) -> dict[str, bytes]:
+    """Whatever else a user keeps in the folder stays at home."""
+    paths = [folder / "fit.json", *folder.glob("heads-*.safetensors")]
+    return {path.name: path.read_bytes() for path in paths}
+
+
+class Labeller:
+    """Adds `sayso label`'s columns to a batch. Give the class to Ray Data's `map_batches`.
+
+    `model` is a name or folder that every worker can load, or what `ship` returns. The other arguments
+    are those of `sayso.load` and `Model.label`.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | Shipment | None = None,
+        schema: SchemaLike | None = None,
+        *,
+        column: str | Sequence[str],
+        prefix: str = "",
+        isolate: bool = False,
+        scoring: Scoring = "forks",
+        temperature: float = 1.0,
+        calibrated: bool = True,
+        truncate: bool = False,
+        runtime: str = "auto",
+        precision: str = "auto",
+        device: str | None = None,
+        threads: int | None = 1,
+    ) -> None:
+        self._columns = column_names(column)
+        if not self._columns:
+            raise TableError("Name the column that holds the text, so that every batch uses the same one.")
+        settings = Settings(isolate, scoring, temperature, calibrated, truncate)
+        shipment = model if isinstance(model, Shipment) else ship(model)
+        decider = shipment.open(runtime, precision, device, threads)
+        self._layout = Layout.of(decider.schema(schema), settings, decider.fit, prefix)
+        self._step = Step(decider, self._layout)
+
+    def __call__(self, batch: Any) -> Any:
+        """A pandas or Arrow table, or a dict of arrays, with the columns added."""
+        if not isinstance(batch, Mapping):
+            return self._labelled(batch)
+        import pyarrow as pa
+
+        # Only the text's columns are converted: the others may be tensors, or any objects at all.
+        names = open_table(pa.table({name: [] for name in batch}))
+        texts = {list(batch)[position] for position in state_columns(names, self._columns).positions}
+        rows = len(batch[next(iter(texts))])
+        arrays = {
+            name: pa.array(list(batch[name]), from_pandas=True) if name in texts else pa.nulls(rows)
+            for name in batch
+        }
+        labelled = self._labelled(pa.table(arrays))
+        return {**batch, **{column.name: labelled[column.name] for column in self._layout.columns}}
+
+    def _labelled(self, frame: Any) -> Any:
+        work = plan_work(Input(open_table(frame), {}), self._columns, self._layout, None)
+        return add_columns(frame, self._layout.columns, labelled_cells(work, self._step))

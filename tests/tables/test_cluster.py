@@ -1,0 +1,157 @@
+"""One real Ray instance, on loopback, serves every test here."""
+
+import ipaddress
+import os
+import shutil
+import signal
+import socket
+
+import psutil
+import pyarrow as pa
+import pytest
+
+import sayso
+from sayso.cli.main import app
+from sayso.decide.decider import Settings
+from sayso.schema import read_schema
+from sayso.tables import cluster
+from sayso.tables.cluster import Pool, label_on_ray
+from sayso.tables.labeller import Labeller, ship
+from sayso.tables.ray_start import ray_session
+from sayso.tables.step import Layout
+from sayso.tables.work import open_input, plan_work
+from tests.learn.tickets import SCHEMA, tickets
+from tests.tables.files import cells
+from tests.tables.labels import ADDED, StopError, decided, read_back, stop_after, text_file, texts
+
+
+@pytest.fixture(scope="module")
+def ray():
+    with ray_session("local") as ray:
+        yield ray
+
+
+@pytest.fixture(scope="module")
+def fitted(tiny_folder):
+    return sayso.load(tiny_folder, precision="fp32", threads=1).fit(tickets(60), SCHEMA)
+
+
+def work_for(source, output, fit=None):
+    return plan_work(open_input(source), "text", Layout.of(read_schema(SCHEMA), Settings(), fit), output)
+
+
+def processes(word=""):
+    """Those of this test run's own Ray instance."""
+    found = []
+    for process in psutil.Process().children(recursive=True):
+        try:
+            found += [process] * (word in " ".join(process.cmdline()))
+        except psutil.Error:
+            continue
+    return found
+
+
+def test_a_killed_worker_loses_and_doubles_no_row(ray, fitted, tmp_path):
+    rows = [*texts(400), "", *texts(50)]
+    (folder := tmp_path / "in").mkdir()
+    text_file(folder / "a.csv", rows[:150])
+    text_file(folder / "b.csv", rows[150:])
+    fitted.save(tmp_path / "fit")
+    pool = Pool("local", ship(tmp_path / "fit"), workers=2)
+    shutil.rmtree(tmp_path / "fit")  # so the workers have only what was shipped
+    killed, addresses = [], set()
+
+    def kill_one(done, total):
+        if not killed:
+            for process in processes():
+                for link in process.net_connections() if process.is_running() else ():
+                    addresses.update(end.ip for end in (link.laddr, link.raddr) if end)
+            killed.append((done, processes("MapWorker")[0].pid))
+            os.kill(killed[0][1], signal.SIGKILL)
+
+    summary = label_on_ray(
+        work_for(folder, tmp_path / "ray.csv", fitted._decider.fit), pool, progress=kill_one
+    )
+    assert killed[0][0] < 200
+    assert [row["text"] for row in read_back(tmp_path / "ray.csv")] == rows
+    assert (summary.rows, summary.decided, summary.empty) == (451, 400, 1)
+    fitted.label(folder, column="text", output=tmp_path / "local.csv")
+    assert (tmp_path / "ray.csv").read_bytes() == (tmp_path / "local.csv").read_bytes()
+
+    assert addresses and all(ipaddress.ip_address(a.removeprefix("::ffff:")).is_loopback for a in addresses)
+    assert not processes("dashboard.py")  # the process that would ask cloud metadata services
+
+
+def test_the_command_resumes_a_local_run_in_rounds(
+    ray, tiny_model, tiny_folder, tmp_path, monkeypatch, capsys
+):
+    source, output = text_file(tmp_path / "in.csv", texts(70) * 2), tmp_path / "out.jsonl"
+    with pytest.raises(StopError):
+        tiny_model.label(source, SCHEMA, output=output, progress=stop_after(20))
+    monkeypatch.setattr(cluster, "_ROUND_BATCHES", 2)
+    monkeypatch.setattr(cluster, "_ROUND_BATCHES_PER_WORKER", 1)
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    monkeypatch.setattr("sayso.cli.label.needed_schema", lambda *_: read_schema(SCHEMA))
+    arguments = [
+        "label",
+        source,
+        "--ray",
+        "--workers",
+        "1",
+        "-o",
+        output,
+        "-m",
+        tiny_folder,
+        "--precision=fp32",
+    ]
+    app(list(map(str, arguments)), standalone_mode=False)
+    assert "Resuming" in capsys.readouterr().err
+    written = cells(output)[1:]
+    assert [row[1] for row in written] == texts(70) * 2
+    for row in written[::9]:
+        assert list(row[2:]) == pytest.approx(decided(tiny_model, row[1]), abs=1e-4)
+
+
+def test_the_class_works_in_a_users_own_pipeline(ray, fitted, tmp_path):
+    import ray.data
+
+    fitted.save(tmp_path / "fit")
+    rows = [{"n": i, "Text": text} for i, text in enumerate([None, *texts(9)])]
+    found = (
+        ray.data.from_blocks([pa.Table.from_pylist(rows[:1]), pa.Table.from_pylist(rows[1:])])
+        .map_batches(
+            Labeller,
+            fn_constructor_kwargs={"model": ship(tmp_path / "fit"), "column": "text"},
+            compute=ray.data.ActorPoolStrategy(size=1),
+        )
+        .take_all()
+    )
+    expected = fitted.label(pa.Table.from_pylist(rows)).to_pylist()
+    assert sorted(found, key=lambda row: row["n"]) == [pytest.approx(row, abs=1e-4) for row in expected]
+
+
+def test_the_class_takes_pandas_and_arrow(tiny_folder):
+    labeller = Labeller(tiny_folder, SCHEMA, column="text")
+    batch = pa.table({"text": texts(3)})
+    assert labeller(batch).column_names == ["text", *ADDED]
+    assert cells(labeller(batch.to_pandas())) == cells(labeller(batch))
+    with pytest.raises(sayso.SaysoError, match="no column 'text'"):
+        labeller({"other": ["a"]})
+
+
+def test_a_workers_fault_is_one_line(ray, tiny_folder, tmp_path):
+    work = work_for(text_file(tmp_path / "in.csv", texts(3)), tmp_path / "out.csv")
+    with pytest.raises(sayso.SaysoError, match=r"^On a Ray worker: '\./absent' is not a folder[^\n]*$"):
+        label_on_ray(work, Pool("local", ship("./absent")))
+    with pytest.raises(sayso.SaysoError, match="has 9,999 CPUs"):
+        label_on_ray(work, Pool("local", ship(tiny_folder), threads=9999))
+
+
+def test_a_wrong_address_is_refused_at_once():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))  # ours, and not listening
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        cases = {address: "No Ray cluster answers", f"ray://{address}": "Ray Client", "a.csv": "HOST:PORT"}
+        for given, message in cases.items():
+            with pytest.raises(sayso.SaysoError, match=message), ray_session(given):
+                pass

@@ -1,0 +1,139 @@
+import random
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import sayso
+from sayso.tables import Row
+from sayso.tables.batches import cut_batches, state_key
+from sayso.tables.journal import open_journal, resume_path
+from tests.learn.tickets import SCHEMA, tickets
+from tests.tables.labels import StopError, stop_after, text_file, texts
+from tests.tiny import tiny_checkpoint
+
+SAMPLE = Path(__file__).parent / "samples" / "format-1.sayso-resume"
+
+
+@pytest.fixture
+def unfinished(tiny_model, tmp_path):
+    source, output = text_file(tmp_path / "in.csv", texts(50)), tmp_path / "out.csv"
+    with pytest.raises(StopError):
+        tiny_model.label(source, SCHEMA, output=output, progress=stop_after(20))
+    assert sorted(tmp_path.iterdir()) == [resume_path(output), source]
+    return source, output
+
+
+@pytest.mark.parametrize("form", ["csv", "json", "parquet", "xlsx"])
+def test_a_resumed_run_gives_the_same_bytes(tiny_model, tmp_path, form):
+    source = text_file(tmp_path / "in.csv", random.Random(0).choices([*texts(90), ""], k=150))
+    whole = tiny_model.label(source, SCHEMA, output=tmp_path / f"whole.{form}")
+    output = tmp_path / f"out.{form}"
+    for rows in (20, 70):
+        with pytest.raises(StopError):
+            tiny_model.label(source, SCHEMA, output=output, progress=stop_after(rows))
+    calls = []
+    summary = tiny_model.label(source, SCHEMA, output=output, progress=lambda *call: calls.append(call))
+    assert output.read_bytes() == (tmp_path / f"whole.{form}").read_bytes()
+    assert summary.resumed >= 40 and summary.resumed + summary.decided == whole.decided
+    assert summary.answers == whole.answers
+    assert calls[0][0] >= 70 and calls[-1] == (150, 150)
+    assert not list(tmp_path.glob(".*"))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_batches_repeat_whichever_of_them_were_saved(seed):
+    rng = random.Random(seed)
+    states = rng.choices([*texts(400), None], weights=[1 / (i + 1) ** 2 for i in range(401)], k=8000)
+    rows = [Row(i, (state,)) for i, state in enumerate(states + texts(200, seed))]
+
+    def batches(known):
+        seen, found = [], []
+        for batch in cut_batches(rows, lambda row: row.cells[0], known.__contains__, 3):
+            known.update(batch.states)
+            seen += [row for row, _ in batch.rows]
+            found += [list(batch.states)] * bool(batch.states)
+        assert seen == rows
+        return found
+
+    whole = batches(set())
+    kept = rng.sample(whole, len(whole) // 2)
+    assert batches({key for batch in kept for key in batch}) == [b for b in whole if b not in kept]
+
+
+def test_every_change_is_noticed_and_nothing_is_lost(tiny_model, tiny_folder, unfinished, tmp_path):
+    source, output = unfinished
+    template = shutil.copytree(tiny_folder, tmp_path / "template")
+    config = template / "tokenizer_config.json"
+    config.write_text(config.read_text().replace("<|im_start|>assistant", "<|im_start|>user"))
+    same = {"model": tiny_model, "source": source, "schema": SCHEMA}
+    changes = [
+        ("input", {"source": text_file(tmp_path / "other.csv", [*texts(49), "new words here"])}),
+        ("input", {"limit": 40}),
+        ("input", {"column": "id"}),
+        ("schema", {"schema": SCHEMA | {"urgent": sayso.YesNo("Can it wait?")}}),
+        ("settings", {"temperature": 2}),
+        ("settings", {"isolate": True}),
+        ("model", {"model": sayso.load(tiny_checkpoint(tmp_path / "m", seed=1), precision="fp32")}),
+        ("model", {"model": tiny_model.fit(tickets(60), SCHEMA)}),
+        ("precision", {"model": sayso.load(tiny_folder, precision="int8")}),
+        ("prompt", {"model": sayso.load(template, precision="fp32")}),
+    ]
+    for part, change in changes:
+        keywords = same | change
+        with pytest.raises(sayso.SaysoError, match=f"The {part} changed.*--restart"):
+            keywords.pop("model").label(output=output, overwrite=True, **keywords)
+    assert tiny_model.label(source, SCHEMA, output=output, temperature=1).resumed >= 20
+
+
+def test_restart_discards_the_answers(tiny_model, unfinished):
+    source, output = unfinished
+    summary = tiny_model.label(source, SCHEMA, output=output, temperature=2, restart=True)
+    assert (summary.resumed, summary.decided) == (0, 50)
+
+
+def test_a_damaged_or_later_file_is_refused(tiny_model, unfinished):
+    source, output = unfinished
+    with closing(sqlite3.connect(resume_path(output))) as database:
+        database.execute("PRAGMA user_version = 2")
+    with pytest.raises(sayso.SaysoError, match=r"format 2.*Upgrade"):
+        tiny_model.label(source, SCHEMA, output=output)
+    resume_path(output).write_bytes(b"not a database" * 100)
+    with pytest.raises(sayso.SaysoError, match=r"damaged.*--restart"):
+        tiny_model.label(source, SCHEMA, output=output)
+    assert tiny_model.label(source, SCHEMA, output=output, restart=True).decided == 50
+
+
+def test_a_second_run_on_one_output_is_refused(tiny_model, unfinished):
+    source, output = unfinished
+    refused = []
+
+    def intrude(done, total):
+        for restart in (False, True)[len(refused) :]:
+            with pytest.raises(sayso.SaysoError, match="Another run") as error:
+                tiny_model.label(source, SCHEMA, output=output, restart=restart)
+            refused.append(error)
+
+    assert tiny_model.label(source, SCHEMA, output=output, progress=intrude).resumed >= 20
+    assert len(refused) == 2
+
+
+def test_a_full_disk_keeps_what_was_saved(tmp_path):
+    output = tmp_path / "out.csv"
+    with pytest.raises(sayso.SaysoError, match="the disk is full"), open_journal(output) as journal:
+        journal.save([(b"first", [1])])
+        journal._database.execute("PRAGMA max_page_count = 1")
+        journal.save([(b"second", [2]), (b"third", ["x" * 100_000])])
+    with open_journal(output) as journal:
+        assert (journal.get(b"first"), journal.has(b"second")) == ([1], False)
+
+
+def test_format_1_is_still_read(tmp_path):
+    output = tmp_path / "out.csv"
+    shutil.copy(SAMPLE, resume_path(output))
+    with open_journal(output) as journal:
+        assert journal.begin({"input": "0" * 32, "precision": "int8"}) == 2
+        assert journal.get(state_key("Un café")) == ["billing", 0.75, False, None]
+        assert journal.get(state_key({"subject": "Late", "body": ""})) == [None, None, None, "Too long."]
