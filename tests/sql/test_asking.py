@@ -56,7 +56,7 @@ def test_a_broken_query_is_never_returned(tiny_folder, music, mode):
     model = believing(tiny_folder, {"SELECT capacity FROM singer;": 1})
     with pytest.raises(NoQueryError, match="No valid query") as caught:
         model.ask("How large?", music, mode=mode, beams=1, max_tokens=28 if mode == "parse" else 9)
-    assert ("no such column" if mode == "parse" else "9 tokens") in str(caught.value)
+    assert ("no such column" if mode == "parse" else "max_tokens at 9") in str(caught.value)
 
 
 def test_the_prompt_has_keys_notes_and_values_and_they_stay_text(tiny_folder, music):

@@ -87,6 +87,12 @@ def test_beams_that_are_all_doomed_back_up(tiny_folder):
     assert written.score == pytest.approx(np.log(1 / 28) / len(written.token_ids), abs=1e-4)
 
 
+@BEAMS
+def test_a_model_that_rambles_starts_afresh(tiny_folder, beams):
+    queries = {f"SELECT {name}{', id' * 30}": 9 for name in ("id", "age", "name")} | {"SELECT 1": 1}
+    assert write(tiny_folder, queries, beams=beams, max_tokens=40).text == "SELECT 1"
+
+
 def test_a_stream_shows_nothing_that_is_taken_back(tiny_folder):
     model = believing(tiny_folder, {"SELECT years FROM singer;": 9, "SELECT age FROM singer;": 1})
     stream = model.stream(START, constraint=QueryConstraint(SCHEMA, model.vocabulary))

@@ -3,13 +3,14 @@
 It writes as the plain loop does until the model's favourite token is refused. Then the other tokens there
 compete with those at the earlier places that the constraint blames. The search goes on from whichever
 has the least regret: the log-probability that its whole path gave up against the model's favourites.
+When such repairs drag on, or there is nothing to blame, it starts afresh from the likeliest untried beginning.
 """
 
 from __future__ import annotations
 
 import heapq
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -24,7 +25,8 @@ from sayso.runtime.prefixes import shared_length
 from sayso.runtime.readout import log_softmax
 from sayso.runtime.tree import Floats, Ints, ints
 
-_STEPS = 3  # times max_tokens: all attempts together
+_STEPS = 4  # times max_tokens: all attempts together
+_PATIENCE = 100  # steps of repair before a fresh start
 
 
 @dataclass(eq=False)
@@ -38,7 +40,6 @@ class _Place:
     tokens: Ints  # likeliest first
     scores: Floats  # their log-probabilities
     taken: set[int] = field(default_factory=set)
-    opened: set[bytes] = field(default_factory=set)
 
     def path(self) -> list[_Place]:
         places = [self]
@@ -48,6 +49,9 @@ class _Place:
 
     def regret_of(self, index: int) -> float:
         return self.regret + float(self.scores[0] - self.scores[index])
+
+    def surprise_of(self, index: int) -> float:
+        return -self.total - float(self.scores[index])
 
     def options(self, towards: bytes) -> Iterator[int]:
         """The allowed among the likeliest few that agree with `towards`, and more only if there is none."""
@@ -65,15 +69,17 @@ class _Place:
 
 
 class _Frontier:
-    """The ways on that have not been tried, least regret first. Each is judged only when it is reached."""
+    """The ways on that have not been tried, cheapest first. Each is judged only when it is reached."""
 
-    def __init__(self) -> None:
+    def __init__(self, cost: Callable[[_Place, int], float]) -> None:
+        self._cost = cost
+        self._opened: set[tuple[_Place, bytes]] = set()
         self._heap: list[tuple[float, int, _Place, int, Iterator[int]]] = []
         self._order = itertools.count()
 
     def open(self, place: _Place, towards: bytes = b"") -> None:
-        if towards not in place.opened:
-            place.opened.add(towards)
+        if (place, towards) not in self._opened:
+            self._opened.add((place, towards))
             self._push(place, place.options(towards))
 
     def pop(self) -> tuple[_Place, int] | None:
@@ -86,16 +92,37 @@ class _Frontier:
 
     def _push(self, place: _Place, options: Iterator[int]) -> None:
         if (index := next(options, None)) is not None:
-            heapq.heappush(self._heap, (place.regret_of(index), next(self._order), place, index, options))
+            heapq.heappush(self._heap, (self._cost(place, index), next(self._order), place, index, options))
+
+
+class _Detours:
+    """Where to go on from, when the way ahead is blocked."""
+
+    def __init__(self) -> None:
+        self._repairs, self._starts = _Frontier(_Place.regret_of), _Frontier(_Place.surprise_of)
+        self._since: int | None = None  # the step at which this attempt's repairs began
+
+    def repair(self, here: _Place, step: int) -> tuple[_Place, int] | None:
+        path = here.path()
+        for keep, towards in [Revision(len(path) - 1), *here.draft.guide.revisions(int(here.tokens[0]))]:
+            self._repairs.open(path[keep], towards.lower())
+        self._since = step if self._since is None else self._since
+        return (step - self._since <= _PATIENCE and self._repairs.pop()) or self.restart(here)
+
+    def restart(self, here: _Place) -> tuple[_Place, int] | None:
+        self._repairs, self._since = _Frontier(_Place.regret_of), None
+        for place in here.path():
+            self._starts.open(place)
+        return self._starts.pop()
 
 
 def write_backing_up(session: Session, start: Draft, settings: Settings) -> Job[Draft]:
     """The first text that ends under its constraint. Failing that, one that was cut."""
     random = np.random.default_rng(None if settings.seed is None else settings.seed % 2**64)
-    frontier, cut = _Frontier(), None
+    detours, cut = _Detours(), None
     logits, prefix = yield from session.begin()
     before, draft, parent, regret, total = len(prefix), start, None, 0.0, 0.0
-    for _ in range(_STEPS * start.budget):
+    for step in range(_STEPS * start.budget):
         penalise(logits, session.seen + draft.tokens, settings.repetition_penalty)
         drawn = choose(logits, draft.guide, settings, random) if settings.temperature else None
         tokens = _candidates(logits, draft, drawn)
@@ -104,10 +131,7 @@ def write_backing_up(session: Session, start: Draft, settings: Settings) -> Job[
         if free := bool(draft.guide.allows(tokens[:1])[0]):
             way = here, 0 if drawn is None else tokens.tolist().index(drawn)
         else:
-            path = here.path()
-            for keep, towards in [Revision(len(path) - 1), *draft.guide.revisions(int(tokens[0]))]:
-                frontier.open(path[keep], towards.lower())
-            way = frontier.pop() or _anywhere(frontier, here)
+            way = detours.repair(here, step)
         while way is not None:
             parent, index = way
             parent.taken.add(index)
@@ -121,7 +145,7 @@ def write_backing_up(session: Session, start: Draft, settings: Settings) -> Job[
                 draft.score = total / len(draft.tokens) ** settings.length_penalty
             if draft.finish_reason == "stop":
                 return draft
-            cut, free, way = cut or draft, False, _anywhere(frontier, parent)
+            cut, free, way = cut or draft, False, detours.restart(parent)
         if way is None:
             if cut is None:
                 raise DeadEndError(here.draft.text)
@@ -130,13 +154,6 @@ def write_backing_up(session: Session, start: Draft, settings: Settings) -> Job[
         base = prefix if before + kept == len(prefix) else prefix.head(before + kept)
         ((logits, prefix),) = yield from session.extend([(base, draft.tokens[kept:])])
     return cut or replace(draft, finish_reason="length")
-
-
-def _anywhere(frontier: _Frontier, end: _Place) -> tuple[_Place, int] | None:
-    """With nothing to blame, any token on the way to `end` may be the one at fault."""
-    for place in end.path():
-        frontier.open(place)
-    return frontier.pop()
 
 
 def _candidates(logits: Floats, draft: Draft, drawn: int | None) -> Ints:

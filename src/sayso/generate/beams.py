@@ -67,6 +67,10 @@ def search(session: Session, start: Draft, settings: Settings) -> Job[list[Draft
         ):
             return finished
         beams = running
+        if start.guide.backs_up and len(finished) >= enough and not settings.length_penalty:
+            beams = [
+                beam for beam in beams if beam.total > -rank(finished[enough - 1])[1]
+            ]  # totals only fall
         steps = yield from session.extend([(beam.prefix, beam.draft.tokens[-1:]) for beam in beams])
 
 

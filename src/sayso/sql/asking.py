@@ -164,7 +164,10 @@ def query_job(
         settings.max_tokens_to_check,
         on_reject=record,
     )
-    how = writing.Settings(constraint=constraint, beams=settings.beams, max_tokens=settings.max_tokens)
+    # The likeliest query outright: dividing by its length would reward needless joins.
+    how = writing.Settings(
+        constraint=constraint, beams=settings.beams, length_penalty=0, max_tokens=settings.max_tokens
+    )
 
     def failure(cause: str) -> NoQueryError:
         fix = "Reword the question with the database's own names, add notes, or use a larger model."
@@ -176,7 +179,8 @@ def query_job(
         except DeadEndError:
             raise failure(rejected[0].reason if rejected else "no token of the model fits") from None
         if written.finish_reason != "stop":
-            raise failure(f"no attempt ended within the limit of {settings.max_tokens} tokens")
+            first = f"; the first mistake was {rejected[0].reason}" if rejected else ""
+            raise failure(f"no attempt succeeded with max_tokens at {settings.max_tokens}{first}")
         sql = written.text.strip().removesuffix(";").rstrip()
         verdict = Checker(catalog, strict=True).check(sql, final=True)  # `lex` and `parse` promise less
         if verdict.status != "complete":
