@@ -94,7 +94,15 @@ def _public_names(models: Models, databases: Mapping[str, Path]) -> dict[str, st
 async def _invalid_body(_: Request, error: RequestValidationError) -> NoReturn:
     # A union reports a fault for each of its members, and the deepest is the one that was meant.
     fault = max(error.errors(), key=lambda fault: len(fault["loc"]))
-    where = [part for part in fault["loc"][1:] if not (isinstance(part, str) and part.startswith("list["))]
+    where, inside = [], error.body
+    for part in fault["loc"][1:]:  # pydantic also lists the members of unions, which the body does not have
+        if isinstance(inside, dict | list) and part in (
+            inside if isinstance(inside, dict) else range(len(inside))
+        ):
+            where.append(part)
+            inside = inside[part]
+    if fault["type"] == "missing":
+        where.append(fault["loc"][-1])
     message = fault["msg"].removeprefix("Value error, ")[:300].rstrip(".") + "."
     if fault["type"] == "extra_forbidden":
         message = "This parameter is not supported. Leave it out."

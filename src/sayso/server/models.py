@@ -67,7 +67,8 @@ def gather_models(
     `fits` maps names to folders. An alias stands for a served model's name, or with None for the default.
     """
     decider, writer = model._decider, model._writer
-    engine, by_name = decider.engine, {}
+    engine = decider.engine
+    by_name: dict[str, Served] = {}
 
     def add(name: str, served: Served) -> Served:
         if by_name.setdefault(name, served) is not served:

@@ -1,0 +1,97 @@
+"""Real servers on loopback, for the tests to drive."""
+
+import re
+import socket
+import threading
+import time
+from contextlib import contextmanager
+
+import httpx2
+
+import sayso
+from sayso.server.app import Options, create_app
+from sayso.server.models import Models, gather_models
+from sayso.server.run import Server, listen, url_of
+from tests.scripted import Scripted
+
+PATIENCE = 60  # seconds; only a failing test waits so long
+
+QUESTIONS = {
+    "team": {
+        "type": "choice",
+        "instructions": "Which team?",
+        "criteria": {"shipping": None, "billing": "money"},
+    },
+    "refund": {"type": "noul", "instructions": "Does the customer want money back?"},
+    "anger": {"type": "score", "instructions": "How angry?", "criteria": ["calm", "annoyed", "furious"]},
+}
+STATE = "You charged me twice."
+SHORT = {"state": STATE, "questions": {"refund": {"type": "noul", "instructions": "Refund?"}}}
+
+
+@contextmanager
+def serving(model, **options):
+    """A client of a server that runs in a thread. Its `url` is the server's."""
+    models = model if isinstance(model, Models) else gather_models(model)
+    ready = threading.Event()
+    server = Server(create_app(models, Options(**options)), ready.set)
+    with listen("127.0.0.1", 0) as listener:
+        url = url_of(listener)
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        try:
+            assert ready.wait(PATIENCE)
+            with httpx2.Client(base_url=url, timeout=PATIENCE, trust_env=False) as client:
+                client.url = url
+                yield client
+        finally:
+            server.should_exit = True
+            thread.join(PATIENCE)
+
+
+def until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.005)
+
+
+def metric(client, name):
+    found = re.search(rf"^{re.escape(name)} (\S+)$", client.get("/metrics").text, re.MULTILINE)
+    return float(found[1]) if found else 0
+
+
+def send_only(client, path, body):
+    """Send a request and return its socket, unread."""
+    data = httpx2.Request("POST", client.url, json=body).content
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+    connection = socket.create_connection(("127.0.0.1", client.base_url.port))
+    connection.sendall(f"{head}Content-Length: {len(data)}\r\n\r\n".encode() + data)
+    return connection
+
+
+class Gated(Scripted):
+    """Writes token 40 for ever. Records each pass, waits while `open` is clear, and fails on `poison`."""
+
+    def __init__(self, vocabulary):
+        super().__init__(lambda tokens: {40: 0}, vocabulary, context=1_000_000)
+        self.open, self.entered = threading.Event(), threading.Event()
+        self.open.set()
+        self.sizes, self.poison = [], None
+
+    def hold(self):
+        self.open.clear()
+        self.entered.clear()
+        self.sizes.clear()
+
+    def run(self, requests):
+        self.sizes.append([len(request.tree) for request in requests])
+        self.entered.set()
+        assert self.open.wait(PATIENCE)
+        if any(self.poison in request.tree.tokens.tolist() for request in requests):
+            raise RuntimeError("a secret from /home/someone")
+        return super().run(requests)
+
+
+def gated(folder):
+    return sayso.load(folder, runtime=Gated(len(sayso.Vocabulary.of(folder))))

@@ -1,0 +1,173 @@
+"""The page, in real Chromium: the one on PATH, or the one that $CHROMIUM names."""
+
+import ast
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from sayso.server.access import Access
+from tests.server.serving import PATIENCE, gated, metric, serving, until
+
+MARKUP = "<img src=x onerror=alert(1)>"
+SCHEMA = {MARKUP: {"type": "choice", "instructions": "Which?", "options": ["<b>it's</b>", True, None]}}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    names = (os.environ.get("CHROMIUM"), "chromium", "chromium-browser", "google-chrome")
+    path = next(filter(None, (shutil.which(name) for name in names if name)), None)
+    assert path, "These tests need Chromium. Install it, or set CHROMIUM to its path."
+    expect.set_options(timeout=1000 * PATIENCE)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a server's page. A script error, a policy violation or a request to elsewhere fails the test."""
+    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"], reduced_motion="reduce")
+    faults = []
+
+    def visit(server, path="/"):
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
+        page.on("request", lambda request: request.url.startswith(server.url) or faults.append(request.url))
+        page.goto(server.url + path)
+        return page
+
+    yield visit
+    context.close()
+    assert not faults
+
+
+def shown(page, selector):
+    return page.get_by_role("tabpanel").locator(selector)
+
+
+def box(page, name):
+    return page.get_by_role("textbox", name=name)
+
+
+def test_a_preset_is_decided_by_keyboard_alone(visit, server, tiny_model):
+    page = visit(server)
+    expect(box(page, "State")).to_be_visible()
+    for _ in range(3):  # the tabs, the model, the state
+        page.keyboard.press("Tab")
+    page.keyboard.press("ControlOrMeta+a")
+    page.keyboard.type("Late.")
+    page.keyboard.press("Control+Enter")
+    expected = tiny_model.decide("Late.", "support-triage")
+    expect(shown(page, ".card h2")).to_have_text(list(expected))
+    chosen = shown(page, ".card .chosen").first
+    expect(chosen.locator(".label")).to_have_text(expected["team"].value)
+    assert float(chosen.locator(".percent").inner_text().strip(">%")) == pytest.approx(
+        100 * expected["team"].probability, abs=0.11
+    )
+    level, track = (chosen.locator(part).bounding_box()["width"] for part in (".level", ".track"))
+    assert level / track == pytest.approx(expected["team"].probability, abs=0.01)
+    page.get_by_role("tab", name="Decide").press("ArrowRight")
+    expect(page.get_by_role("tab", name="Race")).to_be_focused()
+    expect(box(page, "State")).to_have_value("Late.")
+
+
+def test_an_edited_schema_stays_text_and_its_copied_requests_run(visit, server):
+    page = visit(server)
+    box(page, "State").fill('It\'s "$HOME" `x` \\ 在线\nnext')
+    box(page, "Schema").fill('{"a": {"type": "boolean"},\n"a": {"type": "boolean"}}')
+    page.get_by_role("button", name="Decide").click()
+    expect(page.get_by_role("alert")).to_contain_text("twice")
+    box(page, "Schema").fill(json.dumps(SCHEMA))
+    with page.expect_response("**/decide") as sent:
+        page.get_by_role("button", name="Decide").click()
+    expect(shown(page, ".card h2")).to_have_text([MARKUP])
+    assert sorted(shown(page, ".label").all_inner_texts()) == ["<b>it's</b>", "null", "true"]
+    expect(shown(page, "img, .card b")).to_have_count(0)
+    expected = pytest.approx(sent.value.json()["answers"][MARKUP]["probabilities"], abs=1e-5)
+    for language, runner, read in (("Python", sys.executable, ast.literal_eval), ("curl", "sh", json.loads)):
+        page.get_by_role("button", name=f"Copy as {language}").click()
+        code = page.evaluate("navigator.clipboard.readText()")
+        printed = subprocess.run([runner, "-c", code], capture_output=True, text=True, check=True).stdout
+        assert read(printed)["answers"][MARKUP]["probabilities"] == expected
+
+
+def test_a_fitted_model_brings_its_schema(visit, server):
+    page = visit(server)
+    page.get_by_role("combobox", name="Model").select_option("triage")
+    page.get_by_role("button", name="Decide").click()
+    expect(shown(page, ".card:has(.badge.good) h2")).to_have_text(["refund"])
+
+
+def test_the_race_shows_three_ways(visit, server):
+    page = visit(server, "/#race")
+    box(page, "Schema").fill('{"late": {"type": "boolean"}}')
+    page.get_by_role("button", name="Race").click()
+    expect(shown(page, ".verdict h2")).to_contain_text("Deciding was")
+    expect(shown(page, ".badge.good")).to_have_count(2)
+    assert json.loads(shown(page, ".lane.decide pre").inner_text()).keys() == {"late"}
+
+
+def test_a_races_timer_runs_and_stopping_it_drops_the_work(visit, tiny_folder):
+    model = gated(tiny_folder)
+    write = model.runtime.prefer
+
+    def stall(tokens):
+        if tokens[-3:] == (40, 40, 40):
+            model.runtime.open.clear()
+        return write(tokens)
+
+    model.runtime.prefer = stall
+    with serving(model) as server:
+        page = visit(server, "/#race")
+        page.get_by_role("button", name="Race").click()
+        expect(shown(page, ".lane.free pre")).not_to_be_empty()
+        timer = shown(page, ".lane.free .timer")
+        expect(timer).not_to_have_text(timer.inner_text())
+        page.get_by_role("button", name="Stop").click()
+        until(lambda: metric(server, 'sayso_requests_total{route="/compare",status="499"}') == 1)
+        model.runtime.open.set()
+        until(lambda: metric(server, "sayso_requests_in_progress") == 0)
+
+
+def test_the_sql_tab_shows_the_query_the_rejections_and_the_rows(visit, sql_server):
+    page = visit(sql_server, "/#sql")
+    box(page, "Question").fill("What is there?")
+    page.get_by_role("button", name="Ask").click()
+    expect(shown(page, "pre.query")).to_have_text("SELECT * FROM orders")
+    expect(shown(page, "del").first).to_have_text(")")
+    expect(shown(page, "tbody tr").first.locator("td")).to_have_text(
+        ["9007199254740993", "<b>Ada</b>", "x'00ff'", "Infinity"]
+    )
+
+
+def test_no_tab_is_wider_than_a_phone(visit, server):
+    page = visit(server, "/docs")
+    page.set_viewport_size({"width": 340, "height": 700})
+    page.get_by_text("/v1/systemone").click()
+    expect(page.get_by_role("rowheader", name="questions")).to_be_visible()
+    for name in ("API", "SQL", "Race", "Decide"):
+        page.get_by_role("tab", name=name).click()
+        if name == "Decide":
+            box(page, "Schema").fill(json.dumps({"x" * 200: {"type": "enum", "choices": ["y" * 200, "z"]}}))
+            page.get_by_role("button", name="Decide").click()
+            expect(shown(page, ".card")).to_have_count(1)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 340, name
+
+
+def test_it_asks_for_the_key_and_never_copies_it(visit, tiny_model):
+    with serving(tiny_model, access=Access("s3cret")) as server:
+        page = visit(server)
+        page.get_by_label("API key").fill("wrong")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("alert")).to_contain_text("not accepted")
+        page.get_by_label("API key").fill("s3cret")
+        page.keyboard.press("Enter")
+        page.get_by_role("button", name="Copy as curl").click()
+        code = page.evaluate("navigator.clipboard.readText()")
+        assert "$SAYSO_API_KEY" in code
+        assert "s3cret" not in code
