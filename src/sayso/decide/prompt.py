@@ -91,7 +91,9 @@ def _isolated(question: Question) -> _Wording:
 def _briefing(schema: Schema, wordings: dict[str, _Wording]) -> list[Message]:
     """The questions, then each description as a worked example. Small models copy from a list of options."""
     questions = "".join(f"\n{name}: {schema[name].instructions}".rstrip() for name in wordings)
-    messages = [_say("system", f"Classify each text. Answer in JSON.{questions}")]
+    booleans = any(isinstance(schema[name], YesNo) and not w.question for name, w in wordings.items())
+    caution = " Answer false unless the text clearly says so." * booleans  # small models lean toward true
+    messages = [_say("system", f"Classify each text. Answer in JSON.{caution}{questions}")]
     for name, wording in wordings.items():
         literals = dict(zip(canonical_options(schema[name]), wording.literals, strict=True))
         for option in _shown(schema[name]):

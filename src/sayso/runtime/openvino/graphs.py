@@ -116,7 +116,7 @@ class Graphs:
         if not any(biases):
             return y
         parts = [b.read() if b else np.zeros(len(w)) for b, w in zip(biases, weights, strict=True)]
-        return ops.add(y, _floats(np.concatenate(parts)[None] * scale))
+        return ops.add(y, _floats(np.multiply(np.concatenate(parts)[None], scale)))
 
     def _product(self, x: Any, weight: NDArray[Any], scale: float = 1.0) -> Any:
         if self._precision == "int8":

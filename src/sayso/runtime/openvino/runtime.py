@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ class _Compiled:
     def __init__(self, core: Any, graph: Any, config: dict[str, Any]) -> None:
         self._request = core.compile_model(graph, "CPU", config).create_infer_request()
         # The Python wrapper around `infer` costs more than a small graph does.
-        self._infer = super(ov.InferRequest, self._request).infer
+        self._infer = partial(ov._pyopenvino.InferRequest.infer, self._request)
 
     def __call__(self, *inputs: Floats) -> list[Floats]:
         held = [np.ascontiguousarray(array) for array in inputs]

@@ -1,0 +1,149 @@
+"""Deciding: speed against its peers, drift from fp32, start-up, and growth with the job's size."""
+
+import copy
+import inspect
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+
+import numpy as np
+import peers
+
+import sayso
+from sayso.compare.written import judge, writing_prompt
+from sayso.decide.prompt import write_prompt
+from sayso.generate.prompts import prompt_tokens
+from sayso.runtime.prefixes import shared_length
+
+WORKLOADS = ("triage-28", "triage-4")
+
+
+def broadcasting(network, engine, schema, *, cache_prompt):
+    """Prefill, copy the cache once per field, run all cues as one batch, and read each option's first token."""
+    import torch
+
+    tokenizer = engine.tokenizer
+    prompt = write_prompt(engine.chat, tokenizer, schema, isolate=False)
+    opening, lead = tokenizer.encode_prompt(prompt.opening), tokenizer.encode_rest(prompt.branches[0].lead)
+    cues, firsts = [], []
+    for branch in prompt.branches:
+        paths = [tokenizer.encode_rest(branch.cue + option) for option in branch.options]
+        fork = min(shared_length(paths[0], path) for path in paths)
+        cues.append(paths[0][:fork])
+        firsts.append([path[fork] for path in paths])
+    padded = torch.tensor([cue + [0] * (max(map(len, cues)) - len(cue)) for cue in cues])
+    body, head = network.model, network.lm_head.weight
+    keyword = "cache" if "cache" in inspect.signature(body.forward).parameters else "past_key_values"
+    kept = body(torch.tensor([opening]), use_cache=True)[keyword] if cache_prompt else None
+
+    def decide(state):
+        tokens = ([] if cache_prompt else opening) + tokenizer.encode_rest(state) + lead
+        cache = body(torch.tensor([tokens]), use_cache=True, **{keyword: copy.deepcopy(kept)})[keyword]
+        cache.batch_repeat_interleave(len(cues))
+        hidden = body(padded, use_cache=True, **{keyword: cache}).last_hidden_state
+        return [(head[firsts[i]] @ hidden[i, len(cue) - 1]).argmax() for i, cue in enumerate(cues)]
+
+    return decide
+
+
+def speed(args):
+    model = sayso.load(args.model, threads=args.threads)
+    dtype, network = peers.fastest_transformers(args.model, args.threads, tokens=48)
+    with peers.llama_cpp(args) as complete:
+        for name in WORKLOADS:
+            schema, states = peers.workload(args.workloads, name)
+
+            def write(state, schema=schema):
+                tokens = prompt_tokens(model._engine, writing_prompt(schema, state))
+                written = complete(tokens, grammar=peers.gbnf(schema), n_predict=1000)
+                assert judge(schema, written["content"]).problem is None
+
+            ways = {"sayso": lambda state, schema=schema: model.decide(state, schema)}
+            for label, cached in (("", False), (", prompt cached too", True)):
+                ways[f"cache broadcasting, {dtype}{label}"] = broadcasting(
+                    network, model._engine, schema, cache_prompt=cached
+                )
+            if complete:
+                ways["llama.cpp Q8_0 writing the JSON"] = write
+            seconds = peers.interleave(ways, states, args.rounds)
+            peers.report(f"{name}: {model.decide(next(states), schema).usage}", seconds)
+
+
+def drift(args):
+    schema, states = peers.workload(args.workloads, "triage-28")
+    texts = [next(states) for _ in range(4)]
+
+    def odds(decisions):
+        return [np.array(list(d[name].probabilities.values())) for d in decisions for name in d]
+
+    def compare(title, truth, found):
+        kl = np.mean([(p * np.log(p / q)).sum() for p, q in zip(truth, found, strict=True)])
+        worst = max(np.abs(p - q).max() for p, q in zip(truth, found, strict=True))
+        print(
+            f"{title}: mean KL {kl:.2g}, largest change in a probability {worst:.2g}, over {len(truth)} answers"
+        )
+
+    exact = odds(sayso.load(args.model, precision="fp32", threads=args.threads).decide_many(texts, schema))
+    model = sayso.load(args.model, threads=args.threads)
+    alone = odds([model.decide(text, schema) for text in texts])
+    compare(f"{model.runtime.info.precision} against fp32", exact, alone)
+    compare("packed against alone", alone, odds(model.decide_many(texts, schema)))
+
+
+def measured(*command):
+    """A process's output, seconds and peak megabytes."""
+    began = time.perf_counter()
+    with subprocess.Popen([sys.executable, *command], stdout=subprocess.PIPE) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    return output, time.perf_counter() - began, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def decide_command(args, text, schema):
+    settings = ["--schema", schema, "--model", args.model, "--threads", str(args.threads), "--json"]
+    return measured("-m", "sayso", "decide", text, *settings)
+
+
+def start(args):
+    text = "You charged my card twice for the March invoice. Refund the second payment today."
+    runs = [decide_command(args, text, "support-triage") for _ in range(args.rounds)]
+    seconds, memory = statistics.median(run[1] for run in runs), max(run[2] for run in runs)
+    print(f"sayso decide, from process start to exit: {seconds:.1f} s, {memory:,.0f} MB")
+
+
+def growth(args):
+    text = next(peers.workload(args.workloads, "triage-4")[1])
+
+    def schema(fields=4, options=20):
+        choices = [f"queue {n}" for n in range(options)]
+        return json.dumps(
+            {
+                f"field_{n}": {"type": "enum", "description": "Which queue?", "choices": choices}
+                for n in range(fields)
+            }
+        )
+
+    for title, state, questions in [
+        ("4 fields of 20 options", text, schema()),
+        ("10 times the fields", text, schema(fields=40)),
+        ("10 times the options", text, schema(options=200)),
+        ("10 times the state", " ".join([text] * 10), schema()),
+    ]:
+        output, _, memory = decide_command(args, state, questions)
+        done = json.loads(output)
+        tokens, milliseconds = done["usage"]["tokens_run"], done["timing"]["total_ms"]
+        print(f"{title:24} {tokens:5} tokens, prompt included {milliseconds:7,.0f} ms {memory:6,.0f} MB")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (start, growth, drift, speed)}
+    parser = peers.arguments(__doc__)
+    parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
+    options = parser.parse_args()
+    peers.describe_machine(options.threads)
+    for part in options.only:
+        parts[part](options)
