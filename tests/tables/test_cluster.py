@@ -116,17 +116,18 @@ def test_the_class_works_in_a_users_own_pipeline(ray, fitted, tmp_path):
     import ray.data
 
     fitted.save(tmp_path / "fit")
-    rows = [{"n": i, "Text": text} for i, text in enumerate([None, *texts(9)])]
+    table = pa.table({"n": range(10), "Text": [None, *texts(9)]})
     found = (
-        ray.data.from_blocks([pa.Table.from_pylist(rows[:1]), pa.Table.from_pylist(rows[1:])])
+        ray.data.from_blocks([table[:1], table[1:]])
         .map_batches(
             Labeller,
             fn_constructor_kwargs={"model": ship(tmp_path / "fit"), "column": "text"},
             compute=ray.data.ActorPoolStrategy(size=1),
+            batch_format="numpy",
         )
         .take_all()
     )
-    expected = fitted.label(pa.Table.from_pylist(rows)).to_pylist()
+    expected = fitted.label(table).to_pylist()
     assert sorted(found, key=lambda row: row["n"]) == [pytest.approx(row, abs=1e-4) for row in expected]
 
 

@@ -88,10 +88,14 @@ def test_every_change_is_noticed_and_nothing_is_lost(tiny_model, tiny_folder, un
     assert tiny_model.label(source, SCHEMA, output=output, temperature=1).resumed >= 20
 
 
-def test_restart_discards_the_answers(tiny_model, unfinished):
+def test_restart_discards_only_answers_that_do_not_match(tiny_model, unfinished):
     source, output = unfinished
-    summary = tiny_model.label(source, SCHEMA, output=output, temperature=2, restart=True)
-    assert (summary.resumed, summary.decided) == (0, 50)
+    keywords = {"output": output, "temperature": 2, "restart": True}
+    with pytest.raises(StopError):
+        tiny_model.label(source, SCHEMA, **keywords, progress=stop_after(1))
+    assert tiny_model.label(source, SCHEMA, **keywords).resumed > 0
+    tiny_model.label(source, SCHEMA, output=output.with_name("whole.csv"), temperature=2)
+    assert output.read_bytes() == output.with_name("whole.csv").read_bytes()
 
 
 def test_a_damaged_or_later_file_is_refused(tiny_model, unfinished):

@@ -59,7 +59,9 @@ def label(
     prefix: Prefix = "",
     limit: table_options.Limit = None,
     overwrite: options.Overwrite = False,
-    restart: Annotated[bool, Option("--restart", help="Discard an unfinished run's answers.")] = False,
+    restart: Annotated[
+        bool, Option("--restart", help="Discard an unfinished run that does not match this one.")
+    ] = False,
     safe: Safe = False,
     isolate: options.Isolate = False,
     scoring: Annotated[str, Option(metavar="NAME", help="forks or likelihood.")] = "forks",
@@ -123,11 +125,7 @@ def label(
                 summary = label_on_ray(work, pool, restart=restart, progress=progress, say=note)
     except KeyboardInterrupt:
         if work.path is not None:
-            note(
-                "Stopped. Run the same command to resume"
-                + ", without --restart." * restart
-                + "." * (not restart)
-            )
+            note("Stopped. Run the same command to resume.")
         raise
     _print_summary(summary, output)
 

@@ -27,8 +27,8 @@ def resume_path(output: Path) -> Path:
 class Journal:
     """Cells by their state's key. Only the page cache is in memory."""
 
-    def __init__(self, database: sqlite3.Connection, name: str) -> None:
-        self._database, self._name = database, name
+    def __init__(self, database: sqlite3.Connection, name: str, restart: bool) -> None:
+        self._database, self._name, self._restart = database, name, restart
 
     def has(self, key: bytes) -> bool:
         return bool(self._database.execute("SELECT 1 FROM answers WHERE state = ?", (key,)).fetchone())
@@ -52,28 +52,33 @@ class Journal:
         changed = [part for part in stamp if earlier.get(part) != stamp[part]]
         if len(changed) > 1 and "prompt" in changed:
             changed.remove("prompt")  # it follows from the others
-        if saved and changed:
+        if saved and changed and not self._restart:
             raise TableError(
                 f"The {' and the '.join(changed)} changed since the unfinished run for {self._name}, which has "
                 f"{saved:,} answers. Run as before to resume it, or {_RESTART}."
             )
         with self._database:
             self._database.execute("BEGIN")
+            if changed:
+                self._database.execute("DELETE FROM answers")
             self._database.execute("DELETE FROM run")
             self._database.executemany("INSERT INTO run VALUES (?, ?)", stamp.items())
-        return saved
+        return 0 if changed else saved
 
 
 @contextmanager
 def open_journal(output: Path | None, restart: bool = False) -> Iterator[Journal]:
-    """The output's resume file, locked, and deleted when the block succeeds. With no output, a temporary one."""
+    """The output's resume file, locked, and deleted when the block succeeds. With no output, a temporary one.
+
+    `restart` discards a file that cannot be resumed. One that can is kept, so the same command always resumes.
+    """
     path = None if output is None else resume_path(output)
     name = "the answers" if output is None else output.name
     try:
         database = _connect(path, name, restart)
         finished = False
         try:
-            yield Journal(database, name)
+            yield Journal(database, name, restart)
             finished = True
         finally:
             _close(database, path, finished)
@@ -91,12 +96,13 @@ def _connect(path: Path | None, name: str, restart: bool) -> sqlite3.Connection:
         application, version = (
             database.execute(f"PRAGMA {key}").fetchone()[0] for key in ("application_id", "user_version")
         )
-        if not restart and (application, version) not in ((0, 0), (_APPLICATION, FORMAT)):
+        usable = (application, version) in ((0, 0), (_APPLICATION, FORMAT))
+        if not (usable or restart):
             raise TableError(
                 f"The unfinished run for {name} is in resume format {version}, and this release reads "
                 f"{FORMAT}. Upgrade sayso, or {_RESTART}."
             )
-        if not restart:
+        if usable and (not restart or database.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)):
             database.executescript(f"""
                 PRAGMA journal_mode = WAL;
                 PRAGMA synchronous = NORMAL;

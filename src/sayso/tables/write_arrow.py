@@ -58,6 +58,8 @@ def write_parquet(path: Path, table: Table, added: Sequence[Column], rows: Rows)
                 arrays = _built(table, own_rows, kinds) if kinds else _copied(own_rows)
                 arrays += _added_arrays(added, [values for _, values in group])
                 writer.write_table(pa.Table.from_arrays(arrays, schema=schema))
+                del group, own_rows, arrays  # or they would stay while the next group fills
+                pa.default_memory_pool().release_unused()
     except pa.ArrowNotImplementedError as error:
         raise TableError(
             f"Parquet cannot hold a column of {table.name} ({reason(error)}). Write JSONL."
