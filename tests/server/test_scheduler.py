@@ -117,7 +117,7 @@ def test_slow_preparation_holds_up_nobody(tiny_folder):
 def test_a_lane_takes_only_the_work_that_it_has_time_for(tiny_folder):
     async def scenario(scheduler, runtime):
         await occupy(scheduler, runtime)
-        for _ in range(7):  # the first guess is 200 tokens a second
+        for _ in range(6):  # the first guess is 200 tokens a second
             await admit(scheduler, running(*[1] * 190))
         with pytest.raises(RequestError) as refused:
             await admit(scheduler, running(*[1] * 190))

@@ -45,7 +45,7 @@ def serve(
         bool, Option("--shared", help="Let a hosted protocol's questions share one prompt, which is faster.")
     ] = False,
     max_requests: Annotated[int, Option(metavar="N", min=2, help="Requests in progress at once.")] = 128,
-    max_wait: Annotated[int, Option(metavar="SECONDS", min=1, help="How much work may queue.")] = 7,
+    max_wait: Annotated[int, Option(metavar="SECONDS", min=1, help="How much work may queue.")] = 6,
     max_body_mb: Annotated[int, Option(metavar="N", min=1, help="A body's size, uncompressed.")] = 4,
     quiet: Annotated[bool, Option("--quiet", help="Log no line per request.")] = False,
     model: options.ModelName = None,

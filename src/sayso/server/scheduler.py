@@ -31,7 +31,7 @@ _END: Any = object()
 class Limits:
     places: int = 128
     """Requests in progress. Generations may take half, so that they never lock decisions out."""
-    wait: float = 7.0
+    wait: float = 6.0
     """The seconds of work that a lane accepts. System One's client gives up after 10."""
 
 

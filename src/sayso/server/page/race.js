@@ -5,7 +5,7 @@ import { events } from "./server.js";
 
 const WAYS = {
   free: ["Writing freely", "Token by token, unchecked"],
-  constrained: ["Writing under the schema", "Token by token, masked"],
+  constrained: ["Writing to schema", "Token by token, masked"],
   decide: ["Deciding", "Every field at once"],
 };
 
@@ -66,10 +66,10 @@ function lane(way) {
 function finish({ timer, facts }, end) {
   timer.textContent = duration(end.milliseconds);
   const fault = end.cut ? "cut short" : end.parsed ? "breaks the schema" : "not JSON";
+  const badge = end.matches_schema ? el("span.badge.good", "fits the schema") : el("span.badge.bad", fault);
   fill(
     facts,
-    el("div.heading", el("span.note", count(end.forward_passes, "pass", "passes")),
-      end.matches_schema ? el("span.badge.good", "matches the schema") : el("span.badge.bad", fault)),
+    el("div.heading", el("span.note", count(end.forward_passes, "pass", "passes")), badge),
     end.problem && el("p.note", end.problem),
   );
 }
@@ -79,7 +79,7 @@ function summary({ ways, disagreements }) {
   const speed = ratio >= 1 ? `${ratio.toFixed(1)}× as fast as` : `${(1 / ratio).toFixed(1)}× as slow as`;
   const names = Object.keys(disagreements);
   return [
-    el("h2", `Deciding was ${speed} writing under the schema.`),
+    el("h2", `Deciding was ${speed} writing to the schema.`),
     el("p", names.length ? `The ways disagree on ${names.join(", ")}.` : "Their allowed answers all agree."),
   ];
 }

@@ -69,8 +69,8 @@ function table({ columns, rows, notices }) {
   const isNumber = (value) => ["number", "bigint"].includes(typeof value);
   const numeric = columns.map((_, index) => rows.some((row) => isNumber(row[index])));
   const align = (index) => (numeric[index] ? ".number" : "");
-  const cell = (value, index) =>
-    value === null ? el(`td.null${align(index)}`, "NULL") : el(`td${align(index)}`, value.hex === undefined ? `${value}` : `x'${value.hex}'`);
+  const spelled = (value) => (value?.hex === undefined ? `${value ?? "NULL"}` : `x'${value.hex}'`);
+  const cell = (value, index) => el(`td${value === null ? ".null" : ""}${align(index)}`, spelled(value));
   return el(
     "article.card",
     el("div.heading", el("h2", "Rows"), el("span.note", count(rows.length, "row"))),
