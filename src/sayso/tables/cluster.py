@@ -89,7 +89,7 @@ def label_on_ray(
     """An answer is saved under its state's key, so one that comes late or twice changes nothing."""
     tally = Tally(work.table, work.layout)
     with open_journal(work.path, restart) as journal:
-        with ray_session(pool.address) as ray, _quiet(ray), _own_errors(ray):
+        with ray_session(pool.address) as ray, _quiet(), _own_errors(ray):
             fewest, most = _worker_counts(ray, pool)
             probe = ray.remote(max_calls=1, **pool.needs)(_stamp_of)  # its process ends, and frees the model
             stamp = ray.get(probe.remote(pool, work.layout))
@@ -170,7 +170,7 @@ def _worker_counts(ray: Any, pool: Pool) -> tuple[int, int]:
 
 
 @contextmanager
-def _quiet(ray: Any) -> Iterator[None]:
+def _quiet() -> Iterator[None]:
     """Ray Data's own bars and messages would bury ours."""
     import ray.data
 
