@@ -48,7 +48,7 @@ def test_json(run):
     assert answer["rejected"][0]["reason"] == "no such column: title"
     assert err == answer["notices"][0] + "\n"
     out, _ = run("shop.sqlite", "--sql", "SELECT x'ff', 1e999, 1.5", "--json", loads=False)
-    assert json.loads(out)["rows"] == [["/w==", "Infinity", 1.5]]
+    assert json.loads(out)["rows"] == [[{"hex": "ff"}, "Infinity", 1.5]]
 
 
 def test_csv_is_exact_and_offers_the_safe_form(run):

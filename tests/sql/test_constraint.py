@@ -93,6 +93,12 @@ def test_a_model_that_rambles_starts_afresh(tiny_folder, beams):
     assert write(tiny_folder, queries, beams=beams, max_tokens=40).text == "SELECT 1"
 
 
+def test_beams_look_past_a_model_that_would_begin_with_prose(tiny_folder):
+    queries = dict.fromkeys(["To", "Here", "A", "The", "```", "I", "You"], 9) | {"SELECT 1": 2, "SELECT 2": 1}
+    written = write(tiny_folder, queries, beams=2, results=2)
+    assert [one.text for one in (written, *written.alternatives)] == ["SELECT 1", "SELECT 2"]
+
+
 def test_a_stream_shows_nothing_that_is_taken_back(tiny_folder):
     model = believing(tiny_folder, {"SELECT years FROM singer;": 9, "SELECT age FROM singer;": 1})
     stream = model.stream(START, constraint=QueryConstraint(SCHEMA, model.vocabulary))

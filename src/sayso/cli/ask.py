@@ -150,4 +150,6 @@ def _print_csv(result: QueryResult, safe: bool) -> None:
 
 def _json_value(value: Any) -> Any:
     """JSON has no bytes and no infinity."""
-    return cell_text(value) if isinstance(value, bytes) or value in (float("inf"), float("-inf")) else value
+    if isinstance(value, bytes):
+        return {"hex": value.hex()}
+    return cell_text(value) if value in (float("inf"), float("-inf")) else value

@@ -85,7 +85,8 @@ def _continuations(beams: Sequence[_Beam], totals: Floats) -> Iterator[tuple[int
     batch = beams[0].draft.guide.batch
     if batch is None:
         totals = np.stack([beam.draft.guide.masked(row) for beam, row in zip(beams, totals, strict=True)])
-    judged, found = 0, beams[0].draft.guide.backs_up  # backing up beats looking further
+    # Backing up beats looking further, once there is something to take back.
+    judged, found = 0, beams[0].draft.guide.backs_up and bool(beams[0].draft.tokens)
     for stretch in descending(totals.ravel(), 8):
         for flat in stretch.tolist():
             index, token = divmod(flat, totals.shape[1])
