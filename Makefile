@@ -3,12 +3,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 TICKET := You charged my card twice for the March invoice. Refund the second payment today, or I am cancelling.
 
-.PHONY: demo test lint
+.PHONY: demo test lint browser
 
 demo: .venv/plain
 	$(BIN)/sayso decide "$(TICKET)" --schema support-triage
+	@test -f .venv/shop.sqlite || $(BIN)/python examples/shop.py .venv/shop.sqlite
+	$(BIN)/sayso ask .venv/shop.sqlite "Which customers live in Lisbon?"
 
-test: .venv/dev
+test: .venv/dev browser
 	$(BIN)/pytest -q
 
 lint: .venv/dev
@@ -16,6 +18,11 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The page's tests use a Chromium that is installed, or else Playwright's own.
+browser: .venv/dev
+	@[ -n "$$CHROMIUM" ] || [ -n "$$(command -v chromium || command -v chromium-browser || command -v google-chrome)" ] \
+		|| $(BIN)/playwright install chromium
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("sayso needs Python 3.11 or later. Try: make PYTHON=python3.12")'

@@ -1,4 +1,4 @@
-"""The page, in real Chromium: the one on PATH, or the one that $CHROMIUM names."""
+"""The page, in real Chromium: the one that $CHROMIUM names, the one on PATH, or Playwright's own."""
 
 import ast
 import json
@@ -21,7 +21,6 @@ SCHEMA = {MARKUP: {"type": "choice", "instructions": "Which?", "options": ["<b>i
 def browser():
     names = (os.environ.get("CHROMIUM"), "chromium", "chromium-browser", "google-chrome")
     path = next(filter(None, (shutil.which(name) for name in names if name)), None)
-    assert path, "These tests need Chromium. Install it, or set CHROMIUM to its path."
     expect.set_options(timeout=1000 * PATIENCE)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
