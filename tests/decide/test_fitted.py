@@ -1,8 +1,13 @@
 """How a fit is applied."""
 
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
-from sayso import Choice, SaysoError, SchemaError, Score, YesNo
+from sayso import Choice, Model, SaysoError, SchemaError, Score, YesNo
+from sayso.decide.fit import FittedField
+from sayso.decide.head import Head, Scaler
 from tests.learn.tickets import SCHEMA, TEAMS, tickets
 
 STATE = "x1 PARCEL LOST PARCEL LOST"
@@ -114,6 +119,18 @@ def test_an_isolated_fit_stays_isolated(tiny_model):
     shared, isolated = fitted.decide(STATE), fitted.decide(STATE, isolate=True)
     assert close(shared["team"], isolated["team"])
     assert close(isolated["anger"], tiny_model.decide(STATE, SCHEMA, isolate=True)["anger"])
+
+
+def test_heads_on_early_layers_ask_for_nothing_deeper(tiny_model, fitted, monkeypatch):
+    rng, fit, width = np.random.default_rng(0), fitted._decider.fit, tiny_model.runtime.info.width
+    scaler = Scaler(np.zeros((2, width), np.float32), np.ones((2, width), np.float32))
+    head = Head(0.0, np.zeros(3), scaler, rng.normal(size=(3, 2 * width)).astype(np.float32))
+    fields = {**fit.fields, "team": FittedField(head, (1,), None)}
+    early = Model(tiny_model._engine, replace(fit, fields=fields))
+    together, requests, run = early.decide(STATE), [], early.runtime.run
+    monkeypatch.setattr(early.runtime, "run", lambda given: requests.extend(given) or run(given))
+    assert close(early.decide(STATE, {"team": SCHEMA["team"]})["team"], together["team"])
+    assert [(list(request.layers), list(request.picks)) for request in requests] == [([1], [])]
 
 
 def test_only_a_fitted_model_holds_a_schema(tiny_model):

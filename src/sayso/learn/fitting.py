@@ -23,10 +23,10 @@ from sayso.runtime.tree import ints
 from sayso.schema import Question, Schema
 from sayso.schema.messages import show
 
-MAX_STATES = 10_000
+MAX_STATES = 10_000  # the regression's time grows with the cube of this
 MAX_BYTES = 8 << 30
 
-_DEPTHS = (0.25, 0.5, 0.68, 1.0)  # of the layers that heads read; all but the last allow an early stop
+_DEPTHS = (0.1, 0.6, 0.75, 1.0)  # of the layers that heads read; all but the last allow an early stop
 
 
 def fit_examples(

@@ -20,8 +20,8 @@ from sayso.runtime.tree import Floats, Ints
 Method = Literal["temperature", "bias", "head"]
 
 FOLDS = 5
-_LEAST_FOR_BIAS, _LEAST_FOR_HEAD = 6, 12
-_MOST_FOR_HEAD = 4000  # the regression's time grows with the cube of its rows
+_BIAS_DEVIATION = 0.7
+_LEAST_FOR_BIAS, _LEAST_FOR_HEAD, _LEAST_FOR_EARLY = 6, 12, 200  # distinct states
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,25 +104,28 @@ def folds(groups: Ints) -> Iterator[tuple[Ints, Ints]]:
 
 def _candidates(data: Labelled) -> Iterator[_Candidate]:
     options, distinct = data.scores.shape[1], len(np.unique(data.groups))
-    own = _Term(data.scores, 0.7, 0.7, least=0.02)
+    own = _Term(data.scores, 0.45, 0.35, least=0.02)  # raw odds are about twice too sure
     yield _Candidate("temperature", [own], 0, lambda w, bias: Head(float(w[0]), bias))
     if distinct < _LEAST_FOR_BIAS or options < 2:
         return
     # The model's leaning, which no label is needed to see.
     usual = data.scores.mean(axis=0)
     centred = replace(own, logits=data.scores - usual)
-    leaning = _Term(np.broadcast_to(usual, data.scores.shape), 0, 0.3, None)
+    leaning = _Term(np.broadcast_to(usual, data.scores.shape), 0.05, 0.15, None)
     yield _Candidate(
-        "bias", [centred, leaning], 1.0, lambda w, bias: Head(float(w[0]), bias + (w[1] - w[0]) * usual)
+        "bias", [centred, leaning], _BIAS_DEVIATION, lambda w, bias: Head(float(w[0]), bias + (w[1] - w[0]) * usual)
     )
     if distinct < _LEAST_FOR_HEAD or not data.features.shape[1] or len(np.unique(data.labels)) < 2:
         return
-    for blocks in (data.features.shape[1],):
-        ridge = fit_ridge(data.features[:, :blocks], np.eye(options)[data.labels], data.groups)
-        yield _head_candidate(ridge, data, [centred, leaning], usual, blocks)
+    targets = np.eye(options)[data.labels]
+    yield _head_candidate(fit_ridge(data.features, targets, data.groups), data, [centred, leaning], usual)
+    # Only the model's own scores can speak for an option that has no labels.
+    if data.early and distinct >= _LEAST_FOR_EARLY and targets.any(axis=0).all():
+        ridge = fit_ridge(data.features[:, : data.early], targets, data.groups)
+        yield _head_candidate(ridge, data, [], usual)
 
 
-def _head_candidate(ridge: Ridge, data: Labelled, own: list[_Term], usual: Scores, blocks: int) -> _Candidate:
+def _head_candidate(ridge: Ridge, data: Labelled, own: list[_Term], usual: Scores) -> _Candidate:
     options = len(usual)
     mixes = [np.eye(options)]
     if data.ordered and options > 2:
@@ -137,7 +140,7 @@ def _head_candidate(ridge: Ridge, data: Labelled, own: list[_Term], usual: Score
         )
 
     terms = [_Term(ridge.left_out @ mix, 3.0 * (not i), 5.0) for i, mix in enumerate(mixes)]
-    return _Candidate("head", [*own, *terms], 1.0, head, blocks)
+    return _Candidate("head", [*own, *terms], _BIAS_DEVIATION, head, len(ridge.scaler.centre))
 
 
 def _cross_validate(candidate: _Candidate, data: Labelled) -> Scores:

@@ -17,6 +17,7 @@ class Ridge:
     """Predicts how far a row's one-hot label is from the mean: weights @ scaler(features) + offset."""
 
     scaler: Scaler
+    penalty: float
     weights: Scores  # [options, blocks * width]
     offset: Scores  # [options]
     left_out: Scores  # [rows, options]: each row's prediction when its whole group is left out
@@ -38,7 +39,7 @@ def fit_ridge(features: Floats, targets: Scores, groups: Ints) -> Ridge:
         sums[members] = centred[members].sum(axis=0)
     others = -sums / (len(rows) - sizes)  # the mean of the other groups
 
-    def solve(penalty: float) -> tuple[Scores, Scores]:
+    def solve(penalty: float) -> tuple[float, Scores, Scores]:
         inverse = 1 / (values.clip(min=0) + penalty)
         dual = vectors @ (inverse[:, None] * turned)
         misses = dual / (squares @ inverse)[:, None]
@@ -46,12 +47,12 @@ def fit_ridge(features: Floats, targets: Scores, groups: Ints) -> Ridge:
             misses[members] = np.linalg.solve(
                 (vectors[members] * inverse) @ vectors[members].T, dual[members]
             )
-        return dual, centred - misses - others
+        return penalty, dual, centred - misses - others
 
-    def agreement(solution: tuple[Scores, Scores]) -> float:
+    def agreement(solution: tuple[float, Scores, Scores]) -> float:
         """Whatever their scale, which calibration sets later."""
-        return float((solution[1] * centred).sum() / (np.linalg.norm(solution[1]) + 1e-12))
+        return float((solution[2] * centred).sum() / (np.linalg.norm(solution[2]) + 1e-12))
 
-    dual, left_out = max(map(solve, _PENALTIES), key=agreement)
+    penalty, dual, left_out = max(map(solve, _PENALTIES.tolist()), key=agreement)
     weights = (dual.T.astype(np.float32) @ rows).astype(np.float64) / blocks
-    return Ridge(scaler, weights, _INTERCEPT * dual.sum(axis=0), left_out)
+    return Ridge(scaler, penalty, weights, _INTERCEPT * dual.sum(axis=0), left_out)

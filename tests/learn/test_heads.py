@@ -1,0 +1,98 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from sayso.decide.head import softmax
+from sayso.learn.heads import Labelled, cross_validate, estimate_head, folds
+from sayso.learn.ridge import fit_ridge
+
+
+def task(rows, seed=0, *, options=3, sharpness=1.0, bias=0.0, signal=0.0, width=16):
+    """The scores are the true log-odds, before `sharpness` and `bias`. Only the first block has `signal`."""
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(options, size=rows)
+    logits = 1.5 * (1.5 * np.eye(options)[labels] + rng.normal(size=(rows, options)))
+    features = rng.normal(size=(rows, 2, width)).astype(np.float32)
+    features[:, 0] += signal * np.eye(width)[labels]
+    scores = np.log(softmax(sharpness * logits + bias * np.eye(options)[0]))
+    return Labelled(scores, 100 + 10 * features, labels, np.arange(rows))
+
+
+def accuracy(logits, data):
+    return (logits.argmax(axis=1) == data.labels).mean()
+
+
+def test_left_out_predictions_match_refitting_without_the_group():
+    data = task(20, signal=2)
+    groups, targets = np.minimum(data.groups, 16), np.eye(3)[data.labels]
+    ridge = fit_ridge(data.features, targets, groups)
+    rows = ridge.scaler(data.features).astype(np.float64) / np.sqrt(2)
+
+    def refit(kept):
+        x, y = rows[kept] - rows[kept].mean(axis=0), targets[kept] - targets[kept].mean(axis=0)
+        return (rows - rows[kept].mean(axis=0)) @ np.linalg.solve(x.T @ x + ridge.penalty * np.eye(32), x.T @ y)
+
+    for group in range(17):
+        assert ridge.left_out[groups == group] == pytest.approx(refit(groups != group)[groups == group], abs=2e-3)
+    whole = ridge.scaler(data.features) @ ridge.weights.T + ridge.offset
+    assert whole == pytest.approx(refit(groups >= 0), abs=2e-3)
+
+
+def test_overconfidence_is_undone():
+    assert estimate_head(task(1000, sharpness=4)).head.scale == pytest.approx(0.25, rel=0.15)
+
+
+def test_a_bias_is_undone_without_features():
+    train, test = task(100, bias=6), task(1000, 1, bias=6)
+    estimate = estimate_head(replace(train, features=train.features[:, :0]))
+    assert (estimate.method, estimate.blocks) == ("bias", 0)
+    assert accuracy(test.scores, test) < 0.55 < 0.72 < accuracy(estimate.apply(test), test)
+
+
+def test_features_alone_give_a_calibrated_head():
+    train, test = (task(rows, rows, sharpness=0, signal=2) for rows in (300, 2000))
+    estimate = estimate_head(train)
+    logits = estimate.apply(test)
+    assert estimate.method == "head"
+    assert accuracy(logits, test) > 0.8
+    assert softmax(logits).max(axis=1).mean() == pytest.approx(accuracy(logits, test), abs=0.04)
+
+
+def test_noise_in_many_features_is_not_learnt():
+    train, test = task(32, width=500), task(1000, 1, width=500)
+    assert accuracy(estimate_head(train).apply(test), test) > accuracy(test.scores, test) - 0.04
+    noise = task(60, sharpness=0, width=500)
+    assert accuracy(cross_validate(noise), noise) < 0.5
+
+
+def test_an_option_without_labels_can_still_win():
+    data = task(60, signal=1)
+    estimate = estimate_head(data.take(np.flatnonzero(data.labels != 2)))
+    clear = replace(data.take(np.arange(1)), scores=np.array([[-12.0, -12.0, 0.0]]))
+    assert estimate.apply(clear).argmax() == 2
+
+
+def test_a_scale_is_learnt_better_for_its_order():
+    def scale(rows, seed):
+        data = task(rows, seed, options=7, sharpness=0, width=64)
+        data.features[:, :, :8] += 10 * data.labels[:, None, None] / 2
+        return data
+
+    train, test = scale(70, 0), scale(1000, 1)
+    plain, ordered = (estimate_head(replace(train, ordered=flag)).apply(test) for flag in (False, True))
+    errors = [np.abs(logits.argmax(axis=1) - test.labels).mean() for logits in (plain, ordered)]
+    assert errors[1] < 0.9 * errors[0]
+
+
+def test_early_blocks_stand_alone_only_where_nothing_is_lost():
+    enough = estimate_head(replace(task(300, sharpness=0, signal=3), early=1))
+    assert (enough.head.scale, enough.blocks) == (0, 1)
+    assert estimate_head(replace(task(300, signal=1), early=1)).head.scale > 0
+
+
+def test_a_group_never_straddles_a_fold():
+    groups = np.random.default_rng(0).integers(12, size=50)
+    splits = list(folds(groups))
+    assert sorted(np.concatenate([outside for _, outside in splits])) == list(range(50))
+    assert not any(set(groups[inside]) & set(groups[outside]) for inside, outside in splits)
