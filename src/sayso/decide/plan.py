@@ -102,6 +102,9 @@ class _Planner:
         if self.likelihood or len(ways) > 1:
             parent, tokens = self.builder.add(tokens, parent), []
             self._pick(parent, ways)
+        elif len(fork.options) > 1:  # one way on: grown in place, so that a long shared start stays linear
+            tokens.append(paths[fork.options[0]][fork.depth])
+            return [_Fork(parent, tokens, fork.depth + 1, fork.options)]
         return [
             _Fork(parent, [*tokens, way], fork.depth + 1, options)
             for way, options in ways.items()

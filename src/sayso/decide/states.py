@@ -1,13 +1,14 @@
 """A state as text, and as tokens that fit the context."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sayso.errors import ContextError, SaysoError
 from sayso.runtime.tokenizer import Tokenizer
 
 MAX_DEPTH = 32
+_SAMPLE = 500_000  # characters
 _CHARACTERS = 16  # per token of room: more than any ordinary text has, so a longer text is sampled first
 
 
@@ -34,7 +35,16 @@ def state_tokens(
             f"The schema's prompt takes {prompt:,} tokens, and the model's context is {context:,}. "
             "Use fewer fields or shorter descriptions."
         )
-    sample = text if truncate else text[: max(room * _CHARACTERS, 500_000)]
+    size = max(room * _CHARACTERS, _SAMPLE)
+    if truncate:  # a stretch at a time, since the tokenizer takes over 100 bytes for each character
+        kept: list[int] = []
+        total = 0
+        for stretch in _stretches(text, size):
+            tokens = tokenizer.encode_rest(tokenizer.escape(stretch))
+            kept += tokens[: room - len(kept)]
+            total += len(tokens)
+        return kept, total - len(kept)
+    sample = text[:size]
     tokens = tokenizer.encode_rest(tokenizer.escape(sample))
     length = f"{len(tokens):,}"
     if len(sample) < len(text):
@@ -42,12 +52,23 @@ def state_tokens(
         if len(tokens) <= room:
             tokens = tokenizer.encode_rest(tokenizer.escape(text))
             length = f"{len(tokens):,}"
-    if len(tokens) > room and not truncate:
+    if len(tokens) > room:
         raise ContextError(
             f"The state has {length} tokens, but only {room:,} fit beside the schema in the model's context "
             f"of {context:,}. Shorten it, or ask for it to be cut with truncate=True (--truncate)."
         )
-    return tokens[:room], max(len(tokens) - room, 0)
+    return tokens, 0
+
+
+def _stretches(text: str, size: int) -> Iterator[str]:
+    """`text` in pieces of up to `size` characters, parted before a space if there is one, as tokens are."""
+    start = 0
+    while len(text) - start > size:
+        space = text.rfind(" ", start + size // 2, start + size)
+        stop = start + size if space < 0 else space
+        yield text[start:stop]
+        start = stop
+    yield text[start:]
 
 
 def _json(value: Any) -> str:

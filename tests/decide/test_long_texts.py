@@ -1,0 +1,23 @@
+import pytest
+
+import sayso
+from sayso.decide import states
+from sayso.runtime.checkpoint import find_checkpoint
+from sayso.runtime.tokenizer import Tokenizer
+from tests.scripted import scripted
+
+
+def test_a_long_state_is_cut_without_tokenising_it_whole(tiny_folder, monkeypatch):
+    tokenizer = Tokenizer(find_checkpoint(tiny_folder))
+    text = "You charged me twice. " * 300
+    whole, encode, lengths = tokenizer.encode_rest(text), tokenizer.encode_rest, []
+    monkeypatch.setattr(states, "_SAMPLE", 1000)
+    monkeypatch.setattr(tokenizer, "encode_rest", lambda part: lengths.append(len(part)) or encode(part))
+    assert states.state_tokens(tokenizer, text, 60, 10, True) == (whole[:50], len(whole) - 50)
+    assert max(lengths) <= 1000
+
+
+def test_options_that_share_more_than_the_context_are_refused(tiny_folder):
+    options = ["x y " * 20_000 + ending for ending in "ab"]
+    with pytest.raises(sayso.ContextError, match="schema's prompt"):
+        scripted(tiny_folder, lambda tokens: {}).decide("a", {"a": sayso.Choice("Which?", options)})
