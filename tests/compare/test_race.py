@@ -59,3 +59,8 @@ def test_cut_json_does_not_pass(tiny_model):
 def test_judging(text, parsed, problem, values):
     verdict = judge(read_schema(SCHEMA), text)
     assert (verdict.parsed, verdict.problem, list(verdict.values.values())) == (parsed, problem, values)
+
+
+@pytest.mark.parametrize(("ending", "parsed"), [("x", False), ("{}\n```\n", True)])
+def test_a_model_that_loops_on_spaces_in_a_fence_is_judged(ending, parsed):
+    assert judge(read_schema(SCHEMA), "```json" + " " * 100_000 + ending).parsed == parsed

@@ -7,7 +7,7 @@ from typing import Any
 
 from sayso.schema import Option, Question, Schema, Value, YesNo
 
-_FENCE = re.compile(r"\s*```(?:json)?\s*(.*?)\s*```\s*", re.DOTALL)
+_FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,9 @@ def writing_schema(schema: Schema) -> dict[str, Any]:
 
 
 def judge(schema: Schema, text: str) -> Verdict:
-    fenced = _FENCE.fullmatch(text)
+    fenced = _FENCE.fullmatch(text.strip())
     try:
-        data = json.loads(fenced[1] if fenced else text, parse_constant=_refuse)
+        data = json.loads(fenced[1].strip() if fenced else text, parse_constant=_refuse)
     except (ValueError, RecursionError) as error:
         return Verdict(False, f"not JSON: {error}", {})
     if not isinstance(data, dict):
