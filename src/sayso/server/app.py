@@ -16,6 +16,9 @@ from starlette.exceptions import HTTPException
 import sayso
 from sayso.decide.decider import Settings
 from sayso.errors import SaysoError
+from sayso.runtime import Request as Pass
+from sayso.runtime.driver import Job
+from sayso.runtime.tree import Tree
 from sayso.schema import Schema, YesNo
 from sayso.server import bodies
 from sayso.server.access import Access
@@ -28,6 +31,7 @@ from sayso.server.scheduler import Limits, Scheduler
 from sayso.server.service import Service
 
 _ROUTES = (systemone, decisions, chat, decide, sql, status, page)
+_WARM_ROWS = 320  # the most that the default runtime takes through its layers at once
 
 
 @dataclass(frozen=True)
@@ -75,9 +79,18 @@ def create_app(models: Models, options: Options) -> FastAPI:
 
 async def _warm_up(service: Service) -> None:
     """The first passes are slow, and the scheduler needs to know the model's speed."""
+    engine = service.models.engine
+    if engine.runtime.info.causal:
+        # A runtime's buffers grow with its largest pass. Claimed now, they will not run out under load.
+        rows = min(_WARM_ROWS, engine.runtime.info.context)
+
+        def full_pass() -> Job[None]:
+            yield [Pass(Tree.chain([0] * rows), keep=[rows - 1])]
+
+        await asyncio.to_thread(engine.finish, full_pass())
     schema = Schema({"ready": YesNo("Is the server ready?")})
     with suppress(SaysoError):  # a model that cannot decide can still generate
-        for _ in range(3):
+        for _ in range(2):
             state = "The server has loaded its model, and is about to take its first request. " * 2
             await service.decide(service.models.default, state, lambda: schema, Settings(isolate=True))
 

@@ -6,8 +6,8 @@ import { pretty } from "./snippets.js";
 // Model-written examples.
 const SAMPLES = {
   "support-triage":
-    "You charged my card twice for the same invoice, and nobody has answered my last two emails. " +
-    "Send the money back by Friday or I am cancelling our subscription.",
+    "My parcel was due on Monday and the tracking page has not moved since. " +
+    "It is a birthday present, so I need it by Friday. Could you find out where it is?",
   "fraud-review":
     "The account's email and phone number were changed at 03:12 from a new device in another country. " +
     "Nine minutes later it sent $4,900 to a new payee. Its usual payments are under $80.",
