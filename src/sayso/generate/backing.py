@@ -118,7 +118,7 @@ class _Detours:
 
 def write_backing_up(session: Session, start: Draft, settings: Settings) -> Job[Draft]:
     """The first text that ends under its constraint. Failing that, one that was cut."""
-    random = np.random.default_rng(None if settings.seed is None else settings.seed % 2**64)
+    random = np.random.default_rng(None if settings.seed is None else int(settings.seed) % 2**64)
     detours, cut = _Detours(), None
     logits, prefix = yield from session.begin()
     before, draft, parent, regret, total = len(prefix), start, None, 0.0, 0.0

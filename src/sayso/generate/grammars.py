@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from llguidance import LLMatcher, LLTokenizer, TokenizerWrapper
+from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
 
 from sayso.errors import SaysoError, SchemaError
 from sayso.generate import json_schema
@@ -126,7 +126,8 @@ class Grammars:
         )
 
     def _matcher(self, kind: str, grammars: list[Any]) -> LLMatcher:
-        matcher = LLMatcher(self._tokenizer, json.dumps({"grammars": grammars}), log_level=0)
+        limits = LLParserLimits(max_items_in_row=10_000)  # the default refuses 500 optional properties
+        matcher = LLMatcher(self._tokenizer, json.dumps({"grammars": grammars}), log_level=0, limits=limits)
         if matcher.is_error():
             raise SchemaError(f"Cannot use this {kind}: {_cause(matcher)}. Correct or remove that part.")
         return matcher
@@ -136,7 +137,8 @@ class _Tokens:
     """The vocabulary as llguidance's `TokenizerWrapper` wants it. Its own reader refuses T5's."""
 
     def __init__(self, vocabulary: Vocabulary, tokenizer: Tokenizer) -> None:
-        self._vocabulary, self._tokenizer = vocabulary, tokenizer
+        # Holding the vocabulary would close a cycle through llguidance, which the collector cannot see into.
+        self._tokenizer = tokenizer
         ordinary = [*vocabulary._ordinary.tolist(), False]
         # The loop deals with end tokens, so llguidance gets one of its own, past the real vocabulary.
         self.eos_token_id, self.bos_token_id = len(vocabulary), None

@@ -14,7 +14,7 @@ from sayso.runtime.driver import Job
 
 def write(session: Session, draft: Draft, settings: Settings, emit: Callable[[str], None]) -> Job[Draft]:
     """Fill in `draft`, and pass each piece of text to `emit` once it is settled."""
-    random = np.random.default_rng(None if settings.seed is None else settings.seed % 2**64)
+    random = np.random.default_rng(None if settings.seed is None else int(settings.seed) % 2**64)
     shown = 0
 
     def show() -> None:
@@ -28,20 +28,19 @@ def write(session: Session, draft: Draft, settings: Settings, emit: Callable[[st
         show()
         return draft
     logits, prefix = yield from session.begin(draft.tokens)
-    try:
-        while True:
-            run = len(draft.tokens)
-            penalise(logits, session.seen + draft.tokens, settings.repetition_penalty)
-            if (token := choose(logits, draft.guide, settings, random)) is not None:
-                draft.append(token)
-                draft.append_forced()
-            elif draft.guide.can_end():  # the model has no end token
-                draft.finish_reason = "stop"
-            else:
-                raise DeadEndError(draft.text)
-            show()
-            if draft.finish_reason is not None:
-                return draft
-            ((logits, prefix),) = yield from session.extend([(prefix, draft.tokens[run:])])
-    finally:
-        session.remember(prefix, draft.tokens)
+    while True:
+        run = len(draft.tokens)
+        penalise(logits, session.seen + draft.tokens, settings.repetition_penalty)
+        if (token := choose(logits, draft.guide, settings, random)) is not None:
+            draft.append(token)
+            draft.append_forced()
+        elif draft.guide.can_end():  # the model has no end token
+            draft.finish_reason = "stop"
+        else:
+            raise DeadEndError(draft.text)
+        show()
+        if draft.finish_reason is not None:
+            # Not in a `finally`: the collector may close a dropped stream while the cache's lock is held.
+            session.remember(prefix, draft.tokens)
+            return draft
+        ((logits, prefix),) = yield from session.extend([(prefix, draft.tokens[run:])])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+from bisect import bisect_left
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -51,10 +52,14 @@ class Draft:
         """How much of the text can no longer turn out to be the start of a stop string."""
         if self.finish_reason is not None:
             return len(self.text)
-        longest = max(map(len, self.stop_strings), default=0)
-        starts = range(max(len(self.text) - longest + 1, 0), len(self.text))
-        open_ends = (i for i in starts if any(stop.startswith(self.text[i:]) for stop in self.stop_strings))
-        return next(open_ends, len(self.text))
+        stops = sorted(self.stop_strings)
+        longest = max(map(len, stops), default=0)
+        for start in range(max(len(self.text) - longest + 1, 0), len(self.text)):
+            tail = self.text[start:]
+            place = bisect_left(stops, tail)  # whatever begins with it sorts right after it
+            if place < len(stops) and stops[place].startswith(tail):
+                return start
+        return len(self.text)
 
     def _write(self, token: int) -> None:
         vocabulary = self.guide.vocabulary

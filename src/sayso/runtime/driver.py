@@ -136,7 +136,13 @@ class Driver:
     def step(self) -> None:
         """Run one pass. Tasks take turns, so a long one cannot keep the others waiting."""
         waiting = [task for task in self._tasks if not task.done]
-        served = self.serve([(waiting, self._pass_tokens)])
+        try:
+            served = self.serve([(waiting, self._pass_tokens)])
+        except BaseException:  # such as Ctrl-C: a task would wait for ever for the results that were lost
+            for task in waiting:
+                if not task.done:
+                    task.fail(SaysoError("The work was interrupted, and cannot go on. Start it again."))
+            raise
         turns = sorted(waiting, key=served.__contains__)
         self._tasks = [task for task in turns if not task.done]
 

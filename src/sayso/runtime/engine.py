@@ -18,6 +18,7 @@ from sayso.runtime.tokenizer import Tokenizer
 
 RUNTIMES = ("auto", "openvino", "torch")
 PRECISIONS = ("auto", "int8", "bf16", "fp16", "fp32")
+MAX_THREADS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +94,8 @@ def open_runtime(
         raise SaysoError(f"There is no precision {precision!r}. Choose from {', '.join(PRECISIONS)}.")
     if threads is not None and (type(threads) is not int or threads < 1):
         raise SaysoError(f"threads must be a whole number, 1 or more, not {threads!r}.")
+    if threads is not None and threads > MAX_THREADS:
+        raise SaysoError(f"threads can be at most {MAX_THREADS:,}. Leave it out to use one per core.")
     purpose = "The torch runtime"
     if name != "torch":
         from sayso.runtime.openvino.architecture import UnsupportedError
