@@ -53,7 +53,7 @@ def speed(args):
     model = sayso.load(args.model, threads=args.threads)
     dtype, network = peers.fastest_transformers(args.model, args.threads, tokens=48)
     with peers.llama_cpp(args) as complete:
-        for name in WORKLOADS:
+        for name in args.workload:
             schema, states = peers.workload(args.workloads, name)
 
             def write(state, schema=schema):
@@ -143,6 +143,7 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (start, growth, drift, speed)}
     parser = peers.arguments(__doc__)
     parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
+    parser.add_argument("--workload", nargs="+", default=WORKLOADS)
     options = parser.parse_args()
     peers.describe_machine(options.threads)
     for part in options.only:

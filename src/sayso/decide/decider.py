@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -37,7 +38,7 @@ class Settings:
     def __post_init__(self) -> None:
         if self.scoring not in ("forks", "likelihood"):
             raise SaysoError(f"There is no scoring {self.scoring!r}. Choose 'forks' or 'likelihood'.")
-        if not isinstance(self.temperature, int | float) or not 0 < self.temperature < math.inf:
+        if not isinstance(self.temperature, Real) or not 0 < self.temperature < math.inf:
             raise SaysoError(
                 f"temperature must be a number above 0, not {self.temperature!r}. "
                 "It only sharpens or flattens the odds: the answer is always the likeliest option."

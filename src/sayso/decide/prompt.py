@@ -12,7 +12,7 @@ from sayso.runtime.tokenizer import Tokenizer
 from sayso.schema import Option, Question, Schema, YesNo
 
 _STATE = "sayso-7be41d-state"
-_FEW_FIELDS = 3  # up to here, a yes/no question is worth the tokens of asking it again after the state
+_FEW_YES_NO = 3  # with more yes/no questions than this, a small model answers true to most
 _FEW_OPTIONS = 40  # past this, only options that have a description are shown
 
 
@@ -42,7 +42,7 @@ def canonical_options(question: Question) -> tuple[Option, ...]:
 
 def write_prompt(chat: ChatTemplate, tokenizer: Tokenizer, schema: Schema, *, isolate: bool) -> Prompt:
     wordings = {
-        name: _isolated(schema[name]) if isolate else _shared(name, schema[name], len(schema))
+        name: _isolated(schema[name]) if isolate else _shared(name, schema[name], alone=len(schema) == 1)
         for name in sorted(schema)
     }
     messages = (
@@ -73,8 +73,8 @@ class _Wording:
     literals: list[str]  # each option in JSON, in canonical order
 
 
-def _shared(name: str, question: Question, fields: int) -> _Wording:
-    if isinstance(question, YesNo) and question.instructions and fields <= _FEW_FIELDS:
+def _shared(name: str, question: Question, *, alone: bool) -> _Wording:
+    if isinstance(question, YesNo) and question.instructions and alone:
         return _Wording(f"\n\n{question.instructions}", '{"answer":', _spoken(question))
     return _Wording("", f"{{{_json(name)}:", [_literal(option) for option in canonical_options(question)])
 
@@ -91,8 +91,8 @@ def _isolated(question: Question) -> _Wording:
 def _briefing(schema: Schema, wordings: dict[str, _Wording]) -> list[Message]:
     """The questions, then each description as a worked example. Small models copy from a list of options."""
     questions = "".join(f"\n{name}: {schema[name].instructions}".rstrip() for name in wordings)
-    booleans = any(isinstance(schema[name], YesNo) and not w.question for name, w in wordings.items())
-    caution = " Answer false unless the text clearly says so." * booleans  # small models lean toward true
+    many = sum(isinstance(question, YesNo) for question in schema.values()) > _FEW_YES_NO
+    caution = " Answer false unless the text clearly says so." * many
     messages = [_say("system", f"Classify each text. Answer in JSON.{caution}{questions}")]
     for name, wording in wordings.items():
         literals = dict(zip(canonical_options(schema[name]), wording.literals, strict=True))

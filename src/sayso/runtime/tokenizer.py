@@ -84,7 +84,7 @@ class Tokenizer:
                 "Decode it with the encoding that it was saved in."
             ) from error
         tokens: list[int] = []
-        for token in self._inner.encode(text, add_special_tokens=False).ids:
+        for token in self._inner.encode_batch_fast([text], add_special_tokens=False)[0].ids:  # frees the GIL
             if token in self._alias_ids:
                 tokens.append(self._alias_ids[token])
             elif token in self.control and token != self.unknown:  # a unigram model can spell one by itself

@@ -20,6 +20,7 @@ from sayso.runtime.weights import index_weights
 
 _BLOCK = 320  # rows that go through the layers together; every stage keeps buffers of this size
 _CALL_COST = 800  # one more attention call costs about as much as reading this many slots for one row
+_KERNELS = 160  # per stage: enough for about a dozen row counts
 _HIDDEN = np.float32(-1e30)
 
 
@@ -66,6 +67,8 @@ class OpenVinoRuntime:
         # Without bf16 instructions stay in fp32: Arm's default, fp16, overflows on some models.
         bf16 = precision != "fp32" and "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         self._config = exact | {"INFERENCE_PRECISION_HINT": "bf16" if bf16 else "f32"}
+        # Each stage keeps kernels for the row counts that it has seen: by default, most of a gigabyte in all.
+        self._config["CPU_RUNTIME_CACHE_CAPACITY"] = _KERNELS
         self._graphs = Graphs(a, weights, precision)
         with ThreadPoolExecutor(min(threads or 4, 4)) as pool:
             self._stages = list(pool.map(self._compile_stage, range(a.layers + 1)))
