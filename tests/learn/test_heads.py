@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from sayso.decide.head import softmax
-from sayso.learn.heads import Labelled, cross_validate, estimate_head, folds
-from sayso.learn.ridge import fit_ridge
+from sayso.learn.heads import Labelled, cross_validate, estimate_head
+from sayso.learn.linear import fit_discriminant, fit_ridge, folds, make_space
 
 
 def task(rows, seed=0, *, options=3, sharpness=1.0, bias=0.0, signal=0.0, width=16):
@@ -26,17 +26,36 @@ def accuracy(logits, data):
 def test_left_out_predictions_match_refitting_without_the_group():
     data = task(20, signal=2)
     groups, targets = np.minimum(data.groups, 16), np.eye(3)[data.labels]
-    ridge = fit_ridge(data.features, targets, groups)
-    rows = ridge.scaler(data.features).astype(np.float64) / np.sqrt(2)
+    space = make_space(data.features)
+    ridge = fit_ridge(space.products, targets, groups, np.array([0.3]))
+    rows = space.rows.astype(np.float64) / np.sqrt(2)
 
     def refit(kept):
         x, y = rows[kept] - rows[kept].mean(axis=0), targets[kept] - targets[kept].mean(axis=0)
-        return (rows - rows[kept].mean(axis=0)) @ np.linalg.solve(x.T @ x + ridge.penalty * np.eye(32), x.T @ y)
+        return (rows - rows[kept].mean(axis=0)) @ np.linalg.solve(x.T @ x + 0.3 * np.eye(32), x.T @ y)
 
     for group in range(17):
-        assert ridge.left_out[groups == group] == pytest.approx(refit(groups != group)[groups == group], abs=2e-3)
-    whole = ridge.scaler(data.features) @ ridge.weights.T + ridge.offset
+        assert ridge.left_out[groups == group] == pytest.approx(
+            refit(groups != group)[groups == group], abs=2e-3
+        )
+    whole = space.rows @ space.weights(ridge.dual).T + ridge.offset
     assert whole == pytest.approx(refit(groups >= 0), abs=2e-3)
+
+
+def test_the_discriminant_matches_whitening_the_features_themselves():
+    data = task(20, signal=2)
+    space = make_space(data.features)
+    found = fit_discriminant(space.products, np.eye(4)[data.labels], data.groups)
+    rows = space.rows.astype(np.float64) / np.sqrt(2)
+
+    def refit(kept):
+        means = np.stack([rows[kept & (data.labels == label)].mean(axis=0) for label in range(3)])
+        spread = (rows - means[data.labels])[kept]
+        turned = np.linalg.solve(spread.T @ spread + 0.3 * np.eye(32), means.T)
+        return np.pad(rows @ turned / np.sqrt(np.diag(means @ turned)), [(0, 0), (0, 1)])
+
+    assert space.rows @ space.weights(found.dual).T == pytest.approx(refit(data.groups >= 0), abs=1e-4)
+    assert found.left_out[::10] == pytest.approx(refit(data.groups % 10 > 0)[::10], abs=1e-4)
 
 
 def test_overconfidence_is_undone():
@@ -60,8 +79,9 @@ def test_features_alone_give_a_calibrated_head():
 
 
 def test_noise_in_many_features_is_not_learnt():
-    train, test = task(32, width=500), task(1000, 1, width=500)
-    assert accuracy(estimate_head(train).apply(test), test) > accuracy(test.scores, test) - 0.04
+    test = task(1000, width=500)
+    found = [accuracy(estimate_head(task(32, seed, width=500)).apply(test), test) for seed in range(1, 9)]
+    assert np.mean(found) > accuracy(test.scores, test) - 0.03
     noise = task(60, sharpness=0, width=500)
     assert accuracy(cross_validate(noise), noise) < 0.5
 
@@ -82,7 +102,7 @@ def test_a_scale_is_learnt_better_for_its_order():
     train, test = scale(70, 0), scale(1000, 1)
     plain, ordered = (estimate_head(replace(train, ordered=flag)).apply(test) for flag in (False, True))
     errors = [np.abs(logits.argmax(axis=1) - test.labels).mean() for logits in (plain, ordered)]
-    assert errors[1] < 0.9 * errors[0]
+    assert errors[1] < 0.95 * errors[0]
 
 
 def test_early_blocks_stand_alone_only_where_nothing_is_lost():

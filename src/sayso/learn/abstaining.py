@@ -10,9 +10,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import bdtr
+from scipy.stats import binom
 
 from sayso.decide.plan import Scores
-from sayso.runtime.tree import Ints
 
 RISK = 0.1
 
@@ -38,12 +38,9 @@ def plan_thresholds(confidence: Scores, wrong: Flags, held_out: int, max_error: 
     A test of the very surest answers fails for want of rows, and would end the search. So it starts at the
     threshold that looks likeliest to pass.
     """
-    thresholds = np.append(np.quantile(confidence, 1 - _COVERAGES[:-1]), 0.0)
-    errors = _expected_errors(confidence, wrong, thresholds)
-    counts = np.round(_COVERAGES * held_out).astype(np.int64)
-    chances = _chances(counts, errors, max_error)
-    start = int(np.argmax(chances >= min(0.95 * chances.max(), 0.9)))
-    return np.asarray(thresholds[start:])
+    thresholds, errors = _outlook(confidence, wrong, max_error)
+    chances = _chances(held_out, errors, max_error)
+    return np.asarray(thresholds[int(np.argmax(chances >= 0.98 * chances.max())) :])
 
 
 def last_passing(thresholds: Scores, confidence: Scores, wrong: Flags, max_error: float) -> float | None:
@@ -59,27 +56,29 @@ def last_passing(thresholds: Scores, confidence: Scores, wrong: Flags, max_error
 
 def labels_needed(confidence: Scores, wrong: Flags, max_error: float) -> int | None:
     """About how many labels would pass, if answers stayed as good as these. None if no number would."""
-    thresholds = np.append(np.quantile(confidence, 1 - _COVERAGES[:-1]), 0.0)
-    errors = _expected_errors(confidence, wrong, thresholds)
+    _, errors = _outlook(confidence, wrong, max_error)
     for growth in np.geomspace(1.25, 1000, 40):
-        rows = float(f"{growth * max(len(wrong), rows_to_pass(max_error)):.1e}")
-        counts = np.round(_COVERAGES * held_out_count(int(rows), max_error)).astype(np.int64)
-        if _chances(counts, errors, max_error).max() >= 0.7:
-            return int(rows)
+        rows = int(float(f"{growth * max(len(wrong), rows_to_pass(max_error)):.1e}"))
+        if _chances(held_out_count(rows, max_error), errors, max_error).max() >= 0.7:
+            return rows
     return None
 
 
-def _expected_errors(confidence: Scores, wrong: Flags, thresholds: Scores) -> Scores:
-    """Above each threshold: midway between the error seen, which is noisy, and what the odds claim."""
+def _outlook(confidence: Scores, wrong: Flags, max_error: float) -> tuple[Scores, Scores]:
+    """A threshold for each share answered, and a guess at the error above it.
+
+    The guess is midway between the error seen, which is noisy, and what the odds claim. It has a margin, since
+    even the surest answers meet the odd wrong label.
+    """
+    thresholds = np.append(np.quantile(confidence, 1 - _COVERAGES[:-1]), 0.0)
     blend = (wrong + 1 - confidence) / 2
-    return np.array([blend[confidence >= threshold].mean() for threshold in thresholds])
+    errors = np.array([blend[confidence >= threshold].mean() for threshold in thresholds])
+    return thresholds, np.minimum(errors + max_error / 8, 1)
 
 
-def _chances(counts: Ints, errors: Scores, max_error: float) -> Scores:
-    """The chance of passing with about so many answers, at so much true error."""
-    from scipy.stats import binom
-
-    # The number of answers is itself uncertain, which smooths the steps in the errors allowed.
-    counts = np.round(counts * np.linspace(0.85, 1.15, 7)[:, None]).clip(max=counts.max())
+def _chances(held_out: int, errors: Scores, max_error: float) -> Scores:
+    """The chance of passing at each share answered. How many rows will reach a threshold is itself a guess."""
+    shares = (_COVERAGES + np.linspace(-0.15, 0.15, 13)[:, None]).clip(0, 1)
+    counts = np.round(shares * held_out)
     allowed = binom.ppf(RISK, counts, max_error) - 1
     return np.asarray(np.nan_to_num(binom.cdf(allowed, counts, errors)).mean(axis=0))

@@ -1,8 +1,8 @@
 """Estimates one field's head from arrays. Nothing here knows what model the numbers came from.
 
 Every method is a small logistic model: a weighted sum of *terms*, each of which is a logit per option, plus
-a bias per option. A head's terms include a ridge regression's leave-one-out predictions, so their weight is
-set by how they do on rows that the regression has not seen.
+a bias per option. A head's terms include what linear predictors make of rows that they have not seen, so
+their weights, and the odds, are set by how they do on new states.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -14,14 +14,13 @@ from scipy.optimize import minimize
 
 from sayso.decide.head import Head, softmax
 from sayso.decide.plan import Scores
-from sayso.learn.ridge import Ridge, fit_ridge
+from sayso.learn.linear import fit_discriminant, fit_ridge, folds, make_space
 from sayso.runtime.tree import Floats, Ints
 
 Method = Literal["temperature", "bias", "head"]
 
-FOLDS = 5
-_BIAS_DEVIATION = 0.7
-_LEAST_FOR_BIAS, _LEAST_FOR_HEAD, _LEAST_FOR_EARLY = 6, 12, 200  # distinct states
+_BIAS_DEVIATION = 0.8
+_LEAST_FOR_BIAS, _LEAST_FOR_HEAD, _LEAST_FOR_DISCRIMINANT, _LEAST_FOR_EARLY = 6, 12, 50, 200  # labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,13 +94,6 @@ def cross_validate(data: Labelled) -> Scores:
     return logits
 
 
-def folds(groups: Ints) -> Iterator[tuple[Ints, Ints]]:
-    """The rows to train on and the rows to test on. There are none for a single group."""
-    fold = np.unique(groups, return_inverse=True)[1] % FOLDS
-    for index in range(fold.max() + 1 if fold.any() else 0):
-        yield np.flatnonzero(fold != index), np.flatnonzero(fold == index)
-
-
 def _candidates(data: Labelled) -> Iterator[_Candidate]:
     options, distinct = data.scores.shape[1], len(np.unique(data.groups))
     own = _Term(data.scores, 0.45, 0.35, least=0.02)  # raw odds are about twice too sure
@@ -113,34 +105,38 @@ def _candidates(data: Labelled) -> Iterator[_Candidate]:
     centred = replace(own, logits=data.scores - usual)
     leaning = _Term(np.broadcast_to(usual, data.scores.shape), 0.05, 0.15, None)
     yield _Candidate(
-        "bias", [centred, leaning], _BIAS_DEVIATION, lambda w, bias: Head(float(w[0]), bias + (w[1] - w[0]) * usual)
+        "bias",
+        [centred, leaning],
+        _BIAS_DEVIATION,
+        lambda w, bias: Head(float(w[0]), bias + (w[1] - w[0]) * usual),
     )
     if distinct < _LEAST_FOR_HEAD or not data.features.shape[1] or len(np.unique(data.labels)) < 2:
         return
-    targets = np.eye(options)[data.labels]
-    yield _head_candidate(fit_ridge(data.features, targets, data.groups), data, [centred, leaning], usual)
+    yield _head_candidate(data, data.features.shape[1], [centred, leaning])
     # Only the model's own scores can speak for an option that has no labels.
-    if data.early and distinct >= _LEAST_FOR_EARLY and targets.any(axis=0).all():
-        ridge = fit_ridge(data.features[:, : data.early], targets, data.groups)
-        yield _head_candidate(ridge, data, [], usual)
+    if data.early and distinct >= _LEAST_FOR_EARLY and len(np.unique(data.labels)) == options:
+        yield _head_candidate(data, data.early, [])
 
 
-def _head_candidate(ridge: Ridge, data: Labelled, own: list[_Term], usual: Scores) -> _Candidate:
-    options = len(usual)
-    mixes = [np.eye(options)]
-    if data.ordered and options > 2:
+def _head_candidate(data: Labelled, blocks: int, own: list[_Term]) -> _Candidate:
+    options, usual = data.scores.shape[1], data.scores.mean(axis=0)
+    space, targets = make_space(data.features[:, :blocks]), np.eye(options)[data.labels]
+    ridge = fit_ridge(space.products, targets, data.groups)
+    predictors = [(ridge, 3.0, 5.0)]  # each with the mean and deviation of its weight's prior
+    if options > 2 and len(data) >= _LEAST_FOR_DISCRIMINANT:
+        predictors.append((fit_discriminant(space.products, targets, data.groups), 0.0, 10.0))
+    if options > 2 and data.ordered:  # the trend across the levels, which every label informs
         levels = np.arange(options) - (options - 1) / 2
-        mixes.append(np.outer(levels, levels) / (levels @ levels))
+        predictors.append((ridge.mixed(np.outer(levels, levels) / (levels @ levels)), 0.0, 5.0))
 
     def head(w: Scores, bias: Scores) -> Head:
-        mix = sum(weight * each for weight, each in zip(w[len(own) :], mixes, strict=True))
         scale, shift = (float(w[0]), (w[1] - w[0]) * usual) if own else (0.0, 0.0)
-        return Head(
-            scale, bias + shift + mix @ ridge.offset, ridge.scaler, (mix @ ridge.weights).astype(np.float32)
-        )
+        dual = np.tensordot(w[len(own) :], [predictor.dual for predictor, *_ in predictors], 1)
+        offset = w[len(own) :] @ [predictor.offset for predictor, *_ in predictors]
+        return Head(scale, bias + shift + offset, space.scaler, space.weights(dual))
 
-    terms = [_Term(ridge.left_out @ mix, 3.0 * (not i), 5.0) for i, mix in enumerate(mixes)]
-    return _Candidate("head", [*own, *terms], _BIAS_DEVIATION, head, len(ridge.scaler.centre))
+    terms = [_Term(predictor.left_out, *prior) for predictor, *prior in predictors]
+    return _Candidate("head", [*own, *terms], _BIAS_DEVIATION, head, blocks)
 
 
 def _cross_validate(candidate: _Candidate, data: Labelled) -> Scores:

@@ -1,0 +1,143 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import sayso
+from sayso import SaysoError
+from sayso.decide.decider import Decider
+from sayso.decide.folder import read_fit
+from tests.learn.tickets import SCHEMA, tickets
+from tests.tiny import tiny_checkpoint
+
+SAMPLES = Path(__file__).parent / "samples"
+STATE = "x1 PARCEL LOST PARCEL LOST"
+
+
+@pytest.fixture(scope="module")
+def fitted(tiny_model):
+    return tiny_model.fit(tickets(30), SCHEMA)
+
+
+@pytest.fixture
+def saved(fitted, tmp_path):
+    fitted.save(tmp_path / "deep" / "triage")
+    return tmp_path / "deep" / "triage"
+
+
+def edit(folder, change):
+    manifest = json.loads((folder / "fit.json").read_text())
+    change(manifest)
+    (folder / "fit.json").write_text(json.dumps(manifest))
+
+
+def test_a_saved_fit_gives_the_same_answers(fitted, saved):
+    loaded = sayso.load(saved)
+    assert loaded.runtime.info.precision == "fp32"
+    assert loaded.fit_summary == fitted.fit_summary
+    for name, answer in loaded.decide(STATE).answers.items():
+        assert answer.probabilities == pytest.approx(fitted.decide(STATE)[name].probabilities, abs=1e-5)
+        assert answer.calibrated
+    assert sorted(path.suffix for path in saved.iterdir()) == [".json", ".safetensors"]
+
+
+def test_it_loads_at_another_precision(fitted, saved):
+    answer = sayso.load(saved, precision="int8").decide(STATE)["team"]
+    assert answer.probabilities == pytest.approx(fitted.decide(STATE)["team"].probabilities, abs=0.05)
+
+
+def test_format_1_still_gives_the_answers_that_it_gave(smol):
+    fitted = sayso.Model(smol._engine, read_fit(SAMPLES / "fit-1"))
+    for case in json.loads((SAMPLES / "fit-1-answers.json").read_text()):
+        for name, answer in fitted.decide(case["state"]).answers.items():
+            expected = case["answers"][name]
+            assert answer.to_dict()["probabilities"] == pytest.approx(expected["probabilities"], abs=1e-3)
+            assert (answer.calibrated, answer.abstained) == (expected["calibrated"], expected["abstained"])
+    assert fitted.fit_summary.fields["team"].method == "head"
+
+
+def test_a_later_prompt_does_not_reach_a_stored_fit(fitted, tiny_model, saved, monkeypatch):
+    expected = fitted.decide(STATE).values
+    monkeypatch.delattr("sayso.decide.routes.write_prompt")
+    assert sayso.Model(tiny_model._engine, read_fit(saved)).decide(STATE).values == expected
+
+
+def test_identity_follows_the_weights_and_the_fit(tiny_model, fitted, saved):
+    other = tiny_model.fit(tickets(10), SCHEMA)
+    assert len({model._decider.identity for model in (tiny_model, fitted, other)}) == 3
+    edit(saved, lambda manifest: manifest["base"].update(name="/moved"))
+    assert Decider(tiny_model._engine, read_fit(saved)).identity == fitted._decider.identity
+
+
+def test_a_moved_base_is_found_beside_the_folder_or_asked_for(tiny_folder, saved):
+    edit(saved, lambda manifest: manifest["base"].update(name="/not/here/base"))
+    with pytest.raises(SaysoError, match=r"needs that very model.*Set base\.name"):
+        sayso.load(saved)
+    shutil.copytree(tiny_folder, saved.parent / "base")
+    assert sayso.load(saved).decide(STATE)["team"].value == "shipping"
+
+
+def test_other_weights_are_refused(saved, tmp_path):
+    other = tiny_checkpoint(tmp_path / "other", "qwen2")
+    edit(saved, lambda manifest: manifest["base"].update(name=str(other)))
+    with pytest.raises(SaysoError, match="has other weights"):
+        sayso.load(saved)
+    with pytest.raises(SaysoError, match="has other weights"):
+        Decider(sayso.load(other)._engine, read_fit(saved))
+
+
+def heads(folder):
+    return next(folder.glob("*.safetensors"))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda folder: heads(folder).unlink(),
+        lambda folder: heads(folder).write_bytes(heads(folder).read_bytes()[:-1] + b"\x01"),
+        lambda folder: (folder / "fit.json").write_text('{"fit_format": 1, "ba'),
+        lambda folder: (folder / "fit.json").write_text("[]"),
+        lambda folder: edit(folder, lambda m: m.pop("base")),
+        lambda folder: edit(folder, lambda m: m.update(heads="../other")),
+        lambda folder: edit(folder, lambda m: m["base"].update(name=None)),
+        lambda folder: edit(folder, lambda m: m["schema"]["questions"]["team"].update(instructions="Who?")),
+    ],
+)
+def test_damage_is_refused(saved, damage):
+    damage(saved)
+    with pytest.raises(SaysoError, match=r"is damaged .*fit again"):
+        sayso.load(saved)
+
+
+def test_a_newer_format_is_refused(saved):
+    edit(saved, lambda manifest: manifest.update(fit_format=2))
+    with pytest.raises(SaysoError, match=r"format 2.*Upgrade"):
+        sayso.load(saved)
+
+
+def test_saving_replaces_only_a_fit(tiny_model, fitted, saved, tmp_path):
+    (saved / "notes.txt").write_text("mine")
+    tiny_model.fit(tickets(10), SCHEMA).save(saved)
+    assert read_fit(saved).summary["fields"]["team"]["labels"] == 10
+    assert sorted(path.suffix for path in saved.iterdir()) == [".json", ".safetensors", ".txt"]
+    (tmp_path / "fit.json").write_text('{"shoe": 42}')
+    for place in (saved / "notes.txt", saved / "notes.txt" / "below", saved.parent, tmp_path, "", None):
+        with pytest.raises(SaysoError):
+            fitted.save(place)
+    assert (saved / "notes.txt").read_text() == "mine"
+    with pytest.raises(SaysoError, match="has not been fitted"):
+        tiny_model.save(tmp_path / "new")
+
+
+def test_a_failed_save_leaves_what_was_there(tiny_model, saved, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    before, other = sorted(saved.parent.rglob("*")), tiny_model.fit(tickets(10), SCHEMA)
+    monkeypatch.setattr("os.fsync", full)
+    for place in (saved, saved.parent / "new"):
+        with pytest.raises(SaysoError, match="No space left"):
+            other.save(place)
+    assert sorted(saved.parent.rglob("*")) == before
+    assert read_fit(saved).summary["fields"]["team"]["labels"] == 30
