@@ -86,7 +86,7 @@ def _request(probe: Probe, prefix: Prefix | None, state: list[int]) -> Request:
 def _reading(plan: Plan, result: Result | None) -> Reading:
     hidden = np.zeros((0, 0, 0), np.float32) if result is None else result.hidden
     scores = plan.scores([] if result is None else result.picks)
-    if not all(np.isfinite(numbers).all() for numbers in (hidden, *scores)):
+    if not (np.isfinite(hidden).all() and np.isfinite(np.concatenate(scores)).all()):
         raise SaysoError("The model's output is not finite. Check its weights, or try precision='fp32'.")
     cues, state = hidden[:, : len(plan.cues)], hidden[:, len(plan.cues) :]
     return Reading(scores, cues.copy(), state.sum(axis=1) / np.float32(max(state.shape[1], 1)))

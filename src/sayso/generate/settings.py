@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, TypedDict
@@ -37,6 +37,14 @@ class Keywords(TypedDict, total=False):
     results: int
 
 
+def given_keywords(settings: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords for a dataclass of settings. None stands for a keyword's default."""
+    known = [field.name for field in fields(settings)]
+    if unknown := keywords.keys() - known:
+        raise SaysoError(f"There is no setting {min(unknown)!r}. Choose from {', '.join(known)}.")
+    return {name: value for name, value in keywords.items() if value is not None}
+
+
 @dataclass(frozen=True)
 class Settings:
     json_schema: Any = None
@@ -58,12 +66,7 @@ class Settings:
 
     @classmethod
     def of(cls, keywords: Keywords) -> Settings:
-        """None stands for a keyword's default."""
-        known = [field.name for field in fields(cls)]
-        if unknown := keywords.keys() - known:
-            raise SaysoError(f"There is no setting {min(unknown)!r}. Choose from {', '.join(known)}.")
-        given: dict[str, Any] = {name: value for name, value in keywords.items() if value is not None}
-        return cls(**given)
+        return cls(**given_keywords(cls, keywords))
 
     @property
     def stop_strings(self) -> tuple[str, ...]:
@@ -101,7 +104,7 @@ class Settings:
         if self.beams > 1 and self.temperature:
             raise SaysoError("Beam search does not sample. Use beams=1, or temperature=0.")
 
-    def _check(self, name: str, kind: type, low: float, high: float, expected: str) -> None:
+    def _check(self, name: str, kind: Any, low: float, high: float, expected: str) -> None:
         value = getattr(self, name)
         if value is not None and (
             isinstance(value, bool) or not isinstance(value, kind) or not low <= value <= high

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Literal, TypedDict
+from typing import Literal, TypedDict
 
 from sayso.errors import ContextError, SaysoError
 from sayso.generate import settings as writing
@@ -49,12 +49,7 @@ class Settings:
 
     @classmethod
     def of(cls, keywords: Keywords) -> Settings:
-        """None stands for a keyword's default."""
-        known = [field.name for field in fields(cls)]
-        if unknown := keywords.keys() - known:
-            raise SaysoError(f"There is no setting {min(unknown)!r}. Choose from {', '.join(known)}.")
-        given: dict[str, Any] = {name: value for name, value in keywords.items() if value is not None}
-        return cls(**given)
+        return cls(**writing.given_keywords(cls, keywords))
 
     def __post_init__(self) -> None:
         if not isinstance(self.notes, str):

@@ -21,7 +21,7 @@ def as_database(
 
     It goes by the name, since opening a SQLite file here would drop the locks of the user's own connections.
     """
-    name = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
+    name = os.fsdecode(source) if isinstance(source, str | os.PathLike) else ""
     if "://" in name or Path(name).suffix.lower() not in {*FORMATS, ".xls", ".txt"}:
         if options not in (None, ReadOptions()):
             raise TableError("The options for reading a table do not apply to a database. Leave them out.")
