@@ -1,7 +1,7 @@
 """Execution accuracy and time of asking, on a fixed sample of Spider dev.
 
     python benchmarks/sql_ask.py run DATA RESULTS [--seconds S] [--only NAME ...]
-    python benchmarks/sql_ask.py report RESULTS
+    python benchmarks/sql_ask.py report RESULTS [--common]
     python benchmarks/sql_ask.py time DATA [--questions N]
 
 DATA holds spider/. `run` appends to the JSONL file RESULTS, and goes on from where an earlier run stopped.
@@ -177,9 +177,10 @@ def report(arguments: argparse.Namespace) -> None:
     for result in read_results(arguments.results):
         by_setting[result["setting"]][result["id"]] = result
     free = by_setting["unconstrained"]
+    common = set.intersection(*map(set, by_setting.values()))
     print("| Setting | Questions | Get a query | It runs | Correct | Gained | Lost |")
     for name, own in sorted(by_setting.items()):
-        results = list(own.values())
+        results = [r for r in own.values() if r["id"] in common or not arguments.common]
         shares = [[r["sql"] is not None, r["runs"], r["correct"]] for r in results]
         change = Counter(r["correct"] - free[r["id"]]["correct"] for r in results if r["id"] in free)
         cells = [f"{statistics.mean(column):.1%}" for column in zip(*shares, strict=True)]
@@ -218,6 +219,7 @@ def main() -> None:
     for command in (running, reporting):
         command.add_argument("results", type=Path)
     running.add_argument("--seconds", type=float, default=float("inf"), help="start no question after this")
+    reporting.add_argument("--common", action="store_true", help="only questions that every setting has")
     timed.add_argument("--questions", type=int, default=20)
     for command, action in ((running, run), (reporting, report), (timed, timing)):
         command.set_defaults(action=action)
