@@ -119,7 +119,7 @@ def growth(args):
     text = next(peers.workload(args.workloads, "triage-4")[1])
 
     def schema(fields=4, options=20):
-        choices = [f"queue {n}" for n in range(options)]
+        choices = [f"queue {n // 5}, tier {n % 5}" for n in range(options)]
         return json.dumps(
             {
                 f"field_{n}": {"type": "enum", "description": "Which queue?", "choices": choices}
@@ -146,5 +146,6 @@ if __name__ == "__main__":
     parser.add_argument("--workload", nargs="+", default=WORKLOADS)
     options = parser.parse_args()
     peers.describe_machine(options.threads)
-    for part in options.only:
+    # In this order, since a child process inherits its parent's peak memory.
+    for part in filter(options.only.__contains__, parts):
         parts[part](options)
