@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sayso.errors import ContextError, SaysoError
-from sayso.runtime.tokenizer import Tokenizer
+from sayso.runtime.tokenizer import CHARACTERS_PER_TOKEN, Tokenizer
 
 MAX_DEPTH = 32
 _SAMPLE = 500_000  # characters
-_CHARACTERS = 16  # per token of room: more than any ordinary text has, so a longer text is sampled first
 
 
 def state_text(state: Any) -> str:
@@ -35,7 +34,7 @@ def state_tokens(
             f"The schema's prompt takes {prompt:,} tokens, and the model's context is {context:,}. "
             "Use fewer fields or shorter descriptions."
         )
-    size = max(room * _CHARACTERS, _SAMPLE)
+    size = max(room * CHARACTERS_PER_TOKEN, _SAMPLE)
     if truncate:  # a stretch at a time, since the tokenizer takes over 100 bytes for each character
         kept: list[int] = []
         total = 0

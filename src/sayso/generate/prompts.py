@@ -9,11 +9,11 @@ import numpy as np
 from sayso.errors import ContextError, SaysoError
 from sayso.runtime.chat import Message
 from sayso.runtime.engine import Engine
+from sayso.runtime.tokenizer import CHARACTERS_PER_TOKEN
 
 Prompt: TypeAlias = str | Sequence[Message] | Sequence[int]
 
 _ROLES = ("system", "user", "assistant", "tool")
-_CHARACTERS = 16  # per token of context: more than any ordinary text has, so a longer one is sampled first
 
 
 def prompt_tokens(engine: Engine, prompt: Any) -> list[int]:
@@ -35,7 +35,7 @@ def prompt_tokens(engine: Engine, prompt: Any) -> list[int]:
             )
     else:
         text = engine.chat.render([_message(index, message) for index, message in enumerate(prompt)])
-        sample = text[: max(room * _CHARACTERS, 500_000)]
+        sample = text[: max(room * CHARACTERS_PER_TOKEN, 500_000)]
         tokens = engine.tokenizer.encode_prompt(sample)
         if len(sample) < len(text):
             if len(tokens) > room:

@@ -18,6 +18,9 @@ from sayso.errors import SaysoError
 from sayso.runtime.checkpoint import Checkpoint
 from sayso.runtime.tree import Ints, ints
 
+CHARACTERS_PER_TOKEN = 16
+"""More than any ordinary text has, so a text past this many per token of room is hardly worth encoding."""
+
 # Stored prompts hold these, so they never change.
 _MARKER = "\U0010fffd"
 _BREAK, _LITERAL_MARKER = _MARKER + "0", _MARKER + "1"

@@ -9,13 +9,13 @@ from dataclasses import replace
 
 from sayso.errors import ContextError, SaysoError
 from sayso.runtime.engine import Engine
+from sayso.runtime.tokenizer import CHARACTERS_PER_TOKEN
 from sayso.sql.catalog import Catalog
 from sayso.sql.tables import Table
 from sayso.sql.tokens import quote
 from sayso.sql.values import Match, words
 from sayso.sql.verdict import excerpt
 
-_CHARACTERS = 16  # per token: more than any ordinary text has
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
@@ -35,7 +35,7 @@ def build_prompt(
     def encode(shown: Sequence[Table]) -> list[int] | None:
         visible = {(table.name, column.name) for table in shown for column in table.columns}
         text = render(engine, shown, question, notes, [m for m in matches if m[:2] in visible])
-        tokens = engine.tokenizer.encode_prompt(text) if len(text) <= room * _CHARACTERS else None
+        tokens = engine.tokenizer.encode_prompt(text) if len(text) <= room * CHARACTERS_PER_TOKEN else None
         return tokens if tokens and len(tokens) <= room else None
 
     def most(count: int, part: Callable[[int], list[Table]]) -> list[Table]:
