@@ -12,7 +12,9 @@ from sayso.compare.race import race
 from sayso.decide.answers import Decision
 from sayso.decide.decider import Decider, Scoring, Settings
 from sayso.decide.fit import Fit
-from sayso.decide.folder import find_base, is_fit_folder, read_fit, save_fit
+from sayso.decide.folder import save_fit
+from sayso.decide.kinds import make_decider
+from sayso.decide.opening import open_model
 from sayso.errors import SaysoError
 from sayso.generate import settings as writing
 from sayso.generate.constraint import Constraint
@@ -21,8 +23,8 @@ from sayso.generate.results import Generation
 from sayso.generate.vocabulary import Vocabulary
 from sayso.generate.writer import Writer
 from sayso.runtime import Runtime
-from sayso.runtime.checkpoint import DEFAULT_MODEL, find_checkpoint
-from sayso.runtime.engine import Engine, open_engine
+from sayso.runtime.checkpoint import DEFAULT_MODEL
+from sayso.runtime.engine import Engine
 from sayso.runtime.packing import results_in_order, run_packed
 from sayso.runtime.stream import Stream
 from sayso.schema import Schema, SchemaLike, read_schema
@@ -51,13 +53,7 @@ def load(
     "int8", "bf16", "fp16" or "fp32". `device` is "cpu", "cuda", "cuda:1" or "mps". A fitted
     model's folder loads the model that it was fitted on, by default at the same precision.
     """
-    name = chosen_model(name_or_folder)
-    if not is_fit_folder(name):
-        return Model(open_engine(find_checkpoint(name), runtime, precision, device, threads))
-    fit = read_fit(name)
-    if precision == "auto":
-        precision = fit.base.usual_precision(runtime, device)
-    return Model(open_engine(find_base(fit, name), runtime, precision, device, threads), fit)
+    return Model(*open_model(chosen_model(name_or_folder), runtime, precision, device, threads))
 
 
 def chosen_model(name_or_folder: str | os.PathLike[str] | None) -> str | os.PathLike[str]:
@@ -78,7 +74,7 @@ class Model:
 
     def __init__(self, engine: Engine, fit: Fit | None = None) -> None:
         self._engine = engine
-        self._decider = Decider(engine, fit)
+        self._decider = make_decider(engine, fit)
         self._writer = Writer(engine)
 
     def __repr__(self) -> str:

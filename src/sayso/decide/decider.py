@@ -72,6 +72,12 @@ class Decider:
             raise SaysoError("There is no schema. Give one (--schema): only a fitted model holds its own.")
         return self.fit.schema
 
+    def prompt_tokens(self, schema: Schema, settings: Settings) -> list[Any]:
+        """All that the model reads beside a state, as plain data. A resumed run checks that it is the same."""
+        fit = self.fit if settings.calibrated else None
+        probes, _ = self._routes(fit, schema, bool(settings.isolate), settings.scoring == "likelihood")
+        return [[probe.plan.prefix, probe.plan.tree.tokens.tolist()] for probe in probes]
+
     def job(self, state: Any, schema: Schema, settings: Settings) -> Job[Decision]:
         began = time.perf_counter()
         fit = self.fit if settings.calibrated else None

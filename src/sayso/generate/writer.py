@@ -20,6 +20,7 @@ from sayso.generate.session import Session
 from sayso.generate.settings import Settings
 from sayso.generate.text import Draft
 from sayso.generate.vocabulary import Vocabulary
+from sayso.runtime.checkpoint import DEFAULT_MODEL
 from sayso.runtime.driver import Job
 from sayso.runtime.engine import Engine
 
@@ -33,8 +34,18 @@ class Writer:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
 
+    def check(self) -> None:
+        """Refuse a model that cannot write."""
+        if (kind := self.engine.runtime.info.kind) != "language":
+            what = "an exported scorer" if kind == "scorer" else f"a {kind} encoder"
+            raise SaysoError(
+                f"{self.engine.checkpoint.name} is {what}, which can decide but not generate. "
+                f"Load a language model, such as {DEFAULT_MODEL}."
+            )
+
     @property
     def vocabulary(self) -> Vocabulary:
+        self.check()
         if self.engine not in _vocabularies:
             _vocabularies[self.engine] = Vocabulary(self.engine.tokenizer)
         return _vocabularies[self.engine]
@@ -54,6 +65,7 @@ class Writer:
     ) -> Job[Generation]:
         """`emit` gets the text piece by piece; with beams, all at the end. For `reusable`, see `Session`."""
         began = time.perf_counter()
+        self.check()
         info = self.engine.runtime.info
         session = Session(self.engine, prompt_tokens(self.engine, prompt), reusable)
         guide = Guide(self.constraint(settings), self.vocabulary, Stopwatch()).fork()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Literal, Protocol, runtime_checkable
 
 from sayso.runtime.tree import Floats, Ints, Tree
 
@@ -79,6 +79,8 @@ class RuntimeInfo:
     causal: bool = True
     """False for an encoder-decoder. There, a request with no prefix is the whole prompt as a chain,
     and its last node stands for the start of the output."""
+    kind: Literal["language", "marker", "sentence", "scorer"] = "language"
+    """Only a language model has a cache and can generate. The other kinds are sayso's own."""
 
 
 @runtime_checkable

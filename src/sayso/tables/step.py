@@ -10,7 +10,6 @@ from typing import Any
 from sayso.decide.answers import Decision
 from sayso.decide.decider import Decider, Settings
 from sayso.decide.fit import Fit
-from sayso.decide.routes import find_routes
 from sayso.errors import SaysoError, SchemaError
 from sayso.runtime.driver import PASS_TOKENS, Task
 from sayso.runtime.packing import run_packed
@@ -121,15 +120,13 @@ class Step:
     @property
     def stamp(self) -> Stamp:
         engine, schema, settings = self._decider.engine, self._layout.schema, self._layout.settings
-        fit = self._decider.fit if settings.calibrated else None
-        probes, _ = find_routes(engine, fit, schema, bool(settings.isolate), settings.scoring == "likelihood")
         return {
             "model": digest([self._decider.identity, engine.checkpoint.config]),
             "precision": engine.runtime.info.precision,
             "runtime": engine.runtime.info.name,
             "schema": digest(to_json(schema)),
             "settings": digest(asdict(settings) | {"temperature": float(settings.temperature)}),
-            "prompt": digest([[probe.plan.prefix, probe.plan.tree.tokens.tolist()] for probe in probes]),
+            "prompt": digest(self._decider.prompt_tokens(schema, settings)),
         }
 
 
