@@ -62,7 +62,7 @@ def test_int8_is_refused(tiny_folder):
 
 
 @pytest.mark.parametrize(
-    ("architecture", "config"), [("bert", {}), ("gemma3_text", {"use_bidirectional_attention": True})]
+    ("architecture", "config"), [("ernie", {}), ("gemma3_text", {"use_bidirectional_attention": True})]
 )
 def test_a_model_that_looks_ahead_is_refused(architecture, config, tmp_path):
     with refused("not a causal language model"):

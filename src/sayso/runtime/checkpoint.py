@@ -28,6 +28,10 @@ _FILES = [
     "special_tokens_map.json",
     "chat_template.jinja",
     "chat_template.json",
+    "modules.json",
+    "1_Pooling/config.json",
+    "sentence_bert_config.json",
+    "marker.json",
     _INDEX,
     "model*.safetensors",
 ]

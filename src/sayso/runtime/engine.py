@@ -12,6 +12,7 @@ from sayso.errors import SaysoError, missing_extra
 from sayso.runtime.chat import ChatTemplate
 from sayso.runtime.checkpoint import Checkpoint
 from sayso.runtime.driver import PASS_TOKENS, Driver, Job, T
+from sayso.runtime.encoder.architecture import is_encoder, read_encoder
 from sayso.runtime.prefixes import PrefixCache
 from sayso.runtime.protocol import Request, Result, Runtime
 from sayso.runtime.tokenizer import Tokenizer
@@ -96,6 +97,8 @@ def open_runtime(
         raise SaysoError(f"threads must be a whole number, 1 or more, not {threads!r}.")
     if threads is not None and threads > MAX_THREADS:
         raise SaysoError(f"threads can be at most {MAX_THREADS:,}. Leave it out to use one per core.")
+    if is_encoder(checkpoint):
+        return _open_encoder(checkpoint, name, precision, device, threads)
     purpose = "The torch runtime"
     if name != "torch":
         from sayso.runtime.openvino.architecture import UnsupportedError
@@ -113,8 +116,28 @@ def open_runtime(
             if name == "openvino" or precision == "int8":
                 raise SaysoError(f"{refusal}. Use runtime='torch', at a precision other than int8.") from None
             purpose = f"{refusal}, so {checkpoint.name}"
-    if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
-        raise missing_extra("torch", purpose)
+    _need_torch(purpose)
     from sayso.runtime.torch.loading import open_torch_runtime
 
     return open_torch_runtime(checkpoint, precision, device, threads)
+
+
+def _open_encoder(
+    checkpoint: Checkpoint, name: str, precision: str, device: str | None, threads: int | None
+) -> Runtime:
+    encoder = read_encoder(checkpoint)
+    if name != "torch" and device in (None, "cpu") and precision != "fp16":
+        from sayso.runtime.encoder.runtime import EncoderRuntime
+
+        return EncoderRuntime(encoder, precision, threads)
+    if name == "openvino":
+        raise SaysoError("The openvino runtime runs on the CPU, and not in fp16. Use runtime='torch'.")
+    _need_torch("An encoder on a GPU, in fp16 or on the torch runtime")
+    from sayso.runtime.encoder.torch_runtime import TorchEncoderRuntime
+
+    return TorchEncoderRuntime(checkpoint, encoder, precision, device, threads)
+
+
+def _need_torch(purpose: str) -> None:
+    if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
+        raise missing_extra("torch", purpose)
