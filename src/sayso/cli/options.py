@@ -16,7 +16,14 @@ ModelName = Annotated[
 ]
 RuntimeName = Annotated[str, Option("--runtime", metavar="NAME", help="auto, openvino or torch.")]
 Precision = Annotated[str, Option("--precision", metavar="NAME", help="auto, int8, bf16, fp16 or fp32.")]
-Device = Annotated[str | None, Option("--device", metavar="NAME", help="cpu, cuda, cuda:N or mps.")]
+Device = Annotated[
+    str | None,
+    Option(
+        "--device",
+        metavar="NAME",
+        help="cpu, cuda, cuda:N or mps. For Core ML: cpu, neural-engine, gpu, all or replay.",
+    ),
+]
 Threads = Annotated[int | None, Option("--threads", metavar="N", help="CPU threads. Default: one per core.")]
 SchemaName = Annotated[
     str, Option("--schema", "-s", metavar="SCHEMA", help="A preset's name, or a JSON or YAML file.")

@@ -4,6 +4,7 @@ import os
 
 from sayso.decide.fit import Fit
 from sayso.decide.folder import find_base, is_fit_folder, read_fit
+from sayso.runtime.bundle.manifest import Bundle
 from sayso.runtime.checkpoint import find_checkpoint
 from sayso.runtime.engine import Engine, open_engine
 from sayso.runtime.protocol import Runtime
@@ -19,6 +20,7 @@ def open_model(
     if not is_fit_folder(name):
         return open_engine(find_checkpoint(name), runtime, precision, device, threads), None
     fit = read_fit(name)
-    if precision == "auto":
+    base = find_base(fit, name)
+    if precision == "auto" and not isinstance(base, Bundle):
         precision = fit.base.usual_precision(runtime, device)
-    return open_engine(find_base(fit, name), runtime, precision, device, threads), fit
+    return open_engine(base, runtime, precision, device, threads), fit

@@ -16,11 +16,11 @@ from typing import Any
 from sayso.errors import SaysoError
 
 DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
+BUNDLE = "bundle.json"
 
 _DOWNLOADING = threading.Lock()
 _INDEX = "model.safetensors.index.json"
-# Never pickles or code.
-_FILES = [
+SETTINGS = [
     "config.json",
     "generation_config.json",
     "tokenizer.json",
@@ -32,9 +32,9 @@ _FILES = [
     "1_Pooling/config.json",
     "sentence_bert_config.json",
     "marker.json",
-    _INDEX,
-    "model*.safetensors",
 ]
+"""Every file of a checkpoint that is read, but for its weights."""
+_FILES = [*SETTINGS, _INDEX, "model*.safetensors"]  # never pickles or code
 
 
 @dataclass(frozen=True)
@@ -96,11 +96,20 @@ def _is_shard(name: object) -> bool:
     return isinstance(name, str) and name.endswith(".safetensors") and Path(name).name == name
 
 
+def is_bundle(name: str | os.PathLike[str]) -> bool:
+    """Whether it is a folder that `sayso export` wrote."""
+    return bool(os.fspath(name)) and os.path.isfile(Path(os.path.expanduser(name), BUNDLE))  # noqa: PTH111, PTH113
+
+
 def find_checkpoint(name: str | os.PathLike[str], revision: str | None = None) -> Checkpoint:
     """A folder, or a model on the hub. The network is used only if the model is not cached."""
     path = Path(os.path.expanduser(name))  # noqa: PTH111 - Path's own raises on an unknown ~user
     text = os.fspath(name)
     if text and os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises on an overlong name
+        if is_bundle(path):
+            from sayso.runtime.bundle.manifest import read_bundle
+
+            return read_bundle(path)
         checkpoint = Checkpoint(str(path.resolve()), path)
     elif not isinstance(name, str) or text.startswith((".", "/", "~")) or os.path.isfile(path):  # noqa: PTH113
         raise SaysoError(f"{text!r} is not a folder. Give a model's folder, or its name on Hugging Face.")

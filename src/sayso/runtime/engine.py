@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from sayso.errors import SaysoError, missing_extra
+from sayso.runtime.bundle.manifest import Bundle
 from sayso.runtime.chat import ChatTemplate
 from sayso.runtime.checkpoint import Checkpoint
 from sayso.runtime.driver import PASS_TOKENS, Driver, Job, T
@@ -97,6 +98,10 @@ def open_runtime(
         raise SaysoError(f"threads must be a whole number, 1 or more, not {threads!r}.")
     if threads is not None and threads > MAX_THREADS:
         raise SaysoError(f"threads can be at most {MAX_THREADS:,}. Leave it out to use one per core.")
+    if isinstance(checkpoint, Bundle):
+        from sayso.runtime.bundle.runtimes import open_bundle
+
+        return open_bundle(checkpoint, name, precision, device, threads)
     if is_encoder(checkpoint):
         return _open_encoder(checkpoint, name, precision, device, threads)
     purpose = "The torch runtime"

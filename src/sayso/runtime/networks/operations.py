@@ -11,7 +11,7 @@ from sayso.runtime.tree import Floats, Ints
 Node = Any
 """A value in a back end's graph."""
 
-HIDDEN = -1e4
+HIDDEN = -3e4
 """Added to the score of a token that may not be seen. Two of them still fit in half precision."""
 
 
@@ -42,6 +42,31 @@ class Operations(Protocol):
 
     def attention(self, queries: Node, keys: Node, values: Node, mask: Node, scale: float) -> Node:
         """Each is [1, heads, tokens, size], and `mask` is added to the scaled scores."""
+
+
+class ExportOperations(Operations, Protocol):
+    """What a whole exported graph needs besides."""
+
+    def to_float(self, x: Node) -> Node: ...
+
+    def rms_norm(self, x: Node, gain: Floats, epsilon: float) -> Node: ...
+
+    def silu(self, x: Node) -> Node: ...
+
+    def sum(self, x: Node, axis: int) -> Node:
+        """Drops the axis."""
+
+    def log_sum_exp(self, x: Node) -> Node:
+        """[rows, columns] -> [rows]"""
+
+
+def scaled(g: Operations, x: Node, factor: float) -> Node:
+    return x if factor == 1 else g.multiply(x, g.constant(np.array(factor, np.float32)))
+
+
+def hiding(g: ExportOperations, mask: Node) -> Node:
+    """Ones and zeros, as 0 and `HIDDEN`."""
+    return scaled(g, g.add(g.to_float(mask), g.constant(np.array(-1, np.float32))), -HIDDEN)
 
 
 def into_heads(g: Operations, x: Node, heads: int, size: int) -> Node:

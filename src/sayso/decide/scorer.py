@@ -1,0 +1,166 @@
+"""Decides with an exported scorer: a causal model with no cache, that scores a batch of options in a call."""
+
+import functools
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+
+from sayso.decide.answers import Decision, Timing
+from sayso.decide.decider import Decider, Settings, read_answer
+from sayso.decide.fit import Fit
+from sayso.decide.plan import make_plan
+from sayso.decide.prompt import Branch, canonical_options, write_prompt
+from sayso.decide.reading import Reading
+from sayso.decide.routes import Place, Route
+from sayso.decide.states import state_text, state_tokens
+from sayso.errors import ContextError, SaysoError
+from sayso.runtime.bundle.manifest import Bundle
+from sayso.runtime.bundle.runtimes import Candidate, Scoring
+from sayso.runtime.driver import Job, Usage
+from sayso.runtime.engine import Engine
+from sayso.runtime.prefixes import Tokens, shared_length
+from sayso.runtime.tokenizer import Tokenizer
+from sayso.runtime.tree import Tree
+from sayso.schema import Schema
+from sayso.schema.messages import show
+
+
+@dataclass(frozen=True)
+class ScorerUsage(Usage):
+    branches: int = 0
+    """The options that were scored."""
+    model_calls: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class _Call:
+    tail: Tokens  # the context's end, after the state
+    candidates: Sequence[Candidate]
+    fields: Sequence[int]  # per candidate
+
+
+@dataclass(frozen=True, eq=False)
+class _Calls:
+    prefix: Tokens
+    calls: Sequence[_Call]
+    routes: dict[str, Route]
+
+
+class ScorerDecider(Decider):
+    """Its odds are those of its source with `scoring="likelihood"`, whichever scoring is asked for."""
+
+    def __init__(self, engine: Engine, fit: Fit | None = None) -> None:
+        self._manifest = cast(Bundle, engine.checkpoint).manifest
+        if fit is not None:
+            raise SaysoError(
+                f"{engine.checkpoint.name} is an exported scorer, which cannot apply a fit. "
+                f"Use {self._manifest.source} instead."
+            )
+        super().__init__(engine)
+        self._calls = functools.lru_cache(maxsize=32)(self._plan_calls)
+
+    @functools.cached_property
+    def identity(self) -> str:
+        return f"{super().identity}+likelihood"
+
+    def prompt_tokens(self, schema: Schema, settings: Settings) -> list[Any]:
+        planned = self._calls(schema, bool(settings.isolate))
+        return [
+            planned.prefix,
+            *([c.tail, *(o.given + o.tokens for o in c.candidates)] for c in planned.calls),
+        ]
+
+    def job(self, state: Any, schema: Schema, settings: Settings) -> Job[Decision]:
+        began = time.perf_counter()
+        planned = self._calls(schema, bool(settings.isolate))
+        prompt = len(planned.prefix) + max(len(call.tail) for call in planned.calls)
+        tokens, cut = self._state_tokens(state_text(state), prompt, settings.truncate)
+        requests = [
+            Scoring(Tree.chain([*planned.prefix, *tokens, *call.tail]), candidates=call.candidates)
+            for call in planned.calls
+        ]
+        prepared = time.perf_counter()
+        reply = yield requests
+        scores = np.concatenate([result.logits[:, 0] for result in reply.results]).astype(np.float64)
+        if not np.isfinite(scores).all():
+            raise SaysoError("The model's output is not finite. Export it with --precision fp32.")
+        fields = np.concatenate([call.fields for call in planned.calls])
+        nothing = np.zeros((0, 0, 0), np.float32)
+        readings = [Reading([scores[fields == field] for field in range(len(schema))], nothing, nothing)]
+        answers = {
+            name: read_answer(schema[name], planned.routes[name], readings, settings, cut=cut > 0)
+            for name in schema
+        }
+        run = sum(len(r.tree) + sum(len(c.given + c.tokens) for c in r.candidates) for r in requests)
+        usage = ScorerUsage(run, 0, len(requests), branches=len(scores), model_calls=len(requests))
+        seconds = prepared - began, 0.0, reply.seconds, time.perf_counter() - began
+        return Decision(answers, Timing(*(1000 * s for s in seconds)), usage, cut)
+
+    def _state_tokens(self, text: str, prompt: int, truncate: bool) -> tuple[list[int], int]:
+        m, largest = self._manifest, self.engine.runtime.info.context
+        if truncate and prompt < largest:
+            return state_tokens(self.engine.tokenizer, text, largest, prompt, truncate=True)
+        # Measured against the source's context first, since no export helps an input past that.
+        most = m.context - m.option_tokens
+        tokens, _ = state_tokens(
+            self.engine.tokenizer, "a" if truncate else text, most, prompt, truncate=False
+        )
+        if (length := prompt + len(tokens)) > largest:
+            raise ContextError(
+                f"The state and the schema's prompt take {length:,} tokens, and the bundle's largest bucket is "
+                f"{largest:,}. Shorten them, or run: {m.command(self.engine.checkpoint.name, length=length)}"
+            )
+        return tokens, 0
+
+    def _plan_calls(self, schema: Schema, isolate: bool) -> _Calls:
+        """Fields whose cues fit in a candidate share their calls. Any other has its cue in the context."""
+        m, tokenizer = self._manifest, self.engine.tokenizer
+        prompt = write_prompt(self.engine.chat, tokenizer, schema, isolate=isolate)
+        plan = make_plan(tokenizer, prompt, likelihood=True)  # refuses what the source would
+        stems, options = zip(*(_options(tokenizer, branch) for branch in prompt.branches), strict=True)
+        shared = min(shared_length(stems[0], stem) for stem in stems)
+        by_tail: dict[Tokens, list[tuple[Candidate, int]]] = {}
+        routes = {}
+        for field, (branch, stem, own) in enumerate(zip(prompt.branches, stems, options, strict=True)):
+            longest = max(len(option.tokens) for option in own)
+            if longest > m.option_tokens:
+                raise ContextError(
+                    f"Field {show(branch.name)}: an option takes {longest:,} tokens, and the bundle scores up to "
+                    f"{m.option_tokens:,}. Shorten it, or run: "
+                    + m.command(self.engine.checkpoint.name, option_tokens=longest)
+                )
+            split = shared if len(stem) - shared + longest <= m.option_tokens else len(stem)
+            candidates = [(Candidate(stem[split:], option.tokens, option.endings), field) for option in own]
+            by_tail.setdefault(stem[:split], []).extend(candidates)
+            values = [option.value for option in canonical_options(schema[branch.name])]
+            routes[branch.name] = Route(Place(0, field), values, Place(0, field))
+        return _Calls(plan.prefix, list(_batches(by_tail, m.batch)), routes)
+
+
+def _batches(by_tail: dict[Tokens, list[tuple[Candidate, int]]], batch: int) -> Iterator[_Call]:
+    for tail, candidates in by_tail.items():
+        for start in range(0, len(candidates), batch):
+            yield _Call(tail, *zip(*candidates[start : start + batch], strict=True))
+
+
+def _options(tokenizer: Tokenizer, branch: Branch) -> tuple[Tokens, list[Candidate]]:
+    """What lies between the state and a field's options, and those options, cut as `make_plan` cuts them."""
+    paths = [tuple(tokenizer.encode_rest(branch.cue + option)) for option in branch.options]
+    bare = tokenizer.encode_rest(branch.cue)
+    start = min(shared_length(bare, path) for path in paths)
+    onward: dict[Tokens, list[int]] = {path: [] for path in paths}  # a token that leads on ends nothing
+    for path in paths:
+        for length in range(start, len(path)):
+            onward.get(path[:length], []).append(path[length])
+    candidates = [
+        Candidate(
+            (),
+            path[start:],
+            np.setdiff1d(tokenizer.beginning_with(delimiters), onward[path]).astype(np.int64),
+        )
+        for path, delimiters in zip(paths, branch.delimiters, strict=True)
+    ]
+    return (*tokenizer.encode_rest(branch.lead), *bare[:start]), candidates

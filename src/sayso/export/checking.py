@@ -1,0 +1,122 @@
+"""Checks a bundle against the model that it came from."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+
+from sayso.decide.answers import Decision
+from sayso.decide.decider import Decider, Settings
+from sayso.decide.encoding import SentenceReader
+from sayso.decide.head import softmax
+from sayso.decide.states import state_text
+from sayso.errors import ContextError
+from sayso.runtime.bundle.runtimes import BundleRuntime
+from sayso.runtime.protocol import Request
+from sayso.runtime.tree import Tree
+from sayso.schema import Choice, Schema, YesNo
+
+TOLERANCES = {"fp32": 0.01, "fp16": 0.1}
+"""The most that a probability may differ from its source's."""
+
+SAMPLE_SCHEMA = Schema(
+    {"team": Choice("Which team?", ["billing", "shipping", "technical"]), "refund": YesNo("Wants a refund?")}
+)
+SAMPLE_STATES = (  # model-written
+    "You charged me twice.",
+    "The parcel is a week late, and the tracking page has not changed since Monday.",
+    "The app will not start after the update. Error 0x80 on Android 15.",
+    "Thanks, that fixed it!",
+    "Order 4417: the lamp came with a cracked base. I would like my 59.90 € back, not a new one.",
+    "¿Puedo cambiar la dirección de entrega? 谢谢 🙂",
+    "The food was wonderful, but the room was loud and we waited an hour for a table.",
+    "Shares fell 3% on Tuesday after the bank cut its forecast for the year.",
+)
+
+_HEAD_ROWS = 16  # on which the graph's own heads are checked too
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """How a bundle's answers compare with its source's in fp32."""
+
+    rows: int
+    answers: int
+    same: int
+    largest_difference: float
+    """Between two probabilities of one option."""
+    skipped: int = 0
+    """Rows that were too long for the bundle."""
+
+    @property
+    def share(self) -> float:
+        return self.same / self.answers
+
+
+def measure_agreement(
+    source: Decider,
+    bundle: Decider,
+    rows: Sequence[tuple[Any, Schema]],
+    progress: Callable[[int, int], None] | None = None,
+) -> Agreement:
+    """Each row is a state and its schema. If no row needs a bucket, the first one is run in it as well."""
+    runtime = cast(BundleRuntime, bundle.engine.runtime)
+    settings = Settings(scoring="likelihood" if runtime.info.kind == "scorer" else "forks")
+    checked: list[tuple[Any, Schema, Decision]] = []
+    differences: list[float] = []
+    same = 0
+    refusal = ContextError("There are no states to check the bundle on. Give at least one.")
+
+    def decide(decider: Decider, state: Any, schema: Schema) -> Decision:
+        return decider.engine.finish(decider.job(state, schema, settings))
+
+    for done, (state, schema) in enumerate(rows, 1):
+        try:
+            found = decide(bundle, state, schema)
+        except ContextError as error:
+            refusal = error
+        else:
+            expected = decide(source, state, schema)
+            checked.append((state, schema, expected))
+            same += sum(found[name].value == expected[name].value for name in schema)
+            differences += _differences(expected, found)
+            if len(checked) <= _HEAD_ROWS:
+                differences += _head_differences(bundle, runtime, state, expected)
+        if progress:
+            progress(done, len(rows))
+    if not checked:
+        raise refusal
+    buckets = runtime.buckets
+    try:
+        for bucket in (b for b in buckets if b > min(runtime.calls) and not runtime.calls[b]):
+            runtime.buckets = [larger for larger in buckets if larger >= bucket]
+            state, schema, expected = min(checked, key=lambda row: row[2].usage.tokens_run)
+            differences += _differences(expected, decide(bundle, state, schema))
+            differences += _head_differences(bundle, runtime, state, expected)
+    finally:
+        runtime.buckets = buckets
+    answers = sum(len(schema) for _, schema, _ in checked)
+    return Agreement(len(checked), answers, same, float(np.max(differences)), len(rows) - len(checked))
+
+
+def _differences(expected: Decision, found: Decision) -> Iterator[float]:
+    for name, answer in expected.answers.items():
+        yield max(abs(p - found[name].probabilities[value]) for value, p in answer.probabilities.items())
+
+
+def _head_differences(
+    bundle: Decider, runtime: BundleRuntime, state: Any, expected: Decision
+) -> Iterable[float]:
+    """sayso applies a sentence encoder's heads itself, and an app reads them from the graph."""
+    fields, tokenizer = runtime.bundle.manifest.fields, bundle.engine.tokenizer
+    if not fields or bundle.fit is None:
+        return
+    tokens, _ = SentenceReader(bundle.engine).state([], state_text(state), truncate=False)
+    logits = runtime.outputs(Request(Tree.chain([*tokenizer.before, *tokens, *tokenizer.after])))["logits"]
+    starts = {field["name"]: field["start"] for field in fields}
+    for name, question in bundle.fit.schema.items():
+        if name in expected.answers and name in starts:
+            values = bundle.fit.values[name]
+            odds = softmax(logits[starts[name] :][: len(question.options)].astype(np.float64))
+            yield float(np.abs(odds - [expected[name].probabilities[value] for value in values]).max())

@@ -1,0 +1,1 @@
+"""Opens the bundles that `sayso export` writes."""

@@ -1,0 +1,128 @@
+"""A bundle's folder, and the manifest that says what its graphs take and give."""
+
+import json
+import shlex
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
+
+from sayso.errors import SaysoError
+from sayso.runtime.checkpoint import BUNDLE, Checkpoint
+
+VERSION = 1
+PACKAGE = "model.mlpackage"
+WEIGHTS = "weights.bin"
+COMPUTE_UNITS = {"cpu": "CPU_ONLY", "neural-engine": "CPU_AND_NE", "gpu": "CPU_AND_GPU", "all": "ALL"}
+
+Format = Literal["onnx", "coreml"]
+
+
+class Manifest(BaseModel):
+    """docs/exporting.md describes each key."""
+
+    model_config = ConfigDict(frozen=True, strict=True, defer_build=True)
+
+    bundle_format: PositiveInt = VERSION
+    format: Format
+    kind: Literal["marker", "sentence", "scorer"]
+    precision: Literal["fp32", "fp16"]
+    device: str
+    source: str
+    fingerprint: str
+    vocabulary: PositiveInt
+    context: PositiveInt
+    layers: PositiveInt
+    width: PositiveInt
+    buckets: Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
+    inputs: tuple[str, ...] = ()
+    before: tuple[int, ...] = ()
+    after: tuple[int, ...] = ()
+    hidden_layers: tuple[PositiveInt, ...] = ()
+    second_segment: int | None = None
+    batch: int = 0
+    option_tokens: int = 0
+    fields: tuple[dict[str, Any], ...] = ()
+    files: dict[str, int] = {}
+    check: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _sound(self) -> Self:
+        if self.kind == "scorer" and min(self.batch, self.option_tokens) < 1:
+            raise ValueError("a scorer needs batch and option_tokens")
+        if any(PurePosixPath(name).is_absolute() or ".." in name or "\\" in name for name in self.files):
+            raise ValueError("it names a file outside the folder")
+        return self
+
+    def graph(self, bucket: int) -> str:
+        """A bucket's ONNX file, or its function in the Core ML package."""
+        if self.format == "onnx":
+            return f"model-{bucket}.onnx"
+        return f"length_{bucket}" if len(self.buckets) > 1 else "main"
+
+    def command(self, folder: str, *, length: int = 0, option_tokens: int = 0) -> str:
+        """The command that exports it again, with room for an input or an option of this many tokens."""
+        option_tokens = max(self.option_tokens, _rounded(option_tokens))
+        buckets = {*self.buckets, max(*self.buckets, min(_rounded(length), self.context - option_tokens))}
+        words = [self.source, "--format", self.format, "--buckets", ",".join(map(str, sorted(buckets)))]
+        if self.kind == "scorer":
+            words += ["--batch", str(self.batch), "--option-tokens", str(option_tokens)]
+        if self.format == "coreml" and self.device != "all":
+            words += ["--device", self.device]
+        return "sayso export " + shlex.join([*words, "--precision", self.precision, "-o", folder])
+
+
+def _rounded(tokens: int) -> int:
+    return 1 << (tokens - 1).bit_length() if tokens else 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bundle(Checkpoint):
+    """It has its source's fingerprint, so that what was fitted on the source runs on it."""
+
+    manifest: Manifest
+
+    @property
+    def weight_files(self) -> list[Path]:
+        return [self.folder / name for name in self.manifest.files if name.endswith(".bin")]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.manifest.fingerprint
+
+
+def read_manifest(folder: Path) -> Manifest:
+    try:
+        text = (folder / BUNDLE).read_bytes()
+        version = json.loads(text)["bundle_format"]
+        if type(version) is int and version > VERSION:
+            raise SaysoError(
+                f"{folder} is in bundle format {version}, and this release reads up to {VERSION}. Upgrade sayso."
+            )
+        return Manifest.model_validate_json(text)
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = ": ".join([*map(str, first["loc"]), first["msg"]])
+    except KeyError as error:
+        cause = f"it lacks {error}"
+    except (OSError, ValueError, TypeError, RecursionError) as error:
+        cause = str(error)
+    raise damaged(folder, f"{BUNDLE}: {cause}")
+
+
+def read_bundle(folder: Path) -> Bundle:
+    manifest = read_manifest(folder)
+    for name, size in manifest.files.items():
+        if not (folder / name).is_file():
+            raise damaged(folder, f"{name} is missing")
+        # Text files and the package's own may be rewritten on their way, by git or Xcode.
+        if name.endswith((".bin", ".onnx")) and (found := (folder / name).stat().st_size) != size:
+            raise damaged(folder, f"{name} has {found:,} bytes, not {size:,}")
+    return Bundle(str(folder.resolve()), folder, manifest=manifest)
+
+
+def damaged(folder: Path, cause: object) -> SaysoError:
+    cause = " ".join(str(cause).split())[:300]
+    return SaysoError(f"The bundle in {folder} is damaged ({cause}). Restore the folder, or export again.")
