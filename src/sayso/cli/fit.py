@@ -65,13 +65,13 @@ def fit(
     if as_json:
         print_json(summary.to_dict())
     else:
-        _print(summary)
+        print_summary(summary)
     for text in (*summary.notes[len(examples.notes) :], *summary.warnings):
         note(text)
     note(f'Wrote {output}. Try: sayso decide "some text" --model {shlex.quote(str(output))}')
 
 
-def _print(summary: "FitSummary") -> None:
+def print_summary(summary: "FitSummary") -> None:
     rows = [
         [
             name,

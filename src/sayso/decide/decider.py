@@ -87,14 +87,14 @@ class Decider:
         prepared = time.perf_counter()
         read = yield from read_state(self.engine, probes, text, truncate=settings.truncate)
         answers = {
-            name: _answer(schema[name], routes[name], read.readings, settings, cut=read.tokens_cut > 0)
+            name: read_answer(schema[name], routes[name], read.readings, settings, cut=read.tokens_cut > 0)
             for name in schema
         }
         seconds = prepared - began, read.prefix_seconds, read.forward_seconds, time.perf_counter() - began
         return Decision(answers, Timing(*(1000 * s for s in seconds)), read.usage, read.tokens_cut)
 
 
-def _answer(
+def read_answer(
     question: Question, route: Route, readings: Sequence[Reading], settings: Settings, *, cut: bool
 ) -> Answer:
     """Scores are in canonical order, which also settles ties, so the user's order changes nothing."""
@@ -104,7 +104,7 @@ def _answer(
         return {option.value: found[option.value] for option in question.options}
 
     reading = readings[route.place.probe]
-    logits = reading.scores[route.place.field]
+    logits = reading.scores[route.place.field] / route.temperature
     if route.fitted is not None:
         features = field_features(reading, route.place.field, route.layers)
         logits = route.fitted.head.logits(logits[None], features[None])[0]

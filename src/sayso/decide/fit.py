@@ -24,7 +24,8 @@ class Base:
     def usual_precision(self, runtime: object, device: str | None) -> str:
         """What "auto" means for a fitted model: the precision of its fit, if that can run here."""
         on_cpu = device in (None, "cpu")
-        runs = {"fp32": True, "bf16": on_cpu, "int8": on_cpu and runtime != "torch"}
+        eight_bits = on_cpu and runtime != "torch"
+        runs = {"fp32": True, "bf16": on_cpu, "int8": eight_bits, "w8a8": eight_bits}
         return self.precision if isinstance(runtime, str) and runs.get(self.precision) else "auto"
 
 
@@ -50,6 +51,7 @@ class Fit:
     values: Mapping[str, tuple[Value, ...]]  # per field, in the order of its branch's options
     fields: Mapping[str, FittedField]  # those that had labels
     summary: Mapping[str, Any]  # plain JSON, for people; it changes no answer
+    lenient: bool = False  # on a marker encoder, where a changed question is simply a new one
 
     @cached_property
     def _by_question(self) -> dict[Hashable, list[str]]:
@@ -64,6 +66,8 @@ class Fit:
         fitted = [other for other in same if other in self.fields]
         if name in same:
             return name
+        if self.lenient:
+            return same[0] if len(same) == 1 else None
         if len(fitted) > 1:
             raise SchemaError(
                 f"Field {show(name)}: the fitted fields {show(fitted[0])} and {show(fitted[1])} both ask "

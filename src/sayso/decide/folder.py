@@ -36,6 +36,11 @@ def fit_digest(fit: Fit) -> str:
     return str(_encode(fit)[0]["checksum"])
 
 
+def holds_fit(checkpoint: Checkpoint, fit: Fit) -> bool:
+    """Whether the fit lies in the same folder as the weights."""
+    return is_fit_folder(checkpoint.folder) and checkpoint.json(MANIFEST).get("checksum") == fit_digest(fit)
+
+
 def check_destination(path: str | os.PathLike[str]) -> bool:
     """Raise if a fit may not be saved here. Returns whether one is here already."""
     folder = _folder(path)
@@ -53,9 +58,10 @@ def check_destination(path: str | os.PathLike[str]) -> bool:
     return False
 
 
-def save_fit(fit: Fit, path: str | os.PathLike[str]) -> None:
+def save_fit(fit: Fit, path: str | os.PathLike[str], *, beside_weights: bool = False) -> None:
     """The heads' file is named by its content and the manifest comes last, so one rename changes the fit."""
-    check_destination(path)
+    if not beside_weights:
+        check_destination(path)
     folder = _folder(path).resolve()
     manifest, heads = _encode(fit)
     text = json.dumps(manifest, indent=2, ensure_ascii=False) + "\n"
@@ -108,11 +114,13 @@ def read_fit(path: str | os.PathLike[str]) -> Fit:
 
 
 def find_base(fit: Fit, path: str | os.PathLike[str]) -> Checkpoint:
-    """The model that a fit was made on: by its name and revision, or beside the fitted folder."""
+    """The model that a fit was made on: in the fitted folder or beside it, or by its name and revision."""
     base, folder = fit.base, _folder(path).absolute()
     places: list[tuple[str | Path, str | None]] = [(base.name, base.revision)]
     if os.path.isdir(beside := folder.parent / re.split(r"[/\\]", base.name)[-1]):  # noqa: PTH112
         places.insert(0, (beside, None))
+    if (folder / "config.json").is_file():  # a trained encoder holds its own fit
+        places.insert(0, (folder, None))
     if base.revision is not None:
         places.append((base.name, None))  # a later revision often has the same weights
     for name, revision in places:
@@ -177,7 +185,7 @@ def _encode(fit: Fit) -> tuple[dict[str, Any], bytes]:
         "opening": fit.prompt.opening,
         "fields": fields,
         "heads": f"heads-{hashlib.sha256(heads).hexdigest()[:16]}.safetensors",
-    }
+    } | ({"lenient": True} if fit.lenient else {})
     return manifest | {"checksum": _checksum(manifest, heads)}, heads
 
 
@@ -199,4 +207,5 @@ def _decode(manifest: dict[str, Any], tensors: dict[str, Any]) -> Fit:
             fields[name] = FittedField(head, tuple(stored["layers"]), stored["threshold"])
     prompt = Prompt(manifest["opening"], tuple(branches))
     schema = read_schema(manifest["schema"], files=False)
-    return Fit(base, schema, prompt, manifest["isolate"], values, fields, manifest["summary"])
+    lenient = manifest.get("lenient", False)
+    return Fit(base, schema, prompt, manifest["isolate"], values, fields, manifest["summary"], lenient)

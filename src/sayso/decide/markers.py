@@ -36,7 +36,7 @@ def write_markers(markers: Markers, folder: Path) -> None:
 
 def read_markers(checkpoint: Checkpoint) -> Markers:
     stored = checkpoint.json(MANIFEST)
-    version = stored.get("marker_format")
+    version = stored.get("marker_format", 1)
     if type(version) is int and version > FORMAT:
         raise SaysoError(
             f"{checkpoint.name} is in marker format {version}, and this release reads up to {FORMAT}. "

@@ -25,6 +25,7 @@ class Route:
     likelihood: Place | None  # where its log-likelihoods are, if they were asked for
     fitted: FittedField | None = None
     layers: list[int] = field(default_factory=list)  # its head's, as positions among its probe's
+    temperature: float = 1.0  # that a marker encoder has for this type of question
 
 
 def find_routes(

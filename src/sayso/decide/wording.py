@@ -29,4 +29,6 @@ def _options(question: Question) -> tuple[str, ...]:
         shown = option.value if option.label is None else option.label
         return shown.replace("_", " ") if isinstance(shown, str) else json.dumps(shown)
 
-    return tuple(name(o) + (f": {o.description}" if o.description else "") for o in canonical_options(question))
+    return tuple(
+        name(o) + (f": {o.description}" if o.description else "") for o in canonical_options(question)
+    )

@@ -20,12 +20,16 @@ class FieldFit:
     labels_needed: int | None = None  # if the promise could not be made, and more labels would help
 
 
-def fit_field(data: Labelled, max_error: float | None) -> FieldFit:
-    """`data.groups` must be numbered in a random order, since the lowest are the ones held out."""
+def fit_field(data: Labelled, max_error: float | None, held_out: int | None = None) -> FieldFit:
+    """`data.groups` must be numbered in a random order, since the lowest are the ones held out.
+
+    `held_out` says how many, where only so many played no part in the model itself.
+    """
     if max_error is None:
         return FieldFit(estimate_head(data))
     groups = np.unique(data.groups)
-    if count := abstaining.held_out_count(len(groups), max_error):
+    count = abstaining.held_out_count(len(groups), max_error) if held_out is None else held_out
+    if 0 < count < len(groups):
         held = data.groups <= groups[count - 1]
         train, test = data.take(np.flatnonzero(~held)), data.take(np.flatnonzero(held))
         estimate = estimate_head(train)

@@ -1,22 +1,22 @@
 """From labelled examples to a fit: run each state once, then estimate each field."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 import numpy as np
 
 from sayso.decide.fit import Base, Fit, FittedField, question_key
 from sayso.decide.head import field_features
 from sayso.decide.prompt import canonical_options
-from sayso.decide.reading import Probe, Reading, read_state
-from sayso.decide.routes import head_plan, new_prompt
-from sayso.decide.states import state_tokens
+from sayso.decide.reading import Reading
 from sayso.errors import ContextError, SaysoError
 from sayso.learn.examples import Example, Examples, located
 from sayso.learn.field import fit_field
 from sayso.learn.heads import Labelled
 from sayso.learn.labels import folded
 from sayso.learn.running import Progress, run_examples
+from sayso.learn.sources import Source, open_source
+from sayso.learn.sources import head_layers as head_layers
 from sayso.learn.summary import FitSummary, summarise_field
 from sayso.runtime.engine import Engine
 from sayso.runtime.tree import ints
@@ -25,8 +25,6 @@ from sayso.schema.messages import show
 
 MAX_STATES = 10_000  # the regression's time grows with the cube of this
 MAX_BYTES = 8 << 30
-
-_DEPTHS = (0.1, 0.6, 0.75, 1.0)  # of the layers that heads read; all but the last allow an early stop
 
 
 def fit_examples(
@@ -38,20 +36,34 @@ def fit_examples(
 ) -> Fit:
     check_max_error(max_error)
     schema = _one_schema(examples.rows)
-    prompt = new_prompt(engine, schema, isolate)
-    layers = head_layers(engine.runtime.info.layers)
-    probe = Probe(head_plan(engine, prompt), layers)
+    if engine.runtime.info.kind == "sentence":  # it has nothing to say about a field without labels
+        schema = Schema({name: q for name, q in schema.items() if any(name in e.gold for e in examples.rows)})
+    return fit_source(engine, open_source(engine, schema, isolate), examples, max_error, progress)
+
+
+def fit_source(
+    engine: Engine,
+    source: Source,
+    examples: Examples,
+    max_error: float | None,
+    progress: Progress | None,
+    untouched: Container[str] | None = None,
+) -> Fit:
+    """`untouched` has the only texts that a promise may be tested on. They must come first by `shuffle_key`."""
+    schema, prompt, layers = source.schema, source.prompt, source.layers
     # Sorted, so that the order of the rows changes nothing, not even which of them share a pass.
     distinct = sorted({e.text: e for e in reversed(examples.rows)}.values(), key=lambda e: e.text)
-    _check_size(engine, distinct, probe, schema)
-    read = run_examples(engine, distinct, lambda e: read_state(engine, [probe], e.text), progress)
-    readings = {example.text: found.readings[0] for example, found in zip(distinct, read, strict=True)}
+    _check_size(engine, distinct, source)
+    read = run_examples(engine, distinct, lambda e: source.read(e.text), progress)
+    readings = {example.text: found for example, found in zip(distinct, read, strict=True)}
 
     fields, summaries = {}, {}
     for index, name in enumerate(branch.name for branch in prompt.branches):
-        if any(name in example.gold for example in examples.rows):
-            data = field_data(examples.rows, readings, name, schema[name], index)
-            found = fit_field(data, max_error)
+        if labelled := [example for example in examples.rows if name in example.gold]:
+            own = {example.text: readings[example.text][index] for example in labelled}
+            data = source.tune(field_data(labelled, own, name, schema[name], 0), schema[name])
+            tested = {shuffle_key(text) for text in own if untouched is not None and text in untouched}
+            found = fit_field(data, max_error, None if untouched is None else len(tested))
             used = layers[: found.estimate.blocks // 2]
             fields[name] = FittedField(found.estimate.head, used, found.threshold)
             summaries[name] = summarise_field(found, data, schema[name], used)
@@ -59,10 +71,15 @@ def fit_examples(
     if copies := len(examples.rows) - len({folded(text) for text in readings}):
         notes.append(f"Rows that repeat another's text: {copies:,}. They add no weight.")
     summary = FitSummary({name: summaries[name] for name in schema if name in summaries}, max_error, notes)
-    checkpoint = engine.checkpoint
-    base = Base(checkpoint.name, checkpoint.revision, checkpoint.fingerprint, engine.runtime.info.precision)
+    checkpoint, info = engine.checkpoint, engine.runtime.info
+    base = Base(checkpoint.name, checkpoint.revision, checkpoint.fingerprint, info.precision)
     values = {name: tuple(o.value for o in canonical_options(question)) for name, question in schema.items()}
-    return Fit(base, schema, prompt, bool(isolate), values, fields, summary.to_dict())
+    return Fit(base, schema, prompt, source.isolate, values, fields, summary.to_dict(), info.kind == "marker")
+
+
+def shuffle_key(text: str) -> bytes:
+    """Orders states at random, blind to their labels and their order. Copies of a state share it."""
+    return hashlib.sha256(folded(text).encode()).digest()
 
 
 def check_max_error(max_error: object) -> None:
@@ -72,20 +89,15 @@ def check_max_error(max_error: object) -> None:
         )
 
 
-def head_layers(layers: int) -> tuple[int, ...]:
-    return tuple(sorted({max(1, round(layers * depth)) for depth in _DEPTHS}))
-
-
 def field_data(
     examples: Sequence[Example], readings: Mapping[str, Reading], name: str, question: Question, index: int
 ) -> Labelled:
-    """One row per distinct state and label. A hash of the text shuffles them, blind to labels and order."""
+    """One row per distinct state and label. A hash of the text shuffles them."""
     positions = {option.value: i for i, option in enumerate(canonical_options(question))}
     texts: dict[tuple[bytes, int], str] = {}
     for example in sorted(examples, key=lambda example: example.text):
         if name in example.gold:
-            group = hashlib.sha256(folded(example.text).encode()).digest()
-            texts.setdefault((group, positions[example.gold[name]]), example.text)
+            texts.setdefault((shuffle_key(example.text), positions[example.gold[name]]), example.text)
     keys = sorted(texts)
     groups = {group: number for number, group in enumerate(dict(keys))}
     rows = [readings[texts[key]] for key in keys]
@@ -96,7 +108,7 @@ def field_data(
         ints([label for _, label in keys]),
         ints([groups[group] for group, _ in keys]),
         question.ordered,
-        early=2 * (len(layers) - 1),
+        early=2 * max(len(layers) - 1, 0),
     )
 
 
@@ -114,10 +126,10 @@ def _one_schema(examples: Sequence[Example]) -> Schema:
     return Schema({name: question for name, (question, _) in questions.items()})
 
 
-def _check_size(engine: Engine, examples: Sequence[Example], probe: Probe, schema: Schema) -> None:
+def _check_size(engine: Engine, examples: Sequence[Example], source: Source) -> None:
     """Refuse now what would fail after minutes of work."""
-    info = engine.runtime.info
-    states = 4 * len(probe.layers) * info.width * (len(schema) + 5)  # estimating makes copies
+    info, schema = engine.runtime.info, source.schema
+    states = 4 * len(source.layers) * info.width * (len(schema) + 5)  # estimating makes copies
     scores = 80 * max(len(q.options) for q in schema.values()) + 8 * sum(
         len(q.options) for q in schema.values()
     )
@@ -128,7 +140,7 @@ def _check_size(engine: Engine, examples: Sequence[Example], probe: Probe, schem
         )
     for example in examples:
         try:
-            state_tokens(engine.tokenizer, example.text, info.context, probe.plan.length, truncate=False)
+            source.check(example.text)
         except SaysoError as error:
             cause, hint, _ = str(error).partition(" Shorten it, or")
             fault = ContextError(f"{cause} Shorten it or leave it out.") if hint else error

@@ -31,18 +31,18 @@ class Labelled:
     groups: Ints  # [rows]: rows with the same number are never split apart
     ordered: bool = False
     early: int = 0  # how many of the first blocks come cheaper than the scores do
+    trust: float = 0.45  # the likeliest weight of the scores: a language model's are about twice too sure
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, rows: Ints) -> "Labelled":
-        return Labelled(
-            self.scores[rows],
-            self.features[rows],
-            self.labels[rows],
-            self.groups[rows],
-            self.ordered,
-            self.early,
+        return replace(
+            self,
+            scores=self.scores[rows],
+            features=self.features[rows],
+            labels=self.labels[rows],
+            groups=self.groups[rows],
         )
 
 
@@ -96,7 +96,7 @@ def cross_validate(data: Labelled) -> Scores:
 
 def _candidates(data: Labelled) -> Iterator[_Candidate]:
     options, distinct = data.scores.shape[1], len(np.unique(data.groups))
-    own = _Term(data.scores, 0.45, 0.35, least=0.02)  # raw odds are about twice too sure
+    own = _Term(data.scores, data.trust, 0.35, least=0.02)
     yield _Candidate("temperature", [own], 0, lambda w, bias: Head(float(w[0]), bias))
     if distinct < _LEAST_FOR_BIAS or options < 2:
         return

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sayso.decide.decider import Decider
-from sayso.decide.folder import read_fit
+from sayso.decide.folder import holds_fit, read_fit
+from sayso.decide.kinds import make_decider
 from sayso.errors import SaysoError
 from sayso.generate.writer import Writer
 from sayso.model import Model
@@ -66,8 +67,9 @@ def gather_models(
 
     `fits` maps names to folders. An alias stands for a served model's name, or with None for the default.
     """
-    decider, writer = model._decider, model._writer
+    decider = model._decider
     engine = decider.engine
+    writer = model._writer if engine.runtime.info.kind == "language" else None
     by_name: dict[str, Served] = {}
 
     def add(name: str, served: Served) -> Served:
@@ -77,18 +79,24 @@ def gather_models(
 
     info = engine.runtime.info
     base = folder_name(model.name) if Path(model.name).is_absolute() else model.name
-    default = add(
-        base, Served(base, f"{info.name}, {info.precision}, {info.device}", Decider(engine), writer)
-    )
+    # A trained encoder or a bundle holds its own fit, so there is no base model to serve beside it.
+    whole = decider.fit is not None and holds_fit(engine.checkpoint, decider.fit)
+    plain = decider if whole else make_decider(engine)
+    if whole and fitted_name is not None:
+        base, fitted_name = fitted_name, None
+    default = Served(base, f"{info.name}, {info.precision}, {info.device}", plain, writer)
+    if not (whole and base in (fits or {})):
+        add(base, default)
     if decider.fit is not None and fitted_name is not None:
         default = add(fitted_name, Served(fitted_name, f"Fitted on {base}", decider, writer))
     for name, folder in (fits or {}).items():
         fit = read_fit(folder)
         try:
-            fitted = Decider(engine, fit)
+            fitted = make_decider(engine, fit)
         except SaysoError as error:
             raise SaysoError(f"Cannot serve {folder}: {error}") from None
         add(name, Served(name, f"Fitted on {base}", fitted, writer))
+    default = by_name[default.name]
     for alias, target in aliases:
         if target is not None and target not in by_name:
             raise SaysoError(f"The alias {alias!r} stands for {target!r}. Use one of {', '.join(by_name)}.")

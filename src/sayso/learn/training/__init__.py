@@ -1,0 +1,1 @@
+"""Fine-tunes a marker encoder. `train.train_encoder` is the way in."""

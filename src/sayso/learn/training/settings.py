@@ -1,0 +1,49 @@
+"""How to train, and what training says while it runs."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sayso.errors import SaysoError
+from sayso.schema.messages import show
+
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that changes the weights, beside the rows and the checkpoint."""
+
+    epochs: int | None = None
+    minutes: float | None = None
+    learning_rate: float | None = None
+    batch_tokens: int = 768
+    seed: int = 0
+    truncate: bool = False
+    max_error: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, least, most in (("epochs", 1, 1000), ("batch_tokens", 1, 1 << 20), ("seed", 0, 2**32 - 1)):
+            value = getattr(self, name)
+            if not (type(value) is int and least <= value <= most) and (name, value) != ("epochs", None):
+                raise SaysoError(
+                    f"{name} must be a whole number from {least} to {most:,}, not {show(value)}."
+                )
+        for name, limit in (("minutes", math.inf), ("learning_rate", 1)):
+            value = getattr(self, name)
+            if value is not None and not (type(value) in (int, float) and 0 < value < limit):
+                below = f" and below {limit}" * (limit < math.inf)
+                raise SaysoError(f"{name} must be a number above 0{below}, not {show(value)}.")
+
+
+@dataclass(frozen=True)
+class Update:
+    stage: str
+    """"Asking the teacher", "Training" or "Calibrating"."""
+    share: float
+    """How much of the stage is done."""
+    note: str | None = None
+    """A line that is worth keeping in a log."""
+
+
+Watcher = Callable[[Update], None]

@@ -1,0 +1,222 @@
+"""From rows to a trained encoder's folder."""
+
+import functools
+import hashlib
+import importlib.util
+import json
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from sayso.decide.decider import Decider
+from sayso.decide.fit import Fit
+from sayso.decide.folder import find_base, is_fit_folder, read_fit, save_fit
+from sayso.decide.kinds import make_decider
+from sayso.decide.markers import TYPES, Markers, question_type, read_markers, write_markers
+from sayso.decide.opening import open_model
+from sayso.decide.passes import Layout
+from sayso.decide.wording import write_wording
+from sayso.errors import SaysoError, missing_extra
+from sayso.learn.examples import Example, Examples, located, numbered, read_examples
+from sayso.learn.fitting import check_max_error, fit_source
+from sayso.learn.sources import encoder_source
+from sayso.learn.summary import FitSummary
+from sayso.learn.training.lessons import Lesson, Target
+from sayso.learn.training.output import check_output, publish
+from sayso.learn.training.resume import open_resume
+from sayso.learn.training.rows import Split, read_unlabelled, split_rows
+from sayso.learn.training.settings import DEFAULT_ENCODER, Settings, Update, Watcher
+from sayso.learn.training.teaching import label_odds, taught_odds
+from sayso.runtime.checkpoint import Checkpoint, find_checkpoint
+from sayso.runtime.encoder.architecture import is_encoder, read_encoder
+from sayso.runtime.engine import MAX_THREADS, open_engine
+from sayso.runtime.tokenizer import Tokenizer
+from sayso.schema import Schema, SchemaLike, read_schema, to_json
+
+Name = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Trained:
+    """What a run did. `marker.json` keeps it."""
+
+    base: str
+    rows: int  # that it learnt from
+    held_out: int
+    epochs: float
+    steps: int
+    best_step: int  # whose weights were kept
+    stopped_early: bool
+    tokens: int
+    seconds: float  # in the training loop, over every sitting
+    accuracy: float  # on held-out rows; where a teacher labelled them, agreement with it
+    log_loss: float
+    notes: Sequence[str]
+    fit: FitSummary | None = None  # if the rows share a schema
+
+
+def train_encoder(
+    examples: Any,
+    output: Name,
+    schema: SchemaLike | None = None,
+    *,
+    model: Name = DEFAULT_ENCODER,
+    teacher: Name | None = None,
+    device: str | None = None,
+    threads: int | None = None,
+    overwrite: bool = False,
+    restart: bool = False,
+    watch: Watcher = lambda update: None,
+    **settings: Any,
+) -> Trained:
+    """Fine-tune a BERT or ModernBERT checkpoint into a marker encoder, which `sayso.load(output)` then opens.
+
+    `examples` are rows of `{"state": ..., "gold": {field: label}}`, which may have their own "questions".
+    With a `teacher` (a fitted folder, or any model) they need no labels. `settings` are `epochs`, `minutes`,
+    `learning_rate`, `batch_tokens`, `seed`, `truncate` and `max_error`. The same call resumes an unfinished run.
+    """
+    chosen = Settings(**settings)
+    check_training(chosen, threads)
+    folder = check_output(output, overwrite)
+    questions = stored_schema(teacher, model) if schema is None else read_schema(schema)
+    if not isinstance(examples, Examples):
+        examples = (read_examples if teacher is None else read_unlabelled)(numbered(examples), questions)
+    rows = examples.rows
+    split = split_rows(rows, chosen.max_error)
+    shared = _shared_schema(rows, questions, chosen.max_error)
+    checkpoint = find_base(read_fit(model), model) if is_fit_folder(model) else find_checkpoint(model)
+    layout = _layout(checkpoint)
+    marked = functools.cache(lambda own: {b.name: layout.mark(b) for b in write_wording(own).branches})
+    states = []
+    for row in rows:
+        try:
+            states.append(layout.state(row.text, list(marked(row.schema).values()), chosen.truncate))
+        except SaysoError as error:
+            raise located(error, row.where) from None
+    notes = list(examples.notes)
+    if cut := sum(tokens_cut > 0 for _, tokens_cut in states):
+        notes.append(f"States that were cut to fit the context: {cut:,}.")
+
+    from sayso.learn.training.descent import Descent
+    from sayso.learn.training.network import open_network
+
+    with open_network(checkpoint, layout, chosen.seed, device, threads) as network:
+        master = (
+            None if teacher is None else make_decider(*open_model(teacher, "auto", "auto", device, threads))
+        )
+        with open_resume(folder, _stamp(rows, checkpoint, master, chosen), restart) as resume:
+            odds = list(map(label_odds, rows))
+            if master is not None:
+                taught = taught_odds(master, rows, chosen.truncate, resume, watch)
+                odds, master = [guess | gold for guess, gold in zip(taught, odds, strict=True)], None
+
+            def lesson(index: int) -> Lesson:
+                own = rows[index].schema
+                targets = [
+                    Target(tokens, odds[index].get(name), own[name].ordered, question_type(own[name]))
+                    for name, tokens in marked(own).items()
+                ]
+                return Lesson(states[index][0], targets)
+
+            lessons, held_out = ([lesson(index) for index in part] for part in (split.trained, split.checked))
+            at, check = Descent(network, layout, chosen, resume).run(lessons, held_out, watch)
+            counts = len(lessons), len(rows) - len(lessons), round(at.rows / len(lessons), 2), at.steps
+            ending = at.best_step, at.stopped_early, at.tokens, round(at.seconds, 1)
+            trained = Trained(checkpoint.name, *counts, *ending, check.accuracy, check.loss, notes)
+
+            shutil.rmtree(draft := resume.folder / "output", ignore_errors=True)
+            draft.mkdir()
+            network.save(draft)
+            # A type that it never met gets the most cautious temperature.
+            temperatures = dict.fromkeys(TYPES, max(check.temperatures.values())) | check.temperatures
+            record = {k: v for k, v in asdict(trained).items() if k != "fit"} | {"settings": asdict(chosen)}
+            write_markers(replace(layout.markers, temperatures=temperatures, training=record), draft)
+            if shared is not None:
+                fit = _calibrate(draft, shared, rows, split, chosen, threads, watch)
+                save_fit(replace(fit, base=replace(fit.base, name=str(folder))), draft, beside_weights=True)
+                trained = replace(trained, fit=FitSummary.from_dict(fit.summary))
+            publish(draft, folder)
+    return trained
+
+
+def check_training(settings: Settings, threads: int | None) -> None:
+    """All that can be refused before the rows are read."""
+    check_max_error(settings.max_error)
+    if threads is not None and not (type(threads) is int and 1 <= threads <= MAX_THREADS):
+        raise SaysoError(f"threads must be a whole number from 1 to {MAX_THREADS:,}, not {threads!r}.")
+    if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
+        raise missing_extra("torch", "Training")
+
+
+def stored_schema(*models: Name | None) -> Schema | None:
+    """The first that one of these models holds."""
+    return next((read_fit(name).schema for name in models if name is not None and is_fit_folder(name)), None)
+
+
+def _shared_schema(rows: Sequence[Example], given: Schema | None, max_error: float | None) -> Schema | None:
+    """The schema that the folder will hold, and be calibrated for."""
+    schemas = {row.schema for row in rows}
+    shared = given if given in schemas else next(iter(schemas)) if len(schemas) == 1 else None
+    if shared is None and max_error is not None:
+        raise SaysoError(
+            "An error promise is for one schema, and these rows have many. Name the one that it is for "
+            "(--schema), or leave out max_error."
+        )
+    return shared
+
+
+def _layout(checkpoint: Checkpoint) -> Layout:
+    if not is_encoder(checkpoint):
+        raise SaysoError(
+            f"{checkpoint.name} is not an encoder. Train a BERT or ModernBERT checkpoint, such as "
+            f"{DEFAULT_ENCODER}, or use sayso fit for a language model."
+        )
+    encoder, tokenizer = read_encoder(checkpoint), Tokenizer(checkpoint)
+    if tokenizer.size > encoder.vocabulary:
+        raise SaysoError(
+            f"The tokenizer of {checkpoint.name} has more tokens than the model. Use the one that it was trained with."
+        )
+    if encoder.kind == "marker":
+        return Layout(tokenizer, read_markers(checkpoint), encoder.context)
+    segments = encoder.family == "bert" and checkpoint.config.get("type_vocab_size", 2) > 1
+    return Layout(tokenizer, Markers(encoder.vocabulary, encoder.vocabulary + 1, segments), encoder.context)
+
+
+def _stamp(
+    rows: Sequence[Example], base: Checkpoint, teacher: Decider | None, settings: Settings
+) -> dict[str, str]:
+    written = functools.cache(lambda schema: hashlib.sha256(json.dumps(to_json(schema)).encode()).hexdigest())
+    digest = hashlib.sha256()
+    for row in rows:
+        digest.update(json.dumps([row.text, written(row.schema), row.gold]).encode())
+    return {
+        "rows or questions": digest.hexdigest(),
+        "weights to start from": base.fingerprint,
+        "teaching": teacher.identity if teacher else "",
+        "settings": json.dumps(asdict(settings)),
+    }
+
+
+def _calibrate(
+    draft: Path,
+    schema: Schema,
+    rows: Sequence[Example],
+    split: Split,
+    settings: Settings,
+    threads: int | None,
+    watch: Watcher,
+) -> Fit:
+    """On the runtime that will answer, so that a promise is about the numbers that users get."""
+    engine = open_engine(find_checkpoint(draft), threads=threads)
+    held_out = [rows[i] for i in (*split.tested, *split.checked) if rows[i].gold and rows[i].schema == schema]
+    return fit_source(
+        engine,
+        encoder_source(engine, schema, False, (), settings.truncate),
+        Examples(held_out, []),
+        settings.max_error,
+        lambda done, total: watch(Update("Calibrating", done / total)),
+        untouched={rows[index].text for index in split.tested},
+    )
