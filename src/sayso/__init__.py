@@ -3,6 +3,7 @@
 from sayso import sql
 from sayso.decide.answers import Answer, Decision
 from sayso.errors import ContextError, SaysoError, SchemaError
+from sayso.extract.results import Extracted, Extraction
 from sayso.generate.constraint import Constraint
 from sayso.generate.processor import LogitsProcessor
 from sayso.generate.results import Generation
@@ -18,6 +19,8 @@ __all__ = [
     "Constraint",
     "ContextError",
     "Decision",
+    "Extracted",
+    "Extraction",
     "Generation",
     "LogitsProcessor",
     "Model",

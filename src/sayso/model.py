@@ -16,6 +16,9 @@ from sayso.decide.folder import save_fit
 from sayso.decide.kinds import make_decider
 from sayso.decide.opening import open_model
 from sayso.errors import SaysoError
+from sayso.extract.extractor import MAX_TOKENS, Extractor
+from sayso.extract.form import Form, read_either, read_form
+from sayso.extract.results import Extraction
 from sayso.generate import settings as writing
 from sayso.generate.constraint import Constraint
 from sayso.generate.prompts import Prompt
@@ -50,7 +53,7 @@ def load(
     """Load a model from Hugging Face or a folder. The default is `SAYSO_MODEL`, else granite-4.0-350m.
 
     `runtime` is "auto", "openvino", "torch" or your own `sayso.runtime.Runtime`. `precision` is "auto",
-    "int8", "bf16", "fp16" or "fp32". `device` is "cpu", "cuda", "cuda:1" or "mps". A fitted
+    "w8a8", "int8", "bf16", "fp16" or "fp32". `device` is "cpu", "cuda", "cuda:1" or "mps". A fitted
     model's folder loads the model that it was fitted on, by default at the same precision.
     """
     return Model(*open_model(chosen_model(name_or_folder), runtime, precision, device, threads))
@@ -76,6 +79,7 @@ class Model:
         self._engine = engine
         self._decider = make_decider(engine, fit)
         self._writer = Writer(engine)
+        self._extractor = Extractor(self._decider)
 
     def __repr__(self) -> str:
         info = self.runtime.info
@@ -133,6 +137,24 @@ class Model:
         questions = self._decider.schema(schema)
         jobs = (self._decider.job(state, questions, settings) for state in states)
         return results_in_order(run_packed(self._engine.driver(), jobs), "states")
+
+    def extract(
+        self,
+        state: Any,
+        schema: SchemaLike | None = None,
+        *,
+        max_tokens: int = MAX_TOKENS,
+        calibrated: bool = True,
+        truncate: bool = False,
+    ) -> Extraction:
+        """Fill in a JSON Schema or a pydantic model from `state`. The result's `values` validate against it.
+
+        Closed fields are decided, with odds, and open ones are written side by side, each in at most
+        `max_tokens` tokens. `calibrated` and `truncate` are as for `decide`.
+        """
+        settings = Settings(calibrated=calibrated, truncate=truncate)
+        form = read_form(self._decider.schema(None) if schema is None else schema)
+        return self._engine.finish(self._extractor.job(state, form, settings, max_tokens))
 
     def label(
         self,

@@ -37,7 +37,7 @@ class Prompt:
 
 def canonical_options(question: Question) -> tuple[Option, ...]:
     """The options in an order that does not depend on how the user listed them. A scale keeps its own."""
-    return question.options if question.ordered else tuple(sorted(question.options, key=_literal))
+    return question.options if question.ordered else tuple(sorted(question.options, key=option_literal))
 
 
 def write_prompt(chat: ChatTemplate, tokenizer: Tokenizer, schema: Schema, *, isolate: bool) -> Prompt:
@@ -50,20 +50,31 @@ def write_prompt(chat: ChatTemplate, tokenizer: Tokenizer, schema: Schema, *, is
         if isolate
         else _briefing(schema, wordings)
     )
+    opening, closing = around_state(chat, messages)
+    branches = [
+        json_branch(tokenizer, name, tokenizer.escape(w.question) + closing, w.cue, w.literals)
+        for name, w in wordings.items()
+    ]
+    return Prompt(opening, tuple(branches))
+
+
+def around_state(chat: ChatTemplate, messages: list[Message]) -> tuple[str, str]:
+    """What comes before a state that follows `messages`, and what leads from it to the answer."""
     opening, found, closing = chat.render([*messages, _say("user", _STATE)]).rpartition(_STATE)
     if not found:
         raise SaysoError("The model's chat template leaves out the user's message. Correct or remove it.")
-    branches = [
-        Branch(
-            name,
-            tokenizer.escape(wording.question) + (closing or "\n\n"),
-            tokenizer.escape(wording.cue),
-            tuple(tokenizer.escape(" " + literal.removesuffix('"')) for literal in wording.literals),
-            tuple('"' if literal.endswith('"') else ",}\n" for literal in wording.literals),
-        )
-        for name, wording in wordings.items()
-    ]
-    return Prompt(opening, tuple(branches))
+    return opening, closing or "\n\n"
+
+
+def json_branch(tokenizer: Tokenizer, name: str, lead: str, cue: str, literals: list[str]) -> Branch:
+    """A branch whose options are JSON literals. Only `lead` may hold control tokens."""
+    return Branch(
+        name,
+        lead,
+        tokenizer.escape(cue),
+        tuple(tokenizer.escape(" " + literal.removesuffix('"')) for literal in literals),
+        tuple('"' if literal.endswith('"') else ",}\n" for literal in literals),
+    )
 
 
 @dataclass(frozen=True)
@@ -76,7 +87,7 @@ class _Wording:
 def _shared(name: str, question: Question, *, alone: bool) -> _Wording:
     if isinstance(question, YesNo) and question.instructions and alone:
         return _Wording(f"\n\n{question.instructions}", '{"answer":', _spoken(question))
-    return _Wording("", f"{{{_json(name)}:", [_literal(option) for option in canonical_options(question)])
+    return _Wording("", f"{{{_json(name)}:", [option_literal(option) for option in canonical_options(question)])
 
 
 def _isolated(question: Question) -> _Wording:
@@ -113,11 +124,11 @@ def _shown(question: Question) -> list[Option]:
 def _spoken(question: Question) -> list[str]:
     """The options as replies to a question that has just been asked."""
     return (
-        ['"no"', '"yes"'] if isinstance(question, YesNo) else list(map(_literal, canonical_options(question)))
+        ['"no"', '"yes"'] if isinstance(question, YesNo) else list(map(option_literal, canonical_options(question)))
     )
 
 
-def _literal(option: Option) -> str:
+def option_literal(option: Option) -> str:
     return _json(option.value if option.label is None else option.label)
 
 

@@ -23,6 +23,8 @@ from sayso.runtime.tree import Ints, ints
 MAX_SOURCE = 4 << 20  # characters
 
 _FLAGS = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x"}
+# What follows a value belongs to the grammar, since tokens such as `"},` run past the value's end.
+_MEMBER = r'''start: " "? @value /[,}\n][,}" \n]{0,8}/?'''
 
 
 @dataclass
@@ -61,6 +63,23 @@ class GrammarConstraint:
     def forced(self) -> list[int]:
         """llguidance holds back any forced bytes that could merge with what the model writes next."""
         return [] if self._matcher.is_stopped() else self._matcher.compute_ff_tokens()
+
+    def forced_bytes(self) -> bytes:
+        """All the bytes that must come next, including those that `forced` holds back."""
+        return b"" if self._matcher.is_stopped() else self._matcher.compute_ff_bytes()
+
+    def take(self, data: bytes) -> bool:
+        """Append text if it is allowed, and say whether it was. It sets no bound on a number's digits."""
+        tokens = self._spelling(data)
+        self._mask = None
+        return tokens is not None and self._matcher.consume_tokens(tokens)
+
+    def would_take(self, data: bytes) -> bool:
+        return self._spelling(data) is not None
+
+    def _spelling(self, data: bytes) -> list[int] | None:
+        tokens = self._grammars.spell(data)
+        return tokens if tokens and self._matcher.validate_tokens(tokens) == len(tokens) else None
 
     def _compute_mask(self) -> Mask:
         ordinary = self._grammars.vocabulary._ordinary
@@ -108,7 +127,20 @@ class Grammars:
         number = NumberState() if kind == "json_schema" else None
         return GrammarConstraint(self, self._compiled(kind, source).deep_copy(), number)
 
+    def member(self, schema: Any) -> GrammarConstraint:
+        """The value that follows a key's colon in a JSON object, and perhaps the punctuation after it."""
+        matcher = self._compiled("member", json_schema.schema_text(schema))
+        return GrammarConstraint(self, matcher.deep_copy(), NumberState())
+
+    def spell(self, data: bytes) -> list[int]:
+        """Any tokens that make up `data`; none if the vocabulary cannot."""
+        tokens = self._tokens.by_longest_match(data)
+        return tokens if self.vocabulary._bytes(tokens) == data else []
+
     def _compile(self, kind: str, source: str) -> LLMatcher:
+        if kind == "member":
+            value = {"name": "value", "json_schema": json_schema.prepare(source)}
+            return self._matcher("schema", [{"lark_grammar": _MEMBER}, value])
         if kind == "json_schema":
             grammar = {"json_schema": json_schema.prepare(source)}
         elif kind == "grammar":
@@ -155,8 +187,10 @@ class _Tokens:
         """Forced text as the tokenizer would split it, or else by longest match. It stops short of a
         character that the vocabulary lacks, where the tokenizer would put <unk>."""
         tokens = self._tokenizer.encode_rest(self._tokenizer.escape(data.decode(errors="ignore")))
-        if b"".join(self.tokens[token] for token in tokens) == data:
-            return tokens
+        whole = b"".join(self.tokens[token] for token in tokens) == data
+        return tokens if whole else self.by_longest_match(data)
+
+    def by_longest_match(self, data: bytes) -> list[int]:
         tokens = []
         while size := next((n for n in range(min(len(data), 64), 0, -1) if data[:n] in self._by_bytes), 0):
             tokens.append(self._by_bytes[data[:size]])

@@ -19,6 +19,7 @@ from sayso.schema.question_dicts import words
 from sayso.schema.questions import Choice, Option, Question, YesNo
 
 MAX_RANGE = 101  # 0 to 100
+NO_JSON = "JSON cannot hold this type"
 
 # keyword -> (the type it applies to, whether a value meets it)
 _TESTS: dict[str, tuple[str, Callable[[Any, float], bool]]] = {
@@ -41,6 +42,7 @@ _CONSTRAINTS = {
     *("contains", "minContains", "maxContains", "minProperties", "maxProperties", "propertyNames"),
     *("patternProperties", "dependencies", "dependentRequired", "dependentSchemas"),
     *("ge", "gt", "le", "lt"),  # pydantic's own names, which it writes where it cannot place a bound
+    *("x-after", "x-verbatim"),  # sayso's own, for extracting
 }
 _READ = {*_CONSTRAINTS, "description"}
 _KINDS = {
@@ -50,7 +52,10 @@ _KINDS = {
     float: {"number"},
     type(None): {"null"},
 }
-_CLOSED = "Use a Literal, an Enum (enum in JSON Schema), a bool, or an integer with a minimum and a maximum."
+_CLOSED = (
+    "Use a Literal, an Enum (enum in JSON Schema), a bool, or an integer with a minimum and a maximum, "
+    "or use extract."
+)
 
 Node = Mapping[str, Any]
 
@@ -58,6 +63,10 @@ Node = Mapping[str, Any]
 @lru_cache(maxsize=64)
 def read_pydantic(model: Any) -> Schema:
     """A schema whose values `model.model_validate` accepts, so a field goes by its alias if it has one."""
+    return read_json_schema(pydantic_document(model))
+
+
+def pydantic_document(model: Any) -> dict[str, Any]:
     from pydantic import PydanticUndefinedAnnotation, PydanticUserError
     from pydantic.json_schema import GenerateJsonSchema
 
@@ -65,10 +74,17 @@ def read_pydantic(model: Any) -> Schema:
         """Leaves a type that JSON cannot hold open, so that it is refused by its field's name."""
 
         def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
-            return {}
+            return {"$comment": NO_JSON}
+
+        def decimal_schema(self, schema: Any) -> dict[str, Any]:
+            """As a number only: the pattern of its text form looks ahead, which no mask can."""
+            described = super().decimal_schema(schema)
+            places = schema.get("decimal_places")
+            step = {} if places is None else {"multipleOf": float(f"1e-{places}")}
+            return step | dict(described.get("anyOf", [described])[0])
 
     try:
-        return read_json_schema(model.model_json_schema(schema_generator=Lenient))
+        return dict(model.model_json_schema(schema_generator=Lenient))
     except (PydanticUserError, PydanticUndefinedAnnotation) as error:
         cause = error.message.splitlines()[0]
         raise SchemaError(f"pydantic cannot describe {model.__name__}: {cause}") from None
@@ -85,21 +101,31 @@ def read_json_schema(document: Node) -> Schema:
     uses = Counter(descriptions.values())
     questions = {}
     for name, given in properties.items():
-        instructions = _annotation(given, "description")
-        if instructions is None:
-            # A title behind a $ref names the type ('Sentiment'), not the field ('food'), and its
-            # description may serve several fields, which must not all become the same question.
-            heading = _annotation(given, "title") or words(name)
-            inherited = descriptions[name]
-            instructions = (
-                f"{heading}: {inherited}" if inherited and uses[inherited] > 1 else inherited or heading
-            )
+        instructions = field_instructions(name, given, descriptions[name], uses[descriptions[name]] > 1)
         with in_field(name):
-            questions[name] = _question(instructions, *reader.options(given, 0))
+            questions[name] = make_question(instructions, *reader.options(given, 0))
     return Schema(questions)
 
 
-def _question(instructions: str, options: list[Option], ordered: bool) -> Question:
+def field_instructions(name: str, given: Node, inherited: str | None, shared: bool) -> str:
+    """A title behind a $ref names the type ('Sentiment'), not the field ('food'), and its `inherited`
+    description may be `shared` by several fields, which must not all become the same question."""
+    heading = _annotation(given, "title") or words(name)
+    fallback = f"{heading}: {inherited}" if inherited and shared else inherited or heading
+    return _annotation(given, "description") or fallback
+
+
+def read_options(node: Node) -> tuple[list[Option], bool]:
+    """The options of one field that has no references, and whether they are a scale."""
+    return _Reader(node).options(node, 0)
+
+
+def follow(document: Node, reference: object) -> object:
+    """The part of `document` that a $ref names."""
+    return _Reader(document).target(reference)
+
+
+def make_question(instructions: str, options: list[Option], ordered: bool) -> Question:
     answers = {option.value: option.description for option in options if type(option.value) is bool}
     if len(answers) == len(options) == 2:
         return YesNo(instructions, yes=answers[True], no=answers[False])
@@ -139,7 +165,7 @@ class _Reader:
         if "$id" in node and node is not self.document and "$ref" in node:
             raise SchemaError("a '$ref' beside an inner '$id' is not supported. Remove the '$id'.")
         if "$ref" in node:
-            keyword, target = "$ref", self._target(node["$ref"])
+            keyword, target = "$ref", self.target(node["$ref"])
         elif isinstance(node.get("allOf"), list | tuple) and len(node["allOf"]) == 1:
             keyword, target = "allOf", node["allOf"][0]
         else:
@@ -152,7 +178,7 @@ class _Reader:
         merged = {key: inner[key] for key in _READ if key in inner}
         return merged | {key: node[key] for key in _READ if key in node and key != keyword}, depth
 
-    def _target(self, reference: object) -> object:
+    def target(self, reference: object) -> object:
         if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
             raise SchemaError(f"the $ref {show(reference)} leaves this schema. Use '#/$defs/Name'.")
         node: Any = self.document
@@ -247,7 +273,7 @@ def _annotation(node: Node, key: str) -> str | None:
 
 def _refuse_other_keywords(node: Node, honoured: set[str]) -> None:
     if others := sorted((_CONSTRAINTS - honoured) & node.keys()):
-        raise SchemaError(f"the keyword '{others[0]}' cannot be honoured when deciding. Remove it.")
+        raise SchemaError(f"the keyword '{others[0]}' cannot be honoured when deciding. Remove it, or use extract.")
 
 
 def _types(node: Node) -> set[str] | None:

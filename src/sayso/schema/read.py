@@ -1,11 +1,11 @@
 """Telling the notations apart, and finding a schema by its name or path."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 from sayso.errors import SchemaError
 from sayso.schema.documents import Document, parse_json, read_text
@@ -29,6 +29,10 @@ PRESETS: Mapping[str, str] = MappingProxyType(
 )
 
 _SUFFIXES = (".json", ".yaml", ".yml")
+_MARKS = ("type", "$schema", "$ref", "anyOf", "oneOf", "allOf")
+
+T = TypeVar("T")
+JsonReader: TypeAlias = Callable[[Mapping[str, Any]], T]
 
 
 def read_schema(source: SchemaLike, *, files: bool = True) -> Schema:
@@ -37,16 +41,25 @@ def read_schema(source: SchemaLike, *, files: bool = True) -> Schema:
     Text is a preset's name, a JSON object, or the path of a JSON or YAML file. With `files=False` no
     path is ever opened or looked up, which is right for a schema that comes from someone else.
     """
+    if is_pydantic(source):
+        return read_pydantic(cast(Any, source))
+    return read_notation(source, files, read_json_schema)
+
+
+def is_pydantic(source: object) -> bool:
+    return isinstance(source, type) and hasattr(source, "model_json_schema")
+
+
+def read_notation(source: object, files: bool, read_json: JsonReader[T]) -> Schema | T:
+    """As `read_schema`, but a JSON Schema, wherever it is found, goes to `read_json`."""
     if isinstance(source, Schema):
         return source
     if isinstance(source, str | os.PathLike):
-        return _read_named(source, files)
-    if isinstance(source, type) and hasattr(source, "model_json_schema"):
-        return read_pydantic(cast(Any, source))
-    return _read_data(source)
+        return _read_named(source, files, read_json)
+    return _read_data(source, read_json)
 
 
-def _read_data(data: object) -> Schema:
+def _read_data(data: object, read_json: JsonReader[T]) -> Schema | T:
     if isinstance(data, Question):
         raise SchemaError("A question alone is not a schema. Give it a field name: {'name': question}.")
     if hasattr(type(data), "model_json_schema"):
@@ -64,9 +77,9 @@ def _read_data(data: object) -> Schema:
         return read_questions(_unwrap(data))
     if isinstance(data.get("type"), str) and data["type"] in KINDS:
         raise SchemaError("A question alone is not a schema. Give it a field name: {'name': question}.")
-    marked = any(isinstance(data.get(key), str | list) for key in ("type", "$schema", "$ref"))
+    marked = any(isinstance(data.get(key), str | list) for key in _MARKS)
     if marked or _holds_fields(data.get("properties")):
-        return read_json_schema(data)
+        return read_json(data)
     return read_questions(data)
 
 
@@ -93,25 +106,25 @@ def _unwrap(wrapper: Mapping[Any, Any]) -> Any:
     return wrapper["questions"]
 
 
-def _read_named(source: str | os.PathLike[str], files: bool) -> Schema:
+def _read_named(source: str | os.PathLike[str], files: bool, read_json: JsonReader[T]) -> Schema | T:
     name = os.fsdecode(source)
     if name in PRESETS and (isinstance(source, str) or not (files and os.path.isfile(name))):  # noqa: PTH113
         return _preset(name)
     if isinstance(source, str) and name.lstrip().startswith("{"):
-        return _read_document("The schema", name, is_json=True)
+        return _read_document("The schema", name, True, read_json)
     if not files:
         raise SchemaError(
             f"There is no preset {show(name)}, and files are not read here.{_presets_hint(name)}"
         )
-    return _read_file(name)
+    return _read_file(name, read_json)
 
 
 @cache
 def _preset(name: str) -> Schema:
-    return _read_file(str(Path(__file__).with_name("presets") / f"{name}.json"))
+    return _read_file(str(Path(__file__).with_name("presets") / f"{name}.json"), read_json_schema)
 
 
-def _read_file(name: str) -> Schema:
+def _read_file(name: str, read_json: JsonReader[T]) -> Schema | T:
     where = name if name.isprintable() and len(name) < 300 else show(name)
     path = Path(os.path.expanduser(name))  # noqa: PTH111  (Path's own raises for an unknown user)
     try:
@@ -127,10 +140,10 @@ def _read_file(name: str) -> Schema:
         ) from None
     suffix = path.suffix.lower()
     is_json = suffix == ".json" if suffix in _SUFFIXES else text.lstrip().startswith("{")
-    return _read_document(where, text, is_json)
+    return _read_document(where, text, is_json, read_json)
 
 
-def _read_document(where: str, text: str, is_json: bool) -> Schema:
+def _read_document(where: str, text: str, is_json: bool, read_json: JsonReader[T]) -> Schema | T:
     document = Document(None, {})
     try:
         if text.startswith("```"):
@@ -143,7 +156,7 @@ def _read_document(where: str, text: str, is_json: bool) -> Schema:
             document = parse_json(text)
         if document.data is None:
             raise SchemaError("it is empty. Add a question, or start from a preset with `sayso init`.")
-        return _read_data(document.data)
+        return _read_data(document.data, read_json)
     except FieldError as error:
         name = error.field if isinstance(error.field, str | int | float | None) else None
         paths = [("questions", name), ("properties", name), (name,)]

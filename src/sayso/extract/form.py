@@ -1,0 +1,142 @@
+"""A schema for extracting, read from any notation."""
+
+import json
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from sayso.errors import SchemaError
+from sayso.extract.fields import Closed, Field, Open, Record, Union
+from sayso.extract.inlining import Node, inline
+from sayso.extract.logic import Demand, all_of, atoms, implies, satisfiable
+from sayso.extract.ordering import set_turns
+from sayso.extract.splitting import closed_field, split
+from sayso.schema import Schema, SchemaLike, read_schema, to_json, to_json_schema
+from sayso.schema.json_schema import pydantic_document, read_json_schema
+from sayso.schema.limits import MAX_FIELDS
+from sayso.schema.messages import FieldError, show
+from sayso.schema.read import is_pydantic, read_notation
+
+
+class Form:
+    """A schema split into fields, with the rule that ties their answers. It does not change once made."""
+
+    def __init__(self, source: Schema | str, model: Any = None) -> None:
+        """`source` is questions, or a JSON Schema's text. `model` is the pydantic class that it came from."""
+        self._source, self.model = source, model
+        self.notes: list[str] = []
+        self.schema: Node
+        self.root: Field
+        if isinstance(source, Schema):
+            self.schema = to_json_schema(source)
+            fields: dict[str, Field] = {name: closed_field(name, q) for name, q in source.items()}
+            self.root = Record(path=(), key="", fields=fields)
+        else:
+            self.schema, depth = inline(json.loads(source))
+            self.root = split(self.schema)
+            self.notes += [f"A type that contains itself does so at most {depth} deep."] * (depth is not None)
+        self.fields = list(self.root.walk())
+        self.variables = {variable: field for field in self.fields for variable in field.variables}
+        self._check_names()
+        self.questions = {variable.name: variable.question for variable in self.variables}
+        if self.questions:
+            Schema(self.questions)  # checks them as for deciding
+        set_turns(self.root)
+        for field in self.fields:
+            for index, part in enumerate(field.parts):
+                picked = [field.picks(index)] if isinstance(field, Union) else []
+                part.reached = all_of(field.reached, field.given, *picked)
+        self.rule = all_of(*(implies(all_of(f.reached, f.given), f.rule) for f in self.fields))
+        if not satisfiable(self.rule):
+            raise SchemaError("No combination of answers satisfies all the rules of the JSON Schema. Loosen one.")
+        self.open = [field for field in self.fields if isinstance(field, Open)]
+        self.demanded = {atom.field for atom in atoms(self.rule) if isinstance(atom, Demand)}
+        self.turns = 1 + max(field.turn for field in self.fields)
+
+    def __reduce__(self) -> tuple[type["Form"], tuple[Schema | str, Any]]:
+        return Form, (self._source, self.model)
+
+    def to_json(self) -> Any:
+        return to_json(self._source) if isinstance(self._source, Schema) else json.loads(self._source)
+
+    @property
+    def plain(self) -> bool:
+        """Whether `decide` can ask it all: it has only closed fields, and each is always there."""
+        return self.turns == 1 and all(isinstance(f, Record | Closed) and not f.presence for f in self.fields)
+
+    @property
+    def fallback(self) -> str | None:
+        """What could not be split, and why."""
+        reasons = [
+            f"{f'Field {show(field.name)}' if field.path else 'The schema'} {field.unsplit}, so it is written "
+            "whole by constrained generation."
+            for field in self.open
+            if field.unsplit
+        ]
+        return " ".join(dict.fromkeys(reasons)) or None
+
+    def named(self) -> dict[str, list[Field]]:
+        """The fields that have an answer of their own. Only those in different variants share a name."""
+        named: dict[str, list[Field]] = {}
+        for field in self.fields:
+            if field.presence or not isinstance(field, Record):
+                named.setdefault(field.name, []).append(field)
+        return named
+
+    def _check_names(self) -> None:
+        if (count := len(self.variables) + sum(isinstance(f, Open) for f in self.fields)) > MAX_FIELDS:
+            raise SchemaError(
+                f"The schema has {count:,} open fields and questions, counting one for each label and each "
+                f"optional field. The limit is {MAX_FIELDS:,}. Split it."
+            )
+        paths: dict[str, object] = {}
+        owners: dict[str, object] = {}
+        clashes = [f.name for f in self.fields if f.path and paths.setdefault(f.name, f.path) != f.path]
+        clashes += [v.name for v in self.variables if owners.setdefault(v.name, v) is not v]
+        if clashes:
+            raise FieldError(clashes[0], "two fields would both go by this name. Rename one.")
+
+
+def read_form(source: SchemaLike | Form, *, files: bool = True) -> Form:
+    """As `read_schema`, but a JSON Schema or a pydantic model may be nested, and have open fields and rules."""
+    if isinstance(source, Form):
+        return source
+    if is_pydantic(source):
+        return _of_model(source)  # type: ignore[arg-type]
+    found = read_notation(source, files, lambda document: _of(_text(document)))
+    return found if isinstance(found, Form) else _of(found)
+
+
+def read_either(source: SchemaLike | Form, *, files: bool = True) -> Schema | Form:
+    """Questions if `decide` can take the schema, and otherwise a form."""
+    def read(document: Mapping[str, Any]) -> Schema | Form:
+        try:
+            return read_json_schema(document)
+        except SchemaError:
+            return _of(_text(document))
+
+    if isinstance(source, Form):
+        return source
+    if not is_pydantic(source):
+        return read_notation(source, files, read)
+    try:
+        return read_schema(source)
+    except SchemaError:
+        return read_form(source)
+
+
+@lru_cache(maxsize=32)
+def _of(source: Schema | str) -> Form:
+    return Form(source)
+
+
+@lru_cache(maxsize=32)
+def _of_model(model: type[Any]) -> Form:
+    return Form(_text(pydantic_document(model)), model)
+
+
+def _text(document: Mapping[str, Any]) -> str:
+    try:
+        return json.dumps(document, ensure_ascii=False, allow_nan=False, default=dict).encode().decode()
+    except (TypeError, ValueError) as error:
+        raise SchemaError(f"The JSON Schema holds something that is not JSON ({error}). Remove it.") from None

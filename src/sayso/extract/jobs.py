@@ -1,0 +1,47 @@
+"""Running several jobs as one, and counting what they cost."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from sayso.runtime.driver import Job, Reply, T, Usage
+from sayso.runtime.protocol import Request
+
+
+def together(*jobs: Job[Any]) -> Job[list[Any]]:
+    """Each job's result. Whatever they wait for at the same time shares a pass."""
+    results: list[Any] = [None] * len(jobs)
+    replies: dict[int, Any] = dict.fromkeys(range(len(jobs)))
+    while True:
+        asked: dict[int, Sequence[Request]] = {}
+        for index, reply in replies.items():
+            try:
+                asked[index] = jobs[index].send(reply)
+                while not asked[index]:
+                    asked[index] = jobs[index].send(Reply([], 0, 0.0))
+            except StopIteration as stop:
+                results[index] = stop.value
+                asked.pop(index, None)
+        if not asked:
+            return results
+        whole = yield [request for requests in asked.values() for request in requests]
+        rest = iter(whole.results)
+        replies = {i: Reply([next(rest) for _ in own], whole.passes, whole.seconds) for i, own in asked.items()}
+
+
+@dataclass
+class Meter:
+    usage: Usage = field(default_factory=Usage)
+    seconds: float = 0.0
+
+    def run(self, job: Job[T]) -> Job[T]:
+        reply: Any = None
+        while True:
+            try:
+                requests = job.send(reply)
+            except StopIteration as stop:
+                result: T = stop.value
+                return result
+            reply = yield requests
+            self.usage += Usage(sum(len(request.tree) for request in requests), forward_passes=reply.passes)
+            self.seconds += reply.seconds

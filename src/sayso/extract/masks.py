@@ -1,0 +1,56 @@
+"""The constraint that an open field is written under."""
+
+import copy
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from sayso.errors import SchemaError
+from sayso.extract.fields import Open
+from sayso.extract.inlining import Node, descendants
+from sayso.extract.merging import merged
+from sayso.extract.validation import faults
+from sayso.extract.verbatim import Spans, VerbatimConstraint
+from sayso.generate.constraint import Constraint
+from sayso.generate.vocabulary import Vocabulary
+from sayso.schema.messages import FieldError
+
+if TYPE_CHECKING:
+    from sayso.generate.grammars import GrammarConstraint
+
+
+def grammar(vocabulary: Vocabulary, field: Open, schemas: Sequence[Node]) -> "GrammarConstraint":
+    """For a value that fits all of `schemas`."""
+    schema = copy.deepcopy(merged({"allOf": list(schemas)}))
+    for part in descendants(schema):
+        while "allOf" in part and (flat := merged(part)) != part:  # a reference, which would keep objects open
+            part.clear()
+            part.update(flat)
+        if part.get("minItems", 0) <= 1 and "prefixItems" not in part:
+            part.pop("uniqueItems", None)  # see `drop_repeats`
+    try:
+        return vocabulary._grammars.member(schema)
+    except SchemaError as error:
+        raise FieldError(field.name, str(error)) from None
+
+
+def text_spans(vocabulary: Vocabulary, field: Open, further: Sequence[Node], text: str) -> dict[Any, Spans]:
+    return {
+        place: Spans(field.name, text, grammar(vocabulary, field, [schema, *(() if place else further)]))
+        for place, schema in field.verbatim.items()
+    }
+
+
+def constraint(vocabulary: Vocabulary, inner: "GrammarConstraint", spans: dict[Any, Spans]) -> Constraint:
+    return VerbatimConstraint(inner, vocabulary.pieces, spans) if spans else inner
+
+
+def drop_repeats(value: Any, schemas: Sequence[Node]) -> None:
+    """No mask can keep items apart, so an array that must be unique keeps the first of each, in place."""
+    for fault in faults(value, {"allOf": list(schemas)}):
+        if fault.validator == "uniqueItems":
+            firsts: dict[str, Any] = {}
+            for item in fault.instance:
+                same = json.loads(json.dumps(item), parse_float=lambda n: int(f) if (f := float(n)) % 1 == 0 else f)
+                firsts.setdefault(json.dumps(same, sort_keys=True), item)
+            fault.instance[:] = firsts.values()

@@ -1,0 +1,308 @@
+"""Splitting an inlined JSON Schema into the fields that are decided and those that are written."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sayso.errors import SchemaError
+from sayso.extract.fields import (
+    MISSING,
+    ROOT_NAME,
+    Closed,
+    Field,
+    Labels,
+    Open,
+    Path,
+    Record,
+    Union,
+    Variable,
+)
+from sayso.extract.inlining import AFTER, NOTES, TYPE_NAME, VERBATIM, Node, Part, descendants
+from sayso.extract.logic import Demand, Formula, all_of, atoms, implies, negate, satisfiable
+from sayso.extract.merging import listed_values, merged, types, without_null
+from sayso.extract.rules import CONDITIONS, UnsplittableError, fits, value_fits
+from sayso.extract.validation import is_valid
+from sayso.schema import Choice, Option, Question, Value, YesNo
+from sayso.schema.json_schema import field_instructions, make_question, read_options
+from sayso.schema.messages import FieldError, show
+from sayso.schema.questions import SCALARS
+
+_OPTION_KEYWORDS = {
+    *("type", "enum", "const", "title", "description", "minLength", "maxLength"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+}
+_UNIONS = ("anyOf", "oneOf")
+
+
+@dataclass(frozen=True)
+class _Place:
+    """Where a field stands, and what it takes from the fields around it."""
+
+    path: Path = ()
+    key: str = ""
+    instructions: str = ""
+    tags: tuple[tuple[Path, Value], ...] = ()
+    verbatim: bool = False
+
+    def basics(self, schema: Node) -> dict[str, Any]:
+        return {"path": self.path, "key": self.name, "instructions": self.instructions} | {
+            "tags": self.tags,
+            "schema": schema,
+        }
+
+    @property
+    def name(self) -> str:
+        return self.key if self.path or self.key else ROOT_NAME
+
+
+def split(schema: Node) -> Field:
+    node = merged(schema)
+    place = _Place(instructions=node.get("description", ""))
+    return _value(without_null(node)[0], place)
+
+
+def closed_field(name: str, question: Question) -> Closed:
+    variable = _variable(name, "option", question, (name,))
+    return Closed(path=(name,), key=name, instructions=question.instructions, variable=variable)
+
+
+def _variable(name: str, kind: Any, question: Question, path: Path) -> Variable:
+    return Variable(name, kind, question, tuple(option.value for option in question.options), path)
+
+
+def _field(part: Part, place: _Place, optional: bool) -> Field:
+    node = merged(part)
+    if (options := _options(node, place)) is not None:
+        field: Field = _closed(node, place, *options)
+        assert isinstance(field, Closed)
+        nullable = False
+        if optional and None in field.variable.states:  # null already says that it is absent
+            field.variable, optional = replace(field.variable, states=(*field.variable.states, MISSING)), False
+    else:
+        node, nullable = without_null(node)
+        field = _value(node, place)
+    if optional or nullable:
+        question = YesNo(f"Does the text give this? {place.instructions}")
+        states = (True, *[None] * nullable, *[MISSING] * optional)
+        field.presence = Variable(f"{place.name}?", "presence", question, states, place.path)
+    return field
+
+
+def _value(node: Node, place: _Place) -> Field:
+    if not isinstance(node.get(VERBATIM, False), bool):
+        raise FieldError(place.name, f"'{VERBATIM}' must be true or false.")
+    place = replace(place, verbatim=node.get(VERBATIM, place.verbatim))
+    kinds = types(node) - {"null"}
+    unions = [key for key in _UNIONS if key in node]
+    try:
+        if "properties" in node and "object" in kinds and (kinds == {"object"} or "type" not in node):
+            field: Field = _record(node, place)
+        elif len(unions) == 1 and any(map(_has_fields, node[unions[0]])):
+            field = _union(node, unions[0], place)
+        elif place.path and kinds == {"array"} and (labels := _labels(node, place)):
+            field = labels
+        elif kinds == {"object"} or not place.path:
+            raise UnsplittableError("lists no 'properties'" if kinds == {"object"} else "is not an object")
+        else:
+            field = _open(node, place)
+    except UnsplittableError as reason:
+        if keyword := next((key for part in descendants(node) for key in CONDITIONS if key in part), None):
+            raise FieldError(
+                place.name,
+                f"its '{keyword}' cannot be honoured, since it {reason}. Rules work between closed fields, and on "
+                "whether a field is there.",
+            ) from None
+        field = _open(node, place, str(reason))
+    if node.get(VERBATIM) and not any(isinstance(each, Open) and each.verbatim for each in field.walk()):
+        raise FieldError(place.name, f"'{VERBATIM}' is for open text, and it has none. Remove it.")
+    return field
+
+
+def _options(node: Node, place: _Place) -> tuple[list[Option], bool] | None:
+    """None if the field is open."""
+    try:
+        options, ordered = read_options(_listing(node))
+    except SchemaError as error:
+        values = listed_values(node)
+        if values is None or not all(isinstance(value, SCALARS) for value in values):
+            return None
+        raise FieldError(place.name, str(error)) from None
+    options = [option for option in options if is_valid(option.value, node)]
+    if not options:
+        raise FieldError(place.name, "no value satisfies all of its keywords. Loosen one.")
+    return options, ordered
+
+
+def _listing(node: Node) -> Node:
+    """The keywords that list options. The others only rule some out."""
+    kept = {key: value for key, value in node.items() if key in _OPTION_KEYWORDS}
+    if "const" in node:
+        kept.pop("enum", None)
+    union = next((key for key in _UNIONS if key in node), None)
+    if union and listed_values(node) is None:
+        kept[union] = [_listing(merged(part)) for part in node[union]]
+    return kept
+
+
+def _closed(node: Node, place: _Place, options: list[Option], ordered: bool) -> Closed:
+    if node.get(VERBATIM):
+        raise FieldError(place.name, f"'{VERBATIM}' is for open text, and this field is closed. Remove it.")
+    question = make_question(place.instructions, options, ordered)
+    return Closed(**place.basics(node), variable=_variable(place.name, "option", question, place.path))
+
+
+def _labels(node: Node, place: _Place) -> Labels | None:
+    items = merged(node.get("items", True))
+    found = None if "prefixItems" in node or node.get("items") is False else _options(items, place)
+    if found is None or node.get("uniqueItems") is False:
+        return None
+    options, is_range = found
+    # Counts and scores may repeat, as must the items of an array that is longer than the list of options.
+    if not node.get("uniqueItems") and (is_range or types(items) <= {"boolean", "null"}):
+        return None
+    if not node.get("uniqueItems") and node.get("minItems", 0) > len(options):
+        return None
+    labels = []
+    for option in options:
+        text = option.value if isinstance(option.value, str) else json.dumps(option.value)
+        question = YesNo(f"{place.instructions}: {text}", yes=option.description)
+        name = f"{place.name}[{json.dumps(option.value, ensure_ascii=False)}]"
+        labels.append(_variable(name, "label", question, (*place.path, text)))
+    field = Labels(**place.basics(node), options=options, labels=labels)
+    field.rule = _checked(value_fits(field, node), node, place)
+    return field
+
+
+def _open(node: Node, place: _Place, unsplit: str | None = None) -> Open:
+    if any(AFTER in part for part in descendants({key: v for key, v in node.items() if key != AFTER})):
+        raise FieldError(place.name, f"'{AFTER}' cannot be honoured within a value that is written whole.")
+    strings = list(_strings(node, (), place.verbatim))
+    verbatim = {path: schema for path, schema, marked in strings if marked}
+    if any(verbatim.get(path, schema) != schema or (path in verbatim) != marked for path, schema, marked in strings):
+        raise FieldError(place.name, f"'{VERBATIM}' cannot be honoured where variants differ about one text.")
+    if not verbatim and any(part.get(VERBATIM) for part in descendants(node)):
+        raise FieldError(place.name, f"'{VERBATIM}' is for open text under 'properties' or 'items'. Remove it.")
+    return Open(**place.basics(node), verbatim=verbatim, unsplit=unsplit)
+
+
+def _strings(part: Part, path: tuple[str | None, ...], marked: bool) -> Iterator[tuple[Any, Node, bool]]:
+    """Each open string within a written value: its path, its schema, and whether it is verbatim."""
+    node = without_null(merged(part))[0]
+    marked = node.get(VERBATIM, marked)
+    variants = [variant for key in _UNIONS for variant in node.get(key, [])]
+    for variant in variants:
+        yield from _strings(variant, path, marked)
+    for name, inner in node.get("properties", {}).items():
+        yield from _strings(inner, (*path, name), marked)
+    for inner in (*node.get("prefixItems", []), node.get("items")):
+        if isinstance(inner, dict):
+            yield from _strings(inner, (*path, None), marked)
+    if "type" in node and "string" in types(node) and not variants and listed_values(node) is None:
+        yield path, {key: value for key, value in node.items() if key not in NOTES}, marked
+    elif node.get(VERBATIM) and not types(node) & {"string", "array", "object"}:
+        raise SchemaError(f"'{VERBATIM}' is for open text, not for a {min(types(node))}. Remove it.")
+
+
+def _record(node: Node, place: _Place) -> Record:
+    others = node.get("additionalProperties", True)
+    if isinstance(others, dict) and others.keys() - NOTES:
+        raise UnsplittableError("has 'additionalProperties' of a given shape")
+    listed = dict(node["properties"])
+    if others is not False:
+        for name, parts in _named_by_rules(node).items():
+            listed.setdefault(name, {"anyOf": parts} if len(parts) > 1 else parts[0] if parts else {})
+    listed = {name: {} if part is True else part for name, part in listed.items() if part is not False}
+    if others is not False and (not listed or node.get("minProperties", 0) > len(listed)):
+        raise UnsplittableError("needs keys that it does not list")
+    inherited = {name: without_null(merged(part))[0].get("description") for name, part in listed.items()}
+    uses, required = Counter(inherited.values()), set(node.get("required", []))
+    fields = {}
+    for name, part in listed.items():
+        instructions = field_instructions(name, part, inherited[name], uses[inherited[name]] > 1)
+        key = f"{place.key}.{name}" if place.key else name
+        inner = replace(place, path=(*place.path, name), key=key, instructions=instructions)
+        fields[name] = _field(part, inner, name not in required)
+    record = Record(**place.basics(node), fields=fields)
+    rules = {key: value for key, value in node.items() if key not in ("properties", "additionalProperties")}
+    record.rule = _checked(value_fits(record, rules), node, place)
+    return record
+
+
+def _named_by_rules(node: Node) -> dict[str, list[Part]]:
+    """The keys that an object's rules may call for, with the schemas that they give for them."""
+    named: dict[str, list[Part]] = {name: [] for name in node.get("required", [])}
+    for needed in node.get("dependentRequired", {}).values():
+        named |= {name: [] for name in needed}
+    parts = [*(node[key] for key in ("then", "else") if key in node), *node.get("dependentSchemas", {}).values()]
+    for part in (*parts, *(part for key in ("allOf", *_UNIONS) for part in node.get(key, []))):
+        inner = merged(part)
+        for name, schemas in _named_by_rules(inner).items():
+            named.setdefault(name, []).extend(schemas)
+        for name, schema in inner.get("properties", {}).items():
+            if schema is not False:
+                named.setdefault(name, []).append(schema)
+    return named
+
+
+def _checked(rule: Formula, node: Node, place: _Place) -> Formula:
+    for atom in atoms(rule):
+        if isinstance(atom, Demand) and atom.negated:
+            raise UnsplittableError(f"has a rule that tests the value of the open field {show(atom.field.name)}")
+    if not satisfiable(rule):
+        counts = ("minItems", "maxItems", "contains", "minProperties", "maxProperties", "required")
+        named = [key for key in (*CONDITIONS, "allOf", *_UNIONS, *counts) if key in node]
+        fault = f"no combination of answers satisfies its rules ({', '.join(named)}). Loosen one."
+        raise FieldError(place.name, fault) if place.path else SchemaError(f"In the JSON Schema, {fault}")
+    return rule
+
+
+def _has_fields(part: Part) -> bool:
+    node = merged(part)
+    return "properties" in node or any(_has_fields(inner) for key in _UNIONS for inner in node.get(key, []))
+
+
+def _union(node: Node, keyword: str, place: _Place) -> Union:
+    shared = {key: value for key, value in node.items() if key != keyword and key not in NOTES}
+    nodes = [without_null(merged({"allOf": [part, shared]}))[0] for part in node[keyword]]
+    tag, names = _tagged(nodes) or (None, _names(nodes))
+    variants = []
+    for inner, name in zip(nodes, names, strict=True):
+        own = replace(place, key=f"{place.key}({name})")
+        if tag is not None:
+            inner["required"] = [*inner.get("required", []), tag]
+            own = replace(own, tags=(*place.tags, ((*place.path, tag), name)))
+        options = _options(inner, own) if place.path else None
+        variants.append(_value(inner, own) if options is None else _closed(inner, own, *options))
+    described = [Option(name, inner.get("description")) for name, inner in zip(names, nodes, strict=True)]
+    question = Choice(place.instructions or "Which kind is it?", described)
+    variable = _variable(f"{place.name}()", "variant", question, (*place.path, tag or "kind"))
+    union = Union(**place.basics(node), variable=variable, variants=variants)
+    if keyword == "oneOf" and tag is None:
+        apart = (
+            implies(union.picks(index), negate(fits(variant, other)))
+            for index, variant in enumerate(variants)
+            for position, other in enumerate(node[keyword])
+            if position != index
+        )
+        union.rule = _checked(all_of(*apart), node, place)
+    return union
+
+
+def _tagged(nodes: list[Node]) -> tuple[str, list[Value]] | None:
+    """The key that has another constant in each variant, and those constants."""
+    for key in nodes[0].get("properties", {}):
+        lists = [listed_values(merged(node.get("properties", {}).get(key, True))) or [] for node in nodes]
+        values = [found[0] for found in lists if len(found) == 1 and isinstance(found[0], SCALARS)]
+        if len(set(values)) == len(nodes):
+            return key, values
+    return None
+
+
+def _names(nodes: list[Node]) -> list[Value]:
+    names = [
+        node.get("title") or node.get(TYPE_NAME) or ", ".join(node.get("properties") or sorted(types(node)))
+        for node in nodes
+    ]
+    return [name if names.count(name) == 1 else f"{name} {number}" for number, name in enumerate(names, 1)]
