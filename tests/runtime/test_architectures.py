@@ -86,9 +86,11 @@ def test_both_runtimes_match_transformers(case, tmp_path):
     architecture, config = BOTH[case]
     folder = tiny_checkpoint(tmp_path, architecture, **config)
     reference = Plain(folder)
-    runtimes = [opened(folder, "auto", precision) for precision in ("fp32", "bf16", "int8")]
+    runtimes = [opened(folder, "auto", precision) for precision in ("fp32", "bf16", "int8", "w8a8")]
     assert {runtime.info.name for runtime in runtimes} == {"openvino"}
-    errors = [check_runtime(*run) for run in zip(runtimes, [reference] * 3, (1e-4, 0.1, 0.2), strict=True)]
+    errors = [
+        check_runtime(*run) for run in zip(runtimes, [reference] * 4, (1e-4, 0.1, 0.2, 0.2), strict=True)
+    ]
     assert errors[0] < errors[2]
     tree = opened(folder, "torch")
     assert type(tree).__name__ == "TreeRuntime"

@@ -48,7 +48,7 @@ from tests.runtime.plain import Plain
 )
 def test_openvino_names_what_it_lacks(edited, config, named):
     folder = edited(**config)
-    for name, precision in (("openvino", "fp32"), ("auto", "int8")):
+    for name, precision in (("openvino", "fp32"), ("auto", "int8"), ("auto", "w8a8")):
         with refused(f"openvino runtime does not support .*{named}"):
             opened(folder, name, precision)
 

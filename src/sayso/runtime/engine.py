@@ -19,7 +19,7 @@ from sayso.runtime.protocol import Request, Result, Runtime
 from sayso.runtime.tokenizer import Tokenizer
 
 RUNTIMES = ("auto", "openvino", "torch")
-PRECISIONS = ("auto", "int8", "bf16", "fp16", "fp32")
+PRECISIONS = ("auto", "w8a8", "int8", "bf16", "fp16", "fp32")
 MAX_THREADS = 4096
 
 
@@ -115,11 +115,11 @@ def open_runtime(
                 raise UnsupportedError("fp16")
             from sayso.runtime.openvino.runtime import OpenVinoRuntime
 
-            return OpenVinoRuntime(checkpoint, "int8" if precision == "auto" else precision, threads)
+            return OpenVinoRuntime(checkpoint, precision, threads)
         except UnsupportedError as reason:
             refusal = f"The openvino runtime does not support {reason}"
-            if name == "openvino" or precision == "int8":
-                raise SaysoError(f"{refusal}. Use runtime='torch', at a precision other than int8.") from None
+            if name == "openvino" or precision in ("w8a8", "int8"):
+                raise SaysoError(f"{refusal}. Use runtime='torch', at bf16, fp16 or fp32.") from None
             purpose = f"{refusal}, so {checkpoint.name}"
     _need_torch(purpose)
     from sayso.runtime.torch.loading import open_torch_runtime
@@ -130,6 +130,8 @@ def open_runtime(
 def _open_encoder(
     checkpoint: Checkpoint, name: str, precision: str, device: str | None, threads: int | None
 ) -> Runtime:
+    if precision == "w8a8":
+        raise SaysoError("w8a8 is for language models. An encoder takes auto, int8, bf16, fp16 or fp32.")
     encoder = read_encoder(checkpoint)
     if name != "torch" and device in (None, "cpu") and precision != "fp16":
         from sayso.runtime.encoder.runtime import EncoderRuntime

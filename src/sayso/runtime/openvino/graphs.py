@@ -4,58 +4,29 @@ Stage `i` finishes block `i - 1` from its attention's output, and starts block `
 queries, keys and values.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
-import ml_dtypes
 import numpy as np
-from numpy.typing import NDArray
 
 from sayso.runtime.openvino.architecture import Architecture
 from sayso.runtime.openvino.library import ops, ov
+from sayso.runtime.openvino.products import Products, floats
+from sayso.runtime.openvino.quantising import peak
+from sayso.runtime.tree import Floats
 from sayso.runtime.weights import Stored
-
-_ROWS = 256  # weights are quantised this many rows at a time, which keeps the work in the CPU's cache
-
-
-def _floats(values: Any) -> Any:
-    return ops.constant(np.asarray(values, np.float32))
 
 
 def _input(*shape: int) -> Any:
     return ops.parameter(list(shape), np.float32)
 
 
-def attention_graph(head_size: int) -> Any:
-    """Queries that share a key head come as extra rows, so keys and values are never repeated."""
-    queries, keys, values = (_input(-1, -1, head_size) for _ in range(3))  # [key heads, rows or slots, size]
-    mask = _input(1, -1, -1)  # additive
-    scores = ops.add(ops.matmul(queries, keys, False, True), mask)
-    return ov.Model([ops.matmul(ops.softmax(scores, 2), values, False, False)], [queries, keys, values, mask])
-
-
-def quantise(weight: NDArray[Any]) -> tuple[NDArray[np.uint8], NDArray[np.uint8], NDArray[np.float32]]:
-    """Codes, and a zero and a step per row, such that weight ≈ (codes - zero) * step."""
-    codes = np.empty(weight.shape, np.uint8)
-    zeros, steps = np.empty((len(weight), 1), np.uint8), np.empty((len(weight), 1), np.float32)
-    for start in range(0, len(weight), _ROWS):
-        rows = slice(start, start + _ROWS)
-        block = weight[rows].astype(np.float32)
-        low, high = block.min(1, keepdims=True, initial=0), block.max(1, keepdims=True, initial=0)
-        # 254 steps leave room for rounding the zero, so no code needs clipping.
-        steps[rows] = np.maximum((high - low) / 254, 1e-20)
-        zeros[rows] = zero = np.ceil(-low / steps[rows])
-        block *= 1 / steps[rows]
-        block += zero + 0.5
-        codes[rows] = block
-    return codes, zeros, steps
-
-
 class Graphs:
     """Builds one checkpoint's graphs at one precision."""
 
-    def __init__(self, architecture: Architecture, weights: Mapping[str, Stored], precision: str) -> None:
-        self._a, self._weights, self._precision = architecture, weights, precision
+    def __init__(self, architecture: Architecture, weights: Mapping[str, Stored], products: Products) -> None:
+        self._a, self._weights, self._products = architecture, weights, products
 
     def stage(self, index: int) -> Any:
         """(state, [attended], [cos, sin]) -> (state, [queries, keys, values])."""
@@ -64,7 +35,7 @@ class Graphs:
         inputs = [state]
         if index > 0:
             inputs.append(_input(-1, a.heads * a.head_size))
-            state = self._finish_block(f"model.layers.{index - 1}", state, inputs[1])
+            state = self._finish_block(index - 1, state, inputs[1])
         if index == a.layers:
             return ov.Model([self._norm(state, "model.norm")], inputs)
         cos, sin = _input(-1, 1, a.head_size), _input(-1, 1, a.head_size)
@@ -73,12 +44,14 @@ class Graphs:
 
     def head(self, weight: Stored) -> Any:
         state = _input(-1, self._a.width)
-        return ov.Model([self._product(state, weight.mapped(), self._a.logit_scale)], [state])
+        logits = self._products(state, [weight.mapped()], self._a.logit_scale, self._gain("model.norm"))
+        return ov.Model(logits, [state])
 
     def _start_block(self, block: str, state: Any, cos: Any, sin: Any) -> list[Any]:
         a = self._a
         names = [f"{block}.self_attn.{part}_proj" for part in "qkv"]
-        projected = self._linear(self._norm(state, f"{block}.input_layernorm"), *names)
+        norm = f"{block}.input_layernorm"
+        projected = self._linear(self._products, self._norm(state, norm), *names, gain=self._gain(norm))
         heads = ops.reshape(projected, [-1, a.heads + 2 * a.kv_heads, a.head_size], False)
         queries, keys, values = ops.variadic_split(heads, 1, [a.heads, a.kv_heads, a.kv_heads]).outputs()
         if f"{block}.self_attn.q_norm.weight" in self._weights:
@@ -89,44 +62,56 @@ class Graphs:
             first, second = ops.split(x, 2, 2).outputs()
             return ops.add(ops.multiply(x, cos), ops.multiply(ops.concat([second, first], 2), sin))
 
-        return [ops.multiply(rotate(queries), _floats(a.attention_scale)), rotate(keys), values]
+        return [ops.multiply(rotate(queries), floats(a.attention_scale)), rotate(keys), values]
 
-    def _finish_block(self, block: str, state: Any, attended: Any) -> Any:
-        scale = self._a.residual_scale
-        state = ops.add(state, self._linear(attended, f"{block}.self_attn.o_proj", scale=scale))
-        normed = self._norm(state, f"{block}.post_attention_layernorm")
-        if fused := self._weights.get(f"{block}.shared_mlp.input_linear.weight"):
-            gate, up = (self._product(normed, half) for half in np.split(fused.mapped(), 2))
-            down = f"{block}.shared_mlp.output_linear"
+    def _finish_block(self, layer: int, state: Any, attended: Any) -> Any:
+        a, block = self._a, f"model.layers.{layer}"
+        # The last block is sensitive, and runs only on the rows that are read.
+        products = self._products.careful if layer == a.layers - 1 else self._products
+        state = ops.add(
+            state, self._linear(products, attended, f"{block}.self_attn.o_proj", scale=a.residual_scale)
+        )
+        norm, names = f"{block}.post_attention_layernorm", [f"{block}.mlp.gate_proj", f"{block}.mlp.up_proj"]
+        if a.fused_mlp:
+            halves = np.split(self._weights[f"{block}.shared_mlp.input_linear.weight"].mapped(), 2)
         else:
-            gate, up = (self._linear(normed, f"{block}.mlp.{part}_proj") for part in ("gate", "up"))
-            down = f"{block}.mlp.down_proj"
-        return ops.add(state, self._linear(ops.multiply(ops.swish(gate), up), down, scale=scale))
+            halves = [self._weights[f"{name}.weight"].mapped() for name in names]
+        both = products(self._norm(state, norm), halves, gain=self._gain(norm))
+        gate, up = (self._biased(y, [name]) for y, name in zip(both, names, strict=True))
+        if products != products.careful and layer == self._peaked_layer:
+            products = products.careful
+        inner = ops.multiply(ops.swish(gate), up)
+        return ops.add(state, self._linear(products, inner, self._down(layer), scale=a.residual_scale))
+
+    def _down(self, layer: int) -> str:
+        return f"model.layers.{layer}." + (
+            "shared_mlp.output_linear" if self._a.fused_mlp else "mlp.down_proj"
+        )
+
+    @cached_property
+    def _peaked_layer(self) -> int:
+        """One early layer has a few huge weights, which make the huge activations (Yu et al., 2024)."""
+        early = range(-(-self._a.layers // 2))
+        return max(early, key=lambda layer: peak(self._weights[f"{self._down(layer)}.weight"].mapped()))
 
     def _norm(self, x: Any, name: str) -> Any:
-        square = ops.reduce_mean(ops.power(x, _floats(2)), [-1], True)
-        inverse = ops.power(ops.sqrt(ops.add(square, _floats(self._a.epsilon))), _floats(-1))
-        return ops.multiply(_floats(self._weights[f"{name}.weight"].read()), ops.multiply(x, inverse))
+        square = ops.reduce_mean(ops.power(x, floats(2)), [-1], True)
+        inverse = ops.power(ops.sqrt(ops.add(square, floats(self._a.epsilon))), floats(-1))
+        return ops.multiply(floats(self._gain(name)), ops.multiply(x, inverse))
 
-    def _linear(self, x: Any, *names: str, scale: float = 1.0) -> Any:
+    def _gain(self, norm: str) -> Floats:
+        return self._weights[f"{norm}.weight"].read()
+
+    def _linear(
+        self, products: Products, x: Any, *names: str, scale: float = 1.0, gain: Floats | None = None
+    ) -> Any:
         """The named layers as one product, with their outputs side by side."""
         weights = [self._weights[f"{name}.weight"].mapped() for name in names]
-        y = self._product(x, np.concatenate(weights) if len(weights) > 1 else weights[0], scale)
-        biases = [self._weights.get(f"{name}.bias") for name in names]
-        if not any(biases):
-            return y
-        parts = [b.read() if b else np.zeros(len(w)) for b, w in zip(biases, weights, strict=True)]
-        return ops.add(y, _floats(np.multiply(np.concatenate(parts)[None], scale)))
+        (y,) = products(x, [np.concatenate(weights) if len(weights) > 1 else weights[0]], scale, gain)
+        return self._biased(y, names, scale)
 
-    def _product(self, x: Any, weight: NDArray[Any], scale: float = 1.0) -> Any:
-        if self._precision == "int8":
-            codes, zeros, steps = quantise(weight)
-            centred = ops.subtract(*(ops.convert(ops.constant(part), "f32") for part in (codes, zeros)))
-            return ops.matmul(x, ops.multiply(centred, _floats(steps * scale)), False, True)
-        if self._precision == "bf16":
-            bits = np.array(weight, ml_dtypes.bfloat16).view(np.uint16)
-            stored = ops.constant(ov.Tensor(bits, list(bits.shape), ov.Type.bf16), shared_memory=False)
-            y = ops.matmul(x, ops.convert(stored, "f32"), False, True)
-        else:
-            y = ops.matmul(x, _floats(weight), False, True)
-        return y if scale == 1 else ops.multiply(y, _floats(scale))
+    def _biased(self, y: Any, names: Sequence[str], scale: float = 1.0) -> Any:
+        if not any(f"{name}.bias" in self._weights for name in names):
+            return y
+        biases = np.concatenate([self._weights[f"{name}.bias"].read() for name in names])
+        return ops.add(y, floats(biases[None] * scale))

@@ -1,52 +1,26 @@
 """Runs token trees on the compiled graphs."""
 
+import platform
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
-from sayso.runtime.arena import Arena, Group, Placement
+from sayso.runtime.arena import Placement
 from sayso.runtime.checkpoint import Checkpoint
 from sayso.runtime.openvino.architecture import check_weights, read_architecture
-from sayso.runtime.openvino.graphs import Graphs, attention_graph
-from sayso.runtime.openvino.library import ov
+from sayso.runtime.openvino.attention import Attention
+from sayso.runtime.openvino.build_cache import BuildCache
+from sayso.runtime.openvino.compiler import Compiled, Compiler, padded, padded_size
+from sayso.runtime.openvino.graphs import Graphs
+from sayso.runtime.openvino.products import Products
 from sayso.runtime.protocol import Request, Result, RuntimeInfo
 from sayso.runtime.readout import Readout, wanted_nodes
 from sayso.runtime.tree import Floats, Ints
 from sayso.runtime.weights import index_weights
 
-_BLOCK = 320  # rows that go through the layers together; every stage keeps buffers of this size
-_CALL_COST = 800  # one more attention call costs about as much as reading this many slots for one row
-_KERNELS = 160  # per stage: enough for about a dozen row counts
-_HIDDEN = np.float32(-1e30)
-
-
-class _Compiled:
-    """A graph that reads its inputs in place. Its outputs are valid until it is called again."""
-
-    def __init__(self, core: Any, graph: Any, config: dict[str, Any]) -> None:
-        self._request = core.compile_model(graph, "CPU", config).create_infer_request()
-        # The Python wrapper around `infer` costs more than a small graph does.
-        self._infer = partial(ov._pyopenvino.InferRequest.infer, self._request)
-
-    def __call__(self, *inputs: Floats) -> list[Floats]:
-        held = [np.ascontiguousarray(array) for array in inputs]
-        tensors = {i: ov.Tensor(array, shared_memory=True) for i, array in enumerate(held)}
-        return list(self._infer(tensors, True, False).values())
-
-
-@dataclass(frozen=True)
-class _Attending:
-    """The rows of a block that belong to one group."""
-
-    arena: Arena
-    rows: slice  # within the block
-    slot: int
-    width: int
-    masks: dict[int | None, Floats]  # by window: [1, rows * queries per key head, width]
+_BLOCK = 160  # rows that go through the layers together; every stage keeps buffers of this size
 
 
 class OpenVinoRuntime:
@@ -56,23 +30,14 @@ class OpenVinoRuntime:
         self._a = a = read_architecture(checkpoint.config)
         weights = index_weights(checkpoint)
         check_weights(a, weights)
+        if precision == "auto":
+            precision = default_precision()
         self.info = RuntimeInfo("openvino", precision, "cpu", a.vocabulary, a.context, a.layers, a.width)
-        self._core = ov.Core()
-        exact = {
-            "INFERENCE_PRECISION_HINT": "f32",
-            "PERFORMANCE_HINT": "LATENCY",
-            "ENABLE_CPU_PINNING": False,
-        }
-        exact |= {"INFERENCE_NUM_THREADS": threads} if threads else {}
-        # Without bf16 instructions stay in fp32: Arm's default, fp16, overflows on some models.
-        bf16 = precision != "fp32" and "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-        self._config = exact | {"INFERENCE_PRECISION_HINT": "bf16" if bf16 else "f32"}
-        # Each stage keeps kernels for the row counts that it has seen: by default, most of a gigabyte in all.
-        self._config["CPU_RUNTIME_CACHE_CAPACITY"] = _KERNELS
-        self._graphs = Graphs(a, weights, precision)
+        self._compiler = Compiler(precision, threads, BuildCache.of(checkpoint, precision))
+        self._graphs = Graphs(a, weights, Products.fastest(self._compiler.core, precision))
         with ThreadPoolExecutor(min(threads or 4, 4)) as pool:
             self._stages = list(pool.map(self._compile_stage, range(a.layers + 1)))
-        self._attention = _Compiled(self._core, attention_graph(a.head_size), exact)
+        self._attention = Attention(a, self._compiler)
         self._embeddings = weights["model.embed_tokens.weight"].mapped()
         self._output = weights.get("lm_head.weight") or weights["model.embed_tokens.weight"]
         self._output_rows = self._output.mapped()
@@ -100,69 +65,34 @@ class OpenVinoRuntime:
     ) -> Iterator[tuple[int, Floats]]:
         """Run one block of rows through `depth` layers, and yield the wanted rows of each layer."""
         a, rows = self._a, slice(block.start, block.stop)
-        groups = [self._attending(group, block) for group in placement.groups if _overlap(group.rows, block)]
-        angles = placement.positions[rows, None, None].astype(np.float32) * a.frequencies
+        groups = self._attention.groups(placement, block)
+        angles = padded(placement.positions[rows, None, None].astype(np.float32)) * a.frequencies
         cos = np.concatenate([np.cos(angles)] * 2, axis=2)
         sin = np.concatenate([-np.sin(angles), np.sin(angles)], axis=2)
         state = self._embeddings[placement.tokens[rows]].astype(np.float32) * np.float32(a.embedding_scale)
+        state = padded(state)
         _, *projected = self._stages[0](state, cos, sin)
         for layer in range(1, depth + 1):
-            attended = self._attend(layer - 1, groups, *projected)
+            attended = self._attention(layer - 1, groups, *projected)
             chosen = [row - block.start for row in wanted.get(layer, ())]
             if layer < a.layers:
                 state, *projected = self._stages[layer](state, attended, cos, sin)
                 if chosen:
                     yield layer, state[chosen]
             elif chosen:  # nothing attends to the last block's output, so only the rows that are read need it
-                yield layer, self._stages[layer](state[chosen], attended[chosen])[0].copy()
+                (final,) = self._stages[layer](padded(state[chosen]), padded(attended[chosen]))
+                yield layer, final[: len(chosen)].copy()
 
-    def _attending(self, group: Group, block: range) -> _Attending:
-        rows = _overlap(group.rows, block)
-        width = group.width(rows)
-        # Only a whole arena is contiguous over all heads. Masking its empty end can beat a call per head.
-        if (group.arena.capacity - width) * (1 + len(rows) / 5) < _CALL_COST:
-            width = group.arena.capacity
-        masks = {
-            window: np.where(group.visible(rows, width, window), np.float32(0), _HIDDEN).repeat(
-                self._a.heads // self._a.kv_heads, axis=0
-            )[None]
-            for window in set(self._a.windows)
-        }
-        within = slice(rows.start - block.start, rows.stop - block.start)
-        return _Attending(group.arena, within, group.slot(rows.start), width, masks)
-
-    def _attend(
-        self, layer: int, groups: Sequence[_Attending], queries: Floats, keys: Floats, values: Floats
-    ) -> Floats:
-        a = self._a
-        attended = np.empty_like(queries)  # [rows, heads, size]
-        by_head = (len(queries), a.kv_heads, -1, a.head_size)
-        source, target = queries.reshape(by_head).swapaxes(0, 1), attended.reshape(by_head).swapaxes(0, 1)
-        for group in groups:
-            rows, width, mask = group.rows, group.width, group.masks[a.windows[layer]]
-            cached = group.arena.write(
-                layer, group.slot, keys[rows].swapaxes(0, 1), values[rows].swapaxes(0, 1)
-            )
-            step = a.kv_heads if width == group.arena.capacity else 1
-            for head in range(0, a.kv_heads, step):
-                heads = slice(head, head + step)
-                asked = source[heads, rows]
-                (out,) = self._attention(
-                    asked.reshape(step, -1, a.head_size), *(array[heads, :width] for array in cached), mask
-                )
-                target[heads, rows] = out.reshape(asked.shape)
-        return attended.reshape(len(queries), -1)
-
-    def _compile_stage(self, index: int) -> _Compiled:
-        return _Compiled(self._core, self._graphs.stage(index), self._config)
+    def _compile_stage(self, index: int) -> Compiled:
+        return self._compiler.weighted(f"stage-{index}", partial(self._graphs.stage, index))
 
     @cached_property
-    def _head(self) -> _Compiled:
+    def _head(self) -> Compiled:
         """The whole output layer. Deciding does without it, so it is built on first use."""
-        return _Compiled(self._core, self._graphs.head(self._output), self._config)
+        return self._compiler.weighted("head", partial(self._graphs.head, self._output))
 
     def _full_logits(self, states: Floats) -> Floats:
-        return self._head(states)[0].copy()
+        return self._head(padded(states))[0][: len(states)].copy()
 
     def _chosen_logits(self, state: Floats, tokens: Ints) -> Floats:
         # einsum, since BLAS would wake a second pool of threads to spin beside OpenVINO's.
@@ -170,10 +100,12 @@ class OpenVinoRuntime:
         return logits * np.float32(self._a.logit_scale)
 
 
-def _overlap(first: range, second: range) -> range:
-    return range(max(first.start, second.start), min(first.stop, second.stop))
+def default_precision() -> str:
+    """OpenVINO's integer kernels are for x86. On Arm, 8-bit weights are widened as they are used."""
+    return "w8a8" if platform.machine().lower() in ("x86_64", "amd64") else "int8"
 
 
 def _blocks(rows: int) -> list[range]:
-    count = -(-rows // _BLOCK)
-    return [range(rows * i // count, rows * (i + 1) // count) for i in range(count)]
+    """Of about equal size, and only the last needs padding."""
+    size = padded_size(-(-rows // -(-rows // _BLOCK)))
+    return [range(start, min(start + size, rows)) for start in range(0, rows, size)]
