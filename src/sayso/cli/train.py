@@ -104,7 +104,7 @@ def train(
         note(text)
     if warnings:
         note(
-            "Those are counts of held-out labels. Once the model is trained, sayso fit can use more of them."
+            "Those are counts of held-out labels. sayso fit can make the promise on new rows, without training again."
         )
     asked = "" if trained.fit else " --schema SCHEMA"
     note(f'Wrote {output}. Try: sayso decide "some text" --model {shlex.quote(str(output))}{asked}')

@@ -15,6 +15,7 @@ from sayso.learn.field import fit_field
 from sayso.learn.heads import Labelled
 from sayso.learn.labels import folded
 from sayso.learn.running import Progress, run_examples
+from sayso.learn.seen import read_seen, unseen
 from sayso.learn.sources import Source, open_source
 from sayso.learn.sources import head_layers as head_layers
 from sayso.learn.summary import FitSummary, summarise_field
@@ -38,6 +39,13 @@ def fit_examples(
     schema = _one_schema(examples.rows)
     if engine.runtime.info.kind == "sentence":  # it has nothing to say about a field without labels
         schema = Schema({name: q for name, q in schema.items() if any(name in e.gold for e in examples.rows)})
+    if engine.runtime.info.kind == "marker":
+        examples = unseen(examples, read_seen(engine.checkpoint))
+        if not examples.rows:
+            raise SaysoError(
+                f"{engine.checkpoint.name} was trained on all of these labels, so they cannot show how it does "
+                "on new states. Fit it to other rows."
+            )
     return fit_source(engine, open_source(engine, schema, isolate), examples, max_error, progress)
 
 

@@ -22,6 +22,7 @@ from sayso.decide.wording import write_wording
 from sayso.errors import SaysoError, missing_extra
 from sayso.learn.examples import Example, Examples, located, numbered, read_examples
 from sayso.learn.fitting import check_max_error, fit_source
+from sayso.learn.seen import read_seen, unseen, write_seen
 from sayso.learn.sources import encoder_source
 from sayso.learn.summary import FitSummary
 from sayso.learn.training.lessons import Lesson, Target
@@ -78,6 +79,8 @@ def train_encoder(
     With a `teacher` (a fitted folder, or any model) they need no labels. `settings` are `epochs`, `minutes`,
     `learning_rate`, `batch_tokens`, `seed`, `truncate` and `max_error`. The same call resumes an unfinished run.
     """
+    if unknown := sorted(settings.keys() - (known := asdict(Settings()))):
+        raise SaysoError(f"There is no setting {unknown[0]!r}. Choose from {', '.join(known)}.")
     chosen = Settings(**settings)
     check_training(chosen, threads)
     folder = check_output(output, overwrite)
@@ -88,7 +91,7 @@ def train_encoder(
     split = split_rows(rows, chosen.max_error)
     shared = _shared_schema(rows, questions, chosen.max_error)
     checkpoint = find_base(read_fit(model), model) if is_fit_folder(model) else find_checkpoint(model)
-    layout = _layout(checkpoint)
+    layout, seen = _layout(checkpoint), read_seen(checkpoint)
     marked = functools.cache(lambda own: {b.name: layout.mark(b) for b in write_wording(own).branches})
     states = []
     for row in rows:
@@ -130,6 +133,7 @@ def train_encoder(
             shutil.rmtree(draft := resume.folder / "output", ignore_errors=True)
             draft.mkdir()
             network.save(draft)
+            write_seen(seen, (rows[index] for index in split.trained), draft)
             # A type that it never met gets the most cautious temperature.
             temperatures = dict.fromkeys(TYPES, max(check.temperatures.values())) | check.temperatures
             record = {k: v for k, v in asdict(trained).items() if k != "fit"} | {"settings": asdict(chosen)}
@@ -215,7 +219,7 @@ def _calibrate(
     return fit_source(
         engine,
         encoder_source(engine, schema, False, (), settings.truncate),
-        Examples(held_out, []),
+        unseen(Examples(held_out, []), read_seen(engine.checkpoint)),
         settings.max_error,
         lambda done, total: watch(Update("Calibrating", done / total)),
         untouched={rows[index].text for index in split.tested},
