@@ -4,9 +4,13 @@ import os
 
 import pytest
 
-import sayso
+from sayso.decide.folder import save_fit
 from sayso.export import export
-from tests.export.cases import SCHEMA, TEXTS
+from sayso.learn.examples import numbered, read_examples
+from sayso.learn.fitting import fit_source
+from sayso.learn.sources import encoder_source
+from sayso.schema import read_schema
+from tests.export.cases import ROWS, SCHEMA, load
 from tests.tiny_encoders import tiny_encoder
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reads it as it is imported
@@ -14,18 +18,20 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reads it as it is impo
 
 @pytest.fixture(scope="session")
 def sources(tmp_path_factory):
+    """`trained` is as `sayso train` leaves it, with a fit of its scores beside its weights."""
     root = tmp_path_factory.mktemp("sources")
     markers = {"marker_format": 1, "temperatures": {"choice": 0.5, "yes_no": 2.0}}
-    tiny_encoder(root / "bert", "bert", markers | {"segments": True})
     tiny_encoder(root / "modernbert", "modernbert", markers)
-    teams = ["billing", "shipping", "technical"]
-    rows = [
-        {"state": f"{text} {n}", "gold": {"team": teams[i], "refund": i == 0}}
-        for n in range(12)
-        for i, text in enumerate(TEXTS[:3])
-    ]
-    plain = sayso.load(tiny_encoder(root / "plain"), precision="fp32", threads=1)
-    plain.fit(rows, SCHEMA).save(root / "sentence")
+    engine = load(
+        tiny_encoder(root / "trained", "bert", markers | {"segments": True}), precision="fp32"
+    )._engine
+    schema = read_schema(SCHEMA)
+    examples = read_examples(
+        numbered([row | {"gold": {"team": row["gold"]["team"]}} for row in ROWS]), schema
+    )
+    fit = fit_source(engine, encoder_source(engine, schema, False, ()), examples, None, None)
+    save_fit(fit, root / "trained", beside_weights=True)
+    load(tiny_encoder(root / "plain"), precision="fp32").fit(ROWS, SCHEMA).save(root / "sentence")
     return root
 
 
@@ -33,6 +39,12 @@ def sources(tmp_path_factory):
 def marker_bundle(sources, tmp_path_factory):
     folder = tmp_path_factory.mktemp("marker") / "bundle"
     return export(sources / "modernbert", folder, buckets=[128, 256], threads=1).folder
+
+
+@pytest.fixture(scope="session")
+def trained_bundle(sources, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained") / "bundle"
+    return export(sources / "trained", folder, buckets=[64], threads=1).folder
 
 
 @pytest.fixture(scope="session")
@@ -45,3 +57,9 @@ def sentence_bundle(sources, tmp_path_factory):
 def scorer_bundle(tiny_folder, tmp_path_factory):
     folder = tmp_path_factory.mktemp("scorer") / "bundle"
     return export(tiny_folder, folder, buckets=[256, 384], batch=4, option_tokens=16, threads=1).folder
+
+
+@pytest.fixture(scope="session")
+def coreml_bundle(sources, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("coreml") / "bundle"
+    return export(sources / "trained", folder, "coreml", buckets=[64, 96], states=["Hello"], threads=1).folder

@@ -56,7 +56,14 @@ def export(
             "--column and --limit are for the table that --check names. Give one, or leave them out."
         )
     lengths, states = _lengths(buckets), None if check is None else _states(check, column or [], limit)
-    with labelled.progress_bar() as progress:
+    with labelled.progress_bar() as bar:
+
+        def progress(done: int, total: int) -> None:
+            if done:
+                bar(done, total)
+            elif format == "coreml":
+                note("Converting to Core ML, which can take minutes for each bucket.")
+
         found = export(
             model,
             output,

@@ -5,7 +5,7 @@ import os
 from sayso.decide.fit import Fit
 from sayso.decide.folder import find_base, is_fit_folder, read_fit
 from sayso.runtime.bundle.manifest import Bundle
-from sayso.runtime.checkpoint import find_checkpoint
+from sayso.runtime.checkpoint import Checkpoint, find_checkpoint, is_bundle
 from sayso.runtime.engine import Engine, open_engine
 from sayso.runtime.protocol import Runtime
 
@@ -17,10 +17,16 @@ def open_model(
     device: str | None,
     threads: int | None,
 ) -> tuple[Engine, Fit | None]:
-    if not is_fit_folder(name):
-        return open_engine(find_checkpoint(name), runtime, precision, device, threads), None
-    fit = read_fit(name)
-    base = find_base(fit, name)
-    if precision == "auto" and not isinstance(base, Bundle):
+    base, fit = find_model(name)
+    if fit is not None and precision == "auto" and not isinstance(base, Bundle):
         precision = fit.base.usual_precision(runtime, device)
     return open_engine(base, runtime, precision, device, threads), fit
+
+
+def find_model(name: str | os.PathLike[str]) -> tuple[Checkpoint, Fit | None]:
+    if is_bundle(name):  # not through `find_base`, which would fall back on a damaged bundle's source
+        return find_checkpoint(name), read_fit(name) if is_fit_folder(name) else None
+    if not is_fit_folder(name):
+        return find_checkpoint(name), None
+    fit = read_fit(name)
+    return find_base(fit, name), fit

@@ -103,16 +103,10 @@ class ScorerDecider(Decider):
         m, largest = self._manifest, self.engine.runtime.info.context
         if truncate and prompt < largest:
             return state_tokens(self.engine.tokenizer, text, largest, prompt, truncate=True)
-        # Measured against the source's context first, since no export helps an input past that.
-        most = m.context - m.option_tokens
-        tokens, _ = state_tokens(
-            self.engine.tokenizer, "a" if truncate else text, most, prompt, truncate=False
-        )
+        # Measured against the largest bucket that there could be, since no export helps an input past that.
+        tokens, _ = state_tokens(self.engine.tokenizer, "a" if truncate else text, m.longest, prompt, False)
         if (length := prompt + len(tokens)) > largest:
-            raise ContextError(
-                f"The state and the schema's prompt take {length:,} tokens, and the bundle's largest bucket is "
-                f"{largest:,}. Shorten them, or run: {m.command(self.engine.checkpoint.name, length=length)}"
-            )
+            raise m.overflow(self.engine.checkpoint.name, length)
         return tokens, 0
 
     def _plan_calls(self, schema: Schema, isolate: bool) -> _Calls:

@@ -90,6 +90,7 @@ def measure_agreement(
     buckets = runtime.buckets
     try:
         for bucket in (b for b in buckets if b > min(runtime.calls) and not runtime.calls[b]):
+            runtime.unload()
             runtime.buckets = [larger for larger in buckets if larger >= bucket]
             state, schema, expected = min(checked, key=lambda row: row[2].usage.tokens_run)
             differences += _differences(expected, decide(bundle, state, schema))
@@ -110,7 +111,7 @@ def _head_differences(
 ) -> Iterable[float]:
     """sayso applies a sentence encoder's heads itself, and an app reads them from the graph."""
     fields, tokenizer = runtime.bundle.manifest.fields, bundle.engine.tokenizer
-    if not fields or bundle.fit is None:
+    if runtime.info.kind != "sentence" or bundle.fit is None:
         return
     tokens, _ = SentenceReader(bundle.engine).state([], state_text(state), truncate=False)
     logits = runtime.outputs(Request(Tree.chain([*tokenizer.before, *tokens, *tokenizer.after])))["logits"]

@@ -6,9 +6,10 @@ from typing import Any
 
 from sayso.decide.fit import Fit
 from sayso.errors import SaysoError
+from sayso.export.fields import marker_fields, sentence_fields
 from sayso.export.graphs import Graph, encoder_graph, scorer_graph
 from sayso.export.heads import sentence_heads
-from sayso.runtime.bundle.manifest import Bundle, Format, Manifest
+from sayso.runtime.bundle.manifest import LONGEST, MOST_BUCKETS, MOST_SLOTS, Bundle, Format, Manifest
 from sayso.runtime.bundle.runtimes import checked_units
 from sayso.runtime.checkpoint import Checkpoint
 from sayso.runtime.encoder.architecture import is_encoder, read_encoder
@@ -18,9 +19,6 @@ from sayso.runtime.weights import index_weights
 
 BUCKETS = (256, 512, 1024)
 BATCH = OPTION_TOKENS = 16
-
-# A graph holds every attention score, and a scorer every logit, at once.
-_LONGEST, _MOST_SLOTS, _MOST_BUCKETS = 8192, 2048, 8
 
 
 @dataclass(frozen=True)
@@ -46,16 +44,16 @@ class Choices:
         if self.device == "neural-engine" and self.precision == "fp32":
             raise SaysoError("The Neural Engine runs only fp16. Choose that, or another device.")
         if self.buckets is not None:
-            if not isinstance(self.buckets, Sequence) or not 0 < len(self.buckets) <= _MOST_BUCKETS:
+            if not isinstance(self.buckets, Sequence) or not 0 < len(self.buckets) <= MOST_BUCKETS:
                 raise SaysoError(
-                    f"buckets must be a list of 1 to {_MOST_BUCKETS} lengths, such as 256 and 512."
+                    f"buckets must be a list of 1 to {MOST_BUCKETS} lengths, such as 256 and 512."
                 )
             for length in self.buckets:
-                _check_size("A bucket", length, 2, _LONGEST)
+                _check_size("A bucket", length, 2, LONGEST)
         for name, size in (("The batch", self.batch), ("The longest option", self.option_tokens)):
-            _check_size(name, 1 if size is None else size, 1, _MOST_SLOTS)
-        if (self.batch or BATCH) * (self.option_tokens or OPTION_TOKENS) > _MOST_SLOTS:
-            raise SaysoError(f"The batch times the longest option can be at most {_MOST_SLOTS:,}. Lower one.")
+            _check_size(name, 1 if size is None else size, 1, MOST_SLOTS)
+        if (self.batch or BATCH) * (self.option_tokens or OPTION_TOKENS) > MOST_SLOTS:
+            raise SaysoError(f"The batch times the longest option can be at most {MOST_SLOTS:,}. Lower one.")
 
 
 def _check_size(name: str, size: object, least: int, most: int) -> None:
@@ -110,13 +108,14 @@ def plan_contents(
         layers = tuple(sorted({info.layers, *(layer for field in fields for layer in field.layers)}))
         heads = sentence_heads(engine, fit) if fit and info.kind == "sentence" else []
         own = {"kind": info.kind, "hidden_layers": layers, "second_segment": encoder.second_segment}
-        own["fields"] = _fields(fit, [head.name for head in heads]) if fit else ()
+        if fit is not None:
+            own["fields"] = sentence_fields(fit, heads) if heads else marker_fields(engine, fit)
         buckets = _buckets(choices.buckets, info.context, note)
         graphs = [encoder_graph(encoder, length, layers, heads) for length in buckets]
-    usual = "fp32" if choices.format == "onnx" else "fp16"
+    half = choices.precision == "fp16" or (choices.precision, choices.format) == ("auto", "coreml")
     manifest = Manifest(
         format=choices.format,
-        precision=usual if choices.precision == "auto" else choices.precision,
+        precision="fp16" if half else "fp32",
         device=choices.device or ("cpu" if choices.format == "onnx" else "all"),
         source=source,
         fingerprint=checkpoint.fingerprint,
@@ -143,13 +142,3 @@ def _buckets(asked: Sequence[int] | None, most: int, note: Callable[[str], None]
     if left := [f"{length:,}" for length in BUCKETS if length > most]:
         note(f"This model has room for {most:,} tokens, so there is no bucket of {' or '.join(left)}.")
     return tuple(sorted({min(length, most) for length in BUCKETS}))
-
-
-def _fields(fit: Fit, names: Sequence[str]) -> tuple[dict[str, Any], ...]:
-    """Where each field's options lie in the graph's logits."""
-    fields, start = [], 0
-    for name in names:
-        values, threshold = list(fit.values[name]), fit.fields[name].threshold
-        fields.append({"name": name, "start": start, "values": values, "threshold": threshold})
-        start += len(values)
-    return tuple(fields)

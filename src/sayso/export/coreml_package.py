@@ -27,15 +27,24 @@ def write_coreml(graphs: Mapping[str, Graph], folder: Path, precision: str) -> N
     # coremltools draws progress bars, whoever is listening.
     with contextlib.redirect_stderr(io.StringIO()), warnings.catch_warnings(action="ignore"):
         if len(graphs) == 1:
-            _save(*graphs.values(), folder / PACKAGE, precision, ct.target.iOS16)
-            return
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            functions = ct.utils.MultiFunctionDescriptor()
-            for name, graph in graphs.items():
-                _save(graph, part := Path(scratch, f"{name}.mlpackage"), precision, ct.target.iOS18)
-                functions.add_function(str(part), "main", name)
-            functions.default_function_name = next(iter(graphs))
-            ct.utils.save_multifunction(functions, str(folder / PACKAGE))
+            _save(graphs["main"], folder / PACKAGE, precision, ct.target.iOS16)
+        else:
+            _save_several(graphs, folder, precision)
+    mode = (
+        folder.stat().st_mode & 0o777
+    )  # some parts began as temporary files, which only their owner can read
+    for path in (folder / PACKAGE).rglob("*"):
+        path.chmod(mode if path.is_dir() else mode & 0o666)
+
+
+def _save_several(graphs: Mapping[str, Graph], folder: Path, precision: str) -> None:
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        functions = ct.utils.MultiFunctionDescriptor()
+        for name, graph in graphs.items():
+            _save(graph, part := Path(scratch, f"{name}.mlpackage"), precision, ct.target.iOS18)
+            functions.add_function(str(part), "main", name)
+        functions.default_function_name = next(iter(graphs))
+        ct.utils.save_multifunction(functions, str(folder / PACKAGE))
 
 
 def _save(graph: Graph, path: Path, precision: str, target: Any) -> None:

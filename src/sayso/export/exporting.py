@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any, cast
 
 from sayso.decide.decider import Decider, Settings
+from sayso.decide.encoder import EncoderDecider
 from sayso.decide.fit import Fit
-from sayso.decide.folder import find_base, is_fit_folder, read_fit, save_fit
+from sayso.decide.folder import save_fit
 from sayso.decide.kinds import make_decider
-from sayso.decide.opening import open_model
+from sayso.decide.opening import find_model, open_model
+from sayso.decide.scorer import ScorerDecider
 from sayso.decide.states import state_text
 from sayso.errors import ContextError, SaysoError, missing_extra
 from sayso.export.checking import SAMPLE_SCHEMA, SAMPLE_STATES, TOLERANCES, Agreement, measure_agreement
@@ -23,7 +25,7 @@ from sayso.export.graphs import Graph
 from sayso.runtime.bundle.manifest import Format, Manifest
 from sayso.runtime.bundle.runtimes import BundleRuntime
 from sayso.runtime.bundle.sessions import has_core_ml
-from sayso.runtime.checkpoint import BUNDLE, SETTINGS, Checkpoint, find_checkpoint
+from sayso.runtime.checkpoint import BUNDLE, SETTINGS, Checkpoint
 from sayso.runtime.engine import open_engine
 from sayso.schema import Schema, SchemaLike, read_schema
 
@@ -70,7 +72,8 @@ def export(
 
     `buckets` are the inputs' fixed lengths. A language model scores `batch` options in a call, each of up
     to `option_tokens` tokens. `device` is Core ML's usual compute units. The bundle is checked against the
-    model on `states` and `schema`, or on samples, and is written only if they agree.
+    model on `states` and `schema`, or on samples, and is written only if they agree. `progress` is called
+    with the states that have been checked and their total, first as the writing begins.
     """
     choices = Choices(format, buckets, precision, device, batch, option_tokens)
     if importlib.util.find_spec(_LIBRARIES[format][0]) is None:
@@ -87,8 +90,7 @@ def export(
             "There are no states to check the bundle on. Give some, or leave them out for samples."
         )
     target, questions = check_destination(folder), None if schema is None else read_schema(schema)
-    fit = read_fit(model) if is_fit_folder(model) else None
-    checkpoint = find_checkpoint(model) if fit is None else find_base(fit, model)
+    checkpoint, fit = find_model(model)
     check_source(checkpoint, fit, choices)
 
     source = make_decider(open_engine(checkpoint, "openvino", "fp32", None, threads), fit)
@@ -98,6 +100,8 @@ def export(
     questions = questions or (SAMPLE_SCHEMA if fit is None else fit.schema)
     texts = texts or list(SAMPLE_STATES[: _SCORER_SAMPLES if manifest.kind == "scorer" else None])
     source.prompt_tokens(questions, Settings())  # a schema that it cannot answer is refused before the work
+    if progress:
+        progress(0, len(texts))
     with drafted(target) as draft:
         manifest = _write(draft, manifest, graphs, checkpoint, fit)
         where = "replay" if format == "coreml" and not has_core_ml() else manifest.device
@@ -144,8 +148,10 @@ def _check(
     progress: Callable[[int, int], None] | None,
 ) -> tuple[Agreement, float]:
     """The draft is opened as a user would open it. Returns also how long that took."""
-    bundle = make_decider(*open_model(draft, "auto", "auto", device, threads))
-    runtime = cast(BundleRuntime, bundle.engine.runtime)
+    engine, fit = open_model(draft, "auto", "auto", device, threads)
+    runtime = cast(BundleRuntime, engine.runtime)
+    # An encoder's rows are laid out as its source lays them out, or else count as too long.
+    bundle = (ScorerDecider if runtime.info.kind == "scorer" else EncoderDecider)(engine, fit)
     precision = runtime.info.precision
     try:
         agreement = measure_agreement(source, bundle, rows, progress)

@@ -65,7 +65,7 @@ def head_logits(
         if head.scaler is not None and head.weights is not None:
             features = g.concat([part(layer) for layer in each.fitted.layers for part in (first, mean)], 0)
             features = g.add(features, g.constant(-head.scaler.centre))
-            features = unit(g.multiply(features, g.constant(1 / head.scaler.spread)))
+            features = unit(g.multiply(features, g.constant(np.reciprocal(head.scaler.spread))))
             own = g.add(own, g.linear(g.reshape(features, [1, -1]), head.weights.astype(np.float32)))
         logits.append(own)
     return g.concat(logits, 1) if len(logits) > 1 else logits[0]

@@ -9,13 +9,24 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
 
-from sayso.errors import SaysoError
+from sayso.errors import ContextError, SaysoError
 from sayso.runtime.checkpoint import BUNDLE, Checkpoint
 
 VERSION = 1
 PACKAGE = "model.mlpackage"
 WEIGHTS = "weights.bin"
 COMPUTE_UNITS = {"cpu": "CPU_ONLY", "neural-engine": "CPU_AND_NE", "gpu": "CPU_AND_GPU", "all": "ALL"}
+# A graph holds every attention score, and a scorer every logit, at once.
+LONGEST, MOST_SLOTS, MOST_BUCKETS = 8192, 2048, 8
+ENCODER_INPUTS = "input_ids", "attention_mask", "token_type_ids"  # ModernBERT has only the first two
+SCORER_INPUTS = (
+    "context_ids",
+    "context_mask",
+    "candidate_ids",
+    "candidate_mask",
+    "candidate_lengths",
+    "ending_mask",
+)
 
 Format = Literal["onnx", "coreml"]
 
@@ -37,7 +48,7 @@ class Manifest(BaseModel):
     layers: PositiveInt
     width: PositiveInt
     buckets: Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
-    inputs: tuple[str, ...] = ()
+    inputs: tuple[str, ...]
     before: tuple[int, ...] = ()
     after: tuple[int, ...] = ()
     hidden_layers: tuple[PositiveInt, ...] = ()
@@ -52,6 +63,12 @@ class Manifest(BaseModel):
     def _sound(self) -> Self:
         if self.kind == "scorer" and min(self.batch, self.option_tokens) < 1:
             raise ValueError("a scorer needs batch and option_tokens")
+        if self.kind != "scorer" and self.layers not in self.hidden_layers:
+            raise ValueError("hidden_layers lacks the last layer")
+        if self.inputs not in (
+            [SCORER_INPUTS] if self.kind == "scorer" else [ENCODER_INPUTS, ENCODER_INPUTS[:2]]
+        ):
+            raise ValueError(f"these are not the inputs of a {self.kind} graph")
         if any(PurePosixPath(name).is_absolute() or ".." in name or "\\" in name for name in self.files):
             raise ValueError("it names a file outside the folder")
         return self
@@ -62,16 +79,36 @@ class Manifest(BaseModel):
             return f"model-{bucket}.onnx"
         return f"length_{bucket}" if len(self.buckets) > 1 else "main"
 
+    @property
+    def longest(self) -> int:
+        """The largest bucket that its source could be exported with."""
+        return min(self.context - self.option_tokens, LONGEST)
+
     def command(self, folder: str, *, length: int = 0, option_tokens: int = 0) -> str:
         """The command that exports it again, with room for an input or an option of this many tokens."""
         option_tokens = max(self.option_tokens, _rounded(option_tokens))
-        buckets = {*self.buckets, max(*self.buckets, min(_rounded(length), self.context - option_tokens))}
-        words = [self.source, "--format", self.format, "--buckets", ",".join(map(str, sorted(buckets)))]
+        most = min(self.context - option_tokens, LONGEST)
+        lengths = {min(bucket, most) for bucket in (*self.buckets, max(*self.buckets, _rounded(length)))}
+        buckets = ",".join(map(str, sorted(lengths)[-MOST_BUCKETS:]))
+        words = [self.source, "--format", self.format, "--buckets", buckets]
         if self.kind == "scorer":
-            words += ["--batch", str(self.batch), "--option-tokens", str(option_tokens)]
+            batch = max(1, min(self.batch, MOST_SLOTS // option_tokens))
+            words += ["--batch", str(batch), "--option-tokens", str(option_tokens)]
         if self.format == "coreml" and self.device != "all":
             words += ["--device", self.device]
         return "sayso export " + shlex.join([*words, "--precision", self.precision, "-o", folder])
+
+    def overflow(self, folder: str, length: int) -> ContextError:
+        """The error for an input that no bucket holds."""
+        fix = (
+            f"Shorten it, or run: {self.command(folder, length=length)}"
+            if length <= self.longest
+            else f"Shorten it: sayso export makes this model none larger than {self.longest:,}."
+        )
+        return ContextError(
+            f"The state and its questions take {length:,} tokens, and the bundle's largest bucket is "
+            f"{max(self.buckets):,}. {fix}"
+        )
 
 
 def _rounded(tokens: int) -> int:

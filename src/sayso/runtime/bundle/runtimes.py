@@ -1,6 +1,7 @@
 """Runs a bundle: each request is padded to the smallest bucket that holds it, and is one call of its graph."""
 
 import functools
+import gc
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -8,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sayso.errors import ContextError, SaysoError
-from sayso.runtime.bundle.manifest import COMPUTE_UNITS, Bundle
+from sayso.errors import SaysoError
+from sayso.runtime.bundle.manifest import COMPUTE_UNITS, ENCODER_INPUTS, Bundle
 from sayso.runtime.bundle.sessions import CoreMlSession, Inputs, Session, has_core_ml, onnx_session
 from sayso.runtime.encoder.architecture import token_types
 from sayso.runtime.encoder.requests import check_request, read_result, rows_read
@@ -46,9 +47,16 @@ class BundleRuntime:
         self._session = functools.cache(open_session)
         began = time.perf_counter()
         # Core ML can take long to prepare a graph for a device, which no request should wait for.
-        for bucket in self.buckets if m.format == "coreml" and device != "replay" else self.buckets[:1]:
+        self._eager = m.format == "coreml" and device != "replay"
+        for bucket in self.buckets if self._eager else self.buckets[:1]:
             self._session(bucket)
         self.load_seconds = time.perf_counter() - began
+
+    def unload(self) -> None:
+        """Free the graphs that load on demand, each of which holds a copy of the weights."""
+        if not self._eager:
+            self._session.cache_clear()
+            gc.collect()  # a replay's operations refer to each other
 
     def run(self, requests: Sequence[Request]) -> list[Result]:
         for request in requests:  # before any work, since the driver repeats a pass that fails
@@ -64,10 +72,7 @@ class BundleRuntime:
     def _bucket(self, request: Request) -> int:
         length = len(request.tree)
         if length > self.buckets[-1]:
-            raise ContextError(
-                f"The input has {length:,} tokens, and the bundle's largest bucket is {self.buckets[-1]:,}. "
-                f"Shorten it, or run: {self.bundle.manifest.command(self.bundle.name, length=length)}"
-            )
+            raise self.bundle.manifest.overflow(self.bundle.name, length)
         return next(bucket for bucket in self.buckets if bucket >= length)
 
     def _call(self, bucket: int, inputs: Inputs) -> dict[str, Floats]:
@@ -87,8 +92,7 @@ class BundleRuntime:
         tokens, second = request.tree.tokens, self.bundle.manifest.second_segment
         padded = np.zeros((3, 1, self._bucket(request)), np.int32)
         padded[:, 0, : len(tokens)] = tokens, np.ones_like(tokens), token_types(tokens, second)
-        names = "input_ids", "attention_mask", "token_type_ids"
-        return self._call(padded.shape[2], dict(zip(names, padded, strict=True)))
+        return self._call(padded.shape[2], dict(zip(ENCODER_INPUTS, padded, strict=True)))
 
     def _encode(self, request: Request) -> Result:
         m, outputs = self.bundle.manifest, self.outputs(request)
@@ -121,10 +125,8 @@ def open_bundle(
     bundle: Bundle, runtime: str, precision: str, device: str | None, threads: int | None
 ) -> BundleRuntime:
     m = bundle.manifest
-    if runtime not in ("auto", "openvino" if m.format == "onnx" else "auto") or precision not in (
-        "auto",
-        m.precision,
-    ):
+    runtimes = ("auto", "openvino") if m.format == "onnx" else ("auto",)
+    if runtime not in runtimes or precision not in ("auto", m.precision):
         raise SaysoError(
             f"{bundle.name} was exported to {m.format} in {m.precision}, which settles its runtime and "
             "precision. Leave them out."

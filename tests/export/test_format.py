@@ -1,0 +1,120 @@
+"""The stored format: its sample, damage, and the manual's recipes for apps, on ONNX Runtime."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from sayso import SaysoError
+from sayso.runtime.bundle.manifest import read_manifest
+from tests.export.cases import SCHEMA, TEXTS, load, manifest
+
+SAMPLES = Path(__file__).parent / "samples"
+MANUAL = (Path(__file__).parents[2] / "docs/exporting.md").read_text()
+
+
+@pytest.mark.parametrize("name", ["marker", "scorer"])
+def test_format_1_still_opens(name):
+    model = load(SAMPLES / f"{name}-1")
+    found = model.decide(TEXTS[0], SCHEMA)
+    for field, odds in json.loads((SAMPLES / "answers-1.json").read_text())[name].items():
+        assert found[field].to_dict()["probabilities"] == pytest.approx(odds, abs=1e-4)
+
+
+@pytest.fixture
+def app():
+    """Runs the manual's code, which knows nothing of sayso."""
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    scope = {}
+    for code in re.findall(r"```python\n(.*?)```", MANUAL.partition("## In your own app")[2], re.DOTALL):
+        assert "sayso" not in code
+        exec(code, scope)
+    return scope
+
+
+@pytest.mark.parametrize(("kind", "bundle"), [("marker", "trained_bundle"), ("sentence", "sentence_bundle")])
+def test_the_manuals_encoder_recipes_give_saysos_odds(app, kind, bundle, request):
+    folder = request.getfixturevalue(bundle)
+    model, opened = load(folder), app["Bundle"](folder)
+    for text in TEXTS:
+        found, expected = app[f"{kind}_odds"](opened, text), model.decide(text)
+        assert found.keys() == SCHEMA.keys()
+        for name, odds in found.items():
+            assert odds == pytest.approx(expected[name].probabilities, abs=1e-4)
+
+
+def test_the_manuals_scorer_recipe_gives_the_log_likelihoods_of_transformers(app, scorer_bundle, tiny_folder):
+    import torch
+    import transformers
+
+    reference = transformers.AutoModelForCausalLM.from_pretrained(tiny_folder)
+    context, candidates = [5, 80, 41, 300, 7], [[9], [200, 17, 33], list(range(20, 36))]
+    expected = []
+    for tokens in candidates:
+        with torch.no_grad():
+            log_odds = (
+                reference(torch.tensor([context + tokens])).logits[0].log_softmax(-1)[len(context) - 1 :]
+            )
+        expected.append(float(log_odds[range(len(tokens)), tokens].sum()))
+    found = app["log_likelihoods"](app["Bundle"](scorer_bundle), context, candidates)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_graphs_are_valid_onnx_and_share_their_weights(marker_bundle, scorer_bundle, sources):
+    for path in (*marker_bundle.glob("*.onnx"), *scorer_bundle.glob("*.onnx")):
+        onnx.checker.check_model(path, full_check=True)
+    small, large = (
+        onnx.load(path, load_external_data=False) for path in sorted(marker_bundle.glob("*.onnx"))
+    )
+    places = [
+        {t.external_data[1].value for t in m.graph.initializer if t.external_data} for m in (small, large)
+    ]
+    assert len(places[0] & places[1]) > 20
+
+
+def rewrite(**changes):
+    return lambda folder: (folder / "bundle.json").write_text(json.dumps(manifest(folder) | changes))
+
+
+def overwrite(name):
+    return lambda folder: (folder / name).write_bytes(b"x" * (folder / name).stat().st_size)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (rewrite(bundle_format=2), "format 2.*Upgrade sayso"),
+        (rewrite(buckets=[]), "damaged.*buckets"),
+        (rewrite(buckets=[48]), "damaged"),
+        (rewrite(inputs=["input_ids"]), "damaged.*inputs"),
+        (rewrite(hidden_layers=[]), "damaged.*hidden_layers"),
+        (rewrite(files={"../secret": 1}), "outside the folder"),
+        (overwrite("bundle.json"), r"damaged \(bundle.json"),
+        (overwrite("model-64.onnx"), "damaged"),
+        (lambda folder: (folder / "weights.bin").write_bytes(b"cut"), "weights.bin has 3 bytes"),
+        (lambda folder: (folder / "fit.json").unlink(), "fit.json is missing"),
+    ],
+)
+def test_a_damaged_bundle_is_refused_though_its_source_is_there(trained_bundle, tmp_path, spoil, message):
+    spoil(folder := shutil.copytree(trained_bundle, tmp_path / "bundle"))
+    with pytest.raises(SaysoError, match=message):
+        load(folder)
+
+
+@pytest.mark.parametrize("setting", [{"precision": "int8"}, {"runtime": "torch"}, {"device": "cuda"}])
+def test_settings_that_the_export_settled_are_refused(trained_bundle, setting):
+    with pytest.raises(SaysoError, match="Leave"):
+        load(trained_bundle, **setting)
+
+
+def test_a_command_stays_within_what_export_takes(scorer_bundle):
+    big = read_manifest(scorer_bundle).model_copy(update={"context": 32768, "batch": 128})
+    assert "--buckets 256,384,8192 " in str(big.overflow("b", 5000))
+    assert "run:" not in str(big.overflow("b", 9000))
+    assert "--batch 32 --option-tokens 64" in big.command("b", option_tokens=40)
