@@ -4,6 +4,9 @@ An arena is a fixed number of slots that is only ever appended to. A prefix is a
 beams, fields and chat turns share what they have in common, and a pass writes its new keys behind the
 last live slot and reads everything in place. Slots are copied only when an arena is full or mostly
 holds other branches; then those in use move to a new one.
+
+Attention's sums depend, in their last bit, on the slots that tokens have, and rounding activations magnifies
+that. So a prompt that continues a cached start moves too, if other tokens lie in its way.
 """
 
 from __future__ import annotations
@@ -17,12 +20,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sayso.runtime.protocol import Request
+from sayso.runtime.protocol import STEP_TOKENS, Request
 from sayso.runtime.tree import Ints, ints
 
 _HEADROOM = 320  # free slots in a new arena: room for a typical state and its fields
 _STRIDE = 32  # attention widths are multiples of this, so that compiled kernels are reused
-_GROUP = 96  # dropped trees attend together until they have this many tokens
+_GROUP = 96  # by default, dropped trees attend together until they have this many tokens
 
 Zeros = Callable[[Any, tuple[int, ...]], Any]
 """Makes a zeroed array of the given shape, of the same library, type and device as its first argument."""
@@ -130,11 +133,12 @@ class Placement:
     """One pass laid out: its tokens in rows, and its requests in groups.
 
     Groups of dropped trees reuse the same free slots, so each must attend before the next one writes.
+    With `group=1` each such tree has the slots that it would have alone.
     """
 
-    def __init__(self, requests: Sequence[Request], zeros: Zeros) -> None:
+    def __init__(self, requests: Sequence[Request], zeros: Zeros, group: int = _GROUP) -> None:
         self.groups: list[Group] = []
-        self._rows = 0
+        self._rows, self._group = 0, group
         families: dict[object, list[int]] = {}
         for index, request in enumerate(requests):
             home = index if request.prefix is None else _own(request).arena
@@ -158,7 +162,9 @@ class Placement:
 
     def _place(self, family: dict[int, Request], zeros: Zeros) -> None:
         keeping = [index for index, request in family.items() if request.keep]
-        dropping = list(_batches({index: request for index, request in family.items() if not request.keep}))
+        dropping = list(
+            _batches({index: request for index, request in family.items() if not request.keep}, self._group)
+        )
         lasting, *passing = (sum(len(family[i].tree) for i in batch) for batch in (keeping, *dropping))
         arena, free, slots = _make_room(family, lasting + max(passing, default=0), zeros)
         for batch, slot in [(keeping, free), *((batch, free + lasting) for batch in dropping)]:
@@ -177,13 +183,13 @@ def _own(request: Request) -> SlotPrefix:
     return request.prefix
 
 
-def _batches(requests: dict[int, Request]) -> Iterator[list[int]]:
+def _batches(requests: dict[int, Request], size: int) -> Iterator[list[int]]:
     batch: list[int] = []
     tokens = 0
     for index, request in requests.items():
         batch.append(index)
         tokens += len(request.tree)
-        if tokens >= _GROUP:
+        if tokens >= size:
             yield batch
             batch, tokens = [], 0
     if batch:
@@ -200,7 +206,8 @@ def _make_room(family: dict[int, Request], room: int, zeros: Zeros) -> tuple[Are
     for own in slots.values():
         in_use[own] = True
     needed = np.flatnonzero(in_use)
-    if used + room <= old.capacity and used - len(needed) <= max(_GROUP, len(needed) // 2):
+    prompt = len(family) == 1 and first.keep and len(first.tree) > STEP_TOKENS
+    if used + room <= old.capacity and used - len(needed) <= (0 if prompt else max(_GROUP, len(needed) // 2)):
         return old, used, slots
     size = len(needed) + room
     new = Arena(_round_up(size + size // 8 + _HEADROOM), zeros)

@@ -8,6 +8,9 @@ from typing import Literal, Protocol, runtime_checkable
 
 from sayso.runtime.tree import Floats, Ints, Tree
 
+STEP_TOKENS = 4
+"""A pass of up to this many tokens is a step of decoding. It may run on kernels whose last bits differ."""
+
 
 class Prefix(Protocol):
     """A run of tokens that the runtime has cached. It never changes, and is freed when dropped."""
@@ -81,6 +84,8 @@ class RuntimeInfo:
     and its last node stands for the start of the output."""
     kind: Literal["language", "marker", "sentence", "scorer"] = "language"
     """Only a language model has a cache and can generate. The other kinds are sayso's own."""
+    guesses: bool = False
+    """Whether a few more tokens in a pass, and `Prefix.head`, cost little. Then generating runs guesses ahead."""
 
 
 @runtime_checkable

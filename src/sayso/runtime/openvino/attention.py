@@ -71,7 +71,7 @@ class Attention:
 
     def _attending(self, group: Group, rows: range, first: int) -> Attending:
         width = group.width(rows)
-        small = len(rows) * self._sharing * width * self._a.head_size <= _SMALL
+        small = len(rows) == 1 and self._sharing * width * self._a.head_size <= _SMALL
         # Only a whole arena is contiguous over all heads. Masking its empty end can beat a call per head.
         if not small and (group.arena.capacity - width) * (1 + len(rows) / 5) < _CALL_COST:
             width = group.arena.capacity

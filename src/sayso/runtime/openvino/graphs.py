@@ -67,7 +67,8 @@ class Graphs:
     def _finish_block(self, layer: int, state: Any, attended: Any) -> Any:
         a, block = self._a, f"model.layers.{layer}"
         # The last block is sensitive, and runs only on the rows that are read.
-        products = self._products.careful if layer == a.layers - 1 else self._products
+        rounds = self._products.precision == "w8a8"
+        products = Products("int8") if rounds and layer == a.layers - 1 else self._products
         state = ops.add(
             state, self._linear(products, attended, f"{block}.self_attn.o_proj", scale=a.residual_scale)
         )
@@ -78,8 +79,10 @@ class Graphs:
             halves = [self._weights[f"{name}.weight"].mapped() for name in names]
         both = products(self._norm(state, norm), halves, gain=self._gain(norm))
         gate, up = (self._biased(y, [name]) for y, name in zip(both, names, strict=True))
-        if products != products.careful and layer == self._peaked_layer:
-            products = products.careful
+        if rounds and layer == self._peaked_layer:
+            products = Products(
+                "fp32"
+            )  # int8's sums vary with the number of rows, and later layers would round
         inner = ops.multiply(ops.swish(gate), up)
         return ops.add(state, self._linear(products, inner, self._down(layer), scale=a.residual_scale))
 

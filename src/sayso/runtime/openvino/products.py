@@ -38,11 +38,6 @@ class Products:
         kernels = [op.rt_info["primitiveType"].astype(str) for op in compiled.get_runtime_model().get_ops()]
         return cls(precision, not any("brgemm" in name and name.lower().endswith("i8") for name in kernels))
 
-    @property
-    def careful(self) -> "Products":
-        """For a layer whose input does not bear rounding."""
-        return Products("int8") if self.precision == "w8a8" else self
-
     def __call__(
         self, x: Any, weights: Sequence[NDArray[Any]], scale: float = 1.0, gain: Floats | None = None
     ) -> list[Any]:

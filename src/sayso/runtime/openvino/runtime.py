@@ -32,7 +32,9 @@ class OpenVinoRuntime:
         check_weights(a, weights)
         if precision == "auto":
             precision = default_precision()
-        self.info = RuntimeInfo("openvino", precision, "cpu", a.vocabulary, a.context, a.layers, a.width)
+        self.info = RuntimeInfo(
+            "openvino", precision, "cpu", a.vocabulary, a.context, a.layers, a.width, guesses=True
+        )
         self._compiler = Compiler(precision, threads, BuildCache.of(checkpoint, precision))
         self._graphs = Graphs(a, weights, Products.fastest(self._compiler.core, precision))
         with ThreadPoolExecutor(min(threads or 4, 4)) as pool:
@@ -43,7 +45,7 @@ class OpenVinoRuntime:
         self._output_rows = self._output.mapped()
 
     def run(self, requests: Sequence[Request]) -> list[Result]:
-        placement = Placement(requests, lambda _, shape: np.zeros(shape, np.float32))
+        placement = Placement(requests, lambda _, shape: np.zeros(shape, np.float32), group=1)
         states: list[dict[int, dict[int, Floats]]] = [{} for _ in requests]
         wanted: dict[int, dict[int, tuple[dict[int, Floats], int]]] = {}  # layer -> row -> where it goes
         for span in placement.spans:
