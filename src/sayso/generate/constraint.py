@@ -135,6 +135,10 @@ class Guide:
             return np.ones(len(tokens), np.bool_)
         return self.stopwatch.time(lambda: self._judge(constraint, tokens))
 
+    def mask(self, size: int) -> Mask | None:
+        """Which of all the tokens are allowed, if there is a constraint that can say so cheaply."""
+        return None if self.constraint is None or self.batch is not None else self.allows(np.arange(size))
+
     def masked(self, scores: Floats) -> Floats:
         """`scores` with -inf for every token that is not allowed."""
         if self.constraint is None:

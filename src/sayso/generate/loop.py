@@ -8,6 +8,7 @@ from sayso.generate.constraint import DeadEndError
 from sayso.generate.sampling import choose, penalise
 from sayso.generate.session import Session
 from sayso.generate.settings import Settings
+from sayso.generate.stepping import Stepper
 from sayso.generate.text import Draft
 from sayso.runtime.driver import Job
 
@@ -28,10 +29,10 @@ def write(session: Session, draft: Draft, settings: Settings, emit: Callable[[st
         show()
         return draft
     logits, prefix = yield from session.begin(draft.tokens)
+    stepper, mask = Stepper(session, prefix, draft.tokens), None
     while True:
-        run = len(draft.tokens)
         penalise(logits, session.seen + draft.tokens, settings.repetition_penalty)
-        if (token := choose(logits, draft.guide, settings, random)) is not None:
+        if (token := choose(logits, draft.guide, settings, random, mask)) is not None:
             draft.append(token)
             draft.append_forced()
         elif draft.guide.can_end():  # the model has no end token
@@ -41,6 +42,8 @@ def write(session: Session, draft: Draft, settings: Settings, emit: Callable[[st
         show()
         if draft.finish_reason is not None:
             # Not in a `finally`: the collector may close a dropped stream while the cache's lock is held.
-            session.remember(prefix, draft.tokens)
+            session.remember(stepper.prefix(draft.tokens), draft.tokens)
             return draft
-        ((logits, prefix),) = yield from session.extend([(prefix, draft.tokens[run:])])
+        mask = draft.guide.mask(len(logits))
+        allowed = None if mask is None else np.flatnonzero(mask)
+        logits = yield from stepper.step(draft.tokens, allowed, draft.budget - len(draft.tokens))

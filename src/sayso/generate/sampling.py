@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sayso.generate.constraint import Guide
+from sayso.generate.constraint import Guide, Mask
 from sayso.generate.settings import Settings
 from sayso.runtime.tree import Floats, ints
 
@@ -18,12 +18,19 @@ def penalise(scores: Floats, seen: Sequence[int], penalty: float) -> None:
         scores[tokens] = np.where(scores[tokens] < 0, scores[tokens] * penalty, scores[tokens] / penalty)
 
 
-def choose(logits: Floats, guide: Guide, settings: Settings, random: np.random.Generator) -> int | None:
-    """The constraint comes first, then temperature, top-k, top-p and min-p. None if nothing is allowed."""
+def choose(
+    logits: Floats, guide: Guide, settings: Settings, random: np.random.Generator, mask: Mask | None = None
+) -> int | None:
+    """The constraint comes first, then temperature, top-k, top-p and min-p. None if nothing is allowed.
+
+    `mask` is the guide's, if it has been asked already.
+    """
     sampling = settings.temperature > 0
     trimmed = sampling and bool(settings.top_k or settings.top_p < 1 or settings.min_p)
     lazy = guide.batch is not None
-    if not lazy:
+    if mask is not None:
+        logits = np.where(mask, logits, np.float32(-np.inf))
+    elif not lazy:
         logits = guide.masked(logits)
     if logits.max() == -np.inf:
         return None

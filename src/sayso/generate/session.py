@@ -3,12 +3,10 @@
 import time
 from collections.abc import Sequence
 
-import numpy as np
-
-from sayso.errors import SaysoError
 from sayso.runtime.driver import Job, Usage
 from sayso.runtime.engine import Engine
-from sayso.runtime.protocol import Prefix, Request
+from sayso.runtime.protocol import STEP_TOKENS, Prefix, Request, Result
+from sayso.runtime.readout import check_finite
 from sayso.runtime.tree import Floats, Tree
 
 Step = tuple[Floats, Prefix]
@@ -23,7 +21,8 @@ class Session:
         self.prefill_tokens, self.prefill_seconds = 0, 0.0
         self.prefilled_at: float | None = None
         self._engine, self._reusable = engine, reusable
-        self._causal = engine.runtime.info.causal
+        self.info = engine.runtime.info
+        self._causal = self.info.causal
 
     @property
     def seen(self) -> list[int]:
@@ -34,8 +33,9 @@ class Session:
         """Run the prompt, and any `output` that is already known."""
         began = time.perf_counter()
         tokens = [*self.prompt, *output] if self._causal else self.prompt
-        # The last token always runs, for its logits.
-        cached = self._engine.prefixes.longest(self.prompt[:-1][: self._reusable]) if self._causal else None
+        # The last token must run, for its logits. With a few more, a repeated prompt gets exactly the same ones.
+        start = self.prompt[: -STEP_TOKENS - 1][: self._reusable]
+        cached = self._engine.prefixes.longest(start) if self._causal else None
         known = 0 if cached is None else len(cached)
         self.usage += Usage(tokens_cached=known)
         (step,) = yield from self.extend([(cached, tokens[known:])])
@@ -49,14 +49,20 @@ class Session:
 
     def extend(self, branches: Sequence[tuple[Prefix | None, Sequence[int]]]) -> Job[list[Step]]:
         """Append tokens to each prefix, all in one pass."""
-        reply = yield [
-            Request(Tree.chain(tokens), prefix, logits=[len(tokens) - 1], keep=[len(tokens) - 1])
-            for prefix, tokens in branches
-        ]
-        self.usage += Usage(sum(len(tokens) for _, tokens in branches), forward_passes=reply.passes)
-        if not all(np.isfinite(result.logits.max()) for result in reply.results):
-            raise SaysoError("The model's output is not finite. Check its weights, or try precision='fp32'.")
-        return [(result.logits[0], result.prefixes[0]) for result in reply.results]
+        results = yield from self.run(
+            [
+                Request(Tree.chain(tokens), prefix, logits=[len(tokens) - 1], keep=[len(tokens) - 1])
+                for prefix, tokens in branches
+            ]
+        )
+        return [(result.logits[0], result.prefixes[0]) for result in results]
+
+    def run(self, requests: Sequence[Request]) -> Job[Sequence[Result]]:
+        reply = yield requests
+        self.usage += Usage(sum(len(request.tree) for request in requests), forward_passes=reply.passes)
+        for result in reply.results:
+            check_finite([row.max() for row in (*result.logits, *result.picks)])
+        return reply.results
 
     def remember(self, prefix: Prefix, output: Sequence[int]) -> None:
         """Keep the conversation so far, for a later prompt that begins with it."""

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from sayso.errors import SaysoError
 from sayso.runtime.protocol import Prefix, Request, Result, RuntimeInfo
 from sayso.runtime.tree import Floats, Ints
 
@@ -12,6 +14,11 @@ _LOGIT_ROWS = 64  # full logits are wide, so those needed only for a normaliser 
 
 Rows = Mapping[int, Floats]
 """One layer's hidden state, by node."""
+
+
+def check_finite(values: ArrayLike) -> None:
+    if not np.isfinite(values).all():
+        raise SaysoError("The model's output is not finite. Check its weights, or try precision='fp32'.")
 
 
 def log_softmax(logits: Floats) -> Floats:

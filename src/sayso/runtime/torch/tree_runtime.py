@@ -1,6 +1,7 @@
 """Runs a whole pass as one row of tokens, on models whose tokens meet only in plain attention."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from transformers import AttentionInterface
@@ -44,7 +45,7 @@ class TreeRuntime:
     """The model's own code does everything but attention, which reads an arena and no transformers cache."""
 
     def __init__(self, network: Network) -> None:
-        self.info, self._network = network.info, network
+        self.info, self._network = replace(network.info, guesses=True), network
         AttentionInterface.register(_NAME, _attention)
         network.model.config._attn_implementation = _NAME
 

@@ -1,0 +1,80 @@
+"""Guessing ahead and computing few rows, against one whole row of logits for each token."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+import sayso
+from sayso.generate import stepping
+from sayso.generate.stepping import Guesser
+from tests.scripted import scripted
+
+COPY = (
+    "Repeat this sentence exactly: The invoice of 14 March was charged twice to the card that ends in 4471."
+)
+SCHEMA = {
+    "type": "object",
+    "properties": {
+        "team": {"enum": ["billing", "bills", "shipping"]},
+        "summary": {"type": "string", "maxLength": 60},
+    },
+    "required": ["team", "summary"],
+}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"temperature": 0.6, "seed": 3, "repetition_penalty": 1.05},
+        {"json_schema": SCHEMA},
+        {"stop": "twice"},
+    ],
+)
+def test_the_text_is_the_same(smol, monkeypatch, settings):
+    fast = smol.generate(COPY, max_tokens=24, **settings)
+    monkeypatch.setattr(smol.runtime, "info", replace(smol.runtime.info, guesses=False))
+    monkeypatch.setattr(stepping, "FEW", 0)
+    slow = smol.generate(COPY, max_tokens=24, **settings)
+    assert fast.token_ids == slow.token_ids
+    assert fast.usage.forward_passes <= slow.usage.forward_passes * (1 if settings else 0.6)
+
+
+def test_a_wrong_guess_never_reaches_the_next_turn(tiny_folder):
+    def prefer(tokens):  # goes on as before twice, and then depends on all that it has seen
+        return {10 + (len(tokens) % 5 if len(tokens) % 7 else sum(tokens) % 11): 0}
+
+    plain, guessing = scripted(tiny_folder, prefer), scripted(tiny_folder, prefer)
+    guessing.runtime.info = replace(guessing.runtime.info, guesses=True)
+    prompt = [10, 11, 12, 13, 14] * 2
+    for length in (9, 1, 2, 30, 17):
+        written = guessing.generate(prompt, max_tokens=length).token_ids
+        assert written == plain.generate(prompt, max_tokens=length).token_ids
+        prompt += written
+    assert guessing.runtime.passes < plain.runtime.passes
+
+
+def test_no_guess_passes_the_context(tiny_folder):
+    model = scripted(
+        tiny_folder, lambda tokens: {10 + len(tokens) % 2: 0} if len(tokens) < 20 else 1 / 0, context=20
+    )
+    model.runtime.info = replace(model.runtime.info, guesses=True)
+    assert len(model.generate([10, 11] * 6).token_ids) == 8
+
+
+def test_wrong_guesses_become_rare():
+    guesser, guesses = Guesser([1, 2, 3, 4]), 0
+    for _ in range(100):
+        if guesser.guess([1, 2, 3]):
+            guesses += 1
+            guesser.learn(helped=False)
+    assert 5 < guesses < 12
+
+
+def test_a_choice_needs_the_whole_output_layer_once(tiny_folder, monkeypatch):
+    model, asked = sayso.load(tiny_folder, precision="fp32"), []
+    run = model.runtime.run
+    monkeypatch.setattr(model.runtime, "run", lambda requests: asked.extend(requests) or run(requests))
+    assert len(json.loads(model.generate("Hi", regex="\\[[1-4](,[1-4]){5}\\]").text)) == 6
+    assert len(asked) > 3 and sum(len(request.logits) for request in asked) == 1
