@@ -7,7 +7,9 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
+from unittest import mock
 
 import numpy as np
 import peers
@@ -74,7 +76,7 @@ def speed(args):
 
 def drift(args):
     schema, states = peers.workload(args.workloads, "triage-28")
-    texts = [next(states) for _ in range(4)]
+    texts = [next(states) for _ in range(8)]
 
     def odds(decisions):
         return [np.array(list(d[name].probabilities.values())) for d in decisions for name in d]
@@ -91,6 +93,10 @@ def drift(args):
     alone = odds([model.decide(text, schema) for text in texts])
     compare(f"{model.runtime.info.precision} against fp32", exact, alone)
     compare("packed against alone", alone, odds(model.decide_many(texts, schema)))
+    four = peers.workload(args.workloads, "triage-4")[0]
+    singly = [model.decide(text, {name: four[name]}, isolate=True) for text in texts[:2] for name in four]
+    together = model.decide_many(texts[:2], four, isolate=True)
+    compare("isolated questions, together against alone", odds(singly), odds(together))
 
 
 def measured(*command):
@@ -110,7 +116,9 @@ def decide_command(args, text, schema):
 
 def start(args):
     text = "You charged my card twice for the March invoice. Refund the second payment today."
-    runs = [decide_command(args, text, "support-triage") for _ in range(args.rounds)]
+    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, SAYSO_CACHE=cache):
+        first, *runs = [decide_command(args, text, "support-triage") for _ in range(args.rounds + 1)]
+    print(f"sayso decide, the first time, which builds the model: {first[1]:.1f} s, {first[2]:,.0f} MB")
     seconds, memory = statistics.median(run[1] for run in runs), max(run[2] for run in runs)
     print(f"sayso decide, from process start to exit: {seconds:.1f} s, {memory:,.0f} MB")
 

@@ -65,6 +65,23 @@ def decoding(args, model, complete):
         peers.report(f"One token, after {length:,} of context", peers.interleave(ways, prompts, args.rounds))
 
 
+def copying(args, model, complete):
+    """Where guesses from the prompt pay. llama.cpp runs with its defaults, which make none."""
+    steps = 3 * STEPS
+
+    def llama_step(tokens):
+        timings = complete(tokens, n_predict=steps + 1)["timings"]
+        return timings["predicted_ms"] / 1000 / (timings["predicted_n"] - 1)
+
+    ways = {"sayso": lambda t: 1 / model.generate(t, max_tokens=steps + 1).timing.decode_tokens_per_second}
+    states = peers.workload(args.workloads, "triage-28")[1]
+    prompts = (
+        prompt_tokens(model._engine, f"Correct any spelling mistakes in this text:\n\n{s}") for s in states
+    )
+    ways |= {"llama.cpp Q8_0": llama_step} if complete else {}
+    peers.report("One token, when correcting a text", peers.interleave(ways, prompts, args.rounds))
+
+
 def constrained(args, model, complete):
     schema, states = peers.workload(args.workloads, "triage-28")
     ours = []
@@ -94,7 +111,7 @@ def constrained(args, model, complete):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (decoding, constrained)}
+    parts = {part.__name__: part for part in (decoding, copying, constrained)}
     parser = peers.arguments(__doc__)
     parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     options = parser.parse_args()
