@@ -16,7 +16,7 @@ def test_the_command_checks_the_users_rows_and_prints_the_agreement(sources, tmp
     monkeypatch.chdir(tmp_path)
     (tmp_path / "rows.csv").write_text("id,text\n1,Hello\n2,You charged me twice.\n3," + "~ " * 100 + "\n")
     command = f"export {sources / 'trained'} -o out --buckets 64 --threads 1"
-    run(f"{command} --check rows.csv --column text")
+    run(f"{command} --check rows.csv --column text --delimiter ,")
     printed = capsys.readouterr().out
     assert "On 2 rows, 4 of 4 answers (100.0%) are the same" in printed
     assert "too long for the bundle: 1 row." in printed

@@ -45,17 +45,25 @@ def export(
     schema: options.OptionalSchema = None,
     column: table_options.Columns = None,
     limit: table_options.Limit = None,
+    sheet: table_options.Sheet = None,
+    no_header: table_options.NoHeader = False,
+    header_row: table_options.HeaderRow = None,
+    delimiter: table_options.Delimiter = None,
+    encoding: table_options.Encoding = None,
+    quotes: table_options.Quotes = None,
     as_json: options.AsJson = False,
     threads: options.Threads = None,
 ) -> None:
     """Write a model as an ONNX or Core ML bundle, and check it against the model."""
     from sayso.export import export
 
-    if check is None and (column or limit is not None):
+    reading = table_options.read_options(sheet, no_header, header_row, delimiter, encoding, quotes)
+    if check is None and (column or limit is not None or reading != ReadOptions()):
         raise SaysoError(
-            "--column and --limit are for the table that --check names. Give one, or leave them out."
+            "Flags such as --column are for the table that --check names. Give one, or leave them out."
         )
-    lengths, states = _lengths(buckets), None if check is None else _states(check, column or [], limit)
+    lengths = _lengths(buckets)
+    states = None if check is None else _states(check, reading, column or [], limit)
     with labelled.progress_bar() as bar:
 
         def progress(done: int, total: int) -> None:
@@ -93,8 +101,8 @@ def _lengths(buckets: str | None) -> list[int] | None:
         raise SaysoError(f"--buckets {buckets!r} is not understood. Give lengths, such as 256,512.") from None
 
 
-def _states(path: str, columns: list[str], limit: int | None) -> list[Any]:
-    table = table_options.open_noted(path, ReadOptions(), limit=limit)
+def _states(path: str, reading: ReadOptions, columns: list[str], limit: int | None) -> list[Any]:
+    table = table_options.open_noted(path, reading, limit=limit)
     if not columns and {"state", "gold"} <= set(table.columns):  # labelled rows, as for eval
         return [row.cells[table.columns.index("state")] for row in table.rows()]
     chosen = state_columns(table, columns)
