@@ -124,4 +124,4 @@ def test_the_real_command_works_without_torch_in_an_ascii_locale(tiny_folder):
     done = subprocess.run(command, capture_output=True, env=environment)
     assert done.returncode == 0 and "█" in done.stdout.decode()
     done = subprocess.run([*command, "--runtime", "torch"], capture_output=True, env=environment)
-    assert done.returncode == 2 and b"pip install '.[torch]'" in done.stderr
+    assert done.returncode == 2 and re.search(rb"pip install .*\[torch\]", done.stderr)

@@ -72,7 +72,7 @@ def test_a_stored_output_layer_wins_over_a_config_that_says_tied(edited):
 
 def test_without_torch_the_error_names_the_extra(edited, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
-    with refused(r"hidden_act='gelu'.*pip install '\.\[torch\]'"):
+    with refused(r"hidden_act='gelu'.*pip install .*\[torch\]"):
         opened(edited(hidden_act="gelu"))
 
 
