@@ -3,7 +3,7 @@
     python benchmarks/bundles.py DATA [marker] [sentence] [scorer] [--encoder FOLDER]
 
 DATA holds a folder per task, with questions.json, train.jsonl and test.jsonl. `marker` exports --encoder, which
-was trained on cebab-restaurant, or else trains one briefly. It needs the onnx and coreml extras.
+was trained on --task, or else trains one briefly. It needs the onnx and coreml extras.
 """
 
 import argparse
@@ -72,7 +72,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", default=["marker", "sentence", "scorer"])
-    parser.add_argument("--encoder", type=Path, help="trained on cebab-restaurant")
+    parser.add_argument("--encoder", type=Path, help="a trained encoder")
+    parser.add_argument("--task", default="cebab-restaurant", help="what it was trained on")
     parser.add_argument("--causal", default=CAUSAL)
     parser.add_argument("--rows", type=int, default=300)
     parser.add_argument("--replayed", type=int, default=30, help="the rows for Core ML")
@@ -92,7 +93,7 @@ def main() -> None:
     print(HEADING)
     with tempfile.TemporaryDirectory() as scratch:
         if "marker" in args.parts:
-            task, folder = args.data / "cebab-restaurant", args.encoder or Path(scratch, "trained")
+            task, folder = args.data / args.task, args.encoder or Path(scratch, "trained")
             if args.encoder is None:
                 command = ["train", task / "train.jsonl", "-s", task / "questions.json", "-o", folder]
                 command += ["--minutes", "3", *(["--threads", str(args.threads)] if args.threads else [])]
