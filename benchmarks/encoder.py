@@ -37,8 +37,8 @@ from sayso.schema import Schema, read_schema
 CEBAB, MIX = "cebab-restaurant", "mix-natural-instructions"
 EPOCHS = {CEBAB: 3, "airline-tweets": 1, "snips": 1}
 FIELDS = SUITE | {"banking77": "intent"}
-TEACHER_LABELS, UNLABELLED = 300, 1200
-MIX_ROWS, MIX_CHARACTERS = 7000, 500
+TEACHER_LABELS, UNLABELLED = 300, 900
+MIX_ROWS, MIX_CHARACTERS = 5000, 400
 
 # An encoder reads its questions again for every row, so these are short. A language model caches its own, and
 # gets the task's full wording.
