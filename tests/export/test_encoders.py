@@ -7,10 +7,7 @@ import shutil
 import pytest
 
 from sayso import ContextError, SaysoError, YesNo
-from sayso.decide.bundled import BundledDecider
-from sayso.decide.decider import Settings
 from sayso.export import export
-from sayso.schema import read_schema
 from tests.export.cases import ROWS, SCHEMA, TEXTS, assert_same, follow, load, manifest, run
 from tests.server.serving import QUESTIONS, serving
 
@@ -61,12 +58,7 @@ def test_default_buckets_stop_at_the_context(sources, tmp_path):
 
 
 def test_the_largest_bucket_is_a_bundles_context(marker_bundle):
-    engine = load(marker_bundle)._engine
-    decider = BundledDecider(engine)
-
-    def decide(text, schema, **settings):
-        return engine.finish(decider.job(text, read_schema(schema), Settings(**settings)))
-
+    decide = load(marker_bundle).decide
     many = decide(TEXTS[0], {f"q{n}": YesNo(f"Is it order {n}?") for n in range(40)})
     assert len(many) == 40
     assert many.usage.tokens_run > 2 * 256
@@ -135,3 +127,4 @@ def test_eval_label_and_serve_take_a_bundle(bundle, request, tmp_path, monkeypat
         refused = client.post("/decide", json=body | {"state": "~ " * 200})
         assert refused.status_code in range(400, 500)
         assert "sayso export" in refused.text
+        assert str(folder.parents[1]) not in refused.text

@@ -3,6 +3,7 @@
 from sayso.decide.decider import Decider
 from sayso.decide.encoder import EncoderDecider
 from sayso.decide.fit import Fit
+from sayso.runtime.bundle.manifest import Bundle
 from sayso.runtime.engine import Engine
 
 
@@ -12,4 +13,8 @@ def make_decider(engine: Engine, fit: Fit | None = None) -> Decider:
         from sayso.decide.scorer import ScorerDecider
 
         return ScorerDecider(engine, fit)
+    if isinstance(engine.checkpoint, Bundle):
+        from sayso.decide.bundled import BundledDecider
+
+        return BundledDecider(engine, fit)
     return Decider(engine, fit) if kind == "language" else EncoderDecider(engine, fit)
