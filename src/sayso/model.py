@@ -30,7 +30,7 @@ from sayso.runtime.checkpoint import DEFAULT_MODEL
 from sayso.runtime.engine import Engine
 from sayso.runtime.packing import results_in_order, run_packed
 from sayso.runtime.stream import Stream
-from sayso.schema import Schema, SchemaLike, read_schema
+from sayso.schema import Schema, SchemaLike
 from sayso.sql import asking
 from sayso.sql.catalog import Source
 from sayso.sql.execute import check_limits
@@ -39,6 +39,7 @@ from sayso.sql.files import database_path
 if TYPE_CHECKING:
     from sayso.learn.evaluation import Evaluation
     from sayso.learn.examples import Examples
+    from sayso.learn.form_examples import FormExamples
     from sayso.learn.summary import FitSummary
     from sayso.tables import ReadOptions
 
@@ -141,7 +142,7 @@ class Model:
     def extract(
         self,
         state: Any,
-        schema: SchemaLike | None = None,
+        schema: SchemaLike | Form | None = None,
         *,
         max_tokens: int = MAX_TOKENS,
         calibrated: bool = True,
@@ -174,9 +175,10 @@ class Model:
         temperature: float = 1.0,
         calibrated: bool = True,
         truncate: bool = False,
+        max_tokens: int = MAX_TOKENS,
         progress: Callable[[int, int | None], None] | None = None,
     ) -> Any:
-        """`decide` for each row of a file, a folder, or a pandas, Polars or Arrow table.
+        """`decide` or `extract`, as the schema needs, for each row of a file, a folder or a data frame.
 
         Returns a new table of the same library (Arrow, for a file) with the answers' columns added. With
         `output`, it streams them to that file instead, resumes an unfinished run, and returns a
@@ -187,10 +189,11 @@ class Model:
         from sayso.tables.work import open_input, plan_work
 
         settings = Settings(isolate, scoring, temperature, calibrated, truncate)
-        layout = Layout.of(self._decider.schema(schema), settings, self._decider.fit, prefix)
+        asked = self._decider.schema(None) if schema is None else read_either(schema)
+        layout = Layout.of(asked, settings, self._decider.fit, prefix, max_tokens)
         rows = open_input(source, options, limit)
         work = plan_work(rows, column, layout, output, overwrite=overwrite, safe=safe)
-        for text in work.table.notes:
+        for text in (*work.table.notes, *(asked.notices if isinstance(asked, Form) else ())):
             warnings.warn(text, stacklevel=2)
         if output is None:
             return label_to_frame(work, source, Step(self._decider, layout), progress)
@@ -273,7 +276,7 @@ class Model:
     def evaluate(
         self,
         examples: Any,
-        schema: SchemaLike | None = None,
+        schema: SchemaLike | Form | None = None,
         *,
         column: str | Sequence[str] = (),
         gold: Mapping[str, str] | None = None,
@@ -282,19 +285,23 @@ class Model:
         temperature: float = 1.0,
         calibrated: bool = True,
         truncate: bool = False,
+        max_tokens: int = MAX_TOKENS,
         progress: Callable[[int, int], None] | None = None,
     ) -> Evaluation:
-        """Measure the answers against labels. `examples` is as for `fit`, and the rest as for `decide`."""
-        from sayso.learn.evaluation import evaluate_examples
+        """Measure the answers against labels. `examples` is as for `fit`, and the rest as for `label`."""
+        from sayso.learn.evaluation import evaluate_examples, evaluate_extracting
+        from sayso.learn.form_examples import FormExamples
 
         settings = Settings(isolate, scoring, temperature, calibrated, truncate)
         rows = self._examples(examples, schema, column, gold)
+        if isinstance(rows, FormExamples):
+            return evaluate_extracting(self._extractor, rows, settings, max_tokens, progress)
         return evaluate_examples(self._decider, rows, settings, progress)
 
     def fit(
         self,
         examples: Any,
-        schema: SchemaLike | None = None,
+        schema: SchemaLike | Form | None = None,
         max_error: float | None = None,
         *,
         column: str | Sequence[str] = (),
@@ -309,10 +316,12 @@ class Model:
         of a field's answers is wrong. `progress` is called with the states that have run, and their total.
         """
         from sayso.learn.fitting import fit_examples
+        from sayso.learn.form_examples import FormExamples, closed_examples
         from sayso.learn.summary import FitSummary
 
         rows = self._examples(examples, schema, column, gold)
-        fit = fit_examples(self._engine, rows, max_error, isolate, progress)
+        closed = closed_examples(rows) if isinstance(rows, FormExamples) else rows
+        fit = fit_examples(self._engine, closed, max_error, isolate, progress)
         for warning in FitSummary.from_dict(fit.summary).warnings:
             warnings.warn(warning, stacklevel=2)
         return Model(self._engine, fit)
@@ -340,21 +349,25 @@ class Model:
     def _examples(
         self,
         source: Any,
-        schema: SchemaLike | None,
+        schema: SchemaLike | Form | None,
         column: str | Sequence[str],
         gold: Mapping[str, str] | None,
-    ) -> Examples:
+    ) -> Examples | FormExamples:
         from sayso.learn.examples import Examples, numbered, read_examples
+        from sayso.learn.form_examples import FormExamples, read_form_examples
         from sayso.tables.labelled import is_table, open_labelled
 
-        if isinstance(source, Examples):
+        if isinstance(source, Examples | FormExamples):
             return source
-        questions = self.schema if schema is None else read_schema(schema)
+        questions = self.schema if schema is None else read_either(schema)
         if is_table(source):
             rows, notes = open_labelled(source, questions, column, gold or {})
-            return read_examples(rows, questions, notes)
-        if column or gold:
+        elif column or gold:
             raise SaysoError(
                 "column= and gold= are for a file or a data frame. Leave them out for a list of rows."
             )
-        return read_examples(numbered(source), questions)
+        else:
+            rows, notes = iter(numbered(source)), ()
+        if isinstance(questions, Form):
+            return read_form_examples(rows, questions, notes)
+        return read_examples(rows, questions, notes)

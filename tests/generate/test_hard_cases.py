@@ -65,3 +65,14 @@ def test_a_thousand_optional_properties(tiny_folder):
 def test_an_absurd_number_of_threads_is_refused(tiny_folder):
     with pytest.raises(sayso.SaysoError, match="at most"):
         sayso.load(tiny_folder, threads=10**10)
+
+
+def test_an_exclusive_bound_is_kept_to(tiny_model):
+    schema = {"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1}
+    constraint = tiny_model.vocabulary._grammars.member(schema)
+    allowed = [
+        text
+        for text in ("0", "0.0", "0.001", "0.50", "1", "1.0")
+        if constraint.would_take(f"{text}}}".encode())
+    ]
+    assert allowed == ["0.001", "0.50"]

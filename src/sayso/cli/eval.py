@@ -1,6 +1,7 @@
 """sayso eval"""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,12 +10,16 @@ from typer import Option
 import sayso
 from sayso.cli import labelled, options, table_options
 from sayso.cli.fitted import given_schema
+from sayso.cli.inputs import MaxTokens
 from sayso.cli.terminal import note, print_json, printable
+from sayso.extract.extractor import MAX_TOKENS
+from sayso.extract.form import read_either
 from sayso.schema import Schema, Score, Value
 from sayso.tables.atomic import atomic_file, check_destination
 
 if TYPE_CHECKING:
-    from sayso.learn.evaluation import Evaluation
+    from sayso.learn.evaluation import FieldEvaluation
+    from sayso.learn.matching import MatchEvaluation
 
 _MISTAKES = 3  # per field; --json and --report have more
 
@@ -42,9 +47,13 @@ def evaluate(
     precision: options.Precision = "auto",
     device: options.Device = None,
     threads: options.Threads = None,
+    max_tokens: MaxTokens = MAX_TOKENS,
 ) -> None:
     """Measure accuracy and calibration on labelled rows."""
-    questions = given_schema(schema, model)
+    from sayso.learn.evaluation import FieldEvaluation
+    from sayso.learn.examples import Examples
+
+    questions = given_schema(None, model) if schema is None else read_either(schema)
     reading = table_options.read_options(sheet, no_header, header_row, delimiter, encoding, quotes)
     table = table_options.open_noted(data, reading, limit=limit)
     if report is not None:
@@ -53,22 +62,34 @@ def evaluate(
     loaded = sayso.load(model, runtime, precision, device, threads)
     with labelled.progress_bar() as progress:
         found = loaded.evaluate(
-            examples, questions, isolate=isolate, calibrated=not raw, truncate=truncate, progress=progress
+            examples,
+            questions,
+            isolate=isolate,
+            calibrated=not raw,
+            truncate=truncate,
+            max_tokens=max_tokens,
+            progress=progress,
         )
     for text in found.notes[len(examples.notes) :]:
         note(text)
     if as_json:
         print_json(found.to_dict())
     else:
-        own = any(example.schema != questions for example in examples.rows)
-        _print(found, None if own else questions)
+        one = isinstance(examples, Examples) and all(example.schema == questions for example in examples.rows)
+        closed = {name: f for name, f in found.fields.items() if isinstance(f, FieldEvaluation)}
+        matched = {name: f for name, f in found.fields.items() if not isinstance(f, FieldEvaluation)}
+        if closed:
+            _print(closed, questions if one and isinstance(questions, Schema) else None)
+        if matched:
+            print("\n" * bool(closed), end="")
+            _print_matches(matched)
     if report is not None:
         with atomic_file(report, source=table.path, overwrite=overwrite) as draft:
             draft.write_text(found.to_html(), encoding="utf-8", errors="backslashreplace")
         note(f"Wrote {report}.")
 
 
-def _print(evaluation: "Evaluation", schema: Schema | None) -> None:
+def _print(fields: "Mapping[str, FieldEvaluation]", schema: Schema | None) -> None:
     headings = "field", "labels", "accuracy", "95% interval", "commonest", "macro F1", "log loss"
     rows = [
         [
@@ -82,21 +103,46 @@ def _print(evaluation: "Evaluation", schema: Schema | None) -> None:
             f"{f.calibration_error:.3f}",
             "" if f.mean_error is None else f"{f.mean_error:.2f}",
         ]
-        for name, f in evaluation.fields.items()
+        for name, f in fields.items()
     ]
     wrapped = [heading.replace(" ", "\n") for heading in (*headings, "calib. error", "mean error")]
     labelled.print_figures(wrapped, rows)
-    for name, f in evaluation.fields.items():
+    for name, f in fields.items():
         if f.answered < 1:
             wrong = "" if f.answered_error is None else f", and {f.answered_error:.1%} of those were wrong"
             print(printable(f"\n{name} answered {f.answered:.1%} of the rows{wrong}."))
         if f.mistakes:
             print(printable(f"\nThe most confident mistakes on {name}:"))
         for m in f.mistakes[:_MISTAKES]:
-            state = " ".join(m.state[:1000].split())
             said, label = (_named(schema, name, value) for value in (m.value, m.gold))
             print(printable(f"  {m.where}: said {said} ({m.probability:.0%}), labelled {label}"))
-            print(printable(f"    {state if len(state) <= 76 else state[:73] + '...'}"))
+            print(printable(f"    {_short(m.state)}"))
+
+
+def _print_matches(fields: "Mapping[str, MatchEvaluation]") -> None:
+    rows = [
+        [
+            name,
+            f"{f.rows:,}",
+            f"{f.accuracy:.1%}",
+            "{:.0%}-{:.0%}".format(*f.accuracy_interval),
+            f"{f.invented:,} of {f.absent:,}" if f.absent else "",
+            f"{f.missed:,} of {f.rows - f.absent:,}" if f.absent or f.missed else "",
+        ]
+        for name, f in fields.items()
+    ]
+    labelled.print_figures(["field", "labels", "exact\nmatch", "95%\ninterval", "invented", "missed"], rows)
+    for name, f in fields.items():
+        if f.mistakes:
+            print(printable(f"\nThe first mistakes on {name}:"))
+        for m in f.mistakes[:_MISTAKES]:
+            said, label = (_short(json.dumps(value, ensure_ascii=False)) for value in (m.value, m.gold))
+            print(printable(f"  {m.where}: said {said}, labelled {label}\n    {_short(m.state)}"))
+
+
+def _short(text: str) -> str:
+    line = " ".join(text[:1000].split())
+    return line if len(line) <= 76 else line[:73] + "..."
 
 
 def _named(schema: Schema | None, name: str, value: Value) -> str:

@@ -4,11 +4,16 @@ import codecs
 import os
 import sys
 from pathlib import Path
+from typing import Annotated
+
+from typer import Option
 
 from sayso.cli.terminal import note
 from sayso.errors import SaysoError
 
 MAX_BYTES = 64 << 20
+
+MaxTokens = Annotated[int, Option("--max-tokens", metavar="N", help="The most tokens for each open field.")]
 
 _MARKS = (  # UTF-32's mark begins with UTF-16's
     ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),

@@ -13,10 +13,13 @@ from typer.core import TyperCommand
 import sayso
 from sayso.cli import options, table_options
 from sayso.cli.fitted import needed_schema
+from sayso.cli.inputs import MaxTokens
 from sayso.cli.terminal import count, note
 from sayso.decide.decider import Scoring, Settings
 from sayso.decide.folder import is_fit_folder, read_fit
 from sayso.errors import SaysoError
+from sayso.extract.extractor import MAX_TOKENS
+from sayso.extract.form import Form, read_either
 from sayso.model import chosen_model, decider_of
 from sayso.tables import cell_text
 
@@ -86,6 +89,7 @@ def label(
     precision: options.Precision = "auto",
     device: options.Device = None,
     threads: options.Threads = None,
+    max_tokens: MaxTokens = MAX_TOKENS,
 ) -> None:
     """Answer a schema for every row of a table. If it is stopped, the same command resumes."""
     from sayso.tables.labelling import label_to_output
@@ -99,7 +103,10 @@ def label(
     name = chosen_model(model)
     settings = Settings(isolate, cast(Scoring, scoring), temperature, not raw, truncate)
     fit = read_fit(name) if is_fit_folder(name) else None
-    layout = Layout.of(needed_schema(schema, model), settings, fit, prefix)
+    asked = needed_schema(None, model) if schema is None else read_either(schema)
+    layout = Layout.of(asked, settings, fit, prefix, max_tokens)
+    for text in asked.notices if isinstance(asked, Form) else ():
+        note(text)
     reading = table_options.read_options(sheet, no_header, header_row, delimiter, encoding, quotes)
     rows = open_input(source, reading, limit, live=output == "-" and ray is None)
     for text in rows.table.notes:
@@ -177,7 +184,10 @@ def _print_summary(summary: "LabelSummary", output: str) -> None:
     answered = summary.rows - summary.empty - summary.failed
     for name, counts in summary.answers.items():
         ranked = list(counts.items())
-        lines = [(" ".join(cell_text(cell).split())[:40], rows) for cell, rows in ranked[:_SHOWN]]
+        lines = [
+            (" ".join(cell_text(cell).split())[:40] if cell is not None else "(absent)", rows)
+            for cell, rows in ranked[:_SHOWN]
+        ]
         if rest := ranked[_SHOWN:]:
             lines.append((f"({len(rest):,} more)", sum(rows for _, rows in rest)))
         if lines and name in summary.abstained:

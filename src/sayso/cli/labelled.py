@@ -3,17 +3,19 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, overload
 
 from typer import Argument, Option
 
 from sayso.cli.terminal import count, note, printable
 from sayso.errors import SaysoError
+from sayso.extract.form import Form
 from sayso.schema import Schema
 from sayso.tables import Table
 
 if TYPE_CHECKING:
     from sayso.learn.examples import Examples
+    from sayso.learn.form_examples import FormExamples
 
 Data = Annotated[
     str, Argument(metavar="DATA", help="Labelled rows: JSONL or any table. - is standard input.")
@@ -24,11 +26,19 @@ Gold = Annotated[
 ]
 
 
+Names = Sequence[str] | None
+
+
+@overload
+def read_labelled(table: Table, schema: Schema | None, columns: Names, gold: Names) -> "Examples": ...
+@overload
+def read_labelled(table: Table, schema: Form, columns: Names, gold: Names) -> "FormExamples": ...
 def read_labelled(
-    table: Table, schema: Schema | None, columns: Sequence[str] | None, gold: Sequence[str] | None
-) -> "Examples":
+    table: Table, schema: Schema | Form | None, columns: Names, gold: Names
+) -> "Examples | FormExamples":
     """Checked before the model loads, so that a bad label is reported at once."""
     from sayso.learn.examples import read_examples
+    from sayso.learn.form_examples import read_form_examples
     from sayso.tables.labelled import labelled_rows
 
     sources: dict[str, str] = {}
@@ -39,7 +49,8 @@ def read_labelled(
         if not pair[len(name) + 1 :] or name in sources:
             raise SaysoError(f"--gold {pair!r} is not understood. Give --gold FIELD=COLUMN, once per field.")
         sources[name] = pair[len(name) + 1 :]
-    examples = read_examples(labelled_rows(table, schema, columns or (), sources), schema)
+    rows = labelled_rows(table, schema, columns or (), sources)
+    examples = read_form_examples(rows, schema) if isinstance(schema, Form) else read_examples(rows, schema)
     for text in examples.notes:
         note(text)
     return examples

@@ -10,6 +10,7 @@ from sayso.cli import options, table_options
 from sayso.cli.fitted import needed_schema
 from sayso.cli.label import Prefix, Safe, Source
 from sayso.cli.terminal import count, note
+from sayso.extract.form import read_either
 from sayso.tables import state_columns
 
 
@@ -39,10 +40,10 @@ def sample(
     ] = None,
 ) -> None:
     """Draw random rows, with a blank column per field, to label for fit and eval."""
-    from sayso.tables.sample import write_sample
+    from sayso.tables.sample import blanks_of, write_sample
     from sayso.tables.work import open_input
 
-    questions = needed_schema(schema, model)
+    questions = needed_schema(None, model) if schema is None else read_either(schema)
     reading = table_options.read_options(sheet, no_header, header_row, delimiter, encoding, quotes)
     table = open_input(source, reading).table
     for text in table.notes:
@@ -61,5 +62,7 @@ def sample(
         *(("--schema", schema) if schema else ("--model", model) if model else ()),
     ]
     command += [part for name in column or () for part in ("--column", name)]
-    command += [part for name in questions if prefix for part in ("--gold", f"{name}={prefix}{name}")]
+    command += [
+        part for name in blanks_of(questions) if prefix for part in ("--gold", f"{name}={prefix}{name}")
+    ]
     note(f"Fill it in from the top, skipping no row, then run: {shlex.join(command)} -o fitted")

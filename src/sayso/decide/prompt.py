@@ -1,6 +1,6 @@
 """The words that the model reads around a state.
 
-The wording is what did best across tasks; docs/deciding.md has the reasons.
+The wording is what did best across tasks; docs/how-it-works.md has the reasons.
 """
 
 import json
@@ -87,7 +87,9 @@ class _Wording:
 def _shared(name: str, question: Question, *, alone: bool) -> _Wording:
     if isinstance(question, YesNo) and question.instructions and alone:
         return _Wording(f"\n\n{question.instructions}", '{"answer":', _spoken(question))
-    return _Wording("", f"{{{_json(name)}:", [option_literal(option) for option in canonical_options(question)])
+    return _Wording(
+        "", f"{{{_json(name)}:", [option_literal(option) for option in canonical_options(question)]
+    )
 
 
 def _isolated(question: Question) -> _Wording:
@@ -124,7 +126,9 @@ def _shown(question: Question) -> list[Option]:
 def _spoken(question: Question) -> list[str]:
     """The options as replies to a question that has just been asked."""
     return (
-        ['"no"', '"yes"'] if isinstance(question, YesNo) else list(map(option_literal, canonical_options(question)))
+        ['"no"', '"yes"']
+        if isinstance(question, YesNo)
+        else list(map(option_literal, canonical_options(question)))
     )
 
 

@@ -10,20 +10,18 @@ import numpy as np
 from sayso.decide.answers import Answer
 from sayso.decide.head import softmax
 from sayso.decide.plan import Plan, make_plan
-from sayso.decide.prompt import Prompt, canonical_options, json_branch, option_literal
-from sayso.errors import SaysoError, SchemaError
-from sayso.extract.fields import Closed, Field, Labels, Open, Path, Record, Variable
+from sayso.decide.prompt import Prompt, canonical_options, json_branch
+from sayso.extract.fields import Field, Open, Path, Variable
 from sayso.extract.merging import types
-from sayso.extract.prompt import cue
-from sayso.generate.vocabulary import Vocabulary
+from sayso.extract.presence import SPELLINGS, Absence
+from sayso.extract.prompt import Wording, literals
 from sayso.runtime.protocol import Pick, Prefix, Request, Result
+from sayso.runtime.readout import check_finite
 from sayso.runtime.tokenizer import Tokenizer
-from sayso.runtime.tree import Floats, Ints, Tree, TreeBuilder, ints
+from sayso.runtime.tree import Floats, Tree, TreeBuilder
 
 Known = Callable[[Field], Iterable[tuple[Path, Any]]]
 """The values that a field sees."""
-
-_OPENERS = {"string": b'"', "integer": b"-0123456789", "boolean": b"tf", "array": b"[", "object": b"{"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +39,14 @@ class Turn:
     tree: Tree
     plan: Plan | None
     choices: Sequence[Variable]  # those of the plan
-    presences: Sequence[Variable]
-    picks: Sequence[Pick]  # the plan's, then for each presence: null's token, and those that begin a value
+    presences: Mapping[Variable, Absence]
     starts: Mapping[Open, Start]
+
+    @cached_property
+    def read(self) -> list[int]:
+        """The nodes whose full logits are needed."""
+        nodes = {node for absence in self.presences.values() for node in absence.nodes.values()}
+        return sorted(nodes.union(*(start.nodes for start in self.starts.values())))
 
     def request(self, prefix: Prefix | None, trunk: Sequence[int]) -> Request:
         """With `trunk` between the prefix and the tree. Its end is kept last, for later turns."""
@@ -51,18 +54,16 @@ class Turn:
         return Request(
             self.tree.after(trunk),
             prefix,
-            picks=[Pick(pick.node + shift, pick.tokens) for pick in self.picks],
-            logits=[node + shift for start in self.starts.values() for node in start.nodes],
+            picks=[Pick(pick.node + shift, pick.tokens) for pick in (self.plan.picks if self.plan else ())],
+            logits=[node + shift for node in self.read],
             keep=[*(start.nodes[-1] + shift for start in self.starts.values()), *[shift - 1] * bool(trunk)],
         )
 
     def answers(self, result: Result | None) -> dict[Variable, Answer]:
-        picked = [] if result is None else list(result.picks)
-        if not all(np.isfinite(logits).all() for logits in picked):
-            raise SaysoError("The model's output is not finite. Check its weights, or try precision='fp32'.")
-        own = len(picked) - len(self.presences)
-        scores = self.plan.scores(picked[:own]) if self.plan else []
-        scores += [np.array([row[0], np.logaddexp.reduce(row[1:])], np.float64) for row in picked[own:]]
+        rows = {} if result is None else dict(zip(self.read, result.logits, strict=True))
+        scores = self.plan.scores([] if result is None else result.picks) if self.plan else []
+        scores += [absence.scores(rows) for absence in self.presences.values()]
+        check_finite(np.concatenate([[], *scores]))
         answers = {}
         for variable, logits in zip((*self.choices, *self.presences), scores, strict=True):
             values = [option.value for option in canonical_options(variable.question)]
@@ -73,74 +74,42 @@ class Turn:
 
     def begun(self, result: Result) -> dict[Open, tuple[Floats, list[int], Prefix]]:
         """What `Branch.accept` takes, for each open field."""
-        ends = np.cumsum([len(start.nodes) for start in self.starts.values()])
         return {
-            field: (result.logits[end - len(start.nodes) : end], start.guess, prefix)
-            for (field, start), end, prefix in zip(self.starts.items(), ends, result.prefixes, strict=False)
+            field: (result.logits[np.searchsorted(self.read, start.nodes)], start.guess, prefix)
+            for (field, start), prefix in zip(self.starts.items(), result.prefixes, strict=False)
         }
 
 
 @dataclass(frozen=True)
 class Asker:
     tokenizer: Tokenizer
-    vocabulary: Vocabulary
+    wording: Wording
 
     def encode(self, text: str) -> list[int]:
         return self.tokenizer.encode_rest(self.tokenizer.escape(text))
 
     def turn(self, variables: Mapping[Variable, Field], fields: Sequence[Open], known: Known) -> Turn:
-        def cue_of(field: Field, path: Path) -> str:
-            return cue(path, [*field.tags, *known(field)])
+        def cue_of(variable: Variable) -> str:
+            return self.wording.cue(variables[variable], variable, known(variables[variable]))
 
         ordered = sorted(variables, key=lambda variable: variable.name)
         choices = [variable for variable in ordered if variable.kind != "presence"]
-        presences = [variable for variable in ordered if variable.kind == "presence"]
-        branches = tuple(
-            json_branch(self.tokenizer, v.name, "", cue_of(variables[v], v.path), _literals(v)) for v in choices
-        )
+        branches = tuple(json_branch(self.tokenizer, v.name, "", cue_of(v), literals(v)) for v in choices)
         plan = make_plan(self.tokenizer, Prompt("", branches)) if branches else None
-        builder, picks = TreeBuilder(), []
+        builder = TreeBuilder()
         if plan is not None:
             for token, parent in zip(plan.tree.tokens.tolist(), plan.tree.parents.tolist(), strict=True):
                 builder.add([token], parent)
-            picks += plan.picks
-        for variable in presences:
-            field = variables[variable]
-            tokens = self.encode(cue_of(field, field.path) + " null")
-            fork = max(i for i, token in enumerate(tokens) if b"n" in self.vocabulary.pieces[token])
-            picks.append(Pick(builder.add(tokens[:fork]), self._null_or_value(field, tokens[fork])))
+        presences = {
+            v: Absence.add(builder, [self.encode(cue_of(v) + spelling) for spelling in SPELLINGS])
+            for v in ordered
+            if v.kind == "presence"
+        }
         starts = {}
         for field in sorted(fields, key=lambda field: field.key):
-            text = cue_of(field, field.path)
+            text = self.wording.cue(field, known=known(field))
             bare, kinds = self.encode(text), types(field.schema)
             opened = self.encode(text + (' "' if "string" in kinds else " " if "integer" in kinds else ""))
             guess = opened[len(bare) :] if opened[: len(bare)] == bare else []
             starts[field] = Start([builder.add(bare + guess[:n]) for n in range(len(guess) + 1)], guess)
-        return Turn(builder.build(), plan, choices, presences, picks, starts)
-
-    def _null_or_value(self, field: Field, null: int) -> Ints:
-        """`null`, then each token that could begin the field's value in its place."""
-        kinds = {"object"} if isinstance(field, Record) else {"array"} if isinstance(field, Labels) else None
-        if isinstance(field, Closed) or kinds is None:
-            kinds = {"integer" if kind == "number" else kind for kind in types(field.schema)}
-        space = b" " * self.vocabulary.pieces[null].startswith(b" ")
-        starts = [space + bytes([byte]) for kind in sorted(kinds) for byte in _OPENERS.get(kind, b"")]
-        tokens = [token for start in starts for token in self._by_start.get(start, ())]
-        if "integer" in kinds or not tokens:  # most vocabularies write the space before a number apart
-            tokens += self._by_start.get(space, [])
-        if not tokens:
-            raise SchemaError(f"This model has no token to begin the field {field.name!r} with. Use another.")
-        return ints([null, *tokens])
-
-    @cached_property
-    def _by_start(self) -> dict[bytes, list[int]]:
-        """Tokens by their first byte, with any one space before it."""
-        found: dict[bytes, list[int]] = {}
-        for token in np.flatnonzero(self.vocabulary._ordinary).tolist():
-            piece = self.vocabulary.pieces[token]
-            found.setdefault(piece[: 1 + piece.startswith(b" ")], []).append(token)
-        return found
-
-
-def _literals(variable: Variable) -> list[str]:
-    return list(map(option_literal, canonical_options(variable.question)))
+        return Turn(builder.build(), plan, choices, presences, starts)

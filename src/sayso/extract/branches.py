@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -20,15 +20,21 @@ from sayso.generate.settings import Settings
 from sayso.generate.text import Draft
 from sayso.runtime.driver import Job
 from sayso.runtime.protocol import Prefix, Request
+from sayso.runtime.readout import check_finite
 from sayso.runtime.tokenizer import Tokenizer
 from sayso.runtime.tree import Floats, Tree, ints
 
+if TYPE_CHECKING:
+    from sayso.extract.verbatim import VerbatimConstraint
+    from sayso.generate.grammars import GrammarConstraint
+
 GUESS_TOKENS = 10
+_STEP_GUESSES = 256  # in all branches together: each costs a row of logits
 
 _GREEDY, _NO_CHANCE = Settings(), np.random.default_rng(0)
 _LAST_TEXT = re.compile(r'(?:"([^"\\]+)|(?<![^ ])(-?[\d.]+))\Z')  # the string or number that is being written
 # The rest of a word, then any groups of digits and one more word, without the punctuation that ends a sentence.
-_ONWARD = re.compile(r'(?:[\w@+/()-]|[.,:\'](?=\w))*(?: [\d(][\d()-]*)*(?: [^\W\d]{4,})?')
+_ONWARD = re.compile(r"(?:[\w@+/()-]|[.,:\'](?=\w))*(?: [\d(][\d()-]*)*(?: [^\W\d]{4,})?")
 
 
 @dataclass(eq=False)
@@ -38,17 +44,20 @@ class Branch:
     name: str
     draft: Draft
     max_tokens: int  # the draft's budget is less where the context ends first
+    shunned: Sequence[int] = ()  # tokens that begin its text only if no other can
     prefix: Prefix | None = None
     waiting: list[int] = field(default_factory=list)  # tokens that are known, and have not been run
     values: list[Any] = field(default_factory=list)  # its value, once it is whole
 
     def accept(self, rows: Floats, guess: Sequence[int], prefix: Prefix) -> None:
         """`rows` has the logits after the waiting tokens and after each of `guess`, all of which `prefix` holds."""
-        if not np.isfinite(rows.max(axis=1)).all():
-            raise SaysoError("The model's output is not finite. Check its weights, or try precision='fp32'.")
+        check_finite(rows.max(axis=1))
         start, new = len(self.draft.tokens), list[int]()
         while not self.values and new == list(guess[: len(new)]):
-            token = choose(rows[len(new)], self.draft.guide, _GREEDY, _NO_CHANCE)
+            logits = rows[len(new)]
+            if self.draft.text.strip() == '"':
+                logits[list(self.shunned)] = logits.min()
+            token = choose(logits, self.draft.guide, _GREEDY, _NO_CHANCE)
             if token is not None:
                 self.draft.append(token)
             elif self.draft.guide.can_end():
@@ -64,7 +73,7 @@ class Branch:
     def _settle(self) -> None:
         draft = self.draft
         draft.append_forced()
-        rest = getattr(draft.guide.constraint, "forced_bytes")()  # noqa: B009 - no part of the protocol
+        rest = cast("GrammarConstraint | VerbatimConstraint", draft.guide.constraint).forced_bytes()
         if not draft._partial and (rest or draft.guide.can_end()):
             with suppress(ValueError):
                 text = (draft.text + rest.decode()).lstrip()
@@ -88,7 +97,8 @@ class Branch:
 def write_together(branches: Sequence[Branch], text: str, tokenizer: Tokenizer) -> Job[None]:
     """Finish every branch. `text` is the state."""
     while active := [branch for branch in branches if not branch.values]:
-        guesses = [_guess(branch.draft, text, tokenizer) for branch in active]
+        most = min(GUESS_TOKENS, _STEP_GUESSES // len(active))
+        guesses = [_guess(branch.draft, text, tokenizer, most) for branch in active]
         reply = yield [_request(branch, guess) for branch, guess in zip(active, guesses, strict=True)]
         for branch, guess, result in zip(active, guesses, reply.results, strict=True):
             branch.accept(result.logits, guess, result.prefixes[0])
@@ -110,7 +120,7 @@ def _request(branch: Branch, guess: list[int]) -> Request:
     return Request(Tree.chain(tokens), branch.prefix, logits=read, keep=[len(tokens) - 1])
 
 
-def _guess(draft: Draft, text: str, tokenizer: Tokenizer) -> list[int]:
+def _guess(draft: Draft, text: str, tokenizer: Tokenizer, most: int) -> list[int]:
     """What follows in the state, if the end of the draft is found there."""
     last = _LAST_TEXT.search(draft.text[-200:])
     copied = last and (last[1] or last[2])
@@ -118,4 +128,4 @@ def _guess(draft: Draft, text: str, tokenizer: Tokenizer) -> list[int]:
         return []
     onward = _ONWARD.match(text[start + len(copied) :][:100])
     tokens = tokenizer.encode_rest(tokenizer.escape(onward[0])) if onward and onward[0] else []
-    return _allowed_start(draft.guide, tokens[: min(GUESS_TOKENS, draft.budget - len(draft.tokens) - 1)])
+    return _allowed_start(draft.guide, tokens[: min(most, draft.budget - len(draft.tokens) - 1)])

@@ -23,11 +23,13 @@ from sayso.extract.inlining import AFTER, Node
 from sayso.extract.jobs import Meter, together
 from sayso.extract.logic import TRUE
 from sayso.extract.merging import types
-from sayso.extract.prompt import briefing, cue
+from sayso.extract.presence import ABSENT
+from sayso.extract.prompt import Wording
 from sayso.extract.results import Extraction
 from sayso.extract.validation import faults
 from sayso.generate.constraint import Guide, Stopwatch
 from sayso.generate.text import Draft
+from sayso.generate.vocabulary import Vocabulary
 from sayso.generate.writer import Writer
 from sayso.runtime.driver import Job
 from sayso.runtime.prefixes import Tokens
@@ -46,6 +48,7 @@ class _Script:
     decided: Mapping[str, Variable]  # asked by the decider, in a prompt of its own
     schema: Schema | None  # their questions
     promised: set[Variable]  # those whose fit has an error promise
+    asker: Asker
     opening: Tokens = ()
     lead: Tokens = ()  # from the state to the answer
     first: Turn | None = None  # None if the decider asks everything
@@ -58,9 +61,9 @@ class Extractor:
         self.decider, self.engine = decider, decider.engine
         self._script = functools.lru_cache(maxsize=32)(self._write_script)
 
-    @functools.cached_property
-    def asker(self) -> Asker:
-        return Asker(self.engine.tokenizer, Writer(self.engine).vocabulary)
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return Writer(self.engine).vocabulary
 
     def prompt_tokens(self, form: Form, settings: Settings) -> list[Any]:
         """All that the model reads beside a state, as plain data. A fault of the schema shows here."""
@@ -68,7 +71,14 @@ class Extractor:
         decided = self.decider.prompt_tokens(script.schema, settings) if script.schema else []
         return [decided, script.opening, script.lead, script.first and script.first.tree.tokens.tolist()]
 
-    def job(self, state: Any, form: Form, settings: Settings, max_tokens: int = MAX_TOKENS) -> Job[Extraction]:
+    def warm(self, form: Form, settings: Settings) -> Job[object]:
+        """Cache the form's prompts, and write nothing."""
+        script = self._script(form, bool(settings.calibrated))
+        return _Run(self, script, Filling(form), "a", settings, 1).read()
+
+    def job(
+        self, state: Any, form: Form, settings: Settings, max_tokens: int = MAX_TOKENS
+    ) -> Job[Extraction]:
         began = time.perf_counter()
         check_settings(settings, max_tokens)
         script = self._script(form, bool(settings.calibrated))
@@ -78,7 +88,7 @@ class Extractor:
         values = run.filling.value(form.root)
         if fault := next(faults(values, form.schema), None):
             name = ".".join(map(str, fault.absolute_path)) or form.root.name
-            raise FieldError(name, f"its {fault.validator!r} could not be honoured. Remove or loosen it.")
+            raise SaysoError(f"Field {show(name)}: its {fault.validator!r} could not be honoured. Loosen it.")
         answers, instance = run.filling.extracted(run.text, script.promised), _instance(form, values)
         forward = meter.seconds - run.prefix_seconds
         seconds = prepared - began, run.prefix_seconds, forward, time.perf_counter() - began
@@ -87,7 +97,9 @@ class Extractor:
 
     def _write_script(self, form: Form, calibrated: bool) -> _Script:
         engine, fit = self.engine, self.decider.fit if calibrated else None
-        matches = {v: fit.fields.get(fit.match(v.name, v.question) or "") for v in form.variables} if fit else {}
+        matches = (
+            {v: fit.fields.get(fit.match(v.name, v.question) or "") for v in form.variables} if fit else {}
+        )
         fitted = {variable: found for variable, found in matches.items() if found}
         writes = engine.runtime.info.kind == "language" and engine.runtime.info.causal
         if not writes and form.open:
@@ -99,15 +111,20 @@ class Extractor:
         decided = {v.name: v for v in form.variables if v in fitted or form.plain or not writes}
         for variable in decided.values():
             if form.variables[variable].after:
-                why = "it is fitted, and runs only in the fit's prompt" if writes else "this model cannot write"
+                why = (
+                    "it is fitted, and runs only in the fit's prompt" if writes else "this model cannot write"
+                )
                 raise FieldError(variable.name, f"'{AFTER}' cannot be honoured, since {why}. Remove it.")
         schema = Schema({name: variable.question for name, variable in decided.items()}) if decided else None
-        script = _Script(decided, schema, {v for v, found in fitted.items() if found.threshold is not None})
+        promised = {variable for variable, found in fitted.items() if found.threshold is not None}
+        script = _Script(decided, schema, promised, Asker(engine.tokenizer, Wording(form)))
         if len(decided) == len(form.variables) and not form.open:
             return script
         for field in form.open:
-            masks.grammar(self.asker.vocabulary, field, [field.schema])  # refuses what cannot be honoured
-        opening, lead = around_state(engine.chat, briefing(form))
+            masks.grammar(self.vocabulary, field, [field.schema])  # refuses what cannot be honoured
+        for demand in form.demands:
+            masks.grammar(self.vocabulary, demand.field, [demand.field.schema, demand.schema])
+        opening, lead = around_state(engine.chat, script.asker.wording.briefing())
         return replace(
             script,
             opening=tuple(engine.tokenizer.encode_prompt(opening)),
@@ -119,8 +136,12 @@ class Extractor:
         """An open field begins beside the questions, unless their answers are likely to change its schema."""
         form = filling.form
         asked = {v: f for v, f in form.variables.items() if f.turn == number and v.name not in script.decided}
-        early = [f for f in form.open if f.turn == number and f.path and f.reached is TRUE and f not in form.demanded]
-        return self.asker.turn(asked, early, filling.known)
+        early = [
+            f
+            for f in form.open
+            if f.turn == number and f.path and f.reached is TRUE and f not in form.demanded
+        ]
+        return script.asker.turn(asked, early, filling.known)
 
 
 def check_settings(settings: Settings, max_tokens: int) -> None:
@@ -128,14 +149,22 @@ def check_settings(settings: Settings, max_tokens: int) -> None:
         raise SaysoError(f"max_tokens must be a whole number, 1 or more, not {max_tokens!r}.")
     for name in ("isolate", "scoring", "temperature"):
         if getattr(settings, name) != getattr(Settings, name):
-            raise SchemaError(f"{name} is only for a flat schema of closed fields, with no rules. Leave it out.")
+            raise SchemaError(
+                f"{name} is only for a flat schema of closed fields, with no rules. Leave it out."
+            )
 
 
 class _Run:
     """One state's way through its turns."""
 
     def __init__(
-        self, extractor: Extractor, script: _Script, filling: Filling, text: str, settings: Settings, max_tokens: int
+        self,
+        extractor: Extractor,
+        script: _Script,
+        filling: Filling,
+        text: str,
+        settings: Settings,
+        max_tokens: int,
     ) -> None:
         self.extractor, self.script, self.filling = extractor, script, filling
         self.text, self.settings, self.max_tokens = text, settings, max_tokens
@@ -145,8 +174,12 @@ class _Run:
         self.begun: dict[Open, Any] = {}
         self.spans: dict[Open, Any] = {}
 
+    def read(self) -> Job[object]:
+        """The first pass."""
+        return together(self._decide(), self._read_state())
+
     def fill(self) -> Job[None]:
-        yield from together(self._decide(), self._read_state())
+        yield from self.read()
         for turn in range(self.filling.form.turns):
             if turn:
                 self.filling.fix(turn)
@@ -175,7 +208,9 @@ class _Run:
             return
         around = len(script.opening) + len(script.lead) + int(script.first.tree.depths.max(initial=0)) + 1
         answer = min(self.max_tokens, self.context // 8) if self.settings.truncate else 1
-        state, cut = state_tokens(engine.tokenizer, self.text, self.context, around + answer, self.settings.truncate)
+        state, cut = state_tokens(
+            engine.tokenizer, self.text, self.context, around + answer, self.settings.truncate
+        )
         self.cut = max(self.cut, cut)
         self._find_spans()
         if (prefix := engine.prefixes.get(script.opening)) is not None:
@@ -189,7 +224,7 @@ class _Run:
 
     def _find_spans(self) -> None:
         for field in self.filling.form.open:
-            self.spans[field] = masks.text_spans(self.extractor.asker.vocabulary, field, [], self.text)
+            self.spans[field] = masks.text_spans(self.extractor.vocabulary, field, [], self.text)
             if _lacks_span(field, self.spans[field]) and field.presence:
                 self.filling.impossible.add(field)
 
@@ -204,16 +239,20 @@ class _Run:
         self.filling.answers |= turn.answers(result)
 
     def _branch(self, field: Open, further: list[Node]) -> Branch:
-        asker, state = self.extractor.asker, self.state
+        asker, vocabulary, state = self.script.asker, self.extractor.vocabulary, self.state
         assert state is not None
-        spans = masks.text_spans(asker.vocabulary, field, further, self.text) if further else self.spans[field]
+        spans = masks.text_spans(vocabulary, field, further, self.text) if further else self.spans[field]
         if _lacks_span(field, spans):
-            raise SaysoError(f"Field {show(field.name)}: no span of the text fits its schema. Make it optional.")
-        inner = masks.grammar(asker.vocabulary, field, [field.schema, *further])
-        guide = Guide(masks.constraint(asker.vocabulary, inner, spans), asker.vocabulary, Stopwatch())
-        tokens = asker.encode(cue(field.path, [*field.tags, *self.filling.known(field)]))
+            raise SaysoError(
+                f"Field {show(field.name)}: no span of the text fits its schema. Make it optional."
+            )
+        inner = masks.grammar(vocabulary, field, [field.schema, *further])
+        guide = Guide(masks.constraint(vocabulary, inner, spans), vocabulary, Stopwatch())
+        tokens = asker.encode(asker.wording.cue(field, known=self.filling.known(field)))
         budget = min(self.max_tokens, self._room(len(state) + len(tokens)))
-        branch = Branch(field.name, Draft(guide, (), budget), self.max_tokens)
+        # The briefing teaches a word for what is absent, and this field is not.
+        word = [] if ABSENT in self.text.lower() else asker.encode(ABSENT)
+        branch = Branch(field.name, Draft(guide, (), budget), self.max_tokens, word if len(word) == 1 else ())
         if field in self.begun:
             branch.accept(*self.begun[field])
         elif tokens:

@@ -29,7 +29,9 @@ class Filling:
 
     def choose(self) -> None:
         """Find the likeliest combination that obeys the rules. What has not been asked yet is left free."""
-        chosen = cheapest(self.form.rule, {variable: self._costs(variable) for variable in self.form.variables})
+        chosen = cheapest(
+            self.form.rule, {variable: self._costs(variable) for variable in self.form.variables}
+        )
         if chosen is None:
             name = min(each.name for each in self.impossible)
             raise SaysoError(f"Field {name!r}: a rule calls for it, but no span of the text fits its schema.")
@@ -41,7 +43,9 @@ class Filling:
         for index, state in enumerate(variable.states):
             value, cost = variable.answer(index), _TIE * (state is MISSING)
             if answer is not None:
-                cost += 2 * _TIE * (value != answer.value) - math.log(max(answer.probabilities[value], _LEAST_ODDS))
+                cost += 2 * _TIE * (value != answer.value) - math.log(
+                    max(answer.probabilities[value], _LEAST_ODDS)
+                )
             closed = (barred and state is True) or (variable in self.fixed and index != self.chosen[variable])
             costs.append(math.inf if closed else cost)
         return costs
@@ -51,20 +55,26 @@ class Filling:
 
     def unwritten(self, turn: int) -> dict[Open, list[Node]]:
         """The open fields that are due, each with the further schemas that the rules now set it."""
-        further: dict[Open, list[Node]] = {f: [] for f in self.form.open if f.turn <= turn and self.is_given(f)}
+        further: dict[Open, list[Node]] = {
+            f: [] for f in self.form.open if f.turn <= turn and self.is_given(f)
+        }
         for demand in (demands(self.form.rule, self.chosen) or ()) if self.form.demanded else ():
             further.get(demand.field, []).append(demand.schema)
         return {f: own for f, own in further.items() if f not in self.written or self.written[f][0] != own}
 
     def fix(self, turn: int) -> None:
         """Settle all that the fields of `turn` will see."""
-        seen = {part for f in self.form.fields if f.turn == turn for other in f.after for part in other.walk()}
+        seen = {
+            part for f in self.form.fields if f.turn == turn for other in f.after for part in other.walk()
+        }
         holders = {f for f in self.form.fields if not seen.isdisjoint(f.walk())}
         everything = not seen.isdisjoint(self.form.demanded)  # any answer may be what shaped such a text
         self.fixed |= {v for v in self.answers if everything or self.form.variables[v] in holders}
 
     def known(self, field: Field) -> list[tuple[Path, Any]]:
-        values = [(other.path, self.value(other)) for other in field.after if holds(other.reached, self.chosen)]
+        values = [
+            (other.path, self.value(other)) for other in field.after if holds(other.reached, self.chosen)
+        ]
         return [(path, None if value is MISSING else value) for path, value in values]
 
     def value(self, field: Field) -> Any:
@@ -73,7 +83,9 @@ class Filling:
         if isinstance(field, Closed):
             return field.variable.states[self.chosen[field.variable]]
         if isinstance(field, Labels):
-            return [o.value for o, has in zip(field.options, field.chosen, strict=True) if holds(has, self.chosen)]
+            return [
+                o.value for o, has in zip(field.options, field.chosen, strict=True) if holds(has, self.chosen)
+            ]
         if isinstance(field, Union):
             return self.value(field.variants[self.chosen[field.variable]])
         if isinstance(field, Record):
@@ -85,11 +97,13 @@ class Filling:
     def extracted(self, text: str, promised: set[Variable]) -> dict[str, Extracted]:
         """Each field's answer. The fit's error promise, for those `promised`, is only about its own answers."""
         found: dict[str, Extracted] = {}
-        for name, fields in self.form.named().items():
+        for name, fields in self.form.named.items():
             for each in (each for each in fields if holds(each.reached, self.chosen)):
                 own = self._extracted(each, text, promised)
                 if name in found:  # a union, and its variant that is no object
-                    own = replace(found[name], spans=own.spans, overruled=found[name].overruled or own.overruled)
+                    own = replace(
+                        found[name], spans=own.spans, overruled=found[name].overruled or own.overruled
+                    )
                 found[name] = own
         return found
 
@@ -118,7 +132,7 @@ class Filling:
             return replace(
                 extracted,
                 kind="closed" if isinstance(field, Closed) else "variant",
-                value=option if given else None,
+                variant=option if given and isinstance(field, Union) else None,
                 probability=odds[option] if given else None,
                 probabilities=odds,
             )

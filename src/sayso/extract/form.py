@@ -1,7 +1,7 @@
 """A schema for extracting, read from any notation."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -38,6 +38,11 @@ class Form:
         self.fields = list(self.root.walk())
         self.variables = {variable: field for field in self.fields for variable in field.variables}
         self._check_names()
+        self.named: dict[str, list[Field]] = {}
+        """The fields that have an answer of their own. Only those in different variants share a name."""
+        for field in self.fields:
+            if field.presence or not isinstance(field, Record):
+                self.named.setdefault(field.name, []).append(field)
         self.questions = {variable.name: variable.question for variable in self.variables}
         if self.questions:
             Schema(self.questions)  # checks them as for deciding
@@ -48,9 +53,12 @@ class Form:
                 part.reached = all_of(field.reached, field.given, *picked)
         self.rule = all_of(*(implies(all_of(f.reached, f.given), f.rule) for f in self.fields))
         if not satisfiable(self.rule):
-            raise SchemaError("No combination of answers satisfies all the rules of the JSON Schema. Loosen one.")
+            raise SchemaError(
+                "No combination of answers satisfies all the rules of the JSON Schema. Loosen one."
+            )
         self.open = [field for field in self.fields if isinstance(field, Open)]
-        self.demanded = {atom.field for atom in atoms(self.rule) if isinstance(atom, Demand)}
+        self.demands = [atom for atom in atoms(self.rule) if isinstance(atom, Demand)]
+        self.demanded = {demand.field for demand in self.demands}
         self.turns = 1 + max(field.turn for field in self.fields)
 
     def __reduce__(self) -> tuple[type["Form"], tuple[Schema | str, Any]]:
@@ -75,13 +83,19 @@ class Form:
         ]
         return " ".join(dict.fromkeys(reasons)) or None
 
-    def named(self) -> dict[str, list[Field]]:
-        """The fields that have an answer of their own. Only those in different variants share a name."""
-        named: dict[str, list[Field]] = {}
-        for field in self.fields:
-            if field.presence or not isinstance(field, Record):
-                named.setdefault(field.name, []).append(field)
-        return named
+    @property
+    def notices(self) -> list[str]:
+        """All that a user should be told about how the schema was read."""
+        return [*filter(None, [self.fallback]), *self.notes]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.named)
+
+    def __len__(self) -> int:
+        return len(self.named)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.named
 
     def _check_names(self) -> None:
         if (count := len(self.variables) + sum(isinstance(f, Open) for f in self.fields)) > MAX_FIELDS:
@@ -109,6 +123,7 @@ def read_form(source: SchemaLike | Form, *, files: bool = True) -> Form:
 
 def read_either(source: SchemaLike | Form, *, files: bool = True) -> Schema | Form:
     """Questions if `decide` can take the schema, and otherwise a form."""
+
     def read(document: Mapping[str, Any]) -> Schema | Form:
         try:
             return read_json_schema(document)

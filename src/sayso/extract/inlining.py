@@ -118,7 +118,9 @@ class _Inliner:
         if self.values > limits.MAX_REPEATED:
             raise _TooLargeError(f"In the JSON Schema, {limits.TOO_REPEATED}")
         if len(within) > limits.MAX_DEPTH or where.count("/") > 2 * limits.MAX_DEPTH:
-            raise _TooLargeError(f"The JSON Schema nests more than {limits.MAX_DEPTH} levels deep. Flatten it.")
+            raise _TooLargeError(
+                f"The JSON Schema nests more than {limits.MAX_DEPTH} levels deep. Flatten it."
+            )
         if "$id" in given and given is not self.document and "$ref" in repr(given):
             raise SchemaError(f"A '$ref' within the '$id' at {where} cannot be honoured. Remove the '$id'.")
 
@@ -175,7 +177,10 @@ def _pruned(node: Node) -> Part:
                 return False
     required = node.get("required") if isinstance(node.get("required"), list) else []
     if node.get("type") == "object":
-        return not any(p is False and k in (required or ()) for k, p in node.get("properties", {}).items()) and node
+        return (
+            not any(p is False and k in (required or ()) for k, p in node.get("properties", {}).items())
+            and node
+        )
     if node.get("type") == "array" and node.get("items") is False and "prefixItems" not in node:
         return not node.get("minItems") and node
     return node

@@ -26,7 +26,9 @@ def together(*jobs: Job[Any]) -> Job[list[Any]]:
             return results
         whole = yield [request for requests in asked.values() for request in requests]
         rest = iter(whole.results)
-        replies = {i: Reply([next(rest) for _ in own], whole.passes, whole.seconds) for i, own in asked.items()}
+        replies = {
+            i: Reply([next(rest) for _ in own], whole.passes, whole.seconds) for i, own in asked.items()
+        }
 
 
 @dataclass

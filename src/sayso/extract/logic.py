@@ -103,7 +103,9 @@ def demands(formula: Formula, chosen: Mapping[Any, int]) -> list[Demand] | None:
     if isinstance(formula, Demand):
         return [formula]
     met = sorted((found for part in formula.parts if (found := demands(part, chosen)) is not None), key=len)
-    return [demand for found in met[: formula.least] for demand in found] if len(met) >= formula.least else None
+    return (
+        [demand for found in met[: formula.least] for demand in found] if len(met) >= formula.least else None
+    )
 
 
 def holds(formula: Formula, chosen: Mapping[Any, int]) -> bool:
@@ -111,7 +113,10 @@ def holds(formula: Formula, chosen: Mapping[Any, int]) -> bool:
 
 
 def satisfiable(formula: Formula) -> bool:
-    return cheapest(formula, {a.variable: [0.0] * a.count for a in atoms(formula) if isinstance(a, Is)}) is not None
+    return (
+        cheapest(formula, {a.variable: [0.0] * a.count for a in atoms(formula) if isinstance(a, Is)})
+        is not None
+    )
 
 
 def cheapest(formula: Formula, costs: Mapping[V, Sequence[float]]) -> dict[V, int] | None:
@@ -159,7 +164,9 @@ class _Program(Generic[V]):
         from scipy.sparse import coo_array
 
         terms, lows, highs = zip(*self.rows, strict=True)
-        rows, columns, weights = np.array([(r, *term) for r, own in enumerate(terms) for term in own], np.int32).T
+        rows, columns, weights = np.array(
+            [(r, *term) for r, own in enumerate(terms) for term in own], np.int32
+        ).T
         matrix = coo_array((weights.astype(float), (rows, columns)), shape=(len(terms), len(self.prices)))
         allowed = np.isfinite(self.prices)
         result = milp(
@@ -173,4 +180,6 @@ class _Program(Generic[V]):
             return None
         if result.status != 0:
             raise SchemaError(f"The rules between the fields take over {_SECONDS} s to solve. Simplify them.")
-        return {v: int(result.x[start : start + len(self.costs[v])].argmax()) for v, start in self.starts.items()}
+        return {
+            v: int(result.x[start : start + len(self.costs[v])].argmax()) for v, start in self.starts.items()
+        }

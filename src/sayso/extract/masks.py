@@ -23,7 +23,9 @@ def grammar(vocabulary: Vocabulary, field: Open, schemas: Sequence[Node]) -> "Gr
     """For a value that fits all of `schemas`."""
     schema = copy.deepcopy(merged({"allOf": list(schemas)}))
     for part in descendants(schema):
-        while "allOf" in part and (flat := merged(part)) != part:  # a reference, which would keep objects open
+        while (
+            "allOf" in part and (flat := merged(part)) != part
+        ):  # a reference, which would keep objects open
             part.clear()
             part.update(flat)
         if part.get("minItems", 0) <= 1 and "prefixItems" not in part:
@@ -51,6 +53,8 @@ def drop_repeats(value: Any, schemas: Sequence[Node]) -> None:
         if fault.validator == "uniqueItems":
             firsts: dict[str, Any] = {}
             for item in fault.instance:
-                same = json.loads(json.dumps(item), parse_float=lambda n: int(f) if (f := float(n)) % 1 == 0 else f)
+                same = json.loads(
+                    json.dumps(item), parse_float=lambda n: int(f) if (f := float(n)) % 1 == 0 else f
+                )
                 firsts.setdefault(json.dumps(same, sort_keys=True), item)
             fault.instance[:] = firsts.values()

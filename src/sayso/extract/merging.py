@@ -60,7 +60,9 @@ def _both(ours: Node, theirs: Node) -> Node | None:
 def _both_objects(*sides: Node) -> Node:
     def either(parts: list[Part]) -> Part:
         parts = [part for part in parts if part is not True]
-        return False if False in parts else parts[0] if len(parts) == 1 else {"allOf": parts} if parts else True
+        return (
+            False if False in parts else parts[0] if len(parts) == 1 else {"allOf": parts} if parts else True
+        )
 
     listed = [side.get("properties", {}) for side in sides]
     others = [side.get("additionalProperties", True) for side in sides]

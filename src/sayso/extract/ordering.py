@@ -11,7 +11,10 @@ def set_turns(root: Field) -> None:
     """Give each field the fields that it comes after, which include its object's, and then its turn."""
     fields = list(root.walk())
     for field in fields:
-        field.after = [*field.after, *(found for name in _names(field) for found in _find(name, field, fields))]
+        field.after = [
+            *field.after,
+            *(found for name in _names(field) for found in _find(name, field, fields)),
+        ]
         for part in field.parts:
             part.after = field.after
     waits = {field: [part for other in field.after for part in other.walk()] for field in fields}
@@ -28,7 +31,9 @@ def _names(field: Field) -> list[str]:
     given = field.schema.get(AFTER, [])
     names = [given] if isinstance(given, str) else given
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-        raise FieldError(field.name, f"'{AFTER}' must be a field's name or a list of them, not {show(given)}.")
+        raise FieldError(
+            field.name, f"'{AFTER}' must be a field's name or a list of them, not {show(given)}."
+        )
     return names
 
 

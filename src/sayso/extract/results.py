@@ -22,7 +22,9 @@ class Extracted:
 
     kind: Literal["closed", "labels", "open", "variant", "object"]
     value: Any
-    """None if the field is absent. A union's is the name of its variant."""
+    """None if the field is absent."""
+    variant: Value = None
+    """The name of the variant that a union takes."""
     probability: float | None = None
     """Of a closed field's option, or of a variant."""
     probabilities: dict[Value, float] | None = None

@@ -98,7 +98,11 @@ def _record(record: Record, schema: Node) -> Iterator[Formula]:
 
 def _labels(field: Labels, schema: Node) -> Iterator[Formula]:
     def among(part: Part) -> list[Formula]:
-        return [has for option, has in zip(field.options, field.chosen, strict=True) if is_valid(option.value, part)]
+        return [
+            has
+            for option, has in zip(field.options, field.chosen, strict=True)
+            if is_valid(option.value, part)
+        ]
 
     _refuse(schema, "prefixItems")
     if (values := listed_values(schema)) is not None:
@@ -112,8 +116,14 @@ def _labels(field: Labels, schema: Node) -> Iterator[Formula]:
 
 def _exactly(field: Labels, value: Any) -> Formula:
     """Labels come in the options' order, so no other order can be met."""
-    flags = [is_valid(option.value, {"enum": value}) for option in field.options] if isinstance(value, list) else []
-    if not flags or not is_valid([o.value for o, f in zip(field.options, flags, strict=True) if f], {"const": value}):
+    flags = (
+        [is_valid(option.value, {"enum": value}) for option in field.options]
+        if isinstance(value, list)
+        else []
+    )
+    if not flags or not is_valid(
+        [o.value for o, f in zip(field.options, flags, strict=True) if f], {"const": value}
+    ):
         return FALSE
     return all_of(*(has if flag else negate(has) for has, flag in zip(field.chosen, flags, strict=True)))
 
@@ -124,7 +134,9 @@ def _open(field: Open, schema: Node) -> Formula:
         return FALSE
     if values is not None and not any(is_valid(value, field.schema) for value in values):
         return FALSE
-    further = {key: value for key, value in schema.items() if repr(field.schema.get(key, MISSING)) != repr(value)}
+    further = {
+        key: value for key, value in schema.items() if repr(field.schema.get(key, MISSING)) != repr(value)
+    }
     if "type" in further and types(field.schema) <= types({"type": further["type"]}):
         del further["type"]
     return Demand(field, schema) if further else TRUE

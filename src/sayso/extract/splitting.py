@@ -79,7 +79,10 @@ def _field(part: Part, place: _Place, optional: bool) -> Field:
         assert isinstance(field, Closed)
         nullable = False
         if optional and None in field.variable.states:  # null already says that it is absent
-            field.variable, optional = replace(field.variable, states=(*field.variable.states, MISSING)), False
+            field.variable, optional = (
+                replace(field.variable, states=(*field.variable.states, MISSING)),
+                False,
+            )
     else:
         node, nullable = without_null(node)
         field = _value(node, place)
@@ -180,10 +183,15 @@ def _open(node: Node, place: _Place, unsplit: str | None = None) -> Open:
         raise FieldError(place.name, f"'{AFTER}' cannot be honoured within a value that is written whole.")
     strings = list(_strings(node, (), place.verbatim))
     verbatim = {path: schema for path, schema, marked in strings if marked}
-    if any(verbatim.get(path, schema) != schema or (path in verbatim) != marked for path, schema, marked in strings):
+    if any(
+        verbatim.get(path, schema) != schema or (path in verbatim) != marked
+        for path, schema, marked in strings
+    ):
         raise FieldError(place.name, f"'{VERBATIM}' cannot be honoured where variants differ about one text.")
     if not verbatim and any(part.get(VERBATIM) for part in descendants(node)):
-        raise FieldError(place.name, f"'{VERBATIM}' is for open text under 'properties' or 'items'. Remove it.")
+        raise FieldError(
+            place.name, f"'{VERBATIM}' is for open text under 'properties' or 'items'. Remove it."
+        )
     return Open(**place.basics(node), verbatim=verbatim, unsplit=unsplit)
 
 
@@ -235,7 +243,10 @@ def _named_by_rules(node: Node) -> dict[str, list[Part]]:
     named: dict[str, list[Part]] = {name: [] for name in node.get("required", [])}
     for needed in node.get("dependentRequired", {}).values():
         named |= {name: [] for name in needed}
-    parts = [*(node[key] for key in ("then", "else") if key in node), *node.get("dependentSchemas", {}).values()]
+    parts = [
+        *(node[key] for key in ("then", "else") if key in node),
+        *node.get("dependentSchemas", {}).values(),
+    ]
     for part in (*parts, *(part for key in ("allOf", *_UNIONS) for part in node.get(key, []))):
         inner = merged(part)
         for name, schemas in _named_by_rules(inner).items():
@@ -249,7 +260,9 @@ def _named_by_rules(node: Node) -> dict[str, list[Part]]:
 def _checked(rule: Formula, node: Node, place: _Place) -> Formula:
     for atom in atoms(rule):
         if isinstance(atom, Demand) and atom.negated:
-            raise UnsplittableError(f"has a rule that tests the value of the open field {show(atom.field.name)}")
+            raise UnsplittableError(
+                f"has a rule that tests the value of the open field {show(atom.field.name)}"
+            )
     if not satisfiable(rule):
         counts = ("minItems", "maxItems", "contains", "minProperties", "maxProperties", "required")
         named = [key for key in (*CONDITIONS, "allOf", *_UNIONS, *counts) if key in node]

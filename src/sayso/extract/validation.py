@@ -39,7 +39,9 @@ def compiled_pattern(pattern: str) -> Any:
         return pydantic_core.SchemaValidator(pydantic_core.core_schema.str_schema(pattern=pattern))
     except pydantic_core.SchemaError as error:
         cause = str(error).splitlines()[-1].strip().removeprefix("error: ")
-        raise SchemaError(f"the 'pattern' {show(pattern)} cannot be honoured ({cause}). Rewrite it.") from None
+        raise SchemaError(
+            f"the 'pattern' {show(pattern)} cannot be honoured ({cause}). Rewrite it."
+        ) from None
 
 
 @cache

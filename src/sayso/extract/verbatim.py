@@ -151,7 +151,9 @@ def find_spans(value: Any, places: Mapping[Place, Any], text: str) -> tuple[Span
         exact = re.escape(found)
         matches = (m for p in (rf"(?<!\w){exact}(?!\w)", exact) for m in re.finditer(p, text))
         first = next(matches)
-        free = first if first.span() not in spans else next((m for m in matches if m.span() not in spans), first)
+        free = (
+            first if first.span() not in spans else next((m for m in matches if m.span() not in spans), first)
+        )
         spans.append(Span(*free.span()))
     return tuple(spans)
 

@@ -24,7 +24,7 @@ MAX_SOURCE = 4 << 20  # characters
 
 _FLAGS = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x"}
 # What follows a value belongs to the grammar, since tokens such as `"},` run past the value's end.
-_MEMBER = r'''start: " "? @value /[,}\n][,}" \n]{0,8}/?'''
+_MEMBER = r"""start: " "? @value /[,}\n][,}" \n]{0,8}/?"""
 
 
 @dataclass

@@ -83,6 +83,7 @@ def prepare(text: str) -> Schema:
             required = part.get("required", [])
             if isinstance(required, list) and all(isinstance(key, str) and key in listed for key in required):
                 part.setdefault("additionalProperties", False)
+        _include_bounds(part)
         if part.get("format") in ("date", "date-time"):
             part.setdefault("allOf", []).append({"pattern": _REAL_DAY})
     # Fixed separators let the keys be forced, but a model that may not break the line after `[` closes it.
@@ -91,6 +92,20 @@ def prepare(text: str) -> Schema:
     else:
         schema["x-guidance"] = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
     return schema
+
+
+def _include_bounds(part: Schema) -> None:
+    """Move each exclusive bound a hair inward and include it. llguidance lets 0 through for 0 < x < 1."""
+    ends = (("exclusiveMinimum", "minimum", 1, max), ("exclusiveMaximum", "maximum", -1, min))
+    bounds = [part[key] for end in ends for key in end[:2] if key in part]
+    if part.get("type") == "integer" or not all(type(bound) in (int, float) for bound in bounds):
+        return
+    for exclusive, inclusive, inward, tighter in ends:
+        if exclusive in part and abs(bound := part[exclusive]) < 1e9:
+            places = 12 - max(len(str(int(abs(bound)))), 3)
+            if not any(0 < abs(other - bound) < 1000 * 10**-places for other in bounds):
+                moved = round(part.pop(exclusive) + inward * 10**-places, places)
+                part[inclusive] = tighter(moved, part.get(inclusive, moved))
 
 
 def _adapter(source: Any) -> Any:

@@ -7,12 +7,20 @@ from typing import Any
 
 from sayso.decide.answers import Answer, Decision
 from sayso.decide.decider import Decider, Settings
-from sayso.learn.examples import Example, Examples
+from sayso.errors import SaysoError
+from sayso.extract.extractor import MAX_TOKENS, Extractor
+from sayso.extract.fields import Closed, Field, Record, Union
+from sayso.extract.logic import TRUE
+from sayso.extract.results import Extracted, Extraction
+from sayso.learn.examples import Example, Examples, located
+from sayso.learn.form_examples import FormExamples
 from sayso.learn.labels import option_text
+from sayso.learn.matching import MatchEvaluation, match_field
 from sayso.learn.metrics import Figures, Outcome, figures
 from sayso.learn.running import Progress, run_examples
 from sayso.runtime.driver import Job
-from sayso.schema import Question, Value
+from sayso.runtime.packing import run_packed
+from sayso.schema import Question, Schema, Value
 
 _MISTAKES = 10
 
@@ -49,11 +57,11 @@ class Evaluation:
 
     model: str
     rows: int
-    fields: Mapping[str, FieldEvaluation]
+    fields: Mapping[str, FieldEvaluation | MatchEvaluation]
     notes: Sequence[str]
     _records: Mapping[str, FieldRecord] = field(repr=False)
 
-    def __getitem__(self, name: str) -> FieldEvaluation:
+    def __getitem__(self, name: str) -> FieldEvaluation | MatchEvaluation:
         return self.fields[name]
 
     def to_dict(self) -> dict[str, Any]:
@@ -83,16 +91,70 @@ def evaluate_examples(
         for name in example.gold:
             by_field[name].append((example, decisions[example.text, example.schema][name]))
     found = {name: _field(name, answers) for name, answers in by_field.items() if answers}
-    notes = list(examples.notes)
-    if cut := sum(decisions[e.text, e.schema].tokens_cut > 0 for e in examples.rows):
-        notes.append(f"States that were cut to fit the context: {cut:,}.")
+    cuts = [decisions[e.text, e.schema].tokens_cut for e in examples.rows]
+    return _evaluation(decider, settings, found, cuts, examples.notes)
+
+
+def evaluate_extracting(
+    extractor: Extractor,
+    examples: FormExamples,
+    settings: Settings,
+    max_tokens: int = MAX_TOKENS,
+    progress: Progress | None = None,
+) -> Evaluation:
+    """A closed field that is always there gets every figure. The others are scored by exact match."""
+    form, rows = examples.form, examples.rows
+    running = list({row.text: row for row in reversed(rows)}.values())[::-1]
+    jobs = (extractor.job(row.text, form, settings, max_tokens) for row in running)
+    extractions: dict[str, Extraction] = {}
+    for row, task in zip(running, run_packed(extractor.engine.driver(), jobs, most=16), strict=True):
+        try:
+            extractions[row.text] = task.result()
+        except SaysoError as error:
+            raise located(error, row.where) from None
+        if progress is not None:
+            progress(len(extractions), len(running))
+    found: dict[str, tuple[FieldEvaluation | MatchEvaluation, FieldRecord | None]] = {}
+    for name, fields in form.named.items():
+        answers = [(row, extractions[row.text].answers.get(name)) for row in rows if name in row.gold]
+        first = fields[0]
+        if answers and isinstance(first, Closed) and first.reached is TRUE and not first.presence:
+            schema = Schema({name: first.variable.question})
+            found[name] = _field(
+                name, [(Example(r.where, r.text, schema, r.gold), _answer(a)) for r, a in answers]
+            )
+        elif answers:
+            found[name] = match_field(name, [(row, _compared(fields, a)) for row, a in answers]), None
+    cuts = [extractions[row.text].tokens_cut for row in rows]
+    return _evaluation(extractor.decider, settings, found, cuts, [*examples.notes, *form.notices])
+
+
+def _answer(extracted: Extracted | None) -> Answer:
+    assert extracted is not None and extracted.probabilities is not None
+    return Answer(extracted.value, extracted.probabilities, extracted.calibrated, extracted.abstained)
+
+
+def _compared(fields: Sequence[Field], extracted: Extracted | None) -> Any:
+    """An object's fields are scored one by one, so for itself it only counts that it is there."""
+    value = None if extracted is None else extracted.value
+    return True if isinstance(value, dict) and any(isinstance(f, Record | Union) for f in fields) else value
+
+
+def _evaluation(
+    decider: Decider,
+    settings: Settings,
+    found: Mapping[str, tuple[FieldEvaluation | MatchEvaluation, FieldRecord | None]],
+    cuts: Sequence[int],
+    notes: Sequence[str],
+) -> Evaluation:
+    cut = sum(tokens > 0 for tokens in cuts)
     fitted = decider.fit is not None and settings.calibrated
     return Evaluation(
         decider.engine.checkpoint.name + ", fitted" * fitted,
-        len(examples.rows),
-        {name: pair[0] for name, pair in found.items()},
-        notes,
-        {name: pair[1] for name, pair in found.items()},
+        len(cuts),
+        {name: figures for name, (figures, _) in found.items()},
+        [*notes, *[f"States that were cut to fit the context: {cut:,}."] * (cut > 0)],
+        {name: record for name, (_, record) in found.items() if record is not None},
     )
 
 

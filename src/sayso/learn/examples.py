@@ -1,6 +1,6 @@
 """Labelled rows, checked against their questions."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,24 +65,37 @@ def read_examples(
             examples.append(Example(where, text, questions, values))
     if unknown:
         raise _unknown_labels(unknown)
-    if not examples:
-        near = "".join(did_you_mean(name, schema or ()) for name in list(unasked)[:1])
-        found = f" The labels are for {_some([show(name) for name in unasked])}.{near}" if unasked else ""
-        raise SaysoError(f"No row has both a state and a label for a field of the schema.{found} {_ROW}")
-    skipped = (("no label", unlabelled), ("no text", stateless))
-    notes = [*notes, *(f"Skipped for having {lack}: {_some(places)}." for lack, places in skipped if places)]
-    if unasked:
-        notes.append(f"The schema has no field for the labels of {_some([show(name) for name in unasked])}.")
     labelled = {name for example in examples for name in example.gold}
-    asked = dict.fromkeys(name for found in {e.schema: None for e in examples} for name in found)
-    if bare := [show(name) for name in asked if name not in labelled]:
-        notes.append(f"There are no labels for {_some(bare)}.")
+    schemas = {example.schema: None for example in examples} or [schema or ()]
+    asked = dict.fromkeys(name for found in schemas for name in found)
+    notes = [*notes, *row_notes(asked, labelled, unasked, unlabelled, stateless)]
     notes += dict.fromkeys(
         f"Field {show(name)}: numbers were read as level indexes, which count from 0, but no label is 0."
         for (name, _), reader in readers.items()
         if len(reader.indexes) > 1 and 0 not in reader.indexes
     )
     return Examples(examples, notes)
+
+
+def row_notes(
+    asked: Collection[str],
+    labelled: Collection[str],
+    unasked: Collection[str],
+    unlabelled: Sequence[str],
+    stateless: Sequence[str],
+) -> list[str]:
+    """What was skipped: fields by name, and rows by place. If that is everything, it is an error."""
+    if not labelled:
+        near = "".join(did_you_mean(name, asked) for name in list(unasked)[:1])
+        found = f" The labels are for {_some([show(name) for name in unasked])}.{near}" if unasked else ""
+        raise SaysoError(f"No row has both a state and a label for a field of the schema.{found} {_ROW}")
+    skipped = (("no label", unlabelled), ("no text", stateless))
+    notes = [f"Skipped for having {lack}: {_some(places)}." for lack, places in skipped if places]
+    if unasked:
+        notes.append(f"The schema has no field for the labels of {_some([show(name) for name in unasked])}.")
+    if bare := [show(name) for name in asked if name not in labelled]:
+        notes.append(f"There are no labels for {_some(bare)}.")
+    return notes
 
 
 def numbered(rows: Any) -> Iterable[tuple[str, Any]]:
@@ -99,17 +112,23 @@ def located(error: SaysoError, where: str) -> SaysoError:
     return kind(f"{where[0].upper()}{where[1:]}: {error}")
 
 
-def _parts(row: Any, schema: Schema | None) -> tuple[Any, Mapping[str, Any], Schema]:
+def row_parts(row: Any) -> tuple[Any, Mapping[str, Any]]:
+    """A row's state and labels."""
     if not isinstance(row, Mapping) or "state" not in row:
         raise SaysoError(f'{show(row)} has no "state". {_ROW}')
     gold = {} if row.get("gold") is None else row["gold"]
     if not isinstance(gold, Mapping):
         raise SaysoError(f'its "gold" is {show(gold)}, which names no field. {_ROW}')
+    return row["state"], gold
+
+
+def _parts(row: Any, schema: Schema | None) -> tuple[Any, Mapping[str, Any], Schema]:
+    state, gold = row_parts(row)
     if row.get("questions") is not None:
         schema = read_schema(row["questions"], files=False)
     if schema is None:
         raise SaysoError('there is no schema. Give one (--schema), or give each row its own "questions".')
-    return row["state"], gold, schema
+    return state, gold, schema
 
 
 def _some(items: Sequence[str]) -> str:

@@ -1,5 +1,6 @@
 """An evaluation as one HTML page. The template escapes everything that it is given."""
 
+import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -31,6 +32,7 @@ def render_report(evaluation: "Evaluation", records: "Mapping[str, FieldRecord]"
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["percent"] = "{:.1%}".format
+    environment.filters["json"] = lambda value: json.dumps(value, ensure_ascii=False)
     template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
     fields = [
         {
@@ -43,7 +45,8 @@ def render_report(evaluation: "Evaluation", records: "Mapping[str, FieldRecord]"
         }
         for name, record in records.items()
     ]
-    return template.render(evaluation=evaluation, fields=fields)
+    matches = {name: found for name, found in evaluation.fields.items() if name not in records}
+    return template.render(evaluation=evaluation, fields=fields, matches=matches)
 
 
 def _coverage(outcomes: Sequence[Outcome]) -> dict[str, object]:

@@ -273,7 +273,9 @@ def _annotation(node: Node, key: str) -> str | None:
 
 def _refuse_other_keywords(node: Node, honoured: set[str]) -> None:
     if others := sorted((_CONSTRAINTS - honoured) & node.keys()):
-        raise SchemaError(f"the keyword '{others[0]}' cannot be honoured when deciding. Remove it, or use extract.")
+        raise SchemaError(
+            f"the keyword '{others[0]}' cannot be honoured when deciding. Remove it, or use extract."
+        )
 
 
 def _types(node: Node) -> set[str] | None:

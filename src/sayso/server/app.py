@@ -16,7 +16,9 @@ from starlette.exceptions import HTTPException
 import sayso
 from sayso.decide.decider import Settings
 from sayso.errors import SaysoError
+from sayso.extract.extractor import Extractor
 from sayso.runtime import Request as Pass
+from sayso.runtime.bundle.manifest import Bundle
 from sayso.runtime.driver import Job
 from sayso.runtime.tree import Tree
 from sayso.schema import Schema, YesNo
@@ -26,11 +28,11 @@ from sayso.server.errors import RequestError, invalid
 from sayso.server.gateway import Gateway
 from sayso.server.metrics import Metrics
 from sayso.server.models import Models, folder_name
-from sayso.server.routes import chat, decide, decisions, page, sql, status, systemone
+from sayso.server.routes import chat, decide, decisions, extract, page, sql, status, systemone
 from sayso.server.scheduler import Limits, Scheduler
 from sayso.server.service import Service
 
-_ROUTES = (systemone, decisions, chat, decide, sql, status, page)
+_ROUTES = (systemone, decisions, chat, decide, extract, sql, status, page)
 _WARM_ROWS = 320  # the most that the default runtime takes through its layers at once
 
 
@@ -49,8 +51,9 @@ def create_app(models: Models, options: Options) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         scheduler = Scheduler(models.engine, options.limits, metrics)
+        extractors = {served.name: Extractor(served.decider) for served in models.by_name.values()}
         app.state.service = Service(
-            models, options.databases, scheduler, metrics, public_names, options.isolate
+            models, options.databases, scheduler, metrics, public_names, options.isolate, extractors
         )
         try:
             await _warm_up(app.state.service)
@@ -99,6 +102,8 @@ def _public_names(models: Models, databases: Mapping[str, Path]) -> dict[str, st
     checkpoint = models.engine.checkpoint
     paths = [path for path in (checkpoint.name, str(checkpoint.folder)) if os.sep in path]
     names = {path: folder_name(checkpoint.name) for path in paths if Path(path).is_absolute()}
+    if isinstance(checkpoint, Bundle) and Path(source := checkpoint.manifest.source).is_absolute():
+        names[source] = folder_name(source)
     for name, path in databases.items():
         names |= {str(path): name, str(path)[:200]: name}  # messages shorten a long path
     return names

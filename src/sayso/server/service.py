@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict
 
 from sayso.decide.answers import Decision
 from sayso.decide.decider import Settings
+from sayso.extract.extractor import Extractor
 from sayso.runtime.driver import Job
 from sayso.schema import Schema
 from sayso.server.bodies import LARGE_BYTES, parse_json
@@ -37,6 +38,8 @@ class Service:
     """What to show in place of each of the server's paths."""
     isolate: bool
     """The layout of the hosted protocols' questions, where a request does not say."""
+    extractors: Mapping[str, Extractor] = field(default_factory=dict)
+    """By each model's own name."""
     large: bool = False
     """Whether this request's body is."""
 

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from sayso.extract.fields import Closed, Record, Union
+from sayso.extract.form import Form, read_form
 from sayso.schema import Question, Schema, YesNo
 from sayso.tables.columns import StateColumns
-from sayso.tables.step import option_cells
+from sayso.tables.option_cells import option_cells
 from sayso.tables.table import FORMATS, Column, Row, Table, TableError
 from sayso.tables.writer import Destination, check_output, write_table
 
@@ -15,7 +17,7 @@ from sayso.tables.writer import Destination, check_output, write_table
 def write_sample(
     output: Destination,
     table: Table,
-    schema: Schema,
+    schema: Schema | Form,
     size: int,
     seed: int,
     *,
@@ -30,7 +32,7 @@ def write_sample(
     """
     if size < 1:
         raise TableError(f"-n is {size}. Give 1 or more.")
-    added = [_blank(prefix + name, question) for name, question in schema.items()]
+    added = [_blank(prefix + name, question) for name, question in blanks_of(schema).items()]
     check_output(
         output, replace(table, rows=lambda: iter(()), count=0), added, overwrite=overwrite, safe=safe
     )
@@ -63,7 +65,20 @@ def draw(rows: Iterable[Row], size: int, rng: random.Random) -> list[Row]:
     return kept
 
 
-def _blank(name: str, question: Question) -> Column:
+def blanks_of(schema: Schema | Form) -> dict[str, Question | None]:
+    """The fields that take a label, with the question of each whose options are all that it can hold."""
+    blanks: dict[str, Question | None] = {}
+    for name, (first, *others) in read_form(schema).named.items():
+        if isinstance(first, Closed) and not (others or first.presence):
+            blanks[name] = first.variable.question
+        elif not all(isinstance(field, Record | Union) for field in (first, *others)):
+            blanks[name] = None
+    return blanks
+
+
+def _blank(name: str, question: Question | None) -> Column:
+    if question is None:
+        return Column(name)
     if isinstance(question, YesNo):  # a spreadsheet would translate TRUE and FALSE
         return Column(name, "text", ("yes", "no"))
     return Column(name, *option_cells(question))

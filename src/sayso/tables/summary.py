@@ -15,7 +15,7 @@ class LabelSummary:
 
     rows: int
     answers: Mapping[str, Mapping[Value, int]]
-    """By field and by the answer's cell, commonest first. Answers that abstained are included."""
+    """By closed field and by the answer's cell, commonest first. Answers that abstained are included."""
     abstained: Mapping[str, int]
     """For each fitted field."""
     empty: int
@@ -35,8 +35,8 @@ class LabelSummary:
 class Tally:
     def __init__(self, table: Table, layout: Layout) -> None:
         self._table, self._layout = table, layout
-        self._answers: dict[str, Counter[Value]] = {name: Counter() for name in layout.schema}
-        self._abstained = {name: 0 for name in layout.schema if name in layout.fitted}
+        self._answers: dict[str, Counter[Value]] = {name: Counter() for name in layout.positions}
+        self._abstained = {name: 0 for name in layout.positions if name in layout.fitted}
         self._first_failure: str | None = None
         self._empty = self._failed = self._cut = 0
         self.rows = self.decided = 0
@@ -53,7 +53,7 @@ class Tally:
             for name, position in self._layout.positions.items():
                 self._answers[name][cells[position]] += 1
                 if name in self._abstained:
-                    self._abstained[name] += cells[position + 2]
+                    self._abstained[name] += bool(cells[position + 2])
 
     def summary(self, resumed: int, seconds: float, notes: Sequence[str]) -> LabelSummary:
         return LabelSummary(

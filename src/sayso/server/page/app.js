@@ -2,12 +2,13 @@
 
 import decide from "./decide.js";
 import { el, empty, field, fill, options } from "./dom.js";
+import extract from "./extract.js";
 import race from "./race.js";
 import reference from "./reference.js";
 import { call, hasKey, useKey } from "./server.js";
 import sql from "./sql.js";
 
-const TABS = [decide, race, sql, reference];
+const TABS = [decide, race, extract, sql, reference];
 const main = document.getElementById("main");
 
 async function start() {

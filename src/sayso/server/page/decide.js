@@ -34,23 +34,28 @@ function decision({ answers, timing, usage }) {
   const fields = Object.entries(answers);
   const raw = fields.some(([, answer]) => !answer.calibrated);
   return [
-    el(
-      "div.stats",
-      stat(duration(timing.total_ms), `for ${count(fields.length, "field")}`),
-      stat(`${usage.forward_passes}`, usage.forward_passes === 1 ? "forward pass" : "forward passes"),
-      stat(usage.tokens_run.toLocaleString("en"), `tokens run, ${usage.tokens_cached.toLocaleString("en")} cached`),
-    ),
+    costs(fields.length, timing, usage),
     el("div.cards", fields.map(([name, answer]) => card(name, answer))),
     raw && el("p.note", "Unless marked calibrated, these are raw odds. Calibrate them with ", el("code", "sayso fit"), "."),
   ];
 }
 
-function card(name, answer) {
-  const odds = Object.entries(answer.probabilities).map(([key, p]) => ({ label: answer.levels?.[key] ?? key, p }));
+export function costs(fields, timing, usage) {
+  return el(
+    "div.stats",
+    stat(duration(timing.total_ms), `for ${count(fields, "field")}`),
+    stat(`${usage.forward_passes}`, usage.forward_passes === 1 ? "forward pass" : "forward passes"),
+    stat(usage.tokens_run.toLocaleString("en"), `tokens run, ${usage.tokens_cached.toLocaleString("en")} cached`),
+  );
+}
+
+/** `labels` are the chosen options, where there can be several. */
+export function card(name, answer, labels) {
+  const odds = Object.entries(answer.probabilities ?? {}).map(([key, p]) => ({ label: answer.levels?.[key] ?? key, p }));
   const chosen = odds.find(({ p }) => p === answer.probability);
   const ranked = answer.levels ? odds : odds.sort((a, b) => b.p - a.p);
   const shown = answer.levels || ranked.length <= SHOWN + 1 ? ranked.length : SHOWN;
-  const bars = (some) => el("ul.bars", some.map((option) => bar(option, option === chosen)));
+  const bars = (some) => el("ul.bars", some.map((option) => bar(option, labels?.includes(option.label) ?? option === chosen)));
   const rest = ranked.slice(shown);
   return el(
     "article.card",
@@ -59,8 +64,9 @@ function card(name, answer) {
       el("h2.name", name),
       answer.calibrated && el("span.badge.good", "calibrated"),
       answer.abstained && el("span.badge.bad", "abstained"),
+      answer.overruled && el("span.badge", "changed by a rule"),
     ),
-    bars(ranked.slice(0, shown)),
+    shown > 0 && bars(ranked.slice(0, shown)),
     rest.length > 0 && el("details", el("summary", `${count(rest.length, "more option")}`), bars(rest)),
   );
 }

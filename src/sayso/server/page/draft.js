@@ -69,7 +69,7 @@ export function draftFields({ setup, model }) {
 }
 
 /** Data reads better in a copied request, but is sent only if parsing loses nothing, such as a repeated key. */
-function schemaData(text) {
+export function schemaData(text) {
   if (!text.trimStart().startsWith("{")) throw new Error("The schema must be a JSON object. Start from a preset.");
   try {
     const data = JSON.parse(text);

@@ -19,7 +19,7 @@ from sayso.server.service import Body, Serving, new_router
 router = new_router("sayso")
 
 
-class _Asked(Body):
+class Asked(Body):
     model: str | None = Field(None, description="A name from /v1/models.")
     state: Any = Field(description="Text, or any JSON value.")
     questions: dict[str, Any] | str | None = Field(
@@ -36,7 +36,7 @@ class _Asked(Body):
         return served.decider.fit.schema
 
 
-class DecideRequest(_Asked):
+class DecideRequest(Asked):
     isolate: bool = Field(False, description="Keep each question from seeing the others.")
     scoring: Scoring = Field("forks", description="likelihood scores each option's whole text.")
     temperature: float = Field(1.0, description="Above 1 flattens the odds.")
@@ -44,7 +44,7 @@ class DecideRequest(_Asked):
     truncate: bool = Field(False, description="Cut a state that does not fit the context.")
 
 
-class CompareRequest(_Asked):
+class CompareRequest(Asked):
     max_tokens: int | None = Field(None, ge=1, description="Default: twice the longest answer.")
 
 

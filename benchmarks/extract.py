@@ -1,0 +1,166 @@
+"""Extracting 12 closed and 8 open fields, against writing the same JSON a token at a time.
+
+The texts and their answers in workloads/complaints are model-written. Prompts are tuned on dev.jsonl only.
+"""
+
+import hashlib
+import itertools
+import json
+import statistics
+from dataclasses import asdict
+from pathlib import Path
+
+import jsonschema
+import peers
+
+import sayso
+from sayso.generate.prompts import prompt_tokens
+
+
+def leaves(schema, path=()):
+    for key, part in schema["properties"].items():
+        yield from leaves(part, (*path, key)) if "properties" in part else [((*path, key), part)]
+
+
+def is_closed(part):
+    return "enum" in part or part["type"] in ("boolean", "integer")
+
+
+def at(data, path):
+    return at(data[path[0]], path[1:]) if path else data
+
+
+def writing_prompt(schema, state):
+    """The same help that extract gives its model: on dev.jsonl, generate did worse with a plain list of options."""
+    fields = list(leaves(schema))
+    task = (
+        "Extract the fields from the text, in JSON. "
+        "Never guess: answer null or false unless the text clearly says it."
+    )
+    lines = [f"{'.'.join(path)}: {part['description']}" for path, part in fields]
+    options = [
+        [(path, option) for option in sorted(filter(None, part.get("enum", [])))] for path, part in fields
+    ]
+    rows = [dict(filter(None, row)) for row in itertools.zip_longest(*options)]
+    examples = [(", ".join(row.values()), row) for row in rows]
+    blank = {path: False if part.get("type") == "boolean" else None for path, part in fields}
+    messages = [{"role": "system", "content": "\n".join([task, *lines])}]
+    for text, values in [*examples, ("We talked about it on the way home.", blank)]:
+        nested = {}
+        for (outer, key), value in values.items():
+            nested.setdefault(outer, {})[key] = value
+        messages += [{"role": "user", "content": text}, {"role": "assistant", "content": json.dumps(nested)}]
+    return [*messages, {"role": "user", "content": state}]
+
+
+def generated(model, schema, state, cache):
+    """`generate`'s values and usage. They are kept on disk, since they take most of the time."""
+    prompt = writing_prompt(schema, state)
+    key = json.dumps([model.name, model.runtime.info.precision, schema, prompt])
+    path = cache / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json"
+    if not path.exists():
+        out = model.generate(prompt, json_schema=schema, max_tokens=1000)
+        cache.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps({"values": out.parsed, "usage": asdict(out.usage)}))
+    return json.loads(path.read_text())
+
+
+def accuracy(args, model, schema, rows):
+    ways = {"generate": [generated(model, schema, row["state"], args.cache) for row in rows]}
+    ways["extract"] = [model.extract(row["state"], schema).to_dict() for row in rows]
+    for out in itertools.chain(*ways.values()):
+        jsonschema.validate(out["values"], schema)
+
+    def pairs(way, paths):
+        both = zip(ways[way], rows, strict=True)
+        return [(at(out["values"], p), at(row["gold"], p)) for out, row in both for p in paths]
+
+    def show(title, figure):
+        print(f"  {title:44}" + "".join(f"{figure(way):>12}" for way in ways))
+
+    def right(paths):
+        return lambda way: f"{statistics.mean(said == gold for said, gold in pairs(way, paths)):.3f}"
+
+    def mistaken(paths, absent):
+        def figure(way):
+            wrong = [(said is None) != absent for said, gold in pairs(way, paths) if (gold is None) == absent]
+            return f"{sum(wrong)} of {len(wrong)}"
+
+        return figure
+
+    closed = [path for path, part in leaves(schema) if is_closed(part)]
+    written = [path for path, part in leaves(schema) if not is_closed(part)]
+    nullable = [
+        p for p, part in leaves(schema) if None in part.get("enum", ()) or "null" in part.get("type", "")
+    ]
+    show(f"Exact matches on {len(rows)} texts", str)
+    for path in written + closed:
+        show(".".join(path), right([path]))
+    for title, paths in (("Open", written), ("Closed", closed), ("All", written + closed)):
+        show(f"{title} fields", right(paths))
+    for title, paths in (("open", written), ("closed", closed)):
+        paths = [path for path in paths if path in nullable]
+        show(f"Values invented for absent {title} fields", mistaken(paths, True))
+        show(f"Values missed in {title} fields", mistaken(paths, False))
+    for part in ("tokens_run", "forward_passes"):
+        show(f"Median {part}", lambda way, p=part: statistics.median(out["usage"][p] for out in ways[way]))
+
+
+def gbnf(part):
+    """The one-line JSON that sayso writes. Strings are left free, which only saves llama.cpp work."""
+    if "properties" in part:
+        fields = (
+            f"{json.dumps(json.dumps(key) + ': ')} ({gbnf(p)})" for key, p in part["properties"].items()
+        )
+        return '"{" ' + ' ", " '.join(fields) + ' "}"'
+    if "enum" in part:
+        return " | ".join(json.dumps(json.dumps(option)) for option in part["enum"])
+    kinds = {
+        "string": r'"\"" [^"\\\n]{0,60} "\""',
+        "number": '[0-9]{1,6} ("." [0-9]{1,4})?',
+        "integer": "[1-9]",
+        "boolean": '"true" | "false"',
+        "null": '"null"',
+    }
+    return " | ".join(
+        kinds[kind] for kind in ([part["type"]] if isinstance(part["type"], str) else part["type"])
+    )
+
+
+def speed(args, model, schema, rows):
+    with peers.llama_cpp(args) as complete:
+
+        def write(state):
+            out = model.generate(writing_prompt(schema, state), json_schema=schema, max_tokens=1000)
+            assert out.finish_reason == "stop"
+
+        def llama_write(state):
+            tokens = prompt_tokens(model._engine, writing_prompt(schema, state))
+            json.loads(complete(tokens, grammar=f"root ::= {gbnf(schema)}", n_predict=1000)["content"])
+
+        ways = {
+            "sayso": lambda state: model.extract(state, schema),
+            "sayso's generate under the schema": write,
+        }
+        ways |= {"llama.cpp Q8_0 under a grammar": llama_write} if complete else {}
+        warm_up = "Hello, my order AA-00000 of a lamp is late. Where is it? Ann Lee"
+        seconds = peers.interleave(ways, [warm_up, *(row["state"] for row in rows)], len(rows))
+    peers.report(f"One text, prompt cached, whole call, over {len(rows)} texts", seconds)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (accuracy, speed)}
+    parser = peers.arguments(__doc__)
+    parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
+    parser.add_argument("--texts", type=int, help="use only the first N texts")
+    parser.add_argument("--split", choices=["test", "dev"], default="test")
+    parser.add_argument("--cache", type=Path, default=Path.home() / ".cache" / "sayso-benchmarks" / "extract")
+    options = parser.parse_args()
+    peers.describe_machine(options.threads)
+    folder = options.workloads / "complaints"
+    lines = (folder / f"{options.split}.jsonl").read_text(encoding="utf-8").splitlines()[: options.texts]
+    loaded = sayso.load(options.model, threads=options.threads)
+    for name in options.only:
+        parts[name](
+            options, loaded, json.loads((folder / "schema.json").read_text()), list(map(json.loads, lines))
+        )

@@ -1,0 +1,170 @@
+"""Labelled rows for a schema that is extracted. Labels are nested as the values are, or named by their paths."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from sayso.decide.states import state_text
+from sayso.errors import SaysoError
+from sayso.extract.fields import ROOT_NAME, Closed, Field, Labels, Open, Record, Union
+from sayso.extract.form import Form
+from sayso.extract.logic import TRUE
+from sayso.extract.merging import types
+from sayso.extract.validation import faults
+from sayso.learn.examples import Example, Examples, located, row_notes, row_parts
+from sayso.learn.labels import LabelReader, UnknownLabelError
+from sayso.schema import Choice, Schema, Value
+from sayso.schema.messages import show
+
+_BLANK: Any = object()
+
+
+@dataclass(frozen=True)
+class FormExample:
+    where: str
+    text: str
+    gold: Mapping[str, Any]  # None for a field that is absent, and True for an object that is present
+
+
+@dataclass(frozen=True)
+class FormExamples:
+    form: Form
+    rows: Sequence[FormExample]  # each has at least one label
+    notes: Sequence[str]
+
+
+def read_form_examples(
+    rows: Iterable[tuple[str, Any]], form: Form, notes: Sequence[str] = ()
+) -> FormExamples:
+    reader = _Reader(form)
+    examples, unlabelled, stateless = [], [], []
+    for where, row in rows:
+        try:
+            state, gold = row_parts(row)
+            if row.get("questions") is not None:
+                raise SaysoError(
+                    'its own "questions" cannot stand in for a nested or open schema. Remove them.'
+                )
+            text, labels = state_text(state), reader.labels(gold)
+        except SaysoError as error:
+            raise located(error, where) from None
+        if not labels:
+            unlabelled.append(where)
+        elif state is None:
+            stateless.append(where)
+        else:
+            examples.append(FormExample(where, text, labels))
+    labelled = {name for example in examples for name in example.gold}
+    asked = [
+        name for name, fields in form.named.items() if not all(isinstance(f, Record | Union) for f in fields)
+    ]
+    found = row_notes(asked, labelled, reader.unasked, unlabelled, stateless)
+    return FormExamples(form, examples, [*notes, *found])
+
+
+def closed_examples(examples: FormExamples) -> Examples:
+    """What a fit can learn from: the labels of closed fields and arrays of options, and which fields are present."""
+    fields = [
+        f for fields in examples.form.named.values() for f in fields if not f.after and len(fields) == 1
+    ]
+    golds = [dict(pair for field in fields for pair in _answers(field, row.gold)) for row in examples.rows]
+    names = {name for gold in golds for name in gold}
+    if not names:
+        raise SaysoError(
+            "There is nothing to fit: no closed or optional field has a label. Open text is not fitted."
+        )
+    schema = Schema({name: question for name, question in examples.form.questions.items() if name in names})
+    rows = [
+        Example(r.where, r.text, schema, gold) for r, gold in zip(examples.rows, golds, strict=True) if gold
+    ]
+    return Examples(rows, examples.notes)
+
+
+def _answers(field: Field, gold: Mapping[str, Any]) -> Iterator[tuple[str, Value]]:
+    if (label := gold.get(field.name, _BLANK)) is _BLANK:
+        return
+    if field.presence:
+        yield field.presence.name, label is not None
+    if isinstance(field, Closed) and (label is not None or None in field.variable.states):
+        yield field.variable.name, label
+    elif isinstance(field, Labels) and label is not None:
+        yield from ((v.name, o.value in label) for v, o in zip(field.labels, field.options, strict=True))
+
+
+class _Reader:
+    def __init__(self, form: Form) -> None:
+        self.form = form
+        self.unasked: dict[str, None] = {}
+        self.objects = {field.name for field in form.fields if isinstance(field, Record) and field.path}
+        self.options = {f: LabelReader(f.variable.question) for f in form.fields if isinstance(f, Closed)}
+        self.items = {f: LabelReader(Choice("", f.options)) for f in form.fields if isinstance(f, Labels)}
+
+    def labels(self, gold: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+        if isinstance(self.form.root, Open) and gold and gold.keys() != {ROOT_NAME}:
+            gold = {ROOT_NAME: gold}
+        found: dict[str, Any] = {}
+        for key, label in gold.items():
+            name = f"{prefix}{key}"
+            fields = self.form.named.get(name, [])
+            if name in self.objects and isinstance(label, str):
+                label = _parsed(label)
+            if name in self.objects and isinstance(label, Mapping):
+                found |= {name: True} if any(f.presence for f in fields) else {}
+                found |= self.labels(label, f"{name}.")
+            elif not fields:
+                self.unasked[name] = None
+            elif (value := self._label(name, fields, label)) is not _BLANK:
+                found[name] = value
+        return found
+
+    def _label(self, name: str, fields: Sequence[Field], label: Any) -> Any:
+        if isinstance(label, float) and math.isnan(label):
+            return _BLANK
+        absent = label is None or (isinstance(label, str) and label.strip() == "null")
+        if absent and any(field.presence or field.reached is not TRUE for field in fields):
+            return None
+        fault = "is not an object"
+        for field in fields:
+            try:
+                if isinstance(field, Closed):
+                    option = self.options[field].read(label)
+                    return _BLANK if option is None else option.value
+                if isinstance(field, Labels | Open):
+                    return _BLANK if label is None else self._value(field, label)
+            except UnknownLabelError as error:
+                fault = str(error)
+        raise SaysoError(f"the label {show(label)} for {show(name)} {fault}. Correct it, or the schema.")
+
+    def _value(self, field: Labels | Open, label: Any) -> Any:
+        if isinstance(field, Labels):
+            items = _parsed(label) if isinstance(label, str) and label.lstrip().startswith("[") else label
+            items = items.split(",") if isinstance(items, str) else items
+            if not isinstance(items, list | tuple):
+                raise UnknownLabelError("is not a list of options")
+            chosen = {self.items[field].read(item) for item in items}
+            return [option.value for option in field.options if option in chosen]
+        spellings = [_plain(label)]
+        if isinstance(label, str):  # a table's cell, where a date may have gained a time
+            spellings = [_parsed(label), label, label.removesuffix(" 00:00:00")][
+                types(field.schema) == {"string"} :
+            ]
+        for value in spellings:
+            if next(faults(value, field.schema), None) is None:
+                return value
+        raise UnknownLabelError(f"breaks its {next(faults(spellings[0], field.schema)).validator!r}")
+
+
+def _parsed(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text, parse_constant=str)
+    return text
+
+
+def _plain(label: Any) -> Any:
+    try:
+        return json.loads(json.dumps(label, allow_nan=False, default=str))
+    except (TypeError, ValueError, RecursionError):
+        raise UnknownLabelError("is not JSON") from None

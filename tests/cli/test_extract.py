@@ -1,0 +1,173 @@
+"""sayso extract, and label, sample and eval with a schema that is extracted."""
+
+import csv
+import json
+import pickle
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+
+import sayso
+from sayso.cli.main import main
+from sayso.decide.decider import Settings
+from sayso.extract.form import read_form
+from sayso.tables.step import Layout
+from tests.extract.orders import SCHEMA, STATE, VALUES, WISHES
+from tests.extract.reciting import BOOLEAN, obj, reciting, text
+from tests.learn.tickets import TEAMS, tickets
+
+
+@pytest.fixture
+def model(tiny_folder):
+    return reciting(tiny_folder, WISHES)
+
+
+@pytest.fixture
+def run(model, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sayso, "load", lambda *_: model)
+    Path("s.json").write_text(json.dumps(SCHEMA))
+
+    def run(*arguments, status=0):
+        monkeypatch.setattr("sys.argv", ["sayso", *arguments, "--schema", "s.json"])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        out, err = capsys.readouterr()
+        assert (stopped.value.code or 0) == status, err
+        return out, err
+
+    return run
+
+
+def test_extract_prints_the_object_and_says_what_a_rule_changed(run):
+    out, err = run("extract", STATE)
+    assert json.loads(out) == VALUES
+    assert "A rule changed order.paid to true" in err
+    assert json.loads(run("extract", STATE, "--json")[0])["answers"]["name"]["spans"] == [[5, 8]]
+    out, err = run("extract", STATE, "--max-tokens", "2", status=2)
+    assert (out, "Field 'name' was not finished" in err) == ("", True)
+
+
+def test_label_writes_a_column_for_each_path_and_eval_reads_them_back(run):
+    Path("in.csv").write_text(f"message\n{STATE}\nAnn\n")
+    run("label", "in.csv", "-o", "out.csv")
+    first, _ = csv.DictReader(Path("out.csv").read_text(encoding="utf-8-sig").splitlines())
+    assert first == {
+        "message": STATE,
+        "name": "Ann",
+        "name_start": "5",
+        "name_end": "8",
+        "phone": "",
+        "phone_presence": "0.25",
+        "order.total": "12.5",
+        "order.paid": "true",
+        "order.paid_probability": "0.4",
+        "order.paid_overruled": "true",
+        "order.refund": "true",
+        "order.refund_probability": "0.9",
+        "order.refund_overruled": "false",
+        "tags": '["late"]',
+        "tags_probabilities": '{"late": 0.8, "gift": 0.1}',
+        "sayso_error": "",
+    }
+    fields = json.loads(run("eval", "out.csv", "-c", "message", "--json")[0])["fields"]
+    assert {name: f["accuracy"] for name, f in fields.items()} == dict.fromkeys(
+        ["name", "order.total", "order.paid", "order.refund", "tags"], 1
+    )
+    run("sample", "in.csv", "-o", "todo.csv")
+    assert "message,name,phone,order.total,order.paid,order.refund,tags" in Path("todo.csv").read_text()
+
+
+def test_a_row_that_runs_out_of_tokens_fails_alone(tiny_folder):
+    model = reciting(tiny_folder, {'"a":': '"qzqzqzqzqzqz"'})
+    table = pa.table({"text": ["qzqzqzqzqzqz", "qz"]})
+    rows = model.label(table, obj(a=text(**{"x-verbatim": True})), max_tokens=8).to_pylist()
+    assert [row["a"] for row in rows] == [None, "qz"]
+    assert "Field 'a' was not finished" in rows[0]["sayso_error"]
+
+
+def test_a_run_resumes_only_with_the_same_budget(model, tmp_path):
+    def stop(done, _):
+        if done:
+            raise KeyboardInterrupt
+
+    table, output = pa.table({"text": [f"Ann {n} " + "q" * 900 for n in range(4)]}), tmp_path / "out.jsonl"
+    with pytest.raises(KeyboardInterrupt):
+        model.label(table, SCHEMA, output=output, progress=stop)
+    with pytest.raises(sayso.SaysoError, match="settings"):
+        model.label(table, SCHEMA, output=output, max_tokens=99)
+    summary = model.label(table, SCHEMA, output=output)
+    assert (summary.resumed > 0, summary.answers["order.paid"]) == (True, {True: 4})
+
+
+def test_a_unions_variants_share_columns(tiny_folder):
+    model = reciting(tiny_folder, {'"t":': '"b"', '"b", "n":': '"x"'})
+    variants = [obj(t={"const": "a"}, n={"type": "integer"}, only=BOOLEAN), obj(t={"const": "b"}, n=text())]
+    (row,) = model.label(pa.table({"text": ["a"]}), obj(u={"oneOf": variants})).to_pylist()
+    assert [row[name] for name in ("u_variant", "u.t", "u.n", "u.only")] == ["b", "b", "x", None]
+
+
+def test_a_layout_travels_to_a_worker():
+    layout = Layout.of(read_form(SCHEMA), Settings(), None)
+    columns = layout.columns
+    assert pickle.loads(pickle.dumps(layout)).columns == columns
+
+
+def test_settings_of_decide_are_refused(model):
+    with pytest.raises(sayso.SchemaError, match="isolate is only for"):
+        model.label(pa.table({"text": ["a"]}), SCHEMA, isolate=True)
+
+
+def test_eval_matches_open_fields_exactly_and_counts_what_was_missed(run):
+    golds = [
+        VALUES | {"phone": None},
+        {"name": "<i>ann", "phone": "555", "order": {"total": 12, "paid": False}, "tags": ["gift", "late"]},
+    ]
+    Path("t.jsonl").write_text("".join(json.dumps({"state": STATE, "gold": gold}) + "\n" for gold in golds))
+    fields = json.loads(run("eval", "t.jsonl", "--json", "--report", "r.html")[0])["fields"]
+    assert [f["accuracy"] for f in fields.values()] == [0.5, 0.5, 0.5, 0.5, 1, 0.5]
+    assert [fields["phone"][key] for key in ("absent", "invented", "missed")] == [1, 0, 1]
+    assert "log_loss" in fields["order.paid"]
+    assert "&lt;i&gt;ann" in Path("r.html").read_text()
+    assert 'line 2: said "Ann", labelled "<i>ann"' in run("eval", "t.jsonl")[0]
+
+
+def test_eval_counts_what_was_invented(tiny_folder):
+    rows = [{"state": "a", "gold": {"o": None}}, {"state": "b", "gold": {"o": {"x": "q"}}}]
+    model = reciting(tiny_folder, {'"o":': '{"x": "q"}'})
+    found = model.evaluate(rows, obj(["o"], o=obj(x=text())))
+    assert (found["o"].invented, found["o"].accuracy, found["o.x"].rows, found["o.x"].accuracy) == (
+        1,
+        0.5,
+        1,
+        1,
+    )
+
+
+@pytest.mark.parametrize(
+    ("gold", "message"),
+    [
+        ({"order": {"total": "12 euros"}}, "Row 1: the label '12 euros' for 'order.total' breaks its 'type'"),
+        ({"tags": "late, gfit"}, "'tags' is not an option"),
+        ({"nmae": "Ann"}, "Did you mean 'name'"),
+    ],
+)
+def test_a_label_that_cannot_be_right_is_an_error(model, gold, message):
+    with pytest.raises(sayso.SaysoError, match=message):
+        model.evaluate([{"state": "a", "gold": gold}], SCHEMA)
+
+
+def test_a_nested_schema_is_fitted_with_the_presence_of_its_fields(tiny_model):
+    def rows(count, seed):
+        for row in tickets(count, seed):
+            yield row | {
+                "gold": {"to": {"team": row["gold"]["team"]}, "alarm": "!" if row["gold"]["urgent"] else None}
+            }
+
+    schema = obj(["alarm"], to=obj(team={"enum": list(TEAMS)}), alarm=text(pattern="^!$"))
+    fitted = tiny_model.fit(list(rows(100, 0)), schema)
+    raw, found = (each.evaluate(list(rows(20, 1)), schema) for each in (tiny_model, fitted))
+    assert found["to.team"].calibrated
+    for name in ("to.team", "alarm"):
+        assert raw[name].accuracy < 0.9 <= found[name].accuracy
