@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -10,22 +11,37 @@ import typer
 import sayso
 from sayso.cli import ask, compare, decide, fit, generate, init
 from sayso.cli.eval import evaluate
+from sayso.cli.export import export
+from sayso.cli.extract import extract
 from sayso.cli.label import LabelCommand, label
 from sayso.cli.pull import pull
 from sayso.cli.sample import sample
 from sayso.cli.serve import serve
 from sayso.cli.terminal import printable
+from sayso.cli.train import train
 from sayso.errors import SaysoError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-for command in (decide.decide, generate.generate, compare.compare, init.init, fit.fit, ask.ask):
-    app.command()(command)
-app.command("eval")(evaluate)
-app.command()(sample)
-app.command(cls=LabelCommand)(label)
-app.command()(serve)
-app.command()(pull)
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "decide": decide.decide,
+    "extract": extract,
+    "generate": generate.generate,
+    "ask": ask.ask,
+    "compare": compare.compare,
+    "init": init.init,
+    "sample": sample,
+    "eval": evaluate,
+    "fit": fit.fit,
+    "label": label,
+    "train": train,
+    "export": export,
+    "serve": serve,
+    "pull": pull,
+}
+for name, command in _COMMANDS.items():
+    summary = (command.__doc__ or "").partition(". ")[0].removesuffix(".") + "."  # or it is cut to one line
+    app.command(name, cls=LabelCommand if command is label else None, short_help=summary)(command)
 
 
 @app.callback(invoke_without_command=True)
