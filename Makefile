@@ -1,9 +1,10 @@
 # Each target sets up whatever it needs in .venv. It takes Python 3.11 or later.
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALLER ?= $(BIN)/pip install
 TICKET := You charged my card twice for the March invoice. Refund the second payment today, or I am cancelling.
 
-.PHONY: demo test lint browser
+.PHONY: demo test lint installs browser
 
 demo: .venv/plain
 	$(BIN)/sayso decide "$(TICKET)" --schema support-triage
@@ -19,6 +20,10 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Installs the wheel, the last commit and each extra outside the checkout, and uses them. It needs the network.
+installs: .venv/dev
+	. .ci/uv.sh && $(BIN)/pytest -q .ci/test_installs.py
+
 # The page's tests use a Chromium that is installed, or else Playwright's own.
 browser: .venv/dev
 	@[ -n "$$CHROMIUM" ] || [ -n "$$(command -v chromium || command -v chromium-browser || command -v google-chrome)" ] \
@@ -29,9 +34,9 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/plain: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable .
+	$(INSTALLER) --quiet --editable .
 	@touch $@
 
 .venv/dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[dev]' --constraint constraints.txt
+	$(INSTALLER) --quiet --editable '.[dev]' --constraint constraints.txt
 	@touch $@ .venv/plain

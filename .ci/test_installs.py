@@ -1,0 +1,181 @@
+"""Installs sayso outside the checkout in each way that a user might, and uses it there.
+
+One environment serves every test, so that each package is compiled once. An install first strips it of
+all but sayso's plain dependencies. A tiny model does every job but `ask`, which needs one that knows SQL.
+"""
+
+import csv
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tomllib
+import zipfile
+from pathlib import Path
+
+import httpx2
+import pytest
+
+from sayso.runtime.checkpoint import DEFAULT_MODEL
+from tests.commands import serving
+from tests.tiny import tiny_checkpoint
+
+ROOT = Path(__file__).parents[1]
+ENCODER = ROOT / "tests/learn/samples/marker-1"
+TEXT = "You charged me twice for order 5512."
+TEAMS = {"billing", "shipping", "technical"}
+
+
+class User:
+    """Someone with an environment and a folder, and nothing of the checkout's on their path."""
+
+    def __init__(self, root):
+        self.folder, self.environment, tools = root / "work", root / "environment", root / "tools"
+        tools.mkdir()
+        (tools / "uv").symlink_to(Path(sys.executable).with_name("uv"))
+        others = [part for part in os.get_exec_path() if not Path(part).is_relative_to(ROOT)]
+        self.variables = {k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "SAYSO", "RAY"))}
+        self.variables |= {
+            "PATH": os.pathsep.join([str(self.environment / "bin"), str(tools), *others]),
+            "VIRTUAL_ENV": str(self.environment),
+            "UV_CONSTRAINT": shutil.copy(ROOT / "constraints.txt", root),
+            "SAYSO_MODEL": str(tiny_checkpoint(root / "model")),
+        }
+        self.start_afresh()
+        self.run("uv venv --python", sys.executable, self.environment)
+
+    def start_afresh(self):
+        shutil.rmtree(self.folder, ignore_errors=True)
+        shutil.copytree(ROOT / "examples", self.folder)
+
+    def run(self, command, *more, status=0):
+        words = [*shlex.split(command), *map(str, more)]
+        done = subprocess.run(
+            words, cwd=self.folder, env=self.variables, capture_output=True, text=True, timeout=900
+        )
+        assert done.returncode == status, f"{shlex.join(words)}\n{done.stdout}\n{done.stderr}"
+        return done.stderr if status else done.stdout
+
+    def json(self, command, *more):
+        return json.loads(self.run(command, *more, "--json"))
+
+    def rows(self, name):
+        return list(csv.DictReader((self.folder / name).read_text(encoding="utf-8").splitlines()))
+
+    def packages(self):
+        return {package["name"] for package in json.loads(self.run("uv pip list --format json"))}
+
+    def install(self, *source):
+        self.run("uv pip install --exact --reinstall-package sayso", *source)
+        assert not self.packages() & {"torch", "transformers", "ray", "pandas", "onnx", "coremltools"}
+
+
+@pytest.fixture(scope="module")
+def someone(tmp_path_factory):
+    return User(tmp_path_factory.mktemp("user"))
+
+
+@pytest.fixture(scope="module")
+def wheel(someone, tmp_path_factory):
+    """Built from the source archive, so that it shows what either lacks."""
+    folder = tmp_path_factory.mktemp("dist")
+    someone.run("uv build --out-dir", folder, ROOT)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture
+def user(someone, wheel, request):
+    """`someone`, with a plain install of the kind that the test names."""
+    someone.start_afresh()
+    if request.param == "wheel":
+        someone.install(wheel)
+    elif request.param == "deleted wheel":
+        someone.install(copy := shutil.copy(wheel, someone.folder))
+        Path(copy).unlink()
+    elif request.param == "editable":
+        someone.install("--editable", ROOT)
+    else:
+        someone.install(wheel, "pip")  # pip would take minutes over the dependencies
+        someone.run("uv pip uninstall sayso")
+        someone.run("python -m pip install", f"git+{ROOT.as_uri()}")
+    return someone
+
+
+def test_the_wheel_holds_the_source_and_nothing_else(someone, wheel):
+    source = someone.run("git -C", ROOT / "src", "ls-files", "--cached", "--others", "--exclude-standard")
+    with zipfile.ZipFile(wheel) as archive:
+        assert {name for name in archive.namelist() if ".dist-info/" not in name} == set(source.splitlines())
+
+
+@pytest.mark.parametrize("user", ["wheel", "git"], indirect=True)
+def test_a_plain_install_does_every_job(user):
+    assert user.run("python -c", "import sayso; print(sayso.__file__)").startswith(str(user.environment))
+
+    decided = user.json("sayso decide --schema triage.yaml", TEXT)["answers"]["team"]
+    assert decided["probabilities"].keys() == TEAMS and not decided["calibrated"]
+
+    assert re.fullmatch("[0-9]{4}", user.run("sayso generate --regex [0-9]{4}", "Name a year.").strip())
+
+    form = {"type": "object", "properties": {"order": {"type": "integer"}}, "required": ["order"]}
+    assert type(user.json("sayso extract --schema", json.dumps(form), TEXT)["values"]["order"]) is int
+
+    question = "How many tickets are there?"
+    assert user.json(f"sayso ask tickets.csv --beams 1 --model {DEFAULT_MODEL}", question)["rows"] == [[200]]
+
+    user.run("sayso fit answered.csv --schema triage.yaml --limit 20 -o triage")
+    user.run("sayso label tickets.csv --model triage --limit 5 -o labelled.csv")
+    assert [row["team"] in TEAMS for row in user.rows("labelled.csv")] == [True] * 5
+
+    with serving(["sayso", "serve", "--model", "triage"], cwd=user.folder, env=user.variables) as url:
+        served = httpx2.post(f"{url}/decide", json={"state": TEXT}, timeout=120).json()
+        assert served["answers"]["team"]["calibrated"]
+        assert "<html" in httpx2.get(url).text
+
+
+def torch_job(user, status):
+    said = user.run("sayso generate Hello --runtime torch --regex [0-9]{2}", status=status)
+    assert status or re.fullmatch("[0-9]{2}", said.strip())
+    return said
+
+
+def ray_job(user, status):
+    command = "sayso label tickets.csv --schema triage.yaml --limit 3 --ray --workers 1 -o out.csv"
+    said = user.run(command, status=status)
+    assert status or [row["team"] in TEAMS for row in user.rows("out.csv")] == [True] * 3
+    return said
+
+
+def export_job(format):
+    def job(user, status):  # an export checks its bundle against the source, and writes none that differs
+        said = user.run(f"sayso export --format {format} --length 96 -o bundle", ENCODER, status=status)
+        assert status or json.loads((user.folder / "bundle/bundle.json").read_text())["format"] == format
+        return said
+
+    return job
+
+
+EXTRAS = {
+    "onnx": ("git", export_job("onnx")),
+    "torch": ("wheel", torch_job),
+    "ray": ("editable", ray_job),
+    "coreml": ("deleted wheel", export_job("coreml")),
+}
+
+
+def test_every_extra_is_tried():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    assert extras.keys() - {"dev"} == EXTRAS.keys()
+
+
+@pytest.mark.parametrize(("extra", "user"), [(e, kind) for e, (kind, _) in EXTRAS.items()], indirect=["user"])
+def test_a_missing_extras_command_installs_it_alone(user, extra):
+    job = EXTRAS[extra][1]
+    error = job(user, status=2).splitlines()[-1]
+    command = error.partition(f"needs the '{extra}' extra. Run: ")[2]
+    assert command, error
+    user.run("sh -c", command)
+    assert ("torch" in user.packages()) == (extra == "torch")
+    job(user, status=0)
