@@ -76,6 +76,16 @@ def test_a_pydantic_class_is_filled_in(tiny_folder):
     assert json.loads(json.dumps(found.to_dict()))["answers"]["Owner"]["spans"] == [[10, 13]]
 
 
+def test_a_list_of_tagged_variants_is_one_branch(tiny_folder):
+    class Home(pydantic.BaseModel):
+        pets: list[Annotated[Cat | Dog, pydantic.Field(discriminator="kind")]]
+
+    model = reciting(
+        tiny_folder, {'"pets":': '[{"kind": "cat", "lives": 3}, {"kind": "dog", "breed": "pug"}]'}
+    )
+    assert model.extract("a", Home).instance.pets == [Cat(lives=3), Dog(breed="pug")]
+
+
 def test_a_class_whose_own_validator_refuses_names_the_field(tiny_folder):
     class Odd(pydantic.BaseModel):
         n: Annotated[int, pydantic.AfterValidator(lambda n: n if n % 2 else int("even"))]

@@ -12,7 +12,7 @@ from sayso.extract.logic import FALSE, TRUE, Formula, all_of, is_in, negate
 from sayso.schema import Option, Question, Value
 
 Path = tuple[str, ...]
-ROOT_NAME = "value"  # of a schema that is not an object with fields
+ROOT_NAME = "root"  # of a schema that is not an object with fields
 
 
 class Missing(Enum):

@@ -103,7 +103,7 @@ class Form:
                 f"The schema has {count:,} open fields and questions, counting one for each label and each "
                 f"optional field. The limit is {MAX_FIELDS:,}. Split it."
             )
-        paths: dict[str, object] = {}
+        paths: dict[str, object] = {} if isinstance(self.root, Record) else {self.root.name: ()}
         owners: dict[str, object] = {}
         clashes = [f.name for f in self.fields if f.path and paths.setdefault(f.name, f.path) != f.path]
         clashes += [v.name for v in self.variables if owners.setdefault(v.name, v) is not v]

@@ -9,8 +9,9 @@ from sayso.errors import SchemaError
 from sayso.extract.fields import Open
 from sayso.extract.inlining import Node, descendants
 from sayso.extract.merging import merged
+from sayso.extract.splitting import find_tag
 from sayso.extract.validation import faults
-from sayso.extract.verbatim import Spans, VerbatimConstraint
+from sayso.extract.verbatim import Source, Spans, VerbatimConstraint
 from sayso.generate.constraint import Constraint
 from sayso.generate.vocabulary import Vocabulary
 from sayso.schema.messages import FieldError
@@ -28,6 +29,9 @@ def grammar(vocabulary: Vocabulary, field: Open, schemas: Sequence[Node]) -> "Gr
         ):  # a reference, which would keep objects open
             part.clear()
             part.update(flat)
+        if "oneOf" in part and (tagged := find_tag([merged(variant) for variant in part["oneOf"]])):
+            # pydantic does not require a tag that has a default, but only the tag keeps the variants apart.
+            part["oneOf"] = [{"allOf": [variant, {"required": [tagged[0]]}]} for variant in part["oneOf"]]
         if part.get("minItems", 0) <= 1 and "prefixItems" not in part:
             part.pop("uniqueItems", None)  # see `drop_repeats`
     try:
@@ -36,9 +40,11 @@ def grammar(vocabulary: Vocabulary, field: Open, schemas: Sequence[Node]) -> "Gr
         raise FieldError(field.name, str(error)) from None
 
 
-def text_spans(vocabulary: Vocabulary, field: Open, further: Sequence[Node], text: str) -> dict[Any, Spans]:
+def text_spans(
+    vocabulary: Vocabulary, field: Open, further: Sequence[Node], source: Source
+) -> dict[Any, Spans]:
     return {
-        place: Spans(field.name, text, grammar(vocabulary, field, [schema, *(() if place else further)]))
+        place: Spans(field.name, source, grammar(vocabulary, field, [schema, *(() if place else further)]))
         for place, schema in field.verbatim.items()
     }
 

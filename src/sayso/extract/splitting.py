@@ -279,7 +279,7 @@ def _has_fields(part: Part) -> bool:
 def _union(node: Node, keyword: str, place: _Place) -> Union:
     shared = {key: value for key, value in node.items() if key != keyword and key not in NOTES}
     nodes = [without_null(merged({"allOf": [part, shared]}))[0] for part in node[keyword]]
-    tag, names = _tagged(nodes) or (None, _names(nodes))
+    tag, names = find_tag(nodes) or (None, _names(nodes))
     variants = []
     for inner, name in zip(nodes, names, strict=True):
         own = replace(place, key=f"{place.key}({name})")
@@ -303,7 +303,7 @@ def _union(node: Node, keyword: str, place: _Place) -> Union:
     return union
 
 
-def _tagged(nodes: list[Node]) -> tuple[str, list[Value]] | None:
+def find_tag(nodes: list[Node]) -> tuple[str, list[Value]] | None:
     """The key that has another constant in each variant, and those constants."""
     for key in nodes[0].get("properties", {}):
         lists = [listed_values(merged(node.get("properties", {}).get(key, True))) or [] for node in nodes]

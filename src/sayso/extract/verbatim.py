@@ -25,17 +25,24 @@ _UNIT = re.compile(rb"\\u....|\\.|[^\x80-\xbf][\x80-\xbf]*", re.DOTALL)  # one c
 _QUOTE, _BACKSLASH = b'"\\'
 
 
+class Source:
+    """A state as JSON spells it."""
+
+    def __init__(self, text: str) -> None:
+        self.data = json.dumps(text, ensure_ascii=False)[1:-1].encode()
+        self.ends = {unit.start(): unit.end() for unit in _UNIT.finditer(self.data)}  # of each character
+
+
 class Spans:
     """The spans of one text that fit one string's schema, as the bytes between their quotes.
 
     A beginning is allowed only if some span that it begins fits, so writing never reaches a dead end.
     """
 
-    def __init__(self, name: str, text: str, constraint: GrammarConstraint) -> None:
+    def __init__(self, name: str, source: Source, constraint: GrammarConstraint) -> None:
         self._name, self._opened = name, constraint.fork()
         self._opened.take(b'"')
-        self._text = json.dumps(text, ensure_ascii=False)[1:-1].encode()
-        self._starts = {unit.start(): unit.end() for unit in _UNIT.finditer(self._text)}
+        self._text, self._ends = source.data, source.ends
         self._known: dict[bytes, bool] = {}
         self._steps = 0
 
@@ -50,15 +57,15 @@ class Spans:
     def _places(self, data: bytes) -> Iterator[int]:
         start = -1
         while (start := self._text.find(data, start + 1)) >= 0:
-            if start in self._starts:
+            if start in self._ends:
                 yield start
 
     def _fits(self, start: int, least: int) -> bool:
         """Whether a span from `start` that reaches `least` fits."""
-        if not self._opened.would_take(self._text[start : self._starts[start]]):
+        if not self._opened.would_take(self._text[start : self._ends[start]]):
             return False
         constraint = self._opened.fork()
-        while start in self._starts and constraint.take(self._text[start : (start := self._starts[start])]):
+        while start in self._ends and constraint.take(self._text[start : (start := self._ends[start])]):
             self._steps += 1
             if self._steps > _MOST_STEPS:
                 raise SaysoError(
