@@ -93,17 +93,29 @@ def test_a_wrong_graph_is_caught_and_the_earlier_bundle_stays(sources, trained_b
     assert manifest(folder) == manifest(trained_bundle)
 
 
-def test_a_bucket_that_no_row_needs_is_checked_too(sources, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("unused", "state"), [(256, "Hello"), (128, "~" * 150)], ids=["larger", "smaller"])
+def test_a_bucket_that_no_row_needs_is_checked_too(sources, tmp_path, monkeypatch, unused, state):
     write = onnx_files._model
 
-    def spoil_the_larger(graph, g):
-        if graph.inputs["input_ids"] == (1, 256):
+    def spoil(graph, g):
+        if graph.inputs["input_ids"] == (1, unused):
             g.gelu = lambda x: x
         return write(graph, g)
 
-    monkeypatch.setattr(onnx_files, "_model", spoil_the_larger)
+    monkeypatch.setattr(onnx_files, "_model", spoil)
     with pytest.raises(SaysoError, match="a probability differs"):
-        export(sources / "trained", tmp_path / "out", buckets=[128, 256], states=TEXTS[:1], threads=1)
+        export(sources / "trained", tmp_path / "out", buckets=[128, 256], states=[state], threads=1)
+
+
+def test_a_bucket_too_small_to_check_is_named(sources, tmp_path):
+    found = export(sources / "trained", tmp_path / "out", buckets=[8, 64], states=TEXTS[:1], threads=1)
+    assert found.notes == ["Not checked, as too small for the questions: the bucket of 8."]
+
+
+def test_a_mounted_folder_is_refused_before_the_work(tmp_path, monkeypatch):
+    monkeypatch.setattr("os.path.ismount", lambda path: path == tmp_path)
+    with pytest.raises(SaysoError, match="is mounted"):
+        export(tmp_path / "never read", tmp_path)
 
 
 def test_heads_that_only_an_app_would_run_are_checked_too(sources, tmp_path, monkeypatch):

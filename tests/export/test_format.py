@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 
-from sayso import SaysoError
+from sayso import Choice, SaysoError
 from sayso.runtime.bundle.manifest import read_manifest
 from tests.export.cases import SCHEMA, TEXTS, load, manifest
 
@@ -82,6 +82,10 @@ def rewrite(**changes):
     return lambda folder: (folder / "bundle.json").write_text(json.dumps(manifest(folder) | changes))
 
 
+def link(name):
+    return lambda folder: (folder / name).symlink_to((folder / name).rename(folder.parent / name))
+
+
 def overwrite(name):
     return lambda folder: (folder / name).write_bytes(b"x" * (folder / name).stat().st_size)
 
@@ -95,6 +99,10 @@ def overwrite(name):
         (rewrite(inputs=["input_ids"]), "damaged.*inputs"),
         (rewrite(hidden_layers=[]), "damaged.*hidden_layers"),
         (rewrite(files={"../secret": 1}), "outside the folder"),
+        (rewrite(files={"x" * 300: 1}), "damaged"),
+        (rewrite(context=5), "damaged.*larger than an export"),
+        (rewrite(fingerprint="other"), "damaged.*fit was made on another model"),
+        (link("weights.bin"), "is a link.*cp -RL"),
         (overwrite("bundle.json"), r"damaged \(bundle.json"),
         (overwrite("model-64.onnx"), "damaged"),
         (lambda folder: (folder / "weights.bin").write_bytes(b"cut"), "weights.bin has 3 bytes"),
@@ -105,6 +113,34 @@ def test_a_damaged_bundle_is_refused_though_its_source_is_there(trained_bundle, 
     spoil(folder := shutil.copytree(trained_bundle, tmp_path / "bundle"))
     with pytest.raises(SaysoError, match=message):
         load(folder)
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("marker", {"width": 7}),
+        ("marker", {"hidden_layers": [1, 2, 3], "layers": 3}),
+        ("scorer", {"batch": 7}),
+        ("scorer", {"batch": 10**9}),
+        ("scorer", {"vocabulary": 5000}),
+    ],
+)
+def test_a_manifest_that_does_not_match_its_graph_is_refused(name, changes, tmp_path):
+    rewrite(**changes)(folder := shutil.copytree(SAMPLES / f"{name}-1", tmp_path / "bundle"))
+    with pytest.raises(SaysoError, match="damaged"):
+        load(folder).decide(TEXTS[0], SCHEMA)
+
+
+def test_a_bucket_that_loads_late_comes_from_the_bundle_that_was_opened(marker_bundle, tmp_path, monkeypatch):
+    folder = shutil.copytree(marker_bundle, tmp_path / "bundle")
+    monkeypatch.chdir(tmp_path)
+    first, second = load("bundle"), load("bundle")
+    monkeypatch.chdir(folder)
+    rewrite(buckets=[128, 256, 512], check={})(folder)  # the same model, with more room
+    assert first.decide("~" * 150, SCHEMA).usage.tokens_run > 128
+    rewrite(fingerprint="other")(folder)
+    with pytest.raises(SaysoError, match="replaced since it was loaded"):
+        second.decide("~" * 150, SCHEMA)
 
 
 @pytest.mark.parametrize("setting", [{"precision": "int8"}, {"runtime": "torch"}, {"device": "cuda"}])
@@ -118,3 +154,7 @@ def test_a_command_stays_within_what_export_takes(scorer_bundle):
     assert "--buckets 256,384,8192 " in str(big.overflow("b", 5000))
     assert "run:" not in str(big.overflow("b", 9000))
     assert "--batch 32 --option-tokens 64" in big.command("b", option_tokens=40)
+    small = big.model_copy(update={"context": 400})
+    assert "--buckets 200 --batch 10 --option-tokens 200" in small.command("b", option_tokens=150)
+    with pytest.raises(SaysoError, match=r"Shorten it\.$"):
+        load(SAMPLES / "scorer-1").decide("", {"a": Choice("Which?", ["~" * 2100, "b"])})

@@ -4,7 +4,7 @@ import os
 
 from sayso.decide.fit import Fit
 from sayso.decide.folder import find_base, is_fit_folder, read_fit
-from sayso.runtime.bundle.manifest import Bundle
+from sayso.runtime.bundle.manifest import Bundle, damaged
 from sayso.runtime.checkpoint import Checkpoint, find_checkpoint, is_bundle
 from sayso.runtime.engine import Engine, open_engine
 from sayso.runtime.protocol import Runtime
@@ -25,7 +25,10 @@ def open_model(
 
 def find_model(name: str | os.PathLike[str]) -> tuple[Checkpoint, Fit | None]:
     if is_bundle(name):  # not through `find_base`, which would fall back on a damaged bundle's source
-        return find_checkpoint(name), read_fit(name) if is_fit_folder(name) else None
+        bundle, own = find_checkpoint(name), read_fit(name) if is_fit_folder(name) else None
+        if own is not None and own.base.fingerprint != bundle.fingerprint:
+            raise damaged(bundle.folder, "its fit was made on another model")
+        return bundle, own
     if not is_fit_folder(name):
         return find_checkpoint(name), None
     fit = read_fit(name)

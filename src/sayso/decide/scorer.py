@@ -121,10 +121,11 @@ class ScorerDecider(Decider):
         for field, (branch, stem, own) in enumerate(zip(prompt.branches, stems, options, strict=True)):
             longest = max(len(option.tokens) for option in own)
             if longest > m.option_tokens:
+                command = m.command(self.engine.checkpoint.name, option_tokens=longest)
                 raise ContextError(
                     f"Field {show(branch.name)}: an option takes {longest:,} tokens, and the bundle scores up to "
-                    f"{m.option_tokens:,}. Shorten it, or run: "
-                    + m.command(self.engine.checkpoint.name, option_tokens=longest)
+                    f"{m.option_tokens:,}. Shorten it"
+                    + (f", or run: {command}" if longest <= m.longest_option else ".")
                 )
             split = shared if len(stem) - shared + longest <= m.option_tokens else len(stem)
             candidates = [(Candidate(stem[split:], option.tokens, option.endings), field) for option in own]

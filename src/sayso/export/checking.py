@@ -1,7 +1,9 @@
 """Checks a bundle against the model that it came from."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, cast
 
 import numpy as np
@@ -34,6 +36,7 @@ SAMPLE_STATES = (  # model-written
     "Shares fell 3% on Tuesday after the bank cut its forecast for the year.",
 )
 
+_SHORT_STATE = "Hi"
 _HEAD_ROWS = 16  # on which the graph's own heads are checked too
 
 
@@ -60,10 +63,10 @@ def measure_agreement(
     rows: Sequence[tuple[Any, Schema]],
     progress: Callable[[int, int], None] | None = None,
 ) -> Agreement:
-    """Each row is a state and its schema. If no row needs a bucket, the first one is run in it as well."""
+    """Each row is a state and its schema. A bucket that no row needs runs the shortest, or else a shorter state."""
     runtime = cast(BundleRuntime, bundle.engine.runtime)
     settings = Settings(scoring="likelihood" if runtime.info.kind == "scorer" else "forks")
-    checked: list[tuple[Any, Schema, Decision]] = []
+    checked: list[tuple[int, Any, Schema]] = []  # each with its size
     differences: list[float] = []
     same = 0
     refusal = ContextError("There are no states to check the bundle on. Give at least one.")
@@ -78,7 +81,7 @@ def measure_agreement(
             refusal = error
         else:
             expected = decide(source, state, schema)
-            checked.append((state, schema, expected))
+            checked.append((found.usage.tokens_run, state, schema))
             same += sum(found[name].value == expected[name].value for name in schema)
             differences += _differences(expected, found)
             if len(checked) <= _HEAD_ROWS:
@@ -87,17 +90,21 @@ def measure_agreement(
             progress(done, len(rows))
     if not checked:
         raise refusal
+    _, shortest, schema = min(checked, key=lambda row: row[0])
     buckets = runtime.buckets
     try:
-        for bucket in (b for b in buckets if b > min(runtime.calls) and not runtime.calls[b]):
+        for bucket, state in product(buckets, (shortest, _SHORT_STATE)):
+            if runtime.calls[bucket]:
+                continue
             runtime.unload()
-            runtime.buckets = [larger for larger in buckets if larger >= bucket]
-            state, schema, expected = min(checked, key=lambda row: row[2].usage.tokens_run)
-            differences += _differences(expected, decide(bundle, state, schema))
-            differences += _head_differences(bundle, runtime, state, expected)
+            runtime.buckets = [bucket]
+            with suppress(ContextError):
+                found, expected = decide(bundle, state, schema), decide(source, state, schema)
+                differences += _differences(expected, found)
+                differences += _head_differences(bundle, runtime, state, expected)
     finally:
         runtime.buckets = buckets
-    answers = sum(len(schema) for _, schema, _ in checked)
+    answers = sum(len(schema) for _, _, schema in checked)
     return Agreement(len(checked), answers, same, float(np.max(differences)), len(rows) - len(checked))
 
 

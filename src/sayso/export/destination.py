@@ -28,6 +28,10 @@ def check_destination(path: str | os.PathLike[str]) -> Path:
                 )
         if folder == Path.cwd():
             raise SaysoError("A bundle cannot replace the current folder. Name a folder inside it.")
+        if os.path.ismount(folder):
+            raise SaysoError(
+                f"A bundle cannot replace {str(folder)!r}, which is mounted. Name a folder inside it."
+            )
         above = next(parent for parent in folder.parents if parent.exists())
         if not above.is_dir() or not os.access(above, os.W_OK):
             raise SaysoError(f"Cannot make a folder in {str(above)!r}. Choose another place.")

@@ -106,10 +106,14 @@ def export(
         manifest = _write(draft, manifest, graphs, checkpoint, fit)
         where = "replay" if format == "coreml" and not has_core_ml() else manifest.device
         rows = [(text, questions) for text in texts]
-        agreement, seconds = _check(source, draft, target, where, rows, threads, progress)
+        agreement, runtime = _check(source, draft, target, where, rows, threads, progress)
         _write_manifest(draft, manifest.model_copy(update={"check": {"device": where, **asdict(agreement)}}))
+    if unused := [f"{bucket:,}" for bucket in manifest.buckets if not runtime.calls[bucket]]:
+        notes.append(f"Not checked, as too small for the questions: the bucket of {' or '.join(unused)}.")
     shape = manifest.format, manifest.kind, manifest.precision, manifest.buckets
-    return Exported(target, *shape, sum(manifest.files.values()), where, seconds, agreement, notes)
+    return Exported(
+        target, *shape, sum(manifest.files.values()), where, runtime.load_seconds, agreement, notes
+    )
 
 
 def _write(
@@ -119,7 +123,6 @@ def _write(
         save_fit(fit, draft)
     for name in SETTINGS:
         if (checkpoint.folder / name).is_file():
-            (draft / name).parent.mkdir(exist_ok=True)
             shutil.copyfile(checkpoint.folder / name, draft / name)
     if manifest.format == "onnx":
         from sayso.export.onnx_files import write_onnx
@@ -146,8 +149,8 @@ def _check(
     rows: Sequence[tuple[str, Schema]],
     threads: int | None,
     progress: Callable[[int, int], None] | None,
-) -> tuple[Agreement, float]:
-    """The draft is opened as a user would open it. Returns also how long that took."""
+) -> tuple[Agreement, BundleRuntime]:
+    """The draft is opened as a user would open it."""
     engine, fit = open_model(draft, "auto", "auto", device, threads)
     runtime = cast(BundleRuntime, engine.runtime)
     # An encoder's rows are laid out as its source lays them out, or else count as too long.
@@ -167,4 +170,4 @@ def _check(
             f"source does, and a probability differs by {agreement.largest_difference:.2g}, where "
             f"{TOLERANCES[precision]} is allowed. {fix}."
         )
-    return agreement, runtime.load_seconds
+    return agreement, runtime

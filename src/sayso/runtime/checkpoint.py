@@ -28,9 +28,6 @@ SETTINGS = [
     "special_tokens_map.json",
     "chat_template.jinja",
     "chat_template.json",
-    "modules.json",
-    "1_Pooling/config.json",
-    "sentence_bert_config.json",
     "marker.json",
 ]
 """Every file of a checkpoint that is read, but for its weights."""
@@ -110,7 +107,7 @@ def find_checkpoint(name: str | os.PathLike[str], revision: str | None = None) -
             from sayso.runtime.bundle.manifest import read_bundle
 
             return read_bundle(path)
-        checkpoint = Checkpoint(str(path.resolve()), path)
+        checkpoint = Checkpoint(str(path.resolve()), path.resolve())  # some weights are read later
     elif not isinstance(name, str) or text.startswith((".", "/", "~")) or os.path.isfile(path):  # noqa: PTH113
         raise SaysoError(f"{text!r} is not a folder. Give a model's folder, or its name on Hugging Face.")
     else:

@@ -1,6 +1,7 @@
 """A bundle's folder, and the manifest that says what its graphs take and give."""
 
 import json
+import os
 import shlex
 from dataclasses import dataclass
 from functools import cached_property
@@ -63,6 +64,8 @@ class Manifest(BaseModel):
     def _sound(self) -> Self:
         if self.kind == "scorer" and min(self.batch, self.option_tokens) < 1:
             raise ValueError("a scorer needs batch and option_tokens")
+        if self.batch * self.option_tokens > MOST_SLOTS or max(self.buckets) > self.longest:
+            raise ValueError("its buckets or batch are larger than an export makes them")
         if self.kind != "scorer" and self.layers not in self.hidden_layers:
             raise ValueError("hidden_layers lacks the last layer")
         if self.inputs not in (
@@ -84,9 +87,14 @@ class Manifest(BaseModel):
         """The largest bucket that its source could be exported with."""
         return min(self.context - self.option_tokens, LONGEST)
 
+    @property
+    def longest_option(self) -> int:
+        """That a command is offered for. Half of the context is left for the prompt."""
+        return min(self.context // 2, MOST_SLOTS)
+
     def command(self, folder: str, *, length: int = 0, option_tokens: int = 0) -> str:
         """The command that exports it again, with room for an input or an option of this many tokens."""
-        option_tokens = max(self.option_tokens, _rounded(option_tokens))
+        option_tokens = max(self.option_tokens, min(_rounded(option_tokens), self.longest_option))
         most = min(self.context - option_tokens, LONGEST)
         lengths = {min(bucket, most) for bucket in (*self.buckets, max(*self.buckets, _rounded(length)))}
         buckets = ",".join(map(str, sorted(lengths)[-MOST_BUCKETS:]))
@@ -129,6 +137,14 @@ class Bundle(Checkpoint):
     def fingerprint(self) -> str:
         return self.manifest.fingerprint
 
+    def check_unchanged(self, bucket: int) -> None:
+        """Buckets load on demand, and by then another export may have taken the folder."""
+        now, apart = read_manifest(self.folder), {"source", "device", "buckets", "files", "check"}
+        if bucket not in now.buckets or now.model_dump(exclude=apart) != self.manifest.model_dump(
+            exclude=apart
+        ):
+            raise SaysoError(f"{self.name} has been replaced since it was loaded. Load it again.")
+
 
 def read_manifest(folder: Path) -> Manifest:
     try:
@@ -152,12 +168,12 @@ def read_manifest(folder: Path) -> Manifest:
 def read_bundle(folder: Path) -> Bundle:
     manifest = read_manifest(folder)
     for name, size in manifest.files.items():
-        if not (folder / name).is_file():
+        if not os.path.isfile(folder / name):  # noqa: PTH113 - Path's own raises on an overlong name
             raise damaged(folder, f"{name} is missing")
         # Text files and the package's own may be rewritten on their way, by git or Xcode.
         if name.endswith((".bin", ".onnx")) and (found := (folder / name).stat().st_size) != size:
             raise damaged(folder, f"{name} has {found:,} bytes, not {size:,}")
-    return Bundle(str(folder.resolve()), folder, manifest=manifest)
+    return Bundle(str(folder.resolve()), folder.resolve(), manifest=manifest)
 
 
 def damaged(folder: Path, cause: object) -> SaysoError:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sayso.errors import SaysoError
-from sayso.runtime.bundle.manifest import COMPUTE_UNITS, ENCODER_INPUTS, Bundle
+from sayso.runtime.bundle.manifest import COMPUTE_UNITS, ENCODER_INPUTS, Bundle, damaged
 from sayso.runtime.bundle.sessions import CoreMlSession, Inputs, Session, has_core_ml, onnx_session
 from sayso.runtime.encoder.architecture import token_types
 from sayso.runtime.encoder.requests import check_request, read_result, rows_read
@@ -44,7 +44,7 @@ class BundleRuntime:
         self.buckets = sorted(m.buckets)
         self.calls = Counter[int]()
         """By bucket."""
-        self._session = functools.cache(open_session)
+        self._session = functools.cache(functools.partial(_open_unchanged, bundle, open_session))
         began = time.perf_counter()
         # Core ML can take long to prepare a graph for a device, which no request should wait for.
         self._eager = m.format == "coreml" and device != "replay"
@@ -96,7 +96,13 @@ class BundleRuntime:
 
     def _encode(self, request: Request) -> Result:
         m, outputs = self.bundle.manifest, self.outputs(request)
-        rows = rows_read(request)
+        rows, shape = rows_read(request), (len(m.hidden_layers), self._bucket(request), m.width)
+        if np.shape(outputs.get("hidden_states", ())) != shape or ("scores" in outputs) != (
+            m.kind == "marker"
+        ):
+            raise damaged(
+                self.bundle.folder, "its graph does not give the outputs that the manifest describes"
+            )
         states = dict(zip(m.hidden_layers, outputs["hidden_states"][:, rows], strict=True))
         scores = outputs["scores"][0, rows, None] if m.kind == "marker" else None
         return read_result(request, m.width, states, scores)
@@ -119,6 +125,13 @@ class BundleRuntime:
             inputs["ending_mask"][row, candidate.endings] = 1
         found = self._call(bucket, inputs)["log_likelihoods"][: len(request.candidates), None]
         return Result([], found, np.zeros((0, 0, m.width), np.float32), [])
+
+
+def _open_unchanged(bundle: Bundle, open_session: Callable[[int], Session], bucket: int) -> Session:
+    try:
+        return open_session(bucket)
+    finally:  # afterwards, so that a replacement while it loads is noticed too
+        bundle.check_unchanged(bucket)
 
 
 def open_bundle(

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sayso.errors import SaysoError, missing_extra
-from sayso.runtime.bundle.manifest import COMPUTE_UNITS, PACKAGE, Bundle, damaged
+from sayso.runtime.bundle.manifest import COMPUTE_UNITS, PACKAGE, WEIGHTS, Bundle, damaged
 from sayso.runtime.tree import Floats
 
 Inputs = Mapping[str, NDArray[np.int32]]
@@ -24,16 +24,28 @@ _KEPT_CALLS = 4
 
 def onnx_session(bundle: Bundle, bucket: int, threads: int | None) -> Session:
     """OpenVINO reads ONNX, so the plain install runs it."""
+    from sayso.runtime.openvino.compiler import cpu_settings
     from sayso.runtime.openvino.library import ov
 
-    config = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
-    config |= {"INFERENCE_NUM_THREADS": threads} if threads else {}
+    name = bundle.manifest.graph(bucket)
+    if (bundle.folder / WEIGHTS).is_symlink():
+        raise SaysoError(
+            f"The {WEIGHTS} of {bundle.name} is a link, which an ONNX graph may not follow. Copy the folder "
+            "with its real files, as cp -RL does."
+        )
     try:
-        path = bundle.folder / bundle.manifest.graph(bucket)
-        request = ov.Core().compile_model(str(path), "CPU", config).create_infer_request()
+        model = ov.Core().compile_model(str(bundle.folder / name), "CPU", cpu_settings(threads))
+        shapes = {port.any_name: tuple(port.shape) for port in model.inputs}
     except RuntimeError as error:
         raise damaged(bundle.folder, str(error).strip().splitlines()[-1]) from error
-    return lambda inputs: {port.any_name: array for port, array in request.infer(dict(inputs)).items()}
+    request = model.create_infer_request()
+
+    def call(inputs: Inputs) -> dict[str, Floats]:
+        if any(shapes.get(key) != array.shape for key, array in inputs.items()):
+            raise damaged(bundle.folder, f"{name} does not take the inputs that the manifest describes")
+        return {port.any_name: array for port, array in request.infer(dict(inputs)).items()}
+
+    return call
 
 
 def import_coremltools() -> Any:

@@ -10,6 +10,7 @@ from sayso.runtime.encoder.operations import OpenVinoOperations
 from sayso.runtime.encoder.requests import check_request, read_result, rows_read
 from sayso.runtime.networks.encoder import EncoderNetwork, position_tables
 from sayso.runtime.networks.operations import HIDDEN
+from sayso.runtime.openvino.compiler import cpu_settings, has_bf16
 from sayso.runtime.openvino.library import ops, ov
 from sayso.runtime.protocol import Request, Result
 from sayso.runtime.tree import Floats, ints
@@ -21,17 +22,10 @@ class EncoderRuntime:
     def __init__(self, encoder: Encoder, precision: str, threads: int | None) -> None:
         self._e = encoder
         core = ov.Core()
-        has_bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         if precision == "auto":
-            precision = "bf16" if has_bf16 else "fp32"
+            precision = "bf16" if has_bf16(core) else "fp32"
         self.info = encoder.info("openvino", precision, "cpu")
-        config = {
-            # Without bf16 instructions stay in fp32: Arm's default, fp16, overflows on some models.
-            "INFERENCE_PRECISION_HINT": "bf16" if has_bf16 and precision != "fp32" else "f32",
-            "PERFORMANCE_HINT": "LATENCY",
-            "ENABLE_CPU_PINNING": False,
-            **({"INFERENCE_NUM_THREADS": threads} if threads else {}),
-        }
+        config = cpu_settings(threads, bf16=precision != "fp32" and has_bf16(core))
         self._request = core.compile_model(_graph(encoder, precision), "CPU", config).create_infer_request()
 
     def run(self, requests: Sequence[Request]) -> list[Result]:

@@ -10,6 +10,7 @@ import os
 import platform
 import shutil
 import tempfile
+import time
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,6 +26,13 @@ SMALLEST = 50_000_000
 """Bytes of weights, below which building is quick anyway."""
 KEPT = 3
 """Builds. The one that was used longest ago goes first."""
+SPARE = 1 << 30
+"""Bytes of the disk that are left free for others."""
+
+_PARTIAL = ".partial"
+_ABANDONED = 600  # seconds, after which a write that never ended is taken to have been killed
+# Read as it is imported: a process that outlives an upgrade still builds with the old code.
+_CODE = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -46,7 +54,7 @@ class BuildCache:
             [(str(path), s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in weights],
             checkpoint.config,
             precision,
-            [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))],
+            _CODE,
             ov.__version__,
             platform.platform(),
             [core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")],
@@ -55,14 +63,12 @@ class BuildCache:
         name = hashlib.sha256(repr(built_from).encode()).hexdigest()[:32]
         try:
             home = Path(setting or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "sayso")).expanduser()
-            folder = home / "builds" / name
+            folder = home.absolute() / "builds" / name
             folder.mkdir(0o700, parents=True, exist_ok=True)
-            folder.touch()
-            builds = [path for path in folder.parent.glob("[0-9a-f]" * len(name)) if path != folder]
-            for old in sorted(builds, key=lambda path: -path.stat().st_mtime)[KEPT - 1 :]:
-                shutil.rmtree(old, ignore_errors=True)
         except (OSError, RuntimeError):  # no home folder, or a read-only one
             return None
+        with suppress(OSError):  # another process is tidying too, or the builds can only be read
+            _tidy(folder)
         return cls(folder)
 
     def read(self, name: str) -> NDArray[np.uint8] | None:
@@ -74,10 +80,23 @@ class BuildCache:
         return saved[:-4] if _checksum(saved[:-4].data) == saved[-4:].tobytes() else None
 
     def write(self, name: str, graph: memoryview) -> None:
-        with suppress(OSError), tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+        with suppress(OSError), tempfile.TemporaryDirectory(_PARTIAL, dir=self.folder) as scratch:
+            if shutil.disk_usage(scratch).free < graph.nbytes + SPARE:
+                return
             with Path(scratch, name).open("wb") as file:
                 file.writelines([graph, _checksum(graph)])
             Path(scratch, name).replace(self.folder / name)
+
+
+def _tidy(used: Path) -> None:
+    """Mark a build as used, and remove the older ones and whatever killed writes left."""
+    os.utime(used)
+    others = [path for path in used.parent.glob("[0-9a-f]" * len(used.name)) if path != used]
+    for old in sorted(others, key=lambda path: -path.stat().st_mtime)[KEPT - 1 :]:
+        shutil.rmtree(old, ignore_errors=True)
+    for partial in used.glob(f"*{_PARTIAL}"):
+        if time.time() - partial.stat().st_mtime > _ABANDONED:
+            shutil.rmtree(partial, ignore_errors=True)
 
 
 def _checksum(data: memoryview) -> bytes:

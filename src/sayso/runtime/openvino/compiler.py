@@ -1,6 +1,7 @@
 """Compiles graphs for this CPU, and calls them."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,20 @@ from sayso.runtime.openvino.library import ov
 from sayso.runtime.tree import Floats
 
 _KERNELS = 500  # that a graph keeps: enough for every padded size, and a bound on attention's many shapes
+
+
+def has_bf16(core: Any) -> bool:
+    return "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+def cpu_settings(threads: int | None, *, bf16: bool = False) -> dict[str, Any]:
+    """Without bf16 they stay in fp32: Arm's default, fp16, overflows on some models."""
+    return {
+        "INFERENCE_PRECISION_HINT": "bf16" if bf16 else "f32",
+        "PERFORMANCE_HINT": "LATENCY",
+        "ENABLE_CPU_PINNING": False,
+        **({"INFERENCE_NUM_THREADS": threads} if threads else {}),
+    }
 
 
 def padded_size(rows: int) -> int:
@@ -42,18 +57,10 @@ class Compiled:
 class Compiler:
     def __init__(self, precision: str, threads: int | None, cache: BuildCache | None) -> None:
         self.core, self._cache = ov.Core(), cache
-        self._exact = {
-            "INFERENCE_PRECISION_HINT": "f32",
-            "PERFORMANCE_HINT": "LATENCY",
-            "ENABLE_CPU_PINNING": False,
-            "CPU_RUNTIME_CACHE_CAPACITY": _KERNELS,
-        }
-        self._exact |= {"INFERENCE_NUM_THREADS": threads} if threads else {}
-        # Without bf16 instructions stay in fp32: Arm's default, fp16, overflows on some models.
-        bf16 = precision in ("int8", "bf16") and "BF16" in self.core.get_property(
-            "CPU", "OPTIMIZATION_CAPABILITIES"
-        )
-        self._config = self._exact | {"INFERENCE_PRECISION_HINT": "bf16" if bf16 else "f32"}
+        bf16 = precision in ("int8", "bf16") and has_bf16(self.core)
+        bounded = {"CPU_RUNTIME_CACHE_CAPACITY": _KERNELS}
+        self._exact = cpu_settings(threads) | bounded
+        self._config = cpu_settings(threads, bf16=bf16) | bounded
 
     def exact(self, graph: Any) -> Compiled:
         """In fp32, whatever the model's precision."""
@@ -62,8 +69,9 @@ class Compiler:
     def weighted(self, name: str, build: Callable[[], Any]) -> Compiled:
         """A part of the model. `build` is called only if the cache does not have it."""
         if self._cache is not None and (saved := self._cache.read(name)) is not None:
-            model = self.core.import_model(ov.Tensor(saved, shared_memory=True), "CPU", self._config)
-            return Compiled(model, saved)
+            with suppress(RuntimeError):  # a checksum does not show that OpenVINO can use it
+                model = self.core.import_model(ov.Tensor(saved, shared_memory=True), "CPU", self._config)
+                return Compiled(model, saved)
         model = self.core.compile_model(build(), "CPU", self._config)
         if self._cache is not None:
             self._cache.write(name, model.export_model().getbuffer())

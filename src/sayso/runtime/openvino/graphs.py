@@ -80,9 +80,8 @@ class Graphs:
         both = products(self._norm(state, norm), halves, gain=self._gain(norm))
         gate, up = (self._biased(y, [name]) for y, name in zip(both, names, strict=True))
         if rounds and layer == self._peaked_layer:
-            products = Products(
-                "fp32"
-            )  # int8's sums vary with the number of rows, and later layers would round
+            # Not int8, whose sums vary with the number of rows: later layers would round the difference.
+            products = Products("fp32")
         inner = ops.multiply(ops.swish(gate), up)
         return ops.add(state, self._linear(products, inner, self._down(layer), scale=a.residual_scale))
 

@@ -8,6 +8,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from sayso.runtime.openvino.compiler import cpu_settings
 from sayso.runtime.openvino.library import ops, ov
 from sayso.runtime.openvino.quantising import Basis, quantise
 from sayso.runtime.tree import Floats
@@ -33,7 +34,7 @@ class Products:
             return cls(precision)
         x = ops.parameter([-1, 64], np.float32)
         trial = ov.Model(cls(precision)(x, [np.eye(64, dtype=np.float32)]), [x])
-        compiled = core.compile_model(trial, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+        compiled = core.compile_model(trial, "CPU", cpu_settings(threads=1))
         compiled(np.ones((2, 64), np.float32))
         kernels = [op.rt_info["primitiveType"].astype(str) for op in compiled.get_runtime_model().get_ops()]
         return cls(precision, not any("brgemm" in name and name.lower().endswith("i8") for name in kernels))
