@@ -63,6 +63,18 @@ def test_no_guess_passes_the_context(tiny_folder):
     assert len(model.generate([10, 11] * 6).token_ids) == 8
 
 
+@pytest.mark.parametrize(
+    ("logit", "message"), [("-inf", "No token"), ("nan", "not finite"), ("inf", "not finite")]
+)
+def test_few_rows_fail_as_a_whole_row_does(tiny_folder, logit, message):
+    ruled_out = [list(sayso.Vocabulary.of(tiny_folder).pieces).index(piece) for piece in (b"3", b"4")]
+    model = scripted(
+        tiny_folder, lambda tokens: dict.fromkeys(ruled_out[: 2 * len(tokens) - 2], float(logit))
+    )
+    with pytest.raises(sayso.SaysoError, match=message):
+        model.generate([5], regex="[12][34]")
+
+
 def test_wrong_guesses_become_rare():
     guesser, guesses = Guesser([1, 2, 3, 4]), 0
     for _ in range(100):

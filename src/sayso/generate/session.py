@@ -3,6 +3,8 @@
 import time
 from collections.abc import Sequence
 
+import numpy as np
+
 from sayso.runtime.driver import Job, Usage
 from sayso.runtime.engine import Engine
 from sayso.runtime.protocol import STEP_TOKENS, Prefix, Request, Result
@@ -61,7 +63,8 @@ class Session:
         reply = yield requests
         self.usage += Usage(sum(len(request.tree) for request in requests), forward_passes=reply.passes)
         for result in reply.results:
-            check_finite([row.max() for row in (*result.logits, *result.picks)])
+            # A runtime may rule tokens out with -inf, and a few picked ones may all be such.
+            check_finite([*map(np.max, result.logits), *(pick.max(initial=0) for pick in result.picks)])
         return reply.results
 
     def remember(self, prefix: Prefix, output: Sequence[int]) -> None:

@@ -56,6 +56,7 @@ class BundleRuntime:
         """Free the graphs that load on demand, each of which holds a copy of the weights."""
         if not self._eager:
             self._session.cache_clear()
+        if self.info.device == "replay":
             gc.collect()  # a replay's operations refer to each other
 
     def run(self, requests: Sequence[Request]) -> list[Result]:
