@@ -1,0 +1,68 @@
+"""Reads the manual's pages: their examples, links and headings."""
+
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from markdown_it import MarkdownIt
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@dataclass(frozen=True)
+class Block:
+    language: str
+    code: str
+    line: int
+
+
+def _tokens(page):
+    return MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
+
+
+def examples(page):
+    """The blocks to run, in order. CONTRIBUTING.md describes the comments that add one or leave one out."""
+    found, excused = [], False
+    for token in _tokens(page):
+        comment = token.content.strip() if token.type == "html_block" else ""
+        if given := re.fullmatch(r"<!-- given (sh|python):\s(.*)\s-->", comment, re.DOTALL):
+            found.append(Block(given[1], given[2], token.map[0] + 1))
+        elif token.type == "fence" and not excused:
+            found.append(Block(token.info, token.content, token.map[0] + 1))
+        excused = bool(re.fullmatch(r"<!-- not run: .+ -->", comment))
+    return found
+
+
+def commands(block):
+    """Each whole command of a shell block, without the output that a console block shows."""
+    command = ""
+    for line in block.code.splitlines():
+        if not command and block.language == "console":
+            line = line[2:] if line.startswith("$ ") else ""
+        command += line.removesuffix("\\")
+        if line.endswith("\\"):
+            continue
+        try:
+            words = shlex.split(command, comments=True)
+        except ValueError:  # a quote is still open
+            command += "\n"
+            continue
+        if words:
+            yield command
+        command = ""
+    assert not command, f"The command never ends: {command}"
+
+
+def links(page):
+    inline = (child for token in _tokens(page) for child in token.children or ())
+    targets = (child.attrs.get("href") or child.attrs.get("src") for child in inline)
+    return [target for target in targets if target and "://" not in target]
+
+
+def anchors(page):
+    """As GitHub makes them."""
+    tokens = _tokens(page)
+    titles = [tokens[i + 1].content for i, token in enumerate(tokens) if token.type == "heading_open"]
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}

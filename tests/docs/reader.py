@@ -1,0 +1,107 @@
+"""Does what a page says, as someone following it from the top in one folder would."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tomllib
+from contextlib import ExitStack
+from pathlib import Path
+from types import ModuleType
+from unittest.mock import patch
+
+import openpyxl
+import pytest
+
+from sayso.cli.main import main
+from sayso.extract.form import read_either
+from sayso.tables.ray_start import ray_session
+from tests.commands import serving
+from tests.docs.pages import ROOT, commands, examples
+
+SERVER = "http://127.0.0.1:8000"
+SHELL = 'set -o pipefail; curl() { command curl --silent --show-error --fail-with-body "$@"; }; '
+
+
+def follow(page):
+    with _Reader() as reader:
+        for block in examples(page):
+            reader.follow(block, page)
+
+
+def follow_on_ray(page):
+    """In a process of its own, with a Ray that keeps to loopback. Left alone, an example would start another."""
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "RAY_ENABLE_AUTO_CONNECT": "0"}
+    subprocess.run(
+        [sys.executable, "-m", "tests.docs.reader", page], env=environment, check=True, timeout=600
+    )
+
+
+class _Reader(ExitStack):
+    def __init__(self):
+        super().__init__()
+        sys.modules["page"] = ModuleType("page")  # dataclasses and pydantic look a class's module up
+        self.callback(sys.modules.pop, "page")
+        self.names = vars(sys.modules["page"])
+        self.url = None
+        path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+        self.enter_context(patch.dict(os.environ, PATH=path, ORT_DISABLE_TELEMETRY="1"))
+
+    def follow(self, block, page):
+        if block.language == "python":
+            # The blank lines make a traceback point at the page's own line.
+            exec(compile("\n" * block.line + self._here(block.code), str(page), "exec"), self.names)
+        elif block.language in ("sh", "console"):
+            for command in commands(block):
+                print(f"{page.name}:{block.line}$ {command}")
+                self._type(command)
+        elif block.language == "yaml":
+            Path("block.yaml").write_text(block.code, encoding="utf-8")
+            read_either("block.yaml")
+        elif block.language == "json":
+            json.loads(block.code)
+        else:
+            assert block.language in ("", "text"), f"No test runs {block.language} blocks."
+            assert not re.search(r"^(\$ )?sayso [a-z]", block.code, re.MULTILINE), "Mark the block as sh."
+
+    def _here(self, code):
+        """The page's server is on a free port. Whatever else may be on its own port is left alone."""
+        assert self.url or SERVER not in code, "The page has not started a server."
+        return code.replace(SERVER, self.url or "")
+
+    def _type(self, command):
+        words = shlex.split(command, comments=True)
+        if words[:2] == ["pip", "install"]:  # `make installs` does these for real
+            extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+            source = re.fullmatch(r"path/to/sayso(?:\[(\w+)\])?", words[2])
+            assert source and source[1] in (None, *extras)
+        elif words[:2] == ["sayso", "serve"]:
+            self.url = self.enter_context(serving(words))
+        elif words[0] == "sayso" and not {"|", "<", ">", "&&"} & set(words):
+            with patch.object(sys, "argv", words), pytest.raises(SystemExit) as ended:
+                main()  # in this process, which saves a second of imports
+            assert not ended.value.code
+            if words[1] == "sample":
+                _fill_in(words[words.index("-o") + 1])
+        else:
+            script = SHELL + self._here(command)
+            subprocess.run(["bash", "-c", script], check=True, stdin=subprocess.DEVNULL, timeout=300)
+
+
+def _fill_in(path):
+    """Picks something from every drop-down."""
+    book = openpyxl.load_workbook(path)
+    sheet = book.worksheets[0]
+    for drop_down in sheet.data_validations.dataValidation:
+        title, _, cells = drop_down.formula1.partition("!")
+        options = [cell.value for (cell,) in book[title][cells]]
+        for number, (cell,) in enumerate(sheet[str(drop_down.sqref)]):
+            cell.value = options[number % len(options)]
+    book.save(path)
+
+
+if __name__ == "__main__":
+    with ray_session("local"):
+        follow(Path(sys.argv[1]))
