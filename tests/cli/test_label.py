@@ -10,11 +10,12 @@ import sys
 import openpyxl
 import pytest
 
+import sayso
 from sayso.cli.label import progress_line
 from sayso.cli.main import main
 from sayso.schema import read_schema, to_yaml
 from tests.learn.tickets import SCHEMA, tickets
-from tests.tables.labels import ADDED, read_back, text_file, texts
+from tests.tables.labels import ADDED, StopError, read_back, stop_after, text_file, texts
 
 # The real command, which sends itself SIGKILL on the given call of the given function.
 KILLED = """
@@ -122,6 +123,16 @@ def test_a_run_killed_again_and_again_ends_with_the_same_bytes(run, tmp_path):
         assert not (tmp_path / "out.parquet").exists()
     assert "0 distinct texts decided, and 150 resumed" in run(command)[1]
     assert (tmp_path / "out.parquet").read_bytes() == (tmp_path / "whole.parquet").read_bytes()
+    assert not list(tmp_path.glob(".*"))
+
+
+def test_a_run_that_began_at_int8_resumes_there_by_default(run, tiny_folder, tmp_path):
+    model = sayso.load(tiny_folder, precision="int8")
+    with pytest.raises(StopError):
+        model.label("in.csv", SCHEMA, output="out.csv", progress=stop_after(20))
+    with pytest.raises(sayso.SaysoError, match="at the precision int8"):
+        sayso.load(tiny_folder, precision="w8a8").label("in.csv", SCHEMA, output="out.csv")
+    assert "Resuming" in run("label in.csv -s s.yaml -o out.csv")[1]
     assert not list(tmp_path.glob(".*"))
 
 

@@ -7,6 +7,7 @@ import pytest
 import sayso
 from sayso import SaysoError
 from sayso.decide.decider import Decider
+from sayso.decide.fit import Base
 from sayso.decide.folder import read_fit
 from tests.learn.tickets import SCHEMA, tickets
 from tests.tiny import tiny_checkpoint
@@ -141,3 +142,9 @@ def test_a_failed_save_leaves_what_was_there(tiny_model, saved, monkeypatch):
             other.save(place)
     assert sorted(saved.parent.rglob("*")) == before
     assert read_fit(saved).summary["fields"]["team"]["labels"] == 30
+
+
+@pytest.mark.parametrize(("machine", "expected"), [("x86_64", ["w8a8", "int8"]), ("arm64", ["auto", "int8"])])
+def test_a_fit_keeps_its_precision_where_that_runs(machine, expected, monkeypatch):
+    monkeypatch.setattr("platform.machine", lambda: machine)
+    assert [Base("m", None, "", fit).usual_precision("auto", None) for fit in ("w8a8", "int8")] == expected

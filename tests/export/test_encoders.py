@@ -95,6 +95,11 @@ def test_a_fit_of_hidden_states_on_a_marker_encoder_is_kept(sources, tmp_path):
     assert_same(load(folder).decide(TEXTS[0]), fitted.decide(TEXTS[0]))
 
 
+def test_a_fit_is_not_saved_over_a_bundle(sources, sentence_bundle):
+    with pytest.raises(SaysoError, match="is an exported bundle"):
+        load(sources / "sentence").save(sentence_bundle)
+
+
 def test_fitting_a_bundle_points_to_its_source(marker_bundle):
     with pytest.raises(SaysoError, match=r"Fit .*modernbert instead"):
         load(marker_bundle).fit(ROWS, SCHEMA)

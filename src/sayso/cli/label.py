@@ -92,6 +92,7 @@ def label(
     max_tokens: MaxTokens = MAX_TOKENS,
 ) -> None:
     """Answer a schema for every row of a table. If it is stopped, the same command resumes."""
+    from sayso.tables.journal import unfinished_precision
     from sayso.tables.labelling import label_to_output
     from sayso.tables.step import Layout, Step
     from sayso.tables.work import open_input, plan_work
@@ -114,6 +115,10 @@ def label(
     work = plan_work(rows, column or (), layout, output, overwrite=overwrite, safe=safe)
     for text in work.notes:
         note(text)
+
+    usual = (precision, runtime, device) == ("auto", "auto", None)
+    if usual and work.path and not restart and unfinished_precision(work.path) == "int8":
+        precision = "int8"  # what "auto" means on another CPU, and meant in an earlier release
 
     def open_step() -> Step:
         return Step(decider_of(sayso.load(model, runtime, precision, device, threads)), layout)

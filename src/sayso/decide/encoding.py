@@ -14,14 +14,15 @@ from sayso.decide.plan import Scores
 from sayso.decide.prompt import Branch
 from sayso.decide.reading import Reading, Readings
 from sayso.decide.states import state_tokens
-from sayso.errors import ContextError, SaysoError
+from sayso.errors import ContextError
 from sayso.runtime.driver import Job, Reply, Usage
 from sayso.runtime.engine import Engine
 from sayso.runtime.protocol import Request
+from sayso.runtime.readout import check_finite
 from sayso.runtime.tree import Floats, Tree
 from sayso.schema.messages import show
 
-_SHARPNESS = 20.0  # from a cosine to a logit, as sentence encoders are trained. Stored fits rely on it.
+SHARPNESS = 20.0  # from a cosine to a logit, as sentence encoders are trained. Stored fits rely on it.
 _KEPT_OPTIONS = 20_000
 
 
@@ -146,7 +147,7 @@ class SentenceReader:
             # einsum, since BLAS would wake a second pool of threads to spin beside the runtime's.
             cosines = np.einsum("ow,w->o", known[branch.options], _unit(mean[-1]))
             own = [layers.index(layer) for layer in group.layers]
-            readings.append(Reading([_log_odds(_SHARPNESS * cosines)], hidden[own, :1], mean[own]))
+            readings.append(Reading([_log_odds(SHARPNESS * cosines)], hidden[own, :1], mean[own]))
         usage = _usage(early, first) + _usage([request], second)
         return Readings(readings, usage, first.seconds, second.seconds, cut)
 
@@ -176,8 +177,7 @@ def _log_odds(logits: Floats) -> Scores:
 
 
 def _finite(numbers: Floats) -> Floats:
-    if not np.isfinite(numbers).all():
-        raise SaysoError("The model's output is not finite. Check its weights, or try precision='fp32'.")
+    check_finite(numbers)
     return numbers
 
 

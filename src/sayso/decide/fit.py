@@ -8,6 +8,7 @@ from typing import Any
 from sayso.decide.head import Head
 from sayso.decide.prompt import Prompt
 from sayso.errors import SchemaError
+from sayso.runtime.engine import cpu_precision
 from sayso.schema import Question, Schema, Value
 from sayso.schema.messages import show
 
@@ -25,7 +26,7 @@ class Base:
         """What "auto" means for a fitted model: the precision of its fit, if that can run here."""
         on_cpu = device in (None, "cpu")
         eight_bits = on_cpu and runtime != "torch"
-        runs = {"fp32": True, "bf16": on_cpu, "int8": eight_bits, "w8a8": eight_bits}
+        runs = {"fp32": True, "bf16": on_cpu, "int8": eight_bits, cpu_precision(): eight_bits}
         return self.precision if isinstance(runtime, str) and runs.get(self.precision) else "auto"
 
 

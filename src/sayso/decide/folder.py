@@ -18,7 +18,7 @@ from sayso.decide.fit import Base, Fit, FittedField
 from sayso.decide.head import Head, Scaler
 from sayso.decide.prompt import Branch, Prompt
 from sayso.errors import SaysoError
-from sayso.runtime.checkpoint import Checkpoint, find_checkpoint
+from sayso.runtime.checkpoint import Checkpoint, find_checkpoint, is_bundle
 from sayso.schema import read_schema, to_json
 
 FORMAT = 1
@@ -44,6 +44,10 @@ def holds_fit(checkpoint: Checkpoint, fit: Fit) -> bool:
 def check_destination(path: str | os.PathLike[str]) -> bool:
     """Raise if a fit may not be saved here. Returns whether one is here already."""
     folder = _folder(path)
+    if is_bundle(folder):
+        raise SaysoError(
+            f"{str(folder)!r} is an exported bundle, which a new fit would spoil. Choose a new name."
+        )
     try:
         if is_fit_folder(folder):
             with suppress(ValueError, TypeError, KeyError, RecursionError):

@@ -7,10 +7,10 @@ import numpy as np
 
 from sayso.decide.plan import Plan, Scores
 from sayso.decide.states import state_tokens
-from sayso.errors import SaysoError
 from sayso.runtime.driver import Job, Usage
 from sayso.runtime.engine import Engine
 from sayso.runtime.protocol import Pick, Prefix, Request, Result
+from sayso.runtime.readout import check_finite
 from sayso.runtime.tree import Floats, Tree
 
 
@@ -86,7 +86,7 @@ def _request(probe: Probe, prefix: Prefix | None, state: list[int]) -> Request:
 def _reading(plan: Plan, result: Result | None) -> Reading:
     hidden = np.zeros((0, 0, 0), np.float32) if result is None else result.hidden
     scores = plan.scores([] if result is None else result.picks)
-    if not (np.isfinite(hidden).all() and np.isfinite(np.concatenate(scores)).all()):
-        raise SaysoError("The model's output is not finite. Check its weights, or try precision='fp32'.")
+    check_finite(hidden)
+    check_finite(np.concatenate(scores))
     cues, state = hidden[:, : len(plan.cues)], hidden[:, len(plan.cues) :]
     return Reading(scores, cues.copy(), state.sum(axis=1) / np.float32(max(state.shape[1], 1)))

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from sayso.decide.encoding import _SHARPNESS, SentenceReader
+from sayso.decide.encoding import SHARPNESS, SentenceReader
 from sayso.decide.fit import Fit, FittedField
 from sayso.runtime.engine import Engine
 from sayso.runtime.networks.operations import ExportOperations, Node
@@ -30,7 +30,7 @@ def sentence_heads(engine: Engine, fit: Fit) -> list[SentenceHead]:
                 Request(Tree.chain(t), hidden=range(len(t)), layers=last) for t in reader.tokens(branch)
             ]
             means = np.stack([result.hidden[0].mean(axis=0) for result in engine.runtime.run(requests)])
-            likeness = means * (fitted.head.scale * _SHARPNESS / np.linalg.norm(means, axis=1, keepdims=True))
+            likeness = means * (fitted.head.scale * SHARPNESS / np.linalg.norm(means, axis=1, keepdims=True))
             bias = fitted.head.bias.astype(np.float32)
             heads.append(SentenceHead(branch.name, fitted, likeness.astype(np.float32), bias))
     return heads

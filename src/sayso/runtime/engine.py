@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import platform
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -115,7 +116,7 @@ def open_runtime(
                 raise UnsupportedError("fp16")
             from sayso.runtime.openvino.runtime import OpenVinoRuntime
 
-            return OpenVinoRuntime(checkpoint, precision, threads)
+            return OpenVinoRuntime(checkpoint, cpu_precision() if precision == "auto" else precision, threads)
         except UnsupportedError as reason:
             refusal = f"The openvino runtime does not support {reason}"
             if name == "openvino" or precision in ("w8a8", "int8"):
@@ -125,6 +126,11 @@ def open_runtime(
     from sayso.runtime.torch.loading import open_torch_runtime
 
     return open_torch_runtime(checkpoint, precision, device, threads)
+
+
+def cpu_precision() -> str:
+    """OpenVINO's integer kernels are for x86. On Arm, 8-bit weights are widened as they are used."""
+    return "w8a8" if platform.machine().lower() in ("x86_64", "amd64") else "int8"
 
 
 def _open_encoder(

@@ -4,7 +4,7 @@ import hashlib
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from sayso.tables.step import Cells, Stamp
@@ -22,6 +22,20 @@ def resume_path(output: Path) -> Path:
     name = target.name.encode(errors="surrogateescape")
     stem = target.name if len(name) <= _LONGEST_NAME else hashlib.sha256(name).hexdigest()
     return target.parent / f".{stem}.sayso-resume"
+
+
+def unfinished_precision(output: Path) -> str | None:
+    """The precision of the run that `output` would resume. Whatever is wrong with its file is said on opening it."""
+    path = resume_path(output)
+    with (
+        suppress(sqlite3.Error, OSError),
+        closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", 0, uri=True)) as database,
+    ):
+        database.execute("PRAGMA locking_mode = EXCLUSIVE")
+        return next(
+            (str(row[0]) for row in database.execute("SELECT value FROM run WHERE part = 'precision'")), None
+        )
+    return None
 
 
 class Journal:
@@ -53,9 +67,10 @@ class Journal:
         if len(changed) > 1 and "prompt" in changed:
             changed.remove("prompt")  # it follows from the others
         if saved and changed and not self._restart:
+            before = f" (at the precision {earlier.get('precision')})" * ("precision" in changed)
             raise TableError(
                 f"The {' and the '.join(changed)} changed since the unfinished run for {self._name}, which has "
-                f"{saved:,} answers. Run as before to resume it, or {_RESTART}."
+                f"{saved:,} answers. Run as before{before} to resume it, or {_RESTART}."
             )
         with self._database:
             self._database.execute("BEGIN")

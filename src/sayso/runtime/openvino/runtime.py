@@ -1,6 +1,5 @@
 """Runs token trees on the compiled graphs."""
 
-import platform
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
@@ -30,8 +29,6 @@ class OpenVinoRuntime:
         self._a = a = read_architecture(checkpoint.config)
         weights = index_weights(checkpoint)
         check_weights(a, weights)
-        if precision == "auto":
-            precision = default_precision()
         self.info = RuntimeInfo(
             "openvino", precision, "cpu", a.vocabulary, a.context, a.layers, a.width, guesses=True
         )
@@ -100,11 +97,6 @@ class OpenVinoRuntime:
         # einsum, since BLAS would wake a second pool of threads to spin beside OpenVINO's.
         logits: Floats = np.einsum("tw,w->t", self._output_rows[tokens].astype(np.float32), state)
         return logits * np.float32(self._a.logit_scale)
-
-
-def default_precision() -> str:
-    """OpenVINO's integer kernels are for x86. On Arm, 8-bit weights are widened as they are used."""
-    return "w8a8" if platform.machine().lower() in ("x86_64", "amd64") else "int8"
 
 
 def _blocks(rows: int) -> list[range]:
