@@ -38,7 +38,7 @@ CEBAB, MIX = "cebab-restaurant", "mix-natural-instructions"
 EPOCHS = {CEBAB: 3, "airline-tweets": 1, "snips": 1}
 FIELDS = SUITE | {"banking77": "intent"}
 TEACHER_LABELS, UNLABELLED = 300, 900
-MIX_ROWS, MIX_CHARACTERS = 5000, 400
+MIX_ROWS, MIX_CHARACTERS = 5000, 400  # about 15,000 rows are that short
 
 # An encoder reads its questions again for every row, so these are short. A language model caches its own, and
 # gets the task's full wording.
@@ -53,6 +53,7 @@ class Bench:
     work: Path
     threads: int
     tasks: tuple[str, ...]
+    mix_rows: int = MIX_ROWS
 
     def rows(self, task: str, split: str, count: int | None = None) -> list[dict]:
         rows = map(json.loads, (self.data / task / f"{split}.jsonl").read_text("utf-8").split("\n")[:-1])
@@ -102,13 +103,14 @@ class Bench:
         return self.train(task, self.rows(task, "train"), schema, epochs=EPOCHS[task])
 
     def mixed(self) -> str:
-        """The mix holds no task of the suite, nor a relative of one. Its short rows teach the most per minute."""
+        """The mix holds no task of the suite, nor a relative of one. Only its short rows are used, for speed."""
         short = [
             row
             for row in self.rows(MIX, "train")
             if len(state_text(row["state"]) + json.dumps(row["questions"])) <= MIX_CHARACTERS
         ]
-        return self.train("mix", random.Random(0).sample(short, MIX_ROWS), None, epochs=1)
+        drawn = random.Random(0).sample(short, min(self.mix_rows, len(short)))
+        return self.train(f"mix-{self.mix_rows}", drawn, None, epochs=1)
 
     def cost(self, name: str) -> dict:
         return json.loads((self.work / f"{name}.json").read_text())
@@ -273,13 +275,17 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path(tempfile.gettempdir()) / "sayso-encoder")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--tasks", nargs="+", choices=list(EPOCHS), default=list(EPOCHS), help="to train on")
+    parser.add_argument("--mix-rows", type=int, default=MIX_ROWS, help="for `unseen` and `order`")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(parts):
         parser.error(f"there is no part {unknown.pop()}")
     arguments.work.mkdir(parents=True, exist_ok=True)
     describe_machine(arguments.threads)
+    bench = Bench(
+        arguments.data, arguments.work, arguments.threads, tuple(arguments.tasks), arguments.mix_rows
+    )
     for name in arguments.parts or parts:
-        parts[name](Bench(arguments.data, arguments.work, arguments.threads, tuple(arguments.tasks)))
+        parts[name](bench)
 
 
 if __name__ == "__main__":
