@@ -12,6 +12,7 @@ import sayso
 from sayso.cli.main import main
 from sayso.decide.decider import Settings
 from sayso.extract.form import read_form
+from sayso.tables.labeller import Labeller
 from sayso.tables.step import Layout
 from tests.extract.orders import SCHEMA, STATE, VALUES, WISHES
 from tests.extract.reciting import BOOLEAN, obj, reciting, text
@@ -171,3 +172,15 @@ def test_a_nested_schema_is_fitted_with_the_presence_of_its_fields(tiny_model):
     assert found["to.team"].calibrated
     for name in ("to.team", "alarm"):
         assert raw[name].accuracy < 0.9 <= found[name].accuracy
+
+
+def test_the_fit_command_and_a_labeller_take_a_nested_schema(run, tiny_folder, tiny_model, monkeypatch):
+    schema = obj(to=obj(team={"enum": list(TEAMS)}), alarm=text(pattern="^!$"))
+    Path("s.json").write_text(json.dumps(schema))
+    rows = [row | {"gold": {"to": {"team": row["gold"]["team"]}}} for row in tickets(40)]
+    Path("t.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    monkeypatch.setattr(sayso, "load", lambda *_: tiny_model)
+    run("fit", "t.jsonl", "-o", "fitted")
+    labelled = Labeller("fitted", schema=schema, column="text")(pa.table({"text": [rows[0]["state"]]}))
+    assert labelled["to.team"].to_pylist() == [rows[0]["gold"]["to"]["team"]]
+    assert labelled["alarm"].to_pylist() == ["!"]

@@ -7,7 +7,7 @@ from typer import Argument, Option
 from sayso.cli import labelled, options, table_options
 from sayso.cli.terminal import count, note, print_json, printable
 from sayso.errors import SaysoError
-from sayso.runtime.bundle.manifest import Format
+from sayso.runtime.bundle.folder import Format
 from sayso.tables import ReadOptions
 from sayso.tables.columns import state_columns
 

@@ -12,6 +12,7 @@ from sayso.cli import labelled, options, table_options
 from sayso.cli.fitted import given_schema
 from sayso.cli.terminal import count, note, print_json, printable
 from sayso.errors import SaysoError
+from sayso.extract.form import read_either
 from sayso.schema.messages import show
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def fit(
     check_max_error(max_error)
     if check_destination(output) and not overwrite:
         raise SaysoError(f"{output} holds a fitted model. Choose another name, or pass --overwrite.")
-    questions = given_schema(schema, model)
+    questions = given_schema(None, model) if schema is None else read_either(schema)
     reading = table_options.read_options(sheet, no_header, header_row, delimiter, encoding, quotes)
     table = table_options.open_noted(data, reading, limit=limit)
     examples = labelled.read_labelled(table, questions, column, gold)

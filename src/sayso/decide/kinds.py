@@ -3,7 +3,7 @@
 from sayso.decide.decider import Decider
 from sayso.decide.encoder import EncoderDecider
 from sayso.decide.fit import Fit
-from sayso.runtime.bundle.manifest import Bundle
+from sayso.runtime.bundle.folder import Bundle
 from sayso.runtime.engine import Engine
 
 

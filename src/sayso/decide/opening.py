@@ -4,7 +4,7 @@ import os
 
 from sayso.decide.fit import Fit
 from sayso.decide.folder import find_base, is_fit_folder, read_fit
-from sayso.runtime.bundle.manifest import Bundle, damaged
+from sayso.runtime.bundle.folder import Bundle, damaged
 from sayso.runtime.checkpoint import Checkpoint, find_checkpoint, is_bundle
 from sayso.runtime.engine import Engine, open_engine
 from sayso.runtime.protocol import Runtime

@@ -17,7 +17,7 @@ from sayso.decide.reading import Reading
 from sayso.decide.routes import Place, Route
 from sayso.decide.states import state_text, state_tokens
 from sayso.errors import ContextError, SaysoError
-from sayso.runtime.bundle.manifest import Bundle
+from sayso.runtime.bundle.folder import Bundle
 from sayso.runtime.bundle.runtimes import Candidate, Scoring
 from sayso.runtime.driver import Job, Usage
 from sayso.runtime.engine import Engine

@@ -9,7 +9,8 @@ from sayso.errors import SaysoError
 from sayso.export.fields import marker_fields, sentence_fields
 from sayso.export.graphs import Graph, encoder_graph, scorer_graph
 from sayso.export.heads import sentence_heads
-from sayso.runtime.bundle.manifest import LONGEST, MOST_BUCKETS, MOST_SLOTS, Bundle, Format, Manifest
+from sayso.runtime.bundle.folder import Bundle, Format
+from sayso.runtime.bundle.manifest import LONGEST, MOST_BUCKETS, MOST_SLOTS, Manifest
 from sayso.runtime.bundle.runtimes import checked_units
 from sayso.runtime.checkpoint import Checkpoint
 from sayso.runtime.encoder.architecture import is_encoder, read_encoder

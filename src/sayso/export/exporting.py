@@ -22,7 +22,8 @@ from sayso.export.checking import SAMPLE_SCHEMA, SAMPLE_STATES, TOLERANCES, Agre
 from sayso.export.contents import Choices, check_source, plan_contents
 from sayso.export.destination import check_destination, drafted, files_in
 from sayso.export.graphs import Graph
-from sayso.runtime.bundle.manifest import Format, Manifest
+from sayso.runtime.bundle.folder import Format
+from sayso.runtime.bundle.manifest import Manifest
 from sayso.runtime.bundle.runtimes import BundleRuntime
 from sayso.runtime.bundle.sessions import has_core_ml
 from sayso.runtime.checkpoint import BUNDLE, SETTINGS, Checkpoint

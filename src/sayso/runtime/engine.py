@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from sayso.errors import SaysoError, missing_extra
-from sayso.runtime.bundle.manifest import Bundle
+from sayso.runtime.bundle.folder import Bundle
 from sayso.runtime.chat import ChatTemplate
 from sayso.runtime.checkpoint import Checkpoint
 from sayso.runtime.driver import PASS_TOKENS, Driver, Job, T

@@ -18,7 +18,7 @@ from sayso.decide.decider import Settings
 from sayso.errors import SaysoError
 from sayso.extract.extractor import Extractor
 from sayso.runtime import Request as Pass
-from sayso.runtime.bundle.manifest import Bundle
+from sayso.runtime.bundle.folder import Bundle
 from sayso.runtime.driver import Job
 from sayso.runtime.tree import Tree
 from sayso.schema import Schema, YesNo

@@ -10,6 +10,7 @@ from typing import Any
 
 from sayso.decide.decider import Decider, Scoring, Settings
 from sayso.decide.folder import is_fit_folder, read_fit
+from sayso.extract.form import read_either
 from sayso.schema import SchemaLike
 from sayso.tables.columns import state_columns
 from sayso.tables.labelling import labelled_cells
@@ -89,7 +90,8 @@ class Labeller:
         settings = Settings(isolate, scoring, temperature, calibrated, truncate)
         shipment = model if isinstance(model, Shipment) else ship(model)
         decider = shipment.open(runtime, precision, device, threads)
-        self._layout = Layout.of(decider.schema(schema), settings, decider.fit, prefix)
+        asked = decider.schema(None) if schema is None else read_either(schema)
+        self._layout = Layout.of(asked, settings, decider.fit, prefix)
         self._step = Step(decider, self._layout)
 
     def __call__(self, batch: Any) -> Any:

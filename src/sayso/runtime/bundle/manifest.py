@@ -1,17 +1,16 @@
-"""A bundle's folder, and the manifest that says what its graphs take and give."""
+"""The manifest that says what a bundle's graphs take and give."""
 
 import json
 import os
 import shlex
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
 
 from sayso.errors import ContextError, SaysoError
-from sayso.runtime.checkpoint import BUNDLE, Checkpoint
+from sayso.runtime.bundle.folder import Bundle, Format, damaged
+from sayso.runtime.checkpoint import BUNDLE
 
 VERSION = 1
 PACKAGE = "model.mlpackage"
@@ -28,8 +27,6 @@ SCORER_INPUTS = (
     "candidate_lengths",
     "ending_mask",
 )
-
-Format = Literal["onnx", "coreml"]
 
 
 class Manifest(BaseModel):
@@ -123,29 +120,6 @@ def _rounded(tokens: int) -> int:
     return 1 << (tokens - 1).bit_length() if tokens else 0
 
 
-@dataclass(frozen=True, kw_only=True)
-class Bundle(Checkpoint):
-    """It has its source's fingerprint, so that what was fitted on the source runs on it."""
-
-    manifest: Manifest
-
-    @property
-    def weight_files(self) -> list[Path]:
-        return [self.folder / name for name in self.manifest.files if name.endswith(".bin")]
-
-    @cached_property
-    def fingerprint(self) -> str:
-        return self.manifest.fingerprint
-
-    def check_unchanged(self, bucket: int) -> None:
-        """Buckets load on demand, and by then another export may have taken the folder."""
-        now, apart = read_manifest(self.folder), {"source", "device", "buckets", "files", "check"}
-        if bucket not in now.buckets or now.model_dump(exclude=apart) != self.manifest.model_dump(
-            exclude=apart
-        ):
-            raise SaysoError(f"{self.name} has been replaced since it was loaded. Load it again.")
-
-
 def read_manifest(folder: Path) -> Manifest:
     try:
         text = (folder / BUNDLE).read_bytes()
@@ -174,8 +148,3 @@ def read_bundle(folder: Path) -> Bundle:
         if name.endswith((".bin", ".onnx")) and (found := (folder / name).stat().st_size) != size:
             raise damaged(folder, f"{name} has {found:,} bytes, not {size:,}")
     return Bundle(str(folder.resolve()), folder.resolve(), manifest=manifest)
-
-
-def damaged(folder: Path, cause: object) -> SaysoError:
-    cause = " ".join(str(cause).split())[:300]
-    return SaysoError(f"The bundle in {folder} is damaged ({cause}). Restore the folder, or export again.")

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from sayso.runtime.bundle.manifest import PACKAGE, Bundle, damaged
+from sayso.runtime.bundle.folder import Bundle, damaged
+from sayso.runtime.bundle.manifest import PACKAGE
 from sayso.runtime.bundle.sessions import Inputs, import_coremltools
 from sayso.runtime.tree import Floats
 

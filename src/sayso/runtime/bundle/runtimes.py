@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sayso.errors import SaysoError
-from sayso.runtime.bundle.manifest import COMPUTE_UNITS, ENCODER_INPUTS, Bundle, damaged
+from sayso.runtime.bundle.folder import Bundle, damaged
+from sayso.runtime.bundle.manifest import COMPUTE_UNITS, ENCODER_INPUTS
 from sayso.runtime.bundle.sessions import CoreMlSession, Inputs, Session, has_core_ml, onnx_session
 from sayso.runtime.encoder.architecture import token_types
 from sayso.runtime.encoder.requests import check_request, read_result, rows_read

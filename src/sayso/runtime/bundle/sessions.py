@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sayso.errors import SaysoError, missing_extra
-from sayso.runtime.bundle.manifest import COMPUTE_UNITS, PACKAGE, WEIGHTS, Bundle, damaged
+from sayso.runtime.bundle.folder import Bundle, damaged
+from sayso.runtime.bundle.manifest import COMPUTE_UNITS, PACKAGE, WEIGHTS
 from sayso.runtime.tree import Floats
 
 Inputs = Mapping[str, NDArray[np.int32]]
