@@ -1,8 +1,9 @@
-"""Integer products against NumPy's in fp64."""
+"""Integer products and attention, against slow forms of them."""
 
 import numpy as np
 import pytest
 
+from sayso.runtime.openvino import attention
 from sayso.runtime.openvino.compiler import Compiler, padded_size
 from sayso.runtime.openvino.library import ops, ov
 from sayso.runtime.openvino.products import Products
@@ -67,3 +68,10 @@ def test_padding_adds_little_and_leaves_few_sizes():
     sizes = [padded_size(rows) for rows in range(1, 161)]
     assert all(0 <= size - rows < 8 and padded_size(size) == size for rows, size in enumerate(sizes, 1))
     assert len(set(sizes)) < 25
+
+
+def test_attention_in_numpy_equals_the_graphs():
+    queries, keys, values = normal(2, 4, 64) / 4, normal(2, 2500, 64, seed=1), normal(2, 2500, 64, seed=2)
+    mask = np.where(normal(1, 4, 2500, seed=3) > 0, np.float32(0), np.float32(-1e30))
+    (expected,) = Compiler("fp32", 1, None).exact(attention._graph(64))(queries, keys, values, mask)
+    assert np.allclose(attention._in_numpy(queries, keys, values, mask), expected, atol=1e-5)

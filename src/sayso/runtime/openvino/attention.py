@@ -13,7 +13,8 @@ from sayso.runtime.openvino.library import ops, ov
 from sayso.runtime.tree import Floats
 
 _CALL_COST = 800  # one more call of the graph costs about as much as reading this many slots for one row
-_SMALL = 1 << 18  # multiplications per key head, up to which BLAS starts no threads and NumPy is faster
+_SMALL = 1 << 18  # multiplications in one product, up to which BLAS starts no threads of its own
+_STRETCHES = 4  # a single row is faster in NumPy, while it takes no more than this many such products
 _HIDDEN = np.float32(-1e30)
 
 
@@ -71,7 +72,7 @@ class Attention:
 
     def _attending(self, group: Group, rows: range, first: int) -> Attending:
         width = group.width(rows)
-        small = len(rows) == 1 and self._sharing * width * self._a.head_size <= _SMALL
+        small = len(rows) == 1 and self._sharing * width * self._a.head_size <= _STRETCHES * _SMALL
         # Only a whole arena is contiguous over all heads. Masking its empty end can beat a call per head.
         if not small and (group.arena.capacity - width) * (1 + len(rows) / 5) < _CALL_COST:
             width = group.arena.capacity
@@ -94,10 +95,16 @@ def _graph(head_size: int) -> Any:
 
 
 def _in_numpy(queries: Floats, keys: Floats, values: Floats, mask: Floats) -> Floats:
+    size = max(_SMALL // queries[0].size, 1)
+    stretches = [slice(start, start + size) for start in range(0, keys.shape[1], size)]
+    scores = np.empty((*queries.shape[:2], keys.shape[1]), np.float32)
     with np.errstate(invalid="ignore", over="ignore"):  # as in the graph: the caller checks what it reads
-        scores = queries @ keys.swapaxes(1, 2)
+        for slots in stretches:  # with the keys on the left, BLAS need not rearrange them
+            scores[..., slots] = (keys[:, slots] @ queries.swapaxes(1, 2)).swapaxes(1, 2)
         scores += mask
         scores -= scores.max(2, keepdims=True)
         np.exp(scores, out=scores)
-        attended: Floats = scores @ values / scores.sum(2, keepdims=True)
+        attended: Floats = sum(scores[..., slots] @ values[:, slots] for slots in stretches) / scores.sum(
+            2, keepdims=True
+        )
     return attended
