@@ -9,9 +9,10 @@ from sayso.errors import SaysoError
 from sayso.extract.fields import MISSING, Closed, Field, Labels, Open, Path, Record, Union, Variable
 from sayso.extract.form import Form
 from sayso.extract.inlining import Node
-from sayso.extract.logic import cheapest, demands, holds
+from sayso.extract.logic import all_of, cheapest, demands, holds, negate
 from sayso.extract.results import Extracted
 from sayso.extract.verbatim import find_spans
+from sayso.schema.messages import show
 
 # Among equally likely answers, the likeliest on its own stands, and null goes before leaving a key out.
 _TIE = 1e-5
@@ -24,29 +25,35 @@ class Filling:
     answers: dict[Variable, Answer] = field(default_factory=dict)  # as the model gave them
     chosen: dict[Variable, int] = field(default_factory=dict)  # each variable's state, under the rules
     fixed: set[Variable] = field(default_factory=set)  # another field has seen these, so they stand
-    impossible: set[Field] = field(default_factory=set)  # verbatim, and no span fits
+    impossible: list[Field] = field(default_factory=list)  # verbatim, and no span fits
     written: dict[Open, tuple[list[Node], Any]] = field(default_factory=dict)  # what it had to fit; its value
 
     def choose(self) -> None:
         """Find the likeliest combination that obeys the rules. What has not been asked yet is left free."""
-        chosen = cheapest(
-            self.form.rule, {variable: self._costs(variable) for variable in self.form.variables}
-        )
+        costs = {variable: self._costs(variable) for variable in self.form.variables}
+        absent = [negate(all_of(each.reached, each.given)) for each in self.impossible]
+        chosen = cheapest(all_of(self.form.rule, *absent), costs)
         if chosen is None:
-            name = min(each.name for each in self.impossible)
-            raise SaysoError(f"Field {name!r}: a rule calls for it, but no span of the text fits its schema.")
+            blamed = next(
+                each
+                for count, each in enumerate(self.impossible, 1)
+                if cheapest(all_of(self.form.rule, *absent[:count]), costs) is None
+            )
+            fix = "a rule calls for it, but no span of the text fits its schema."
+            if not blamed.presence:
+                fix = "no span of the text fits its schema. Make it optional."
+            raise SaysoError(f"Field {show(blamed.name)}: {fix}")
         self.chosen = chosen
 
     def _costs(self, variable: Variable) -> list[float]:
         answer, costs = self.answers.get(variable), []
-        barred = variable.kind == "presence" and self.form.variables[variable] in self.impossible
         for index, state in enumerate(variable.states):
             value, cost = variable.answer(index), _TIE * (state is MISSING)
             if answer is not None:
                 cost += 2 * _TIE * (value != answer.value) - math.log(
                     max(answer.probabilities[value], _LEAST_ODDS)
                 )
-            closed = (barred and state is True) or (variable in self.fixed and index != self.chosen[variable])
+            closed = variable in self.fixed and index != self.chosen[variable]
             costs.append(math.inf if closed else cost)
         return costs
 

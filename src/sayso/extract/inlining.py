@@ -33,6 +33,7 @@ _PLAIN = {
     *("minLength", "maxLength", "pattern", "format"),
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
 }
+_DECIMAL_TEXT = "^(?!^[-+.]*$)"  # how pydantic's pattern for a Decimal in quotes begins
 
 
 class _TooLargeError(SchemaError):
@@ -86,7 +87,8 @@ class _Inliner:
         if given.get("$comment") == NO_JSON:
             raise SchemaError(f"{NO_JSON}: {where}. Use another.")
         node: Node = {}
-        for key, value in _modern(given).items():
+        modern = _modern(given)
+        for key, value in (modern if negated else _without_decimal_text(modern)).items():
             inner, flipped = f"{where}/{key}", negated or key in ("not", "if")
             if key in _MAPS and isinstance(value, Mapping):
                 node[key] = {k: self.part(v, f"{inner}/{k}", within, flipped) for k, v in value.items()}
@@ -101,11 +103,17 @@ class _Inliner:
             elif key not in _DROPPED and key != "$ref" and not key.startswith("x-"):
                 fix = did_you_mean(key, _PLAIN | _MAPS | _LISTS | _SINGLES) or " Remove it."
                 raise SchemaError(f"The JSON Schema keyword {show(key)} at {where} cannot be honoured.{fix}")
-        if isinstance(node.get("pattern"), str):
+        for pattern in (node.get("pattern"), *node.get("patternProperties", {})):
             try:
-                compiled_pattern(node["pattern"])
+                if isinstance(pattern, str):
+                    compiled_pattern(pattern)
             except SchemaError as error:
                 raise SchemaError(f"At {where}, {error}") from None
+        if (names := _listed_keys(node)) is not None:
+            value, inner = modern.get("additionalProperties", True), f"{where}/additionalProperties"
+            node["properties"] = {name: self.part(value, inner, within, negated) for name in names}
+            node["additionalProperties"] = False
+            del node["propertyNames"]
         if "$ref" in given:
             node["allOf"] = [self._target(given["$ref"], where, within, negated), *node.get("allOf", [])]
         return _with_null(node) if given.get("nullable") is True else _pruned(node)
@@ -158,6 +166,27 @@ def _modern(given: Mapping[str, Any]) -> Node:
         if "unevaluatedItems" in node and "contains" not in node:
             node.setdefault("items", node.pop("unevaluatedItems"))
     return node
+
+
+def _without_decimal_text(node: Node) -> Node:
+    """pydantic exports a Decimal as a number, or as text whose pattern looks ahead. The number will do."""
+    match node.get("anyOf"):
+        case [{"type": "number"} as number, {"type": "string", "pattern": str(pattern)}, *others]:
+            return node | {"anyOf": [number, *others]} if pattern.startswith(_DECIMAL_TEXT) else node
+    return node
+
+
+def _listed_keys(node: Node) -> list[str] | None:
+    """The keys of a map that can have only some, such as dict[Colour, int]. Each is then an optional field."""
+    names = node.get("propertyNames")
+    if isinstance(names, dict) and names.keys() == {"allOf"} and len(names["allOf"]) == 1:
+        names = names["allOf"][0]
+    if not isinstance(names, dict) or node.keys() & {"properties", "patternProperties"}:
+        return None
+    if names.get("type", "string") != "string" or len(names.keys() - NOTES - {"type"}) != 1:
+        return None
+    values = [names["const"]] if "const" in names else names.get("enum")
+    return values if isinstance(values, list) and all(isinstance(value, str) for value in values) else None
 
 
 def _with_null(node: Node) -> Node:

@@ -19,16 +19,25 @@ from sayso.schema.messages import FieldError
 if TYPE_CHECKING:
     from sayso.generate.grammars import GrammarConstraint
 
+_VERSIONED = "^[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-%d[0-9a-fA-F]{3}-[89abAB][0-9a-fA-F]{3}-[0-9a-fA-F]{12}$"
+# What pydantic's own formats ask of a string.
+_FORMATS: dict[str, Node] = {
+    **{name: {} for name in ("binary", "password", "path")},
+    **{f"uuid{version}": {"pattern": _VERSIONED % version} for version in range(1, 9)},
+    "ipvanyaddress": {"anyOf": [{"format": "ipv4"}, {"format": "ipv6"}]},
+}
+
 
 def grammar(vocabulary: Vocabulary, field: Open, schemas: Sequence[Node]) -> "GrammarConstraint":
     """For a value that fits all of `schemas`."""
     schema = copy.deepcopy(merged({"allOf": list(schemas)}))
     for part in descendants(schema):
-        while (
-            "allOf" in part and (flat := merged(part)) != part
-        ):  # a reference, which would keep objects open
+        # An allOf, which is how a reference is written out, would keep objects open.
+        while "allOf" in part and (flat := merged(part)) != part:
             part.clear()
             part.update(flat)
+        if part.get("format") in _FORMATS and part.keys().isdisjoint(_FORMATS[part["format"]]):
+            part.update(copy.deepcopy(_FORMATS[part.pop("format")]))
         if "oneOf" in part and (tagged := find_tag([merged(variant) for variant in part["oneOf"]])):
             # pydantic does not require a tag that has a default, but only the tag keeps the variants apart.
             part["oneOf"] = [{"allOf": [variant, {"required": [tagged[0]]}]} for variant in part["oneOf"]]
@@ -55,8 +64,9 @@ def constraint(vocabulary: Vocabulary, inner: "GrammarConstraint", spans: dict[A
 
 def drop_repeats(value: Any, schemas: Sequence[Node]) -> None:
     """No mask can keep items apart, so an array that must be unique keeps the first of each, in place."""
-    for fault in faults(value, {"allOf": list(schemas)}):
-        if fault.validator == "uniqueItems":
+    # Dropping an inner array's repeats can make it equal to its neighbour.
+    while repeats := [f for f in faults(value, {"allOf": list(schemas)}) if f.validator == "uniqueItems"]:
+        for fault in repeats:
             firsts: dict[str, Any] = {}
             for item in fault.instance:
                 same = json.loads(

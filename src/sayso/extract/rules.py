@@ -18,7 +18,7 @@ from sayso.extract.logic import (
     negate,
 )
 from sayso.extract.merging import listed_values, types
-from sayso.extract.validation import is_valid
+from sayso.extract.validation import is_valid, judge
 
 CONDITIONS = ("if", "not", "dependentRequired", "dependentSchemas")
 """The keywords that only a formula can honour: no mask can."""
@@ -35,7 +35,8 @@ def fits(field: Field, schema: Part) -> Formula:
     if isinstance(schema, bool):
         return _truth(schema)
     if isinstance(field, Closed):
-        body = field.variable.where(lambda state: state is MISSING or is_valid(state, schema))
+        allows = judge(schema)
+        body = field.variable.where(lambda state: state is MISSING or allows(state))
     else:
         body = value_fits(field, schema)
     if field.null is FALSE:
@@ -85,7 +86,8 @@ def _record(record: Record, schema: Node) -> Iterator[Formula]:
     _refuse(schema, "const", "enum", "patternProperties")
     listed = schema.get("properties", {})
     for name, field in record.fields.items():
-        yield implies(has(name), fits(field, listed.get(name, schema.get("additionalProperties", True))))
+        if (part := listed.get(name, schema.get("additionalProperties", True))) is not True:
+            yield implies(has(name), fits(field, part))
         if "propertyNames" in schema:
             yield implies(has(name), _truth(is_valid(name, schema["propertyNames"])))
     yield from map(has, schema.get("required", []))
@@ -93,7 +95,9 @@ def _record(record: Record, schema: Node) -> Iterator[Formula]:
         yield implies(has(name), all_of(*map(has, needed)))
     for name, part in schema.get("dependentSchemas", {}).items():
         yield implies(has(name), value_fits(record, part))
-    yield _between(schema.get("minProperties", 0), schema.get("maxProperties"), list(map(has, record.fields)))
+    if schema.keys() & {"minProperties", "maxProperties"}:
+        there = list(map(has, record.fields))
+        yield _between(schema.get("minProperties", 0), schema.get("maxProperties"), there)
 
 
 def _labels(field: Labels, schema: Node) -> Iterator[Formula]:

@@ -97,8 +97,8 @@ class Run:
     def _find_spans(self) -> None:
         for field in self.filling.form.open:
             self.spans[field] = self._spans(field, [])
-            if _lacks_span(field, self.spans[field]) and field.presence:
-                self.filling.impossible.add(field)
+            if _lacks_span(field, self.spans[field]):
+                self.filling.impossible.append(field)
 
     def _spans(self, field: Open, further: list[Node]) -> dict[Any, Spans]:
         if not field.verbatim:
@@ -125,7 +125,7 @@ class Run:
         spans = self._spans(field, further) if further else self.spans[field]
         if _lacks_span(field, spans):
             raise SaysoError(
-                f"Field {show(field.name)}: no span of the text fits its schema. Make it optional."
+                f"Field {show(field.name)}: no span of the text fits what a rule asks of it. Loosen the rule."
             )
         inner = masks.grammar(vocabulary, field, [field.schema, *further])
         guide = Guide(masks.constraint(vocabulary, inner, spans), vocabulary, Stopwatch())

@@ -23,7 +23,7 @@ from sayso.extract.inlining import AFTER, NOTES, TYPE_NAME, VERBATIM, Node, Part
 from sayso.extract.logic import Demand, Formula, all_of, atoms, implies, negate, satisfiable
 from sayso.extract.merging import listed_values, merged, types, without_null
 from sayso.extract.rules import CONDITIONS, UnsplittableError, fits, value_fits
-from sayso.extract.validation import is_valid
+from sayso.extract.validation import judge
 from sayso.schema import Choice, Option, Question, Value, YesNo
 from sayso.schema.json_schema import field_instructions, make_question, read_options
 from sayso.schema.messages import FieldError, show
@@ -34,6 +34,7 @@ _OPTION_KEYWORDS = {
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
 }
 _UNIONS = ("anyOf", "oneOf")
+_MOST_COMPARISONS = 20_000  # of a oneOf's variants with each other's parts
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,8 @@ def _options(node: Node, place: _Place) -> tuple[list[Option], bool] | None:
         if values is None or not all(isinstance(value, SCALARS) for value in values):
             return None
         raise FieldError(place.name, str(error)) from None
-    options = [option for option in options if is_valid(option.value, node)]
+    allows = judge(node)
+    options = [option for option in options if allows(option.value)]
     if not options:
         raise FieldError(place.name, "no value satisfies all of its keywords. Loosen one.")
     return options, ordered
@@ -150,8 +152,9 @@ def _listing(node: Node) -> Node:
 
 
 def _closed(node: Node, place: _Place, options: list[Option], ordered: bool) -> Closed:
-    if node.get(VERBATIM):
+    if any(part.get(VERBATIM) for part in descendants(node)):
         raise FieldError(place.name, f"'{VERBATIM}' is for open text, and this field is closed. Remove it.")
+    node = next(({AFTER: part[AFTER]} for part in descendants(node) if AFTER in part), {}) | node
     question = make_question(place.instructions, options, ordered)
     return Closed(**place.basics(node), variable=_variable(place.name, "option", question, place.path))
 
@@ -167,6 +170,8 @@ def _labels(node: Node, place: _Place) -> Labels | None:
         return None
     if not node.get("uniqueItems") and node.get("minItems", 0) > len(options):
         return None
+    if mark := _mark(items):
+        raise FieldError(place.name, f"'{mark}' cannot be honoured on an array's options. Remove it.")
     labels = []
     for option in options:
         text = option.value if isinstance(option.value, str) else json.dumps(option.value)
@@ -176,6 +181,11 @@ def _labels(node: Node, place: _Place) -> Labels | None:
     field = Labels(**place.basics(node), options=options, labels=labels)
     field.rule = _checked(value_fits(field, node), node, place)
     return field
+
+
+def _mark(part: Part) -> str | None:
+    """One of sayso's own keywords, if any stands within."""
+    return next((key for node in descendants(part) for key in (AFTER, VERBATIM) if node.get(key)), None)
 
 
 def _open(node: Node, place: _Place, unsplit: str | None = None) -> Open:
@@ -207,6 +217,9 @@ def _strings(part: Part, path: tuple[str | None, ...], marked: bool) -> Iterator
     for inner in (*node.get("prefixItems", []), node.get("items")):
         if isinstance(inner, dict):
             yield from _strings(inner, (*path, None), marked)
+    for inner in (*node.get("patternProperties", {}).values(), node.get("additionalProperties")):
+        if isinstance(inner, dict) and any(found[2] for found in _strings(inner, path, marked)):
+            raise SchemaError(f"'{VERBATIM}' cannot be honoured under keys that are not listed. Remove it.")
     if "type" in node and "string" in types(node) and not variants and listed_values(node) is None:
         yield path, {key: value for key, value in node.items() if key not in NOTES}, marked
     elif node.get(VERBATIM) and not types(node) & {"string", "array", "object"}:
@@ -218,8 +231,11 @@ def _record(node: Node, place: _Place) -> Record:
     if isinstance(others, dict) and others.keys() - NOTES:
         raise UnsplittableError("has 'additionalProperties' of a given shape")
     listed = dict(node["properties"])
-    if others is not False:
-        for name, parts in _named_by_rules(node).items():
+    for name, parts in _named_by_rules(node).items():
+        if name in listed and (mark := _mark({"allOf": parts})):
+            fault = f"'{mark}' cannot be honoured within a rule. Move it to the field's own schema."
+            raise FieldError(".".join((*place.path, name)), fault)
+        if others is not False:
             listed.setdefault(name, {"anyOf": parts} if len(parts) > 1 else parts[0] if parts else {})
     listed = {name: {} if part is True else part for name, part in listed.items() if part is not False}
     if others is not False and (not listed or node.get("minProperties", 0) > len(listed)):
@@ -293,6 +309,11 @@ def _union(node: Node, keyword: str, place: _Place) -> Union:
     variable = _variable(f"{place.name}()", "variant", question, (*place.path, tag or "kind"))
     union = Union(**place.basics(node), variable=variable, variants=variants)
     if keyword == "oneOf" and tag is None:
+        if len(variants) * sum(1 for _ in descendants(node)) > _MOST_COMPARISONS:
+            fault = (
+                "its 'oneOf' is too large to keep the variants apart. Give each a constant tag, or use anyOf."
+            )
+            raise FieldError(place.name, fault)
         apart = (
             implies(union.picks(index), negate(fits(variant, other)))
             for index, variant in enumerate(variants)
