@@ -1,10 +1,12 @@
 """Labelled rows for a schema that is extracted. Labels are nested as the values are, or named by their paths."""
 
+import datetime
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 from sayso.decide.states import state_text
@@ -147,10 +149,12 @@ class _Reader:
             chosen = {self.items[field].read(item) for item in items}
             return [option.value for option in field.options if option in chosen]
         spellings = [_plain(label)]
-        if isinstance(label, str):  # a table's cell, where a date may have gained a time
-            spellings = [_parsed(label), label, label.removesuffix(" 00:00:00")][
-                types(field.schema) == {"string"} :
-            ]
+        if field.schema.get("format") == "date" and types(field.schema) == {"string"}:
+            spellings = [_day(str(label))]
+        elif isinstance(label, str) and field.schema.get("format") == "date-time":
+            spellings = [label.strip().replace(" ", "T", 1)]  # a table spells it with a space
+        elif isinstance(label, str) and types(field.schema) != {"string"}:  # a table's cell
+            spellings = [_parsed(label), label]
         for value in spellings:
             if next(faults(value, field.schema), None) is None:
                 return value
@@ -163,8 +167,22 @@ def _parsed(text: str) -> Any:
     return text
 
 
+def _day(text: str) -> str:
+    """As a date is written. In a table it may have gained a time."""
+    with suppress(ValueError):
+        moment = datetime.datetime.fromisoformat(text.strip())
+        if moment.time() == datetime.time.min:
+            return moment.date().isoformat()
+    raise UnknownLabelError("is not a date such as 2025-03-31")
+
+
 def _plain(label: Any) -> Any:
+    def spelled(value: Any) -> Any:
+        if isinstance(value, datetime.date | datetime.time):
+            return value.isoformat()
+        return float(value) if isinstance(value, Decimal) else str(value)
+
     try:
-        return json.loads(json.dumps(label, allow_nan=False, default=str))
+        return json.loads(json.dumps(label, allow_nan=False, default=spelled))
     except (TypeError, ValueError, RecursionError):
         raise UnknownLabelError("is not JSON") from None

@@ -1,0 +1,46 @@
+"""A label for an open field is read as the value that a right answer would have."""
+
+import datetime
+from decimal import Decimal
+
+import pytest
+
+import sayso
+from sayso.extract.form import read_form
+from sayso.learn.form_examples import read_form_examples
+from tests.extract.reciting import obj
+
+DATE = {"type": "string", "format": "date"}
+
+
+def read(schema, label):
+    rows = [("row 1", {"state": "a", "gold": {"v": label}})]
+    return read_form_examples(rows, read_form(obj(v=schema))).rows[0].gold["v"]
+
+
+@pytest.mark.parametrize(
+    ("schema", "label", "value"),
+    [
+        (DATE, "2024-02-29", "2024-02-29"),
+        (DATE, "2024-02-29 00:00:00", "2024-02-29"),
+        (DATE, datetime.datetime(2024, 2, 29), "2024-02-29"),
+        (DATE, datetime.date(2024, 2, 29), "2024-02-29"),
+        (
+            DATE | {"format": "date-time"},
+            datetime.datetime.fromisoformat("2024-02-29 10:00+01:00"),
+            "2024-02-29T10:00:00+01:00",
+        ),
+        (DATE | {"format": "date-time"}, "2024-02-29 10:00:00+01:00", "2024-02-29T10:00:00+01:00"),
+        ({"type": "number"}, Decimal("19.99"), 19.99),
+        ({"type": "number"}, "19.99", 19.99),
+        ({"type": "string"}, "19.99", "19.99"),
+    ],
+)
+def test_a_label_is_spelled_as_its_value(schema, label, value):
+    assert read(schema, label) == value
+
+
+@pytest.mark.parametrize("label", ["3 March", "2023-02-29", "2024-02-29 10:30:00"])
+def test_a_date_that_no_answer_could_match_is_an_error(label):
+    with pytest.raises(sayso.SaysoError, match="is not a date"):
+        read(DATE, label)
