@@ -261,7 +261,8 @@ def speed(bench: Bench) -> None:
 
 def bundles(bench: Bench) -> None:
     script = Path(__file__).with_name("bundles.py")
-    given = [bench.data, "--encoder", bench.work / bench.trained(CEBAB), "--threads", str(bench.threads)]
+    given = [bench.data, "--encoder", bench.work / bench.trained("snips"), "--task", "snips"]
+    given += ["--threads", str(bench.threads)]
     subprocess.run([sys.executable, script, *given], check=True)
 
 

@@ -79,7 +79,7 @@ def test_from_a_sample_to_a_fit_to_labels(run, tmp_path):
         (row["team"], row["urgent"], row["anger"]) == e for row, e in zip(rows, expected, strict=True)
     )
     assert right > 170
-    assert "team_abstained" in rows[0] and "(of which abstained)" in err
+    assert "team_abstained" in rows[0] and "(abstained, of all)" in err
     fields = json.loads(run("eval out.csv -m fitted -c text --json")[0])["fields"]
     assert [(field["rows"], field["accuracy"]) for field in fields.values()] == [(200, 1)] * 3
 

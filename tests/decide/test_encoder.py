@@ -98,6 +98,14 @@ def test_packing_and_isolation_are_exact(marker, head):
     assert marker.decide(STATE, SCHEMA)["team"].probabilities != pytest.approx(alone, abs=1e-4)
 
 
+def test_short_states_share_a_pass(head, monkeypatch):
+    head.decide(STATE)
+    sizes, run = [], head.runtime.run
+    monkeypatch.setattr(head.runtime, "run", lambda requests: sizes.append(len(requests)) or run(requests))
+    list(head.decide_many(["a", "b", "c"]))
+    assert sizes == [3]
+
+
 def test_awkward_options_come_back_as_given(marker):
     options = [
         "refund",

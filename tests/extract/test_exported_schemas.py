@@ -45,6 +45,12 @@ def test_a_class_and_the_schema_that_it_exports_give_the_same(tiny_folder, kind,
     assert model.extract("a", schema.model_json_schema()).values == {"v": wish}
 
 
+def test_a_naive_time_gets_no_zone(tiny_folder):
+    model = reciting(tiny_folder, {'"v":': '"2025-03-04T10:30:00Z"'})
+    found = model.extract("a", pydantic.create_model("One", v=(pydantic.NaiveDatetime, ...)))
+    assert found.instance.v.isoformat() == "2025-03-04T10:30:00"
+
+
 def test_a_uuid_has_its_version(tiny_folder):
     schema = pydantic.create_model("One", v=(pydantic.UUID5, ...))
     assert reciting(tiny_folder, {'"v":': f'"{ID}"'}).extract("a", schema).instance.v.version == 5

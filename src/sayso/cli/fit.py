@@ -91,8 +91,9 @@ def print_summary(summary: "FitSummary") -> None:
     how = "cross-validated" if not promised else "on rows that the fit had not seen"
     print(f"\nThe figures are before → after, {how}.")
     for name, f in promised.items():
+        odds = f"odds of {f.threshold:.1%} or more" if f.threshold else "any odds"
         text = (
-            f"{name} answers at odds of {f.threshold:.1%} or more: {f.after.answered:.0%} of "
+            f"{name} answers at {odds}: {f.after.answered:.0%} of "
             f"{count(f.after.rows, 'held-out row')}, with {f.after.answered_error:.1%} wrong."
         )
         print(printable(text))

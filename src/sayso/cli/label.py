@@ -196,7 +196,7 @@ def _print_summary(summary: "LabelSummary", output: str) -> None:
         if rest := ranked[_SHOWN:]:
             lines.append((f"({len(rest):,} more)", sum(rows for _, rows in rest)))
         if lines and name in summary.abstained:
-            lines.append(("(of which abstained)", summary.abstained[name]))
+            lines.append(("(abstained, of all)", summary.abstained[name]))
         if lines:
             width, digits = max(len(text) for text, _ in lines), len(f"{answered:,}")
             table = (f"  {text:<{width}}  {rows:>{digits},}  {rows / answered:>6.1%}" for text, rows in lines)

@@ -29,6 +29,18 @@ Gold = Annotated[
 Names = Sequence[str] | None
 
 
+def gold_columns(gold: Names, schema: Schema | Form | None) -> dict[str, str]:
+    sources: dict[str, str] = {}
+    for pair in gold or ():
+        # A field's name may itself hold a "=".
+        named = [name for name in schema or () if pair.startswith(f"{name}=")]
+        name = max(named, key=len, default=pair.partition("=")[0])
+        if not pair[len(name) + 1 :] or name in sources:
+            raise SaysoError(f"--gold {pair!r} is not understood. Give --gold FIELD=COLUMN, once per field.")
+        sources[name] = pair[len(name) + 1 :]
+    return sources
+
+
 @overload
 def read_labelled(table: Table, schema: Schema | None, columns: Names, gold: Names) -> "Examples": ...
 @overload
@@ -41,15 +53,7 @@ def read_labelled(
     from sayso.learn.form_examples import read_form_examples
     from sayso.tables.labelled import labelled_rows
 
-    sources: dict[str, str] = {}
-    for pair in gold or ():
-        # A field's name may itself hold a "=".
-        named = [name for name in schema or () if pair.startswith(f"{name}=")]
-        name = max(named, key=len, default=pair.partition("=")[0])
-        if not pair[len(name) + 1 :] or name in sources:
-            raise SaysoError(f"--gold {pair!r} is not understood. Give --gold FIELD=COLUMN, once per field.")
-        sources[name] = pair[len(name) + 1 :]
-    rows = labelled_rows(table, schema, columns or (), sources)
+    rows = labelled_rows(table, schema, columns or (), gold_columns(gold, schema))
     examples = read_form_examples(rows, schema) if isinstance(schema, Form) else read_examples(rows, schema)
     for text in examples.notes:
         note(text)

@@ -15,7 +15,9 @@ ModelName = Annotated[
     ),
 ]
 RuntimeName = Annotated[str, Option("--runtime", metavar="NAME", help="auto, openvino or torch.")]
-Precision = Annotated[str, Option("--precision", metavar="NAME", help="auto, w8a8, int8, bf16, fp16 or fp32.")]
+Precision = Annotated[
+    str, Option("--precision", metavar="NAME", help="auto, w8a8, int8, bf16, fp16 or fp32.")
+]
 Device = Annotated[
     str | None,
     Option(

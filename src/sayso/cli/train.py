@@ -13,7 +13,6 @@ from typer import Option
 from sayso.cli import labelled, options, table_options
 from sayso.cli.fit import print_summary
 from sayso.cli.terminal import count, note, print_json, printable
-from sayso.errors import SaysoError
 from sayso.learn.training.settings import DEFAULT_ENCODER, Settings, Update, Watcher
 from sayso.schema import Schema, read_schema
 from sayso.tables import Table
@@ -116,14 +115,7 @@ def _read_unlabelled(
     from sayso.learn.training.rows import read_unlabelled
     from sayso.tables.unlabelled import unlabelled_rows
 
-    sources: dict[str, str] = {}
-    for pair in gold or ():
-        name = max(
-            (n for n in schema or () if pair.startswith(f"{n}=")), key=len, default=pair.partition("=")[0]
-        )
-        if not pair[len(name) + 1 :] or name in sources:
-            raise SaysoError(f"--gold {pair!r} is not understood. Give --gold FIELD=COLUMN, once per field.")
-        sources[name] = pair[len(name) + 1 :]
+    sources = labelled.gold_columns(gold, schema)
     examples = read_unlabelled(unlabelled_rows(table, schema, columns or (), sources), schema)
     for text in examples.notes:
         note(text)

@@ -25,7 +25,7 @@ def run_packed(
                 except Exception as error:  # the jobs drawn before it still get their results
                     drained, failure = True, error
                 else:
-                    if any(chunked.request.prefix is None for chunked in window[-1].work):
+                    if any(c.request.prefix is None and c.request.keep for c in window[-1].work):
                         driver.step()  # cache its prompt now, for the jobs that follow to share
             driver.step()
             while window and window[0].done:

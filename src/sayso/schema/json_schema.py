@@ -76,6 +76,16 @@ def pydantic_document(model: Any) -> dict[str, Any]:
         def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
             return {"$comment": NO_JSON}
 
+        def datetime_schema(self, schema: Any) -> dict[str, Any]:
+            """The format `date-time` has a time zone, which a naive one must not."""
+            if schema.get("tz_constraint") != "naive":
+                return dict(super().datetime_schema(schema))
+            day, time = (
+                "[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])",
+                "([01][0-9]|2[0-3])(:[0-5][0-9]){2}",
+            )
+            return {"type": "string", "pattern": f"^{day}T{time}$"}
+
         def decimal_schema(self, schema: Any) -> dict[str, Any]:
             """As a number only: the pattern of its text form looks ahead, which no mask can."""
             described = super().decimal_schema(schema)

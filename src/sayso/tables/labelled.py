@@ -30,13 +30,17 @@ def open_labelled(
     return labelled_rows(table, fields, names, gold), table.notes
 
 
+def has_gold_objects(table: Table) -> bool:
+    return "gold" in table.columns and any(
+        isinstance(row.cells[table.columns.index("gold")], dict) for row in table.rows()
+    )
+
+
 def labelled_rows(
     table: Table, fields: Collection[str] | None, columns: Sequence[str], gold: Mapping[str, str]
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each row with its place. A field's labels are in the column of its name, or the one in `gold`."""
-    nested = "gold" in table.columns and any(
-        isinstance(row.cells[table.columns.index("gold")], dict) for row in table.rows()
-    )
+    nested = has_gold_objects(table)
     if nested and gold:
         raise TableError(f'{table.name} has its labels in "gold" objects, by field. Leave out --gold.')
     labels = {} if nested else _label_columns(table, fields, gold)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from sayso.tables.columns import match_column, state_columns
-from sayso.tables.labelled import labelled_rows
+from sayso.tables.labelled import has_gold_objects, labelled_rows
 from sayso.tables.table import Table
 
 
@@ -12,10 +12,7 @@ def unlabelled_rows(
     table: Table, fields: Collection[str] | None, columns: Sequence[str], gold: Mapping[str, str]
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """As `labelled_rows`, but the table needs no column of labels."""
-    nested = "gold" in table.columns and any(
-        isinstance(row.cells[table.columns.index("gold")], dict) for row in table.rows()
-    )
-    if nested or gold or any(match_column(table, name) is not None for name in fields or ()):
+    if gold or has_gold_objects(table) or any(match_column(table, name) is not None for name in fields or ()):
         yield from labelled_rows(table, fields, columns, gold)
         return
     own = [i for i, name in enumerate(table.columns) if name == "questions" and "state" in table.columns]
