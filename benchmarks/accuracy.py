@@ -282,12 +282,15 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}; default: all")
     parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--precision", default="auto")
     parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir()) / "sayso-accuracy")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(parts):
         parser.error(f"there is no part {unknown.pop()}")
-    task = functools.partial(Task, data=arguments.data, cache=arguments.cache, model=arguments.model)
-    print(load(arguments.model, "auto"), end="\n\n")
+    task = functools.partial(
+        Task, data=arguments.data, cache=arguments.cache, model=arguments.model, precision=arguments.precision
+    )
+    print(load(arguments.model, arguments.precision), end="\n\n")
     for name in arguments.parts or parts:
         parts[name](task)
 

@@ -106,7 +106,7 @@ def share(title, seconds, work, unit):
 
 def prompts(model):
     """Random tokens, so that nothing is cached."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng()
     while True:
         yield random.integers(1000, model.runtime.info.vocabulary // 2, PREFILL).tolist()
 
