@@ -12,7 +12,7 @@ demo: .venv/plain
 	$(BIN)/sayso ask .venv/shop.sqlite "Which customers live in Lisbon?"
 
 test: .venv/dev browser
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
 lint: .venv/dev
 	$(BIN)/ruff check .
