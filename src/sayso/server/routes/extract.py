@@ -26,7 +26,7 @@ async def extract(body: ExtractRequest, service: Serving) -> Json:
     served = service.models.find(body.model)
     settings = Settings(calibrated=body.calibrated, truncate=body.truncate)
 
-    def job(_: object) -> Job[Extraction]:
+    def job(_: Callable[[None], None]) -> Job[Extraction]:
         form = read_form(body.read(served) if body.questions is None else body.questions, files=False)
         return service.extractors[served.name].job(body.state, form, settings, body.max_tokens)
 
