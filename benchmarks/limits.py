@@ -105,7 +105,7 @@ def share(title, seconds, work, unit):
 
 
 def prompts(model):
-    """Random tokens, so that nothing is cached."""
+    """Random tokens, with no fixed seed, so that no part finds the prompts of another cached."""
     random = np.random.default_rng()
     while True:
         yield random.integers(1000, model.runtime.info.vocabulary // 2, PREFILL).tolist()

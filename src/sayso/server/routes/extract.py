@@ -1,5 +1,7 @@
 """Extracting nested JSON."""
 
+from collections.abc import Callable
+
 from pydantic import Field
 
 from sayso.decide.decider import Settings
