@@ -11,8 +11,9 @@ demo: .venv/plain
 	@test -f .venv/shop.sqlite || $(BIN)/python examples/shop.py .venv/shop.sqlite
 	$(BIN)/sayso ask .venv/shop.sqlite "Which customers live in Lisbon?"
 
+# Two processes, whose idle threads must not spin.
 test: .venv/dev browser
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
 lint: .venv/dev
 	$(BIN)/ruff check .

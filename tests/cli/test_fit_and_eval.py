@@ -32,7 +32,7 @@ def run(tiny_folder, tmp_path, monkeypatch, capsys):
 def test_fit_then_decide_and_evaluate_without_a_schema(run, tmp_path):
     out, err = run("fit train.csv -s s.yaml --gold team=queue -c message --max-error 0.1 -o triage")
     assert "head" in out
-    assert "team answers at odds of" in out
+    assert "team answers at any odds: 100%" in out
     assert err.count("'anger' abstains on everything") == 1
     assert "no labels for 'urgent'" in err
 
