@@ -53,7 +53,7 @@ def evaluate(
     from sayso.learn.evaluation import FieldEvaluation
     from sayso.learn.examples import Examples
 
-    questions = given_schema(None, model) if schema is None else read_either(schema)
+    questions = given_schema(schema, model, read_either)
     reading = table_options.read_options(sheet, no_header, header_row, delimiter, encoding, quotes)
     table = table_options.open_noted(data, reading, limit=limit)
     if report is not None:

@@ -32,7 +32,7 @@ def extract(
     threads: options.Threads = None,
 ) -> None:
     """Fill in a JSON Schema from a text, and print the JSON."""
-    form = read_form(needed_schema(None, model) if schema is None else schema)
+    form = read_form(needed_schema(schema, model, read_form))
     check_settings(Settings(), max_tokens)
     state = read_text(text, file)
     found = sayso.load(model, runtime, precision, device, threads).extract(

@@ -52,7 +52,7 @@ def fit(
     check_max_error(max_error)
     if check_destination(output) and not overwrite:
         raise SaysoError(f"{output} holds a fitted model. Choose another name, or pass --overwrite.")
-    questions = given_schema(None, model) if schema is None else read_either(schema)
+    questions = given_schema(schema, model, read_either)
     reading = table_options.read_options(sheet, no_header, header_row, delimiter, encoding, quotes)
     table = table_options.open_noted(data, reading, limit=limit)
     examples = labelled.read_labelled(table, questions, column, gold)

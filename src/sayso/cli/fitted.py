@@ -1,21 +1,26 @@
 """Lets a command leave out --schema when --model is a fitted folder."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 from sayso.decide.folder import is_fit_folder, read_fit
 from sayso.errors import SaysoError
 from sayso.model import chosen_model
-from sayso.schema import Schema, read_schema
+from sayso.schema import Schema
+
+Read = TypeVar("Read")
 
 
-def given_schema(schema: str | None, model: str | None) -> Schema | None:
+def given_schema(schema: str | None, model: str | None, read: Callable[[str], Read]) -> Read | Schema | None:
     """The schema that was named, or else the fitted folder's. No model is loaded."""
     if schema is not None:
-        return read_schema(schema)
+        return read(schema)
     name = chosen_model(model)
     return read_fit(name).schema if is_fit_folder(name) else None
 
 
-def needed_schema(schema: str | None, model: str | None) -> Schema:
-    found = given_schema(schema, model)
+def needed_schema(schema: str | None, model: str | None, read: Callable[[str], Read]) -> Read | Schema:
+    found = given_schema(schema, model, read)
     if found is None:
         raise SaysoError("There is no schema. Give --schema, or a fitted model's folder as --model.")
     return found

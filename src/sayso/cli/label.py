@@ -104,7 +104,7 @@ def label(
     name = chosen_model(model)
     settings = Settings(isolate, cast(Scoring, scoring), temperature, not raw, truncate)
     fit = read_fit(name) if is_fit_folder(name) else None
-    asked = needed_schema(None, model) if schema is None else read_either(schema)
+    asked = needed_schema(schema, model, read_either)
     layout = Layout.of(asked, settings, fit, prefix, max_tokens)
     for text in asked.notices if isinstance(asked, Form) else ():
         note(text)

@@ -43,7 +43,7 @@ def sample(
     from sayso.tables.sample import blanks_of, write_sample
     from sayso.tables.work import open_input
 
-    questions = needed_schema(None, model) if schema is None else read_either(schema)
+    questions = needed_schema(schema, model, read_either)
     reading = table_options.read_options(sheet, no_header, header_row, delimiter, encoding, quotes)
     table = open_input(source, reading).table
     for text in table.notes:

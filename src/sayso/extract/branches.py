@@ -19,6 +19,7 @@ from sayso.generate.sampling import choose
 from sayso.generate.settings import Settings
 from sayso.generate.text import Draft
 from sayso.runtime.driver import Job
+from sayso.runtime.prefixes import shared_length
 from sayso.runtime.protocol import Prefix, Request
 from sayso.runtime.readout import check_finite
 from sayso.runtime.tokenizer import Tokenizer
@@ -66,7 +67,7 @@ class Branch:
                 raise SaysoError(f"Field {self.name!r}: {DeadEndError(self.draft.text)}")
             self._settle()
             new = self.draft.tokens[start:]
-        right = next((i for i, (a, b) in enumerate(zip(new, guess, strict=False)) if a != b), len(guess))
+        right = shared_length(new, guess)
         self.prefix = None if self.values else prefix.head(len(prefix) - len(guess) + right)
         self.waiting = new[right:]
 

@@ -122,7 +122,7 @@ def open_runtime(
             if name == "openvino" or precision in ("w8a8", "int8"):
                 raise SaysoError(f"{refusal}. Use runtime='torch', at bf16, fp16 or fp32.") from None
             purpose = f"{refusal}, so {checkpoint.name}"
-    _need_torch(purpose)
+    need_torch(purpose)
     from sayso.runtime.torch.loading import open_torch_runtime
 
     return open_torch_runtime(checkpoint, precision, device, threads)
@@ -145,12 +145,12 @@ def _open_encoder(
         return EncoderRuntime(encoder, precision, threads)
     if name == "openvino":
         raise SaysoError("The openvino runtime runs on the CPU, and not in fp16. Use runtime='torch'.")
-    _need_torch("An encoder on a GPU, in fp16 or on the torch runtime")
+    need_torch("An encoder on a GPU, in fp16 or on the torch runtime")
     from sayso.runtime.encoder.torch_runtime import TorchEncoderRuntime
 
     return TorchEncoderRuntime(checkpoint, encoder, precision, device, threads)
 
 
-def _need_torch(purpose: str) -> None:
+def need_torch(purpose: str) -> None:
     if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
         raise missing_extra("torch", purpose)

@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import importlib.util
 import json
 import os
 import shutil
@@ -19,7 +18,7 @@ from sayso.decide.markers import TYPES, Markers, question_type, read_markers, wr
 from sayso.decide.opening import open_model
 from sayso.decide.passes import Layout
 from sayso.decide.wording import write_wording
-from sayso.errors import SaysoError, missing_extra
+from sayso.errors import SaysoError
 from sayso.learn.examples import Example, Examples, located, numbered, read_examples
 from sayso.learn.fitting import check_max_error, fit_source
 from sayso.learn.seen import read_seen, unseen, write_seen
@@ -33,7 +32,7 @@ from sayso.learn.training.settings import DEFAULT_ENCODER, Settings, Update, Wat
 from sayso.learn.training.teaching import label_odds, taught_odds
 from sayso.runtime.checkpoint import Checkpoint, find_checkpoint
 from sayso.runtime.encoder.architecture import is_encoder, read_encoder
-from sayso.runtime.engine import MAX_THREADS, open_engine
+from sayso.runtime.engine import MAX_THREADS, need_torch, open_engine
 from sayso.runtime.tokenizer import Tokenizer
 from sayso.schema import Schema, SchemaLike, read_schema, to_json
 
@@ -151,8 +150,7 @@ def check_training(settings: Settings, threads: int | None) -> None:
     check_max_error(settings.max_error)
     if threads is not None and not (type(threads) is int and 1 <= threads <= MAX_THREADS):
         raise SaysoError(f"threads must be a whole number from 1 to {MAX_THREADS:,}, not {threads!r}.")
-    if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
-        raise missing_extra("torch", "Training")
+    need_torch("Training")
 
 
 def stored_schema(*models: Name | None) -> Schema | None:
