@@ -5,8 +5,9 @@ import weakref
 import numpy as np
 import pytest
 
+from sayso.arrays import ints
 from sayso.runtime import Request, Tree
-from sayso.runtime.tree import ROOT, ints
+from sayso.runtime.tree import ROOT
 from tests.runtime.checks import opened, step
 from tests.tiny import tiny_checkpoint
 

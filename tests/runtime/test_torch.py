@@ -8,11 +8,12 @@ import torch
 import transformers
 from safetensors.numpy import load_file, save_file
 
+from sayso.arrays import ints
 from sayso.runtime import Request, Tree, check_runtime
 from sayso.runtime.checkpoint import find_checkpoint
 from sayso.runtime.torch import devices
 from sayso.runtime.torch.loading import open_torch_runtime
-from sayso.runtime.tree import ROOT, TreeBuilder, ints
+from sayso.runtime.tree import ROOT, TreeBuilder
 from tests.runtime.checks import opened, refused, step
 from tests.runtime.plain import Plain
 from tests.tiny import tiny_checkpoint

@@ -1,6 +1,7 @@
 import pytest
 
-from sayso.runtime.tree import ROOT, Tree, TreeBuilder, ints
+from sayso.arrays import ints
+from sayso.runtime.tree import ROOT, Tree, TreeBuilder
 
 
 def test_paths_that_begin_alike_share_nodes():

@@ -13,7 +13,7 @@ from sayso.cli.fitted import given_schema
 from sayso.cli.terminal import count, note, print_json, printable
 from sayso.errors import SaysoError
 from sayso.extract.form import read_either
-from sayso.schema.messages import show
+from sayso.messages import show
 
 if TYPE_CHECKING:
     from sayso.learn.summary import FitSummary

@@ -10,10 +10,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from sayso.arrays import Scores
 from sayso.decide.answers import Answer, Decision, Timing
 from sayso.decide.fit import Fit
 from sayso.decide.head import field_features, softmax
-from sayso.decide.plan import Scores
 from sayso.decide.reading import Reading, read_state
 from sayso.decide.routes import Route, find_routes
 from sayso.decide.states import state_text

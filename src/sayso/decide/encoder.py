@@ -15,10 +15,10 @@ from sayso.decide.routes import Place, Route
 from sayso.decide.states import state_text
 from sayso.decide.wording import write_wording
 from sayso.errors import SchemaError
+from sayso.messages import show
 from sayso.runtime.driver import Job
 from sayso.runtime.engine import Engine
 from sayso.schema import Schema
-from sayso.schema.messages import show
 
 
 class EncoderDecider(Decider):

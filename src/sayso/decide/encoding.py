@@ -8,19 +8,19 @@ from typing import Protocol
 
 import numpy as np
 
+from sayso.arrays import Floats, Scores
 from sayso.decide.markers import read_markers
 from sayso.decide.passes import Layout
-from sayso.decide.plan import Scores
 from sayso.decide.prompt import Branch
 from sayso.decide.reading import Reading, Readings
 from sayso.decide.states import state_tokens
 from sayso.errors import ContextError
+from sayso.messages import show
 from sayso.runtime.driver import Job, Reply, Usage
 from sayso.runtime.engine import Engine
 from sayso.runtime.protocol import Request
 from sayso.runtime.readout import check_finite
-from sayso.runtime.tree import Floats, Tree
-from sayso.schema.messages import show
+from sayso.runtime.tree import Tree
 
 SHARPNESS = 20.0  # from a cosine to a logit, as sentence encoders are trained. Stored fits rely on it.
 _KEPT_OPTIONS = 20_000

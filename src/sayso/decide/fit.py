@@ -8,9 +8,9 @@ from typing import Any
 from sayso.decide.head import Head
 from sayso.decide.prompt import Prompt
 from sayso.errors import SchemaError
+from sayso.messages import show
 from sayso.runtime.engine import cpu_precision
 from sayso.schema import Question, Schema, Value
-from sayso.schema.messages import show
 
 
 @dataclass(frozen=True)

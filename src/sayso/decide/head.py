@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sayso.decide.plan import Scores
+from sayso.arrays import Floats, Scores
 from sayso.decide.reading import Reading
-from sayso.runtime.tree import Floats
 
 
 @dataclass(frozen=True, eq=False)

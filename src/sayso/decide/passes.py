@@ -12,8 +12,8 @@ from sayso.decide.markers import Markers
 from sayso.decide.prompt import Branch
 from sayso.decide.states import state_tokens
 from sayso.errors import ContextError
+from sayso.messages import show
 from sayso.runtime.tokenizer import Tokenizer
-from sayso.schema.messages import show
 
 Tokens = tuple[int, ...]
 

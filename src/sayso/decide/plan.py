@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
+from sayso.arrays import Floats, Ints, Scores, ints
 from sayso.decide.prompt import Branch, Prompt
 from sayso.errors import SchemaError
 from sayso.runtime.prefixes import Tokens, shared_length
 from sayso.runtime.protocol import Pick
 from sayso.runtime.tokenizer import Tokenizer
-from sayso.runtime.tree import Floats, Ints, Tree, TreeBuilder, ints
-
-Scores = NDArray[np.float64]
+from sayso.runtime.tree import Tree, TreeBuilder
 
 
 @dataclass(frozen=True, eq=False)

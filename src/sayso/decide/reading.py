@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sayso.decide.plan import Plan, Scores
+from sayso.arrays import Floats, Scores
+from sayso.decide.plan import Plan
 from sayso.decide.states import state_tokens
 from sayso.runtime.driver import Job, Usage
 from sayso.runtime.engine import Engine
 from sayso.runtime.protocol import Pick, Prefix, Request, Result
 from sayso.runtime.readout import check_finite
-from sayso.runtime.tree import Floats, Tree
+from sayso.runtime.tree import Tree
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from sayso.decide.reading import Reading
 from sayso.decide.routes import Place, Route
 from sayso.decide.states import state_text, state_tokens
 from sayso.errors import ContextError, SaysoError
+from sayso.messages import show
 from sayso.runtime.bundle.folder import Bundle
 from sayso.runtime.bundle.runtimes import Candidate, Scoring
 from sayso.runtime.driver import Job, Usage
@@ -25,7 +26,6 @@ from sayso.runtime.prefixes import Tokens, shared_length
 from sayso.runtime.tokenizer import Tokenizer
 from sayso.runtime.tree import Tree
 from sayso.schema import Schema
-from sayso.schema.messages import show
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from sayso.arrays import Floats
 from sayso.export.graphs import Graph
 from sayso.runtime.bundle.manifest import PACKAGE
 from sayso.runtime.bundle.sessions import import_coremltools
 from sayso.runtime.networks.operations import Node, scaled
-from sayso.runtime.tree import Floats
 
 ct = import_coremltools()
 mil = ct.converters.mil.mil

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sayso.arrays import Floats
 from sayso.export.heads import SentenceHead, head_logits
 from sayso.runtime.encoder.architecture import Encoder
 from sayso.runtime.networks.decoder import DecoderNetwork
 from sayso.runtime.networks.encoder import EncoderNetwork, position_tables
 from sayso.runtime.networks.operations import ExportOperations, Node, additive, hiding, scaled
 from sayso.runtime.openvino.architecture import Architecture
-from sayso.runtime.tree import Floats
 from sayso.runtime.weights import Stored
 
 Shapes = Mapping[str, tuple[int, ...]]

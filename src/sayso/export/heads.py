@@ -6,12 +6,13 @@ from functools import cache
 
 import numpy as np
 
+from sayso.arrays import Floats
 from sayso.decide.encoding import SHARPNESS, SentenceReader
 from sayso.decide.fit import Fit, FittedField
 from sayso.runtime.engine import Engine
 from sayso.runtime.networks.operations import ExportOperations, Node
 from sayso.runtime.protocol import Request
-from sayso.runtime.tree import Floats, Tree
+from sayso.runtime.tree import Tree
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sayso.arrays import Floats
 from sayso.decide.answers import Answer
 from sayso.decide.head import softmax
 from sayso.decide.plan import Plan, make_plan
@@ -18,7 +19,7 @@ from sayso.extract.prompt import Wording, literals
 from sayso.runtime.protocol import Pick, Prefix, Request, Result
 from sayso.runtime.readout import check_finite
 from sayso.runtime.tokenizer import Tokenizer
-from sayso.runtime.tree import Floats, Tree, TreeBuilder
+from sayso.runtime.tree import Tree, TreeBuilder
 
 Known = Callable[[Field], Iterable[tuple[Path, Any]]]
 """The values that a field sees."""

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from sayso.arrays import Floats, ints
 from sayso.errors import ContextError, SaysoError
 from sayso.generate.constraint import DeadEndError, Guide
 from sayso.generate.sampling import choose
@@ -23,7 +24,7 @@ from sayso.runtime.prefixes import shared_length
 from sayso.runtime.protocol import Prefix, Request
 from sayso.runtime.readout import check_finite
 from sayso.runtime.tokenizer import Tokenizer
-from sayso.runtime.tree import Floats, Tree, ints
+from sayso.runtime.tree import Tree
 
 if TYPE_CHECKING:
     from sayso.extract.verbatim import VerbatimConstraint

@@ -18,8 +18,8 @@ from sayso.extract.results import Extraction
 from sayso.extract.run import Run
 from sayso.extract.script import write_script
 from sayso.extract.validation import faults
+from sayso.messages import show
 from sayso.runtime.driver import Job
-from sayso.schema.messages import show
 
 MAX_TOKENS = 512
 

@@ -12,7 +12,7 @@ from sayso.extract.inlining import Node
 from sayso.extract.logic import all_of, cheapest, demands, holds, negate
 from sayso.extract.results import Extracted
 from sayso.extract.verbatim import find_spans
-from sayso.schema.messages import show
+from sayso.messages import show
 
 # Among equally likely answers, the likeliest on its own stands, and null goes before leaving a key out.
 _TIE = 1e-5

@@ -11,10 +11,11 @@ from sayso.extract.inlining import Node, inline
 from sayso.extract.logic import Demand, all_of, atoms, implies, satisfiable
 from sayso.extract.ordering import set_turns
 from sayso.extract.splitting import closed_field, split
+from sayso.messages import show
 from sayso.schema import Schema, SchemaLike, read_schema, to_json, to_json_schema
+from sayso.schema.errors import FieldError
 from sayso.schema.json_schema import pydantic_document, read_json_schema
 from sayso.schema.limits import MAX_FIELDS
-from sayso.schema.messages import FieldError, show
 from sayso.schema.read import is_pydantic, read_notation
 
 

@@ -5,9 +5,9 @@ from typing import Any, TypeAlias
 
 from sayso.errors import SchemaError
 from sayso.extract.validation import check_keywords, compiled_pattern
+from sayso.messages import did_you_mean, show
 from sayso.schema import limits
 from sayso.schema.json_schema import NO_JSON, follow
-from sayso.schema.messages import did_you_mean, show
 
 Node: TypeAlias = dict[str, Any]
 Part: TypeAlias = Node | bool

@@ -14,7 +14,7 @@ from sayso.extract.validation import faults
 from sayso.extract.verbatim import Source, Spans, VerbatimConstraint
 from sayso.generate.constraint import Constraint
 from sayso.generate.vocabulary import Vocabulary
-from sayso.schema.messages import FieldError
+from sayso.schema.errors import FieldError
 
 if TYPE_CHECKING:
     from sayso.generate.grammars import GrammarConstraint

@@ -4,7 +4,8 @@ from graphlib import CycleError, TopologicalSorter
 
 from sayso.extract.fields import Field
 from sayso.extract.inlining import AFTER
-from sayso.schema.messages import FieldError, did_you_mean, show
+from sayso.messages import did_you_mean, show
+from sayso.schema.errors import FieldError
 
 
 def set_turns(root: Field) -> None:

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sayso.decide.plan import Scores
+from sayso.arrays import Floats, Scores
 from sayso.runtime.prefixes import shared_length
 from sayso.runtime.readout import log_softmax
-from sayso.runtime.tree import Floats, TreeBuilder
+from sayso.runtime.tree import TreeBuilder
 
 ABSENT = "none"
 SPELLINGS = (f' "{ABSENT}', ' "null', " null")

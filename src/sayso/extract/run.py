@@ -21,11 +21,11 @@ from sayso.extract.verbatim import Source, Spans
 from sayso.generate.constraint import Guide, Stopwatch
 from sayso.generate.text import Draft
 from sayso.generate.writer import Writer
+from sayso.messages import show
 from sayso.runtime.driver import Job
 from sayso.runtime.protocol import Prefix, Request
 from sayso.runtime.tokenizer import CHARACTERS_PER_TOKEN
 from sayso.runtime.tree import Tree
-from sayso.schema.messages import show
 
 
 class Run:

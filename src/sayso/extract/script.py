@@ -16,7 +16,7 @@ from sayso.extract.prompt import Wording
 from sayso.generate.writer import Writer
 from sayso.runtime.prefixes import Tokens
 from sayso.schema import Schema
-from sayso.schema.messages import FieldError
+from sayso.schema.errors import FieldError
 
 
 @dataclass(frozen=True, eq=False)

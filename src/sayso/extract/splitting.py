@@ -24,9 +24,10 @@ from sayso.extract.logic import Demand, Formula, all_of, atoms, implies, negate,
 from sayso.extract.merging import listed_values, merged, types, without_null
 from sayso.extract.rules import CONDITIONS, UnsplittableError, fits, value_fits
 from sayso.extract.validation import judge
+from sayso.messages import show
 from sayso.schema import Choice, Option, Question, Value, YesNo
+from sayso.schema.errors import FieldError
 from sayso.schema.json_schema import field_instructions, make_question, read_options
-from sayso.schema.messages import FieldError, show
 from sayso.schema.questions import SCALARS
 
 _OPTION_KEYWORDS = {

@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from sayso.errors import SchemaError
-from sayso.schema.messages import show
+from sayso.messages import show
 
 
 def is_valid(value: Any, schema: Any) -> bool:

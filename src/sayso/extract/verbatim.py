@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from sayso.arrays import Ints
 from sayso.errors import SaysoError
 from sayso.extract.results import Span
 from sayso.generate.constraint import Mask
-from sayso.runtime.tree import Ints
 
 if TYPE_CHECKING:
     from sayso.generate.grammars import GrammarConstraint

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from sayso.arrays import Floats, Ints, ints
 from sayso.generate.constraint import DeadEndError, Revision
 from sayso.generate.sampling import choose, penalise
 from sayso.generate.session import Session
@@ -23,7 +24,6 @@ from sayso.generate.text import Draft
 from sayso.runtime.driver import Job
 from sayso.runtime.prefixes import shared_length
 from sayso.runtime.readout import log_softmax
-from sayso.runtime.tree import Floats, Ints, ints
 
 _STEPS = 4  # times max_tokens: all attempts together
 _PATIENCE = 100  # steps of repair before a fresh start

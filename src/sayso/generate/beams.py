@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sayso.arrays import Floats, ints
 from sayso.generate.constraint import DeadEndError, descending
 from sayso.generate.sampling import penalise
 from sayso.generate.session import Session
@@ -13,7 +14,6 @@ from sayso.generate.text import Draft
 from sayso.runtime.driver import Job
 from sayso.runtime.protocol import Prefix
 from sayso.runtime.readout import log_softmax
-from sayso.runtime.tree import Floats, ints
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from typing import NamedTuple, Protocol, TypeVar, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
+from sayso.arrays import Floats, Ints, ints
 from sayso.errors import SaysoError
 from sayso.generate.vocabulary import Vocabulary
-from sayso.runtime.tree import Floats, Ints, ints
 
 Mask = NDArray[np.bool_]
 T = TypeVar("T")

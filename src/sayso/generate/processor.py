@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from sayso.arrays import Floats
 from sayso.errors import SaysoError
 from sayso.generate.constraint import Constraint, DeadEndError, Guide, Stopwatch
 from sayso.generate.vocabulary import Vocabulary
-from sayso.runtime.tree import Floats
 
 _Row = tuple[int, tuple[int, ...]]  # which prompt, and the tokens written after it
 

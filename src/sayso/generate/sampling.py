@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sayso.arrays import Floats, ints
 from sayso.generate.constraint import Guide, Mask
 from sayso.generate.settings import Settings
-from sayso.runtime.tree import Floats, ints
 
 _NEGLIGIBLE = 1e-3  # of the allowed probability: what may stay unjudged under top-p
 

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sayso.arrays import Floats
 from sayso.runtime.driver import Job, Usage
 from sayso.runtime.engine import Engine
 from sayso.runtime.protocol import STEP_TOKENS, Prefix, Request, Result
 from sayso.runtime.readout import check_finite
-from sayso.runtime.tree import Floats, Tree
+from sayso.runtime.tree import Tree
 
 Step = tuple[Floats, Prefix]
 """The logits for the next token, and the cache up to it."""

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sayso.arrays import Floats, Ints
 from sayso.generate.session import Session
 from sayso.runtime.driver import Job
 from sayso.runtime.prefixes import shared_length
 from sayso.runtime.protocol import Pick, Prefix, Request
-from sayso.runtime.tree import Floats, Ints, Tree
+from sayso.runtime.tree import Tree
 
 FEW = 256
 """Up to this many allowed tokens, only their rows of the output layer are computed."""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.special import bdtr
 from scipy.stats import binom
 
-from sayso.decide.plan import Scores
+from sayso.arrays import Scores
 
 RISK = 0.1
 

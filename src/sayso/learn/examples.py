@@ -7,8 +7,8 @@ from typing import Any
 from sayso.decide.states import state_text
 from sayso.errors import ContextError, SaysoError, SchemaError
 from sayso.learn.labels import LabelReader, UnknownLabelError
+from sayso.messages import did_you_mean, show
 from sayso.schema import Question, Schema, Value, read_schema
-from sayso.schema.messages import did_you_mean, show
 
 _ROW = 'A row is {"state": ..., "gold": {field: label}}.'
 _SHOWN = 5

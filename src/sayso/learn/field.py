@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sayso.arrays import Ints, Scores
 from sayso.decide.fit import NEVER
 from sayso.decide.head import softmax
-from sayso.decide.plan import Scores
 from sayso.learn import abstaining
 from sayso.learn.heads import Estimate, Labelled, estimate_head
-from sayso.runtime.tree import Ints
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ from collections.abc import Container, Mapping, Sequence
 
 import numpy as np
 
+from sayso.arrays import ints
 from sayso.decide.fit import Base, Fit, FittedField, question_key
 from sayso.decide.head import field_features
 from sayso.decide.prompt import canonical_options
@@ -19,10 +20,9 @@ from sayso.learn.seen import read_seen, unseen
 from sayso.learn.sources import Source, open_source
 from sayso.learn.sources import head_layers as head_layers
 from sayso.learn.summary import FitSummary, summarise_field
+from sayso.messages import show
 from sayso.runtime.engine import Engine
-from sayso.runtime.tree import ints
 from sayso.schema import Question, Schema
-from sayso.schema.messages import show
 
 MAX_STATES = 10_000  # the regression's time grows with the cube of this
 MAX_BYTES = 8 << 30

@@ -18,8 +18,8 @@ from sayso.extract.merging import types
 from sayso.extract.validation import faults
 from sayso.learn.examples import Example, Examples, located, row_notes, row_parts
 from sayso.learn.labels import LabelReader, UnknownLabelError
+from sayso.messages import show
 from sayso.schema import Choice, Schema, Value
-from sayso.schema.messages import show
 
 _BLANK: Any = object()
 

@@ -12,10 +12,9 @@ from typing import Literal
 import numpy as np
 from scipy.optimize import minimize
 
+from sayso.arrays import Floats, Ints, Scores
 from sayso.decide.head import Head, softmax
-from sayso.decide.plan import Scores
 from sayso.learn.linear import fit_discriminant, fit_ridge, folds, make_space
-from sayso.runtime.tree import Floats, Ints
 
 Method = Literal["temperature", "bias", "head"]
 

@@ -7,8 +7,8 @@ import unicodedata
 from decimal import Decimal
 from typing import Any
 
+from sayso.messages import did_you_mean, show
 from sayso.schema import Option, Question, Score, Value
-from sayso.schema.messages import did_you_mean, show
 
 _TRUTH = {
     **dict.fromkeys(("true", "yes", "y", "t", "1"), True),

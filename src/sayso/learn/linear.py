@@ -8,9 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sayso.arrays import Floats, Ints, Scores
 from sayso.decide.head import Scaler
-from sayso.decide.plan import Scores
-from sayso.runtime.tree import Floats, Ints
 
 # These stand beside a row's squared length of 1.
 _PENALTIES = np.geomspace(0.01, 10, 10)

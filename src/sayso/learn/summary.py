@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from sayso.arrays import Scores
 from sayso.decide.fit import NEVER
 from sayso.decide.head import softmax
-from sayso.decide.plan import Scores
 from sayso.decide.prompt import canonical_options
 from sayso.learn.field import FieldFit
 from sayso.learn.heads import Labelled, cross_validate
 from sayso.learn.labels import option_text
 from sayso.learn.metrics import Figures, Outcome, figures
+from sayso.messages import show
 from sayso.schema import Question, Value
-from sayso.schema.messages import show
 
 
 @dataclass(frozen=True)

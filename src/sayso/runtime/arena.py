@@ -20,8 +20,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sayso.arrays import Ints, ints
 from sayso.runtime.protocol import STEP_TOKENS, Request
-from sayso.runtime.tree import Ints, ints
 
 _HEADROOM = 320  # free slots in a new arena: room for a typical state and its fields
 _STRIDE = 32  # attention widths are multiples of this, so that compiled kernels are reused

@@ -4,8 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
+from sayso.arrays import Floats, ints
 from sayso.runtime.protocol import Pick, Prefix, Request, Result, RuntimeInfo
-from sayso.runtime.tree import ROOT, Floats, Tree, ints
+from sayso.runtime.tree import ROOT, Tree
 
 
 class Chunked:

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sayso.arrays import Floats, Ints, ints
 from sayso.errors import SaysoError
 from sayso.runtime.protocol import Pick, Prefix, Request, Result, Runtime
-from sayso.runtime.tree import ROOT, Floats, Ints, Tree, ints
+from sayso.runtime.tree import ROOT, Tree
 
 _SHORTEST_CONTEXT = 64
 _LONG = 700  # past the blocks, batches and first allocations of the built-in runtimes

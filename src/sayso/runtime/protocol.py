@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol, runtime_checkable
 
-from sayso.runtime.tree import Floats, Ints, Tree
+from sayso.arrays import Floats, Ints
+from sayso.runtime.tree import Tree
 
 STEP_TOKENS = 4
 """A pass of up to this many tokens is a step of decoding. It may run on kernels whose last bits differ."""

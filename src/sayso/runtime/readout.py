@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sayso.arrays import Floats, Ints
 from sayso.errors import SaysoError
 from sayso.runtime.protocol import Prefix, Request, Result, RuntimeInfo
-from sayso.runtime.tree import Floats, Ints
 
 _LOGIT_ROWS = 64  # full logits are wide, so those needed only for a normaliser come a few rows at a time
 

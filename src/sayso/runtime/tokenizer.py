@@ -14,9 +14,9 @@ from typing import Any
 
 import tokenizers
 
+from sayso.arrays import Ints, ints
 from sayso.errors import SaysoError
 from sayso.runtime.checkpoint import Checkpoint
-from sayso.runtime.tree import Ints, ints
 
 CHARACTERS_PER_TOKEN = 16
 """More than any ordinary text has, so a text past this many per token of room is hardly worth encoding."""

@@ -9,15 +9,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float32]
+from sayso.arrays import Ints, ints
 
 ROOT = -1
 """The parent of a node that follows the prefix directly."""
-
-
-def ints(values: Sequence[int] | Ints) -> Ints:
-    return np.asarray(values, dtype=np.int64)
 
 
 @dataclass(frozen=True, eq=False)

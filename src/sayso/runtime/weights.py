@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
+from sayso.arrays import Floats
 from sayso.errors import SaysoError
 from sayso.runtime.checkpoint import Checkpoint
-from sayso.runtime.tree import Floats
 
 FLOAT_TYPES: dict[str, Any] = {"F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
 

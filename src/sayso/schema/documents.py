@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from sayso.errors import SchemaError
+from sayso.messages import show
+from sayso.schema.errors import LineError
 from sayso.schema.limits import MAX_DEPTH, MAX_FILE_BYTES, TOO_DEEP
-from sayso.schema.messages import LineError, show
 
 # Fields sit at the top, or one key down, under 'questions' or 'properties'.
 FIELD_DEPTH = 2

@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator, Mapping
 
 from sayso.errors import SchemaError
+from sayso.messages import show
+from sayso.schema.errors import FieldError
 from sayso.schema.limits import MAX_OPTIONS, TOO_MANY_OPTIONS, check_field_count
-from sayso.schema.messages import FieldError, show
 from sayso.schema.questions import SCALARS, Choice, Option, Question, Score, YesNo
 
 # Python cannot print much longer integers, and no JSON reader could load them.

@@ -12,9 +12,10 @@ from typing import Any
 from urllib.parse import unquote
 
 from sayso.errors import SchemaError
+from sayso.messages import show
 from sayso.schema import limits
+from sayso.schema.errors import FieldError, in_field
 from sayso.schema.fields import Schema
-from sayso.schema.messages import FieldError, in_field, show
 from sayso.schema.question_dicts import words
 from sayso.schema.questions import Choice, Option, Question, YesNo
 

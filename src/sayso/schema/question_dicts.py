@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from sayso.errors import SchemaError
+from sayso.messages import did_you_mean, show
+from sayso.schema.errors import FieldError
 from sayso.schema.fields import Schema
 from sayso.schema.limits import MAX_OPTIONS, TOO_MANY_OPTIONS, check_field_count, shape_fault
-from sayso.schema.messages import FieldError, did_you_mean, show
 from sayso.schema.questions import Choice, Option, Question, Score, YesNo
 
 KINDS: dict[str, type[Question]] = {

@@ -10,8 +10,8 @@ from enum import Enum
 from itertools import islice
 from typing import Any, TypeAlias
 
+from sayso.messages import show
 from sayso.schema.limits import MAX_OPTIONS
-from sayso.schema.messages import show
 
 Value: TypeAlias = str | int | float | bool | None
 

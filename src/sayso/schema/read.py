@@ -8,11 +8,12 @@ from types import MappingProxyType
 from typing import Any, TypeAlias, TypeVar, cast
 
 from sayso.errors import SchemaError
+from sayso.messages import did_you_mean, show
 from sayso.schema.documents import Document, parse_json, read_text
+from sayso.schema.errors import FieldError, LineError
 from sayso.schema.fields import Schema
 from sayso.schema.json_schema import read_json_schema, read_pydantic
 from sayso.schema.limits import MAX_FIELDS, check_field_count, shape_fault
-from sayso.schema.messages import FieldError, LineError, did_you_mean, show
 from sayso.schema.question_dicts import KINDS, read_questions
 from sayso.schema.questions import Question
 from sayso.schema.write import FORMAT_KEY, FORMAT_VERSION

@@ -12,9 +12,10 @@ from typing import Any
 import yaml
 
 from sayso.errors import SchemaError
+from sayso.messages import show
 from sayso.schema import limits
 from sayso.schema.documents import FIELD_DEPTH, Document, repeated_key, under
-from sayso.schema.messages import LineError, show
+from sayso.schema.errors import LineError
 
 _CONSTANTS = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),

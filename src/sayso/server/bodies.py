@@ -14,7 +14,7 @@ from typing import Any
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive
 
-from sayso.schema.messages import show
+from sayso.messages import show
 from sayso.server.errors import RequestError, invalid
 
 if sys.version_info >= (3, 14):

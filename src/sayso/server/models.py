@@ -10,9 +10,9 @@ from sayso.decide.folder import holds_fit, read_fit
 from sayso.decide.kinds import make_decider
 from sayso.errors import SaysoError
 from sayso.generate.writer import Writer
+from sayso.messages import show
 from sayso.model import Model
 from sayso.runtime.engine import Engine
-from sayso.schema.messages import show
 from sayso.server.errors import RequestError
 
 SYSTEM_ONE_DEFAULT = "jev-latest"

@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self, get_args
 
+from sayso.arrays import Ints
 from sayso.errors import SaysoError
 from sayso.generate.constraint import Revision
 from sayso.generate.vocabulary import Vocabulary
-from sayso.runtime.tree import Ints
 from sayso.sql.blame import suspects
 from sayso.sql.catalog import Source, load_catalog
 from sayso.sql.checker import Checker

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from sayso.decide.plan import Scores
+from sayso.arrays import Scores
 from sayso.learn.training.lessons import Target
 
 

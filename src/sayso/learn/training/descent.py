@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 import torch
 
+from sayso.arrays import Floats
 from sayso.decide.passes import Layout
 from sayso.errors import SaysoError
 from sayso.learn.training.checks import Check, check_scores
@@ -15,7 +16,6 @@ from sayso.learn.training.lessons import Lesson, by_length, epoch, make_batch
 from sayso.learn.training.network import Network
 from sayso.learn.training.resume import Resume
 from sayso.learn.training.settings import Settings, Update, Watcher
-from sayso.runtime.tree import Floats
 
 _WARM_UP, _DECAY = 0.05, 0.7  # shares of the run
 _NEW_RATE = 3  # how much faster the markers and the head learn

@@ -12,15 +12,14 @@ import safetensors.numpy
 import torch
 import transformers
 
+from sayso.arrays import Floats, Scores
 from sayso.decide.markers import MANIFEST
 from sayso.decide.passes import Layout
-from sayso.decide.plan import Scores
 from sayso.errors import SaysoError
 from sayso.learn.training.lessons import Batch
 from sayso.runtime.checkpoint import Checkpoint
 from sayso.runtime.torch.devices import choose_device
 from sayso.runtime.torch.loading import _quiet
-from sayso.runtime.tree import Floats
 from sayso.runtime.weights import index_weights
 
 _HEAD = "marker_head."

@@ -11,8 +11,8 @@ from typing import Any
 import safetensors.numpy
 from filelock import FileLock, Timeout
 
+from sayso.arrays import Floats
 from sayso.errors import SaysoError
-from sayso.runtime.tree import Floats
 
 FORMAT = 1
 

@@ -9,8 +9,8 @@ from sayso.decide.states import state_text
 from sayso.errors import SaysoError
 from sayso.learn.examples import Example, Examples, located, read_examples
 from sayso.learn.fitting import shuffle_key
+from sayso.messages import show
 from sayso.schema import Schema, read_schema
-from sayso.schema.messages import show
 
 _LEAST_STATES = 10
 _USUAL_CHECKED, _MOST_CHECKED = 30, 400  # states

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from sayso.errors import SaysoError
-from sayso.schema.messages import show
+from sayso.messages import show
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sayso.arrays import Scores
 from sayso.decide.decider import Decider, Settings
-from sayso.decide.plan import Scores
 from sayso.decide.prompt import canonical_options
 from sayso.learn.examples import Example
 from sayso.learn.running import run_examples

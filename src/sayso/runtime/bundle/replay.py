@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from sayso.arrays import Floats
 from sayso.runtime.bundle.folder import Bundle, damaged
 from sayso.runtime.bundle.manifest import PACKAGE
 from sayso.runtime.bundle.sessions import Inputs, import_coremltools
-from sayso.runtime.tree import Floats
 
 # coremltools has no definition of these, or one that takes a Python call for each number.
 _BY_HAND: dict[str, Callable[[Any], Any]] = {

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sayso.arrays import Floats, Ints
 from sayso.errors import SaysoError
 from sayso.runtime.bundle.folder import Bundle, damaged
 from sayso.runtime.bundle.manifest import COMPUTE_UNITS, ENCODER_INPUTS
@@ -16,7 +17,6 @@ from sayso.runtime.bundle.sessions import CoreMlSession, Inputs, Session, has_co
 from sayso.runtime.encoder.architecture import token_types
 from sayso.runtime.encoder.requests import check_request, read_result, rows_read
 from sayso.runtime.protocol import Request, Result, RuntimeInfo
-from sayso.runtime.tree import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

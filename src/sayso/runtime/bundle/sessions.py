@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sayso.arrays import Floats
 from sayso.errors import SaysoError, missing_extra
 from sayso.runtime.bundle.folder import Bundle, damaged
 from sayso.runtime.bundle.manifest import COMPUTE_UNITS, PACKAGE, WEIGHTS
-from sayso.runtime.tree import Floats
 
 Inputs = Mapping[str, NDArray[np.int32]]
 Session = Callable[[Inputs], dict[str, Floats]]

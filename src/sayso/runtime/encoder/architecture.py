@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from sayso.arrays import Ints
 from sayso.errors import SaysoError
 from sayso.runtime.checkpoint import Checkpoint
 from sayso.runtime.protocol import RuntimeInfo
-from sayso.runtime.tree import Ints
 from sayso.runtime.weights import FLOAT_TYPES, Stored, index_weights
 
 MARKERS = "marker.json"

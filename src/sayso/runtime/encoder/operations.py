@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sayso.arrays import Floats
 from sayso.runtime.networks.operations import Node
 from sayso.runtime.openvino.library import ops
-from sayso.runtime.tree import Floats
 
 
 class OpenVinoOperations:

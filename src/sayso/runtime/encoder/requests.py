@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from sayso.arrays import Floats, Ints, ints
 from sayso.errors import ContextError, SaysoError
 from sayso.runtime.protocol import Request, Result, RuntimeInfo
-from sayso.runtime.tree import Floats, Ints, ints
 
 
 def check_request(request: Request, info: RuntimeInfo) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sayso.arrays import Floats, ints
 from sayso.runtime.encoder.architecture import Encoder, token_types
 from sayso.runtime.encoder.operations import OpenVinoOperations
 from sayso.runtime.encoder.requests import check_request, read_result, rows_read
@@ -13,7 +14,6 @@ from sayso.runtime.networks.operations import HIDDEN
 from sayso.runtime.openvino.compiler import cpu_settings, has_bf16
 from sayso.runtime.openvino.library import ops, ov
 from sayso.runtime.protocol import Request, Result
-from sayso.runtime.tree import Floats, ints
 
 _BLOCK = 192  # tokens that run together: more would waste attention, and fewer would slow the products
 

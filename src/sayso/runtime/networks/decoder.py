@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from sayso.arrays import Ints
 from sayso.runtime.networks.operations import (
     ExportOperations,
     Node,
@@ -14,7 +15,6 @@ from sayso.runtime.networks.operations import (
     scaled,
 )
 from sayso.runtime.openvino.architecture import Architecture
-from sayso.runtime.tree import Ints
 from sayso.runtime.weights import Stored
 
 

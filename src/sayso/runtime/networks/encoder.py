@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from sayso.arrays import Floats, Ints
 from sayso.runtime.encoder.architecture import Encoder
 from sayso.runtime.networks.operations import Node, Operations, from_heads, into_heads, rotate, rotations
-from sayso.runtime.tree import Floats, Ints
 
 
 def position_tables(encoder: Encoder, positions: Ints) -> dict[str, Floats]:

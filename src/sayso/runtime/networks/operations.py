@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from sayso.runtime.tree import Floats, Ints
+from sayso.arrays import Floats, Ints
 
 Node = Any
 """A value in a back end's graph."""

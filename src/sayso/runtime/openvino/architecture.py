@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sayso.runtime.tree import Floats
+from sayso.arrays import Floats
 from sayso.runtime.weights import FLOAT_TYPES, Stored
 
 _GRANITES = ("granite", "granitemoehybrid")

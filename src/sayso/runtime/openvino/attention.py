@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from sayso.arrays import Floats
 from sayso.runtime.arena import Arena, Group, Placement
 from sayso.runtime.openvino.architecture import Architecture
 from sayso.runtime.openvino.compiler import Compiler
 from sayso.runtime.openvino.library import ops, ov
-from sayso.runtime.tree import Floats
 
 _CALL_COST = 800  # one more call of the graph costs about as much as reading this many slots for one row
 _SMALL = 1 << 18  # multiplications in one product, up to which BLAS starts no threads of its own

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from sayso.arrays import Floats
 from sayso.runtime.openvino.build_cache import BuildCache
 from sayso.runtime.openvino.library import ov
-from sayso.runtime.tree import Floats
 
 _KERNELS = 500  # that a graph keeps: enough for every padded size, and a bound on attention's many shapes
 

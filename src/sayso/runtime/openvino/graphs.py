@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from sayso.arrays import Floats
 from sayso.runtime.openvino.architecture import Architecture
 from sayso.runtime.openvino.library import ops, ov
 from sayso.runtime.openvino.products import Products, floats
 from sayso.runtime.openvino.quantising import peak
-from sayso.runtime.tree import Floats
 from sayso.runtime.weights import Stored
 
 

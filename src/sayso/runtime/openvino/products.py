@@ -8,10 +8,10 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from sayso.arrays import Floats
 from sayso.runtime.openvino.compiler import cpu_settings
 from sayso.runtime.openvino.library import ops, ov
 from sayso.runtime.openvino.quantising import Basis, quantise
-from sayso.runtime.tree import Floats
 
 
 def floats(values: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sayso.runtime.tree import Floats
+from sayso.arrays import Floats
 
 _ROWS = 128  # weights are quantised this many rows at a time, which keeps the work in the CPU's cache
 _MIXED = 64  # channels to a rotation; it costs this many multiplications for each

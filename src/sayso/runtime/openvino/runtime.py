@@ -6,6 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from sayso.arrays import Floats, Ints
 from sayso.runtime.arena import Placement
 from sayso.runtime.checkpoint import Checkpoint
 from sayso.runtime.openvino.architecture import check_weights, read_architecture
@@ -16,7 +17,6 @@ from sayso.runtime.openvino.graphs import Graphs
 from sayso.runtime.openvino.products import Products
 from sayso.runtime.protocol import Request, Result, RuntimeInfo
 from sayso.runtime.readout import Readout, wanted_nodes
-from sayso.runtime.tree import Floats, Ints
 from sayso.runtime.weights import index_weights
 
 _BLOCK = 160  # rows that go through the layers together; every stage keeps buffers of this size

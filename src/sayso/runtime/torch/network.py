@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from sayso.arrays import Floats, Ints
 from sayso.errors import SaysoError
 from sayso.runtime.arena import Placement
 from sayso.runtime.protocol import RuntimeInfo
 from sayso.runtime.readout import Readout, wanted_nodes
-from sayso.runtime.tree import Floats, Ints
 
 Tensor = Any  # torch is not type-checked
 States = dict[int, dict[int, Floats]]

@@ -11,11 +11,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sayso.arrays import Ints, ints
 from sayso.runtime.protocol import Request, Result
 from sayso.runtime.readout import wanted_nodes
 from sayso.runtime.torch.network import Network, States, Wanted, padded_batches
 from sayso.runtime.torch.snapshots import EMPTY, Resumer, Snapshot
-from sayso.runtime.tree import ROOT, Ints, ints
+from sayso.runtime.tree import ROOT
 
 _BATCH_ROWS = 32
 _BATCH_TOKENS = 1024  # run in one batch, padding included

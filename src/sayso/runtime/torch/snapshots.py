@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from sayso.arrays import Floats, Ints, ints
 from sayso.runtime.torch.network import Network, Tensor, Wanted, floats, pad
-from sayso.runtime.tree import Floats, Ints, ints
 
 _STEPS = 16  # where a cache takes one token at a time, a longer row is quicker from the first token
 

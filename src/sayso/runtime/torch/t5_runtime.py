@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sayso.arrays import Ints
 from sayso.runtime.arena import Placement
 from sayso.runtime.protocol import Pick, Prefix, Request, Result
 from sayso.runtime.torch.attention import TreeAttention, attend
@@ -22,7 +23,7 @@ from sayso.runtime.torch.network import (
     wanted_rows,
     zeros_beside,
 )
-from sayso.runtime.tree import Ints, Tree
+from sayso.runtime.tree import Tree
 
 T5_ARCHITECTURES = ("t5", "mt5")
 T5_CONTEXT = 2048  # positions are relative, so no length is built in; this bounds the encoder's scores

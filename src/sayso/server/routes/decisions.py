@@ -8,8 +8,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from sayso.decide.answers import Answer
+from sayso.messages import show
 from sayso.schema import Schema, read_schema
-from sayso.schema.messages import FieldError, show
+from sayso.schema.errors import FieldError
 from sayso.server.errors import invalid
 from sayso.server.responses import Json
 from sayso.server.routes.confidence import choice_confidence, expected_level, score_confidence

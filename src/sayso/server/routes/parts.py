@@ -3,7 +3,7 @@
 from typing import Any
 
 from sayso.decide.states import state_text
-from sayso.schema.messages import show
+from sayso.messages import show
 from sayso.server.errors import invalid
 
 Parts = str | list[dict[str, Any]]

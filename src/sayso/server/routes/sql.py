@@ -10,8 +10,8 @@ from typing import Any
 from fastapi import Response
 from pydantic import Field
 
+from sayso.messages import show
 from sayso.runtime.driver import Job
-from sayso.schema.messages import show
 from sayso.server.errors import RequestError, invalid
 from sayso.server.responses import Events, Json
 from sayso.server.service import Body, Service, Serving, new_router

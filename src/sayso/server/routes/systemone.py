@@ -7,7 +7,7 @@ from pydantic import Field, PlainValidator
 from sayso.decide.answers import Answer
 from sayso.decide.decider import Settings
 from sayso.schema import Schema, read_schema
-from sayso.schema.messages import FieldError
+from sayso.schema.errors import FieldError
 from sayso.server.errors import SYSTEM_ONE, invalid
 from sayso.server.responses import Json
 from sayso.server.routes.confidence import choice_confidence, expected_level, score_confidence
