@@ -19,7 +19,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from sayso.runtime.checkpoint import DEFAULT_MODEL
+from sayso.checkpoint.source import DEFAULT_MODEL
 from tests.commands import serving
 from tests.tiny import tiny_checkpoint
 

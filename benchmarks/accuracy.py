@@ -23,6 +23,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 import sayso
+from sayso.checkpoint.source import DEFAULT_MODEL
 from sayso.decide.head import softmax
 from sayso.decide.reading import Probe, Reading, read_state
 from sayso.decide.routes import head_plan, new_prompt
@@ -33,7 +34,6 @@ from sayso.learn.heads import Labelled
 from sayso.learn.linear import folds
 from sayso.learn.running import run_examples
 from sayso.learn.summary import logit_figures
-from sayso.runtime.checkpoint import DEFAULT_MODEL
 from sayso.schema import Schema, read_schema
 
 SUITE = {

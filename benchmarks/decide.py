@@ -18,7 +18,7 @@ import sayso
 from sayso.compare.written import judge, writing_prompt
 from sayso.decide.prompt import write_prompt
 from sayso.generate.prompts import prompt_tokens
-from sayso.runtime.prefixes import shared_length
+from sayso.runtime.prefix_cache import shared_length
 
 WORKLOADS = ("triage-28", "triage-4")
 

@@ -12,8 +12,8 @@ import numpy as np
 import peers
 
 import sayso
-from sayso.runtime.openvino.library import ops, ov
-from sayso.runtime.weights import index_weights
+from sayso.backends.openvino.library import ops, ov
+from sayso.checkpoint.tensors import index_weights
 
 STEPS, PREFILL = 32, 192
 

@@ -13,8 +13,8 @@ import time
 import urllib.request
 from pathlib import Path
 
+from sayso.checkpoint.source import DEFAULT_MODEL, find_checkpoint
 from sayso.compare.written import spelled
-from sayso.runtime.checkpoint import DEFAULT_MODEL, find_checkpoint
 from sayso.schema import read_schema
 
 _LOCAL = urllib.request.build_opener(urllib.request.ProxyHandler({}))

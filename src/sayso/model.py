@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
+from sayso.checkpoint.source import DEFAULT_MODEL
 from sayso.compare.events import Comparison, Event
 from sayso.compare.race import race
 from sayso.decide.answers import Decision
@@ -26,7 +27,6 @@ from sayso.generate.results import Generation
 from sayso.generate.vocabulary import Vocabulary
 from sayso.generate.writer import Writer
 from sayso.runtime import Runtime
-from sayso.runtime.checkpoint import DEFAULT_MODEL
 from sayso.runtime.engine import Engine
 from sayso.runtime.packing import results_in_order, run_packed
 from sayso.runtime.stream import Stream

@@ -10,7 +10,7 @@ import tokenizers
 
 import sayso
 from sayso import Choice, ContextError, SaysoError, Score, YesNo
-from sayso.decide.markers import Markers
+from sayso.checkpoint.markers import Markers
 from sayso.decide.passes import Layout, Marked
 from tests.learn.tickets import SCHEMA, tickets
 from tests.server.serving import QUESTIONS, STATE, serving

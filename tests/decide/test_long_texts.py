@@ -1,9 +1,9 @@
 import pytest
 
 import sayso
+from sayso.checkpoint.source import find_checkpoint
+from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.decide import states
-from sayso.runtime.checkpoint import find_checkpoint
-from sayso.runtime.tokenizer import Tokenizer
 from tests.scripted import scripted
 
 

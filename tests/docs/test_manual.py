@@ -7,9 +7,9 @@ from functools import partial
 import pytest
 from typer.main import get_command
 
+from sayso.checkpoint.source import DEFAULT_MODEL
 from sayso.cli.main import app
 from sayso.learn.training.train import DEFAULT_ENCODER
-from sayso.runtime.checkpoint import DEFAULT_MODEL
 from tests.docs.pages import PAGES, ROOT, anchors, examples, links
 from tests.docs.reader import follow, follow_on_ray
 from tests.tiny_encoders import tiny_encoder

@@ -6,10 +6,11 @@ from types import SimpleNamespace
 import pytest
 
 from sayso import SaysoError
+from sayso.backends import bundle as runtimes
+from sayso.backends.coreml import session as sessions
+from sayso.backends.coreml.replay import Replay
+from sayso.checkpoint.manifest import COMPUTE_UNITS, read_bundle
 from sayso.export import export
-from sayso.runtime.bundle import runtimes, sessions
-from sayso.runtime.bundle.manifest import COMPUTE_UNITS, read_bundle
-from sayso.runtime.bundle.replay import Replay
 from tests.export.cases import SCHEMA, TEXTS, assert_same, load, manifest
 
 LONGER = "~ " * 50  # needs the second bucket

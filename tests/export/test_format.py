@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 from sayso import Choice, SaysoError
-from sayso.runtime.bundle.manifest import read_manifest
+from sayso.checkpoint.manifest import read_manifest
 from tests.export.cases import SCHEMA, TEXTS, load, manifest
 
 SAMPLES = Path(__file__).parent / "samples"

@@ -7,7 +7,7 @@ import torch
 import transformers
 
 import sayso
-from sayso.runtime.checkpoint import find_checkpoint
+from sayso.checkpoint.source import find_checkpoint
 
 SMOL, T5 = "HuggingFaceTB/SmolLM2-135M-Instruct", "google/flan-t5-small"
 PROMPTS = ["What is the capital of France?", "Translate to German: The weather is nice today, so we walk."]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from sayso.runtime import Tree, check_runtime
-from tests.runtime.checks import opened, refused
+from tests.backends.checks import opened, refused
 from tests.tiny import tiny_checkpoint
 
 

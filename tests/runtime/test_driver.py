@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from sayso.backends.loader import open_engine
+from sayso.checkpoint.source import find_checkpoint
 from sayso.runtime import Request, Tree, check_runtime
-from sayso.runtime.checkpoint import find_checkpoint
 from sayso.runtime.driver import Driver
-from sayso.runtime.engine import open_engine
-from tests.runtime.checks import opened, refused, step
+from tests.backends.checks import opened, refused, step
 
 
 def asking(*requests):

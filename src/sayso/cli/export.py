@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Argument, Option
 
+from sayso.checkpoint.bundle import Format
 from sayso.cli import labelled, options, table_options
 from sayso.cli.terminal import count, note, print_json, printable
 from sayso.errors import SaysoError
-from sayso.runtime.bundle.folder import Format
 from sayso.tables import ReadOptions
 from sayso.tables.columns import state_columns
 

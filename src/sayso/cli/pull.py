@@ -4,10 +4,10 @@ from typing import Annotated
 
 from typer import Argument
 
+from sayso.checkpoint.source import find_checkpoint
 from sayso.cli.terminal import note, printable
 from sayso.decide.folder import find_base, is_fit_folder, read_fit
 from sayso.model import chosen_model
-from sayso.runtime.checkpoint import find_checkpoint
 
 
 def pull(

@@ -14,7 +14,7 @@ from sayso.generate.prompts import prompt_tokens
 from sayso.generate.settings import Settings
 from sayso.generate.writer import Writer
 from sayso.runtime.driver import Job, Usage
-from sayso.runtime.prefixes import shared_length
+from sayso.runtime.prefix_cache import shared_length
 from sayso.schema import Schema
 
 

@@ -4,12 +4,12 @@ import copy
 from dataclasses import replace
 from typing import Any, cast
 
+from sayso.backends.bundle import BundleRuntime
 from sayso.decide.answers import Decision
 from sayso.decide.decider import Settings
 from sayso.decide.encoder import EncoderDecider
 from sayso.decide.fit import Fit
 from sayso.errors import ContextError
-from sayso.runtime.bundle.runtimes import BundleRuntime
 from sayso.runtime.driver import Job
 from sayso.runtime.engine import Engine
 from sayso.schema import Schema

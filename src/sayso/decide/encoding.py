@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from sayso.arrays import Floats, Scores
-from sayso.decide.markers import read_markers
+from sayso.checkpoint.markers import read_markers
 from sayso.decide.passes import Layout
 from sayso.decide.prompt import Branch
 from sayso.decide.reading import Reading, Readings
@@ -18,8 +18,8 @@ from sayso.errors import ContextError
 from sayso.messages import show
 from sayso.runtime.driver import Job, Reply, Usage
 from sayso.runtime.engine import Engine
+from sayso.runtime.logits import check_finite
 from sayso.runtime.protocol import Request
-from sayso.runtime.readout import check_finite
 from sayso.runtime.tree import Tree
 
 SHARPNESS = 20.0  # from a cosine to a logit, as sentence encoders are trained. Stored fits rely on it.

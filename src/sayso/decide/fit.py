@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from sayso.backends.loader import cpu_precision
 from sayso.decide.head import Head
 from sayso.decide.prompt import Prompt
 from sayso.errors import SchemaError
 from sayso.messages import show
-from sayso.runtime.engine import cpu_precision
 from sayso.schema import Question, Schema, Value
 
 

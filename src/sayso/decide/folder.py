@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from sayso.checkpoint.source import Checkpoint, find_checkpoint, is_bundle
 from sayso.decide.fit import Base, Fit, FittedField
 from sayso.decide.head import Head, Scaler
 from sayso.decide.prompt import Branch, Prompt
 from sayso.errors import SaysoError
-from sayso.runtime.checkpoint import Checkpoint, find_checkpoint, is_bundle
 from sayso.schema import read_schema, to_json
 
 FORMAT = 1

@@ -1,9 +1,9 @@
 """The decider for each kind of model."""
 
+from sayso.checkpoint.bundle import Bundle
 from sayso.decide.decider import Decider
 from sayso.decide.encoder import EncoderDecider
 from sayso.decide.fit import Fit
-from sayso.runtime.bundle.folder import Bundle
 from sayso.runtime.engine import Engine
 
 

@@ -8,12 +8,12 @@ Trained models rely on this layout, so it never changes within a marker format.
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from sayso.decide.markers import Markers
+from sayso.checkpoint.markers import Markers
+from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.decide.prompt import Branch
 from sayso.decide.states import state_tokens
 from sayso.errors import ContextError
 from sayso.messages import show
-from sayso.runtime.tokenizer import Tokenizer
 
 Tokens = tuple[int, ...]
 

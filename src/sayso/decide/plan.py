@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sayso.arrays import Floats, Ints, Scores, ints
+from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.decide.prompt import Branch, Prompt
 from sayso.errors import SchemaError
-from sayso.runtime.prefixes import Tokens, shared_length
+from sayso.runtime.prefix_cache import Tokens, shared_length
 from sayso.runtime.protocol import Pick
-from sayso.runtime.tokenizer import Tokenizer
 from sayso.runtime.tree import Tree, TreeBuilder
 
 

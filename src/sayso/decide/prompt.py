@@ -6,9 +6,9 @@ The wording is what did best across tasks; docs/how-it-works.md has the reasons.
 import json
 from dataclasses import dataclass
 
+from sayso.checkpoint.chat import ChatTemplate, Message
+from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.errors import SaysoError
-from sayso.runtime.chat import ChatTemplate, Message
-from sayso.runtime.tokenizer import Tokenizer
 from sayso.schema import Option, Question, Schema, YesNo
 
 _STATE = "sayso-7be41d-state"

@@ -10,8 +10,8 @@ from sayso.decide.plan import Plan
 from sayso.decide.states import state_tokens
 from sayso.runtime.driver import Job, Usage
 from sayso.runtime.engine import Engine
+from sayso.runtime.logits import check_finite
 from sayso.runtime.protocol import Pick, Prefix, Request, Result
-from sayso.runtime.readout import check_finite
 from sayso.runtime.tree import Tree
 
 

@@ -8,6 +8,9 @@ from typing import Any, cast
 
 import numpy as np
 
+from sayso.backends.bundle import Candidate, Scoring
+from sayso.checkpoint.bundle import Bundle
+from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.decide.answers import Decision, Timing
 from sayso.decide.decider import Decider, Settings, read_answer
 from sayso.decide.fit import Fit
@@ -18,12 +21,9 @@ from sayso.decide.routes import Place, Route
 from sayso.decide.states import state_text, state_tokens
 from sayso.errors import ContextError, SaysoError
 from sayso.messages import show
-from sayso.runtime.bundle.folder import Bundle
-from sayso.runtime.bundle.runtimes import Candidate, Scoring
 from sayso.runtime.driver import Job, Usage
 from sayso.runtime.engine import Engine
-from sayso.runtime.prefixes import Tokens, shared_length
-from sayso.runtime.tokenizer import Tokenizer
+from sayso.runtime.prefix_cache import Tokens, shared_length
 from sayso.runtime.tree import Tree
 from sayso.schema import Schema
 

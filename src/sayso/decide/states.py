@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from sayso.checkpoint.tokenizer import CHARACTERS_PER_TOKEN, Tokenizer
 from sayso.errors import ContextError, SaysoError
-from sayso.runtime.tokenizer import CHARACTERS_PER_TOKEN, Tokenizer
 
 MAX_DEPTH = 32
 _SAMPLE = 500_000  # characters

@@ -8,13 +8,13 @@ from typing import Any, cast
 
 import numpy as np
 
+from sayso.backends.bundle import BundleRuntime
 from sayso.decide.answers import Decision
 from sayso.decide.decider import Decider, Settings
 from sayso.decide.encoding import SentenceReader
 from sayso.decide.head import softmax
 from sayso.decide.states import state_text
 from sayso.errors import ContextError
-from sayso.runtime.bundle.runtimes import BundleRuntime
 from sayso.runtime.protocol import Request
 from sayso.runtime.tree import Tree
 from sayso.schema import Choice, Schema, YesNo

@@ -4,19 +4,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from sayso.backends.bundle import checked_units
+from sayso.checkpoint.bundle import Bundle, Format
+from sayso.checkpoint.decoder import UnsupportedError, check_weights, read_architecture
+from sayso.checkpoint.encoder import is_encoder, read_encoder
+from sayso.checkpoint.manifest import LONGEST, MOST_BUCKETS, MOST_SLOTS, Manifest
+from sayso.checkpoint.source import Checkpoint
+from sayso.checkpoint.tensors import index_weights
 from sayso.decide.fit import Fit
 from sayso.errors import SaysoError
 from sayso.export.fields import marker_fields, sentence_fields
 from sayso.export.graphs import Graph, encoder_graph, scorer_graph
 from sayso.export.heads import sentence_heads
-from sayso.runtime.bundle.folder import Bundle, Format
-from sayso.runtime.bundle.manifest import LONGEST, MOST_BUCKETS, MOST_SLOTS, Manifest
-from sayso.runtime.bundle.runtimes import checked_units
-from sayso.runtime.checkpoint import Checkpoint
-from sayso.runtime.encoder.architecture import is_encoder, read_encoder
 from sayso.runtime.engine import Engine
-from sayso.runtime.openvino.architecture import UnsupportedError, check_weights, read_architecture
-from sayso.runtime.weights import index_weights
 
 BUCKETS = (256, 512, 1024)
 BATCH = OPTION_TOKENS = 16

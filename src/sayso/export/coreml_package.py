@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from sayso.arrays import Floats
+from sayso.backends.coreml.session import import_coremltools
+from sayso.backends.graph.operations import Node, scaled
+from sayso.checkpoint.manifest import PACKAGE
 from sayso.export.graphs import Graph
-from sayso.runtime.bundle.manifest import PACKAGE
-from sayso.runtime.bundle.sessions import import_coremltools
-from sayso.runtime.networks.operations import Node, scaled
 
 ct = import_coremltools()
 mil = ct.converters.mil.mil

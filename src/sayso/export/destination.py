@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from sayso.checkpoint.manifest import read_manifest
+from sayso.checkpoint.source import BUNDLE
 from sayso.errors import SaysoError
-from sayso.runtime.bundle.manifest import read_manifest
-from sayso.runtime.checkpoint import BUNDLE
 
 
 def check_destination(path: str | os.PathLike[str]) -> Path:

@@ -9,6 +9,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, cast
 
+from sayso.backends.bundle import BundleRuntime
+from sayso.backends.coreml.session import has_core_ml
+from sayso.backends.loader import open_engine
+from sayso.checkpoint.bundle import Format
+from sayso.checkpoint.manifest import Manifest
+from sayso.checkpoint.source import BUNDLE, SETTINGS, Checkpoint
 from sayso.decide.decider import Decider, Settings
 from sayso.decide.encoder import EncoderDecider
 from sayso.decide.fit import Fit
@@ -22,12 +28,6 @@ from sayso.export.checking import SAMPLE_SCHEMA, SAMPLE_STATES, TOLERANCES, Agre
 from sayso.export.contents import Choices, check_source, plan_contents
 from sayso.export.destination import check_destination, drafted, files_in
 from sayso.export.graphs import Graph
-from sayso.runtime.bundle.folder import Format
-from sayso.runtime.bundle.manifest import Manifest
-from sayso.runtime.bundle.runtimes import BundleRuntime
-from sayso.runtime.bundle.sessions import has_core_ml
-from sayso.runtime.checkpoint import BUNDLE, SETTINGS, Checkpoint
-from sayso.runtime.engine import open_engine
 from sayso.schema import Schema, SchemaLike, read_schema
 
 _LIBRARIES = {"onnx": ("onnx", "Exporting to ONNX"), "coreml": ("coremltools", "Exporting to Core ML")}

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from itertools import accumulate, chain
 from typing import Any
 
+from sayso.checkpoint.markers import question_type, read_markers
 from sayso.decide.encoding import MarkerReader
 from sayso.decide.fit import Fit
-from sayso.decide.markers import question_type, read_markers
 from sayso.export.heads import SentenceHead
 from sayso.runtime.engine import Engine
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from sayso.arrays import Floats
+from sayso.backends.graph.decoder import DecoderNetwork
+from sayso.backends.graph.encoder import EncoderNetwork, position_tables
+from sayso.backends.graph.operations import ExportOperations, Node, additive, hiding, scaled
+from sayso.checkpoint.decoder import Architecture
+from sayso.checkpoint.encoder import Encoder
+from sayso.checkpoint.tensors import Stored
 from sayso.export.heads import SentenceHead, head_logits
-from sayso.runtime.encoder.architecture import Encoder
-from sayso.runtime.networks.decoder import DecoderNetwork
-from sayso.runtime.networks.encoder import EncoderNetwork, position_tables
-from sayso.runtime.networks.operations import ExportOperations, Node, additive, hiding, scaled
-from sayso.runtime.openvino.architecture import Architecture
-from sayso.runtime.weights import Stored
 
 Shapes = Mapping[str, tuple[int, ...]]
 

@@ -7,10 +7,10 @@ from functools import cache
 import numpy as np
 
 from sayso.arrays import Floats
+from sayso.backends.graph.operations import ExportOperations, Node
 from sayso.decide.encoding import SHARPNESS, SentenceReader
 from sayso.decide.fit import Fit, FittedField
 from sayso.runtime.engine import Engine
-from sayso.runtime.networks.operations import ExportOperations, Node
 from sayso.runtime.protocol import Request
 from sayso.runtime.tree import Tree
 

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from sayso.arrays import Floats
+from sayso.backends.graph.operations import Node, scaled
+from sayso.checkpoint.manifest import WEIGHTS
 from sayso.export.graphs import Graph
-from sayso.runtime.bundle.manifest import WEIGHTS
-from sayso.runtime.networks.operations import Node, scaled
 
 _OPSET, _IR_VERSION = 17, 8  # ONNX Runtime has read these since 1.13
 _INLINE = 1024  # bytes

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sayso.arrays import Floats
+from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.decide.answers import Answer
 from sayso.decide.head import softmax
 from sayso.decide.plan import Plan, make_plan
@@ -16,9 +17,8 @@ from sayso.extract.fields import Field, Open, Path, Variable
 from sayso.extract.merging import types
 from sayso.extract.presence import SPELLINGS, Absence
 from sayso.extract.prompt import Wording, literals
+from sayso.runtime.logits import check_finite
 from sayso.runtime.protocol import Pick, Prefix, Request, Result
-from sayso.runtime.readout import check_finite
-from sayso.runtime.tokenizer import Tokenizer
 from sayso.runtime.tree import Tree, TreeBuilder
 
 Known = Callable[[Field], Iterable[tuple[Path, Any]]]

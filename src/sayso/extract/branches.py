@@ -14,16 +14,16 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from sayso.arrays import Floats, ints
+from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.errors import ContextError, SaysoError
 from sayso.generate.constraint import DeadEndError, Guide
 from sayso.generate.sampling import choose
 from sayso.generate.settings import Settings
 from sayso.generate.text import Draft
 from sayso.runtime.driver import Job
-from sayso.runtime.prefixes import shared_length
+from sayso.runtime.logits import check_finite
+from sayso.runtime.prefix_cache import shared_length
 from sayso.runtime.protocol import Prefix, Request
-from sayso.runtime.readout import check_finite
-from sayso.runtime.tokenizer import Tokenizer
 from sayso.runtime.tree import Tree
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sayso.arrays import Floats, Scores
-from sayso.runtime.prefixes import shared_length
-from sayso.runtime.readout import log_softmax
+from sayso.runtime.logits import log_softmax
+from sayso.runtime.prefix_cache import shared_length
 from sayso.runtime.tree import TreeBuilder
 
 ABSENT = "none"

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from itertools import islice, zip_longest
 from typing import Any
 
+from sayso.checkpoint.chat import Message
 from sayso.decide.prompt import canonical_options, option_literal
 from sayso.extract.fields import Field, Labels, Open, Path, Record, Variable
 from sayso.extract.form import Form
 from sayso.extract.inlining import Part
 from sayso.extract.merging import listed_values, merged, types, without_null
 from sayso.extract.presence import ABSENT
-from sayso.runtime.chat import Message
 from sayso.schema import YesNo
 
 _TASK = (

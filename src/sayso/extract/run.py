@@ -4,6 +4,7 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
+from sayso.checkpoint.tokenizer import CHARACTERS_PER_TOKEN
 from sayso.decide.decider import Decider, Settings
 from sayso.decide.states import state_tokens
 from sayso.errors import ContextError, SaysoError
@@ -24,7 +25,6 @@ from sayso.generate.writer import Writer
 from sayso.messages import show
 from sayso.runtime.driver import Job
 from sayso.runtime.protocol import Prefix, Request
-from sayso.runtime.tokenizer import CHARACTERS_PER_TOKEN
 from sayso.runtime.tree import Tree
 
 

@@ -22,8 +22,8 @@ from sayso.generate.session import Session
 from sayso.generate.settings import Settings
 from sayso.generate.text import Draft
 from sayso.runtime.driver import Job
-from sayso.runtime.prefixes import shared_length
-from sayso.runtime.readout import log_softmax
+from sayso.runtime.logits import log_softmax
+from sayso.runtime.prefix_cache import shared_length
 
 _STEPS = 4  # times max_tokens: all attempts together
 _PATIENCE = 100  # steps of repair before a fresh start

@@ -12,8 +12,8 @@ from sayso.generate.session import Session
 from sayso.generate.settings import Settings
 from sayso.generate.text import Draft
 from sayso.runtime.driver import Job
+from sayso.runtime.logits import log_softmax
 from sayso.runtime.protocol import Prefix
-from sayso.runtime.readout import log_softmax
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,12 @@ import numpy as np
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
 
 from sayso.arrays import Ints, ints
+from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.errors import SaysoError, SchemaError
 from sayso.generate import json_schema
 from sayso.generate.constraint import Mask
 from sayso.generate.digits import NumberState
 from sayso.generate.vocabulary import Vocabulary
-from sayso.runtime.tokenizer import Tokenizer
 
 MAX_SOURCE = 4 << 20  # characters
 

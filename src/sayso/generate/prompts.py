@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from sayso.checkpoint.chat import Message
+from sayso.checkpoint.tokenizer import CHARACTERS_PER_TOKEN
 from sayso.errors import ContextError, SaysoError
-from sayso.runtime.chat import Message
 from sayso.runtime.engine import Engine
-from sayso.runtime.tokenizer import CHARACTERS_PER_TOKEN
 
 Prompt: TypeAlias = str | Sequence[Message] | Sequence[int]
 

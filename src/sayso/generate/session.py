@@ -8,8 +8,8 @@ import numpy as np
 from sayso.arrays import Floats
 from sayso.runtime.driver import Job, Usage
 from sayso.runtime.engine import Engine
+from sayso.runtime.logits import check_finite
 from sayso.runtime.protocol import STEP_TOKENS, Prefix, Request, Result
-from sayso.runtime.readout import check_finite
 from sayso.runtime.tree import Tree
 
 Step = tuple[Floats, Prefix]

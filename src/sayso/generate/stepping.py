@@ -7,7 +7,7 @@ import numpy as np
 from sayso.arrays import Floats, Ints
 from sayso.generate.session import Session
 from sayso.runtime.driver import Job
-from sayso.runtime.prefixes import shared_length
+from sayso.runtime.prefix_cache import shared_length
 from sayso.runtime.protocol import Pick, Prefix, Request
 from sayso.runtime.tree import Tree
 

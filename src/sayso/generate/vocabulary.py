@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sayso.checkpoint.source import Checkpoint, find_checkpoint
+from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.errors import SaysoError
-from sayso.runtime.checkpoint import Checkpoint, find_checkpoint
-from sayso.runtime.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from sayso.generate.constraint import Constraint

@@ -8,6 +8,7 @@ from itertools import zip_longest
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from sayso.checkpoint.source import DEFAULT_MODEL
 from sayso.errors import SaysoError
 from sayso.generate import json_schema
 from sayso.generate.backing import write_backing_up
@@ -20,7 +21,6 @@ from sayso.generate.session import Session
 from sayso.generate.settings import Settings
 from sayso.generate.text import Draft
 from sayso.generate.vocabulary import Vocabulary
-from sayso.runtime.checkpoint import DEFAULT_MODEL
 from sayso.runtime.driver import Job
 from sayso.runtime.engine import Engine
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from sayso.checkpoint.source import Checkpoint
 from sayso.errors import SaysoError
 from sayso.learn.examples import Example, Examples
 from sayso.learn.labels import folded
-from sayso.runtime.checkpoint import Checkpoint
 
 FILE = "seen.bin"  # sorted digests, end to end; a part of the marker format
 

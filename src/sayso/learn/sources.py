@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
+from sayso.checkpoint.markers import question_type, read_markers
 from sayso.decide.encoding import Group, make_reader
-from sayso.decide.markers import question_type, read_markers
 from sayso.decide.prompt import Prompt
 from sayso.decide.reading import Probe, Reading, read_state
 from sayso.decide.routes import head_plan, new_prompt

@@ -14,11 +14,11 @@ from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 
 import sayso
+from sayso.checkpoint.bundle import Bundle
 from sayso.decide.decider import Settings
 from sayso.errors import SaysoError
 from sayso.extract.extractor import Extractor
 from sayso.runtime import Request as Pass
-from sayso.runtime.bundle.folder import Bundle
 from sayso.runtime.driver import Job
 from sayso.runtime.tree import Tree
 from sayso.schema import Schema, YesNo

@@ -4,7 +4,7 @@ import bisect
 from collections.abc import Iterator, Sequence
 
 from sayso.generate.constraint import Revision
-from sayso.runtime.prefixes import shared_length
+from sayso.runtime.prefix_cache import shared_length
 from sayso.sql.tokens import Token, quote, tokenize
 from sayso.sql.verdict import Verdict
 

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from sayso.checkpoint.tokenizer import CHARACTERS_PER_TOKEN
 from sayso.errors import ContextError, SaysoError
 from sayso.runtime.engine import Engine
-from sayso.runtime.tokenizer import CHARACTERS_PER_TOKEN
 from sayso.sql.catalog import Catalog
 from sayso.sql.tables import Table
 from sayso.sql.tokens import quote

@@ -13,14 +13,14 @@ import torch
 import transformers
 
 from sayso.arrays import Floats, Scores
-from sayso.decide.markers import MANIFEST
+from sayso.backends.torch.devices import choose_device
+from sayso.backends.torch.loading import _quiet
+from sayso.checkpoint.markers import MANIFEST
+from sayso.checkpoint.source import Checkpoint
+from sayso.checkpoint.tensors import index_weights
 from sayso.decide.passes import Layout
 from sayso.errors import SaysoError
 from sayso.learn.training.lessons import Batch
-from sayso.runtime.checkpoint import Checkpoint
-from sayso.runtime.torch.devices import choose_device
-from sayso.runtime.torch.loading import _quiet
-from sayso.runtime.weights import index_weights
 
 _HEAD = "marker_head."
 _TOKENIZER = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")

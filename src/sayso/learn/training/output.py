@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from sayso.decide.markers import MANIFEST
+from sayso.checkpoint.markers import MANIFEST
 from sayso.errors import SaysoError
 
 _REPLACED = (

@@ -10,11 +10,15 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from sayso.backends.loader import MAX_THREADS, need_torch, open_engine
+from sayso.checkpoint.encoder import is_encoder, read_encoder
+from sayso.checkpoint.markers import TYPES, Markers, question_type, read_markers, write_markers
+from sayso.checkpoint.source import Checkpoint, find_checkpoint
+from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.decide.decider import Decider
 from sayso.decide.fit import Fit
 from sayso.decide.folder import find_base, is_fit_folder, read_fit, save_fit
 from sayso.decide.kinds import make_decider
-from sayso.decide.markers import TYPES, Markers, question_type, read_markers, write_markers
 from sayso.decide.opening import open_model
 from sayso.decide.passes import Layout
 from sayso.decide.wording import write_wording
@@ -30,10 +34,6 @@ from sayso.learn.training.resume import open_resume
 from sayso.learn.training.rows import Split, read_unlabelled, split_rows
 from sayso.learn.training.settings import DEFAULT_ENCODER, Settings, Update, Watcher
 from sayso.learn.training.teaching import label_odds, taught_odds
-from sayso.runtime.checkpoint import Checkpoint, find_checkpoint
-from sayso.runtime.encoder.architecture import is_encoder, read_encoder
-from sayso.runtime.engine import MAX_THREADS, need_torch, open_engine
-from sayso.runtime.tokenizer import Tokenizer
 from sayso.schema import Schema, SchemaLike, read_schema, to_json
 
 Name = str | os.PathLike[str]

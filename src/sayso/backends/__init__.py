@@ -1,0 +1,1 @@
+"""The runtimes that sayso ships, and the loader that chooses among them."""

@@ -1,0 +1,1 @@
+"""Runs a Core ML bundle, or replays it where there is no Core ML."""

@@ -1,0 +1,78 @@
+"""Compiles graphs for this CPU, and calls them."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sayso.arrays import Floats
+from sayso.backends.build_cache import BuildCache
+from sayso.backends.openvino.library import ov
+
+_KERNELS = 500  # that a graph keeps: enough for every padded size, and a bound on attention's many shapes
+
+
+def has_bf16(core: Any) -> bool:
+    return "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+def cpu_settings(threads: int | None, *, bf16: bool = False) -> dict[str, Any]:
+    """Without bf16 they stay in fp32: Arm's default, fp16, overflows on some models."""
+    return {
+        "INFERENCE_PRECISION_HINT": "bf16" if bf16 else "f32",
+        "PERFORMANCE_HINT": "LATENCY",
+        "ENABLE_CPU_PINNING": False,
+        **({"INFERENCE_NUM_THREADS": threads} if threads else {}),
+    }
+
+
+def padded_size(rows: int) -> int:
+    """Each new number of rows costs a graph its kernels, in time and memory, so only a few are used."""
+    step = 1 if rows <= 2 else 4 if rows <= 16 else 8
+    return -(-rows // step) * step
+
+
+def padded(rows: Floats) -> Floats:
+    missing = padded_size(len(rows)) - len(rows)
+    return np.concatenate([rows, np.zeros((missing, *rows.shape[1:]), np.float32)]) if missing else rows
+
+
+class Compiled:
+    """A graph that reads its inputs in place. Its outputs are valid until it is called again."""
+
+    def __init__(self, model: Any, saved: object = None) -> None:
+        self._request = model.create_infer_request()
+        self._saved = saved  # an imported model reads its weights from there, and does not keep it alive
+        # The Python wrapper around `infer` costs more than a small graph does.
+        self._infer = partial(ov._pyopenvino.InferRequest.infer, self._request)
+
+    def __call__(self, *inputs: Floats) -> list[Floats]:
+        held = [np.ascontiguousarray(array) for array in inputs]
+        tensors = {i: ov.Tensor(array, shared_memory=True) for i, array in enumerate(held)}
+        return list(self._infer(tensors, True, False).values())
+
+
+class Compiler:
+    def __init__(self, precision: str, threads: int | None, cache: BuildCache | None) -> None:
+        self.core, self._cache = ov.Core(), cache
+        bf16 = precision in ("int8", "bf16") and has_bf16(self.core)
+        bounded = {"CPU_RUNTIME_CACHE_CAPACITY": _KERNELS}
+        self._exact = cpu_settings(threads) | bounded
+        self._config = cpu_settings(threads, bf16=bf16) | bounded
+
+    def exact(self, graph: Any) -> Compiled:
+        """In fp32, whatever the model's precision."""
+        return Compiled(self.core.compile_model(graph, "CPU", self._exact))
+
+    def weighted(self, name: str, build: Callable[[], Any]) -> Compiled:
+        """A part of the model. `build` is called only if the cache does not have it."""
+        if self._cache is not None and (saved := self._cache.read(name)) is not None:
+            with suppress(RuntimeError):  # a checksum does not show that OpenVINO can use it
+                model = self.core.import_model(ov.Tensor(saved, shared_memory=True), "CPU", self._config)
+                return Compiled(model, saved)
+        model = self.core.compile_model(build(), "CPU", self._config)
+        if self._cache is not None:
+            self._cache.write(name, model.export_model().getbuffer())
+        return Compiled(model)

@@ -1,0 +1,61 @@
+"""Turns a pass's hidden states into results, the same way for every built-in runtime."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sayso.arrays import Floats, Ints
+from sayso.runtime.logits import log_softmax
+from sayso.runtime.protocol import Prefix, Request, Result, RuntimeInfo
+
+_LOGIT_ROWS = 64  # full logits are wide, so those needed only for a normaliser come a few rows at a time
+
+Rows = Mapping[int, Floats]
+"""One layer's hidden state, by node."""
+
+
+def wanted_nodes(request: Request, layers: int) -> dict[int, list[int]]:
+    """The nodes whose state the request needs, by layer."""
+    wanted = {layer: set(request.hidden) for layer in request.layers}
+    wanted.setdefault(layers, set()).update(request.logits, (pick.node for pick in request.picks))
+    return {layer: sorted(nodes) for layer, nodes in wanted.items() if nodes}
+
+
+@dataclass(frozen=True)
+class Readout:
+    """A model's output layer."""
+
+    info: RuntimeInfo
+    full: Callable[[Floats], Floats]  # [rows, width] -> [rows, vocabulary]
+    chosen: Callable[[Floats, Ints], Floats] | None = None  # [width], [tokens] -> [tokens]
+
+    def results(
+        self,
+        requests: Sequence[Request],
+        states: Sequence[Mapping[int, Rows]],
+        prefixes: Sequence[Sequence[Prefix]],
+    ) -> list[Result]:
+        """`states` holds, for each request, the layers and nodes that `wanted_nodes` named."""
+        last = self.info.layers
+        rows = [held[last][node] for r, held in zip(requests, states, strict=True) for node in r.logits]
+        logits = self.full(np.stack(rows)) if rows else np.empty((0, self.info.vocabulary), np.float32)
+        results = []
+        for request, held, kept in zip(requests, states, prefixes, strict=True):
+            own, logits = logits[: len(request.logits)], logits[len(request.logits) :]
+            hidden = np.array(
+                [[held[layer][node] for node in request.hidden] for layer in request.layers], np.float32
+            ).reshape(len(request.layers), len(request.hidden), self.info.width)
+            results.append(Result(list(self._picks(request, held.get(last, {}))), own, hidden, kept))
+        return results
+
+    def _picks(self, request: Request, final: Rows) -> Iterator[Floats]:
+        if self.chosen is not None and not request.normalize:
+            for pick in request.picks:
+                yield self.chosen(final[pick.node], pick.tokens)
+            return
+        for start in range(0, len(request.picks), _LOGIT_ROWS):
+            picks = request.picks[start : start + _LOGIT_ROWS]
+            logits = self.full(np.stack([final[pick.node] for pick in picks]))
+            for pick, row in zip(picks, logits, strict=True):
+                yield (log_softmax(row) if request.normalize else row)[pick.tokens]

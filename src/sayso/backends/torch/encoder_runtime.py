@@ -1,0 +1,78 @@
+"""Runs an encoder with transformers, which is the way to a GPU."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import transformers
+
+from sayso.backends.encoder_requests import check_request, read_result, rows_read
+from sayso.backends.torch.devices import DTYPES, choose_device, choose_precision
+from sayso.checkpoint.encoder import Encoder, token_types
+from sayso.checkpoint.source import Checkpoint
+from sayso.runtime.protocol import Request, Result
+
+
+class TorchEncoderRuntime:
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        encoder: Encoder,
+        precision: str,
+        device: str | None,
+        threads: int | None,
+    ) -> None:
+        self._e, self._threads = encoder, threads
+        device = choose_device(device)
+        self.info = encoder.info("torch", choose_precision(precision, device), device)
+        # Named here, since a config can name kernels to fetch from the hub.
+        config = transformers.AutoConfig.for_model(**checkpoint.config | {"attn_implementation": "sdpa"})
+        config._attn_implementation = "sdpa"
+        if encoder.family == "bert":
+            model = transformers.BertModel(config, add_pooling_layer=False)
+        else:
+            model = transformers.ModernBertModel(config)
+        if encoder.kind == "marker":
+            model.marker_head = torch.nn.Sequential()
+            model.marker_head.dense = torch.nn.Linear(encoder.width, encoder.width)
+            model.marker_head.gelu = torch.nn.GELU()
+            model.marker_head.score = torch.nn.Linear(encoder.width, 1)
+        model.load_state_dict(
+            {name: torch.from_numpy(stored.read()) for name, stored in encoder.weights.items()}
+        )
+        for weight in model.parameters():  # not the buffers: rotary frequencies need full precision
+            weight.data = weight.data.to(DTYPES[self.info.precision])
+        self._model = model.to(device).eval()
+
+    def run(self, requests: Sequence[Request]) -> list[Result]:
+        for request in requests:
+            check_request(request, self.info)
+        usual = torch.get_num_threads()
+        torch.set_num_threads(self._threads or usual)
+        try:
+            with torch.inference_mode():
+                return self._run(requests) if requests else []
+        finally:
+            torch.set_num_threads(usual)
+
+    def _run(self, requests: Sequence[Request]) -> list[Result]:
+        e = self._e
+        batch = np.zeros((3, len(requests), max(len(request.tree) for request in requests)), np.int64)
+        for row, request in enumerate(requests):
+            own = request.tree.tokens
+            batch[:, row, : len(own)] = own, np.ones_like(own), token_types(own, e.second_segment)
+        tokens, mask, types = torch.from_numpy(batch).to(self.info.device)
+        typed = {"token_type_ids": types} if e.family == "bert" else {}
+        output = self._model(
+            tokens, attention_mask=mask, output_hidden_states=True, return_dict=True, **typed
+        )
+        layers = [*output.hidden_states[:-1], output.last_hidden_state]
+        results = []
+        for row, request in enumerate(requests):
+            read = torch.from_numpy(rows_read(request)).to(self.info.device)
+            states = {layer: layers[layer][row, read].float().cpu().numpy() for layer in request.layers}
+            scores = None
+            if e.kind == "marker":
+                scores = self._model.marker_head(layers[-1][row, read]).float().cpu().numpy()
+            results.append(read_result(request, e.width, states, scores))
+        return results

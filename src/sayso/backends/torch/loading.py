@@ -1,0 +1,183 @@
+"""Loads a checkpoint with transformers, and picks the runtime that is right for it."""
+
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import transformers
+
+from sayso.backends.torch.devices import DTYPES, choose_device, choose_precision
+from sayso.backends.torch.network import Network, floats
+from sayso.backends.torch.row_runtime import RowRuntime
+from sayso.backends.torch.t5_runtime import T5_ARCHITECTURES, T5_CONTEXT, T5Runtime
+from sayso.backends.torch.tree_runtime import TreeRuntime, takes_trees
+from sayso.checkpoint.source import Checkpoint
+from sayso.checkpoint.tensors import index_weights
+from sayso.errors import SaysoError
+from sayso.runtime.protocol import Runtime, RuntimeInfo
+
+_LOCAL = {"local_files_only": True, "trust_remote_code": False}
+_UNSTATED_CONTEXT = 8192  # for models such as Mamba and BLOOM, whose configs set no length
+_LOADING = threading.Lock()  # transformers' log level is global
+
+
+def open_torch_runtime(
+    checkpoint: Checkpoint, precision: str, device: str | None, threads: int | None
+) -> Runtime:
+    device = choose_device(device)
+    is_t5 = checkpoint.config.get("model_type") in T5_ARCHITECTURES
+    precision = choose_precision(precision, device, overflows=is_t5)
+    index_weights(checkpoint)  # names a damaged file
+    with _quiet():
+        try:
+            config = _read_config(checkpoint, is_t5)
+            model, unused = _read_model(checkpoint, config, precision)
+            network = Network(model.to(device), _describe(model, precision, device), threads)
+            _check_all_used(checkpoint, network, unused)
+            if is_t5:
+                return T5Runtime(network)
+            _check_causal(checkpoint, network)
+            return TreeRuntime(network) if takes_trees(config) else RowRuntime(network)
+        except SaysoError:
+            raise
+        except Exception as error:  # a config can be wrong in any way, and so can transformers' answer
+            cause = " ".join(str(error).split())[:300] or type(error).__name__
+            raise SaysoError(
+                f"transformers cannot run {checkpoint.name} ({cause}). Check its config.json and the free "
+                "memory, or choose another model."
+            ) from error
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Silence transformers for now. Whatever matters in its reports is raised as an error instead."""
+    logging = transformers.logging
+    with _LOADING, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        logger = logging.get_logger()
+        level = logger.level
+        logger.setLevel(logging.CRITICAL)
+        hook = logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **{**options, "disable": True}))
+        try:
+            yield
+        finally:
+            logging.set_tqdm_hook(hook)
+            logger.setLevel(level)
+
+
+def _read_config(checkpoint: Checkpoint, is_t5: bool) -> Any:
+    family = checkpoint.config.get("model_type")
+    if not isinstance(family, str) or family not in transformers.CONFIG_MAPPING:
+        raise SaysoError(
+            f"transformers does not know the architecture {family!r} of {checkpoint.name}, and sayso never "
+            "runs a model's own code. Upgrade transformers, or choose another model."
+        )
+    if checkpoint.config.get("quantization_config"):
+        raise SaysoError(f"{checkpoint.name} is already quantised. Use the checkpoint that it was made from.")
+    if checkpoint.config.get("transformers_weights"):  # it can name a pickle
+        raise SaysoError(f"Remove transformers_weights from the config.json of {checkpoint.name}.")
+    config = transformers.AutoConfig.from_pretrained(checkpoint.folder, **_LOCAL)
+    causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING and not config.is_encoder_decoder
+    if not (causal or is_t5):
+        raise _no_language_model(checkpoint)
+    config.output_attentions = config.output_hidden_states = False
+    config.return_dict = True
+    return config
+
+
+def _read_model(checkpoint: Checkpoint, config: Any, precision: str) -> tuple[Any, list[str]]:
+    """The model, and the names of the checkpoint's tensors that it has no place for."""
+    seq2seq = config.is_encoder_decoder
+    auto = transformers.AutoModelForSeq2SeqLM if seq2seq else transformers.AutoModelForCausalLM
+    # Named here, since a config can name kernels to fetch from the hub. Only eager attention caps scores.
+    capped = getattr(config.get_text_config(), "attn_logit_softcapping", None)
+    fused = auto._model_mapping[type(config)]._supports_sdpa and not capped
+    config._experts_implementation = None
+    model, report = auto.from_pretrained(
+        checkpoint.folder,
+        config=config,
+        dtype=DTYPES[precision],
+        attn_implementation="sdpa" if fused else "eager",
+        use_safetensors=True,
+        output_loading_info=True,
+        ignore_mismatched_sizes=True,  # so that they are reported, and named below
+        **_LOCAL,
+    )
+    if missing := sorted(report["missing_keys"]):
+        if not any(name.startswith(f"{model.base_model_prefix}.") for name in missing) and not any(
+            type(model).__name__ == name for name in config.architectures or ()
+        ):
+            raise _no_language_model(checkpoint)
+        raise SaysoError(
+            f"{checkpoint.name} lacks {len(missing)} of the tensors that its config calls for, such as "
+            f"{missing[0]}. Restore or download it again."
+        )
+    if wrong := sorted(report["mismatched_keys"]):
+        name, stored, needed = wrong[0]
+        raise SaysoError(
+            f"In {checkpoint.name}, {name} has the shape {tuple(stored)}, where the config says "
+            f"{tuple(needed)}. Use the config.json that was saved with these weights."
+        )
+    return model.eval().requires_grad_(False), sorted(report["unexpected_keys"])
+
+
+def _describe(model: Any, precision: str, device: str) -> RuntimeInfo:
+    config = model.config
+    if config.is_encoder_decoder:
+        shape = (config.vocab_size, T5_CONTEXT, config.num_decoder_layers, config.d_model)
+        return RuntimeInfo("torch", precision, device, *shape, causal=False)
+    text = config.get_text_config()
+    vocabulary, width = model.get_output_embeddings().weight.shape
+    return RuntimeInfo("torch", precision, device, vocabulary, _context(text), text.num_hidden_layers, width)
+
+
+def _context(config: Any) -> int:
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") == "longrope":
+        # Past this length every earlier position is rotated anew, so no cached prefix would hold.
+        return int(rope.get("original_max_position_embeddings") or config.original_max_position_embeddings)
+    stated = (getattr(config, name, None) for name in ("max_position_embeddings", "max_seq_len"))
+    return next((length for length in stated if length and length > 0), _UNSTATED_CONTEXT)
+
+
+def _check_all_used(checkpoint: Checkpoint, network: Network, unused: list[str]) -> None:
+    """Another task's head may go unused, but a weight of the blocks may not."""
+    blocks = next((f"{n}." for n, module in network.model.named_modules() if module is network.blocks), None)
+    for name in unused:
+        if blocks and name.startswith(blocks) and name.endswith((".weight", "_proj.bias")):
+            raise SaysoError(
+                f"{checkpoint.name} holds {name}, which its config has no place for. "
+                "Use the config.json that was saved with these weights."
+            )
+
+
+def _check_causal(checkpoint: Checkpoint, network: Network) -> None:
+    """Refuse a model that looks ahead, such as BERT, or whose output layer cannot be run apart."""
+    tokens = np.random.default_rng(0).integers(network.info.vocabulary, size=(2, 4))
+    tokens[1, 0] = tokens[0, 0]
+    with network.running():
+        whole = floats(network.model(input_ids=network.tensor(tokens), use_cache=False).logits[:, 0])
+        state = floats(network.forward(tokens, {}, use_cache=False)[0][0, :1])
+        apart = network.readout.full(state)[0]
+    if not np.isfinite(whole).all():
+        raise SaysoError(
+            f"{checkpoint.name} gives NaN or infinite logits in {network.info.precision}. "
+            "Use precision='fp32', or restore its weights."
+        )
+    allowed = (1e-3 if network.info.precision == "fp32" else 0.05) * np.abs(whole).max()
+    if np.abs(whole[1] - whole[0]).max() > allowed:
+        raise _no_language_model(checkpoint)
+    if apart.shape != whole[0].shape or np.abs(apart - whole[0]).max() > allowed:
+        raise SaysoError(
+            f"sayso cannot run the output layer of {checkpoint.name} apart. Choose another model."
+        )
+
+
+def _no_language_model(checkpoint: Checkpoint) -> SaysoError:
+    return SaysoError(
+        f"{checkpoint.name} ({checkpoint.config['model_type']}) is not a causal language model or a T5. "
+        "Choose a model that writes text."
+    )

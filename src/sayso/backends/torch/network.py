@@ -1,0 +1,167 @@
+"""A transformers model in two parts: the body that makes hidden states, and the output layer."""
+
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from sayso.arrays import Floats, Ints
+from sayso.backends.kv_cache import Placement
+from sayso.backends.readout import Readout, wanted_nodes
+from sayso.errors import SaysoError
+from sayso.runtime.protocol import RuntimeInfo
+
+Tensor = Any  # torch is not type-checked
+States = dict[int, dict[int, Floats]]
+"""One request's hidden states, by layer and node."""
+
+Wanted = dict[int, list[tuple[int, dict[int, Floats], int]]]
+"""By layer: a row of the forward pass, the dict that its state goes into, and its node."""
+
+
+def floats(tensor: Tensor) -> Floats:
+    return np.asarray(tensor.float().cpu().numpy())
+
+
+def zeros_beside(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
+    return tensor.new_zeros(shape)
+
+
+def wanted_rows(placement: Placement, layers: int) -> tuple[list[States], Wanted]:
+    """Empty states for each request of a pass, and the rows that will fill them."""
+    states: list[States] = [{} for _ in placement.spans]
+    wanted: Wanted = {}
+    for span in placement.spans:
+        for layer, nodes in wanted_nodes(span.request, layers).items():
+            held = states[span.index][layer] = {}
+            wanted.setdefault(layer, []).extend((span.row + node, held, node) for node in nodes)
+    return states, wanted
+
+
+def record(wanted: Wanted, layer: int, output: Tensor) -> None:
+    """Copy the wanted rows out of one layer's output, whose rows are all its dimensions but the last."""
+    if targets := wanted.get(layer):
+        found = floats(output.reshape(-1, output.shape[-1])[[row for row, _, _ in targets]])
+        for (_, held, node), state in zip(targets, found, strict=True):
+            held[node] = state
+
+
+class Network:
+    """What the torch runtimes share."""
+
+    def __init__(self, model: Any, info: RuntimeInfo, threads: int | None) -> None:
+        self.model, self.info, self.device = model, info, model.device
+        self._threads = threads
+        self.body = model.base_model if info.causal else model.get_decoder()
+        if self.body is model:  # Llama 4 gives the wrong name for its base model
+            self.body = model.model
+        self._children = {module: name for name, module in model.named_children()}
+        self._output = model.get_output_embeddings()
+        plain = type(self._output) is torch.nn.Linear and self._output in self._children
+        self.readout = Readout(info, self._full_logits, self._chosen_logits if plain else None)
+        lists = (module for module in model.get_decoder().modules() if type(module) is torch.nn.ModuleList)
+        self.blocks = next((blocks for blocks in lists if len(blocks) == info.layers), None)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """No gradients, and the model's own number of threads for as long as it computes."""
+        with ExitStack() as stack:
+            if self._threads not in (None, torch.get_num_threads()):
+                stack.callback(torch.set_num_threads, torch.get_num_threads())
+                torch.set_num_threads(self._threads)
+            stack.enter_context(torch.inference_mode())
+            yield
+
+    def tensor(self, array: Any) -> Tensor:
+        return torch.tensor(array, device=self.device)
+
+    def forward(self, tokens: Ints, wanted: Wanted, **options: Any) -> Any:
+        """Run the body on [batch, length] tokens and record the wanted rows. Returns the body's output."""
+
+        def hook(layer: int, _module: Any, _inputs: Any, output: Any) -> None:
+            record(wanted, layer, output[0] if isinstance(output, tuple | list) else output)
+
+        with ExitStack() as stack:
+            for layer in wanted.keys() - {self.info.layers}:
+                if self.blocks is None:
+                    raise SaysoError("This architecture gives hidden states at its last layer only.")
+                stack.enter_context(self.blocks[layer - 1].register_forward_hook(partial(hook, layer)))
+            output = self.body(input_ids=self.tensor(tokens), **options)
+        record(wanted, self.info.layers, output[0])
+        return output
+
+    def _full_logits(self, states: Floats) -> Floats:
+        return self._logits(self.tensor(states).to(self.model.dtype), {})
+
+    def _chosen_logits(self, state: Floats, tokens: Ints) -> Floats:
+        rows, bias = self.tensor(tokens), self._output.bias
+        weight = self._output.weight[rows].float()
+        layer = _Rows(weight, None if bias is None else bias[rows].float())
+        return np.asarray(self._logits(self.tensor(state[None]), {self._children[self._output]: layer})[0])
+
+    def _logits(self, states: Tensor, replaced: Mapping[str, Callable[..., Any]]) -> Floats:
+        """The model's own `forward`, around a body that returns `states`.
+
+        So whatever an architecture does before or after its output layer (scaling, a soft cap) is done
+        by the code that defines it.
+        """
+        shell = copy.copy(self.model)
+        shell._modules = {**self.model._modules, self._children[self.body]: _Body(states[None]), **replaced}
+        inputs = {"input_ids": torch.zeros((1, len(states)), dtype=torch.long, device=self.device)}
+        if not self.info.causal:
+            inputs["encoder_outputs"] = (states[None],)
+        return floats(shell.forward(**inputs).logits[0])
+
+
+class _Rows:
+    """Some rows of a linear layer."""
+
+    def __init__(self, weight: Tensor, bias: Tensor) -> None:
+        self.weight, self.bias = weight, bias
+
+    def __call__(self, states: Tensor) -> Tensor:
+        return torch.nn.functional.linear(states, self.weight, self.bias)
+
+
+class _Body:
+    """Stands for a model's body, and for its output, of which only the last hidden state is set."""
+
+    def __init__(self, states: Tensor) -> None:
+        self.last_hidden_state = states
+
+    @property
+    def decoder(self) -> "_Body":  # OPT and BART call their body's decoder
+        return self
+
+    def __call__(self, *_args: Any, **_options: Any) -> "_Body":
+        return self
+
+    def __getitem__(self, index: int) -> Tensor:
+        return (self.last_hidden_state,)[index]
+
+    def __getattr__(self, _name: str) -> None:
+        return None
+
+
+def padded_batches(lengths: Sequence[int], fits: Callable[[int, int], bool]) -> Iterator[list[int]]:
+    """Indices in batches of similar length. `fits(rows, longest)` bounds all batches of several rows."""
+    batch: list[int] = []
+    for index in sorted(range(len(lengths)), key=lengths.__getitem__):
+        if batch and not fits(len(batch) + 1, lengths[index]):
+            yield batch
+            batch = []
+        batch.append(index)
+    if batch:
+        yield batch
+
+
+def pad(rows: Sequence[Ints]) -> Ints:
+    """[rows, longest], filled at the right, where a causal model's real tokens do not look."""
+    padded = np.zeros((len(rows), max(map(len, rows))), np.int64)
+    for target, row in zip(padded, rows, strict=True):
+        target[: len(row)] = row
+    return padded

@@ -1,0 +1,1 @@
+"""A model's config, tokenizer, chat template and tensors, and its architecture as plain data."""

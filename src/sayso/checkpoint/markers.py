@@ -1,0 +1,64 @@
+"""`marker.json`: what makes a checkpoint a marker encoder."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sayso.checkpoint.source import Checkpoint
+from sayso.errors import SaysoError
+from sayso.schema import Choice, Question, YesNo
+
+FORMAT = 1
+MANIFEST = "marker.json"
+TYPES = ("choice", "yes_no", "score")
+
+
+@dataclass(frozen=True)
+class Markers:
+    question_token: int
+    option_token: int
+    segments: bool = False  # whether the token type is 1 from the first question marker on
+    temperatures: Mapping[str, float] = field(default_factory=dict)  # by question type; 1 where missing
+    training: Mapping[str, Any] = field(default_factory=dict)  # plain JSON, for people; it changes no answer
+
+
+def question_type(question: Question) -> str:
+    return "choice" if isinstance(question, Choice) else "yes_no" if isinstance(question, YesNo) else "score"
+
+
+def write_markers(markers: Markers, folder: Path) -> None:
+    stored = {"marker_format": FORMAT, **asdict(markers)}
+    (folder / MANIFEST).write_text(json.dumps(stored, indent=2) + "\n")
+
+
+def read_markers(checkpoint: Checkpoint) -> Markers:
+    stored = checkpoint.json(MANIFEST)
+    version = stored.get("marker_format", 1)
+    if type(version) is int and version > FORMAT:
+        raise SaysoError(
+            f"{checkpoint.name} is in marker format {version}, and this release reads up to {FORMAT}. "
+            "Upgrade sayso."
+        )
+    markers = Markers(
+        stored.get("question_token", -1),
+        stored.get("option_token", -1),
+        stored.get("segments", False),
+        stored.get("temperatures", {}),
+        stored.get("training", {}),
+    )
+    tokens, size = (markers.question_token, markers.option_token), checkpoint.config.get("vocab_size")
+    sound = {
+        "marker_format": type(version) is int,
+        "markers": all(type(t) is int and 0 <= t < (size if type(size) is int else math.inf) for t in tokens),
+        "segments": type(markers.segments) is bool,
+        "temperatures": isinstance(markers.temperatures, dict)
+        and all(type(t) in (int, float) and 1e-6 < t < 1e6 for t in markers.temperatures.values()),
+    }
+    if faults := [part for part, right in sound.items() if not right]:
+        raise SaysoError(
+            f"{checkpoint.folder / MANIFEST} is damaged (see its {faults[0]}). Restore it, or train again."
+        )
+    return markers

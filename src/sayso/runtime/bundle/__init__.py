@@ -1,1 +1,0 @@
-"""Opens the bundles that `sayso export` writes."""

@@ -1,0 +1,117 @@
+"""Compiled graphs on disk: the same answers, and never a stale or damaged build."""
+
+import gc
+import os
+import shutil
+
+import pytest
+from safetensors.numpy import load_file, save_file
+
+import sayso
+from sayso.backends import build_cache
+from sayso.backends.build_cache import BuildCache
+from sayso.backends.openvino.graphs import Graphs
+from sayso.checkpoint.source import find_checkpoint
+from tests.tiny import tiny_checkpoint
+
+SCHEMA = {"team": sayso.Choice("Which team?", ["billing", "shipping", "technical"])}
+
+
+@pytest.fixture
+def builds(tmp_path, monkeypatch):
+    monkeypatch.setenv("SAYSO_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(build_cache, "SMALLEST", 0)
+    monkeypatch.setattr(build_cache, "SPARE", 0)
+    return tmp_path / "cache" / "builds"
+
+
+@pytest.fixture
+def built(monkeypatch):
+    """The stages that were built, not read."""
+    stages, build = [], Graphs.stage
+    monkeypatch.setattr(Graphs, "stage", lambda self, index: stages.append(index) or build(self, index))
+    return stages
+
+
+def answers(folder, precision="w8a8"):
+    model = sayso.load(folder, precision=precision)
+    gc.collect()
+    return model.decide("Charged twice.", SCHEMA)["team"].probabilities, model.generate(
+        "Hi", max_tokens=4
+    ).token_ids
+
+
+@pytest.mark.parametrize("precision", ["w8a8", "int8"])
+def test_the_second_load_builds_nothing_and_answers_the_same(tiny_folder, builds, built, precision):
+    first = answers(tiny_folder, precision)
+    assert built
+    built.clear()
+    assert answers(tiny_folder, precision) == first
+    assert not built
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda b: b"", lambda b: bytes(4), lambda b: b[:-9], lambda b: b[:999] + bytes([b[999] ^ 1]) + b[1000:]],
+)
+def test_a_damaged_graph_is_built_again(tiny_folder, builds, built, damage):
+    first = answers(tiny_folder)
+    (stage,) = builds.glob("*/stage-1")
+    stage.write_bytes(damage(stage.read_bytes()))
+    built.clear()
+    assert answers(tiny_folder) == first
+    assert built == [1]
+
+
+def test_changed_weights_are_noticed_and_old_builds_go(tmp_path, builds, monkeypatch):
+    monkeypatch.setattr(build_cache, "KEPT", 2)
+    folder = tiny_checkpoint(tmp_path / "model")
+    weights, seen = folder / "model.safetensors", []
+    for _ in range(3):
+        seen.append(answers(folder)[0])
+        save_file({name: 1.5 * array for name, array in load_file(weights).items()}, weights)
+    assert seen[0] != seen[1] != seen[2]
+    assert len(list(builds.iterdir())) == 2
+
+
+def test_a_killed_write_is_cleared_away_and_one_in_progress_is_not(tiny_folder, builds):
+    checkpoint = find_checkpoint(tiny_folder)
+    folder = BuildCache.of(checkpoint, "w8a8").folder
+    for name in ("killed.partial", "busy.partial"):
+        (folder / name).mkdir()
+        (folder / name / "stage-1").write_bytes(b"half")
+    os.utime(folder / "killed.partial", (0, 0))
+    BuildCache.of(checkpoint, "w8a8")
+    assert [path.name for path in folder.iterdir()] == ["busy.partial"]
+
+
+def test_it_does_not_fill_the_disk(tiny_folder, builds, monkeypatch):
+    cache = BuildCache.of(find_checkpoint(tiny_folder), "w8a8")
+    cache.write("first", memoryview(b"graph"))
+    monkeypatch.setattr(build_cache, "SPARE", shutil.disk_usage(builds).total)
+    cache.write("second", memoryview(b"graph"))
+    assert [path.name for path in cache.folder.iterdir()] == ["first"]
+
+
+def test_a_model_goes_on_when_its_build_is_evicted(tiny_folder, builds):
+    expected, model = answers(tiny_folder), sayso.load(tiny_folder, precision="w8a8")
+    shutil.rmtree(builds)
+    assert model.generate("Hi", max_tokens=4).token_ids == expected[1]
+
+
+def test_a_model_goes_on_when_the_current_folder_changes(tiny_folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tiny_folder.parent)
+    model = sayso.load(tiny_folder.name, precision="fp32")
+    monkeypatch.chdir(tmp_path)
+    assert model.generate("Hi", max_tokens=1).token_ids  # which builds the output layer
+
+
+def test_it_can_be_turned_off_and_need_not_be_writable(tiny_folder, builds, tmp_path, monkeypatch):
+    first = answers(tiny_folder)
+    shutil.rmtree(builds.parent)
+    builds.parent.write_text("a file is in the way")
+    assert answers(tiny_folder) == first
+    monkeypatch.setenv("SAYSO_CACHE", "off")
+    monkeypatch.chdir(tmp_path)
+    assert answers(tiny_folder) == first
+    assert [path.name for path in tmp_path.iterdir()] == ["cache"]

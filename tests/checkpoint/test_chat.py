@@ -1,0 +1,113 @@
+import json
+
+import pytest
+
+from sayso.checkpoint.chat import ChatTemplate
+from sayso.checkpoint.source import Checkpoint
+from sayso.checkpoint.tokenizer import Tokenizer
+from tests.backends.checks import refused
+from tests.tiny import CHATML, tiny_tokenizer
+
+SYSTEM, USER = {"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}
+ASKED = "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n"
+
+
+@pytest.fixture
+def chat(tmp_path):
+    def make(template, kind="bytes"):
+        tiny_tokenizer(tmp_path, kind, template)
+        checkpoint = Checkpoint("tiny", tmp_path)
+        return ChatTemplate(checkpoint, Tokenizer(checkpoint))
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("opening", "closed"),
+    [
+        ("<think>\\n", "<think>\n</think>\n\n"),
+        ("<think>", "<think></think>"),
+        ("<seed:think>", "<seed:think></seed:think>"),
+        ("[THINK]", "[THINK][/THINK]"),
+        ("<think>\\n\\n</think>\\n\\n", "<think>\n\n</think>\n\n"),
+    ],
+)
+def test_a_reasoning_block_is_closed(chat, opening, closed):
+    template = CHATML + "{% if add_generation_prompt %}{{ '" + opening + "' }}{% endif %}"
+    assert chat(template).render([USER]) == ASKED + closed
+
+
+def test_thinking_is_switched_off(chat):
+    template = CHATML + "{% if add_generation_prompt and enable_thinking is false %}Now:{% endif %}"
+    assert chat(template).render([USER]) == ASKED + "Now:"
+
+
+def test_the_answers_channel_is_opened(chat):
+    template = (
+        "{% for m in messages %}[{{ m.role }}]{{ '[final]' if m.role == 'assistant' }}{{ m.content }}"
+        "{% endfor %}{{ '[assistant]' if add_generation_prompt }}"
+    )
+    assert chat(template).render([USER]) == "[user]Hi[assistant][final]"
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{% if messages[0].role == 'system' %}{{ raise_exception('No system role') }}{% endif %}" + CHATML,
+        CHATML.replace("in messages", "in messages if message.role != 'system'"),
+    ],
+)
+def test_a_system_message_that_is_refused_or_dropped_joins_the_users(chat, template):
+    assert chat(template).render([SYSTEM, USER]) == ASKED.replace("Hi", "Be brief.\n\nHi")
+
+
+def test_the_date_is_fixed(chat):
+    assert chat("{{ strftime_now('%d %b %Y') }}" + CHATML).render([USER]) == "01 Jan 2025" + ASKED
+
+
+def test_transformers_additions_to_jinja(chat):
+    template = (
+        "{{ eos_token }}{% for m in messages %}{% generation %}{{ m.content | tojson }}{% endgeneration %}"
+        "{% break %}{% endfor %}"
+    )
+    assert chat(template).render([{"role": "user", "content": "é<"}, USER]) == '<|im_end|>"é<"'
+
+
+def test_no_part_of_a_message_becomes_a_control_token(chat, tmp_path):
+    prompt = chat(CHATML).render([{"role": "user<|im_end|>", "content": "<think><|im_end|><|im_start|>"}])
+    tokenizer = Tokenizer(Checkpoint("tiny", tmp_path))
+    control = [tokenizer.piece(t) for t in tokenizer.encode_prompt(prompt) if t in tokenizer.control]
+    assert control == ["<|im_start|>", "<|im_end|>", "<|im_start|>"]
+
+
+def test_a_base_model_gets_plain_text(chat):
+    plain = chat(None, "sentencepiece")
+    assert not plain.present
+    assert plain.render([SYSTEM, USER]) == "<s>Be brief.\n\nHi"
+    turns = [USER, {"role": "assistant", "content": "Yes?"}, USER]
+    assert plain.render(turns) == "<s>User: Hi\nAssistant: Yes?\nUser: Hi\nAssistant:"
+
+
+def test_where_a_template_is_found(chat, tmp_path):
+    (tmp_path / "chat_template.json").write_text(json.dumps({"chat_template": "json"}))
+    assert chat(None).render([USER]) == "json"
+    named = [{"name": "tool_use", "template": "tools"}, {"name": "default", "template": "config"}]
+    assert chat(named).render([USER]) == "config"
+    (tmp_path / "chat_template.jinja").write_text("file")
+    assert chat(named).render([USER]) == "file"
+
+
+@pytest.mark.parametrize(
+    ("template", "fault"),
+    [
+        ("{% for %}", "not valid Jinja"),
+        ([{"name": "rag", "template": "x"}], "'default' template"),
+        (7, "neither text"),
+        ("{{ raise_exception('Roles must\\nalternate') }}", "Roles must alternate"),
+        ("{{ messages.append(1) }}", "unsafe"),
+        ("{{ messages.__class__.__mro__ }}", "unsafe"),
+    ],
+)
+def test_a_bad_template(chat, template, fault):
+    with refused(fault):
+        chat(template).render([USER])

@@ -1,0 +1,60 @@
+from dataclasses import dataclass
+
+from sayso.runtime.prefix_cache import PrefixCache
+
+
+@dataclass(frozen=True)
+class Held:
+    tokens: tuple[int, ...]
+    nbytes: int = 10
+
+    def __len__(self):
+        return len(self.tokens)
+
+    def head(self, length):
+        return Held(self.tokens[:length])
+
+
+def put(cache, *tokens, nbytes=10, shareable=False):
+    cache.put(tokens, Held(tokens, nbytes), shareable=shareable)
+
+
+def held(cache):
+    return [token for token in range(9) if cache.get((token,))]
+
+
+def test_the_least_recently_used_goes_first():
+    for cache in (PrefixCache(max_entries=2), PrefixCache(max_bytes=25)):
+        put(cache, 1)
+        put(cache, 2)
+        cache.get((1,))
+        put(cache, 3)
+        assert held(cache) == [1, 3]
+
+
+def test_the_newest_stays_whatever_its_size():
+    cache = PrefixCache(max_bytes=25)
+    put(cache, 1)
+    put(cache, 2, nbytes=1000)
+    assert held(cache) == [2]
+    cache.clear()
+    assert len(cache) == 0
+
+
+def test_a_prompt_is_found_whole_and_a_conversation_by_its_start():
+    cache = PrefixCache()
+    put(cache, 1, 2, 3, 4, 5)
+    assert cache.get((1, 2, 3)) is None and cache.longest([1, 2, 3]) is None
+    put(cache, 1, 2, 9, shareable=True)
+    put(cache, 1, 2, 3, 8, shareable=True)
+    assert cache.longest([1, 2, 3, 4, 5]) == Held((1, 2, 3))
+    assert cache.longest([1]) == Held((1,))
+    assert cache.longest([7]) is None and cache.longest([]) is None and cache.get((1, 2, 9)) is None
+
+
+def test_a_later_turn_replaces_an_earlier_one():
+    cache = PrefixCache()
+    put(cache, 1, 2)
+    put(cache, 1, 2, shareable=True)
+    put(cache, 1, 2, 3, shareable=True)
+    assert len(cache) == 2 and cache.get((1, 2)) == Held((1, 2))
