@@ -26,9 +26,9 @@ from accuracy import ENCODER, SUITE, TEST_ROWS, table
 from peers import describe_machine
 
 import sayso
+from sayso.decide.encoder_prompt import write_wording
 from sayso.decide.encoding import Group, make_reader
 from sayso.decide.states import state_text
-from sayso.decide.wording import write_wording
 from sayso.learn import train_encoder
 from sayso.model import decider_of
 from sayso.runtime.packing import run_packed

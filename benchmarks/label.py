@@ -20,12 +20,12 @@ from pathlib import Path
 
 import sayso
 from sayso.decide.decider import Settings
+from sayso.label.labelling import label_to_output
+from sayso.label.step import Layout, Step
+from sayso.label.work import open_input, plan_work
 from sayso.model import decider_of
 from sayso.schema import read_schema
 from sayso.tables import ReadOptions, open_table, write_table
-from sayso.tables.labelling import label_to_output
-from sayso.tables.step import Layout, Step
-from sayso.tables.work import open_input, plan_work
 
 # Linux's own record of the peak: getrusage would count what the parent had at the fork.
 PEAK = """
@@ -98,8 +98,8 @@ def speed(arguments, folder: Path) -> None:
 
 def ray(arguments, folder: Path) -> None:
     """Rates leave out starting: they count from the time when every model has finished a batch."""
-    from sayso.tables.cluster import Pool, label_on_ray
-    from sayso.tables.labeller import ship
+    from sayso.label.cluster import Pool, label_on_ray
+    from sayso.label.labeller import ship
 
     schema, size = read_schema(arguments.data / "questions.json"), arguments.rows or 400
     source = write_csv(folder / "in.csv", read_texts(arguments.data)[:size])

@@ -7,25 +7,25 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
-from sayso.checkpoint.source import DEFAULT_MODEL
+from sayso.checkpoint.source import chosen_model
 from sayso.compare.events import Comparison, Event
 from sayso.compare.race import race
 from sayso.decide.answers import Decision
 from sayso.decide.decider import Decider, Scoring, Settings
 from sayso.decide.fit import Fit
-from sayso.decide.folder import save_fit
+from sayso.decide.fit_folder import save_fit
 from sayso.decide.kinds import make_decider
-from sayso.decide.opening import open_model
+from sayso.decide.loading import open_model
 from sayso.errors import SaysoError
 from sayso.extract.extractor import MAX_TOKENS, Extractor
 from sayso.extract.form import Form, read_either, read_form
 from sayso.extract.results import Extraction
 from sayso.generate import settings as writing
 from sayso.generate.constraint import Constraint
+from sayso.generate.generator import Writer
 from sayso.generate.prompts import Prompt
 from sayso.generate.results import Generation
 from sayso.generate.vocabulary import Vocabulary
-from sayso.generate.writer import Writer
 from sayso.runtime import Runtime
 from sayso.runtime.engine import Engine
 from sayso.runtime.packing import results_in_order, run_packed
@@ -58,14 +58,6 @@ def load(
     model's folder loads the model that it was fitted on, by default at the same precision.
     """
     return Model(*open_model(chosen_model(name_or_folder), runtime, precision, device, threads))
-
-
-def chosen_model(name_or_folder: str | os.PathLike[str] | None) -> str | os.PathLike[str]:
-    if name_or_folder is None:
-        name_or_folder = os.environ.get("SAYSO_MODEL") or DEFAULT_MODEL
-    if not isinstance(name_or_folder, str | os.PathLike):
-        raise SaysoError(f"Give a model's name or folder, not a {type(name_or_folder).__name__}.")
-    return name_or_folder
 
 
 def decider_of(model: Model) -> Decider:
@@ -182,11 +174,11 @@ class Model:
 
         Returns a new table of the same library (Arrow, for a file) with the answers' columns added. With
         `output`, it streams them to that file instead, resumes an unfinished run, and returns a
-        `sayso.tables.LabelSummary`. `progress` is called with the rows that are done, and their total.
+        `sayso.label.LabelSummary`. `progress` is called with the rows that are done, and their total.
         """
-        from sayso.tables.labelling import label_to_frame, label_to_output
-        from sayso.tables.step import Layout, Step
-        from sayso.tables.work import open_input, plan_work
+        from sayso.label.labelling import label_to_frame, label_to_output
+        from sayso.label.step import Layout, Step
+        from sayso.label.work import open_input, plan_work
 
         settings = Settings(isolate, scoring, temperature, calibrated, truncate)
         asked = self._decider.schema(None) if schema is None else read_either(schema)
@@ -240,7 +232,7 @@ class Model:
         **settings: Unpack[asking.Keywords],
     ) -> asking.QueryAnswer:
         """Answer a question from a SQLite file, or a CSV file or workbook: `write_sql`, then run it read-only."""
-        from sayso.tables.as_database import as_database
+        from sayso.sql.as_database import as_database
 
         check_limits(max_rows, max_seconds, max_memory_mb)
         with as_database(database) as (source, notices):
@@ -257,7 +249,7 @@ class Model:
         `notes` tells the model about the data. It also takes `beams`, `mode`, `schedule`,
         `max_tokens_to_check`, `max_tokens` and `max_prompt_tokens`.
         """
-        from sayso.tables.as_database import as_database
+        from sayso.sql.as_database import as_database
 
         with as_database(database) as (source, notices):
             job = asking.query_job(self._writer, question, source, asking.Settings.of(settings), notices)
@@ -355,7 +347,7 @@ class Model:
     ) -> Examples | FormExamples:
         from sayso.learn.examples import Examples, numbered, read_examples
         from sayso.learn.form_examples import FormExamples, read_form_examples
-        from sayso.tables.labelled import is_table, open_labelled
+        from sayso.learn.table_rows import is_table, open_labelled
 
         if isinstance(source, Examples | FormExamples):
             return source

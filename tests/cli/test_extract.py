@@ -12,8 +12,8 @@ import sayso
 from sayso.cli.main import main
 from sayso.decide.decider import Settings
 from sayso.extract.form import read_form
-from sayso.tables.labeller import Labeller
-from sayso.tables.step import Layout
+from sayso.label.labeller import Labeller
+from sayso.label.step import Layout
 from tests.extract.orders import SCHEMA, STATE, VALUES, WISHES
 from tests.extract.reciting import BOOLEAN, obj, reciting, text
 from tests.learn.tickets import TEAMS, tickets

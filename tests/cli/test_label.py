@@ -14,8 +14,8 @@ import sayso
 from sayso.cli.label import progress_line
 from sayso.cli.main import main
 from sayso.schema import read_schema, to_yaml
+from tests.label.labels import ADDED, StopError, read_back, stop_after, text_file, texts
 from tests.learn.tickets import SCHEMA, tickets
-from tests.tables.labels import ADDED, StopError, read_back, stop_after, text_file, texts
 
 # The real command, which sends itself SIGKILL on the given call of the given function.
 KILLED = """
@@ -116,7 +116,7 @@ def test_progress_has_a_rate_and_the_time_left():
 def test_a_run_killed_again_and_again_ends_with_the_same_bytes(run, tmp_path):
     run("label in.csv -s s.yaml -o whole.parquet")
     command = "label in.csv -s s.yaml -o out.parquet"
-    moments = ["sayso.tables.step.Layout cells 60", "sayso.tables.summary.Tally add 110"]
+    moments = ["sayso.label.step.Layout cells 60", "sayso.label.summary.Tally add 110"]
     for moment in [*moments, "sayso.tables.atomic _publish 1"]:
         killed = subprocess.run([sys.executable, "-c", KILLED, *moment.split(), *command.split()])
         assert killed.returncode == -signal.SIGKILL

@@ -11,7 +11,7 @@ import tokenizers
 import sayso
 from sayso import Choice, ContextError, SaysoError, Score, YesNo
 from sayso.checkpoint.markers import Markers
-from sayso.decide.passes import Layout, Marked
+from sayso.decide.marker_layout import Layout, Marked
 from tests.learn.tickets import SCHEMA, tickets
 from tests.server.serving import QUESTIONS, STATE, serving
 from tests.tiny_encoders import tiny_encoder

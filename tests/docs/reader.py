@@ -17,7 +17,7 @@ import pytest
 
 from sayso.cli.main import main
 from sayso.extract.form import read_either
-from sayso.tables.ray_start import ray_session
+from sayso.label.ray_start import ray_session
 from tests.commands import serving
 from tests.docs.pages import ROOT, commands, examples
 

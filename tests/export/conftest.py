@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from sayso.decide.folder import save_fit
+from sayso.decide.fit_folder import save_fit
 from sayso.export import export
 from sayso.learn.examples import numbered, read_examples
 from sayso.learn.fitting import fit_source

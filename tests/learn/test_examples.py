@@ -7,8 +7,8 @@ import pytest
 
 from sayso import Choice, SaysoError, Score, YesNo
 from sayso.learn.examples import numbered, read_examples
+from sayso.learn.table_rows import open_labelled
 from sayso.schema import read_schema
-from sayso.tables.labelled import open_labelled
 from tests.learn.tickets import SCHEMA
 
 TEAM, URGENT, ANGER = SCHEMA.values()

@@ -9,12 +9,12 @@ import pytest
 
 import sayso
 from sayso import Choice, ContextError, SaysoError, YesNo
-from sayso.decide.passes import Marked
+from sayso.decide.marker_layout import Marked
 from sayso.learn import train_encoder
 from sayso.learn.examples import numbered, read_examples
-from sayso.learn.training import descent
+from sayso.learn.training import loop as descent
+from sayso.learn.training.batches import Lesson, Target, epoch
 from sayso.learn.training.checks import Check, check_scores
-from sayso.learn.training.lessons import Lesson, Target, epoch
 from sayso.learn.training.rows import split_rows
 from sayso.schema import read_schema
 from sayso.server.models import gather_models

@@ -93,6 +93,14 @@ def _is_shard(name: object) -> bool:
     return isinstance(name, str) and name.endswith(".safetensors") and Path(name).name == name
 
 
+def chosen_model(name_or_folder: str | os.PathLike[str] | None) -> str | os.PathLike[str]:
+    if name_or_folder is None:
+        name_or_folder = os.environ.get("SAYSO_MODEL") or DEFAULT_MODEL
+    if not isinstance(name_or_folder, str | os.PathLike):
+        raise SaysoError(f"Give a model's name or folder, not a {type(name_or_folder).__name__}.")
+    return name_or_folder
+
+
 def is_bundle(name: str | os.PathLike[str]) -> bool:
     """Whether it is a folder that `sayso export` wrote."""
     return bool(os.fspath(name)) and os.path.isfile(Path(os.path.expanduser(name), BUNDLE))  # noqa: PTH111, PTH113

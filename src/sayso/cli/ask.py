@@ -13,13 +13,13 @@ from sayso.cli.inputs import read_text
 from sayso.cli.terminal import count, note, print_json, print_table, printable
 from sayso.errors import SaysoError
 from sayso.sql import Checker, QueryResult, load_catalog, run_query
+from sayso.sql.as_database import as_database
 from sayso.sql.asking import Keywords, Settings, check_question, cut_notice
 from sayso.sql.constraint import Schedule
 from sayso.sql.execute import check_limits
 from sayso.sql.files import database_path
 from sayso.sql.verdict import Mode
 from sayso.tables import Row, Table, cell_text
-from sayso.tables.as_database import as_database
 from sayso.tables.write_text import csv_lines
 
 _DEFAULT = Settings()

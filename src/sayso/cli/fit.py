@@ -46,7 +46,7 @@ def fit(
     threads: options.Threads = None,
 ) -> None:
     """Learn from labelled rows, for better answers and calibrated odds."""
-    from sayso.decide.folder import check_destination
+    from sayso.decide.fit_folder import check_destination
     from sayso.learn.fitting import check_max_error
 
     check_max_error(max_error)

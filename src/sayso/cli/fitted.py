@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from sayso.decide.folder import is_fit_folder, read_fit
+from sayso.checkpoint.source import chosen_model
+from sayso.decide.fit_folder import is_fit_folder, read_fit
 from sayso.errors import SaysoError
-from sayso.model import chosen_model
 from sayso.schema import Schema
 
 Read = TypeVar("Read")

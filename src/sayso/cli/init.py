@@ -46,7 +46,7 @@ def init(
     elif preset is not None:
         raise SaysoError("Give a preset or --from, not both.")
     else:
-        from sayso.tables.draft import draft_schema
+        from sayso.label.draft import draft_schema
 
         table = table_options.open_noted(source, reading)
         if output is not None:

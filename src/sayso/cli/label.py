@@ -11,20 +11,21 @@ from typer import Argument, Option
 from typer.core import TyperCommand
 
 import sayso
+from sayso.checkpoint.source import chosen_model
 from sayso.cli import options, table_options
 from sayso.cli.fitted import needed_schema
 from sayso.cli.inputs import MaxTokens
 from sayso.cli.terminal import count, note
 from sayso.decide.decider import Scoring, Settings
-from sayso.decide.folder import is_fit_folder, read_fit
+from sayso.decide.fit_folder import is_fit_folder, read_fit
 from sayso.errors import SaysoError
 from sayso.extract.extractor import MAX_TOKENS
 from sayso.extract.form import Form, read_either
-from sayso.model import chosen_model, decider_of
+from sayso.model import decider_of
 from sayso.tables import cell_text
 
 if TYPE_CHECKING:
-    from sayso.tables.summary import LabelSummary
+    from sayso.label.summary import LabelSummary
 
 _SHOWN = 8  # answers per field
 _LOG_SECONDS = 10
@@ -92,10 +93,10 @@ def label(
     max_tokens: MaxTokens = MAX_TOKENS,
 ) -> None:
     """Answer a schema for every row of a table. If it is stopped, the same command resumes."""
-    from sayso.tables.journal import unfinished_precision
-    from sayso.tables.labelling import label_to_output
-    from sayso.tables.step import Layout, Step
-    from sayso.tables.work import open_input, plan_work
+    from sayso.label.journal import unfinished_precision
+    from sayso.label.labelling import label_to_output
+    from sayso.label.step import Layout, Step
+    from sayso.label.work import open_input, plan_work
 
     if workers is not None and ray is None:
         raise SaysoError("--workers is for --ray. Add that, or set the CPU threads with --threads.")
@@ -128,8 +129,8 @@ def label(
             if ray is None:
                 summary = label_to_output(work, open_step, restart=restart, progress=progress, say=note)
             else:
-                from sayso.tables.cluster import Pool, label_on_ray
-                from sayso.tables.labeller import ship
+                from sayso.label.cluster import Pool, label_on_ray
+                from sayso.label.labeller import ship
 
                 pool = Pool(
                     ray, ship(model), workers, runtime, precision, device, 1 if threads is None else threads

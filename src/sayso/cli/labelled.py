@@ -51,7 +51,7 @@ def read_labelled(
     """Checked before the model loads, so that a bad label is reported at once."""
     from sayso.learn.examples import read_examples
     from sayso.learn.form_examples import read_form_examples
-    from sayso.tables.labelled import labelled_rows
+    from sayso.learn.table_rows import labelled_rows
 
     rows = labelled_rows(table, schema, columns or (), gold_columns(gold, schema))
     examples = read_form_examples(rows, schema) if isinstance(schema, Form) else read_examples(rows, schema)

@@ -4,10 +4,9 @@ from typing import Annotated
 
 from typer import Argument
 
-from sayso.checkpoint.source import find_checkpoint
+from sayso.checkpoint.source import chosen_model, find_checkpoint
 from sayso.cli.terminal import note, printable
-from sayso.decide.folder import find_base, is_fit_folder, read_fit
-from sayso.model import chosen_model
+from sayso.decide.fit_folder import find_base, is_fit_folder, read_fit
 
 
 def pull(

@@ -40,8 +40,8 @@ def sample(
     ] = None,
 ) -> None:
     """Draw random rows, with a blank column per field, to label for fit and eval."""
-    from sayso.tables.sample import blanks_of, write_sample
-    from sayso.tables.work import open_input
+    from sayso.label.sample import blanks_of, write_sample
+    from sayso.label.work import open_input
 
     questions = needed_schema(schema, model, read_either)
     reading = table_options.read_options(sheet, no_header, header_row, delimiter, encoding, quotes)

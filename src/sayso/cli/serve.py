@@ -9,11 +9,11 @@ from typing import Annotated
 from typer import Option
 
 import sayso
+from sayso.checkpoint.source import chosen_model
 from sayso.cli import options
 from sayso.cli.terminal import note
-from sayso.decide.folder import read_fit
+from sayso.decide.fit_folder import read_fit
 from sayso.errors import SaysoError
-from sayso.model import chosen_model
 from sayso.sql import load_catalog
 from sayso.sql.files import database_path
 
@@ -117,7 +117,7 @@ def _named(flag: str, pairs: Sequence[str]) -> dict[str, str]:
 
 
 def _database(path: str, stack: ExitStack) -> Path:
-    from sayso.tables.as_database import as_database
+    from sayso.sql.as_database import as_database
 
     source, notices = stack.enter_context(as_database(path))
     for notice in notices:

@@ -113,7 +113,7 @@ def _read_unlabelled(
     table: Table, schema: Schema | None, columns: list[str] | None, gold: list[str] | None
 ) -> "Examples":
     from sayso.learn.training.rows import read_unlabelled
-    from sayso.tables.unlabelled import unlabelled_rows
+    from sayso.learn.unlabelled import unlabelled_rows
 
     sources = labelled.gold_columns(gold, schema)
     examples = read_unlabelled(unlabelled_rows(table, schema, columns or (), sources), schema)

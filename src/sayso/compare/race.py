@@ -10,9 +10,9 @@ from sayso.compare.events import Comparison, Event, Finished, Started, Text, Way
 from sayso.compare.written import judge, spelled, writing_prompt, writing_schema
 from sayso.decide import decider
 from sayso.decide.states import state_text
+from sayso.generate.generator import Writer
 from sayso.generate.prompts import prompt_tokens
 from sayso.generate.settings import Settings
-from sayso.generate.writer import Writer
 from sayso.runtime.driver import Job, Usage
 from sayso.runtime.prefix_cache import shared_length
 from sayso.schema import Schema

@@ -60,7 +60,7 @@ class Decider:
     @functools.cached_property
     def identity(self) -> str:
         """The same for the same weights and fit, in any process, folder or precision."""
-        from sayso.decide.folder import fit_digest
+        from sayso.decide.fit_folder import fit_digest
 
         return self.engine.checkpoint.fingerprint + (f"+{fit_digest(self.fit)[:32]}" if self.fit else "")
 

@@ -8,12 +8,12 @@ from typing import Any
 from sayso.checkpoint.markers import question_type, read_markers
 from sayso.decide.answers import Decision, Timing
 from sayso.decide.decider import Decider, Settings, read_answer
+from sayso.decide.encoder_prompt import write_wording
 from sayso.decide.encoding import Group, make_reader
 from sayso.decide.fit import Fit
 from sayso.decide.prompt import canonical_options
 from sayso.decide.routes import Place, Route
 from sayso.decide.states import state_text
-from sayso.decide.wording import write_wording
 from sayso.errors import SchemaError
 from sayso.messages import show
 from sayso.runtime.driver import Job

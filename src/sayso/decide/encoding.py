@@ -10,7 +10,7 @@ import numpy as np
 
 from sayso.arrays import Floats, Scores
 from sayso.checkpoint.markers import read_markers
-from sayso.decide.passes import Layout
+from sayso.decide.marker_layout import Layout
 from sayso.decide.prompt import Branch
 from sayso.decide.reading import Reading, Readings
 from sayso.decide.states import state_tokens

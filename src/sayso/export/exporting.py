@@ -18,9 +18,9 @@ from sayso.checkpoint.source import BUNDLE, SETTINGS, Checkpoint
 from sayso.decide.decider import Decider, Settings
 from sayso.decide.encoder import EncoderDecider
 from sayso.decide.fit import Fit
-from sayso.decide.folder import save_fit
+from sayso.decide.fit_folder import save_fit
 from sayso.decide.kinds import make_decider
-from sayso.decide.opening import find_model, open_model
+from sayso.decide.loading import find_model, open_model
 from sayso.decide.scorer import ScorerDecider
 from sayso.decide.states import state_text
 from sayso.errors import ContextError, SaysoError, missing_extra

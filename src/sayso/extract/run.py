@@ -20,8 +20,8 @@ from sayso.extract.presence import ABSENT
 from sayso.extract.script import Script, plan_turn
 from sayso.extract.verbatim import Source, Spans
 from sayso.generate.constraint import Guide, Stopwatch
+from sayso.generate.generator import Writer
 from sayso.generate.text import Draft
-from sayso.generate.writer import Writer
 from sayso.messages import show
 from sayso.runtime.driver import Job
 from sayso.runtime.protocol import Prefix, Request

@@ -13,7 +13,7 @@ from sayso.extract.form import Form
 from sayso.extract.inlining import AFTER
 from sayso.extract.logic import TRUE
 from sayso.extract.prompt import Wording
-from sayso.generate.writer import Writer
+from sayso.generate.generator import Writer
 from sayso.runtime.prefix_cache import Tokens
 from sayso.schema import Schema
 from sayso.schema.errors import FieldError

@@ -8,7 +8,7 @@ from sayso.generate.constraint import DeadEndError
 from sayso.generate.sampling import choose, penalise
 from sayso.generate.session import Session
 from sayso.generate.settings import Settings
-from sayso.generate.stepping import Stepper
+from sayso.generate.speculation import Stepper
 from sayso.generate.text import Draft
 from sayso.runtime.driver import Job
 

@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from sayso.checkpoint.markers import question_type, read_markers
+from sayso.decide.encoder_prompt import write_wording
 from sayso.decide.encoding import Group, make_reader
 from sayso.decide.prompt import Prompt
 from sayso.decide.reading import Probe, Reading, read_state
 from sayso.decide.routes import head_plan, new_prompt
 from sayso.decide.states import state_tokens
-from sayso.decide.wording import write_wording
 from sayso.errors import SaysoError
 from sayso.learn.heads import Labelled
 from sayso.runtime.driver import Job

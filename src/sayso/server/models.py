@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sayso.decide.decider import Decider
-from sayso.decide.folder import holds_fit, read_fit
+from sayso.decide.fit_folder import holds_fit, read_fit
 from sayso.decide.kinds import make_decider
 from sayso.errors import SaysoError
-from sayso.generate.writer import Writer
+from sayso.generate.generator import Writer
 from sayso.messages import show
 from sayso.model import Model
 from sayso.runtime.engine import Engine

@@ -10,8 +10,8 @@ from typing import Literal, TypedDict
 from sayso.errors import ContextError, SaysoError
 from sayso.generate import settings as writing
 from sayso.generate.constraint import DeadEndError
+from sayso.generate.generator import Writer
 from sayso.generate.results import Timing
-from sayso.generate.writer import Writer
 from sayso.runtime.driver import Job, Usage
 from sayso.sql.catalog import Catalog, Source, load_catalog, source_path
 from sayso.sql.checker import Checker

@@ -4,13 +4,11 @@ from sayso.tables.cells import cell_text
 from sayso.tables.columns import StateColumns, find_column, match_column, state_columns
 from sayso.tables.database import load_sqlite
 from sayso.tables.reader import open_table
-from sayso.tables.summary import LabelSummary
 from sayso.tables.table import Column, ReadOptions, Row, Table, TableError
 from sayso.tables.writer import add_columns, check_output, write_table
 
 __all__ = [
     "Column",
-    "LabelSummary",
     "ReadOptions",
     "Row",
     "StateColumns",

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from sayso.arrays import Scores
-from sayso.learn.training.lessons import Target
+from sayso.learn.training.batches import Target
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,9 @@ from sayso.backends.torch.loading import _quiet
 from sayso.checkpoint.markers import MANIFEST
 from sayso.checkpoint.source import Checkpoint
 from sayso.checkpoint.tensors import index_weights
-from sayso.decide.passes import Layout
+from sayso.decide.marker_layout import Layout
 from sayso.errors import SaysoError
-from sayso.learn.training.lessons import Batch
+from sayso.learn.training.batches import Batch
 
 _HEAD = "marker_head."
 _TOKENIZER = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")

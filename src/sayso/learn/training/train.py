@@ -16,24 +16,24 @@ from sayso.checkpoint.markers import TYPES, Markers, question_type, read_markers
 from sayso.checkpoint.source import Checkpoint, find_checkpoint
 from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.decide.decider import Decider
+from sayso.decide.encoder_prompt import write_wording
 from sayso.decide.fit import Fit
-from sayso.decide.folder import find_base, is_fit_folder, read_fit, save_fit
+from sayso.decide.fit_folder import find_base, is_fit_folder, read_fit, save_fit
 from sayso.decide.kinds import make_decider
-from sayso.decide.opening import open_model
-from sayso.decide.passes import Layout
-from sayso.decide.wording import write_wording
+from sayso.decide.loading import open_model
+from sayso.decide.marker_layout import Layout
 from sayso.errors import SaysoError
 from sayso.learn.examples import Example, Examples, located, numbered, read_examples
 from sayso.learn.fitting import check_max_error, fit_source
 from sayso.learn.seen import read_seen, unseen, write_seen
 from sayso.learn.sources import encoder_source
 from sayso.learn.summary import FitSummary
-from sayso.learn.training.lessons import Lesson, Target
+from sayso.learn.training.batches import Lesson, Target
+from sayso.learn.training.distillation import label_odds, taught_odds
 from sayso.learn.training.output import check_output, publish
 from sayso.learn.training.resume import open_resume
 from sayso.learn.training.rows import Split, read_unlabelled, split_rows
 from sayso.learn.training.settings import DEFAULT_ENCODER, Settings, Update, Watcher
-from sayso.learn.training.teaching import label_odds, taught_odds
 from sayso.schema import Schema, SchemaLike, read_schema, to_json
 
 Name = str | os.PathLike[str]
@@ -102,7 +102,7 @@ def train_encoder(
     if cut := sum(tokens_cut > 0 for _, tokens_cut in states):
         notes.append(f"States that were cut to fit the context: {cut:,}.")
 
-    from sayso.learn.training.descent import Descent
+    from sayso.learn.training.loop import Descent
     from sayso.learn.training.network import open_network
 
     with open_network(checkpoint, layout, chosen.seed, device, threads) as network:

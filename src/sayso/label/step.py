@@ -15,11 +15,11 @@ from sayso.extract.extractor import MAX_TOKENS, Extractor, check_settings
 from sayso.extract.fields import Closed
 from sayso.extract.form import Form
 from sayso.extract.results import Extraction
+from sayso.label.extracted import Output, outputs
+from sayso.label.option_cells import DIGITS, option_cells
 from sayso.runtime.driver import PASS_TOKENS, Job, Task
 from sayso.runtime.packing import run_packed
 from sayso.schema import Question, Schema, Value, to_json
-from sayso.tables.extracted import Output, outputs
-from sayso.tables.option_cells import DIGITS, option_cells
 from sayso.tables.table import ERROR_COLUMN, Column, TableError
 
 Cells = list[Any]  # JSON scalars, one per added column

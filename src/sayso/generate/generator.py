@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 from sayso.checkpoint.source import DEFAULT_MODEL
 from sayso.errors import SaysoError
 from sayso.generate import json_schema
-from sayso.generate.backing import write_backing_up
+from sayso.generate.backtracking import write_backing_up
 from sayso.generate.beams import search
 from sayso.generate.constraint import Constraint, DeadEndError, Guide, Stopwatch
 from sayso.generate.loop import write

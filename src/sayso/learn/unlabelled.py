@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from sayso.learn.table_rows import has_gold_objects, labelled_rows
 from sayso.tables.columns import match_column, state_columns
-from sayso.tables.labelled import has_gold_objects, labelled_rows
 from sayso.tables.table import Table
 
 

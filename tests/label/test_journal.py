@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 import sayso
+from sayso.label.batches import cut_batches, state_key
+from sayso.label.journal import open_journal, resume_path
 from sayso.tables import Row
-from sayso.tables.batches import cut_batches, state_key
-from sayso.tables.journal import open_journal, resume_path
+from tests.label.labels import StopError, stop_after, text_file, texts
 from tests.learn.tickets import SCHEMA, tickets
-from tests.tables.labels import StopError, stop_after, text_file, texts
 from tests.tiny import tiny_checkpoint
 
 SAMPLE = Path(__file__).parent / "samples" / "format-1.sayso-resume"

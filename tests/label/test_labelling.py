@@ -7,11 +7,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import sayso
+from sayso.label.step import Step
 from sayso.tables import ReadOptions, open_table
-from sayso.tables.step import Step
+from tests.label.labels import ADDED, decided, read_back, text_file, texts
 from tests.learn.tickets import SCHEMA, tickets
 from tests.tables.files import cells, copied, saved, workbook
-from tests.tables.labels import ADDED, decided, read_back, text_file, texts
 
 FORMS = ["csv", "tsv", "jsonl", "json", "parquet", "xlsx"]
 

@@ -11,15 +11,15 @@ from typing import Any
 import pyarrow as pa
 
 from sayso.errors import SaysoError
-from sayso.tables.batches import cut_batches
-from sayso.tables.journal import Journal, open_journal
-from sayso.tables.labeller import Shipment
-from sayso.tables.labelling import Progress, labelled_rows, resume
-from sayso.tables.ray_start import ray_session
-from sayso.tables.step import Layout, Stamp, Step
-from sayso.tables.summary import LabelSummary, Tally
+from sayso.label.batches import cut_batches
+from sayso.label.journal import Journal, open_journal
+from sayso.label.labeller import Shipment
+from sayso.label.labelling import Progress, labelled_rows, resume
+from sayso.label.ray_start import ray_session
+from sayso.label.step import Layout, Stamp, Step
+from sayso.label.summary import LabelSummary, Tally
+from sayso.label.work import Work
 from sayso.tables.table import counted, reason
-from sayso.tables.work import Work
 
 # A round of batches is held in memory, and its workers load the model afresh. This is minutes of work.
 _ROUND_BATCHES = 2000

@@ -8,12 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sayso.tables.batches import cut_batches
-from sayso.tables.journal import Journal, open_journal
-from sayso.tables.step import EMPTY, Cells, Stamp, Step
-from sayso.tables.summary import LabelSummary, Tally
+from sayso.label.batches import cut_batches
+from sayso.label.journal import Journal, open_journal
+from sayso.label.step import EMPTY, Cells, Stamp, Step
+from sayso.label.summary import LabelSummary, Tally
+from sayso.label.work import Work
 from sayso.tables.table import Row, TableError
-from sayso.tables.work import Work
 from sayso.tables.writer import add_columns
 
 Progress = Callable[[int, int | None], None]

@@ -6,9 +6,9 @@ import pytest
 from scipy.stats import chisquare
 
 import sayso
+from sayso.label.sample import draw, write_sample
 from sayso.schema import read_schema
 from sayso.tables import open_table, state_columns
-from sayso.tables.sample import draw, write_sample
 from tests.learn.tickets import SCHEMA
 from tests.tables.files import cells
 

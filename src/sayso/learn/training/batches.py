@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sayso.arrays import Scores
-from sayso.decide.passes import Layout, Marked, Pass
+from sayso.decide.marker_layout import Layout, Marked, Pass
 
 _MOST_OPTIONS = 24  # shown at a time in training: the likeliest, and a sample of the rest
 _SOME_QUESTIONS = 0.25  # the share of rows that get only some of their questions, as a later caller may ask

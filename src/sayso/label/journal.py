@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from sayso.tables.step import Cells, Stamp
+from sayso.label.step import Cells, Stamp
 from sayso.tables.table import TableError, reason
 
 FORMAT = 1

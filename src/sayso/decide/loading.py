@@ -6,7 +6,7 @@ from sayso.backends.loader import open_engine
 from sayso.checkpoint.bundle import Bundle, damaged
 from sayso.checkpoint.source import Checkpoint, find_checkpoint, is_bundle
 from sayso.decide.fit import Fit
-from sayso.decide.folder import find_base, is_fit_folder, read_fit
+from sayso.decide.fit_folder import find_base, is_fit_folder, read_fit
 from sayso.runtime.engine import Engine
 from sayso.runtime.protocol import Runtime
 

@@ -11,11 +11,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from sayso.tables.batches import state_key
+from sayso.label.batches import state_key
+from sayso.label.step import Layout
 from sayso.tables.columns import StateColumns, state_columns
 from sayso.tables.folders import Parts, check_folder, check_outside, open_folder, write_folder
 from sayso.tables.reader import open_table
-from sayso.tables.step import Layout
 from sayso.tables.table import FORMATS, ReadOptions, Row, Table, TableError, shown
 from sayso.tables.writer import Destination, check_names, check_output, write_table
 

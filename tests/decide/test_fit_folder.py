@@ -8,7 +8,7 @@ import sayso
 from sayso import SaysoError
 from sayso.decide.decider import Decider
 from sayso.decide.fit import Base
-from sayso.decide.folder import read_fit
+from sayso.decide.fit_folder import read_fit
 from tests.learn.tickets import SCHEMA, tickets
 from tests.tiny import tiny_checkpoint
 

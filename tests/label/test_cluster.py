@@ -13,16 +13,16 @@ import pytest
 import sayso
 from sayso.cli.main import app
 from sayso.decide.decider import Settings
+from sayso.label import cluster
+from sayso.label.cluster import Pool, label_on_ray
+from sayso.label.labeller import Labeller, ship
+from sayso.label.ray_start import ray_session
+from sayso.label.step import Layout
+from sayso.label.work import open_input, plan_work
 from sayso.schema import read_schema
-from sayso.tables import cluster
-from sayso.tables.cluster import Pool, label_on_ray
-from sayso.tables.labeller import Labeller, ship
-from sayso.tables.ray_start import ray_session
-from sayso.tables.step import Layout
-from sayso.tables.work import open_input, plan_work
+from tests.label.labels import ADDED, StopError, decided, read_back, stop_after, text_file, texts
 from tests.learn.tickets import SCHEMA, tickets
 from tests.tables.files import cells
-from tests.tables.labels import ADDED, StopError, decided, read_back, stop_after, text_file, texts
 
 
 @pytest.fixture(scope="module")

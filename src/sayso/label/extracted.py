@@ -10,8 +10,8 @@ from sayso.extract.form import Form
 from sayso.extract.logic import Is, atoms
 from sayso.extract.merging import types
 from sayso.extract.results import Extracted, Extraction
+from sayso.label.option_cells import DIGITS, option_cells
 from sayso.tables.cells import INT64
-from sayso.tables.option_cells import DIGITS, option_cells
 from sayso.tables.table import Kind, TableError
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 import sayso
-from sayso.generate import stepping
-from sayso.generate.stepping import Guesser
+from sayso.generate import speculation as stepping
+from sayso.generate.speculation import Guesser
 from tests.scripted import scripted
 
 COPY = (

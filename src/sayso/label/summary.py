@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from sayso.label.step import EMPTY, Cells, Layout
 from sayso.schema import Value
-from sayso.tables.step import EMPTY, Cells, Layout
 from sayso.tables.table import Row, Table
 
 

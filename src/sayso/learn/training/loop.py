@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from sayso.arrays import Floats
-from sayso.decide.passes import Layout
+from sayso.decide.marker_layout import Layout
 from sayso.errors import SaysoError
+from sayso.learn.training.batches import Lesson, by_length, epoch, make_batch
 from sayso.learn.training.checks import Check, check_scores
-from sayso.learn.training.lessons import Lesson, by_length, epoch, make_batch
 from sayso.learn.training.network import Network
 from sayso.learn.training.resume import Resume
 from sayso.learn.training.settings import Settings, Update, Watcher

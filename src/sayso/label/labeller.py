@@ -8,16 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sayso.checkpoint.source import chosen_model
 from sayso.decide.decider import Decider, Scoring, Settings
-from sayso.decide.folder import is_fit_folder, read_fit
+from sayso.decide.fit_folder import is_fit_folder, read_fit
+from sayso.decide.kinds import make_decider
+from sayso.decide.loading import open_model
 from sayso.extract.form import read_either
+from sayso.label.labelling import labelled_cells
+from sayso.label.step import Layout, Step
+from sayso.label.work import Input, column_names, plan_work
 from sayso.schema import SchemaLike
 from sayso.tables.columns import state_columns
-from sayso.tables.labelling import labelled_cells
 from sayso.tables.reader import open_table
-from sayso.tables.step import Layout, Step
 from sayso.tables.table import TableError
-from sayso.tables.work import Input, column_names, plan_work
 from sayso.tables.writer import add_columns
 
 
@@ -29,23 +32,19 @@ class Shipment:
     files: Mapping[str, bytes]
 
     def open(self, runtime: str, precision: str, device: str | None, threads: int | None) -> Decider:
-        from sayso.model import decider_of, load
-
         with suppress(OSError):
             # Where the folder itself can be seen, a base model that lies beside it is found too.
             if not self.files or _files(Path(self.name)) == self.files:
-                return decider_of(load(self.name, runtime, precision, device, threads))
+                return make_decider(*open_model(self.name, runtime, precision, device, threads))
         with tempfile.TemporaryDirectory(prefix="sayso-") as scratch:
             (folder := Path(scratch, Path(self.name).name)).mkdir()
             for name, content in self.files.items():
                 (folder / name).write_bytes(content)
-            return decider_of(load(folder, runtime, precision, device, threads))
+            return make_decider(*open_model(folder, runtime, precision, device, threads))
 
 
 def ship(model: str | os.PathLike[str] | None = None) -> Shipment:
     """What `Labeller` needs to load a model on another machine. A fitted folder's files go with it."""
-    from sayso.model import chosen_model
-
     name = os.fspath(chosen_model(model))
     folder = Path(os.path.expanduser(name)).absolute()  # noqa: PTH111 - Path's own raises on an unknown ~user
     if not is_fit_folder(name):

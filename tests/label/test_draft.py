@@ -2,10 +2,10 @@ import pyarrow as pa
 import pytest
 
 import sayso
+from sayso.label.draft import draft_schema
 from sayso.tables import open_table
-from sayso.tables.draft import draft_schema
+from tests.label.labels import texts
 from tests.learn.tickets import tickets
-from tests.tables.labels import texts
 
 COLUMNS = {
     "id": list(range(12)),
