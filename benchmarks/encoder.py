@@ -26,7 +26,7 @@ from accuracy import ENCODER, SUITE, TEST_ROWS, table
 from peers import describe_machine
 
 import sayso
-from sayso.decide.encoder_prompt import write_wording
+from sayso.decide.encoder_prompt import write_encoder_prompt
 from sayso.decide.encoding import Group, make_reader
 from sayso.decide.states import state_text
 from sayso.learn import train_encoder
@@ -199,7 +199,7 @@ def reordered(model: sayso.Model, schema: Schema, states: list) -> list[float]:
     Returns the share of answers that changed, the share that fell on the first slot, and an unbiased model's.
     """
     engine, rng = decider_of(model).engine, random.Random(0)
-    reader, (branch,) = make_reader(engine), write_wording(schema).branches
+    reader, (branch,) = make_reader(engine), write_encoder_prompt(schema).branches
     count = len(branch.options)
 
     def job(state):

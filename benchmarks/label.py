@@ -19,7 +19,7 @@ import warnings
 from pathlib import Path
 
 import sayso
-from sayso.decide.decider import Settings
+from sayso.decide.decider import DecideSettings
 from sayso.label.labelling import label_to_output
 from sayso.label.step import Layout, Step
 from sayso.label.work import open_input, plan_work
@@ -72,7 +72,7 @@ def speed(arguments, folder: Path) -> None:
     """Rounds alternate, since a machine's speed drifts. All but the model counts as reading and writing."""
     model, schema = sayso.load(arguments.model), read_schema(arguments.data / "questions.json")
     layout, texts, size = (
-        Layout.of(schema, Settings(), None),
+        Layout.of(schema, DecideSettings(), None),
         read_texts(arguments.data),
         arguments.rows or 90,
     )
@@ -103,7 +103,9 @@ def ray(arguments, folder: Path) -> None:
 
     schema, size = read_schema(arguments.data / "questions.json"), arguments.rows or 400
     source = write_csv(folder / "in.csv", read_texts(arguments.data)[:size])
-    work = plan_work(open_input(source), "text", Layout.of(schema, Settings(), None), folder / "ray.csv")
+    work = plan_work(
+        open_input(source), "text", Layout.of(schema, DecideSettings(), None), folder / "ray.csv"
+    )
 
     def timed(name: str, run, models: int) -> None:
         marks, began = [], time.perf_counter()

@@ -54,10 +54,10 @@ def shuffled_questions(data: Path) -> list[dict]:
 
 def query(model, row: dict, keywords: dict | None):
     """A job that gives the query, or None. Unconstrained, that is the text up to a fence or semicolon."""
-    settings = asking.Settings.of(keywords or {})
+    settings = asking.QuerySettings.of(keywords or {})
     if keywords is None:
         _, prompt, _ = asking.question_prompt(model._writer, row["question"], row["database"], settings)
-        free = writing.Settings(max_tokens=settings.max_tokens, stop=["```", ";"])
+        free = writing.GenerateSettings(max_tokens=settings.max_tokens, stop=["```", ";"])
         return (yield from model._writer.job(prompt, free)).text.strip()
     try:
         return (yield from asking.query_job(model._writer, row["question"], row["database"], settings)).sql
@@ -193,7 +193,7 @@ def timing(arguments: argparse.Namespace) -> None:
     for row in shuffled_questions(arguments.data)[: arguments.questions]:
         model._engine.prefixes.clear()
         began = time.perf_counter()
-        _, prompt, _ = asking.question_prompt(model._writer, "?", row["database"], asking.Settings())
+        _, prompt, _ = asking.question_prompt(model._writer, "?", row["database"], asking.QuerySettings())
         model.generate(prompt, max_tokens=1)
         seconds["reading a new database"].append(time.perf_counter() - began)
         schema = model._engine.prefixes.longest(prompt)

@@ -11,7 +11,7 @@ from sayso.checkpoint.source import chosen_model
 from sayso.compare.events import Comparison, Event
 from sayso.compare.race import race
 from sayso.decide.answers import Decision
-from sayso.decide.decider import Decider, Scoring, Settings
+from sayso.decide.decider import Decider, DecideSettings, Scoring
 from sayso.decide.fit import Fit
 from sayso.decide.fit_folder import save_fit
 from sayso.decide.kinds import make_decider
@@ -22,7 +22,7 @@ from sayso.extract.form import Form, read_either, read_form
 from sayso.extract.results import Extraction
 from sayso.generate import settings as writing
 from sayso.generate.constraint import Constraint
-from sayso.generate.generator import Writer
+from sayso.generate.generator import TextGenerator
 from sayso.generate.prompts import Prompt
 from sayso.generate.results import Generation
 from sayso.generate.vocabulary import Vocabulary
@@ -32,7 +32,7 @@ from sayso.runtime.packing import results_in_order, run_packed
 from sayso.runtime.stream import Stream
 from sayso.schema import Schema, SchemaLike
 from sayso.sql import asking
-from sayso.sql.catalog import Source
+from sayso.sql.catalog import CatalogSource
 from sayso.sql.execute import check_limits
 from sayso.sql.files import database_path
 
@@ -71,7 +71,7 @@ class Model:
     def __init__(self, engine: Engine, fit: Fit | None = None) -> None:
         self._engine = engine
         self._decider = make_decider(engine, fit)
-        self._writer = Writer(engine)
+        self._writer = TextGenerator(engine)
         self._extractor = Extractor(self._decider)
 
     def __repr__(self) -> str:
@@ -107,7 +107,7 @@ class Model:
         odds. `truncate` cuts a state that does not fit the context, instead of raising `ContextError`.
         A fitted model needs no `schema`.
         """
-        settings = Settings(isolate, scoring, temperature, calibrated, truncate)
+        settings = DecideSettings(isolate, scoring, temperature, calibrated, truncate)
         return self._engine.finish(self._decider.job(state, self._decider.schema(schema), settings))
 
     def decide_many(
@@ -126,7 +126,7 @@ class Model:
             raise SaysoError(
                 "decide_many takes a list or other iterable of states. For one state, use decide."
             )
-        settings = Settings(isolate, scoring, temperature, calibrated, truncate)
+        settings = DecideSettings(isolate, scoring, temperature, calibrated, truncate)
         questions = self._decider.schema(schema)
         jobs = (self._decider.job(state, questions, settings) for state in states)
         return results_in_order(run_packed(self._engine.driver(), jobs), "states")
@@ -145,7 +145,7 @@ class Model:
         Closed fields are decided, with odds, and open ones are written side by side, each in at most
         `max_tokens` tokens. `calibrated` and `truncate` are as for `decide`.
         """
-        settings = Settings(calibrated=calibrated, truncate=truncate)
+        settings = DecideSettings(calibrated=calibrated, truncate=truncate)
         form = read_form(self._decider.schema(None) if schema is None else schema)
         return self._engine.finish(self._extractor.job(state, form, settings, max_tokens))
 
@@ -180,7 +180,7 @@ class Model:
         from sayso.label.step import Layout, Step
         from sayso.label.work import open_input, plan_work
 
-        settings = Settings(isolate, scoring, temperature, calibrated, truncate)
+        settings = DecideSettings(isolate, scoring, temperature, calibrated, truncate)
         asked = self._decider.schema(None) if schema is None else read_either(schema)
         layout = Layout.of(asked, settings, self._decider.fit, prefix, max_tokens)
         rows = open_input(source, options, limit)
@@ -196,18 +196,18 @@ class Model:
         """Its tokens, for writing a constraint of your own or compiling one to reuse."""
         return self._writer.vocabulary
 
-    def generate(self, prompt: Prompt, **settings: Unpack[writing.Keywords]) -> Generation:
+    def generate(self, prompt: Prompt, **settings: Unpack[writing.GenerateKeywords]) -> Generation:
         """Continue a prompt: a string (one user message), chat messages or token ids.
 
         Constrain the text with one of `json_schema`, `regex`, `grammar`, `choices` and `constraint`.
         It is greedy unless you give a `temperature` (with `top_k`, `top_p`, `min_p`, `seed`) or `beams`
         (with `length_penalty`, `results`). It also takes `max_tokens`, `stop` and `repetition_penalty`.
         """
-        return self._engine.finish(self._writer.job(prompt, writing.Settings.of(settings)))
+        return self._engine.finish(self._writer.job(prompt, writing.GenerateSettings.of(settings)))
 
-    def stream(self, prompt: Prompt, **settings: Unpack[writing.Keywords]) -> Stream[str, Generation]:
+    def stream(self, prompt: Prompt, **settings: Unpack[writing.GenerateKeywords]) -> Stream[str, Generation]:
         """`generate`, as pieces of text. Afterwards, `.result` is the whole `Generation`."""
-        checked = writing.Settings.of(settings)
+        checked = writing.GenerateSettings.of(settings)
         return Stream(self._engine.driver(), lambda emit: self._writer.job(prompt, checked, emit))
 
     def generate_many(
@@ -215,10 +215,10 @@ class Model:
         prompts: Iterable[Prompt],
         *,
         constraints: Iterable[Constraint | None] | None = None,
-        **settings: Unpack[writing.Keywords],
+        **settings: Unpack[writing.GenerateKeywords],
     ) -> Iterator[Generation]:
         """`generate` for each prompt, lazily, in order and in shared passes. `constraints` has one each."""
-        jobs = self._writer.jobs(prompts, writing.Settings.of(settings), constraints)
+        jobs = self._writer.jobs(prompts, writing.GenerateSettings.of(settings), constraints)
         return results_in_order(run_packed(self._engine.driver(), jobs, most=16), "prompts")
 
     def ask(
@@ -229,7 +229,7 @@ class Model:
         max_rows: int = 1000,
         max_seconds: float = 10.0,
         max_memory_mb: int = 256,
-        **settings: Unpack[asking.Keywords],
+        **settings: Unpack[asking.QueryKeywords],
     ) -> asking.QueryAnswer:
         """Answer a question from a SQLite file, or a CSV file or workbook: `write_sql`, then run it read-only."""
         from sayso.sql.as_database import as_database
@@ -237,12 +237,12 @@ class Model:
         check_limits(max_rows, max_seconds, max_memory_mb)
         with as_database(database) as (source, notices):
             path = database_path(source)
-            job = asking.query_job(self._writer, question, path, asking.Settings.of(settings), notices)
+            job = asking.query_job(self._writer, question, path, asking.QuerySettings.of(settings), notices)
             written = self._engine.finish(job)
             return written.run(path, max_rows=max_rows, max_seconds=max_seconds, max_memory_mb=max_memory_mb)
 
     def write_sql(
-        self, question: str, database: Source, **settings: Unpack[asking.Keywords]
+        self, question: str, database: CatalogSource, **settings: Unpack[asking.QueryKeywords]
     ) -> asking.WrittenQuery:
         """A read-only query that compiles, or `sayso.sql.NoQueryError`. `database` may be just a schema.
 
@@ -252,7 +252,7 @@ class Model:
         from sayso.sql.as_database import as_database
 
         with as_database(database) as (source, notices):
-            job = asking.query_job(self._writer, question, source, asking.Settings.of(settings), notices)
+            job = asking.query_job(self._writer, question, source, asking.QuerySettings.of(settings), notices)
             return self._engine.finish(job)
 
     def compare(
@@ -284,7 +284,7 @@ class Model:
         from sayso.learn.evaluation import evaluate_examples, evaluate_extracting
         from sayso.learn.form_examples import FormExamples
 
-        settings = Settings(isolate, scoring, temperature, calibrated, truncate)
+        settings = DecideSettings(isolate, scoring, temperature, calibrated, truncate)
         rows = self._examples(examples, schema, column, gold)
         if isinstance(rows, FormExamples):
             return evaluate_extracting(self._extractor, rows, settings, max_tokens, progress)

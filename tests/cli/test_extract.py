@@ -10,7 +10,7 @@ import pytest
 
 import sayso
 from sayso.cli.main import main
-from sayso.decide.decider import Settings
+from sayso.decide.decider import DecideSettings
 from sayso.extract.form import read_form
 from sayso.label.labeller import Labeller
 from sayso.label.step import Layout
@@ -110,7 +110,7 @@ def test_a_unions_variants_share_columns(tiny_folder):
 
 
 def test_a_layout_travels_to_a_worker():
-    layout = Layout.of(read_form(SCHEMA), Settings(), None)
+    layout = Layout.of(read_form(SCHEMA), DecideSettings(), None)
     columns = layout.columns
     assert pickle.loads(pickle.dumps(layout)).columns == columns
 

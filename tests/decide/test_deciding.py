@@ -11,7 +11,7 @@ import transformers
 
 import sayso
 from sayso import Choice, Score, YesNo
-from sayso.decide.decider import Settings
+from sayso.decide.decider import DecideSettings
 from sayso.decide.prompt import canonical_options, write_prompt
 from sayso.schema import PRESETS, read_schema
 from tests.scripted import scripted
@@ -166,7 +166,7 @@ def test_forty_questions_give_the_same_odds_in_one_pass_or_many(tiny_model):
     schema = read_schema({f"q{n}": Choice(f"Number {n}?", REFUNDS) for n in range(40)})
     whole = tiny_model.decide(STATE, schema)
     driver = tiny_model._engine.driver(pass_tokens=50)
-    split = driver.finish(driver.add(tiny_model._decider.job(STATE, schema, Settings())))
+    split = driver.finish(driver.add(tiny_model._decider.job(STATE, schema, DecideSettings())))
     assert len(whole) == 40 and split.usage.forward_passes > 2
     assert odds(split) == pytest.approx(odds(whole), abs=1e-4)
 

@@ -11,7 +11,7 @@ import tokenizers
 import sayso
 from sayso import Choice, ContextError, SaysoError, Score, YesNo
 from sayso.checkpoint.markers import Markers
-from sayso.decide.marker_layout import Layout, Marked
+from sayso.decide.marker_layout import Marked, MarkerLayout
 from tests.learn.tickets import SCHEMA, tickets
 from tests.server.serving import QUESTIONS, STATE, serving
 from tests.tiny_encoders import tiny_encoder
@@ -140,7 +140,7 @@ def test_many_questions_and_options_are_all_scored(marker):
 @pytest.mark.parametrize("seed", range(20))
 def test_passes_hold_the_whole_state_and_every_option_once(marker, seed):
     rng, tokenizer = random.Random(seed), marker._engine.tokenizer
-    layout, state = Layout(tokenizer, Markers(-1, -2), 64), [7] * rng.randrange(40)
+    layout, state = MarkerLayout(tokenizer, Markers(-1, -2), 64), [7] * rng.randrange(40)
     numbers = iter(range(100, 10_000))
 
     def words(mark):

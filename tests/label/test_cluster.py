@@ -12,7 +12,7 @@ import pytest
 
 import sayso
 from sayso.cli.main import app
-from sayso.decide.decider import Settings
+from sayso.decide.decider import DecideSettings
 from sayso.label import cluster
 from sayso.label.cluster import Pool, label_on_ray
 from sayso.label.labeller import Labeller, ship
@@ -37,7 +37,9 @@ def fitted(tiny_folder):
 
 
 def work_for(source, output, fit=None):
-    return plan_work(open_input(source), "text", Layout.of(read_schema(SCHEMA), Settings(), fit), output)
+    return plan_work(
+        open_input(source), "text", Layout.of(read_schema(SCHEMA), DecideSettings(), fit), output
+    )
 
 
 def processes(word=""):

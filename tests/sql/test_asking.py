@@ -134,7 +134,7 @@ def test_a_wide_table_is_narrowed_to_the_relevant_columns(tiny_folder):
 
 def test_t5_reads_the_form_that_it_is_trained_on(tiny_t5_folder, music):
     model = sayso.load(tiny_t5_folder)
-    _, tokens, _ = asking.question_prompt(model._writer, "From France?", music, asking.Settings())
+    _, tokens, _ = asking.question_prompt(model._writer, "From France?", music, asking.QuerySettings())
     assert model.vocabulary.decode(tokens).startswith(
         "From France? | database | singer : id , name , age , country ( France ) | stadium : id"
     )

@@ -31,7 +31,7 @@ class Candidate:
 
 
 @dataclass(frozen=True, eq=False)
-class Scoring(Request):
+class ScorerRequest(Request):
     """A scorer's request, whose tree is the context. `Result.logits` has a row for each candidate."""
 
     candidates: Sequence[Candidate] = ()
@@ -66,12 +66,12 @@ class BundleRuntime:
         for request in requests:  # before any work, since the driver repeats a pass that fails
             if self.info.kind != "scorer":
                 self._check_encoding(request)
-            elif not isinstance(request, Scoring):
+            elif not isinstance(request, ScorerRequest):
                 raise SaysoError(
                     f"{self.bundle.name} only scores options. Use the model it was exported from."
                 )
             self._bucket(request)
-        return [self._score(r) if isinstance(r, Scoring) else self._encode(r) for r in requests]
+        return [self._score(r) if isinstance(r, ScorerRequest) else self._encode(r) for r in requests]
 
     def _bucket(self, request: Request) -> int:
         length = len(request.tree)
@@ -111,7 +111,7 @@ class BundleRuntime:
         scores = outputs["scores"][0, rows, None] if m.kind == "marker" else None
         return read_result(request, m.width, states, scores)
 
-    def _score(self, request: Scoring) -> Result:
+    def _score(self, request: ScorerRequest) -> Result:
         m, bucket, context = self.bundle.manifest, self._bucket(request), request.tree.tokens
         inputs = {
             "context_ids": np.pad(context, (bucket - len(context), 0))[None].astype(np.int32),

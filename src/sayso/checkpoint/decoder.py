@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sayso.arrays import Floats
-from sayso.checkpoint.tensors import FLOAT_TYPES, Stored
+from sayso.checkpoint.tensors import FLOAT_TYPES, StoredTensor
 
 _GRANITES = ("granite", "granitemoehybrid")
 _FAMILIES = ("llama", "mistral", "qwen2", "qwen3", *_GRANITES)
@@ -35,7 +35,7 @@ class UnsupportedError(Exception):
 
 
 @dataclass(frozen=True)
-class Architecture:
+class DecoderConfig:
     width: int
     heads: int
     kv_heads: int
@@ -60,7 +60,7 @@ class Architecture:
         return len(self.windows)
 
 
-def read_architecture(config: Mapping[str, Any]) -> Architecture:
+def read_decoder(config: Mapping[str, Any]) -> DecoderConfig:
     family = config.get("model_type")
     if family not in _FAMILIES:
         raise UnsupportedError(f"the {family!r} architecture")
@@ -85,7 +85,7 @@ def read_architecture(config: Mapping[str, Any]) -> Architecture:
         head_size = config.get("head_dim") or width // heads
         scales = config if family in _GRANITES else {"attention_multiplier": head_size**-0.5}
         fused = family == "granitemoehybrid"
-        architecture = Architecture(
+        architecture = DecoderConfig(
             width=width,
             heads=heads,
             kv_heads=config.get("num_key_value_heads") or heads,
@@ -113,7 +113,7 @@ def read_architecture(config: Mapping[str, Any]) -> Architecture:
     return architecture
 
 
-def _check_numbers(a: Architecture) -> None:
+def _check_numbers(a: DecoderConfig) -> None:
     sizes = [a.width, a.heads, a.kv_heads, a.head_size, a.vocabulary, a.context, a.mlp_width, a.layers]
     sizes += [window for window in a.windows if window is not None]
     scales = [a.epsilon, a.attention_scale, a.embedding_scale, a.residual_scale, a.logit_scale]
@@ -182,7 +182,7 @@ def _frequencies(config: Mapping[str, Any], head_size: int) -> Floats:
     return np.asarray(frequencies, np.float32)
 
 
-def check_weights(architecture: Architecture, weights: Mapping[str, Stored]) -> None:
+def check_weights(architecture: DecoderConfig, weights: Mapping[str, StoredTensor]) -> None:
     """Refuse a checkpoint that lacks a tensor, or has one that the graphs would leave unused."""
     a = architecture
     queries, keys = a.heads * a.head_size, a.kv_heads * a.head_size

@@ -10,7 +10,7 @@ import numpy as np
 
 from sayso.arrays import Ints
 from sayso.checkpoint.source import Checkpoint
-from sayso.checkpoint.tensors import FLOAT_TYPES, Stored, index_weights
+from sayso.checkpoint.tensors import FLOAT_TYPES, StoredTensor, index_weights
 from sayso.errors import SaysoError
 from sayso.runtime.protocol import RuntimeInfo
 
@@ -25,7 +25,7 @@ _OWN = ("embeddings.", "encoder.", "layers.", "final_norm.")
 
 
 @dataclass(frozen=True)
-class Encoder:
+class EncoderConfig:
     family: str
     kind: Literal["marker", "sentence"]
     width: int
@@ -36,7 +36,7 @@ class Encoder:
     reaches: tuple[int | None, ...]  # per layer: how far attention reaches on each side
     thetas: Mapping[int | None, float]  # by reach: the base of the rotary embedding
     second_segment: int | None  # the token from which on the token type is 1
-    weights: Mapping[str, Stored]  # by their names in the base model
+    weights: Mapping[str, StoredTensor]  # by their names in the base model
 
     @property
     def layers(self) -> int:
@@ -63,7 +63,7 @@ def is_encoder(checkpoint: Checkpoint) -> bool:
     return known and not config.get("is_decoder")
 
 
-def read_encoder(checkpoint: Checkpoint) -> Encoder:
+def read_encoder(checkpoint: Checkpoint) -> EncoderConfig:
     config = checkpoint.config
     if config["model_type"] not in _FAMILIES:
         raise SaysoError(
@@ -82,7 +82,7 @@ def read_encoder(checkpoint: Checkpoint) -> Encoder:
     )
 
 
-def _read(checkpoint: Checkpoint) -> Encoder:
+def _read(checkpoint: Checkpoint) -> EncoderConfig:
     config = checkpoint.config
     bert = config["model_type"] == "bert"
     plain = {"hidden_act": "gelu", "position_embedding_type": "absolute"} if bert else {}
@@ -104,7 +104,9 @@ def _read(checkpoint: Checkpoint) -> Encoder:
     kind: Literal["marker", "sentence"] = "marker" if (checkpoint.folder / MARKERS).is_file() else "sentence"
     weights = {_base_name(name): stored for name, stored in index_weights(checkpoint).items()}
     family = config["model_type"]
-    return Encoder(family, kind, width, heads, vocabulary, context, epsilon, reaches, thetas, second, weights)
+    return EncoderConfig(
+        family, kind, width, heads, vocabulary, context, epsilon, reaches, thetas, second, weights
+    )
 
 
 def _attention(
@@ -147,7 +149,7 @@ def _base_name(name: str) -> str:
     return re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", name))
 
 
-def _shapes(e: Encoder, config: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
+def _shapes(e: EncoderConfig, config: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
     width, inner = e.width, config["intermediate_size"]
     shapes: dict[str, tuple[int, ...]] = {}
 
@@ -185,7 +187,9 @@ def _shapes(e: Encoder, config: Mapping[str, Any]) -> dict[str, tuple[int, ...]]
     return shapes
 
 
-def _used(shapes: Mapping[str, tuple[int, ...]], weights: Mapping[str, Stored]) -> dict[str, Stored]:
+def _used(
+    shapes: Mapping[str, tuple[int, ...]], weights: Mapping[str, StoredTensor]
+) -> dict[str, StoredTensor]:
     """A pooler or another task's head may go unused, but a weight of the blocks may not."""
     for name, shape in shapes.items():
         if name not in weights:

@@ -18,7 +18,7 @@ FLOAT_TYPES: dict[str, Any] = {"F32": np.float32, "F16": np.float16, "BF16": ml_
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredTensor:
     """Where a tensor lies."""
 
     path: Path
@@ -34,7 +34,7 @@ class Stored:
         return self.mapped().astype(np.float32)
 
 
-def index_weights(checkpoint: Checkpoint) -> dict[str, Stored]:
+def index_weights(checkpoint: Checkpoint) -> dict[str, StoredTensor]:
     """Every tensor of a checkpoint, by name."""
     index = {}
     for path in checkpoint.weight_files:
@@ -47,5 +47,5 @@ def index_weights(checkpoint: Checkpoint) -> dict[str, Stored]:
         header.pop("__metadata__", None)
         for name, entry in header.items():
             offset = 8 + length + entry["data_offsets"][0]
-            index[name] = Stored(path, offset, entry["dtype"], tuple(entry["shape"]))
+            index[name] = StoredTensor(path, offset, entry["dtype"], tuple(entry["shape"]))
     return index

@@ -14,7 +14,7 @@ from sayso.cli.terminal import count, note, print_json, print_table, printable
 from sayso.errors import SaysoError
 from sayso.sql import Checker, QueryResult, load_catalog, run_query
 from sayso.sql.as_database import as_database
-from sayso.sql.asking import Keywords, Settings, check_question, cut_notice
+from sayso.sql.asking import QueryKeywords, QuerySettings, check_question, cut_notice
 from sayso.sql.constraint import Schedule
 from sayso.sql.execute import check_limits
 from sayso.sql.files import database_path
@@ -22,7 +22,7 @@ from sayso.sql.verdict import Mode
 from sayso.tables import Row, Table, cell_text
 from sayso.tables.write_text import csv_lines
 
-_DEFAULT = Settings()
+_DEFAULT = QuerySettings()
 
 
 def ask(
@@ -66,7 +66,7 @@ def ask(
     threads: options.Threads = None,
 ) -> None:
     """Answer a question from a database, with SQL that is checked as it is written and run read-only."""
-    keywords = Keywords(
+    keywords = QueryKeywords(
         notes=notes,
         beams=beams,
         mode=cast(Mode, mode),
@@ -75,7 +75,7 @@ def ask(
         max_tokens=max_tokens,
         max_prompt_tokens=max_prompt_tokens,
     )
-    settings = Settings.of(keywords)
+    settings = QuerySettings.of(keywords)
     check_limits(max_rows, max_seconds, max_memory_mb)
     if sql is not None and question is not None:
         raise SaysoError("Give a question or --sql, not both.")

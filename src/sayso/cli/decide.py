@@ -9,7 +9,7 @@ from sayso.cli import options
 from sayso.cli.fitted import needed_schema
 from sayso.cli.inputs import read_text
 from sayso.cli.terminal import answer_label, count, note, print_json, printable
-from sayso.decide.decider import Scoring, Settings
+from sayso.decide.decider import DecideSettings, Scoring
 from sayso.schema import Schema, read_schema
 
 _SHOWN = 5  # options per field; --json has them all
@@ -34,7 +34,7 @@ def decide(
 ) -> None:
     """Answer a schema's questions about a text, with the odds of each answer."""
     questions = needed_schema(schema, model, read_schema)
-    settings = Settings(isolate, cast(Scoring, scoring), temperature, not raw, truncate)
+    settings = DecideSettings(isolate, cast(Scoring, scoring), temperature, not raw, truncate)
     state = read_text(text, file)
     decision = sayso.load(model, runtime, precision, device, threads).decide(
         state, questions, **vars(settings)

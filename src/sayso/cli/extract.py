@@ -10,7 +10,7 @@ from sayso.cli import options
 from sayso.cli.fitted import needed_schema
 from sayso.cli.inputs import MaxTokens, read_text
 from sayso.cli.terminal import count, note, print_json
-from sayso.decide.decider import Settings
+from sayso.decide.decider import DecideSettings
 from sayso.extract.extractor import MAX_TOKENS, check_settings
 from sayso.extract.form import read_form
 
@@ -33,7 +33,7 @@ def extract(
 ) -> None:
     """Fill in a JSON Schema from a text, and print the JSON."""
     form = read_form(needed_schema(schema, model, read_form))
-    check_settings(Settings(), max_tokens)
+    check_settings(DecideSettings(), max_tokens)
     state = read_text(text, file)
     found = sayso.load(model, runtime, precision, device, threads).extract(
         state, form, max_tokens=max_tokens, calibrated=not raw, truncate=truncate

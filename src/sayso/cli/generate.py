@@ -12,7 +12,7 @@ from sayso.cli import options
 from sayso.cli.inputs import read_file, read_text
 from sayso.cli.terminal import count, note, print_json, printable
 from sayso.errors import SaysoError
-from sayso.generate.settings import Keywords, Settings
+from sayso.generate.settings import GenerateKeywords, GenerateSettings
 
 
 def generate(
@@ -44,7 +44,7 @@ def generate(
     threads: options.Threads = None,
 ) -> None:
     """Generate text, freely or under a constraint. Constrained output that was cut exits with status 2."""
-    keywords = Keywords(
+    keywords = GenerateKeywords(
         json_schema=None if json_schema is None else _schema(json_schema),
         regex=regex,
         grammar=None if grammar is None else read_file(grammar),
@@ -61,7 +61,7 @@ def generate(
         length_penalty=length_penalty,
         results=results,
     )
-    settings = Settings.of(keywords)
+    settings = GenerateSettings.of(keywords)
     if results > 1 and not as_json:
         raise SaysoError("Several results need --json, which keeps them apart.")
     messages = [{"role": "system", "content": system}] if system else []

@@ -16,7 +16,7 @@ from sayso.cli import options, table_options
 from sayso.cli.fitted import needed_schema
 from sayso.cli.inputs import MaxTokens
 from sayso.cli.terminal import count, note
-from sayso.decide.decider import Scoring, Settings
+from sayso.decide.decider import DecideSettings, Scoring
 from sayso.decide.fit_folder import is_fit_folder, read_fit
 from sayso.errors import SaysoError
 from sayso.extract.extractor import MAX_TOKENS
@@ -103,7 +103,7 @@ def label(
     if source == "-" and sys.stdin.isatty():
         raise SaysoError("Nothing is piped in. Give a file, or pipe in one JSON object on each line.")
     name = chosen_model(model)
-    settings = Settings(isolate, cast(Scoring, scoring), temperature, not raw, truncate)
+    settings = DecideSettings(isolate, cast(Scoring, scoring), temperature, not raw, truncate)
     fit = read_fit(name) if is_fit_folder(name) else None
     asked = needed_schema(schema, model, read_either)
     layout = Layout.of(asked, settings, fit, prefix, max_tokens)

@@ -13,7 +13,7 @@ from typer import Option
 from sayso.cli import labelled, options, table_options
 from sayso.cli.fit import print_summary
 from sayso.cli.terminal import count, note, print_json, printable
-from sayso.learn.training.settings import DEFAULT_ENCODER, Settings, Update, Watcher
+from sayso.learn.training.settings import DEFAULT_ENCODER, TrainSettings, Update, Watcher
 from sayso.schema import Schema, read_schema
 from sayso.tables import Table
 
@@ -51,7 +51,7 @@ def train(
     learning_rate: Annotated[
         float | None, Option(metavar="RATE", help="Its peak. Default: by the model's width.")
     ] = None,
-    batch_tokens: Annotated[int, Option(metavar="N", help="Tokens in a step.")] = Settings.batch_tokens,
+    batch_tokens: Annotated[int, Option(metavar="N", help="Tokens in a step.")] = TrainSettings.batch_tokens,
     seed: Annotated[int, Option(metavar="N", help="For the order of rows, questions and options.")] = 0,
     truncate: options.Truncate = False,
     as_json: options.AsJson = False,
@@ -71,7 +71,7 @@ def train(
     from sayso.learn.training.output import check_output
     from sayso.learn.training.train import check_training, stored_schema, train_encoder
 
-    settings = Settings(epochs, minutes, learning_rate, batch_tokens, seed, truncate, max_error)
+    settings = TrainSettings(epochs, minutes, learning_rate, batch_tokens, seed, truncate, max_error)
     check_training(settings, threads)
     check_output(output, overwrite)
     questions = stored_schema(teacher, model) if schema is None else read_schema(schema)

@@ -10,16 +10,16 @@ from sayso.compare.events import Comparison, Event, Finished, Started, Text, Way
 from sayso.compare.written import judge, spelled, writing_prompt, writing_schema
 from sayso.decide import decider
 from sayso.decide.states import state_text
-from sayso.generate.generator import Writer
+from sayso.generate.generator import TextGenerator
 from sayso.generate.prompts import prompt_tokens
-from sayso.generate.settings import Settings
+from sayso.generate.settings import GenerateSettings
 from sayso.runtime.driver import Job, Usage
 from sayso.runtime.prefix_cache import shared_length
 from sayso.schema import Schema
 
 
 def race(
-    writer: Writer,
+    writer: TextGenerator,
     deciding: decider.Decider,
     state: Any,
     schema: Schema,
@@ -29,11 +29,11 @@ def race(
     """Every way starts with its schema's prompt cached and its constraint compiled, and the state unread."""
     prompt, stateless = writing_prompt(schema, state_text(state)), writing_prompt(schema, "")
     shared = shared_length(prompt_tokens(writer.engine, prompt), prompt_tokens(writer.engine, stateless))
-    free = Settings(max_tokens=_enough_tokens(writer, schema) if max_tokens is None else max_tokens)
+    free = GenerateSettings(max_tokens=_enough_tokens(writer, schema) if max_tokens is None else max_tokens)
     constrained = replace(free, json_schema=writing_schema(schema))
     writer.constraint(constrained)
-    yield from deciding.job("", schema, decider.Settings())
-    yield from writer.job(stateless, Settings(max_tokens=1))
+    yield from deciding.job("", schema, decider.DecideSettings())
+    yield from writer.job(stateless, GenerateSettings(max_tokens=1))
 
     ways: dict[str, Finished] = {}
 
@@ -55,7 +55,7 @@ def race(
         )
         emit(ways[way])
 
-    def write(way: Way, settings: Settings) -> Job[None]:
+    def write(way: Way, settings: GenerateSettings) -> Job[None]:
         emit(Started(way))
         began = time.perf_counter()
         done = yield from writer.job(prompt, settings, lambda piece: emit(Text(way, piece)), reusable=shared)
@@ -65,7 +65,7 @@ def race(
     yield from write("constrained", constrained)
     emit(Started("decide"))
     began = time.perf_counter()
-    decision = yield from deciding.job(state, schema, decider.Settings())
+    decision = yield from deciding.job(state, schema, decider.DecideSettings())
     chosen = {
         n: spelled(o) for n, value in decision.values.items() for o in schema[n].options if o.value == value
     }
@@ -81,7 +81,7 @@ def race(
     return comparison
 
 
-def _enough_tokens(writer: Writer, schema: Schema) -> int:
+def _enough_tokens(writer: TextGenerator, schema: Schema) -> int:
     """Twice the longest answer, indented, so that a cut is the model's own doing."""
     longest = {name: max((str(spelled(o)) for o in q.options), key=len) for name, q in schema.items()}
     return 2 * len(writer.engine.tokenizer.encode(json.dumps(longest, indent=2))) + 32

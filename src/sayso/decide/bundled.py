@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from sayso.backends.bundle import BundleRuntime
 from sayso.decide.answers import Decision
-from sayso.decide.decider import Settings
+from sayso.decide.decider import DecideSettings
 from sayso.decide.encoder import EncoderDecider
 from sayso.decide.fit import Fit
 from sayso.errors import ContextError
@@ -24,7 +24,7 @@ class BundledDecider(EncoderDecider):
         narrow.info = replace(narrow.info, context=narrow.buckets[-1])
         self._bundle, self._narrow = narrow.bundle, EncoderDecider(replace(engine, runtime=narrow), fit)
 
-    def job(self, state: Any, schema: Schema, settings: Settings) -> Job[Decision]:
+    def job(self, state: Any, schema: Schema, settings: DecideSettings) -> Job[Decision]:
         manifest = self._bundle.manifest
         try:
             return (yield from self._narrow.job(state, schema, settings))

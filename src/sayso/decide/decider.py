@@ -26,7 +26,7 @@ Scoring = Literal["forks", "likelihood"]
 
 
 @dataclass(frozen=True)
-class Settings:
+class DecideSettings:
     """The keywords of `Model.decide`."""
 
     isolate: bool = False
@@ -72,13 +72,13 @@ class Decider:
             raise SaysoError("There is no schema. Give one (--schema): only a fitted model holds its own.")
         return self.fit.schema
 
-    def prompt_tokens(self, schema: Schema, settings: Settings) -> list[Any]:
+    def prompt_tokens(self, schema: Schema, settings: DecideSettings) -> list[Any]:
         """All that the model reads beside a state, as plain data. A resumed run checks that it is the same."""
         fit = self.fit if settings.calibrated else None
         probes, _ = self._routes(fit, schema, bool(settings.isolate), settings.scoring == "likelihood")
         return [[probe.plan.prefix, probe.plan.tree.tokens.tolist()] for probe in probes]
 
-    def job(self, state: Any, schema: Schema, settings: Settings) -> Job[Decision]:
+    def job(self, state: Any, schema: Schema, settings: DecideSettings) -> Job[Decision]:
         began = time.perf_counter()
         fit = self.fit if settings.calibrated else None
         likelihood = settings.scoring == "likelihood"
@@ -95,7 +95,7 @@ class Decider:
 
 
 def read_answer(
-    question: Question, route: Route, readings: Sequence[Reading], settings: Settings, *, cut: bool
+    question: Question, route: Route, readings: Sequence[Reading], settings: DecideSettings, *, cut: bool
 ) -> Answer:
     """Scores are in canonical order, which also settles ties, so the user's order changes nothing."""
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from sayso.checkpoint.markers import question_type, read_markers
 from sayso.decide.answers import Decision, Timing
-from sayso.decide.decider import Decider, Settings, read_answer
-from sayso.decide.encoder_prompt import write_wording
+from sayso.decide.decider import Decider, DecideSettings, read_answer
+from sayso.decide.encoder_prompt import write_encoder_prompt
 from sayso.decide.encoding import Group, make_reader
 from sayso.decide.fit import Fit
 from sayso.decide.prompt import canonical_options
@@ -35,11 +35,11 @@ class EncoderDecider(Decider):
         temperatures = sorted(self._markers.temperatures.items()) if self._markers else []
         return super().identity + "".join(f"+{kind}={number}" for kind, number in temperatures)
 
-    def prompt_tokens(self, schema: Schema, settings: Settings) -> list[Any]:
+    def prompt_tokens(self, schema: Schema, settings: DecideSettings) -> list[Any]:
         groups, _ = self._groups(schema, bool(settings.calibrated), bool(settings.isolate))
         return [[group.isolate, *map(self._reader.tokens, group.branches)] for group in groups]
 
-    def job(self, state: Any, schema: Schema, settings: Settings) -> Job[Decision]:
+    def job(self, state: Any, schema: Schema, settings: DecideSettings) -> Job[Decision]:
         began = time.perf_counter()
         if settings.scoring == "likelihood":
             raise SchemaError("An encoder gives no likelihood to an option's text. Leave out scoring.")
@@ -74,7 +74,7 @@ class EncoderDecider(Decider):
                     f"{show(next(iter(rest)))} has not been fitted. Fit it to labelled rows (sayso fit), or train "
                     "an encoder that reads them (sayso train)."
                 )
-            branches = write_wording(Schema(rest)).branches
+            branches = write_encoder_prompt(Schema(rest)).branches
             for index, branch in enumerate(branches, sum(len(group.asked) for group in groups)):
                 values = [option.value for option in canonical_options(rest[branch.name])]
                 routes[branch.name] = Route(Place(index, 0), values, None)

@@ -7,7 +7,7 @@ from sayso.decide.prompt import Branch, Prompt, canonical_options
 from sayso.schema import Option, Question, Schema, YesNo
 
 
-def write_wording(schema: Schema) -> Prompt:
+def write_encoder_prompt(schema: Schema) -> Prompt:
     """Each branch's `lead` is its question. They are sorted by their words, so names and order change nothing.
 
     A field's name is read only where nothing else tells its question from another, or says what is asked.

@@ -10,7 +10,7 @@ import numpy as np
 
 from sayso.arrays import Floats, Scores
 from sayso.checkpoint.markers import read_markers
-from sayso.decide.marker_layout import Layout
+from sayso.decide.marker_layout import MarkerLayout
 from sayso.decide.prompt import Branch
 from sayso.decide.reading import Reading, Readings
 from sayso.decide.states import state_tokens
@@ -55,7 +55,9 @@ class MarkerReader:
     """An option's score is the head's at its marker. A field's cue is its question marker."""
 
     def __init__(self, engine: Engine) -> None:
-        self._layout = Layout(engine.tokenizer, read_markers(engine.checkpoint), engine.runtime.info.context)
+        self._layout = MarkerLayout(
+            engine.tokenizer, read_markers(engine.checkpoint), engine.runtime.info.context
+        )
         self._marked = lru_cache(maxsize=32)(lambda group: list(map(self._layout.mark, group.branches)))
 
     def tokens(self, branch: Branch) -> list[list[int]]:

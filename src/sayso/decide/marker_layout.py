@@ -51,7 +51,7 @@ class Pass:
 
 
 @dataclass(frozen=True)
-class Layout:
+class MarkerLayout:
     tokenizer: Tokenizer
     markers: Markers
     context: int

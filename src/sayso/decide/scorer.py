@@ -8,11 +8,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from sayso.backends.bundle import Candidate, Scoring
+from sayso.backends.bundle import Candidate, ScorerRequest
 from sayso.checkpoint.bundle import Bundle
 from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.decide.answers import Decision, Timing
-from sayso.decide.decider import Decider, Settings, read_answer
+from sayso.decide.decider import Decider, DecideSettings, read_answer
 from sayso.decide.fit import Fit
 from sayso.decide.plan import make_plan
 from sayso.decide.prompt import Branch, canonical_options, write_prompt
@@ -66,20 +66,20 @@ class ScorerDecider(Decider):
     def identity(self) -> str:
         return f"{super().identity}+likelihood"
 
-    def prompt_tokens(self, schema: Schema, settings: Settings) -> list[Any]:
+    def prompt_tokens(self, schema: Schema, settings: DecideSettings) -> list[Any]:
         planned = self._calls(schema, bool(settings.isolate))
         return [
             planned.prefix,
             *([c.tail, *(o.given + o.tokens for o in c.candidates)] for c in planned.calls),
         ]
 
-    def job(self, state: Any, schema: Schema, settings: Settings) -> Job[Decision]:
+    def job(self, state: Any, schema: Schema, settings: DecideSettings) -> Job[Decision]:
         began = time.perf_counter()
         planned = self._calls(schema, bool(settings.isolate))
         prompt = len(planned.prefix) + max(len(call.tail) for call in planned.calls)
         tokens, cut = self._state_tokens(state_text(state), prompt, settings.truncate)
         requests = [
-            Scoring(Tree.chain([*planned.prefix, *tokens, *call.tail]), candidates=call.candidates)
+            ScorerRequest(Tree.chain([*planned.prefix, *tokens, *call.tail]), candidates=call.candidates)
             for call in planned.calls
         ]
         prepared = time.perf_counter()

@@ -10,7 +10,7 @@ import numpy as np
 
 from sayso.backends.bundle import BundleRuntime
 from sayso.decide.answers import Decision
-from sayso.decide.decider import Decider, Settings
+from sayso.decide.decider import Decider, DecideSettings
 from sayso.decide.encoding import SentenceReader
 from sayso.decide.head import softmax
 from sayso.decide.states import state_text
@@ -65,7 +65,7 @@ def measure_agreement(
 ) -> Agreement:
     """Each row is a state and its schema. A bucket that no row needs runs the shortest, or else a shorter state."""
     runtime = cast(BundleRuntime, bundle.engine.runtime)
-    settings = Settings(scoring="likelihood" if runtime.info.kind == "scorer" else "forks")
+    settings = DecideSettings(scoring="likelihood" if runtime.info.kind == "scorer" else "forks")
     checked: list[tuple[int, Any, Schema]] = []  # each with its size
     differences: list[float] = []
     same = 0

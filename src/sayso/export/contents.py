@@ -6,7 +6,7 @@ from typing import Any
 
 from sayso.backends.bundle import checked_units
 from sayso.checkpoint.bundle import Bundle, Format
-from sayso.checkpoint.decoder import UnsupportedError, check_weights, read_architecture
+from sayso.checkpoint.decoder import UnsupportedError, check_weights, read_decoder
 from sayso.checkpoint.encoder import is_encoder, read_encoder
 from sayso.checkpoint.manifest import LONGEST, MOST_BUCKETS, MOST_SLOTS, Manifest
 from sayso.checkpoint.source import Checkpoint
@@ -85,7 +85,7 @@ def check_source(checkpoint: Checkpoint, fit: Fit | None, choices: Choices) -> N
             f"encoder on the same labels (sayso train), or export {fit.base.name} without the fit."
         )
     try:
-        check_weights(read_architecture(checkpoint.config), index_weights(checkpoint))
+        check_weights(read_decoder(checkpoint.config), index_weights(checkpoint))
     except UnsupportedError as reason:
         raise SaysoError(
             f"Exporting does not support {reason}. Choose a Llama, Mistral, Qwen2, Qwen3 or attention-only "
@@ -102,7 +102,7 @@ def plan_contents(
         batch, longest = choices.batch or BATCH, choices.option_tokens or OPTION_TOKENS
         own = {"kind": "scorer", "batch": batch, "option_tokens": longest}
         buckets = _buckets(choices.buckets, info.context - longest, note)
-        architecture, weights = read_architecture(checkpoint.config), index_weights(checkpoint)
+        architecture, weights = read_decoder(checkpoint.config), index_weights(checkpoint)
         graphs = [scorer_graph(architecture, weights, length, batch, longest) for length in buckets]
     else:
         encoder, fields = read_encoder(checkpoint), fit.fields.values() if fit else ()

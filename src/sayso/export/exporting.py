@@ -15,7 +15,7 @@ from sayso.backends.loader import open_engine
 from sayso.checkpoint.bundle import Format
 from sayso.checkpoint.manifest import Manifest
 from sayso.checkpoint.source import BUNDLE, SETTINGS, Checkpoint
-from sayso.decide.decider import Decider, Settings
+from sayso.decide.decider import Decider, DecideSettings
 from sayso.decide.encoder import EncoderDecider
 from sayso.decide.fit import Fit
 from sayso.decide.fit_folder import save_fit
@@ -100,7 +100,9 @@ def export(
     manifest, graphs = plan_contents(name, source.engine, fit, choices, notes.append)
     questions = questions or (SAMPLE_SCHEMA if fit is None else fit.schema)
     texts = texts or list(SAMPLE_STATES[: _SCORER_SAMPLES if manifest.kind == "scorer" else None])
-    source.prompt_tokens(questions, Settings())  # a schema that it cannot answer is refused before the work
+    source.prompt_tokens(
+        questions, DecideSettings()
+    )  # a schema that it cannot answer is refused before the work
     if progress:
         progress(0, len(texts))
     with drafted(target) as draft:

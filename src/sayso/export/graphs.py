@@ -9,9 +9,9 @@ from sayso.arrays import Floats
 from sayso.backends.graph.decoder import DecoderNetwork
 from sayso.backends.graph.encoder import EncoderNetwork, position_tables
 from sayso.backends.graph.operations import ExportOperations, Node, additive, hiding, scaled
-from sayso.checkpoint.decoder import Architecture
-from sayso.checkpoint.encoder import Encoder
-from sayso.checkpoint.tensors import Stored
+from sayso.checkpoint.decoder import DecoderConfig
+from sayso.checkpoint.encoder import EncoderConfig
+from sayso.checkpoint.tensors import StoredTensor
 from sayso.export.heads import SentenceHead, head_logits
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -25,7 +25,7 @@ class Graph:
 
 
 def encoder_graph(
-    encoder: Encoder, length: int, layers: Sequence[int], heads: Sequence[SentenceHead]
+    encoder: EncoderConfig, length: int, layers: Sequence[int], heads: Sequence[SentenceHead]
 ) -> Graph:
     names = ["input_ids", "attention_mask"] + ["token_type_ids"] * (encoder.family == "bert")
     outputs: dict[str, tuple[int, ...]] = {"hidden_states": (len(layers), length, encoder.width)}
@@ -59,7 +59,7 @@ def encoder_graph(
 
 
 def scorer_graph(
-    a: Architecture, weights: Mapping[str, Stored], length: int, batch: int, longest: int
+    a: DecoderConfig, weights: Mapping[str, StoredTensor], length: int, batch: int, longest: int
 ) -> Graph:
     """The context runs once, with the candidates after it. Each sees the context and its own earlier tokens.
 

@@ -18,7 +18,7 @@ from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.errors import ContextError, SaysoError
 from sayso.generate.constraint import DeadEndError, Guide
 from sayso.generate.sampling import choose
-from sayso.generate.settings import Settings
+from sayso.generate.settings import GenerateSettings
 from sayso.generate.text import Draft
 from sayso.runtime.driver import Job
 from sayso.runtime.logits import check_finite
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 GUESS_TOKENS = 10
 _STEP_GUESSES = 256  # in all branches together: each costs a row of logits
 
-_GREEDY, _NO_CHANCE = Settings(), np.random.default_rng(0)
+_GREEDY, _NO_CHANCE = GenerateSettings(), np.random.default_rng(0)
 _LAST_TEXT = re.compile(r'(?:"([^"\\]+)|(?<![^ ])(-?[\d.]+))\Z')  # the string or number that is being written
 # The rest of a word, then any groups of digits and one more word, without the punctuation that ends a sentence.
 _ONWARD = re.compile(r"(?:[\w@+/()-]|[.,:\'](?=\w))*(?: [\d(][\d()-]*)*(?: [^\W\d]{4,})?")

@@ -8,7 +8,7 @@ from numbers import Integral
 from typing import Any
 
 from sayso.decide.answers import Timing
-from sayso.decide.decider import Decider, Settings
+from sayso.decide.decider import Decider, DecideSettings
 from sayso.decide.states import state_text
 from sayso.errors import SaysoError, SchemaError
 from sayso.extract.filling import Filling
@@ -31,19 +31,19 @@ class Extractor:
         self.decider, self.engine = decider, decider.engine
         self._script = functools.lru_cache(maxsize=32)(functools.partial(write_script, decider))
 
-    def prompt_tokens(self, form: Form, settings: Settings) -> list[Any]:
+    def prompt_tokens(self, form: Form, settings: DecideSettings) -> list[Any]:
         """All that the model reads beside a state, as plain data. A fault of the schema shows here."""
         script = self._script(form, bool(settings.calibrated))
         decided = self.decider.prompt_tokens(script.schema, settings) if script.schema else []
         return [decided, script.opening, script.lead, script.first and script.first.tree.tokens.tolist()]
 
-    def warm(self, form: Form, settings: Settings) -> Job[object]:
+    def warm(self, form: Form, settings: DecideSettings) -> Job[object]:
         """Cache the form's prompts, and write nothing."""
         script = self._script(form, bool(settings.calibrated))
         return Run(self.decider, script, Filling(form), "a", settings, 1).read()
 
     def job(
-        self, state: Any, form: Form, settings: Settings, max_tokens: int = MAX_TOKENS
+        self, state: Any, form: Form, settings: DecideSettings, max_tokens: int = MAX_TOKENS
     ) -> Job[Extraction]:
         began = time.perf_counter()
         check_settings(settings, max_tokens)
@@ -65,11 +65,11 @@ class Extractor:
         return Extraction(values, answers, timing, usage, instance, form.fallback, list(form.notes), run.cut)
 
 
-def check_settings(settings: Settings, max_tokens: int) -> None:
+def check_settings(settings: DecideSettings, max_tokens: int) -> None:
     if isinstance(max_tokens, bool) or not isinstance(max_tokens, Integral) or max_tokens < 1:
         raise SaysoError(f"max_tokens must be a whole number, 1 or more, not {max_tokens!r}.")
     for name in ("isolate", "scoring", "temperature"):
-        if getattr(settings, name) != getattr(Settings, name):
+        if getattr(settings, name) != getattr(DecideSettings, name):
             raise SchemaError(
                 f"{name} is only for a flat schema of closed fields, with no rules. Leave it out."
             )

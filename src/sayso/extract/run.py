@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sayso.checkpoint.tokenizer import CHARACTERS_PER_TOKEN
-from sayso.decide.decider import Decider, Settings
+from sayso.decide.decider import Decider, DecideSettings
 from sayso.decide.states import state_tokens
 from sayso.errors import ContextError, SaysoError
 from sayso.extract import masks
@@ -20,7 +20,7 @@ from sayso.extract.presence import ABSENT
 from sayso.extract.script import Script, plan_turn
 from sayso.extract.verbatim import Source, Spans
 from sayso.generate.constraint import Guide, Stopwatch
-from sayso.generate.generator import Writer
+from sayso.generate.generator import TextGenerator
 from sayso.generate.text import Draft
 from sayso.messages import show
 from sayso.runtime.driver import Job
@@ -35,7 +35,7 @@ class Run:
         script: Script,
         filling: Filling,
         text: str,
-        settings: Settings,
+        settings: DecideSettings,
         max_tokens: int,
     ) -> None:
         self.decider, self.script, self.filling = decider, script, filling
@@ -103,7 +103,7 @@ class Run:
     def _spans(self, field: Open, further: list[Node]) -> dict[Any, Spans]:
         if not field.verbatim:
             return {}
-        return masks.text_spans(Writer(self.engine).vocabulary, field, further, self._source)
+        return masks.text_spans(TextGenerator(self.engine).vocabulary, field, further, self._source)
 
     @functools.cached_property
     def _source(self) -> Source:
@@ -120,7 +120,7 @@ class Run:
         self.filling.answers |= turn.answers(result)
 
     def _branch(self, field: Open, further: list[Node]) -> Branch:
-        asker, vocabulary, state = self.script.asker, Writer(self.engine).vocabulary, self.state
+        asker, vocabulary, state = self.script.asker, TextGenerator(self.engine).vocabulary, self.state
         assert state is not None
         spans = self._spans(field, further) if further else self.spans[field]
         if _lacks_span(field, spans):

@@ -13,7 +13,7 @@ from sayso.extract.form import Form
 from sayso.extract.inlining import AFTER
 from sayso.extract.logic import TRUE
 from sayso.extract.prompt import Wording
-from sayso.generate.generator import Writer
+from sayso.generate.generator import TextGenerator
 from sayso.runtime.prefix_cache import Tokens
 from sayso.schema import Schema
 from sayso.schema.errors import FieldError
@@ -52,9 +52,11 @@ def write_script(decider: Decider, form: Form, calibrated: bool) -> Script:
     if len(decided) == len(form.variables) and not form.open:
         return script
     for field in form.open:
-        masks.grammar(Writer(engine).vocabulary, field, [field.schema])  # refuses what cannot be honoured
+        masks.grammar(
+            TextGenerator(engine).vocabulary, field, [field.schema]
+        )  # refuses what cannot be honoured
     for demand in form.demands:
-        masks.grammar(Writer(engine).vocabulary, demand.field, [demand.field.schema, demand.schema])
+        masks.grammar(TextGenerator(engine).vocabulary, demand.field, [demand.field.schema, demand.schema])
     opening, lead = around_state(engine.chat, script.asker.wording.briefing())
     return replace(
         script,

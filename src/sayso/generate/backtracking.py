@@ -19,7 +19,7 @@ from sayso.arrays import Floats, Ints, ints
 from sayso.generate.constraint import DeadEndError, Revision
 from sayso.generate.sampling import choose, penalise
 from sayso.generate.session import Session
-from sayso.generate.settings import Settings
+from sayso.generate.settings import GenerateSettings
 from sayso.generate.text import Draft
 from sayso.runtime.driver import Job
 from sayso.runtime.logits import log_softmax
@@ -116,7 +116,7 @@ class _Detours:
         return self._starts.pop()
 
 
-def write_backing_up(session: Session, start: Draft, settings: Settings) -> Job[Draft]:
+def write_backing_up(session: Session, start: Draft, settings: GenerateSettings) -> Job[Draft]:
     """The first text that ends under its constraint. Failing that, one that was cut."""
     random = np.random.default_rng(None if settings.seed is None else int(settings.seed) % 2**64)
     detours, cut = _Detours(), None

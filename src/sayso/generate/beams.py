@@ -9,7 +9,7 @@ from sayso.arrays import Floats, ints
 from sayso.generate.constraint import DeadEndError, descending
 from sayso.generate.sampling import penalise
 from sayso.generate.session import Session
-from sayso.generate.settings import Settings
+from sayso.generate.settings import GenerateSettings
 from sayso.generate.text import Draft
 from sayso.runtime.driver import Job
 from sayso.runtime.logits import log_softmax
@@ -23,7 +23,7 @@ class _Beam:
     prefix: Prefix  # all but its last token
 
 
-def search(session: Session, start: Draft, settings: Settings) -> Job[list[Draft]]:
+def search(session: Session, start: Draft, settings: GenerateSettings) -> Job[list[Draft]]:
     """The best finished texts, best first. With no constraint it follows transformers' default search."""
     width = settings.beams
     # Where mistakes show late, the last beams are often doomed, and waiting for them gains nothing.

@@ -18,7 +18,7 @@ from sayso.generate.loop import write
 from sayso.generate.prompts import Prompt, prompt_tokens
 from sayso.generate.results import Generation, Timing
 from sayso.generate.session import Session
-from sayso.generate.settings import Settings
+from sayso.generate.settings import GenerateSettings
 from sayso.generate.text import Draft
 from sayso.generate.vocabulary import Vocabulary
 from sayso.runtime.driver import Job
@@ -28,7 +28,7 @@ _vocabularies: WeakKeyDictionary[Engine, Vocabulary] = WeakKeyDictionary()
 _MISSING: Any = object()
 
 
-class Writer:
+class TextGenerator:
     """Generates with one engine. Writers on the same engine share its compiled constraints."""
 
     def __init__(self, engine: Engine) -> None:
@@ -50,7 +50,7 @@ class Writer:
             _vocabularies[self.engine] = Vocabulary(self.engine.tokenizer)
         return _vocabularies[self.engine]
 
-    def constraint(self, settings: Settings) -> Constraint | None:
+    def constraint(self, settings: GenerateSettings) -> Constraint | None:
         if settings.constraint is not None or not settings.constraints:
             return settings.constraint
         return self.vocabulary.constraint(**{kind: getattr(settings, kind) for kind in settings.constraints})
@@ -58,7 +58,7 @@ class Writer:
     def job(
         self,
         prompt: Prompt,
-        settings: Settings,
+        settings: GenerateSettings,
         emit: Callable[[str], None] = lambda piece: None,
         *,
         reusable: int | None = None,
@@ -92,7 +92,10 @@ class Writer:
         return replace(best, alternatives=others)
 
     def jobs(
-        self, prompts: Iterable[Prompt], settings: Settings, constraints: Iterable[Constraint | None] | None
+        self,
+        prompts: Iterable[Prompt],
+        settings: GenerateSettings,
+        constraints: Iterable[Constraint | None] | None,
     ) -> Iterator[Job[Generation]]:
         if isinstance(prompts, str | bytes | Mapping) or not isinstance(prompts, Iterable):
             raise SaysoError("generate_many takes a list of prompts. For one, use generate.")
@@ -109,7 +112,7 @@ class Writer:
         return (job(*pair) for pair in zip_longest(prompts, constraints, fillvalue=_MISSING))
 
 
-def _search_or_back_up(session: Session, start: Draft, settings: Settings) -> Job[list[Draft]]:
+def _search_or_back_up(session: Session, start: Draft, settings: GenerateSettings) -> Job[list[Draft]]:
     drafts: list[Draft] = []
     if settings.beams > 1:
         with suppress(DeadEndError):
@@ -119,7 +122,7 @@ def _search_or_back_up(session: Session, start: Draft, settings: Settings) -> Jo
     return [replace(draft, text=draft.guide.trim(draft.text)) for draft in drafts]
 
 
-def _generation(draft: Draft, session: Session, settings: Settings, timing: Timing) -> Generation:
+def _generation(draft: Draft, session: Session, settings: GenerateSettings, timing: Timing) -> Generation:
     assert draft.finish_reason is not None
     whole_json = settings.json_schema is not None and draft.finish_reason == "stop"
     return Generation(

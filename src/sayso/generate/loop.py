@@ -7,13 +7,15 @@ import numpy as np
 from sayso.generate.constraint import DeadEndError
 from sayso.generate.sampling import choose, penalise
 from sayso.generate.session import Session
-from sayso.generate.settings import Settings
+from sayso.generate.settings import GenerateSettings
 from sayso.generate.speculation import Stepper
 from sayso.generate.text import Draft
 from sayso.runtime.driver import Job
 
 
-def write(session: Session, draft: Draft, settings: Settings, emit: Callable[[str], None]) -> Job[Draft]:
+def write(
+    session: Session, draft: Draft, settings: GenerateSettings, emit: Callable[[str], None]
+) -> Job[Draft]:
     """Fill in `draft`, and pass each piece of text to `emit` once it is settled."""
     random = np.random.default_rng(None if settings.seed is None else int(settings.seed) % 2**64)
     shown = 0

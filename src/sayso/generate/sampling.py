@@ -6,7 +6,7 @@ import numpy as np
 
 from sayso.arrays import Floats, ints
 from sayso.generate.constraint import Guide, Mask
-from sayso.generate.settings import Settings
+from sayso.generate.settings import GenerateSettings
 
 _NEGLIGIBLE = 1e-3  # of the allowed probability: what may stay unjudged under top-p
 
@@ -19,7 +19,11 @@ def penalise(scores: Floats, seen: Sequence[int], penalty: float) -> None:
 
 
 def choose(
-    logits: Floats, guide: Guide, settings: Settings, random: np.random.Generator, mask: Mask | None = None
+    logits: Floats,
+    guide: Guide,
+    settings: GenerateSettings,
+    random: np.random.Generator,
+    mask: Mask | None = None,
 ) -> int | None:
     """The constraint comes first, then temperature, top-k, top-p and min-p. None if nothing is allowed.
 
@@ -46,7 +50,7 @@ def choose(
     return int(scores.argmax()) if scores.max() > -np.inf else None
 
 
-def _judge_enough(scores: Floats, guide: Guide, settings: Settings) -> Floats:
+def _judge_enough(scores: Floats, guide: Guide, settings: GenerateSettings) -> Floats:
     """Judge tokens from the likeliest down, until the rest would be trimmed anyway."""
     judged = np.full_like(scores, -np.inf)
     unjudged, found, mass = float(np.exp(scores.astype(np.float64)).sum()), 0, 0.0
@@ -60,7 +64,7 @@ def _judge_enough(scores: Floats, guide: Guide, settings: Settings) -> Floats:
     return judged
 
 
-def _trim(scores: Floats, settings: Settings) -> Floats:
+def _trim(scores: Floats, settings: GenerateSettings) -> Floats:
     ranked = np.sort(scores[scores > -np.inf])[::-1][: settings.top_k or None]
     if not len(ranked):
         return scores

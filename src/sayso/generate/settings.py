@@ -16,7 +16,7 @@ from sayso.schema import Value
 MAX_BEAMS = 64
 
 
-class Keywords(TypedDict, total=False):
+class GenerateKeywords(TypedDict, total=False):
     """See docs/generating.md."""
 
     json_schema: Any
@@ -46,7 +46,7 @@ def given_keywords(settings: Any, keywords: Mapping[str, Any]) -> dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Settings:
+class GenerateSettings:
     json_schema: Any = None
     regex: str | re.Pattern[str] | None = None
     grammar: str | None = None
@@ -65,7 +65,7 @@ class Settings:
     results: int = 1
 
     @classmethod
-    def of(cls, keywords: Keywords) -> Settings:
+    def of(cls, keywords: GenerateKeywords) -> GenerateSettings:
         return cls(**given_keywords(cls, keywords))
 
     @property

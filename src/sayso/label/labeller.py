@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sayso.checkpoint.source import chosen_model
-from sayso.decide.decider import Decider, Scoring, Settings
+from sayso.decide.decider import Decider, DecideSettings, Scoring
 from sayso.decide.fit_folder import is_fit_folder, read_fit
 from sayso.decide.kinds import make_decider
 from sayso.decide.loading import open_model
@@ -86,7 +86,7 @@ class Labeller:
         self._columns = column_names(column)
         if not self._columns:
             raise TableError("Name the column that holds the text, so that every batch uses the same one.")
-        settings = Settings(isolate, scoring, temperature, calibrated, truncate)
+        settings = DecideSettings(isolate, scoring, temperature, calibrated, truncate)
         shipment = model if isinstance(model, Shipment) else ship(model)
         decider = shipment.open(runtime, precision, device, threads)
         asked = decider.schema(None) if schema is None else read_either(schema)

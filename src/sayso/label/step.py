@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from sayso.decide.answers import Decision
-from sayso.decide.decider import Decider, Settings
+from sayso.decide.decider import Decider, DecideSettings
 from sayso.decide.fit import Fit
 from sayso.errors import SaysoError, SchemaError
 from sayso.extract.extractor import MAX_TOKENS, Extractor, check_settings
@@ -33,7 +33,7 @@ class Layout:
     """What is asked about each row, and the columns that it gives. It needs no loaded model."""
 
     schema: Schema | Form
-    settings: Settings
+    settings: DecideSettings
     prefix: str
     fitted: frozenset[str]  # the fields that can abstain
     max_tokens: int = MAX_TOKENS  # for each open field of a form
@@ -42,7 +42,7 @@ class Layout:
     def of(
         cls,
         schema: Schema | Form,
-        settings: Settings,
+        settings: DecideSettings,
         fit: Fit | None,
         prefix: str = "",
         max_tokens: int = MAX_TOKENS,

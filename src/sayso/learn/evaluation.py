@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from sayso.decide.answers import Answer, Decision
-from sayso.decide.decider import Decider, Settings
+from sayso.decide.decider import Decider, DecideSettings
 from sayso.errors import SaysoError
 from sayso.extract.extractor import MAX_TOKENS, Extractor
 from sayso.extract.fields import Closed, Field, Record, Union
@@ -77,7 +77,7 @@ class Evaluation:
 
 
 def evaluate_examples(
-    decider: Decider, examples: Examples, settings: Settings, progress: Progress | None = None
+    decider: Decider, examples: Examples, settings: DecideSettings, progress: Progress | None = None
 ) -> Evaluation:
     def job(example: Example) -> Job[Decision]:
         return decider.job(example.text, example.schema, settings)
@@ -98,7 +98,7 @@ def evaluate_examples(
 def evaluate_extracting(
     extractor: Extractor,
     examples: FormExamples,
-    settings: Settings,
+    settings: DecideSettings,
     max_tokens: int = MAX_TOKENS,
     progress: Progress | None = None,
 ) -> Evaluation:
@@ -142,7 +142,7 @@ def _compared(fields: Sequence[Field], extracted: Extracted | None) -> Any:
 
 def _evaluation(
     decider: Decider,
-    settings: Settings,
+    settings: DecideSettings,
     found: Mapping[str, tuple[FieldEvaluation | MatchEvaluation, FieldRecord | None]],
     cuts: Sequence[int],
     notes: Sequence[str],

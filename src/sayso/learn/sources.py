@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from sayso.checkpoint.markers import question_type, read_markers
-from sayso.decide.encoder_prompt import write_wording
+from sayso.decide.encoder_prompt import write_encoder_prompt
 from sayso.decide.encoding import Group, make_reader
 from sayso.decide.prompt import Prompt
 from sayso.decide.reading import Probe, Reading, read_state
@@ -62,7 +62,7 @@ def _language_source(engine: Engine, schema: Schema, isolate: bool) -> Source:
 def encoder_source(
     engine: Engine, schema: Schema, isolate: bool, layers: tuple[int, ...], truncate: bool = False
 ) -> Source:
-    prompt, reader = write_wording(schema), make_reader(engine)
+    prompt, reader = write_encoder_prompt(schema), make_reader(engine)
     groups = [Group(prompt.branches, tuple(range(len(schema))), isolate, layers)]
     marker = engine.runtime.info.kind == "marker"
     temperatures: Mapping[str, float] = read_markers(engine.checkpoint).temperatures if marker else {}

@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 
 import sayso
 from sayso.checkpoint.bundle import Bundle
-from sayso.decide.decider import Settings
+from sayso.decide.decider import DecideSettings
 from sayso.errors import SaysoError
 from sayso.extract.extractor import Extractor
 from sayso.runtime import Request as Pass
@@ -95,7 +95,7 @@ async def _warm_up(service: Service) -> None:
     with suppress(SaysoError):  # a model that cannot decide can still generate
         for _ in range(2):
             state = "The server has loaded its model, and is about to take its first request. " * 2
-            await service.decide(service.models.default, state, lambda: schema, Settings(isolate=True))
+            await service.decide(service.models.default, state, lambda: schema, DecideSettings(isolate=True))
 
 
 def _public_names(models: Models, databases: Mapping[str, Path]) -> dict[str, str]:

@@ -9,7 +9,7 @@ from sayso.decide.decider import Decider
 from sayso.decide.fit_folder import holds_fit, read_fit
 from sayso.decide.kinds import make_decider
 from sayso.errors import SaysoError
-from sayso.generate.generator import Writer
+from sayso.generate.generator import TextGenerator
 from sayso.messages import show
 from sayso.model import Model
 from sayso.runtime.engine import Engine
@@ -23,10 +23,10 @@ class Served:
     name: str
     description: str
     decider: Decider
-    writer: Writer | None
+    writer: TextGenerator | None
     """None for a model that can only decide."""
 
-    def writing(self) -> Writer:
+    def writing(self) -> TextGenerator:
         if self.writer is None:
             raise SaysoError(f"{self.name} can decide but not generate. Serve a causal model for this route.")
         return self.writer

@@ -11,7 +11,7 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict
 
 from sayso.decide.answers import Decision
-from sayso.decide.decider import Settings
+from sayso.decide.decider import DecideSettings
 from sayso.extract.extractor import Extractor
 from sayso.runtime.driver import Job
 from sayso.schema import Schema
@@ -44,7 +44,7 @@ class Service:
     """Whether this request's body is."""
 
     async def decide(
-        self, served: Served, state: Any, read: Callable[[], Schema], settings: Settings
+        self, served: Served, state: Any, read: Callable[[], Schema], settings: DecideSettings
     ) -> tuple[Schema, Decision]:
         """`read` runs off the event loop, since a schema may be huge."""
 

@@ -10,10 +10,10 @@ from typing import Literal, TypedDict
 from sayso.errors import ContextError, SaysoError
 from sayso.generate import settings as writing
 from sayso.generate.constraint import DeadEndError
-from sayso.generate.generator import Writer
+from sayso.generate.generator import TextGenerator
 from sayso.generate.results import Timing
 from sayso.runtime.driver import Job, Usage
-from sayso.sql.catalog import Catalog, Source, load_catalog, source_path
+from sayso.sql.catalog import Catalog, CatalogSource, load_catalog, source_path
 from sayso.sql.checker import Checker
 from sayso.sql.constraint import QueryConstraint, Rejection, Schedule, check_settings
 from sayso.sql.execute import Value, check_limit, run_query
@@ -25,7 +25,7 @@ from sayso.sql.verdict import Mode, excerpt
 _MAX_QUESTION = 20_000
 
 
-class Keywords(TypedDict, total=False):
+class QueryKeywords(TypedDict, total=False):
     """See docs/sql.md."""
 
     notes: str | None
@@ -38,7 +38,7 @@ class Keywords(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class Settings:
+class QuerySettings:
     notes: str = ""
     beams: int = 4
     mode: Mode = "guards"
@@ -48,7 +48,7 @@ class Settings:
     max_prompt_tokens: int = 8192
 
     @classmethod
-    def of(cls, keywords: Keywords) -> Settings:
+    def of(cls, keywords: QueryKeywords) -> QuerySettings:
         return cls(**writing.given_keywords(cls, keywords))
 
     def __post_init__(self) -> None:
@@ -56,7 +56,7 @@ class Settings:
             raise SaysoError(f"notes must be text, not a {type(self.notes).__name__}.")
         check_settings(self.mode, self.schedule, self.max_tokens_to_check)
         check_limit("max_prompt_tokens", self.max_prompt_tokens, int, 1, 10**7)
-        writing.Settings(beams=self.beams, max_tokens=self.max_tokens)
+        writing.GenerateSettings(beams=self.beams, max_tokens=self.max_tokens)
 
 
 class NoQueryError(SaysoError):
@@ -111,7 +111,7 @@ def cut_notice(cut: str | None, rows: int) -> list[str]:
 
 
 def question_prompt(
-    writer: Writer, question: str, database: Source, settings: Settings
+    writer: TextGenerator, question: str, database: CatalogSource, settings: QuerySettings
 ) -> tuple[Catalog, list[int], list[Table] | None]:
     """The schema, the prompt's tokens, and the part of the schema that they show if it is not the whole."""
     check_question(question)
@@ -135,10 +135,10 @@ def check_question(question: str) -> None:
 
 
 def query_job(
-    writer: Writer,
+    writer: TextGenerator,
     question: str,
-    database: Source,
-    settings: Settings,
+    database: CatalogSource,
+    settings: QuerySettings,
     notices: Sequence[str] = (),
     on_reject: Callable[[Rejection], None] = lambda rejection: None,
 ) -> Job[WrittenQuery]:
@@ -160,7 +160,7 @@ def query_job(
         on_reject=record,
     )
     # The likeliest query outright: dividing by its length would reward needless joins.
-    how = writing.Settings(
+    how = writing.GenerateSettings(
         constraint=constraint, beams=settings.beams, length_penalty=0, max_tokens=settings.max_tokens
     )
 

@@ -64,13 +64,13 @@ class Catalog:
         return f"<Catalog of {len(self.tables)} tables>"
 
 
-Source: TypeAlias = Catalog | str | os.PathLike[str] | Mapping[str, Any]
+CatalogSource: TypeAlias = Catalog | str | os.PathLike[str] | Mapping[str, Any]
 
 _cache: OrderedDict[Hashable, Catalog] = OrderedDict()  # keyed by the schema itself, so never stale
 _cache_lock = threading.Lock()
 
 
-def load_catalog(source: Source) -> Catalog:
+def load_catalog(source: CatalogSource) -> Catalog:
     """The current schema of a SQLite file, of CREATE statements, or of one entry of a tables.json.
 
     A string may be a path. For text from a stranger, call `catalog_from_sql`, which never opens a file.
@@ -85,7 +85,7 @@ def load_catalog(source: Source) -> Catalog:
     return catalog_from_sql(str(source))
 
 
-def source_path(source: Source) -> Path | None:
+def source_path(source: CatalogSource) -> Path | None:
     """The file that `source` names, or None if it holds the schema itself."""
     if isinstance(source, Catalog | Mapping):
         return None

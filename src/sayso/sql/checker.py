@@ -4,7 +4,7 @@ from typing import get_args
 
 from sayso.errors import SaysoError
 from sayso.sql import files
-from sayso.sql.catalog import Catalog, Source, load_catalog, source_path
+from sayso.sql.catalog import Catalog, CatalogSource, load_catalog, source_path
 from sayso.sql.compiler import TooLargeError
 from sayso.sql.judge import Judge
 from sayso.sql.lexical import broken_text
@@ -30,7 +30,7 @@ class Checker:
     'no such column: aeg'
     """
 
-    def __init__(self, source: Source, mode: Mode = "guards", strict: bool = False) -> None:
+    def __init__(self, source: CatalogSource, mode: Mode = "guards", strict: bool = False) -> None:
         if mode not in get_args(Mode):
             raise SaysoError(f"There is no checker mode {mode!r}. Use one of: {', '.join(get_args(Mode))}.")
         self._path = source_path(source)

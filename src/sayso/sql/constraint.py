@@ -12,7 +12,7 @@ from sayso.errors import SaysoError
 from sayso.generate.constraint import Revision
 from sayso.generate.vocabulary import Vocabulary
 from sayso.sql.blame import suspects
-from sayso.sql.catalog import Source, load_catalog
+from sayso.sql.catalog import CatalogSource, load_catalog
 from sayso.sql.checker import Checker
 from sayso.sql.execute import check_limit
 from sayso.sql.tokens import Lexer, Token
@@ -46,7 +46,7 @@ class QueryConstraint:
 
     def __init__(
         self,
-        database: Source,
+        database: CatalogSource,
         vocabulary: Vocabulary,
         mode: Mode = "guards",
         schedule: Schedule = "incremental",

@@ -14,13 +14,13 @@ from sayso.backends.graph.operations import (
     rotations,
     scaled,
 )
-from sayso.checkpoint.decoder import Architecture
-from sayso.checkpoint.tensors import Stored
+from sayso.checkpoint.decoder import DecoderConfig
+from sayso.checkpoint.tensors import StoredTensor
 
 
 class DecoderNetwork:
     def __init__(
-        self, g: ExportOperations, architecture: Architecture, weights: Mapping[str, Stored]
+        self, g: ExportOperations, architecture: DecoderConfig, weights: Mapping[str, StoredTensor]
     ) -> None:
         self._g, self._a, self._weights = g, architecture, weights
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from sayso.arrays import Floats, Ints
 from sayso.backends.graph.operations import Node, Operations, from_heads, into_heads, rotate, rotations
-from sayso.checkpoint.encoder import Encoder
+from sayso.checkpoint.encoder import EncoderConfig
 
 
-def position_tables(encoder: Encoder, positions: Ints) -> dict[str, Floats]:
+def position_tables(encoder: EncoderConfig, positions: Ints) -> dict[str, Floats]:
     """What the network needs to know of each token's position."""
     if encoder.family == "bert":
         table = encoder.weights["embeddings.position_embeddings.weight"].mapped()
@@ -22,7 +22,7 @@ def position_tables(encoder: Encoder, positions: Ints) -> dict[str, Floats]:
 
 
 class EncoderNetwork:
-    def __init__(self, g: Operations, encoder: Encoder) -> None:
+    def __init__(self, g: Operations, encoder: EncoderConfig) -> None:
         self._g, self._e = g, encoder
 
     def states(

@@ -10,7 +10,7 @@ from sayso.arrays import Floats
 from sayso.backends.kv_cache import Arena, Group, Placement
 from sayso.backends.openvino.compiler import Compiler
 from sayso.backends.openvino.library import ops, ov
-from sayso.checkpoint.decoder import Architecture
+from sayso.checkpoint.decoder import DecoderConfig
 
 _CALL_COST = 800  # one more call of the graph costs about as much as reading this many slots for one row
 _SMALL = 1 << 18  # multiplications in one product, up to which BLAS starts no threads of its own
@@ -33,7 +33,7 @@ class Attending:
 class Attention:
     """Queries that share a key head come as extra rows, so keys and values are never repeated."""
 
-    def __init__(self, architecture: Architecture, compiler: Compiler) -> None:
+    def __init__(self, architecture: DecoderConfig, compiler: Compiler) -> None:
         self._a, self._sharing = architecture, architecture.heads // architecture.kv_heads
         self._graph = compiler.exact(_graph(architecture.head_size))
 

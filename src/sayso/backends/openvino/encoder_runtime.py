@@ -12,14 +12,14 @@ from sayso.backends.graph.operations import HIDDEN
 from sayso.backends.openvino.compiler import cpu_settings, has_bf16
 from sayso.backends.openvino.library import ops, ov
 from sayso.backends.openvino.operations import OpenVinoOperations
-from sayso.checkpoint.encoder import Encoder, token_types
+from sayso.checkpoint.encoder import EncoderConfig, token_types
 from sayso.runtime.protocol import Request, Result
 
 _BLOCK = 192  # tokens that run together: more would waste attention, and fewer would slow the products
 
 
 class EncoderRuntime:
-    def __init__(self, encoder: Encoder, precision: str, threads: int | None) -> None:
+    def __init__(self, encoder: EncoderConfig, precision: str, threads: int | None) -> None:
         self._e = encoder
         core = ov.Core()
         if precision == "auto":
@@ -53,7 +53,7 @@ class EncoderRuntime:
             start += len(own)
 
 
-def _graph(encoder: Encoder, precision: str) -> Any:
+def _graph(encoder: EncoderConfig, precision: str) -> Any:
     """(tokens, types, rows, position tables, masks) -> each layer's states at the rows, then their scores"""
     tokens, types, rows = (ops.parameter([-1], np.int64) for _ in range(3))
     tables = {

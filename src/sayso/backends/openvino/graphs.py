@@ -14,8 +14,8 @@ from sayso.arrays import Floats
 from sayso.backends.openvino.library import ops, ov
 from sayso.backends.openvino.matmul import Products, floats
 from sayso.backends.openvino.quantization import peak
-from sayso.checkpoint.decoder import Architecture
-from sayso.checkpoint.tensors import Stored
+from sayso.checkpoint.decoder import DecoderConfig
+from sayso.checkpoint.tensors import StoredTensor
 
 
 def _input(*shape: int) -> Any:
@@ -25,7 +25,9 @@ def _input(*shape: int) -> Any:
 class Graphs:
     """Builds one checkpoint's graphs at one precision."""
 
-    def __init__(self, architecture: Architecture, weights: Mapping[str, Stored], products: Products) -> None:
+    def __init__(
+        self, architecture: DecoderConfig, weights: Mapping[str, StoredTensor], products: Products
+    ) -> None:
         self._a, self._weights, self._products = architecture, weights, products
 
     def stage(self, index: int) -> Any:
@@ -42,7 +44,7 @@ class Graphs:
         projected = self._start_block(f"model.layers.{index}", state, cos, sin)
         return ov.Model([ops.result(output) for output in (state, *projected)], [*inputs, cos, sin])
 
-    def head(self, weight: Stored) -> Any:
+    def head(self, weight: StoredTensor) -> Any:
         state = _input(-1, self._a.width)
         logits = self._products(state, [weight.mapped()], self._a.logit_scale, self._gain("model.norm"))
         return ov.Model(logits, [state])

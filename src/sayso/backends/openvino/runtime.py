@@ -14,7 +14,7 @@ from sayso.backends.openvino.compiler import Compiled, Compiler, padded, padded_
 from sayso.backends.openvino.graphs import Graphs
 from sayso.backends.openvino.matmul import Products
 from sayso.backends.readout import Readout, wanted_nodes
-from sayso.checkpoint.decoder import check_weights, read_architecture
+from sayso.checkpoint.decoder import check_weights, read_decoder
 from sayso.checkpoint.source import Checkpoint
 from sayso.checkpoint.tensors import index_weights
 from sayso.runtime.protocol import Request, Result, RuntimeInfo
@@ -26,7 +26,7 @@ class OpenVinoRuntime:
     """Llama, Mistral, Qwen2, Qwen3 and attention-only Granite on a CPU, with no PyTorch."""
 
     def __init__(self, checkpoint: Checkpoint, precision: str, threads: int | None) -> None:
-        self._a = a = read_architecture(checkpoint.config)
+        self._a = a = read_decoder(checkpoint.config)
         weights = index_weights(checkpoint)
         check_weights(a, weights)
         self.info = RuntimeInfo(

@@ -8,7 +8,7 @@ import transformers
 
 from sayso.backends.encoder_requests import check_request, read_result, rows_read
 from sayso.backends.torch.devices import DTYPES, choose_device, choose_precision
-from sayso.checkpoint.encoder import Encoder, token_types
+from sayso.checkpoint.encoder import EncoderConfig, token_types
 from sayso.checkpoint.source import Checkpoint
 from sayso.runtime.protocol import Request, Result
 
@@ -17,7 +17,7 @@ class TorchEncoderRuntime:
     def __init__(
         self,
         checkpoint: Checkpoint,
-        encoder: Encoder,
+        encoder: EncoderConfig,
         precision: str,
         device: str | None,
         threads: int | None,

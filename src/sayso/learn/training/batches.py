@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sayso.arrays import Scores
-from sayso.decide.marker_layout import Layout, Marked, Pass
+from sayso.decide.marker_layout import Marked, MarkerLayout, Pass
 
 _MOST_OPTIONS = 24  # shown at a time in training: the likeliest, and a sample of the rest
 _SOME_QUESTIONS = 0.25  # the share of rows that get only some of their questions, as a later caller may ask
@@ -84,7 +84,7 @@ def by_length(lessons: Sequence[Lesson], tokens: int) -> Iterator[list[Lesson]]:
         yield group
 
 
-def make_batch(layout: Layout, lessons: Sequence[Lesson]) -> Batch:
+def make_batch(layout: MarkerLayout, lessons: Sequence[Lesson]) -> Batch:
     batch = Batch([], [], [])
     for lesson in lessons:
         places: list[list[tuple[int, int]]] = [[] for _ in lesson.targets]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sayso.arrays import Scores
-from sayso.decide.decider import Decider, Settings
+from sayso.decide.decider import Decider, DecideSettings
 from sayso.decide.prompt import canonical_options
 from sayso.learn.examples import Example
 from sayso.learn.running import run_examples
@@ -32,7 +32,7 @@ def taught_odds(
     asked = [row for row in rows if len(row.gold) < len(row.schema)]
     tensors, numbers = resume.load("teacher") or ({"odds": np.zeros(0, np.float32)}, {"rows": 0})
     found, done, saved = [tensors["odds"]], numbers["rows"], time.monotonic()
-    settings, rest = Settings(truncate=truncate), asked[done:]
+    settings, rest = DecideSettings(truncate=truncate), asked[done:]
     decisions = run_examples(
         teacher.engine, rest, lambda row: teacher.job(row.text, row.schema, settings), None
     )

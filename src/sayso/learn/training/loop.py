@@ -9,13 +9,13 @@ import numpy as np
 import torch
 
 from sayso.arrays import Floats
-from sayso.decide.marker_layout import Layout
+from sayso.decide.marker_layout import MarkerLayout
 from sayso.errors import SaysoError
 from sayso.learn.training.batches import Lesson, by_length, epoch, make_batch
 from sayso.learn.training.checks import Check, check_scores
 from sayso.learn.training.network import Network
 from sayso.learn.training.resume import Resume
-from sayso.learn.training.settings import Settings, Update, Watcher
+from sayso.learn.training.settings import TrainSettings, Update, Watcher
 
 _WARM_UP, _DECAY = 0.05, 0.7  # shares of the run
 _NEW_RATE = 3  # how much faster the markers and the head learn
@@ -45,7 +45,9 @@ class Position:
 
 
 class Descent:
-    def __init__(self, network: Network, layout: Layout, settings: Settings, resume: Resume) -> None:
+    def __init__(
+        self, network: Network, layout: MarkerLayout, settings: TrainSettings, resume: Resume
+    ) -> None:
         self._network, self._layout, self._settings, self._resume = network, layout, settings, resume
         parameters = list(network.parameters.values())
         groups = [{"params": parameters[: network.new]}, {"params": parameters[network.new :]}]

@@ -18,7 +18,7 @@ from sayso.backends.torch.loading import _quiet
 from sayso.checkpoint.markers import MANIFEST
 from sayso.checkpoint.source import Checkpoint
 from sayso.checkpoint.tensors import index_weights
-from sayso.decide.marker_layout import Layout
+from sayso.decide.marker_layout import MarkerLayout
 from sayso.errors import SaysoError
 from sayso.learn.training.batches import Batch
 
@@ -32,7 +32,7 @@ _DROPOUT = {
 
 @contextmanager
 def open_network(
-    checkpoint: Checkpoint, layout: Layout, seed: int, device: str | None, threads: int | None
+    checkpoint: Checkpoint, layout: MarkerLayout, seed: int, device: str | None, threads: int | None
 ) -> Iterator["Network"]:
     """PyTorch's threads and random state are global, so the caller gets its own back."""
     place, before = choose_device(device), torch.get_num_threads()
@@ -49,7 +49,7 @@ def open_network(
 class Network:
     """Words keep their embeddings, which are half of a small model and which a few rows could only spoil."""
 
-    def __init__(self, checkpoint: Checkpoint, layout: Layout, device: str) -> None:
+    def __init__(self, checkpoint: Checkpoint, layout: MarkerLayout, device: str) -> None:
         markers, tokenizer = layout.markers, layout.tokenizer
         self._checkpoint, self._markers, self.device = checkpoint, markers, device
         self._body = _read_body(checkpoint)

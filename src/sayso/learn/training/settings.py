@@ -11,7 +11,7 @@ DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 @dataclass(frozen=True)
-class Settings:
+class TrainSettings:
     """All that changes the weights, beside the rows and the checkpoint."""
 
     epochs: int | None = None

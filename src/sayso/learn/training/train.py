@@ -16,12 +16,12 @@ from sayso.checkpoint.markers import TYPES, Markers, question_type, read_markers
 from sayso.checkpoint.source import Checkpoint, find_checkpoint
 from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.decide.decider import Decider
-from sayso.decide.encoder_prompt import write_wording
+from sayso.decide.encoder_prompt import write_encoder_prompt
 from sayso.decide.fit import Fit
 from sayso.decide.fit_folder import find_base, is_fit_folder, read_fit, save_fit
 from sayso.decide.kinds import make_decider
 from sayso.decide.loading import open_model
-from sayso.decide.marker_layout import Layout
+from sayso.decide.marker_layout import MarkerLayout
 from sayso.errors import SaysoError
 from sayso.learn.examples import Example, Examples, located, numbered, read_examples
 from sayso.learn.fitting import check_max_error, fit_source
@@ -33,7 +33,7 @@ from sayso.learn.training.distillation import label_odds, taught_odds
 from sayso.learn.training.output import check_output, publish
 from sayso.learn.training.resume import open_resume
 from sayso.learn.training.rows import Split, read_unlabelled, split_rows
-from sayso.learn.training.settings import DEFAULT_ENCODER, Settings, Update, Watcher
+from sayso.learn.training.settings import DEFAULT_ENCODER, TrainSettings, Update, Watcher
 from sayso.schema import Schema, SchemaLike, read_schema, to_json
 
 Name = str | os.PathLike[str]
@@ -78,9 +78,9 @@ def train_encoder(
     With a `teacher` (a fitted folder, or any model) they need no labels. `settings` are `epochs`, `minutes`,
     `learning_rate`, `batch_tokens`, `seed`, `truncate` and `max_error`. The same call resumes an unfinished run.
     """
-    if unknown := sorted(settings.keys() - (known := asdict(Settings()))):
+    if unknown := sorted(settings.keys() - (known := asdict(TrainSettings()))):
         raise SaysoError(f"There is no setting {unknown[0]!r}. Choose from {', '.join(known)}.")
-    chosen = Settings(**settings)
+    chosen = TrainSettings(**settings)
     check_training(chosen, threads)
     folder = check_output(output, overwrite)
     questions = stored_schema(teacher, model) if schema is None else read_schema(schema)
@@ -91,7 +91,7 @@ def train_encoder(
     shared = _shared_schema(rows, questions, chosen.max_error)
     checkpoint = find_base(read_fit(model), model) if is_fit_folder(model) else find_checkpoint(model)
     layout, seen = _layout(checkpoint), read_seen(checkpoint)
-    marked = functools.cache(lambda own: {b.name: layout.mark(b) for b in write_wording(own).branches})
+    marked = functools.cache(lambda own: {b.name: layout.mark(b) for b in write_encoder_prompt(own).branches})
     states = []
     for row in rows:
         try:
@@ -145,7 +145,7 @@ def train_encoder(
     return trained
 
 
-def check_training(settings: Settings, threads: int | None) -> None:
+def check_training(settings: TrainSettings, threads: int | None) -> None:
     """All that can be refused before the rows are read."""
     check_max_error(settings.max_error)
     if threads is not None and not (type(threads) is int and 1 <= threads <= MAX_THREADS):
@@ -170,7 +170,7 @@ def _shared_schema(rows: Sequence[Example], given: Schema | None, max_error: flo
     return shared
 
 
-def _layout(checkpoint: Checkpoint) -> Layout:
+def _layout(checkpoint: Checkpoint) -> MarkerLayout:
     if not is_encoder(checkpoint):
         raise SaysoError(
             f"{checkpoint.name} is not an encoder. Train a BERT or ModernBERT checkpoint, such as "
@@ -182,13 +182,15 @@ def _layout(checkpoint: Checkpoint) -> Layout:
             f"The tokenizer of {checkpoint.name} has more tokens than the model. Use the one that it was trained with."
         )
     if encoder.kind == "marker":
-        return Layout(tokenizer, read_markers(checkpoint), encoder.context)
+        return MarkerLayout(tokenizer, read_markers(checkpoint), encoder.context)
     segments = encoder.family == "bert" and checkpoint.config.get("type_vocab_size", 2) > 1
-    return Layout(tokenizer, Markers(encoder.vocabulary, encoder.vocabulary + 1, segments), encoder.context)
+    return MarkerLayout(
+        tokenizer, Markers(encoder.vocabulary, encoder.vocabulary + 1, segments), encoder.context
+    )
 
 
 def _stamp(
-    rows: Sequence[Example], base: Checkpoint, teacher: Decider | None, settings: Settings
+    rows: Sequence[Example], base: Checkpoint, teacher: Decider | None, settings: TrainSettings
 ) -> dict[str, str]:
     written = functools.cache(lambda schema: hashlib.sha256(json.dumps(to_json(schema)).encode()).hexdigest())
     digest = hashlib.sha256()
@@ -207,7 +209,7 @@ def _calibrate(
     schema: Schema,
     rows: Sequence[Example],
     split: Split,
-    settings: Settings,
+    settings: TrainSettings,
     threads: int | None,
     watch: Watcher,
 ) -> Fit:

@@ -9,7 +9,7 @@ from fastapi import Response
 from pydantic import ConfigDict, Field
 
 from sayso.generate.results import Generation
-from sayso.generate.settings import Keywords, Settings
+from sayso.generate.settings import GenerateKeywords, GenerateSettings
 from sayso.server.errors import invalid
 from sayso.server.responses import Events, Json
 from sayso.server.routes.parts import Parts, parts_text
@@ -144,7 +144,7 @@ def _message(message: Message, index: int) -> dict[str, str]:
     return {"role": role, "content": parts_text(message.content, "messages", index, "content")}
 
 
-def _settings(body: ChatRequest) -> Settings:
+def _settings(body: ChatRequest) -> GenerateSettings:
     if body.max_tokens and body.max_completion_tokens and body.max_tokens != body.max_completion_tokens:
         raise invalid("It differs from max_completion_tokens. Give one of them.", "max_tokens")
     same = {
@@ -158,12 +158,12 @@ def _settings(body: ChatRequest) -> Settings:
         "regex",
         "grammar",
     }
-    keywords: Keywords = {
+    keywords: GenerateKeywords = {
         "max_tokens": body.max_completion_tokens or body.max_tokens or MAX_TOKENS,
         "json_schema": _json_schema(body.response_format),
     }
     keywords.update(body.model_dump(include=same))  # type: ignore[typeddict-item]
-    return Settings.of(keywords)
+    return GenerateSettings.of(keywords)
 
 
 def _json_schema(wanted: ResponseFormat | None) -> dict[str, Any] | None:

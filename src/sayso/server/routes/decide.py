@@ -8,7 +8,7 @@ from pydantic import Field
 
 from sayso.compare import Comparison, Event
 from sayso.compare.race import race
-from sayso.decide.decider import Scoring, Settings
+from sayso.decide.decider import DecideSettings, Scoring
 from sayso.runtime.driver import Job
 from sayso.schema import Schema, Score, read_schema
 from sayso.server.errors import invalid
@@ -52,7 +52,7 @@ class CompareRequest(Asked):
 async def decide(body: DecideRequest, service: Serving) -> Json:
     """Returns {model, values, answers, timing, usage}. A score's answer also has its `levels`."""
     served = service.models.find(body.model)
-    settings = Settings(body.isolate, body.scoring, body.temperature, body.calibrated, body.truncate)
+    settings = DecideSettings(body.isolate, body.scoring, body.temperature, body.calibrated, body.truncate)
     schema, decision = await service.decide(served, body.state, lambda: body.read(served), settings)
     data = decision.to_dict()
     for name, question in schema.items():

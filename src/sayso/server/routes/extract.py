@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from pydantic import Field
 
-from sayso.decide.decider import Settings
+from sayso.decide.decider import DecideSettings
 from sayso.extract.extractor import MAX_TOKENS
 from sayso.extract.form import read_form
 from sayso.extract.results import Extraction
@@ -26,7 +26,7 @@ class ExtractRequest(Asked):
 async def extract(body: ExtractRequest, service: Serving) -> Json:
     """Returns {model, values, answers, overruled, fallback, notes, timing, usage}."""
     served = service.models.find(body.model)
-    settings = Settings(calibrated=body.calibrated, truncate=body.truncate)
+    settings = DecideSettings(calibrated=body.calibrated, truncate=body.truncate)
 
     def job(_: Callable[[None], None]) -> Job[Extraction]:
         form = read_form(body.read(served) if body.questions is None else body.questions, files=False)

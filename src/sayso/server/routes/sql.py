@@ -54,7 +54,7 @@ async def ask(body: AskRequest, service: Serving) -> Response:
     """Returns {model, database, sql, columns, rows, cut, rejected, notices, narrowed_to, usage, timing}."""
     served, (name, path) = service.models.find(body.model), _database(service, body.database)
     writer = served.writing()
-    settings = asking.Settings.of(body.model_dump(include={"notes", "beams", "max_tokens"}))  # type: ignore[arg-type]
+    settings = asking.QuerySettings.of(body.model_dump(include={"notes", "beams", "max_tokens"}))  # type: ignore[arg-type]
 
     def job(emit: Callable[[Rejection], None]) -> Job[WrittenQuery]:
         return asking.query_job(writer, body.question, path, settings, on_reject=emit)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PlainValidator
 
 from sayso.decide.answers import Answer
-from sayso.decide.decider import Settings
+from sayso.decide.decider import DecideSettings
 from sayso.schema import Schema, read_schema
 from sayso.schema.errors import FieldError
 from sayso.server.errors import SYSTEM_ONE, invalid
@@ -54,8 +54,8 @@ class Layout(Body):
     )
     truncate: bool = Field(False, description="Cut a state that does not fit the context.")
 
-    def settings(self, isolate: bool) -> Settings:
-        return Settings(isolate if self.isolate is None else self.isolate, truncate=self.truncate)
+    def settings(self, isolate: bool) -> DecideSettings:
+        return DecideSettings(isolate if self.isolate is None else self.isolate, truncate=self.truncate)
 
 
 class SystemOneRequest(Layout):
