@@ -25,8 +25,7 @@ from scipy.optimize import minimize
 import sayso
 from sayso.checkpoint.source import DEFAULT_MODEL
 from sayso.decide.head import softmax
-from sayso.decide.reading import Probe, Reading, read_state
-from sayso.decide.routes import head_plan, new_prompt
+from sayso.decide.readers.reader import FieldGroup, Reading
 from sayso.learn.examples import Example, numbered, read_examples
 from sayso.learn.field import fit_field
 from sayso.learn.fitting import field_data, head_layers
@@ -79,32 +78,36 @@ class Task:
 
     def readings(self, examples: list[Example]) -> dict[str, Reading]:
         """With every layer's states, so that the cache outlives a change in the layers that heads read."""
-        engine = load(self.model, self.precision)._engine
-        info, prompt = engine.runtime.info, new_prompt(engine, self.schema, isolate=False)
+        reader = load(self.model, self.precision).jobs.decider.reader
+        engine, info = reader.engine, reader.engine.runtime.info
+        prompt = reader.write_prompt(self.schema, isolate=False)
         key = json.dumps([asdict(prompt), engine.checkpoint.fingerprint, info.name, info.precision])
         folder = self.cache / f"{self.name}-{digest(key)}"
         folder.mkdir(parents=True, exist_ok=True)
         paths = {example.text: folder / f"{digest(example.text)}.npz" for example in examples}
         new = list({e.text: e for e in examples if not paths[e.text].exists()}.values())
-        probe = Probe(head_plan(engine, prompt), tuple(range(1, info.layers + 1)))
-        read = run_examples(engine, new, lambda example: read_state(engine, [probe], example.text), None)
+        plan = reader.plan(
+            FieldGroup(prompt, frozenset(self.schema), layers=tuple(range(1, info.layers + 1)))
+        )
+        read = run_examples(engine, new, lambda example: reader.read([plan], example.text), None)
         for example, found in zip(new, read, strict=True):
             draft = folder / f"draft-{os.getpid()}.npz"
-            np.savez(draft, **asdict(found.readings[0]))
+            reading = found.groups[0][self.field]
+            np.savez(draft, scores=reading.scores, cue=reading.cue, mean=reading.mean)
             draft.replace(paths[example.text])
         readings = {}
         for text, path in paths.items():
             with np.load(path) as stored:
-                readings[text] = Reading(list(stored["scores"]), stored["cues"], stored["mean"])
+                readings[text] = Reading(stored["scores"], stored["cue"], stored["mean"])
         return readings
 
     def arrays(self, examples: list[Example]) -> Labelled:
         """What `Model.fit` would estimate from."""
         used = [layer - 1 for layer in head_layers(load(self.model, self.precision).runtime.info.layers)]
         readings = {
-            t: Reading(r.scores, r.cues[used], r.mean[used]) for t, r in self.readings(examples).items()
+            t: Reading(r.scores, r.cue[used], r.mean[used]) for t, r in self.readings(examples).items()
         }
-        return field_data(examples, readings, self.field, self.schema[self.field], 0)
+        return field_data(examples, readings, self.field, self.schema[self.field])
 
     def test(self, count: int = TEST_ROWS) -> Labelled:
         """Every row counts, copies included."""

@@ -59,14 +59,14 @@ def speed(args):
             schema, states = peers.workload(args.workloads, name)
 
             def write(state, schema=schema):
-                tokens = prompt_tokens(model._engine, writing_prompt(schema, state))
+                tokens = prompt_tokens(model.jobs.engine, writing_prompt(schema, state))
                 written = complete(tokens, grammar=peers.gbnf(schema), n_predict=1000)
                 assert judge(schema, written["content"]).problem is None
 
             ways = {"sayso": lambda state, schema=schema: model.decide(state, schema)}
             for label, cached in (("", False), (", prompt cached too", True)):
                 ways[f"cache broadcasting, {dtype}{label}"] = broadcasting(
-                    network, model._engine, schema, cache_prompt=cached
+                    network, model.jobs.engine, schema, cache_prompt=cached
                 )
             if complete:
                 ways["llama.cpp Q8_0 writing the JSON"] = write

@@ -27,10 +27,11 @@ from peers import describe_machine
 
 import sayso
 from sayso.decide.encoder_prompt import write_encoder_prompt
-from sayso.decide.encoding import Group, make_reader
+from sayso.decide.prompt import Prompt
+from sayso.decide.readers import open_reader
+from sayso.decide.readers.reader import FieldGroup
 from sayso.decide.states import state_text
 from sayso.learn import train_encoder
-from sayso.model import decider_of
 from sayso.runtime.packing import run_packed
 from sayso.schema import Schema, read_schema
 
@@ -198,8 +199,8 @@ def reordered(model: sayso.Model, schema: Schema, states: list) -> list[float]:
 
     Returns the share of answers that changed, the share that fell on the first slot, and an unbiased model's.
     """
-    engine, rng = decider_of(model).engine, random.Random(0)
-    reader, (branch,) = make_reader(engine), write_encoder_prompt(schema).branches
+    engine, rng = model.jobs.decider.engine, random.Random(0)
+    reader, (branch,) = open_reader(engine), write_encoder_prompt(schema).branches
     count = len(branch.options)
 
     def job(state):
@@ -207,11 +208,10 @@ def reordered(model: sayso.Model, schema: Schema, states: list) -> list[float]:
         while (other := rng.sample(range(count), count)) == orders[0]:
             pass
         orders.append(other)
-        groups = [
-            Group((replace(branch, options=tuple(branch.options[i] for i in o)),), (0,)) for o in orders
-        ]
+        branches = [replace(branch, options=tuple(branch.options[i] for i in order)) for order in orders]
+        groups = [FieldGroup(Prompt("", (each,)), frozenset(schema)) for each in branches]
         read = yield from reader.read(groups, state_text(state))
-        slots = [int(reading.scores[0].argmax()) for reading in read.readings]
+        slots = [int(group[branch.name].scores.argmax()) for group in read.groups]
         return orders[0][slots[0]] != orders[1][slots[1]], slots.count(0) / 2
 
     found = [task.result() for task in run_packed(engine.driver(), map(job, states))]

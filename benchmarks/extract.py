@@ -135,7 +135,7 @@ def speed(args, model, schema, rows):
             assert out.finish_reason == "stop"
 
         def llama_write(state):
-            tokens = prompt_tokens(model._engine, writing_prompt(schema, state))
+            tokens = prompt_tokens(model.jobs.engine, writing_prompt(schema, state))
             json.loads(complete(tokens, grammar=f"root ::= {gbnf(schema)}", n_predict=1000)["content"])
 
         ways = {

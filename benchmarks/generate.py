@@ -18,7 +18,7 @@ def long_prompt(model, args, length):
     """A chat prompt of exactly `length` tokens, which asks for a long answer."""
     texts = json.loads((args.workloads / "triage-28.json").read_text())["states"]
     tokens = prompt_tokens(
-        model._engine, "\n\n".join(texts * 8) + "\n\nWrite a long, detailed reply to each."
+        model.jobs.engine, "\n\n".join(texts * 8) + "\n\nWrite a long, detailed reply to each."
     )
     return tokens[: length - 20] + tokens[-20:]
 
@@ -76,7 +76,8 @@ def copying(args, model, complete):
     ways = {"sayso": lambda t: 1 / model.generate(t, max_tokens=steps + 1).timing.decode_tokens_per_second}
     states = peers.workload(args.workloads, "triage-28")[1]
     prompts = (
-        prompt_tokens(model._engine, f"Correct any spelling mistakes in this text:\n\n{s}") for s in states
+        prompt_tokens(model.jobs.engine, f"Correct any spelling mistakes in this text:\n\n{s}")
+        for s in states
     )
     ways |= {"llama.cpp Q8_0": llama_step} if complete else {}
     peers.report("One token, when correcting a text", peers.interleave(ways, prompts, args.rounds))
@@ -91,7 +92,7 @@ def constrained(args, model, complete):
         assert judge(schema, ours[-1].text).problem is None
 
     def llama_write(state):
-        tokens = prompt_tokens(model._engine, writing_prompt(schema, state))
+        tokens = prompt_tokens(model.jobs.engine, writing_prompt(schema, state))
         assert (
             judge(schema, complete(tokens, grammar=peers.gbnf(schema), n_predict=1000)["content"]).problem
             is None

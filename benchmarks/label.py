@@ -23,7 +23,6 @@ from sayso.decide.decider import DecideSettings
 from sayso.label.labelling import label_to_output
 from sayso.label.step import Layout, Step
 from sayso.label.work import open_input, plan_work
-from sayso.model import decider_of
 from sayso.schema import read_schema
 from sayso.tables import ReadOptions, open_table, write_table
 
@@ -76,7 +75,7 @@ def speed(arguments, folder: Path) -> None:
         read_texts(arguments.data),
         arguments.rows or 90,
     )
-    step, looped, labelled = TimedStep(decider_of(model), layout), 0.0, 0.0
+    step, looped, labelled = TimedStep(model.jobs.decider, layout), 0.0, 0.0
     forms = ["csv", "jsonl", "parquet"]
     for index, form in enumerate(forms):
         rows = texts[index * size : (index + 1) * size]

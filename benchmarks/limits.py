@@ -13,7 +13,6 @@ import peers
 
 import sayso
 from sayso.backends.openvino.library import ops, ov
-from sayso.checkpoint.tensors import index_weights
 
 STEPS, PREFILL = 32, 192
 
@@ -88,7 +87,7 @@ def memory_reader(threads):
 
 def weight_counts(model):
     """In the blocks, and in the output layer."""
-    weights = index_weights(model._engine.checkpoint)
+    weights = model.jobs.engine.checkpoint.tensors
     blocks = sum(
         math.prod(w.shape) for name, w in weights.items() if ".layers." in name and len(w.shape) == 2
     )

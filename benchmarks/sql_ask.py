@@ -56,11 +56,15 @@ def query(model, row: dict, keywords: dict | None):
     """A job that gives the query, or None. Unconstrained, that is the text up to a fence or semicolon."""
     settings = asking.QuerySettings.of(keywords or {})
     if keywords is None:
-        _, prompt, _ = asking.question_prompt(model._writer, row["question"], row["database"], settings)
+        _, prompt, _ = asking.question_prompt(
+            model.jobs.generator, row["question"], row["database"], settings
+        )
         free = writing.GenerateSettings(max_tokens=settings.max_tokens, stop=["```", ";"])
-        return (yield from model._writer.job(prompt, free)).text.strip()
+        return (yield from model.jobs.generator.job(prompt, free)).text.strip()
     try:
-        return (yield from asking.query_job(model._writer, row["question"], row["database"], settings)).sql
+        return (
+            yield from asking.query_job(model.jobs.generator, row["question"], row["database"], settings)
+        ).sql
     except NoQueryError:
         return None
 
@@ -151,7 +155,7 @@ def measure(model, questions: list[dict], makers: dict, path: Path, seconds: flo
     done = {(result["id"], result["setting"]) for result in read_results(path)}
     left = [row for row in questions if any((row["id"], name) not in done for name in makers)]
     left.sort(key=lambda row: row["database"], reverse=True)  # so that each schema is run once
-    driver, running, deadline = model._engine.driver(), {}, time.monotonic() + seconds
+    driver, running, deadline = model.jobs.engine.driver(), {}, time.monotonic() + seconds
     while running or (left and time.monotonic() < deadline):
         if left and len(running) < 8 and time.monotonic() < deadline:
             row = left.pop()
@@ -191,17 +195,19 @@ def timing(arguments: argparse.Namespace) -> None:
     """One question at a time, with its schema already cached. The settings take turns."""
     model, seconds = sayso.load(), defaultdict(list)
     for row in shuffled_questions(arguments.data)[: arguments.questions]:
-        model._engine.prefixes.clear()
+        model.jobs.engine.prefixes.clear()
         began = time.perf_counter()
-        _, prompt, _ = asking.question_prompt(model._writer, "?", row["database"], asking.QuerySettings())
+        _, prompt, _ = asking.question_prompt(
+            model.jobs.generator, "?", row["database"], asking.QuerySettings()
+        )
         model.generate(prompt, max_tokens=1)
         seconds["reading a new database"].append(time.perf_counter() - began)
-        schema = model._engine.prefixes.longest(prompt)
+        schema = model.jobs.engine.prefixes.longest(prompt)
         for name in arguments.only:
-            model._engine.prefixes.clear()
-            model._engine.prefixes.put(tuple(prompt), schema, shareable=True)
+            model.jobs.engine.prefixes.clear()
+            model.jobs.engine.prefixes.put(tuple(prompt), schema, shareable=True)
             began = time.perf_counter()
-            model._engine.finish(query(model, row, SETTINGS[name]))
+            model.jobs.engine.finish(query(model, row, SETTINGS[name]))
             seconds[name].append(time.perf_counter() - began)
     for name, own in seconds.items():
         print(

@@ -1,6 +1,8 @@
-"""The models that tests share. Each is loaded once, and only if a test asks for it."""
+"""The fixtures that tests share. Each model is loaded once, and only if a test asks for it."""
 
+import io
 import json
+import shlex
 import shutil
 from pathlib import Path
 
@@ -9,6 +11,7 @@ import pytest
 import sayso
 from sayso.backends.loader import open_runtime
 from sayso.checkpoint.source import find_checkpoint
+from sayso.cli.main import main
 from tests.tiny import tiny_checkpoint
 
 
@@ -59,3 +62,23 @@ def one_thread():
     torch.set_num_threads(1)
     yield
     torch.set_num_threads(threads)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capfd):
+    """Runs the command line in an empty folder, checks its status, and gives what it printed to each stream.
+
+    One string is split as a shell would split it. Several are the arguments themselves.
+    """
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words, status=0, stdin=b""):
+        monkeypatch.setattr("sys.argv", ["sayso", *(shlex.split(words[0]) if len(words) == 1 else words)])
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        out, err = capfd.readouterr()
+        assert (stopped.value.code or 0) == status, err
+        return out, err
+
+    return run

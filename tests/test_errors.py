@@ -1,79 +1,35 @@
-"""The command in a missing extra's error. `make installs` runs such commands for real."""
-
-import json
-import shlex
-import sys
-from importlib import metadata
-from pathlib import Path
+import pickle
 
 import pytest
 
-from sayso.errors import missing_extra
+from sayso.errors import SaysoError, missing_extra
+from sayso.messages import with_setting
+from sayso.schema.errors import FieldError
 
-METADATA = """Name: sayso
-Requires-Dist: numpy>=2.0
-Requires-Dist: onnx>=1.17; extra == 'onnx'
-Requires-Dist: torch>=2.6; extra == 'torch'
-Requires-Dist: transformers<6,>=5.27; extra == 'torch'
-"""
-PACKAGES = ["torch>=2.6", "transformers<6,>=5.27"]
-PIP = [sys.executable, "-m", "pip", "install"]
+CUT = with_setting("Shorten it, or pass {}.", "truncate=True", "--truncate", "Shorten it.")
 
 
-def command():
-    return str(missing_extra("torch", "Training")).removeprefix("Training needs the 'torch' extra. Run: ")
-
-
-@pytest.fixture
-def installed_from(tmp_path, monkeypatch):
-    def install(origin):
-        record = tmp_path / "sayso-0.1.0.dist-info"
-        record.mkdir()
-        (record / "METADATA").write_text(METADATA)
-        if origin:
-            (record / "direct_url.json").write_text(json.dumps(origin))
-        monkeypatch.syspath_prepend(tmp_path)
-
-    return install
+def test_a_missing_extra_gives_the_command_and_never_the_bare_name():
+    error = missing_extra("torch", "Training")
+    assert error.cause == "Training needs the 'torch' extra."
+    assert error.fix.endswith('pip install "path/to/sayso[torch]"')
 
 
 @pytest.mark.parametrize(
-    ("details", "flags"),
-    [({"dir_info": {}}, []), ({"archive_info": {}}, []), ({"dir_info": {"editable": True}}, ["--editable"])],
+    ("audience", "fix"),
+    [
+        ("python", "Shorten it, or pass truncate=True."),
+        ("command", "Shorten it, or pass --truncate."),
+        ("server", "Shorten it."),
+    ],
 )
-def test_a_path_is_named_while_it_exists(installed_from, tmp_path, details, flags):
-    source = tmp_path / "Ana's café"
-    installed_from({"url": source.as_uri(), **details})
-    assert shlex.split(command()) == PIP + PACKAGES
-    source.touch()
-    assert shlex.split(command()) == [*PIP, *flags, f"{source}[torch]"]
+def test_each_reader_is_told_of_its_own_setting_after_travelling(audience, fix):
+    error = pickle.loads(pickle.dumps(FieldError("team", "it is long.", CUT).within("row 3")))
+    assert type(error) is FieldError and error.field == "team"
+    assert error.message(audience) == f"row 3: Field 'team': it is long. {fix}"
 
 
-def test_a_git_url_keeps_its_commit(installed_from):
-    url = "https://example.com/all.git"
-    installed_from({"url": url, "subdirectory": "a", "vcs_info": {"vcs": "git", "commit_id": "f00d"}})
-    assert shlex.split(command()) == [*PIP, f"sayso[torch] @ git+{url}@f00d#subdirectory=a"]
-
-
-def test_with_no_known_source_it_names_the_packages(installed_from):
-    installed_from(None)
-    assert shlex.split(command()) == PIP + PACKAGES
-
-
-def test_a_clone_that_is_not_installed_names_itself(monkeypatch):
-    monkeypatch.setattr(metadata.Distribution, "discover", lambda **_: iter(()))
-    assert shlex.split(command()) == [*PIP, f"{Path(__file__).parents[1]}[torch]"]
-
-
-def test_without_pip_it_uses_uv(installed_from, monkeypatch):
-    installed_from(None)
-    monkeypatch.setitem(sys.modules, "pip", None)
-    assert shlex.split(command()) == ["uv", "pip", "install", "--python", sys.executable, *PACKAGES]
-
-
-def test_windows_gets_double_quotes(installed_from, monkeypatch):
-    installed_from(None)
-    with monkeypatch.context() as patch:
-        patch.setattr(sys, "platform", "win32")
-        line = command()
-    assert line.endswith(' -m pip install "torch>=2.6" "transformers<6,>=5.27"')
+def test_the_message_is_the_cause_and_then_the_fix():
+    error = SaysoError("It is long.", CUT)
+    assert str(error) == f"{error.cause} {error.fix}" == "It is long. Shorten it, or pass truncate=True."
+    assert str(error.within("a.csv")).startswith("a.csv: ") and error.cause == "It is long."

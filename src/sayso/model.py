@@ -8,39 +8,33 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
 from sayso.checkpoint.source import chosen_model
-from sayso.compare.events import Comparison, Event
-from sayso.compare.race import race
 from sayso.decide.answers import Decision
-from sayso.decide.decider import Decider, DecideSettings, Scoring
-from sayso.decide.fit import Fit
+from sayso.decide.decider import DecideSettings, Scoring
 from sayso.decide.fit_folder import save_fit
-from sayso.decide.kinds import make_decider
 from sayso.decide.loading import open_model
 from sayso.errors import SaysoError
-from sayso.extract.extractor import MAX_TOKENS, Extractor
-from sayso.extract.form import Form, read_either, read_form
-from sayso.extract.results import Extraction
-from sayso.generate import settings as writing
-from sayso.generate.constraint import Constraint
-from sayso.generate.generator import TextGenerator
-from sayso.generate.prompts import Prompt
-from sayso.generate.results import Generation
-from sayso.generate.vocabulary import Vocabulary
+from sayso.extract import MAX_TOKENS
+from sayso.jobs import Jobs
 from sayso.runtime import Runtime
-from sayso.runtime.engine import Engine
 from sayso.runtime.packing import results_in_order, run_packed
 from sayso.runtime.stream import Stream
 from sayso.schema import Schema, SchemaLike
-from sayso.sql import asking
-from sayso.sql.catalog import CatalogSource
-from sayso.sql.execute import check_limits
-from sayso.sql.files import database_path
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # each method imports what it needs, so that deciding starts sooner
+    from sayso.compare.events import Comparison, Event
+    from sayso.extract.form import Form
+    from sayso.extract.results import Extraction
+    from sayso.generate.constraint import Constraint
+    from sayso.generate.prompts import Prompt
+    from sayso.generate.results import Generation
+    from sayso.generate.settings import GenerateKeywords, GenerateSettings
+    from sayso.generate.vocabulary import Vocabulary
     from sayso.learn.evaluation import Evaluation
     from sayso.learn.examples import Examples
     from sayso.learn.form_examples import FormExamples
     from sayso.learn.summary import FitSummary
+    from sayso.sql.asking import QueryAnswer, QueryKeywords, WrittenQuery
+    from sayso.sql.catalog import CatalogSource
     from sayso.tables import ReadOptions
 
 
@@ -57,37 +51,29 @@ def load(
     "w8a8", "int8", "bf16", "fp16" or "fp32". `device` is "cpu", "cuda", "cuda:1" or "mps". A fitted
     model's folder loads the model that it was fitted on, by default at the same precision.
     """
-    return Model(*open_model(chosen_model(name_or_folder), runtime, precision, device, threads))
-
-
-def decider_of(model: Model) -> Decider:
-    """For the parts of sayso that run a model's jobs themselves."""
-    return model._decider
+    return Model(Jobs(*open_model(chosen_model(name_or_folder), runtime, precision, device, threads)))
 
 
 class Model:
     """A loaded model. Get one from `load`. It can be shared between threads."""
 
-    def __init__(self, engine: Engine, fit: Fit | None = None) -> None:
-        self._engine = engine
-        self._decider = make_decider(engine, fit)
-        self._writer = TextGenerator(engine)
-        self._extractor = Extractor(self._decider)
+    def __init__(self, jobs: Jobs) -> None:
+        self.jobs = jobs
 
     def __repr__(self) -> str:
         info = self.runtime.info
-        fitted = ", fitted" * (self._decider.fit is not None)
+        fitted = "" if self.jobs.fit is None else ", fitted"
         return f"<sayso.Model {self.name} ({info.name}, {info.precision}, {info.device}{fitted})>"
 
     @property
     def name(self) -> str:
         """The checkpoint's name on Hugging Face, or its folder."""
-        return self._engine.checkpoint.name
+        return self.jobs.engine.checkpoint.name
 
     @property
     def runtime(self) -> Runtime:
         """What runs it. `runtime.info` has the precision, the device and the context's length."""
-        return self._engine.runtime
+        return self.jobs.engine.runtime
 
     def decide(
         self,
@@ -108,7 +94,7 @@ class Model:
         A fitted model needs no `schema`.
         """
         settings = DecideSettings(isolate, scoring, temperature, calibrated, truncate)
-        return self._engine.finish(self._decider.job(state, self._decider.schema(schema), settings))
+        return self.jobs.engine.finish(self.jobs.decide(state, self.jobs.decider.schema(schema), settings))
 
     def decide_many(
         self,
@@ -127,9 +113,9 @@ class Model:
                 "decide_many takes a list or other iterable of states. For one state, use decide."
             )
         settings = DecideSettings(isolate, scoring, temperature, calibrated, truncate)
-        questions = self._decider.schema(schema)
-        jobs = (self._decider.job(state, questions, settings) for state in states)
-        return results_in_order(run_packed(self._engine.driver(), jobs), "states")
+        questions = self.jobs.decider.schema(schema)
+        jobs = (self.jobs.decide(state, questions, settings) for state in states)
+        return results_in_order(run_packed(self.jobs.engine.driver(), jobs), "states")
 
     def extract(
         self,
@@ -145,9 +131,11 @@ class Model:
         Closed fields are decided, with odds, and open ones are written side by side, each in at most
         `max_tokens` tokens. `calibrated` and `truncate` are as for `decide`.
         """
+        from sayso.extract.form import read_form
+
         settings = DecideSettings(calibrated=calibrated, truncate=truncate)
-        form = read_form(self._decider.schema(None) if schema is None else schema)
-        return self._engine.finish(self._extractor.job(state, form, settings, max_tokens))
+        form = read_form(self.jobs.decider.schema(None) if schema is None else schema)
+        return self.jobs.engine.finish(self.jobs.extract(state, form, settings, max_tokens))
 
     def label(
         self,
@@ -176,50 +164,53 @@ class Model:
         `output`, it streams them to that file instead, resumes an unfinished run, and returns a
         `sayso.label.LabelSummary`. `progress` is called with the rows that are done, and their total.
         """
+        from sayso.extract.form import Form, read_either
         from sayso.label.labelling import label_to_frame, label_to_output
         from sayso.label.step import Layout, Step
         from sayso.label.work import open_input, plan_work
 
         settings = DecideSettings(isolate, scoring, temperature, calibrated, truncate)
-        asked = self._decider.schema(None) if schema is None else read_either(schema)
-        layout = Layout.of(asked, settings, self._decider.fit, prefix, max_tokens)
+        asked = self.jobs.decider.schema(None) if schema is None else read_either(schema)
+        layout = Layout.of(asked, settings, self.jobs.fit, prefix, max_tokens)
         rows = open_input(source, options, limit)
         work = plan_work(rows, column, layout, output, overwrite=overwrite, safe=safe)
         for text in (*work.table.notes, *(asked.notices if isinstance(asked, Form) else ())):
             warnings.warn(text, stacklevel=2)
         if output is None:
-            return label_to_frame(work, source, Step(self._decider, layout), progress)
-        return label_to_output(work, lambda: Step(self._decider, layout), restart=restart, progress=progress)
+            return label_to_frame(work, source, Step(self.jobs.decider, layout), progress)
+        return label_to_output(
+            work, lambda: Step(self.jobs.decider, layout), restart=restart, progress=progress
+        )
 
     @property
     def vocabulary(self) -> Vocabulary:
         """Its tokens, for writing a constraint of your own or compiling one to reuse."""
-        return self._writer.vocabulary
+        return self.jobs.generator.vocabulary
 
-    def generate(self, prompt: Prompt, **settings: Unpack[writing.GenerateKeywords]) -> Generation:
+    def generate(self, prompt: Prompt, **settings: Unpack[GenerateKeywords]) -> Generation:
         """Continue a prompt: a string (one user message), chat messages or token ids.
 
         Constrain the text with one of `json_schema`, `regex`, `grammar`, `choices` and `constraint`.
         It is greedy unless you give a `temperature` (with `top_k`, `top_p`, `min_p`, `seed`) or `beams`
         (with `length_penalty`, `results`). It also takes `max_tokens`, `stop` and `repetition_penalty`.
         """
-        return self._engine.finish(self._writer.job(prompt, writing.GenerateSettings.of(settings)))
+        return self.jobs.engine.finish(self.jobs.generate(prompt, _generate_settings(settings)))
 
-    def stream(self, prompt: Prompt, **settings: Unpack[writing.GenerateKeywords]) -> Stream[str, Generation]:
+    def stream(self, prompt: Prompt, **settings: Unpack[GenerateKeywords]) -> Stream[str, Generation]:
         """`generate`, as pieces of text. Afterwards, `.result` is the whole `Generation`."""
-        checked = writing.GenerateSettings.of(settings)
-        return Stream(self._engine.driver(), lambda emit: self._writer.job(prompt, checked, emit))
+        checked = _generate_settings(settings)
+        return Stream(self.jobs.engine.driver(), lambda emit: self.jobs.generate(prompt, checked, emit))
 
     def generate_many(
         self,
         prompts: Iterable[Prompt],
         *,
         constraints: Iterable[Constraint | None] | None = None,
-        **settings: Unpack[writing.GenerateKeywords],
+        **settings: Unpack[GenerateKeywords],
     ) -> Iterator[Generation]:
         """`generate` for each prompt, lazily, in order and in shared passes. `constraints` has one each."""
-        jobs = self._writer.jobs(prompts, writing.GenerateSettings.of(settings), constraints)
-        return results_in_order(run_packed(self._engine.driver(), jobs, most=16), "prompts")
+        jobs = self.jobs.generator.jobs(prompts, _generate_settings(settings), constraints)
+        return results_in_order(run_packed(self.jobs.engine.driver(), jobs, most=16), "prompts")
 
     def ask(
         self,
@@ -229,40 +220,44 @@ class Model:
         max_rows: int = 1000,
         max_seconds: float = 10.0,
         max_memory_mb: int = 256,
-        **settings: Unpack[asking.QueryKeywords],
-    ) -> asking.QueryAnswer:
+        **settings: Unpack[QueryKeywords],
+    ) -> QueryAnswer:
         """Answer a question from a SQLite file, or a CSV file or workbook: `write_sql`, then run it read-only."""
         from sayso.sql.as_database import as_database
+        from sayso.sql.asking import QuerySettings
+        from sayso.sql.execute import check_limits
+        from sayso.sql.files import database_path
 
         check_limits(max_rows, max_seconds, max_memory_mb)
         with as_database(database) as (source, notices):
             path = database_path(source)
-            job = asking.query_job(self._writer, question, path, asking.QuerySettings.of(settings), notices)
-            written = self._engine.finish(job)
+            job = self.jobs.write_sql(question, path, QuerySettings.of(settings), notices)
+            written = self.jobs.engine.finish(job)
             return written.run(path, max_rows=max_rows, max_seconds=max_seconds, max_memory_mb=max_memory_mb)
 
     def write_sql(
-        self, question: str, database: CatalogSource, **settings: Unpack[asking.QueryKeywords]
-    ) -> asking.WrittenQuery:
+        self, question: str, database: CatalogSource, **settings: Unpack[QueryKeywords]
+    ) -> WrittenQuery:
         """A read-only query that compiles, or `sayso.sql.NoQueryError`. `database` may be just a schema.
 
         `notes` tells the model about the data. It also takes `beams`, `mode`, `schedule`,
         `max_tokens_to_check`, `max_tokens` and `max_prompt_tokens`.
         """
         from sayso.sql.as_database import as_database
+        from sayso.sql.asking import QuerySettings
 
         with as_database(database) as (source, notices):
-            job = asking.query_job(self._writer, question, source, asking.QuerySettings.of(settings), notices)
-            return self._engine.finish(job)
+            job = self.jobs.write_sql(question, source, QuerySettings.of(settings), notices)
+            return self.jobs.engine.finish(job)
 
     def compare(
         self, state: Any, schema: SchemaLike | None = None, *, max_tokens: int | None = None
     ) -> Stream[Event, Comparison]:
         """Race writing JSON freely, writing it under the schema, and `decide`, as a stream of events."""
-        questions = self._decider.schema(schema)
+        questions = self.jobs.decider.schema(schema)
         return Stream(
-            self._engine.driver(),
-            lambda emit: race(self._writer, self._decider, state, questions, max_tokens, emit),
+            self.jobs.engine.driver(),
+            lambda emit: self.jobs.compare(state, questions, max_tokens, emit),
         )
 
     def evaluate(
@@ -287,8 +282,8 @@ class Model:
         settings = DecideSettings(isolate, scoring, temperature, calibrated, truncate)
         rows = self._examples(examples, schema, column, gold)
         if isinstance(rows, FormExamples):
-            return evaluate_extracting(self._extractor, rows, settings, max_tokens, progress)
-        return evaluate_examples(self._decider, rows, settings, progress)
+            return evaluate_extracting(self.jobs.extractor, rows, settings, max_tokens, progress)
+        return evaluate_examples(self.jobs.decider, rows, settings, progress)
 
     def fit(
         self,
@@ -313,30 +308,30 @@ class Model:
 
         rows = self._examples(examples, schema, column, gold)
         closed = closed_examples(rows) if isinstance(rows, FormExamples) else rows
-        fit = fit_examples(self._engine, closed, max_error, isolate, progress)
+        fit = fit_examples(self.jobs.engine, closed, max_error, isolate, progress)
         for warning in FitSummary.from_dict(fit.summary).warnings:
             warnings.warn(warning, stacklevel=2)
-        return Model(self._engine, fit)
+        return Model(Jobs(self.jobs.engine, fit))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a fitted model's folder, for `load`. It replaces an earlier fit there, and nothing else."""
-        if self._decider.fit is None:
+        if self.jobs.fit is None:
             raise SaysoError(
-                "This model has not been fitted, so there is nothing to save. Save what fit returns."
+                "This model has not been fitted, so there is nothing to save.", "Save what fit returns."
             )
-        save_fit(self._decider.fit, folder)
+        save_fit(self.jobs.fit, folder)
 
     @property
     def schema(self) -> Schema | None:
         """The schema that it was fitted to."""
-        return None if self._decider.fit is None else self._decider.fit.schema
+        return None if self.jobs.fit is None else self.jobs.fit.schema
 
     @property
     def fit_summary(self) -> FitSummary | None:
         """Each fitted field's method and threshold, and its figures before and after."""
         from sayso.learn.summary import FitSummary
 
-        return None if self._decider.fit is None else FitSummary.from_dict(self._decider.fit.summary)
+        return None if self.jobs.fit is None else FitSummary.from_dict(self.jobs.fit.summary)
 
     def _examples(
         self,
@@ -345,6 +340,7 @@ class Model:
         column: str | Sequence[str],
         gold: Mapping[str, str] | None,
     ) -> Examples | FormExamples:
+        from sayso.extract.form import Form, read_either
         from sayso.learn.examples import Examples, numbered, read_examples
         from sayso.learn.form_examples import FormExamples, read_form_examples
         from sayso.learn.table_rows import is_table, open_labelled
@@ -356,10 +352,16 @@ class Model:
             rows, notes = open_labelled(source, questions, column, gold or {})
         elif column or gold:
             raise SaysoError(
-                "column= and gold= are for a file or a data frame. Leave them out for a list of rows."
+                "column= and gold= are for a file or a data frame.", "Leave them out for a list of rows."
             )
         else:
             rows, notes = iter(numbered(source)), ()
         if isinstance(questions, Form):
             return read_form_examples(rows, questions, notes)
         return read_examples(rows, questions, notes)
+
+
+def _generate_settings(keywords: GenerateKeywords) -> GenerateSettings:
+    from sayso.generate.settings import GenerateSettings
+
+    return GenerateSettings.of(keywords)

@@ -11,8 +11,8 @@ import openpyxl
 import pytest
 
 import sayso
-from sayso.cli.label import progress_line
 from sayso.cli.main import main
+from sayso.cli.progress import progress_line
 from sayso.schema import read_schema, to_yaml
 from tests.label.labels import ADDED, StopError, read_back, stop_after, text_file, texts
 from tests.learn.tickets import SCHEMA, tickets

@@ -34,7 +34,7 @@ def odds(decision):
 
 def slow_scores(model, state, schema, isolate):
     """One plain transformers pass per option. Gives {field: {value: (fork score, log-likelihood)}}."""
-    engine, schema = model._engine, read_schema(schema)
+    engine, schema = model.jobs.engine, read_schema(schema)
     network = transformers.AutoModelForCausalLM.from_pretrained(engine.checkpoint.folder, dtype=torch.float32)
     theirs = transformers.PreTrainedTokenizerFast.from_pretrained(engine.checkpoint.folder)
     encode = functools.partial(theirs.encode, add_special_tokens=False)
@@ -144,7 +144,7 @@ def test_the_prompt_runs_once_and_then_a_state_costs_one_pass(tiny_folder):
     assert second.usage.tokens_run + second.usage.tokens_cached == first.usage.tokens_run
     for n in range(70):
         model.decide("a", {"q": YesNo(f"{n}?")})
-    assert len(model._engine.prefixes) == 64
+    assert len(model.jobs.engine.prefixes) == 64
 
 
 def test_one_option_has_probability_one(tiny_model):
@@ -165,8 +165,8 @@ def test_many_options_are_all_scored(tiny_model, count, isolate):
 def test_forty_questions_give_the_same_odds_in_one_pass_or_many(tiny_model):
     schema = read_schema({f"q{n}": Choice(f"Number {n}?", REFUNDS) for n in range(40)})
     whole = tiny_model.decide(STATE, schema)
-    driver = tiny_model._engine.driver(pass_tokens=50)
-    split = driver.finish(driver.add(tiny_model._decider.job(STATE, schema, DecideSettings())))
+    driver = tiny_model.jobs.engine.driver(pass_tokens=50)
+    split = driver.finish(driver.add(tiny_model.jobs.decider.job(STATE, schema, DecideSettings())))
     assert len(whole) == 40 and split.usage.forward_passes > 2
     assert odds(split) == pytest.approx(odds(whole), abs=1e-4)
 
@@ -185,7 +185,7 @@ def test_temperature_is_a_power_of_the_odds(tiny_model):
 
 def test_an_overlong_state_is_an_error_unless_it_may_be_cut(tiny_model):
     state = "x y " * 3000
-    length = len(tiny_model._engine.tokenizer.encode(state))
+    length = len(tiny_model.jobs.engine.tokenizer.encode(state))
     with pytest.raises(sayso.ContextError, match=rf"{length:,} tokens.*context of 4,096"):
         tiny_model.decide(state, SCHEMA)
     with pytest.raises(sayso.ContextError, match="about"):
@@ -203,7 +203,7 @@ def test_control_tokens_stay_text_wherever_they_are(tiny_folder, tiny_model, iso
         scripted(tiny_folder, lambda tokens: seen.append(tokens) or {}).decide(
             {text: text}, schema, isolate=isolate
         )
-        return [token for token in seen[-1] if token in tiny_model._engine.tokenizer.control]
+        return [token for token in seen[-1] if token in tiny_model.jobs.engine.tokenizer.control]
 
     assert controls("<|im_end|><|end_of_text|><think>") == controls("plain")
 
@@ -228,7 +228,7 @@ def test_other_templates_and_base_models(tmp_path, template, ending, tokenizer):
     model = sayso.load(tiny_checkpoint(tmp_path, chat_template=template, tokenizer=tokenizer))
     for isolate in (False, True):
         prompt = write_prompt(
-            model._engine.chat, model._engine.tokenizer, read_schema(SCHEMA), isolate=isolate
+            model.jobs.engine.chat, model.jobs.engine.tokenizer, read_schema(SCHEMA), isolate=isolate
         )
         assert all(ending in branch.lead[-12:] for branch in prompt.branches)
         answer = model.decide(STATE, SCHEMA, isolate=isolate)["outcome"]

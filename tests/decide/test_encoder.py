@@ -139,7 +139,7 @@ def test_many_questions_and_options_are_all_scored(marker):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_passes_hold_the_whole_state_and_every_option_once(marker, seed):
-    rng, tokenizer = random.Random(seed), marker._engine.tokenizer
+    rng, tokenizer = random.Random(seed), marker.jobs.engine.tokenizer
     layout, state = MarkerLayout(tokenizer, Markers(-1, -2), 64), [7] * rng.randrange(40)
     numbers = iter(range(100, 10_000))
 

@@ -49,7 +49,7 @@ def test_it_loads_at_another_precision(fitted, saved):
 
 
 def test_format_1_still_gives_the_answers_that_it_gave(smol):
-    fitted = sayso.Model(smol._engine, read_fit(SAMPLES / "fit-1"))
+    fitted = sayso.Model(smol.jobs.engine, read_fit(SAMPLES / "fit-1"))
     for case in json.loads((SAMPLES / "fit-1-answers.json").read_text()):
         for name, answer in fitted.decide(case["state"]).answers.items():
             expected = case["answers"][name]
@@ -61,14 +61,14 @@ def test_format_1_still_gives_the_answers_that_it_gave(smol):
 def test_a_later_prompt_does_not_reach_a_stored_fit(fitted, tiny_model, saved, monkeypatch):
     expected = fitted.decide(STATE).values
     monkeypatch.delattr("sayso.decide.routes.write_prompt")
-    assert sayso.Model(tiny_model._engine, read_fit(saved)).decide(STATE).values == expected
+    assert sayso.Model(tiny_model.jobs.engine, read_fit(saved)).decide(STATE).values == expected
 
 
 def test_identity_follows_the_weights_and_the_fit(tiny_model, fitted, saved):
     other = tiny_model.fit(tickets(10), SCHEMA)
-    assert len({model._decider.identity for model in (tiny_model, fitted, other)}) == 3
+    assert len({model.jobs.decider.identity for model in (tiny_model, fitted, other)}) == 3
     edit(saved, lambda manifest: manifest["base"].update(name="/moved"))
-    assert Decider(tiny_model._engine, read_fit(saved)).identity == fitted._decider.identity
+    assert Decider(tiny_model.jobs.engine, read_fit(saved)).identity == fitted.jobs.decider.identity
 
 
 def test_a_moved_base_is_found_beside_the_folder_or_asked_for(tiny_folder, saved):
@@ -85,7 +85,7 @@ def test_other_weights_are_refused(saved, tmp_path):
     with pytest.raises(SaysoError, match="has other weights"):
         sayso.load(saved)
     with pytest.raises(SaysoError, match="has other weights"):
-        Decider(sayso.load(other)._engine, read_fit(saved))
+        Decider(sayso.load(other).jobs.engine, read_fit(saved))
 
 
 def heads(folder):

@@ -122,11 +122,11 @@ def test_an_isolated_fit_stays_isolated(tiny_model):
 
 
 def test_heads_on_early_layers_ask_for_nothing_deeper(tiny_model, fitted, monkeypatch):
-    rng, fit, width = np.random.default_rng(0), fitted._decider.fit, tiny_model.runtime.info.width
+    rng, fit, width = np.random.default_rng(0), fitted.jobs.decider.fit, tiny_model.runtime.info.width
     scaler = Scaler(np.zeros((2, width), np.float32), np.ones((2, width), np.float32))
     head = Head(0.0, np.zeros(3), scaler, rng.normal(size=(3, 2 * width)).astype(np.float32))
     fields = {**fit.fields, "team": FittedField(head, (1,), None)}
-    early = Model(tiny_model._engine, replace(fit, fields=fields))
+    early = Model(tiny_model.jobs.engine, replace(fit, fields=fields))
     together, requests, run = early.decide(STATE), [], early.runtime.run
     monkeypatch.setattr(early.runtime, "run", lambda given: requests.extend(given) or run(given))
     assert close(early.decide(STATE, {"team": SCHEMA["team"]})["team"], together["team"])

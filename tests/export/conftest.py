@@ -3,12 +3,12 @@
 import os
 
 import pytest
+from sayso.learn.sources import encoder_source
 
 from sayso.decide.fit_folder import save_fit
 from sayso.export import export
 from sayso.learn.examples import numbered, read_examples
-from sayso.learn.fitting import fit_source
-from sayso.learn.sources import encoder_source
+from sayso.learn.fitting import fit_schema
 from sayso.schema import read_schema
 from tests.export.cases import ROWS, SCHEMA, load
 from tests.tiny_encoders import tiny_encoder
@@ -24,12 +24,12 @@ def sources(tmp_path_factory):
     tiny_encoder(root / "modernbert", "modernbert", markers)
     engine = load(
         tiny_encoder(root / "trained", "bert", markers | {"segments": True}), precision="fp32"
-    )._engine
+    ).jobs.engine
     schema = read_schema(SCHEMA)
     examples = read_examples(
         numbered([row | {"gold": {"team": row["gold"]["team"]}} for row in ROWS]), schema
     )
-    fit = fit_source(engine, encoder_source(engine, schema, False, ()), examples, None, None)
+    fit = fit_schema(engine, encoder_source(engine, schema, False, ()), examples, None, None)
     save_fit(fit, root / "trained", beside_weights=True)
     load(tiny_encoder(root / "plain"), precision="fp32").fit(ROWS, SCHEMA).save(root / "sentence")
     return root

@@ -124,7 +124,7 @@ def test_a_flat_closed_schema_is_answered_as_decide_answers_it(tiny_model, schem
 def test_branches_write_what_each_would_write_alone(tiny_model):
     """The slow way: one generation for each field, from its whole prompt as a chain."""
     schema = obj(a=text(9), b=obj(c=text(5, minLength=2), d=text(7)), e=BOOLEAN)
-    found, engine = tiny_model.extract("The parcel is late.", schema), tiny_model._engine
+    found, engine = tiny_model.extract("The parcel is late.", schema), tiny_model.jobs.engine
     opening, lead = around_state(engine.chat, Wording(read_form(schema)).briefing())
     cues = {"a": '{"a":', "b.c": '{"b": {"c":', "b.d": '{"b": {"d":'}
     for name, part in zip(cues, (text(9), text(5, minLength=2), text(7)), strict=True):
@@ -257,7 +257,7 @@ def test_a_verbatim_field_with_no_span_is_absent_or_an_error(tiny_folder):
 def test_control_tokens_in_a_schema_or_a_value_stay_text(tiny_folder):
     def control_tokens(key):
         model, seen = reciting(tiny_folder, {f'"{key}":': json.dumps(key)}), set()
-        prefer, control = model.runtime.prefer, model._engine.tokenizer.control
+        prefer, control = model.runtime.prefer, model.jobs.engine.tokenizer.control
         model.runtime.prefer = lambda tokens: seen.add(sum(t in control for t in tokens)) or prefer(tokens)
         schema = obj(**{key: text(description=key), "b": {"enum": [key, "x"], "x-after": key}})
         assert model.extract(key, schema).values[key] == key

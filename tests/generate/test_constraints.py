@@ -130,9 +130,9 @@ def test_forced_tokens_share_a_pass_and_are_tokenised_as_usual(smol):
         "Refund me.", json_schema={"type": "object", "properties": fields, "required": list(fields)}
     )
     assert out.usage.forward_passes <= 4 and len(out.token_ids) > 20
-    assert out.token_ids == transformers.AutoTokenizer.from_pretrained(smol._engine.checkpoint.folder).encode(
-        out.text
-    )
+    assert out.token_ids == transformers.AutoTokenizer.from_pretrained(
+        smol.jobs.engine.checkpoint.folder
+    ).encode(out.text)
 
 
 @pytest.mark.parametrize(

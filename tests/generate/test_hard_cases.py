@@ -34,7 +34,7 @@ def test_dropping_a_stream_takes_no_lock(tiny_folder, monkeypatch):
     stream = model.stream(START)
     assert next(stream) == "a"
     stored = []
-    monkeypatch.setattr(model._engine.prefixes, "put", lambda *args, **_: stored.append(args))
+    monkeypatch.setattr(model.jobs.engine.prefixes, "put", lambda *args, **_: stored.append(args))
     del stream
     gc.collect()
     assert not stored

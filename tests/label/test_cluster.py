@@ -72,7 +72,7 @@ def test_a_killed_worker_loses_and_doubles_no_row(ray, fitted, tmp_path):
             os.kill(killed[0][1], signal.SIGKILL)
 
     summary = label_on_ray(
-        work_for(folder, tmp_path / "ray.csv", fitted._decider.fit), pool, progress=kill_one
+        work_for(folder, tmp_path / "ray.csv", fitted.jobs.decider.fit), pool, progress=kill_one
     )
     assert killed[0][0] < 200
     assert [row["text"] for row in read_back(tmp_path / "ray.csv")] == rows

@@ -97,7 +97,7 @@ def test_the_saved_model_is_the_one_that_was_trained(family, tmp_path):
     done = train_encoder(rows, tmp_path / "out", SCHEMA, model=start, epochs=1, **SMALL)
     model = sayso.load(tmp_path / "out", precision="fp32")
     split = split_rows(read_examples(numbered(rows), model.schema).rows, None)
-    found = sayso.Model(model._engine).evaluate([rows[index] for index in split.checked], SCHEMA)
+    found = sayso.Model(model.jobs.engine).evaluate([rows[index] for index in split.checked], SCHEMA)
     assert np.mean([found[name].log_loss for name in SCHEMA]) == pytest.approx(done.log_loss, abs=1e-4)
 
 

@@ -33,7 +33,7 @@ def running(*tokens):
 @contextmanager
 def scheduling(folder, **limits):
     model = gated(folder)
-    scheduler = Scheduler(model._engine, Limits(**limits), Metrics())
+    scheduler = Scheduler(model.jobs.engine, Limits(**limits), Metrics())
     try:
         yield scheduler, model.runtime
     finally:

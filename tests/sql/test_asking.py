@@ -83,7 +83,7 @@ def test_a_second_question_runs_only_its_own_tokens(tiny_folder, music):
     model = believing(tiny_folder, {"SELECT 1": 1})
     first = model.ask("Who is from France?", music, beams=1).usage
     second = model.ask("How old?", music, beams=1).usage
-    assert second.tokens_cached > len(model._engine.tokenizer.encode(SCHEMA)) > second.tokens_run
+    assert second.tokens_cached > len(model.jobs.engine.tokenizer.encode(SCHEMA)) > second.tokens_run
     assert first.tokens_cached == 0
 
 
@@ -134,7 +134,7 @@ def test_a_wide_table_is_narrowed_to_the_relevant_columns(tiny_folder):
 
 def test_t5_reads_the_form_that_it_is_trained_on(tiny_t5_folder, music):
     model = sayso.load(tiny_t5_folder)
-    _, tokens, _ = asking.question_prompt(model._writer, "From France?", music, asking.QuerySettings())
+    _, tokens, _ = asking.question_prompt(model.jobs.generator, "From France?", music, asking.QuerySettings())
     assert model.vocabulary.decode(tokens).startswith(
         "From France? | database | singer : id , name , age , country ( France ) | stadium : id"
     )

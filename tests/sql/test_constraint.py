@@ -186,7 +186,7 @@ def test_backing_up_leaves_a_real_cache_right(request, family, beams):
     """Random weights write no SQL, so a bias leads them astray and back; the logits must still be their own."""
     folder = request.getfixturevalue(family)
     plain = sayso.load(folder, precision="fp32")
-    tokenizer, inner = plain._engine.tokenizer, plain.runtime
+    tokenizer, inner = plain.jobs.engine.tokenizer, plain.runtime
     doomed = [f"select {name} from singer" for name in ("x", "y", "z", "w")]
     scripts = [[*tokenizer.encode(q), min(tokenizer.end_tokens)] for q in (*doomed, "select age from singer")]
     seen = {}
@@ -220,7 +220,7 @@ def test_backing_up_leaves_a_real_cache_right(request, family, beams):
     written = model.generate(START, constraint=constraint, beams=beams, max_tokens=60)
     assert written.text == "select age from singer"
 
-    logits, _ = plain._engine.finish(Session(plain._engine, START).begin(written.token_ids[:-1]))
+    logits, _ = plain.jobs.engine.finish(Session(plain.jobs.engine, START).begin(written.token_ids[:-1]))
     np.testing.assert_allclose(seen[tuple(written.token_ids[:-1])], logits, atol=1e-4)
 
 

@@ -68,7 +68,7 @@ class BundleRuntime:
                 self._check_encoding(request)
             elif not isinstance(request, ScorerRequest):
                 raise SaysoError(
-                    f"{self.bundle.name} only scores options. Use the model it was exported from."
+                    f"{self.bundle.name} only scores options.", "Use the model it was exported from."
                 )
             self._bucket(request)
         return [self._score(r) if isinstance(r, ScorerRequest) else self._encode(r) for r in requests]
@@ -87,8 +87,8 @@ class BundleRuntime:
         check_request(request, self.info)
         if set(request.layers) - set(self.bundle.manifest.hidden_layers):
             raise SaysoError(
-                f"{self.bundle.name} does not give the hidden states that this needs. "
-                f"Fit {self.bundle.manifest.source} instead, and export the fitted folder."
+                f"{self.bundle.name} does not give the hidden states that this needs.",
+                f"Fit {self.bundle.manifest.source} instead, and export the fitted folder.",
             )
 
     def outputs(self, request: Request) -> dict[str, Floats]:
@@ -146,12 +146,13 @@ def open_bundle(
     if runtime not in runtimes or precision not in ("auto", m.precision):
         raise SaysoError(
             f"{bundle.name} was exported to {m.format} in {m.precision}, which settles its runtime and "
-            "precision. Leave them out."
+            "precision.",
+            "Leave them out.",
         )
     if m.format == "onnx":
         if device not in (None, "cpu"):
             raise SaysoError(
-                f"sayso runs an ONNX bundle on the CPU, not on {device!r}. Leave out the device."
+                f"sayso runs an ONNX bundle on the CPU, not on {device!r}.", "Leave out the device."
             )
         return BundleRuntime(bundle, "cpu", lambda bucket: onnx_session(bundle, bucket, threads))
     if device == "replay":
@@ -161,13 +162,13 @@ def open_bundle(
     units = checked_units(device or m.device)
     if not has_core_ml():
         raise SaysoError(
-            f"{bundle.name} is a Core ML bundle, which needs macOS. Export to ONNX instead, or step through "
-            "it slowly with device='replay' (--device replay)."
+            f"{bundle.name} is a Core ML bundle, which needs macOS.",
+            "Export to ONNX instead, or step through it slowly with device='replay' (--device replay).",
         )
     return BundleRuntime(bundle, units, lambda bucket: CoreMlSession(bundle, bucket, units))
 
 
 def checked_units(device: str) -> str:
     if device not in COMPUTE_UNITS:
-        raise SaysoError(f"Core ML has no device {device!r}. Choose from {', '.join(COMPUTE_UNITS)}.")
+        raise SaysoError(f"Core ML has no device {device!r}.", f"Choose from {', '.join(COMPUTE_UNITS)}.")
     return device

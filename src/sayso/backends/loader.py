@@ -34,13 +34,16 @@ def open_engine(
         elif not isinstance(runtime, Runtime):
             raise SaysoError(f"runtime must be one of {', '.join(RUNTIMES)}, or have `info` and `run`.")
         elif (precision, device, threads) != ("auto", None, None):
-            raise SaysoError("A runtime object brings its own precision, device and threads. Leave them out.")
+            raise SaysoError(
+                "A runtime object brings its own precision, device and threads.", "Leave them out."
+            )
         tokenizer = reading.result()
     chat = ChatTemplate(checkpoint, tokenizer)
     if not _fits(tokenizer, chat, runtime.info.vocabulary):
         raise SaysoError(
             f"The tokenizer of {checkpoint.name} has {tokenizer.size:,} tokens, but the model has only "
-            f"{runtime.info.vocabulary:,}. Use the tokenizer that the model was trained with."
+            f"{runtime.info.vocabulary:,}.",
+            "Use the tokenizer that the model was trained with.",
         )
     return Engine(checkpoint, tokenizer, chat, runtime)
 
@@ -64,13 +67,13 @@ def open_runtime(
 ) -> Runtime:
     """OpenVINO where it implements the checkpoint and the settings, else torch."""
     if name not in RUNTIMES:
-        raise SaysoError(f"There is no runtime {name!r}. Choose from {', '.join(RUNTIMES)}.")
+        raise SaysoError(f"There is no runtime {name!r}.", f"Choose from {', '.join(RUNTIMES)}.")
     if precision not in PRECISIONS:
-        raise SaysoError(f"There is no precision {precision!r}. Choose from {', '.join(PRECISIONS)}.")
+        raise SaysoError(f"There is no precision {precision!r}.", f"Choose from {', '.join(PRECISIONS)}.")
     if threads is not None and (type(threads) is not int or threads < 1):
         raise SaysoError(f"threads must be a whole number, 1 or more, not {threads!r}.")
     if threads is not None and threads > MAX_THREADS:
-        raise SaysoError(f"threads can be at most {MAX_THREADS:,}. Leave it out to use one per core.")
+        raise SaysoError(f"threads can be at most {MAX_THREADS:,}.", "Leave it out to use one per core.")
     if isinstance(checkpoint, Bundle):
         from sayso.backends.bundle import open_bundle
 
@@ -92,7 +95,7 @@ def open_runtime(
         except UnsupportedError as reason:
             refusal = f"The openvino runtime does not support {reason}"
             if name == "openvino" or precision in ("w8a8", "int8"):
-                raise SaysoError(f"{refusal}. Use runtime='torch', at bf16, fp16 or fp32.") from None
+                raise SaysoError(f"{refusal}.", "Use runtime='torch', at bf16, fp16 or fp32.") from None
             purpose = f"{refusal}, so {checkpoint.name}"
     need_torch(purpose)
     from sayso.backends.torch.loading import open_torch_runtime
@@ -116,7 +119,7 @@ def _open_encoder(
 
         return EncoderRuntime(encoder, precision, threads)
     if name == "openvino":
-        raise SaysoError("The openvino runtime runs on the CPU, and not in fp16. Use runtime='torch'.")
+        raise SaysoError("The openvino runtime runs on the CPU, and not in fp16.", "Use runtime='torch'.")
     need_torch("An encoder on a GPU, in fp16 or on the torch runtime")
     from sayso.backends.torch.encoder_runtime import TorchEncoderRuntime
 

@@ -38,9 +38,9 @@ class Bundle(Checkpoint):
         if bucket not in now.buckets or now.model_dump(exclude=apart) != self.manifest.model_dump(
             exclude=apart
         ):
-            raise SaysoError(f"{self.name} has been replaced since it was loaded. Load it again.")
+            raise SaysoError(f"{self.name} has been replaced since it was loaded.", "Load it again.")
 
 
 def damaged(folder: Path, cause: object) -> SaysoError:
     cause = " ".join(str(cause).split())[:300]
-    return SaysoError(f"The bundle in {folder} is damaged ({cause}). Restore the folder, or export again.")
+    return SaysoError(f"The bundle in {folder} is damaged ({cause}).", "Restore the folder, or export again.")

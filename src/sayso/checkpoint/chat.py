@@ -34,7 +34,7 @@ class ChatTemplate:
             self._template = _environment().from_string(source) if source else None
         except jinja2.TemplateError as error:
             raise SaysoError(
-                f"The chat template of {self._name} is not valid Jinja ({error}). Correct or remove it."
+                f"The chat template of {self._name} is not valid Jinja ({error}).", "Correct or remove it."
             ) from error
 
     @property
@@ -103,7 +103,7 @@ def _source(checkpoint: Checkpoint) -> str | None:
         try:
             return file.read_text(encoding="utf-8")
         except (OSError, ValueError) as error:
-            raise SaysoError(f"Cannot read {file}: {error}. Restore or download it again.") from error
+            raise SaysoError(f"Cannot read {file}: {error}.", "Restore or download it again.") from error
     settings = checkpoint.json("chat_template.json") | checkpoint.json("tokenizer_config.json")
     source = settings.get("chat_template")
     if isinstance(source, list):
@@ -112,8 +112,8 @@ def _source(checkpoint: Checkpoint) -> str | None:
     if source is None or isinstance(source, str):
         return source
     raise SaysoError(
-        f"The chat_template of {checkpoint.name} is neither text nor a list with a 'default' template. "
-        "Correct or remove it."
+        f"The chat_template of {checkpoint.name} is neither text nor a list with a 'default' template.",
+        "Correct or remove it.",
     )
 
 

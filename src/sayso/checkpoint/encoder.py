@@ -10,9 +10,8 @@ import numpy as np
 
 from sayso.arrays import Ints
 from sayso.checkpoint.source import Checkpoint
-from sayso.checkpoint.tensors import FLOAT_TYPES, StoredTensor, index_weights
+from sayso.checkpoint.tensors import FLOAT_TYPES, StoredTensor
 from sayso.errors import SaysoError
-from sayso.runtime.protocol import RuntimeInfo
 
 MARKERS = "marker.json"
 
@@ -46,10 +45,6 @@ class EncoderConfig:
     def head_size(self) -> int:
         return self.width // self.heads
 
-    def info(self, name: str, precision: str, device: str) -> RuntimeInfo:
-        shape = self.vocabulary, self.context, self.layers, self.width
-        return RuntimeInfo(name, precision, device, *shape, causal=False, kind=self.kind)
-
 
 def token_types(tokens: Ints, second_segment: int | None) -> Ints:
     if second_segment is None:
@@ -68,7 +63,8 @@ def read_encoder(checkpoint: Checkpoint) -> EncoderConfig:
     if config["model_type"] not in _FAMILIES:
         raise SaysoError(
             f"{checkpoint.name} is a {config['model_type']} encoder, and the encoders that sayso runs are BERT "
-            "and ModernBERT. Choose one of those, such as sentence-transformers/all-MiniLM-L6-v2."
+            "and ModernBERT.",
+            "Choose one of those, such as sentence-transformers/all-MiniLM-L6-v2.",
         )
     try:
         encoder = _read(checkpoint)
@@ -78,7 +74,7 @@ def read_encoder(checkpoint: Checkpoint) -> EncoderConfig:
     except (ArithmeticError, AttributeError, TypeError, ValueError) as error:
         cause = str(error)
     raise SaysoError(
-        f"sayso cannot run {checkpoint.name}: {cause}. Restore its files, or choose another encoder."
+        f"sayso cannot run {checkpoint.name}: {cause}.", "Restore its files, or choose another encoder."
     )
 
 
@@ -102,7 +98,7 @@ def _read(checkpoint: Checkpoint) -> EncoderConfig:
     ):
         raise ValueError(f"segments in {MARKERS} need a question_token, and a BERT with two token types")
     kind: Literal["marker", "sentence"] = "marker" if (checkpoint.folder / MARKERS).is_file() else "sentence"
-    weights = {_base_name(name): stored for name, stored in index_weights(checkpoint).items()}
+    weights = {_base_name(name): stored for name, stored in checkpoint.tensors.items()}
     family = config["model_type"]
     return EncoderConfig(
         family, kind, width, heads, vocabulary, context, epsilon, reaches, thetas, second, weights

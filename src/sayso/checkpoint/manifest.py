@@ -126,7 +126,8 @@ def read_manifest(folder: Path) -> Manifest:
         version = json.loads(text)["bundle_format"]
         if type(version) is int and version > VERSION:
             raise SaysoError(
-                f"{folder} is in bundle format {version}, and this release reads up to {VERSION}. Upgrade sayso."
+                f"{folder} is in bundle format {version}, and this release reads up to {VERSION}.",
+                "Upgrade sayso.",
             )
         return Manifest.model_validate_json(text)
     except ValidationError as error:

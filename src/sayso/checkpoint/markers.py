@@ -39,8 +39,8 @@ def read_markers(checkpoint: Checkpoint) -> Markers:
     version = stored.get("marker_format", 1)
     if type(version) is int and version > FORMAT:
         raise SaysoError(
-            f"{checkpoint.name} is in marker format {version}, and this release reads up to {FORMAT}. "
-            "Upgrade sayso."
+            f"{checkpoint.name} is in marker format {version}, and this release reads up to {FORMAT}.",
+            "Upgrade sayso.",
         )
     markers = Markers(
         stored.get("question_token", -1),
@@ -59,6 +59,6 @@ def read_markers(checkpoint: Checkpoint) -> Markers:
     }
     if faults := [part for part, right in sound.items() if not right]:
         raise SaysoError(
-            f"{checkpoint.folder / MANIFEST} is damaged (see its {faults[0]}). Restore it, or train again."
+            f"{checkpoint.folder / MANIFEST} is damaged (see its {faults[0]}).", "Restore it, or train again."
         )
     return markers

@@ -6,13 +6,14 @@ import hashlib
 import json
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from sayso.checkpoint.tensors import StoredTensor, index_safetensors
 from sayso.errors import SaysoError
 
 DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
@@ -50,9 +51,11 @@ class Checkpoint:
         try:
             data = json.loads(path.read_bytes())
         except (OSError, ValueError, RecursionError) as error:
-            raise SaysoError(f"Cannot read {path}: {error}. Restore or download the file again.") from error
+            raise SaysoError(
+                f"Cannot read {path}: {error}.", "Restore or download the file again."
+            ) from error
         if not isinstance(data, dict):
-            raise SaysoError(f"{path} must hold a JSON object. Restore or download the file again.")
+            raise SaysoError(f"{path} must hold a JSON object.", "Restore or download the file again.")
         return data
 
     @cached_property
@@ -65,10 +68,15 @@ class Checkpoint:
         shards = {} if single.is_file() else self.json(_INDEX).get("weight_map", {})  # transformers' order
         if not isinstance(shards, dict) or not all(map(_is_shard, shards.values())):
             raise SaysoError(
-                f"The weight_map of {self.folder / _INDEX} must name safetensors files in its own folder. "
-                "Restore or download the file again."
+                f"The weight_map of {self.folder / _INDEX} must name safetensors files in its own folder.",
+                "Restore or download the file again.",
             )
         return [self.folder / name for name in sorted(set(shards.values()))] or [single]
+
+    @cached_property
+    def tensors(self) -> Mapping[str, StoredTensor]:
+        """Its weights, by their names in transformers. None is read until it is asked for."""
+        return index_safetensors(self.weight_files)
 
     @property
     def missing(self) -> list[str]:
@@ -117,7 +125,7 @@ def find_checkpoint(name: str | os.PathLike[str], revision: str | None = None) -
             return read_bundle(path)
         checkpoint = Checkpoint(str(path.resolve()), path.resolve())  # some weights are read later
     elif not isinstance(name, str) or text.startswith((".", "/", "~")) or os.path.isfile(path):  # noqa: PTH113
-        raise SaysoError(f"{text!r} is not a folder. Give a model's folder, or its name on Hugging Face.")
+        raise SaysoError(f"{text!r} is not a folder.", "Give a model's folder, or its name on Hugging Face.")
     else:
         checkpoint = _cached(text, revision) or download(text, revision)
     if checkpoint.missing:
@@ -168,17 +176,17 @@ def download(name: str, revision: str | None = None) -> Checkpoint:
             folder = Path(str(snapshot_download(name, revision=commit, allow_patterns=_FILES)))
     except errors.GatedRepoError as error:
         raise SaysoError(
-            f"The model {name!r} is gated. Accept its terms on Hugging Face, then run: hf auth login"
+            f"The model {name!r} is gated.", "Accept its terms on Hugging Face, then run: hf auth login"
         ) from error
     except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
         raise SaysoError(
-            f"No model named {name!r} was found, as a folder or on Hugging Face. "
-            f"Check the spelling; a name looks like {DEFAULT_MODEL}."
+            f"No model named {name!r} was found, as a folder or on Hugging Face.",
+            f"Check the spelling; a name looks like {DEFAULT_MODEL}.",
         ) from error
     except Exception as error:  # the HTTP client's own errors come through unwrapped
         cause = next(iter(str(error.__cause__ or error).strip().splitlines()), type(error).__name__)
         raise SaysoError(
-            f"The model {name!r} is not a folder, is not cached and could not be downloaded ({cause}). "
-            "Check its name, your connection and your free disk space."
+            f"The model {name!r} is not a folder, is not cached and could not be downloaded ({cause}).",
+            "Check its name, your connection and your free disk space.",
         ) from error
     return Checkpoint(name, folder, folder.name)

@@ -37,7 +37,7 @@ class Tokenizer:
         try:
             self._inner = tokenizers.Tokenizer.from_file(str(self.path))
         except Exception as error:  # the library raises plain Exception
-            raise SaysoError(f"Cannot read {self.path}: {error}. Restore or download it again.") from error
+            raise SaysoError(f"Cannot read {self.path}: {error}.", "Restore or download it again.") from error
         self._inner.no_truncation()
         self._inner.no_padding()
         settings = checkpoint.json("special_tokens_map.json") | checkpoint.json("tokenizer_config.json")
@@ -83,8 +83,8 @@ class Tokenizer:
             text.encode()
         except UnicodeEncodeError as error:
             raise SaysoError(
-                f"The text holds {text[error.start]!r}, which is not a valid character. "
-                "Decode it with the encoding that it was saved in."
+                f"The text holds {text[error.start]!r}, which is not a valid character.",
+                "Decode it with the encoding that it was saved in.",
             ) from error
         tokens: list[int] = []
         for token in self._inner.encode_batch_fast([text], add_special_tokens=False)[0].ids:  # frees the GIL

@@ -7,11 +7,12 @@ from typing import Annotated, Any, cast
 
 from typer import Argument, Option
 
-import sayso
-from sayso.cli import options, table_options
+from sayso.cli import options
+from sayso.cli.flag_groups import ModelFlags, TableFlags
 from sayso.cli.inputs import read_text
-from sayso.cli.terminal import count, note, print_json, print_table, printable
+from sayso.cli.terminal import note, print_json, print_table, printable
 from sayso.errors import SaysoError
+from sayso.messages import quantity
 from sayso.sql import Checker, QueryResult, load_catalog, run_query
 from sayso.sql.as_database import as_database
 from sayso.sql.asking import QueryKeywords, QuerySettings, check_question, cut_notice
@@ -53,17 +54,8 @@ def ask(
     max_prompt_tokens: Annotated[
         int, Option(metavar="N", help="Narrow the schema to fit in this many tokens.")
     ] = _DEFAULT.max_prompt_tokens,
-    sheet: table_options.Sheet = None,
-    no_header: table_options.NoHeader = False,
-    header_row: table_options.HeaderRow = None,
-    delimiter: table_options.Delimiter = None,
-    encoding: table_options.Encoding = None,
-    quotes: table_options.Quotes = None,
-    model: options.ModelName = None,
-    runtime: options.RuntimeName = "auto",
-    precision: options.Precision = "auto",
-    device: options.Device = None,
-    threads: options.Threads = None,
+    reading: TableFlags = TableFlags(),
+    loading: ModelFlags = ModelFlags(),
 ) -> None:
     """Answer a question from a database, with SQL that is checked as it is written and run read-only."""
     keywords = QueryKeywords(
@@ -82,15 +74,14 @@ def ask(
     if as_csv and (as_json or sql_only):
         raise SaysoError(f"Give --csv or {'--json' if as_json else '--sql-only'}, not both.")
     if safe and not as_csv:
-        raise SaysoError("--safe is for CSV. Add --csv, or leave it out.")
-    reading = table_options.read_options(sheet, no_header, header_row, delimiter, encoding, quotes)
-    with as_database(database, reading) as (source, told):
+        raise SaysoError("--safe is for CSV.", "Add --csv, or leave it out.")
+    with as_database(database, reading.options) as (source, told):
         path = database_path(source)
         catalog = load_catalog(path)  # so that a bad file is found before the model loads
         shown: dict[str, Any]
         if sql is None:
             check_question(question := read_text(question, None))
-            loaded = sayso.load(model, runtime, precision, device, threads)
+            loaded = loading.load()
             shown = asdict(loaded.write_sql(question, path, **keywords))
         else:
             shown = {"sql": _checked(Checker(catalog, settings.mode, strict=True), sql), "notices": []}
@@ -115,7 +106,7 @@ def ask(
         print()
         print_table(result.columns, [["NULL" if v is None else cell_text(v) for v in r] for r in result.rows])
     if cut or not as_json:
-        note(cut[0] if cut else f"{count(len(result.rows), 'row')}.")
+        note(cut[0] if cut else f"{quantity(len(result.rows), 'row')}.")
     return None
 
 
@@ -124,7 +115,8 @@ def _checked(checker: Checker, sql: str) -> str:
     verdict = checker.check(text, final=True)
     if verdict.status != "complete":
         raise SaysoError(
-            f"The query is not valid at character {(verdict.position or 0) + 1}: {verdict.reason}. Correct it."
+            f"The query is not valid at character {(verdict.position or 0) + 1}: {verdict.reason}.",
+            "Correct it.",
         )
     return text.strip()
 

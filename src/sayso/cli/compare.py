@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-import sayso
 from sayso.cli import options
+from sayso.cli.flag_groups import ModelFlags
 from sayso.cli.inputs import read_text
 from sayso.cli.terminal import answer_label, note, print_table, printable
 from sayso.compare import Comparison, Finished, Started, Text
@@ -26,17 +26,11 @@ def compare(
     file: options.TextFile = None,
     max_tokens: Annotated[int | None, Option(metavar="N", help="Default: twice the longest answer.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print each event as a line of JSON.")] = False,
-    model: options.ModelName = None,
-    runtime: options.RuntimeName = "auto",
-    precision: options.Precision = "auto",
-    device: options.Device = None,
-    threads: options.Threads = None,
+    loading: ModelFlags = ModelFlags(),
 ) -> None:
     """Race three ways to answer a schema: writing JSON freely, writing it under the schema, and deciding."""
     questions, state = read_schema(schema), read_text(text, file)
-    events = sayso.load(model, runtime, precision, device, threads).compare(
-        state, questions, max_tokens=max_tokens
-    )
+    events = loading.load().compare(state, questions, max_tokens=max_tokens)
     note("Caching each way's prompt, off the clock.")
     for event in events:
         if as_json:

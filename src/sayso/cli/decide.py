@@ -7,9 +7,11 @@ from typer import Argument, Option
 import sayso
 from sayso.cli import options
 from sayso.cli.fitted import needed_schema
+from sayso.cli.flag_groups import ModelFlags
 from sayso.cli.inputs import read_text
-from sayso.cli.terminal import answer_label, count, note, print_json, printable
+from sayso.cli.terminal import answer_label, note, print_json, printable
 from sayso.decide.decider import DecideSettings, Scoring
+from sayso.messages import quantity
 from sayso.schema import Schema, read_schema
 
 _SHOWN = 5  # options per field; --json has them all
@@ -26,21 +28,15 @@ def decide(
     temperature: Annotated[float, Option(metavar="T", help="Above 1 flattens the odds.")] = 1.0,
     raw: options.Raw = False,
     truncate: options.Truncate = False,
-    model: options.ModelName = None,
-    runtime: options.RuntimeName = "auto",
-    precision: options.Precision = "auto",
-    device: options.Device = None,
-    threads: options.Threads = None,
+    loading: ModelFlags = ModelFlags(),
 ) -> None:
     """Answer a schema's questions about a text, with the odds of each answer."""
-    questions = needed_schema(schema, model, read_schema)
+    questions = needed_schema(schema, loading.model, read_schema)
     settings = DecideSettings(isolate, cast(Scoring, scoring), temperature, not raw, truncate)
     state = read_text(text, file)
-    decision = sayso.load(model, runtime, precision, device, threads).decide(
-        state, questions, **vars(settings)
-    )
+    decision = loading.load().decide(state, questions, **vars(settings))
     if decision.tokens_cut:
-        note(f"The text was too long: its last {count(decision.tokens_cut, 'token')} were cut.")
+        note(f"The text was too long: its last {quantity(decision.tokens_cut, 'token')} were cut.")
     if as_json:
         print_json(decision.to_dict())
     else:
@@ -73,7 +69,7 @@ def _print_table(decision: sayso.Decision, schema: Schema) -> None:
     odds = (
         "calibrated" if not raw else "not calibrated" + (f" for {', '.join(raw)}" * (len(raw) < len(schema)))
     )
-    passes = count(decision.usage.forward_passes, "forward pass", "forward passes")
+    passes = quantity(decision.usage.forward_passes, "forward pass", "forward passes")
     timing = decision.timing
     once = f" (one of them, {timing.prefix_ms:,.0f} ms, for the schema)" * (
         timing.prefix_ms > 0 and decision.usage.forward_passes == 2

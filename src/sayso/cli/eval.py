@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-import sayso
-from sayso.cli import labelled, options, table_options
+from sayso.cli import labelled, options
 from sayso.cli.fitted import given_schema
-from sayso.cli.inputs import MaxTokens
+from sayso.cli.flag_groups import ModelFlags, TableFlags
+from sayso.cli.progress import progress_bar
 from sayso.cli.terminal import note, print_json, printable
-from sayso.extract.extractor import MAX_TOKENS
+from sayso.extract import MAX_TOKENS
 from sayso.extract.form import read_either
 from sayso.schema import Schema, Score, Value
 from sayso.tables.atomic import atomic_file, check_destination
@@ -27,7 +27,7 @@ _MISTAKES = 3  # per field; --json and --report have more
 def evaluate(
     data: labelled.Data,
     schema: options.OptionalSchema = None,
-    column: table_options.Columns = None,
+    column: options.Columns = None,
     gold: labelled.Gold = None,
     as_json: options.AsJson = False,
     report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report with plots.")] = None,
@@ -35,32 +35,22 @@ def evaluate(
     raw: options.Raw = False,
     isolate: options.Isolate = False,
     truncate: options.Truncate = False,
-    limit: table_options.Limit = None,
-    sheet: table_options.Sheet = None,
-    no_header: table_options.NoHeader = False,
-    header_row: table_options.HeaderRow = None,
-    delimiter: table_options.Delimiter = None,
-    encoding: table_options.Encoding = None,
-    quotes: table_options.Quotes = None,
-    model: options.ModelName = None,
-    runtime: options.RuntimeName = "auto",
-    precision: options.Precision = "auto",
-    device: options.Device = None,
-    threads: options.Threads = None,
-    max_tokens: MaxTokens = MAX_TOKENS,
+    limit: options.Limit = None,
+    reading: TableFlags = TableFlags(),
+    loading: ModelFlags = ModelFlags(),
+    max_tokens: options.MaxTokens = MAX_TOKENS,
 ) -> None:
     """Measure accuracy and calibration on labelled rows."""
     from sayso.learn.evaluation import FieldEvaluation
     from sayso.learn.examples import Examples
 
-    questions = given_schema(schema, model, read_either)
-    reading = table_options.read_options(sheet, no_header, header_row, delimiter, encoding, quotes)
-    table = table_options.open_noted(data, reading, limit=limit)
+    questions = given_schema(schema, loading.model, read_either)
+    table = reading.open(data, limit=limit)
     if report is not None:
         check_destination(report, table.path, overwrite)
     examples = labelled.read_labelled(table, questions, column, gold)
-    loaded = sayso.load(model, runtime, precision, device, threads)
-    with labelled.progress_bar() as progress:
+    loaded = loading.load()
+    with progress_bar() as progress:
         found = loaded.evaluate(
             examples,
             questions,

@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 from typer import Argument, Option
 
 from sayso.checkpoint.bundle import Format
-from sayso.cli import labelled, options, table_options
-from sayso.cli.terminal import count, note, print_json, printable
+from sayso.cli import options
+from sayso.cli.flag_groups import TableFlags
+from sayso.cli.progress import progress_bar
+from sayso.cli.terminal import note, print_json, printable
 from sayso.errors import SaysoError
-from sayso.tables import ReadOptions
+from sayso.messages import quantity
 from sayso.tables.columns import state_columns
 
 if TYPE_CHECKING:
@@ -43,28 +45,22 @@ def export(
         str | None, Option(metavar="FILE", help="Check the bundle on this table's texts. Default: samples.")
     ] = None,
     schema: options.OptionalSchema = None,
-    column: table_options.Columns = None,
-    limit: table_options.Limit = None,
-    sheet: table_options.Sheet = None,
-    no_header: table_options.NoHeader = False,
-    header_row: table_options.HeaderRow = None,
-    delimiter: table_options.Delimiter = None,
-    encoding: table_options.Encoding = None,
-    quotes: table_options.Quotes = None,
+    column: options.Columns = None,
+    limit: options.Limit = None,
+    reading: TableFlags = TableFlags(),
     as_json: options.AsJson = False,
     threads: options.Threads = None,
 ) -> None:
     """Write a model as an ONNX or Core ML bundle, and check it against the model."""
     from sayso.export import export
 
-    reading = table_options.read_options(sheet, no_header, header_row, delimiter, encoding, quotes)
-    if check is None and (column or limit is not None or reading != ReadOptions()):
+    if check is None and (column or limit is not None or reading.given):
         raise SaysoError(
-            "Flags such as --column are for the table that --check names. Give one, or leave them out."
+            "Flags such as --column are for the table that --check names.", "Give one, or leave them out."
         )
     lengths = _lengths(buckets)
     states = None if check is None else _states(check, reading, column or [], limit)
-    with labelled.progress_bar() as bar:
+    with progress_bar() as bar:
 
         def progress(done: int, total: int) -> None:
             if done:
@@ -98,11 +94,13 @@ def _lengths(buckets: str | None) -> list[int] | None:
     try:
         return None if buckets is None else [int(length) for length in buckets.split(",")]
     except ValueError:
-        raise SaysoError(f"--buckets {buckets!r} is not understood. Give lengths, such as 256,512.") from None
+        raise SaysoError(
+            f"--buckets {buckets!r} is not understood.", "Give lengths, such as 256,512."
+        ) from None
 
 
-def _states(path: str, reading: ReadOptions, columns: list[str], limit: int | None) -> list[Any]:
-    table = table_options.open_noted(path, reading, limit=limit)
+def _states(path: str, reading: TableFlags, columns: list[str], limit: int | None) -> list[Any]:
+    table = reading.open(path, limit=limit)
     if not columns and {"state", "gold"} <= set(table.columns):  # labelled rows, as for eval
         return [row.cells[table.columns.index("state")] for row in table.rows()]
     chosen = state_columns(table, columns)
@@ -115,12 +113,12 @@ def _print(found: "Exported", output: str, unit: str) -> None:
         printable(f"Wrote {output}: {found.bytes / 1e6:,.1f} MB in {found.precision}, for {lengths} tokens.")
     )
     print(
-        f"On {count(agreement.rows, unit)}, {agreement.same:,} of {count(agreement.answers, 'answer')} "
+        f"On {quantity(agreement.rows, unit)}, {agreement.same:,} of {quantity(agreement.answers, 'answer')} "
         f"({agreement.share:.1%}) are the same as its source's. "
         f"The largest difference in a probability is {agreement.largest_difference:.2g}."
     )
     if agreement.skipped:
-        print(f"Not checked, as too long for the bundle: {count(agreement.skipped, unit)}.")
+        print(f"Not checked, as too long for the bundle: {quantity(agreement.skipped, unit)}.")
     if found.device == "replay":
         print("Core ML needs macOS, so the package was checked by replaying its operations.")
     else:

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-import sayso
-from sayso.cli import labelled, options, table_options
+from sayso.cli import labelled, options
 from sayso.cli.fitted import given_schema
-from sayso.cli.terminal import count, note, print_json, printable
+from sayso.cli.flag_groups import ModelFlags, TableFlags
+from sayso.cli.progress import progress_bar
+from sayso.cli.terminal import note, print_json, printable
 from sayso.errors import SaysoError
 from sayso.extract.form import read_either
-from sayso.messages import show
+from sayso.messages import quantity, show
 
 if TYPE_CHECKING:
     from sayso.learn.summary import FitSummary
@@ -23,7 +24,7 @@ def fit(
     data: labelled.Data,
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The fitted model's folder.")],
     schema: options.OptionalSchema = None,
-    column: table_options.Columns = None,
+    column: options.Columns = None,
     gold: labelled.Gold = None,
     max_error: Annotated[
         float | None,
@@ -32,18 +33,9 @@ def fit(
     as_json: options.AsJson = False,
     overwrite: options.Overwrite = False,
     isolate: options.Isolate = False,
-    limit: table_options.Limit = None,
-    sheet: table_options.Sheet = None,
-    no_header: table_options.NoHeader = False,
-    header_row: table_options.HeaderRow = None,
-    delimiter: table_options.Delimiter = None,
-    encoding: table_options.Encoding = None,
-    quotes: table_options.Quotes = None,
-    model: options.ModelName = None,
-    runtime: options.RuntimeName = "auto",
-    precision: options.Precision = "auto",
-    device: options.Device = None,
-    threads: options.Threads = None,
+    limit: options.Limit = None,
+    reading: TableFlags = TableFlags(),
+    loading: ModelFlags = ModelFlags(),
 ) -> None:
     """Learn from labelled rows, for better answers and calibrated odds."""
     from sayso.decide.fit_folder import check_destination
@@ -51,13 +43,12 @@ def fit(
 
     check_max_error(max_error)
     if check_destination(output) and not overwrite:
-        raise SaysoError(f"{output} holds a fitted model. Choose another name, or pass --overwrite.")
-    questions = given_schema(schema, model, read_either)
-    reading = table_options.read_options(sheet, no_header, header_row, delimiter, encoding, quotes)
-    table = table_options.open_noted(data, reading, limit=limit)
+        raise SaysoError(f"{output} holds a fitted model.", "Choose another name, or pass --overwrite.")
+    questions = given_schema(schema, loading.model, read_either)
+    table = reading.open(data, limit=limit)
     examples = labelled.read_labelled(table, questions, column, gold)
-    loaded = sayso.load(model, runtime, precision, device, threads)
-    with labelled.progress_bar() as progress, warnings.catch_warnings():
+    loaded = loading.load()
+    with progress_bar() as progress, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Field .* abstains on everything")  # printed below
         fitted = loaded.fit(examples, questions, max_error, isolate=isolate, progress=progress)
     fitted.save(output)
@@ -94,7 +85,7 @@ def print_summary(summary: "FitSummary") -> None:
         odds = f"odds of {f.threshold:.1%} or more" if f.threshold else "any odds"
         text = (
             f"{name} answers at {odds}: {f.after.answered:.0%} of "
-            f"{count(f.after.rows, 'held-out row')}, with {f.after.answered_error:.1%} wrong."
+            f"{quantity(f.after.rows, 'held-out row')}, with {f.after.answered_error:.1%} wrong."
         )
         print(printable(text))
     for name, f in summary.fields.items():

@@ -22,5 +22,5 @@ def given_schema(schema: str | None, model: str | None, read: Callable[[str], Re
 def needed_schema(schema: str | None, model: str | None, read: Callable[[str], Read]) -> Read | Schema:
     found = given_schema(schema, model, read)
     if found is None:
-        raise SaysoError("There is no schema. Give --schema, or a fitted model's folder as --model.")
+        raise SaysoError("There is no schema.", "Give --schema, or a fitted model's folder as --model.")
     return found

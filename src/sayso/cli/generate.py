@@ -7,12 +7,13 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-import sayso
 from sayso.cli import options
+from sayso.cli.flag_groups import ModelFlags
 from sayso.cli.inputs import read_file, read_text
-from sayso.cli.terminal import count, note, print_json, printable
+from sayso.cli.terminal import note, print_json, printable
 from sayso.errors import SaysoError
 from sayso.generate.settings import GenerateKeywords, GenerateSettings
+from sayso.messages import quantity
 
 
 def generate(
@@ -37,11 +38,7 @@ def generate(
     length_penalty: Annotated[float, Option(metavar="X", help="Higher favours longer beams.")] = 1.0,
     results: Annotated[int, Option(metavar="N", help="How many beams to return, with --json.")] = 1,
     as_json: options.AsJson = False,
-    model: options.ModelName = None,
-    runtime: options.RuntimeName = "auto",
-    precision: options.Precision = "auto",
-    device: options.Device = None,
-    threads: options.Threads = None,
+    loading: ModelFlags = ModelFlags(),
 ) -> None:
     """Generate text, freely or under a constraint. Constrained output that was cut exits with status 2."""
     keywords = GenerateKeywords(
@@ -66,7 +63,7 @@ def generate(
         raise SaysoError("Several results need --json, which keeps them apart.")
     messages = [{"role": "system", "content": system}] if system else []
     messages.append({"role": "user", "content": read_text(prompt, file)})
-    stream = sayso.load(model, runtime, precision, device, threads).stream(messages, **keywords)
+    stream = loading.load().stream(messages, **keywords)
     if as_json:
         print_json(asdict(stream.result))
     else:
@@ -74,7 +71,7 @@ def generate(
             print(printable(piece) if sys.stdout.isatty() else piece, end="", flush=True)
         print(flush=True)
     done = stream.result
-    written = count(len(done.token_ids), "token")
+    written = quantity(len(done.token_ids), "token")
     if done.finish_reason == "length":
         cause = "Raise --max-tokens." if len(done.token_ids) == max_tokens else "The model's context is full."
         if settings.constraints:

@@ -6,11 +6,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from sayso.cli import options, table_options
+from sayso.cli import options
+from sayso.cli.flag_groups import TableFlags
 from sayso.cli.terminal import note
 from sayso.errors import SaysoError
 from sayso.schema import PRESETS, read_schema, to_json, to_yaml
-from sayso.tables import ReadOptions
 from sayso.tables.atomic import check_destination
 
 
@@ -25,30 +25,24 @@ def init(
         list[str] | None,
         Option(metavar="COLUMN", help="A column of labels. Repeat it for several. Default: detected."),
     ] = None,
-    column: table_options.Columns = None,
+    column: options.Columns = None,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Default: standard output.")
     ] = None,
     overwrite: options.Overwrite = False,
-    sheet: table_options.Sheet = None,
-    no_header: table_options.NoHeader = False,
-    header_row: table_options.HeaderRow = None,
-    delimiter: table_options.Delimiter = None,
-    encoding: table_options.Encoding = None,
-    quotes: table_options.Quotes = None,
+    reading: TableFlags = TableFlags(),
 ) -> None:
     """Write a YAML schema to edit: a preset, or a draft from a labelled table."""
-    reading = table_options.read_options(sheet, no_header, header_row, delimiter, encoding, quotes)
     if source is None:
-        if field or column or reading != ReadOptions():
-            raise SaysoError("Those options are for reading a table. Name one with --from.")
+        if field or column or reading.given:
+            raise SaysoError("Those options are for reading a table.", "Name one with --from.")
         schema = read_schema(preset or "support-triage")
     elif preset is not None:
         raise SaysoError("Give a preset or --from, not both.")
     else:
         from sayso.label.draft import draft_schema
 
-        table = table_options.open_noted(source, reading)
+        table = reading.open(source)
         if output is not None:
             check_destination(output, table.path, overwrite)
         schema, notes = draft_schema(table, field or (), column or ())
@@ -63,7 +57,9 @@ def init(
         with output.open("w" if overwrite else "x", encoding="utf-8") as file:
             file.write(text)
     except FileExistsError:
-        raise SaysoError(f"{output} exists. Choose another name, or replace it with --overwrite.") from None
+        raise SaysoError(
+            f"{output} exists.", "Choose another name, or replace it with --overwrite."
+        ) from None
     except OSError as error:
-        raise SaysoError(f"Cannot write {output}: {error.strerror}. Choose another path.") from error
+        raise SaysoError(f"Cannot write {output}: {error.strerror}.", "Choose another path.") from error
     note(f'Wrote {output}. Edit it, then try: sayso decide "some text" --schema {output}')

@@ -4,16 +4,12 @@ import codecs
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
-
-from typer import Option
 
 from sayso.cli.terminal import note
 from sayso.errors import SaysoError
 
 MAX_BYTES = 64 << 20
 
-MaxTokens = Annotated[int, Option("--max-tokens", metavar="N", help="The most tokens for each open field.")]
 
 _MARKS = (  # UTF-32's mark begins with UTF-16's
     ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
@@ -35,7 +31,7 @@ def read_text(argument: str | None, file: Path | None) -> str:
         if os.path.isfile(text):  # noqa: PTH113 - Path.is_file raises on an overlong name
             note(f"Reading {text!r} as the text itself. To read that file, use --file.")
     if not text.strip():
-        raise SaysoError("There is no text. Give it as an argument, with --file, or on standard input.")
+        raise SaysoError("There is no text.", "Give it as an argument, with --file, or on standard input.")
     return text
 
 
@@ -44,7 +40,7 @@ def read_file(path: Path) -> str:
         with path.open("rb") as file:
             return _decode(file.read(MAX_BYTES + 1), str(path))
     except OSError as error:
-        raise SaysoError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+        raise SaysoError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from error
 
 
 def _decode(data: bytes, source: str) -> str:
@@ -61,4 +57,4 @@ def _decode(data: bytes, source: str) -> str:
             if encoding == "cp1252":
                 note(f"{source} is not UTF-8, so it was read as Windows-1252.")
             return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\n")
-    raise SaysoError(f"{source} is not text in an encoding that can be recognised. Save it as UTF-8.")
+    raise SaysoError(f"{source} is not text in an encoding that can be recognised.", "Save it as UTF-8.")

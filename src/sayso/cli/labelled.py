@@ -1,13 +1,12 @@
 """What `eval` and `fit` share: labelled rows, progress and tables of figures."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, overload
 
 from typer import Argument, Option
 
-from sayso.cli.terminal import count, note, printable
+from sayso.cli.terminal import note, printable
 from sayso.errors import SaysoError
 from sayso.extract.form import Form
 from sayso.schema import Schema
@@ -36,7 +35,9 @@ def gold_columns(gold: Names, schema: Schema | Form | None) -> dict[str, str]:
         named = [name for name in schema or () if pair.startswith(f"{name}=")]
         name = max(named, key=len, default=pair.partition("=")[0])
         if not pair[len(name) + 1 :] or name in sources:
-            raise SaysoError(f"--gold {pair!r} is not understood. Give --gold FIELD=COLUMN, once per field.")
+            raise SaysoError(
+                f"--gold {pair!r} is not understood.", "Give --gold FIELD=COLUMN, once per field."
+            )
         sources[name] = pair[len(name) + 1 :]
     return sources
 
@@ -58,27 +59,6 @@ def read_labelled(
     for text in examples.notes:
         note(text)
     return examples
-
-
-@contextmanager
-def progress_bar() -> Iterator[Callable[[int, int], None]]:
-    """A bar on a terminal. A log gets a line per tenth, if the job is long."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    live = sys.stderr.isatty()
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True, disable=not live) as bar:
-        task = bar.add_task("Reading", total=None)
-
-        def update(done: int, total: int) -> None:
-            bar.update(
-                task, completed=done, total=total, description="Reading" if done < total else "Finishing"
-            )
-            if not live and total >= 200 and done * 10 // total > (done - 1) * 10 // total:
-                note(f"Read {done:,} of {count(total, 'state')}.")
-
-        yield update
 
 
 def print_figures(headings: Sequence[str], rows: Sequence[Sequence[str]], *, text: int = 1) -> None:

@@ -13,6 +13,7 @@ from sayso.cli import ask, compare, decide, fit, generate, init
 from sayso.cli.eval import evaluate
 from sayso.cli.export import export
 from sayso.cli.extract import extract
+from sayso.cli.flag_groups import expand_groups
 from sayso.cli.label import LabelCommand, label
 from sayso.cli.pull import pull
 from sayso.cli.sample import sample
@@ -41,7 +42,9 @@ _COMMANDS: dict[str, Callable[..., None]] = {
 }
 for name, command in _COMMANDS.items():
     summary = (command.__doc__ or "").partition(". ")[0].removesuffix(".") + "."  # or it is cut to one line
-    app.command(name, cls=LabelCommand if command is label else None, short_help=summary)(command)
+    app.command(name, cls=LabelCommand if command is label else None, short_help=summary)(
+        expand_groups(command)
+    )
 
 
 @app.callback(invoke_without_command=True)
@@ -64,7 +67,9 @@ def main() -> None:
         status = app(prog_name="sayso", standalone_mode=False)
         sys.stdout.flush()
     except (SaysoError, typer.TyperException) as error:
-        message = error.format_message() if isinstance(error, typer.TyperException) else str(error)
+        message = (
+            error.format_message() if isinstance(error, typer.TyperException) else error.message("command")
+        )
         print(f"sayso: {printable(' '.join(message.splitlines()))}", file=sys.stderr)
         status = 2
     except BrokenPipeError:  # the reader has all that it wants, as `head` does

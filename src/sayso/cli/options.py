@@ -47,3 +47,12 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Isolate = Annotated[bool, Option("--isolate", help="Keep each question from seeing the others.")]
 Truncate = Annotated[bool, Option("--truncate", help="Cut a text that does not fit the model's context.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
+Columns = Annotated[
+    list[str] | None,
+    Option("--column", "-c", metavar="NAME", help="The column that holds the text. Repeat it for several."),
+]
+Limit = Annotated[int | None, Option("--limit", metavar="N", help="Read only the first N rows.")]
+Encoding = Annotated[
+    str | None, Option("--encoding", metavar="NAME", help="Such as cp1251. Default: detected.")
+]
+MaxTokens = Annotated[int, Option("--max-tokens", metavar="N", help="The most tokens for each open field.")]

@@ -6,11 +6,13 @@ from typing import Annotated
 
 from typer import Option
 
-from sayso.cli import options, table_options
+from sayso.cli import options
 from sayso.cli.fitted import needed_schema
+from sayso.cli.flag_groups import TableFlags
 from sayso.cli.label import Prefix, Safe, Source
-from sayso.cli.terminal import count, note
+from sayso.cli.terminal import note
 from sayso.extract.form import read_either
+from sayso.messages import quantity
 from sayso.tables import state_columns
 
 
@@ -29,12 +31,7 @@ def sample(
     prefix: Prefix = "",
     overwrite: options.Overwrite = False,
     safe: Safe = False,
-    sheet: table_options.Sheet = None,
-    no_header: table_options.NoHeader = False,
-    header_row: table_options.HeaderRow = None,
-    delimiter: table_options.Delimiter = None,
-    encoding: table_options.Encoding = None,
-    quotes: table_options.Quotes = None,
+    reading: TableFlags = TableFlags(),
     model: Annotated[
         str | None, Option("--model", "-m", metavar="FOLDER", help="A fitted model, for its schema.")
     ] = None,
@@ -44,8 +41,7 @@ def sample(
     from sayso.label.work import open_input
 
     questions = needed_schema(schema, model, read_either)
-    reading = table_options.read_options(sheet, no_header, header_row, delimiter, encoding, quotes)
-    table = open_input(source, reading).table
+    table = open_input(source, reading.options).table
     for text in table.notes:
         note(text)
     state = state_columns(table, column) if column else None
@@ -54,7 +50,7 @@ def sample(
         output, table, questions, size, seed, state=state, prefix=prefix, overwrite=overwrite, safe=safe
     )
     fewer = f" That is every row{' with text' * bool(state)}." * (drawn < size)
-    note(f"Wrote {drawn:,} of {count(table.count or 0, 'row')} to {output}, with --seed {seed}.{fewer}")
+    note(f"Wrote {drawn:,} of {quantity(table.count or 0, 'row')} to {output}, with --seed {seed}.{fewer}")
     command = [
         "sayso",
         "fit",

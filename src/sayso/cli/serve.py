@@ -3,14 +3,14 @@
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-import sayso
 from sayso.checkpoint.source import chosen_model
-from sayso.cli import options
+from sayso.cli.flag_groups import ModelFlags
 from sayso.cli.terminal import note
 from sayso.decide.fit_folder import read_fit
 from sayso.errors import SaysoError
@@ -48,11 +48,7 @@ def serve(
     max_wait: Annotated[int, Option(metavar="SECONDS", min=1, help="How much work may queue.")] = 6,
     max_body_mb: Annotated[int, Option(metavar="N", min=1, help="A body's size, uncompressed.")] = 4,
     quiet: Annotated[bool, Option("--quiet", help="Log no line per request.")] = False,
-    model: options.ModelName = None,
-    runtime: options.RuntimeName = "auto",
-    precision: options.Precision = "auto",
-    device: options.Device = None,
-    threads: options.Threads = None,
+    loading: ModelFlags = ModelFlags(),
 ) -> None:
     """Serve the System One and OpenAI protocols, sayso's own routes, and a page to try them on."""
     from sayso.server.access import Access, host_name, is_loopback
@@ -64,7 +60,7 @@ def serve(
     key = _api_key(api_key)
     if not is_loopback(host) and key is None and not no_auth:
         raise SaysoError(
-            f"Anyone who can reach {host!r} could use this server. Set SAYSO_API_KEY, or pass --no-auth."
+            f"Anyone who can reach {host!r} could use this server.", "Set SAYSO_API_KEY, or pass --no-auth."
         )
     if bad := [name for name in allow_host or () if not host_name(name)]:
         raise SaysoError(f"--allow-host takes a host's name, such as sayso.example.com, not {bad[0]!r}.")
@@ -78,12 +74,12 @@ def serve(
     with ExitStack() as stack:
         databases = {name: _database(path, stack) for name, path in _named("--db", db or ()).items()}
         listener = stack.enter_context(listen(host, port))
-        if fits and model is None and not os.environ.get("SAYSO_MODEL"):
-            fitted = sayso.load(next(iter(fits.values())), runtime, precision, device, threads)
+        if fits and loading.model is None and not os.environ.get("SAYSO_MODEL"):
+            fitted = replace(loading, model=next(iter(fits.values()))).load()
             models = gather_models(fitted, None, fits, aliases)
         else:
-            loaded = sayso.load(model, runtime, precision, device, threads)
-            models = gather_models(loaded, folder_name(chosen_model(model)), fits, aliases)
+            loaded = loading.load()
+            models = gather_models(loaded, folder_name(chosen_model(loading.model)), fits, aliases)
         running = models.engine.runtime.info.precision
         for name, base in zip(fits, bases, strict=True):
             if base.precision != running:
@@ -99,7 +95,7 @@ def _api_key(given: str | None) -> str | None:
     # An unset shell variable gives an empty key, which must not mean an open server.
     if key is not None and not (key and key.isascii() and key.isprintable() and " " not in key):
         raise SaysoError(
-            "The API key is empty, or has spaces or characters other than ASCII. Choose another."
+            "The API key is empty, or has spaces or characters other than ASCII.", "Choose another."
         )
     return key
 
@@ -109,9 +105,9 @@ def _named(flag: str, pairs: Sequence[str]) -> dict[str, str]:
     for pair in pairs:
         name, _, path = pair.partition("=")
         if not name or not path:
-            raise SaysoError(f"{flag} takes NAME=PATH, such as shop=data/shop. Give both.")
+            raise SaysoError(f"{flag} takes NAME=PATH, such as shop=data/shop.", "Give both.")
         if name in named:
-            raise SaysoError(f"{flag} has the name {name!r} twice. Give each its own, as NAME=PATH.")
+            raise SaysoError(f"{flag} has the name {name!r} twice.", "Give each its own, as NAME=PATH.")
         named[name] = path
     return named
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, cast
 
+from sayso.messages import worded_for
 from sayso.schema import Question, Score, Value, YesNo
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -17,15 +18,11 @@ def printable(text: str) -> str:
 
 
 def note(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    print(printable(worded_for(message, "command")), file=sys.stderr, flush=True)
 
 
 def print_json(data: Any) -> None:
     print(json.dumps(data, ensure_ascii=False, indent=2 if sys.stdout.isatty() else None))
-
-
-def count(number: int, one: str, many: str | None = None) -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
 def answer_label(question: Question, value: Value) -> str:

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from sayso.cli import labelled, options, table_options
+from sayso.cli import labelled, options
 from sayso.cli.fit import print_summary
-from sayso.cli.terminal import count, note, print_json, printable
+from sayso.cli.flag_groups import TableFlags
+from sayso.cli.terminal import note, print_json, printable
 from sayso.learn.training.settings import DEFAULT_ENCODER, TrainSettings, Update, Watcher
+from sayso.messages import quantity
 from sayso.schema import Schema, read_schema
 from sayso.tables import Table
 
@@ -26,7 +28,7 @@ def train(
     data: labelled.Data,
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The trained encoder's folder.")],
     schema: options.OptionalSchema = None,
-    column: table_options.Columns = None,
+    column: options.Columns = None,
     gold: labelled.Gold = None,
     model: Annotated[
         str,
@@ -57,13 +59,8 @@ def train(
     as_json: options.AsJson = False,
     overwrite: options.Overwrite = False,
     restart: Annotated[bool, Option("--restart", help="Forget an unfinished run.")] = False,
-    limit: table_options.Limit = None,
-    sheet: table_options.Sheet = None,
-    no_header: table_options.NoHeader = False,
-    header_row: table_options.HeaderRow = None,
-    delimiter: table_options.Delimiter = None,
-    encoding: table_options.Encoding = None,
-    quotes: table_options.Quotes = None,
+    limit: options.Limit = None,
+    reading: TableFlags = TableFlags(),
     device: options.Device = None,
     threads: options.Threads = None,
 ) -> None:
@@ -75,8 +72,7 @@ def train(
     check_training(settings, threads)
     check_output(output, overwrite)
     questions = stored_schema(teacher, model) if schema is None else read_schema(schema)
-    reading = table_options.read_options(sheet, no_header, header_row, delimiter, encoding, quotes)
-    table = table_options.open_noted(data, reading, limit=limit)
+    table = reading.open(data, limit=limit)
     examples = (labelled.read_labelled if teacher is None else _read_unlabelled)(
         table, questions, column, gold
     )
@@ -152,7 +148,7 @@ def _print(trained: "Trained", taught: bool) -> None:
     early = ", and stopped when held-out rows no longer gained" * trained.stopped_early
     agreement = "right, or as the teacher answers," if taught else "right"
     text = (
-        f"Trained {trained.base} on {count(trained.rows, 'row')} for {trained.epochs:g} epochs in "
+        f"Trained {trained.base} on {quantity(trained.rows, 'row')} for {trained.epochs:g} epochs in "
         f"{trained.seconds / 60:.1f} minutes{early}.\n"
         f"{trained.accuracy:.1%} {agreement} on the held-out rows that chose its weights."
     )

@@ -72,13 +72,15 @@ class Fit:
         if len(fitted) > 1:
             raise SchemaError(
                 f"Field {show(name)}: the fitted fields {show(fitted[0])} and {show(fitted[1])} both ask "
-                "this question. Give it the name of the one you mean."
+                "this question.",
+                "Give it the name of the one you mean.",
             )
         if not fitted and name in self.fields:
             raise SchemaError(
                 f"Field {show(name)} is not the question that was fitted: "
-                f"{_difference(self.schema[name], question)}. Ask it as it was fitted "
-                "(leave out the schema), fit again, or rename the field to get raw odds."
+                f"{_difference(self.schema[name], question)}.",
+                "Ask it as it was fitted "
+                "(leave out the schema), fit again, or rename the field to get raw odds.",
             )
         return next(iter(fitted or same), None)
 

@@ -46,17 +46,19 @@ def check_destination(path: str | os.PathLike[str]) -> bool:
     folder = _folder(path)
     if is_bundle(folder):
         raise SaysoError(
-            f"{str(folder)!r} is an exported bundle, which a new fit would spoil. Choose a new name."
+            f"{str(folder)!r} is an exported bundle, which a new fit would spoil.", "Choose a new name."
         )
     try:
         if is_fit_folder(folder):
             with suppress(ValueError, TypeError, KeyError, RecursionError):
                 return bool(json.loads((folder / MANIFEST).read_bytes())["fit_format"])
         if not os.fspath(path) or (folder.exists() and (not folder.is_dir() or any(folder.iterdir()))):
-            raise SaysoError(f"{str(folder)!r} exists and is not a fitted model's folder. Choose a new name.")
+            raise SaysoError(
+                f"{str(folder)!r} exists and is not a fitted model's folder.", "Choose a new name."
+            )
         above = next(parent for parent in (folder, *folder.absolute().parents) if parent.exists())
         if not above.is_dir() or not os.access(above, os.W_OK):
-            raise SaysoError(f"Cannot make a folder in {str(above)!r}. Choose another place.")
+            raise SaysoError(f"Cannot make a folder in {str(above)!r}.", "Choose another place.")
     except OSError as error:
         raise _unwritable(folder, error) from error
     return False
@@ -100,7 +102,8 @@ def read_fit(path: str | os.PathLike[str]) -> Fit:
         version = manifest["fit_format"]
         if version > FORMAT:
             raise SaysoError(
-                f"{folder} is in fit format {version}, and this release reads up to {FORMAT}. Upgrade sayso."
+                f"{folder} is in fit format {version}, and this release reads up to {FORMAT}.",
+                "Upgrade sayso.",
             )
         if not _HEADS.fullmatch(manifest["heads"]):
             raise ValueError("it names no heads file")
@@ -114,7 +117,9 @@ def read_fit(path: str | os.PathLike[str]) -> Fit:
         cause = f"it lacks {error}"
     except (ValueError, TypeError, AttributeError, RecursionError, safetensors.SafetensorError) as error:
         cause = str(error)
-    raise SaysoError(f"The fitted model in {folder} is damaged ({cause}). Restore the folder, or fit again.")
+    raise SaysoError(
+        f"The fitted model in {folder} is damaged ({cause}).", "Restore the folder, or fit again."
+    )
 
 
 def find_base(fit: Fit, path: str | os.PathLike[str]) -> Checkpoint:
@@ -137,19 +142,19 @@ def find_base(fit: Fit, path: str | os.PathLike[str]) -> Checkpoint:
             return checkpoint
         cause = "The model of that name has other weights"
     raise SaysoError(
-        f"{folder.name} was fitted on {base.name}, and needs that very model. {cause}. "
-        f"Set base.name in {folder / MANIFEST} to where it is now, or fit again."
+        f"{folder.name} was fitted on {base.name}, and needs that very model. {cause}.",
+        f"Set base.name in {folder / MANIFEST} to where it is now, or fit again.",
     )
 
 
 def _folder(path: str | os.PathLike[str]) -> Path:
     if not isinstance(path, str | os.PathLike) or "\0" in os.fspath(path):
-        raise SaysoError(f"{path!r} is not a path. Give a folder's name.")
+        raise SaysoError(f"{path!r} is not a path.", "Give a folder's name.")
     return Path(os.path.expanduser(path))  # noqa: PTH111 - Path.expanduser raises on an unknown user
 
 
 def _unwritable(folder: Path, error: OSError) -> SaysoError:
-    return SaysoError(f"Cannot write {folder}: {error.strerror}. Choose another place.")
+    return SaysoError(f"Cannot write {folder}: {error.strerror}.", "Choose another place.")
 
 
 def _checksum(manifest: dict[str, Any], heads: bytes) -> str:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from sayso.arrays import Floats, Scores
-from sayso.decide.reading import Reading
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +45,3 @@ class Head:
 def softmax(logits: Scores) -> Scores:
     weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
     return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
-
-
-def field_features(reading: Reading, field: int, layers: list[int]) -> Floats:
-    """[2 * layers, width]: the cue's and the mean state, at each of these of the reading's layers."""
-    if not layers:
-        return np.zeros((0, 0), np.float32)
-    states = np.stack([reading.cues[layers, field], reading.mean[layers]], axis=1)
-    return states.reshape(2 * len(layers), reading.mean.shape[1])

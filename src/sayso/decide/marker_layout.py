@@ -70,7 +70,8 @@ class MarkerLayout:
         if self.frame + marked.least >= self.context:
             raise ContextError(
                 f"Field {show(branch.name)}: its question and longest option take {marked.least:,} tokens, which "
-                f"leaves no room for a state in the model's context of {self.context:,}. Shorten them."
+                f"leaves no room for a state in the model's context of {self.context:,}.",
+                "Shorten them.",
             )
         return marked
 

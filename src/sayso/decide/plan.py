@@ -93,8 +93,8 @@ class _Planner:
             if isinstance(way, str) and len(ways[way]) > 1:
                 twins = " and ".join(repr(branch.options[twin].strip()) for twin in ways[way])
                 raise SchemaError(
-                    f"Field {branch.name!r}: this model's tokenizer reads the options {twins} as the same "
-                    "text. Reword one of them."
+                    f"Field {branch.name!r}: this model's tokenizer reads the options {twins} as the same text.",
+                    "Reword one of them.",
                 )
         parent, tokens = fork.parent, fork.tokens
         if self.likelihood or len(ways) > 1:
@@ -118,7 +118,7 @@ class _Planner:
                 tokens = tokens[~np.isin(tokens, onward)]
             if not len(tokens):
                 raise SchemaError(
-                    f"This model has no token for {way!r}, so it cannot answer in JSON. Use another."
+                    f"This model has no token for {way!r}, so it cannot answer in JSON.", "Use another."
                 )
             self.steps += [(self.options + option, len(self.edge_sizes)) for option in options]
             self.edge_sizes.append(len(tokens))

@@ -62,7 +62,7 @@ def around_state(chat: ChatTemplate, messages: list[Message]) -> tuple[str, str]
     """What comes before a state that follows `messages`, and what leads from it to the answer."""
     opening, found, closing = chat.render([*messages, _say("user", _STATE)]).rpartition(_STATE)
     if not found:
-        raise SaysoError("The model's chat template leaves out the user's message. Correct or remove it.")
+        raise SaysoError("The model's chat template leaves out the user's message.", "Correct or remove it.")
     return opening, closing or "\n\n"
 
 

@@ -1,99 +1,80 @@
-"""Which prompt each field of a schema runs in, and where its numbers will be."""
+"""Which prompt each field of a schema runs in."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
+from sayso.checkpoint.markers import question_type
 from sayso.decide.fit import Fit, FittedField
-from sayso.decide.plan import Plan, make_plan
-from sayso.decide.prompt import Branch, Prompt, canonical_options, write_prompt
-from sayso.decide.reading import Probe
-from sayso.errors import SaysoError
-from sayso.runtime.engine import Engine
+from sayso.decide.prompt import canonical_options
+from sayso.decide.readers.reader import FieldGroup, Reader
+from sayso.errors import SchemaError
+from sayso.messages import show
 from sayso.schema import Schema, Value
-
-
-class Place(NamedTuple):
-    probe: int
-    field: int
 
 
 @dataclass(frozen=True)
 class Route:
-    place: Place
+    """Where one field's reading will be, and what turns it into an answer."""
+
+    group: int
+    branch: str  # a fit may know the question under another name
     values: Sequence[Value]  # in the order of its scores
-    likelihood: Place | None  # where its log-likelihoods are, if they were asked for
     fitted: FittedField | None = None
-    layers: list[int] = field(default_factory=list)  # its head's, as positions among its probe's
-    temperature: float = 1.0  # that a marker encoder has for this type of question
+    layers: tuple[int, ...] = ()  # its head's, as positions among its group's
+    temperature: float = 1.0
 
 
 def find_routes(
-    engine: Engine, fit: Fit | None, schema: Schema, isolate: bool, likelihood: bool
-) -> tuple[list[Probe], dict[str, Route]]:
+    reader: Reader[Any], fit: Fit | None, schema: Schema, *, isolate: bool, likelihood: bool, calibrated: bool
+) -> tuple[list[FieldGroup], dict[str, Route]]:
     """Fields that the fit knows run in its stored prompt. The others share a prompt of their own."""
-    probes: list[Probe] = []
+    groups: list[FieldGroup] = []
     routes: dict[str, Route] = {}
-    if fit is not None:
-        matches = {name: fit.match(name, question) for name, question in schema.items()}
-        # A field that had no labels stays in the stored prompt too, which saves running the state twice.
-        known = {
-            name: match
-            for name, match in matches.items()
-            if match is not None and (match in fit.fields or fit.isolate == isolate)
-        }
-        if any(match in fit.fields for match in known.values()):
-            probes, routes = _stored_routes(engine, fit, known, likelihood)
-    if len(routes) < len(schema):
-        rest = Schema({name: question for name, question in schema.items() if name not in routes})
-        prompt = new_prompt(engine, rest, isolate)
-        for index, branch in enumerate(prompt.branches):
-            place = Place(len(probes), index)
-            values = [option.value for option in canonical_options(rest[branch.name])]
-            routes[branch.name] = Route(place, values, place if likelihood else None)
-        probes.append(Probe(make_plan(engine.tokenizer, prompt, likelihood=likelihood)))
-    return probes, routes
+    temperatures = (reader.traits.temperatures if calibrated else None) or {}
 
+    def temperature(name: str) -> float:
+        return temperatures.get(question_type(schema[name]), 1.0)
 
-def new_prompt(engine: Engine, schema: Schema, isolate: bool) -> Prompt:
-    if not engine.runtime.info.causal:
-        raise SaysoError(
-            f"{engine.checkpoint.name} is an encoder-decoder model, which can generate but not decide. "
-            "Load a causal model."
+    if fit is not None and calibrated and (matches := _stored_fields(fit, schema, isolate)):
+        groups.append(stored := _stored_group(fit, frozenset(matches.values()), likelihood))
+        for name, match in matches.items():
+            if fitted := fit.fields.get(match):
+                layers = tuple(map(stored.layers.index, fitted.layers))
+                routes[name] = Route(0, match, fit.values[match], fitted, layers)
+            else:
+                routes[name] = Route(0, match, fit.values[match], temperature=temperature(name))
+    if rest := {name: question for name, question in schema.items() if name not in routes}:
+        if calibrated and not reader.traits.reads_questions:
+            raise SchemaError(
+                f"{reader.engine.checkpoint.name} is a sentence encoder, which reads no questions, and field "
+                f"{show(next(iter(rest)))} has not been fitted.",
+                "Fit it to labelled rows (sayso fit), or train an encoder that reads them (sayso train).",
+            )
+        for name, question in rest.items():
+            values = [option.value for option in canonical_options(question)]
+            routes[name] = Route(len(groups), name, values, temperature=temperature(name))
+        prompt = reader.write_prompt(Schema(rest), isolate)
+        groups.append(
+            FieldGroup(prompt, frozenset(rest), isolate, scored=not likelihood, likelihood=likelihood)
         )
-    return write_prompt(engine.chat, engine.tokenizer, schema, isolate=isolate)
+    return groups, routes
 
 
-def head_plan(engine: Engine, prompt: Prompt, *, scored: bool = True) -> Plan:
-    """A plan whose cues run on past an opening quote, to the token that predicts the answer."""
+def _stored_fields(fit: Fit, schema: Schema, isolate: bool) -> Mapping[str, str]:
+    """The schema's fields that run in the fit's prompt, each with its name there."""
+    matches = {name: fit.match(name, question) for name, question in schema.items()}
+    if not any(match in fit.fields for match in matches.values()):
+        return {}
+    # A field that had no labels stays in the stored prompt too, which saves running the state twice.
+    return {
+        name: match
+        for name, match in matches.items()
+        if match is not None and (match in fit.fields or fit.isolate == isolate)
+    }
 
-    def opened(branch: Branch) -> Branch:
-        quote = ' "' * all(option.startswith(' "') for option in branch.options)
-        return replace(branch, cue=branch.cue + quote, options=tuple(o[len(quote) :] for o in branch.options))
 
-    branches = tuple(map(opened, prompt.branches))
-    return make_plan(engine.tokenizer, replace(prompt, branches=branches), cues=True, scored=scored)
-
-
-def _stored_routes(
-    engine: Engine, fit: Fit, matches: Mapping[str, str], likelihood: bool
-) -> tuple[list[Probe], dict[str, Route]]:
-    asked = set(matches.values())
-    prompt = replace(fit.prompt, branches=tuple(b for b in fit.prompt.branches if b.name in asked))
-    positions = {branch.name: index for index, branch in enumerate(prompt.branches)}
+def _stored_group(fit: Fit, asked: frozenset[str], likelihood: bool) -> FieldGroup:
     layers = sorted({layer for name in asked & fit.fields.keys() for layer in fit.fields[name].layers})
-    # With no scores to read, the runtime stops at the deepest of these layers.
     scored = any(fit.fields[name].head.scale != 0 if name in fit.fields else not likelihood for name in asked)
-    plan = head_plan(engine, prompt, scored=scored) if layers else make_plan(engine.tokenizer, prompt)
-    probes = [Probe(plan, tuple(layers))]
-    if likelihood:  # heads were fitted on the default scoring, so they still get it
-        probes.append(Probe(make_plan(engine.tokenizer, prompt, likelihood=True)))
-    routes = {}
-    for name, match in matches.items():
-        forks, whole = Place(0, positions[match]), Place(1, positions[match]) if likelihood else None
-        if fitted := fit.fields.get(match):
-            own = [layers.index(layer) for layer in fitted.layers]
-            routes[name] = Route(forks, fit.values[match], whole, fitted, own)
-        else:
-            routes[name] = Route(whole or forks, fit.values[match], whole)
-    return probes, routes
+    return FieldGroup(fit.prompt, asked, fit.isolate, tuple(layers), scored or not layers, likelihood)

@@ -6,6 +6,7 @@ from typing import Any
 
 from sayso.checkpoint.tokenizer import CHARACTERS_PER_TOKEN, Tokenizer
 from sayso.errors import ContextError, SaysoError
+from sayso.messages import with_setting
 
 MAX_DEPTH = 32
 _SAMPLE = 500_000  # characters
@@ -31,8 +32,8 @@ def state_tokens(
     room = context - prompt
     if room < 1:
         raise ContextError(
-            f"The schema's prompt takes {prompt:,} tokens, and the model's context is {context:,}. "
-            "Use fewer fields or shorter descriptions."
+            f"The schema's prompt takes {prompt:,} tokens, and the model's context is {context:,}.",
+            "Use fewer fields or shorter descriptions.",
         )
     size = max(room * CHARACTERS_PER_TOKEN, _SAMPLE)
     if truncate:  # a stretch at a time, since the tokenizer takes over 100 bytes for each character
@@ -54,7 +55,10 @@ def state_tokens(
     if len(tokens) > room:
         raise ContextError(
             f"The state has {length} tokens, but only {room:,} fit beside the schema in the model's context "
-            f"of {context:,}. Shorten it, or ask for it to be cut with truncate=True (--truncate)."
+            f"of {context:,}.",
+            with_setting(
+                "Shorten it, or ask for it to be cut with {}.", "truncate=True", "--truncate", "Shorten it."
+            ),
         )
     return tokens, 0
 
@@ -81,7 +85,7 @@ def _json(value: Any) -> str:
     try:
         return json.dumps(value, ensure_ascii=False, allow_nan=False, default=plain)
     except (TypeError, ValueError) as error:
-        raise SaysoError(f"A state must be text or JSON data ({error}). Convert it first.") from None
+        raise SaysoError(f"A state must be text or JSON data ({error}).", "Convert it first.") from None
 
 
 def _check_depth(state: Any) -> None:
@@ -95,4 +99,4 @@ def _check_depth(state: Any) -> None:
             for item in nested.values()
             for part in (item.values() if isinstance(item, Mapping) else item)
         ]
-    raise SaysoError(f"The state is nested more than {MAX_DEPTH} levels deep. Flatten it.")
+    raise SaysoError(f"The state is nested more than {MAX_DEPTH} levels deep.", "Flatten it.")

@@ -11,7 +11,6 @@ import numpy as np
 from sayso.backends.bundle import BundleRuntime
 from sayso.decide.answers import Decision
 from sayso.decide.decider import Decider, DecideSettings
-from sayso.decide.encoding import SentenceReader
 from sayso.decide.head import softmax
 from sayso.decide.states import state_text
 from sayso.errors import ContextError
@@ -69,7 +68,7 @@ def measure_agreement(
     checked: list[tuple[int, Any, Schema]] = []  # each with its size
     differences: list[float] = []
     same = 0
-    refusal = ContextError("There are no states to check the bundle on. Give at least one.")
+    refusal = ContextError("There are no states to check the bundle on.", "Give at least one.")
 
     def decide(decider: Decider, state: Any, schema: Schema) -> Decision:
         return decider.engine.finish(decider.job(state, schema, settings))
@@ -120,7 +119,7 @@ def _head_differences(
     fields, tokenizer = runtime.bundle.manifest.fields, bundle.engine.tokenizer
     if runtime.info.kind != "sentence" or bundle.fit is None:
         return
-    tokens, _ = SentenceReader(bundle.engine).state([], state_text(state), truncate=False)
+    tokens, _ = bundle.reader.state_tokens([], state_text(state), truncate=False)
     logits = runtime.outputs(Request(Tree.chain([*tokenizer.before, *tokens, *tokenizer.after])))["logits"]
     starts = {field["name"]: field["start"] for field in fields}
     for name, question in bundle.fit.schema.items():

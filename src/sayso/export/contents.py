@@ -10,7 +10,6 @@ from sayso.checkpoint.decoder import UnsupportedError, check_weights, read_decod
 from sayso.checkpoint.encoder import is_encoder, read_encoder
 from sayso.checkpoint.manifest import LONGEST, MOST_BUCKETS, MOST_SLOTS, Manifest
 from sayso.checkpoint.source import Checkpoint
-from sayso.checkpoint.tensors import index_weights
 from sayso.decide.fit import Fit
 from sayso.errors import SaysoError
 from sayso.export.fields import marker_fields, sentence_fields
@@ -35,15 +34,15 @@ class Choices:
 
     def __post_init__(self) -> None:
         if self.format not in ("onnx", "coreml"):
-            raise SaysoError(f"There is no format {self.format!r}. Choose onnx or coreml.")
+            raise SaysoError(f"There is no format {self.format!r}.", "Choose onnx or coreml.")
         if self.precision not in ("auto", "fp32", "fp16"):
-            raise SaysoError(f"A bundle cannot be in {self.precision!r}. Choose auto, fp32 or fp16.")
+            raise SaysoError(f"A bundle cannot be in {self.precision!r}.", "Choose auto, fp32 or fp16.")
         if self.format == "coreml":
             checked_units(self.device or "all")
         elif self.device not in (None, "cpu"):
-            raise SaysoError("An ONNX bundle is the same for every device. Leave out the device.")
+            raise SaysoError("An ONNX bundle is the same for every device.", "Leave out the device.")
         if self.device == "neural-engine" and self.precision == "fp32":
-            raise SaysoError("The Neural Engine runs only fp16. Choose that, or another device.")
+            raise SaysoError("The Neural Engine runs only fp16.", "Choose that, or another device.")
         if self.buckets is not None:
             if not isinstance(self.buckets, Sequence) or not 0 < len(self.buckets) <= MOST_BUCKETS:
                 raise SaysoError(
@@ -54,7 +53,9 @@ class Choices:
         for name, size in (("The batch", self.batch), ("The longest option", self.option_tokens)):
             _check_size(name, 1 if size is None else size, 1, MOST_SLOTS)
         if (self.batch or BATCH) * (self.option_tokens or OPTION_TOKENS) > MOST_SLOTS:
-            raise SaysoError(f"The batch times the longest option can be at most {MOST_SLOTS:,}. Lower one.")
+            raise SaysoError(
+                f"The batch times the longest option can be at most {MOST_SLOTS:,}.", "Lower one."
+            )
 
 
 def _check_size(name: str, size: object, least: int, most: int) -> None:
@@ -66,30 +67,30 @@ def check_source(checkpoint: Checkpoint, fit: Fit | None, choices: Choices) -> N
     """Refuse what cannot be exported, before the model is loaded."""
     if isinstance(checkpoint, Bundle):
         raise SaysoError(
-            f"{checkpoint.name} is a bundle already. Export {checkpoint.manifest.source} instead."
+            f"{checkpoint.name} is a bundle already.", f"Export {checkpoint.manifest.source} instead."
         )
     if is_encoder(checkpoint):
         if choices.batch or choices.option_tokens:
             raise SaysoError(
-                "An encoder reads all its options in one input. Leave out --batch and --option-tokens."
+                "An encoder reads all its options in one input.", "Leave out --batch and --option-tokens."
             )
         if read_encoder(checkpoint).kind == "sentence" and fit is None:
             raise SaysoError(
-                f"{checkpoint.name} is an encoder that has not learnt to answer yet. Run sayso fit or sayso "
-                "train on it, and export the folder that they write."
+                f"{checkpoint.name} is an encoder that has not learnt to answer yet.",
+                "Run sayso fit or sayso train on it, and export the folder that they write.",
             )
         return
     if fit is not None:
         raise SaysoError(
-            "A language model's fit cannot be exported, since a scorer gives none of what it reads. Train an "
-            f"encoder on the same labels (sayso train), or export {fit.base.name} without the fit."
+            "A language model's fit cannot be exported, since a scorer gives none of what it reads.",
+            f"Train an encoder on the same labels (sayso train), or export {fit.base.name} without the fit.",
         )
     try:
-        check_weights(read_decoder(checkpoint.config), index_weights(checkpoint))
+        check_weights(read_decoder(checkpoint.config), checkpoint.tensors)
     except UnsupportedError as reason:
         raise SaysoError(
-            f"Exporting does not support {reason}. Choose a Llama, Mistral, Qwen2, Qwen3 or attention-only "
-            "Granite model, or an encoder."
+            f"Exporting does not support {reason}.",
+            "Choose a Llama, Mistral, Qwen2, Qwen3 or attention-only Granite model, or an encoder.",
         ) from None
 
 
@@ -102,7 +103,7 @@ def plan_contents(
         batch, longest = choices.batch or BATCH, choices.option_tokens or OPTION_TOKENS
         own = {"kind": "scorer", "batch": batch, "option_tokens": longest}
         buckets = _buckets(choices.buckets, info.context - longest, note)
-        architecture, weights = read_decoder(checkpoint.config), index_weights(checkpoint)
+        architecture, weights = read_decoder(checkpoint.config), checkpoint.tensors
         graphs = [scorer_graph(architecture, weights, length, batch, longest) for length in buckets]
     else:
         encoder, fields = read_encoder(checkpoint), fit.fields.values() if fit else ()
@@ -136,7 +137,7 @@ def plan_contents(
 def _buckets(asked: Sequence[int] | None, most: int, note: Callable[[str], None]) -> tuple[int, ...]:
     if most < 2 or (asked is not None and max(asked) > most):
         raise SaysoError(
-            f"This model has room for buckets of at most {max(most, 0):,} tokens. Ask for smaller ones."
+            f"This model has room for buckets of at most {max(most, 0):,} tokens.", "Ask for smaller ones."
         )
     if asked is not None:
         return tuple(sorted(set(asked)))

@@ -14,27 +14,30 @@ from sayso.errors import SaysoError
 def check_destination(path: str | os.PathLike[str]) -> Path:
     """Only an empty folder may be replaced, or a bundle that nobody has added a file to."""
     if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in os.fspath(path):
-        raise SaysoError(f"{path!r} is not a path. Give a folder's name.")
+        raise SaysoError(f"{path!r} is not a path.", "Give a folder's name.")
     folder = Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111 - Path's own raises
     try:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             try:
                 own = {BUNDLE, ".DS_Store", *read_manifest(folder).files}
             except SaysoError:
-                raise SaysoError(f"{str(folder)!r} exists and is not a bundle. Choose a new name.") from None
+                raise SaysoError(
+                    f"{str(folder)!r} exists and is not a bundle.", "Choose a new name."
+                ) from None
             if added := [name for name in files_in(folder) if name not in own]:
                 raise SaysoError(
-                    f"{str(folder)!r} holds {added[0]}, which is no part of its bundle. Move it, or choose a new name."
+                    f"{str(folder)!r} holds {added[0]}, which is no part of its bundle.",
+                    "Move it, or choose a new name.",
                 )
         if folder == Path.cwd():
-            raise SaysoError("A bundle cannot replace the current folder. Name a folder inside it.")
+            raise SaysoError("A bundle cannot replace the current folder.", "Name a folder inside it.")
         if os.path.ismount(folder):
             raise SaysoError(
-                f"A bundle cannot replace {str(folder)!r}, which is mounted. Name a folder inside it."
+                f"A bundle cannot replace {str(folder)!r}, which is mounted.", "Name a folder inside it."
             )
         above = next(parent for parent in folder.parents if parent.exists())
         if not above.is_dir() or not os.access(above, os.W_OK):
-            raise SaysoError(f"Cannot make a folder in {str(above)!r}. Choose another place.")
+            raise SaysoError(f"Cannot make a folder in {str(above)!r}.", "Choose another place.")
     except OSError as error:
         raise _unwritable(folder, error) from error
     return folder
@@ -71,5 +74,5 @@ def drafted(folder: Path) -> Iterator[Path]:
 
 def _unwritable(folder: Path, error: OSError) -> SaysoError:
     return SaysoError(
-        f"Cannot write {folder}: {error.strerror or error}. Free some space, or choose another place."
+        f"Cannot write {folder}: {error.strerror or error}.", "Free some space, or choose another place."
     )

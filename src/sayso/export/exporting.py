@@ -16,12 +16,10 @@ from sayso.checkpoint.bundle import Format
 from sayso.checkpoint.manifest import Manifest
 from sayso.checkpoint.source import BUNDLE, SETTINGS, Checkpoint
 from sayso.decide.decider import Decider, DecideSettings
-from sayso.decide.encoder import EncoderDecider
 from sayso.decide.fit import Fit
 from sayso.decide.fit_folder import save_fit
-from sayso.decide.kinds import make_decider
 from sayso.decide.loading import find_model, open_model
-from sayso.decide.scorer import ScorerDecider
+from sayso.decide.readers import open_reader
 from sayso.decide.states import state_text
 from sayso.errors import ContextError, SaysoError, missing_extra
 from sayso.export.checking import SAMPLE_SCHEMA, SAMPLE_STATES, TOLERANCES, Agreement, measure_agreement
@@ -81,20 +79,20 @@ def export(
         raise missing_extra(format, _LIBRARIES[format][1])
     if not isinstance(model, str | os.PathLike):
         raise SaysoError(
-            f"Give a model's name or folder, not a {type(model).__name__}. Save a fitted one first."
+            f"Give a model's name or folder, not a {type(model).__name__}.", "Save a fitted one first."
         )
     if states is not None and (isinstance(states, str | bytes | Mapping) or not isinstance(states, Iterable)):
         raise SaysoError("states must be a list or other iterable of states.")
     texts = None if states is None else [state_text(state) for state in states]
     if texts == []:
         raise SaysoError(
-            "There are no states to check the bundle on. Give some, or leave them out for samples."
+            "There are no states to check the bundle on.", "Give some, or leave them out for samples."
         )
     target, questions = check_destination(folder), None if schema is None else read_schema(schema)
     checkpoint, fit = find_model(model)
     check_source(checkpoint, fit, choices)
 
-    source = make_decider(open_engine(checkpoint, "openvino", "fp32", None, threads), fit)
+    source = Decider(open_engine(checkpoint, "openvino", "fp32", None, threads), fit)
     name = checkpoint.name if fit is None else str(Path(model).expanduser().resolve())
     notes: list[str] = []
     manifest, graphs = plan_contents(name, source.engine, fit, choices, notes.append)
@@ -157,7 +155,7 @@ def _check(
     engine, fit = open_model(draft, "auto", "auto", device, threads)
     runtime = cast(BundleRuntime, engine.runtime)
     # An encoder's rows are laid out as its source lays them out, or else count as too long.
-    bundle = (ScorerDecider if runtime.info.kind == "scorer" else EncoderDecider)(engine, fit)
+    bundle = Decider(engine, fit, open_reader(engine, buckets=False))
     precision = runtime.info.precision
     try:
         agreement = measure_agreement(source, bundle, rows, progress)

@@ -5,8 +5,8 @@ from itertools import accumulate, chain
 from typing import Any
 
 from sayso.checkpoint.markers import question_type, read_markers
-from sayso.decide.encoding import MarkerReader
 from sayso.decide.fit import Fit
+from sayso.decide.readers.marker import MarkerReader
 from sayso.export.heads import SentenceHead
 from sayso.runtime.engine import Engine
 
@@ -29,9 +29,13 @@ def marker_fields(engine: Engine, fit: Fit) -> Fields:
     """
     if fit.isolate or any(fitted.layers for fitted in fit.fields.values()):
         return ()
-    reader, temperatures, fields = MarkerReader(engine), read_markers(engine.checkpoint).temperatures, []
+    reader, temperatures, fields = (
+        MarkerReader(engine, engine.runtime.info.context),
+        read_markers(engine.checkpoint).temperatures,
+        [],
+    )
     for branch in fit.prompt.branches:
-        name, parts, fitted = branch.name, reader.tokens(branch), fit.fields.get(branch.name)
+        name, parts, fitted = branch.name, reader.branch_tokens(branch), fit.fields.get(branch.name)
         temperature = temperatures.get(question_type(fit.schema[name]), 1.0)
         fields.append(
             {

@@ -8,8 +8,8 @@ import numpy as np
 
 from sayso.arrays import Floats
 from sayso.backends.graph.operations import ExportOperations, Node
-from sayso.decide.encoding import SHARPNESS, SentenceReader
 from sayso.decide.fit import Fit, FittedField
+from sayso.decide.readers.sentence import SHARPNESS, SentenceReader
 from sayso.runtime.engine import Engine
 from sayso.runtime.protocol import Request
 from sayso.runtime.tree import Tree
@@ -24,11 +24,16 @@ class SentenceHead:
 
 
 def sentence_heads(engine: Engine, fit: Fit) -> list[SentenceHead]:
-    reader, last, heads = SentenceReader(engine), [engine.runtime.info.layers], []
+    reader, last, heads = (
+        SentenceReader(engine, engine.runtime.info.context),
+        [engine.runtime.info.layers],
+        [],
+    )
     for branch in fit.prompt.branches:
         if fitted := fit.fields.get(branch.name):
             requests = [
-                Request(Tree.chain(t), hidden=range(len(t)), layers=last) for t in reader.tokens(branch)
+                Request(Tree.chain(t), hidden=range(len(t)), layers=last)
+                for t in reader.branch_tokens(branch)
             ]
             means = np.stack([result.hidden[0].mean(axis=0) for result in engine.runtime.run(requests)])
             likeness = means * (fitted.head.scale * SHARPNESS / np.linalg.norm(means, axis=1, keepdims=True))

@@ -87,12 +87,12 @@ class Branch:
         if not self.values and draft.finish_reason is not None:
             if draft.budget < self.max_tokens:
                 raise ContextError(
-                    f"Field {self.name!r} was not finished when the model's context ran out. Shorten the state, "
-                    "or bound the field with maxLength or maxItems."
+                    f"Field {self.name!r} was not finished when the model's context ran out.",
+                    "Shorten the state, or bound the field with maxLength or maxItems.",
                 )
             raise SaysoError(
-                f"Field {self.name!r} was not finished within its budget of {self.max_tokens:,} tokens. Raise "
-                "max_tokens (--max-tokens), or bound the field with maxLength or maxItems."
+                f"Field {self.name!r} was not finished within its budget of {self.max_tokens:,} tokens.",
+                "Raise max_tokens (--max-tokens), or bound the field with maxLength or maxItems.",
             )
 
 

@@ -11,6 +11,7 @@ from sayso.decide.answers import Timing
 from sayso.decide.decider import Decider, DecideSettings
 from sayso.decide.states import state_text
 from sayso.errors import SaysoError, SchemaError
+from sayso.extract import MAX_TOKENS
 from sayso.extract.filling import Filling
 from sayso.extract.form import Form
 from sayso.extract.jobs import Meter
@@ -20,8 +21,6 @@ from sayso.extract.script import write_script
 from sayso.extract.validation import faults
 from sayso.messages import show
 from sayso.runtime.driver import Job
-
-MAX_TOKENS = 512
 
 
 class Extractor:
@@ -57,7 +56,9 @@ class Extractor:
         values = run.filling.value(form.root)
         if fault := next(faults(values, form.schema), None):
             name = ".".join(map(str, fault.absolute_path)) or form.root.name
-            raise SaysoError(f"Field {show(name)}: its {fault.validator!r} could not be honoured. Loosen it.")
+            raise SaysoError(
+                f"Field {show(name)}: its {fault.validator!r} could not be honoured.", "Loosen it."
+            )
         answers, instance = run.filling.extracted(run.text, script.promised), _instance(form, values)
         forward = meter.seconds - run.prefix_seconds
         seconds = prepared - began, run.prefix_seconds, forward, time.perf_counter() - began
@@ -71,7 +72,7 @@ def check_settings(settings: DecideSettings, max_tokens: int) -> None:
     for name in ("isolate", "scoring", "temperature"):
         if getattr(settings, name) != getattr(DecideSettings, name):
             raise SchemaError(
-                f"{name} is only for a flat schema of closed fields, with no rules. Leave it out."
+                f"{name} is only for a flat schema of closed fields, with no rules.", "Leave it out."
             )
 
 
@@ -87,5 +88,6 @@ def _instance(form: Form, values: Any) -> Any:
         name = ".".join(map(str, fault["loc"])) or form.model.__name__
         raise SaysoError(
             f"Field {show(name)}: {show(fault['input'])} fits the JSON Schema, but the class's own validator refused "
-            f"it: {fault['msg']}. State that rule in the field's type."
+            f"it: {fault['msg']}.",
+            "State that rule in the field's type.",
         ) from error

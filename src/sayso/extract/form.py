@@ -55,7 +55,7 @@ class Form:
         self.rule = all_of(*(implies(all_of(f.reached, f.given), f.rule) for f in self.fields))
         if not satisfiable(self.rule):
             raise SchemaError(
-                "No combination of answers satisfies all the rules of the JSON Schema. Loosen one."
+                "No combination of answers satisfies all the rules of the JSON Schema.", "Loosen one."
             )
         self.open = [field for field in self.fields if isinstance(field, Open)]
         self.demands = [atom for atom in atoms(self.rule) if isinstance(atom, Demand)]
@@ -102,14 +102,15 @@ class Form:
         if (count := len(self.variables) + sum(isinstance(f, Open) for f in self.fields)) > MAX_FIELDS:
             raise SchemaError(
                 f"The schema has {count:,} open fields and questions, counting one for each label and each "
-                f"optional field. The limit is {MAX_FIELDS:,}. Split it."
+                f"optional field. The limit is {MAX_FIELDS:,}.",
+                "Split it.",
             )
         paths: dict[str, object] = {} if isinstance(self.root, Record) else {self.root.name: ()}
         owners: dict[str, object] = {}
         clashes = [f.name for f in self.fields if f.path and paths.setdefault(f.name, f.path) != f.path]
         clashes += [v.name for v in self.variables if owners.setdefault(v.name, v) is not v]
         if clashes:
-            raise FieldError(clashes[0], "two fields would both go by this name. Rename one.")
+            raise FieldError(clashes[0], "two fields would both go by this name.", "Rename one.")
 
 
 def read_form(source: SchemaLike | Form, *, files: bool = True) -> Form:
@@ -155,4 +156,6 @@ def _text(document: Mapping[str, Any]) -> str:
     try:
         return json.dumps(document, ensure_ascii=False, allow_nan=False, default=dict).encode().decode()
     except (TypeError, ValueError) as error:
-        raise SchemaError(f"The JSON Schema holds something that is not JSON ({error}). Remove it.") from None
+        raise SchemaError(
+            f"The JSON Schema holds something that is not JSON ({error}).", "Remove it."
+        ) from None

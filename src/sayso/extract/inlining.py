@@ -53,7 +53,7 @@ def inline(document: Node) -> tuple[Node, int | None]:
         break
     if not isinstance(schema, dict):
         cause = ", since a required field contains itself without end" * inliner.cut
-        raise SchemaError(f"No value satisfies the JSON Schema{cause}. Make a field optional.")
+        raise SchemaError(f"No value satisfies the JSON Schema{cause}.", "Make a field optional.")
     check_keywords(schema)
     return schema, depth if inliner.cut else None
 
@@ -85,7 +85,7 @@ class _Inliner:
             raise SchemaError(f"The JSON Schema at {where} must be an object, not {show(given)}.")
         self._count(given, where, within)
         if given.get("$comment") == NO_JSON:
-            raise SchemaError(f"{NO_JSON}: {where}. Use another.")
+            raise SchemaError(f"{NO_JSON}: {where}.", "Use another.")
         node: Node = {}
         modern = _modern(given)
         for key, value in (modern if negated else _without_decimal_text(modern)).items():
@@ -122,15 +122,17 @@ class _Inliner:
         self.parts += 1
         self.values += sum(len(v) if isinstance(v, list) else limits.weight(v) for v in given.values())
         if self.parts > MAX_PARTS:
-            raise _TooLargeError(f"The JSON Schema has more than {MAX_PARTS:,} parts. Split it.")
+            raise _TooLargeError(f"The JSON Schema has more than {MAX_PARTS:,} parts.", "Split it.")
         if self.values > limits.MAX_REPEATED:
             raise _TooLargeError(f"In the JSON Schema, {limits.TOO_REPEATED}")
         if len(within) > limits.MAX_DEPTH or where.count("/") > 2 * limits.MAX_DEPTH:
             raise _TooLargeError(
-                f"The JSON Schema nests more than {limits.MAX_DEPTH} levels deep. Flatten it."
+                f"The JSON Schema nests more than {limits.MAX_DEPTH} levels deep.", "Flatten it."
             )
         if "$id" in given and given is not self.document and "$ref" in repr(given):
-            raise SchemaError(f"A '$ref' within the '$id' at {where} cannot be honoured. Remove the '$id'.")
+            raise SchemaError(
+                f"A '$ref' within the '$id' at {where} cannot be honoured.", "Remove the '$id'."
+            )
 
     def _target(self, reference: Any, where: str, within: tuple[int, ...], negated: bool) -> Part:
         try:

@@ -60,7 +60,7 @@ def at_least(least: int, parts: Iterable[Formula]) -> Formula:
         return TRUE if least <= 0 else FALSE
     size = 1 + sum(part.size if isinstance(part, AtLeast) else 1 for part in parts)
     if size > MAX_SIZE:
-        raise SchemaError(f"the rules have more than {MAX_SIZE:,} parts. Simplify them.")
+        raise SchemaError(f"the rules have more than {MAX_SIZE:,} parts.", "Simplify them.")
     return parts[0] if len(parts) == 1 else AtLeast(least, tuple(parts), size)
 
 
@@ -179,7 +179,9 @@ class _Program(Generic[V]):
         if result.status == 2:
             return None
         if result.status != 0:
-            raise SchemaError(f"The rules between the fields take over {_SECONDS} s to solve. Simplify them.")
+            raise SchemaError(
+                f"The rules between the fields take over {_SECONDS} s to solve.", "Simplify them."
+            )
         return {
             v: int(result.x[start : start + len(self.costs[v])].argmax()) for v, start in self.starts.items()
         }

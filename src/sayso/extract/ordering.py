@@ -25,7 +25,7 @@ def set_turns(root: Field) -> None:
     except CycleError as error:
         names = [field.name for field in reversed(error.args[1])]
         circle = " after ".join(map(show, names))
-        raise FieldError(names[0], f"'{AFTER}' goes in a circle: {circle}. Remove one.") from None
+        raise FieldError(names[0], f"'{AFTER}' goes in a circle: {circle}.", "Remove one.") from None
 
 
 def _names(field: Field) -> list[str]:

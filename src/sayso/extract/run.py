@@ -125,7 +125,8 @@ class Run:
         spans = self._spans(field, further) if further else self.spans[field]
         if _lacks_span(field, spans):
             raise SaysoError(
-                f"Field {show(field.name)}: no span of the text fits what a rule asks of it. Loosen the rule."
+                f"Field {show(field.name)}: no span of the text fits what a rule asks of it.",
+                "Loosen the rule.",
             )
         inner = masks.grammar(vocabulary, field, [field.schema, *further])
         guide = Guide(masks.constraint(vocabulary, inner, spans), vocabulary, Stopwatch())
@@ -146,7 +147,8 @@ class Run:
         if used >= self.context:
             raise ContextError(
                 f"The state and the values that a field comes after take {used:,} tokens, and the model's context "
-                f"is {self.context:,}. Shorten the state."
+                f"is {self.context:,}.",
+                "Shorten the state.",
             )
         return self.context - used
 

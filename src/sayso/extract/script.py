@@ -34,18 +34,18 @@ def write_script(decider: Decider, form: Form, calibrated: bool) -> Script:
     engine, fit = decider.engine, decider.fit if calibrated else None
     matches = {v: fit.fields.get(fit.match(v.name, v.question) or "") for v in form.variables} if fit else {}
     fitted = {variable: found for variable, found in matches.items() if found}
-    writes = engine.runtime.info.kind == "language" and engine.runtime.info.causal
+    writes = engine.runtime.info.generates and engine.runtime.info.causal
     if not writes and form.open:
         raise FieldError(
             form.open[0].name,
-            f"it is open, so it must be written, which {engine.checkpoint.name} cannot do beside deciding. "
+            f"it is open, so it must be written, which {engine.checkpoint.name} cannot do beside deciding.",
             "Load a causal language model, or keep to closed fields.",
         )
     decided = {v.name: v for v in form.variables if v in fitted or form.plain or not writes}
     for variable in decided.values():
         if form.variables[variable].after:
             why = "it is fitted, and runs only in the fit's prompt" if writes else "this model cannot write"
-            raise FieldError(variable.name, f"'{AFTER}' cannot be honoured, since {why}. Remove it.")
+            raise FieldError(variable.name, f"'{AFTER}' cannot be honoured, since {why}.", "Remove it.")
     schema = Schema({name: variable.question for name, variable in decided.items()}) if decided else None
     promised = {variable for variable, found in fitted.items() if found.threshold is not None}
     script = Script(decided, schema, promised, Asker(engine.tokenizer, Wording(form)))

@@ -121,7 +121,7 @@ def _value(node: Node, place: _Place) -> Field:
             ) from None
         field = _open(node, place, str(reason))
     if node.get(VERBATIM) and not any(isinstance(each, Open) and each.verbatim for each in field.walk()):
-        raise FieldError(place.name, f"'{VERBATIM}' is for open text, and it has none. Remove it.")
+        raise FieldError(place.name, f"'{VERBATIM}' is for open text, and it has none.", "Remove it.")
     return field
 
 
@@ -137,7 +137,7 @@ def _options(node: Node, place: _Place) -> tuple[list[Option], bool] | None:
     allows = judge(node)
     options = [option for option in options if allows(option.value)]
     if not options:
-        raise FieldError(place.name, "no value satisfies all of its keywords. Loosen one.")
+        raise FieldError(place.name, "no value satisfies all of its keywords.", "Loosen one.")
     return options, ordered
 
 
@@ -154,7 +154,9 @@ def _listing(node: Node) -> Node:
 
 def _closed(node: Node, place: _Place, options: list[Option], ordered: bool) -> Closed:
     if any(part.get(VERBATIM) for part in descendants(node)):
-        raise FieldError(place.name, f"'{VERBATIM}' is for open text, and this field is closed. Remove it.")
+        raise FieldError(
+            place.name, f"'{VERBATIM}' is for open text, and this field is closed.", "Remove it."
+        )
     node = next(({AFTER: part[AFTER]} for part in descendants(node) if AFTER in part), {}) | node
     question = make_question(place.instructions, options, ordered)
     return Closed(**place.basics(node), variable=_variable(place.name, "option", question, place.path))
@@ -172,7 +174,7 @@ def _labels(node: Node, place: _Place) -> Labels | None:
     if not node.get("uniqueItems") and node.get("minItems", 0) > len(options):
         return None
     if mark := _mark(items):
-        raise FieldError(place.name, f"'{mark}' cannot be honoured on an array's options. Remove it.")
+        raise FieldError(place.name, f"'{mark}' cannot be honoured on an array's options.", "Remove it.")
     labels = []
     for option in options:
         text = option.value if isinstance(option.value, str) else json.dumps(option.value)
@@ -201,7 +203,7 @@ def _open(node: Node, place: _Place, unsplit: str | None = None) -> Open:
         raise FieldError(place.name, f"'{VERBATIM}' cannot be honoured where variants differ about one text.")
     if not verbatim and any(part.get(VERBATIM) for part in descendants(node)):
         raise FieldError(
-            place.name, f"'{VERBATIM}' is for open text under 'properties' or 'items'. Remove it."
+            place.name, f"'{VERBATIM}' is for open text under 'properties' or 'items'.", "Remove it."
         )
     return Open(**place.basics(node), verbatim=verbatim, unsplit=unsplit)
 
@@ -220,11 +222,13 @@ def _strings(part: Part, path: tuple[str | None, ...], marked: bool) -> Iterator
             yield from _strings(inner, (*path, None), marked)
     for inner in (*node.get("patternProperties", {}).values(), node.get("additionalProperties")):
         if isinstance(inner, dict) and any(found[2] for found in _strings(inner, path, marked)):
-            raise SchemaError(f"'{VERBATIM}' cannot be honoured under keys that are not listed. Remove it.")
+            raise SchemaError(
+                f"'{VERBATIM}' cannot be honoured under keys that are not listed.", "Remove it."
+            )
     if "type" in node and "string" in types(node) and not variants and listed_values(node) is None:
         yield path, {key: value for key, value in node.items() if key not in NOTES}, marked
     elif node.get(VERBATIM) and not types(node) & {"string", "array", "object"}:
-        raise SchemaError(f"'{VERBATIM}' is for open text, not for a {min(types(node))}. Remove it.")
+        raise SchemaError(f"'{VERBATIM}' is for open text, not for a {min(types(node))}.", "Remove it.")
 
 
 def _record(node: Node, place: _Place) -> Record:

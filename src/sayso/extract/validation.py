@@ -37,7 +37,7 @@ def check_keywords(schema: Any) -> None:
 
     if fault := best_match(_validator()(_validator().META_SCHEMA).iter_errors(schema)):
         where = "/".join(map(str, fault.absolute_path))
-        raise SchemaError(f"The JSON Schema is malformed at #/{where}: {fault.message[:200]}. Correct it.")
+        raise SchemaError(f"The JSON Schema is malformed at #/{where}: {fault.message[:200]}.", "Correct it.")
 
 
 @lru_cache(maxsize=256)
@@ -50,7 +50,7 @@ def compiled_pattern(pattern: str) -> Any:
     except pydantic_core.SchemaError as error:
         cause = str(error).splitlines()[-1].strip().removeprefix("error: ")
         raise SchemaError(
-            f"the 'pattern' {show(pattern)} cannot be honoured ({cause}). Rewrite it."
+            f"the 'pattern' {show(pattern)} cannot be honoured ({cause}).", "Rewrite it."
         ) from None
 
 

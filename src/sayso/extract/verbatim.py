@@ -69,8 +69,8 @@ class Spans:
             self._steps += 1
             if self._steps > _MOST_STEPS:
                 raise SaysoError(
-                    f"Field {self._name!r}: there are too many spans to try. Begin its pattern with ^, or give "
-                    "it a maxLength."
+                    f"Field {self._name!r}: there are too many spans to try.",
+                    "Begin its pattern with ^, or give it a maxLength.",
                 )
             if start >= least and constraint.would_take(b'"'):
                 return True

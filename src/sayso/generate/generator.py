@@ -36,11 +36,10 @@ class TextGenerator:
 
     def check(self) -> None:
         """Refuse a model that cannot write."""
-        if (kind := self.engine.runtime.info.kind) != "language":
-            what = "an exported scorer" if kind == "scorer" else f"a {kind} encoder"
+        if not (info := self.engine.runtime.info).generates:
             raise SaysoError(
-                f"{self.engine.checkpoint.name} is {what}, which can decide but not generate. "
-                f"Load a language model, such as {DEFAULT_MODEL}."
+                f"{self.engine.checkpoint.name} is {info.description}, which can decide but not generate.",
+                f"Load a language model, such as {DEFAULT_MODEL}.",
             )
 
     @property

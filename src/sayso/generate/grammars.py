@@ -44,7 +44,7 @@ class GrammarConstraint:
     def advance(self, token: int) -> None:
         if not self._matcher.validate_tokens([token]):  # a refused token would break the matcher for good
             self._check()
-            raise SaysoError(f"The constraint does not allow token {token} here. Ask `allowed` first.")
+            raise SaysoError(f"The constraint does not allow token {token} here.", "Ask `allowed` first.")
         self._matcher.consume_token(token)
         self._check()
         self._mask = None
@@ -97,7 +97,9 @@ class GrammarConstraint:
 
     def _check(self) -> None:
         if self._matcher.is_error():
-            raise SchemaError(f"The constraint could not be followed: {_cause(self._matcher)}. Simplify it.")
+            raise SchemaError(
+                f"The constraint could not be followed: {_cause(self._matcher)}.", "Simplify it."
+            )
 
 
 class Grammars:
@@ -123,7 +125,7 @@ class Grammars:
         if not isinstance(source, str):
             raise SchemaError(f"{kind} must be a string, not a {type(source).__name__}.")
         if len(source) > MAX_SOURCE:
-            raise SchemaError(f"The {kind} is longer than {MAX_SOURCE:,} characters. Shorten it.")
+            raise SchemaError(f"The {kind} is longer than {MAX_SOURCE:,} characters.", "Shorten it.")
         number = NumberState() if kind == "json_schema" else None
         return GrammarConstraint(self, self._compiled(kind, source).deep_copy(), number)
 
@@ -161,7 +163,7 @@ class Grammars:
         limits = LLParserLimits(max_items_in_row=10_000)  # the default refuses 500 optional properties
         matcher = LLMatcher(self._tokenizer, json.dumps({"grammars": grammars}), log_level=0, limits=limits)
         if matcher.is_error():
-            raise SchemaError(f"Cannot use this {kind}: {_cause(matcher)}. Correct or remove that part.")
+            raise SchemaError(f"Cannot use this {kind}: {_cause(matcher)}.", "Correct or remove that part.")
         return matcher
 
 
@@ -202,7 +204,7 @@ def _regex_text(regex: Any) -> Any:
     if not isinstance(regex, re.Pattern):
         return regex
     if regex.flags & re.ASCII:
-        raise SchemaError("re.ASCII is not supported in a regex. Write classes such as [0-9] instead.")
+        raise SchemaError("re.ASCII is not supported in a regex.", "Write classes such as [0-9] instead.")
     flags = "".join(letter for flag, letter in _FLAGS.items() if regex.flags & flag)
     return f"(?{flags}){regex.pattern}" if flags else regex.pattern
 

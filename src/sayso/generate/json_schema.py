@@ -42,7 +42,7 @@ def schema_text(source: Any) -> str:
         return json.dumps({} if source is True else source, allow_nan=False, default=dict)
     except RecursionError:
         raise SchemaError(
-            f"The JSON Schema is nested more than {MAX_DEPTH} levels deep. Flatten it."
+            f"The JSON Schema is nested more than {MAX_DEPTH} levels deep.", "Flatten it."
         ) from None
     except (OSError, TypeError, ValueError, RuntimeError) as error:
         cause = str(error).splitlines()[0]
@@ -61,7 +61,8 @@ def parse(source: Any, text: str) -> Any:
         fault = error.errors()[0]
         raise SchemaError(
             f"The output {text[:200]!r} fits the JSON Schema, but the type's own validator refused "
-            f"{'.'.join(map(str, fault['loc'])) or 'it'}: {fault['msg']}. State that rule in the field's type."
+            f"{'.'.join(map(str, fault['loc'])) or 'it'}: {fault['msg']}.",
+            "State that rule in the field's type.",
         ) from error
 
 
@@ -74,7 +75,7 @@ def prepare(text: str) -> Schema:
     for part in _parts(schema, "#", 0):
         parts.append(part)
         if len(parts) > MAX_PARTS:
-            raise SchemaError(f"The JSON Schema has more than {MAX_PARTS:,} parts. Split it.")
+            raise SchemaError(f"The JSON Schema has more than {MAX_PARTS:,} parts.", "Split it.")
     # Closing objects keeps a model from inventing keys, but is sound only where no schemas are combined.
     closable = not any(map(_combines, parts))
     for part in parts:
@@ -120,7 +121,7 @@ def _parts(schema: Any, where: str, depth: int) -> Iterator[Schema]:
     if not isinstance(schema, dict):
         raise SchemaError(f"The JSON Schema at {where} must be an object.")
     if depth > MAX_DEPTH:
-        raise SchemaError(f"The JSON Schema is nested more than {MAX_DEPTH} levels deep. Flatten it.")
+        raise SchemaError(f"The JSON Schema is nested more than {MAX_DEPTH} levels deep.", "Flatten it.")
     for key in [key for key in schema if key.startswith("x-") and key != "x-guidance"]:
         del schema[key]  # by convention, notes for other tools
     if schema.get("uniqueItems") is False:
@@ -139,8 +140,8 @@ def _parts(schema: Any, where: str, depth: int) -> Iterator[Schema]:
             raise SchemaError(f"{key!r} at {where} must be {'an object' if key in _MAPS else 'a list'}.")
         elif key not in _RULES | _NOTES:
             raise SchemaError(
-                f"The JSON Schema keyword {key!r} at {where} is not supported. Remove it, or check it yourself "
-                "on the output."
+                f"The JSON Schema keyword {key!r} at {where} is not supported.",
+                "Remove it, or check it yourself on the output.",
             )
         elif key in ("const", "enum"):
             json.loads(json.dumps(value), parse_int=lambda digits: _check_exact(digits, where))
@@ -149,7 +150,7 @@ def _parts(schema: Any, where: str, depth: int) -> Iterator[Schema]:
 def _check_exact(digits: str, where: str) -> None:
     if abs(int(digits)) > 2**53:
         raise SchemaError(
-            f"The number {digits} at {where} is too large to be kept exactly. Make it a string."
+            f"The number {digits} at {where} is too large to be kept exactly.", "Make it a string."
         )
 
 

@@ -26,7 +26,7 @@ class LogitsProcessor:
             raise SaysoError("Give a constraint, or a list with one for each prompt.")
         if not vocabulary.end_tokens:
             raise SaysoError(
-                "This tokenizer names no end token, so transformers could never stop. Set eos_token."
+                "This tokenizer names no end token, so transformers could never stop.", "Set eos_token."
             )
         self._starts = [Guide(one, vocabulary, Stopwatch()).fork() for one in constraints]
         self._vocabulary = vocabulary
@@ -39,7 +39,7 @@ class LogitsProcessor:
         """[rows, tokens], [rows, vocabulary] -> [rows, vocabulary]. Rows come grouped by prompt."""
         if len(input_ids) % len(self._starts):
             raise SaysoError(
-                f"There are {len(self._starts)} constraints for {len(input_ids)} rows. Give one a prompt."
+                f"There are {len(self._starts)} constraints for {len(input_ids)} rows.", "Give one a prompt."
             )
         if self._prompts is None or not self._prompts.equal(input_ids[:, : self._prompts.shape[1]]):
             self._prompts, self._guides = input_ids.clone(), {}

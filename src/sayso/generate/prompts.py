@@ -42,7 +42,9 @@ def prompt_tokens(engine: Engine, prompt: Any) -> list[int]:
                 raise _too_long(f"about {len(tokens) * len(text) // len(sample):,}", info.context)
             tokens = engine.tokenizer.encode_prompt(text)
     if not tokens:
-        raise SaysoError("The prompt is empty, and this model has no token to begin with. Give it some text.")
+        raise SaysoError(
+            "The prompt is empty, and this model has no token to begin with.", "Give it some text."
+        )
     if len(tokens) > room:
         raise _too_long(f"{len(tokens):,}", info.context)
     return tokens
@@ -50,7 +52,8 @@ def prompt_tokens(engine: Engine, prompt: Any) -> list[int]:
 
 def _too_long(length: str, context: int) -> ContextError:
     return ContextError(
-        f"The prompt has {length} tokens, which leaves no room in the model's context of {context:,}. Shorten it."
+        f"The prompt has {length} tokens, which leaves no room in the model's context of {context:,}.",
+        "Shorten it.",
     )
 
 
@@ -61,7 +64,7 @@ def _message(index: int, message: Any) -> Message:
         raise SaysoError(f"Message {index} must have a 'role' and a 'content', and nothing else.")
     if message["role"] not in _ROLES:
         raise SaysoError(
-            f"Message {index} has the role {message['role']!r}. Choose from {', '.join(_ROLES)}."
+            f"Message {index} has the role {message['role']!r}.", f"Choose from {', '.join(_ROLES)}."
         )
     if not isinstance(message["content"], str):
         raise SaysoError(f"The content of message {index} must be a string.")

@@ -41,7 +41,7 @@ def given_keywords(settings: Any, keywords: Mapping[str, Any]) -> dict[str, Any]
     """The keywords for a dataclass of settings. None stands for a keyword's default."""
     known = [field.name for field in fields(settings)]
     if unknown := keywords.keys() - known:
-        raise SaysoError(f"There is no setting {min(unknown)!r}. Choose from {', '.join(known)}.")
+        raise SaysoError(f"There is no setting {min(unknown)!r}.", f"Choose from {', '.join(known)}.")
     return {name: value for name, value in keywords.items() if value is not None}
 
 
@@ -97,12 +97,12 @@ class GenerateSettings:
             raise SaysoError(f"Give one constraint, not {' and '.join(self.constraints)}.")
         if self.constraints and self.stop:
             raise SaysoError(
-                f"A stop string could cut the text short of its {self.constraints[0]}. Leave one out."
+                f"A stop string could cut the text short of its {self.constraints[0]}.", "Leave one out."
             )
         if self.constraint is not None and not isinstance(self.constraint, Constraint):
             raise SaysoError("A constraint needs the methods allowed, advance, fork and can_end.")
         if self.beams > 1 and self.temperature:
-            raise SaysoError("Beam search does not sample. Use beams=1, or temperature=0.")
+            raise SaysoError("Beam search does not sample.", "Use beams=1, or temperature=0.")
 
     def _check(self, name: str, kind: Any, low: float, high: float, expected: str) -> None:
         value = getattr(self, name)

@@ -19,7 +19,7 @@ from sayso.label.ray_start import ray_session
 from sayso.label.step import Layout, Stamp, Step
 from sayso.label.summary import LabelSummary, Tally
 from sayso.label.work import Work
-from sayso.tables.table import counted, reason
+from sayso.messages import describe_error, quantity
 
 # A round of batches is held in memory, and its workers load the model afresh. This is minutes of work.
 _ROUND_BATCHES = 2000
@@ -43,7 +43,7 @@ class Pool:
     def __post_init__(self) -> None:
         for flag, number in (("--workers", self.workers), ("--threads", self.threads)):
             if number is not None and number < 1:
-                raise SaysoError(f"{flag} is {number}. Give 1 or more.")
+                raise SaysoError(f"{flag} is {number}.", "Give 1 or more.")
         if self.device not in (None, "cpu", "cuda"):
             raise SaysoError("On Ray, --device is cpu or cuda: Ray gives each worker a GPU of its own.")
 
@@ -67,7 +67,8 @@ class _Worker:
             step = self._pool.open_step(self._layout)
             if differing := [part for part, value in step.stamp.items() if value != self._stamp[part]]:
                 raise SaysoError(
-                    f"The workers differ in their {differing[0]}. Give every machine the same model and sayso."
+                    f"The workers differ in their {differing[0]}.",
+                    "Give every machine the same model and sayso.",
                 )
             self._step = step
         cells = self._step([json.loads(state) for state in batch["state"].to_pylist()])
@@ -96,7 +97,9 @@ def label_on_ray(
             began = time.perf_counter()
             resumed = resume(work, journal, stamp, say)
             if say is not None:
-                say(f"Running on up to {counted(most, 'worker')} of {counted(pool.threads, 'thread')} each.")
+                say(
+                    f"Running on up to {quantity(most, 'worker')} of {quantity(pool.threads, 'thread')} each."
+                )
             done = 0
             for blocks, ready in _rounds(
                 work, journal, max(_ROUND_BATCHES, most * _ROUND_BATCHES_PER_WORKER)
@@ -160,9 +163,9 @@ def _worker_counts(ray: Any, pool: Pool) -> tuple[int, int]:
         room += fit
         roomy += min(fit, max(int(has.get("memory", 0) // _WORKER_BYTES), 1))
     if not room:
-        needs = counted(pool.threads, "CPU") + " and a GPU" * (pool.device == "cuda")
+        needs = quantity(pool.threads, "CPU") + " and a GPU" * (pool.device == "cuda")
         raise SaysoError(
-            f"No machine of the Ray cluster has {needs}. Add one, or change --threads or --device."
+            f"No machine of the Ray cluster has {needs}.", "Add one, or change --threads or --device."
         )
     most = pool.workers or roomy
     free = int(ray.available_resources().get("CPU", 0) // pool.threads)
@@ -200,6 +203,6 @@ def _own_errors(ray: Any) -> Iterator[None]:
             cause = getattr(cause, "cause", None) or cause.__cause__
         last = getattr(error, "cause", None) or error
         raise SaysoError(
-            f"A Ray worker failed: {reason(last)}. Check that every machine has sayso and enough memory "
-            "(see --workers), then run again to resume."
+            f"A Ray worker failed: {describe_error(last)}.",
+            "Check that every machine has sayso and enough memory (see --workers), then run again to resume.",
         ) from None

@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from sayso.messages import show, show_all
 from sayso.schema import Choice, Question, Schema, YesNo
 from sayso.schema.limits import MAX_OPTIONS
 from sayso.tables.cells import cell_text
 from sayso.tables.columns import find_column, folded, state_columns
-from sayso.tables.table import Table, TableError, listed, shown
+from sayso.tables.table import Table, TableError
 
 # What passes for labels when no column is named.
 _MOST_LABELS = 255
@@ -38,11 +39,11 @@ def draft_schema(
         del likely[max(likely, key=lambda name: sum(map(len, likely[name])) / len(likely[name]))]
     if not likely:
         raise TableError(
-            f"No column of {table.name} looks like labels: a few short values that repeat. "
-            f"Name one of {listed(table.columns)} with --field."
+            f"No column of {table.name} looks like labels: a few short values that repeat.",
+            f"Name one of {show_all(table.columns)} with --field.",
         )
     others = [name for name in found if name not in likely]
-    notes = [f"Not taken for labels: {listed(others)}. To choose the columns, use --field."] * bool(others)
+    notes = [f"Not taken for labels: {show_all(others)}. To choose the columns, use --field."] * bool(others)
     return Schema({name: _question(name, labels) for name, labels in likely.items()}), notes
 
 
@@ -78,7 +79,7 @@ def _usable(name: str, found: Mapping[str, _Labels | None]) -> _Labels:
     if labels := found.get(name, {}):
         return labels
     fault = "is empty" if labels is not None else f"has nested values, or over {MAX_OPTIONS:,} different ones"
-    raise TableError(f"The column {shown(name)} {fault}. Choose one that holds labels.")
+    raise TableError(f"The column {show(name)} {fault}.", "Choose one that holds labels.")
 
 
 def _looks_like_labels(labels: _Labels) -> bool:

@@ -28,7 +28,7 @@ class Output:
         answer = extraction.answers.get(self.field)
         cell = None if answer is None else self.read(answer)
         if type(cell) is int and cell not in INT64:
-            raise TableError(f"Field {self.field!r}: {cell} is too large for a column. Give it a maximum.")
+            raise TableError(f"Field {self.field!r}: {cell} is too large for a column.", "Give it a maximum.")
         return cell
 
 

@@ -8,7 +8,8 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from sayso.label.step import Cells, Stamp
-from sayso.tables.table import TableError, reason
+from sayso.messages import describe_error
+from sayso.tables.table import TableError
 
 FORMAT = 1
 
@@ -70,7 +71,8 @@ class Journal:
             before = f" (at the precision {earlier.get('precision')})" * ("precision" in changed)
             raise TableError(
                 f"The {' and the '.join(changed)} changed since the unfinished run for {self._name}, which has "
-                f"{saved:,} answers. Run as before{before} to resume it, or {_RESTART}."
+                f"{saved:,} answers.",
+                f"Run as before{before} to resume it, or {_RESTART}.",
             )
         with self._database:
             self._database.execute("BEGIN")
@@ -115,7 +117,8 @@ def _connect(path: Path | None, name: str, restart: bool) -> sqlite3.Connection:
         if not (usable or restart):
             raise TableError(
                 f"The unfinished run for {name} is in resume format {version}, and this release reads "
-                f"{FORMAT}. Upgrade sayso, or {_RESTART}."
+                f"{FORMAT}.",
+                f"Upgrade sayso, or {_RESTART}.",
             )
         if usable and (not restart or database.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)):
             database.executescript(f"""
@@ -168,11 +171,13 @@ def _is_damage(error: BaseException) -> bool:
 
 def _explained(error: sqlite3.Error, path: Path | None, name: str) -> TableError:
     if _code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
-        return TableError(f"Another run is writing {name}. Wait for it, or choose another name.")
+        return TableError(f"Another run is writing {name}.", "Wait for it, or choose another name.")
     if _is_damage(error):
-        return TableError(f"The resume file for {name} is damaged. Pass --restart to start again.")
+        return TableError(f"The resume file for {name} is damaged.", "Pass --restart to start again.")
     cause = (
-        "the disk is full" if _code(error) == sqlite3.SQLITE_FULL else f"{reason(error)}, as on a full disk"
+        "the disk is full"
+        if _code(error) == sqlite3.SQLITE_FULL
+        else f"{describe_error(error)}, as on a full disk"
     )
     fix = "Free some space, or set TMPDIR." if path is None else "Free some space and run again to resume."
     return TableError(f"Cannot save the progress of {name}: {cause}. {fix}")

@@ -11,7 +11,6 @@ from typing import Any
 from sayso.checkpoint.source import chosen_model
 from sayso.decide.decider import Decider, DecideSettings, Scoring
 from sayso.decide.fit_folder import is_fit_folder, read_fit
-from sayso.decide.kinds import make_decider
 from sayso.decide.loading import open_model
 from sayso.extract.form import read_either
 from sayso.label.labelling import labelled_cells
@@ -35,12 +34,12 @@ class Shipment:
         with suppress(OSError):
             # Where the folder itself can be seen, a base model that lies beside it is found too.
             if not self.files or _files(Path(self.name)) == self.files:
-                return make_decider(*open_model(self.name, runtime, precision, device, threads))
+                return Decider(*open_model(self.name, runtime, precision, device, threads))
         with tempfile.TemporaryDirectory(prefix="sayso-") as scratch:
             (folder := Path(scratch, Path(self.name).name)).mkdir()
             for name, content in self.files.items():
                 (folder / name).write_bytes(content)
-            return make_decider(*open_model(folder, runtime, precision, device, threads))
+            return Decider(*open_model(folder, runtime, precision, device, threads))
 
 
 def ship(model: str | os.PathLike[str] | None = None) -> Shipment:

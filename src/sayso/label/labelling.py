@@ -77,7 +77,7 @@ def labelled_rows(
     for batch in cut_batches(table.rows(), work.state.state, journal.has, len(work.layout.schema), work.idle):
         if batch.states:
             if step is None:
-                raise TableError(f"{table.name} changed while it was being read. Run again.")
+                raise TableError(f"{table.name} changed while it was being read.", "Run again.")
             if progress is not None and not tally.decided:
                 progress(tally.rows, table.count)
             journal.save(zip(batch.states, step(list(batch.states.values())), strict=True))

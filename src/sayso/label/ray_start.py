@@ -13,7 +13,7 @@ from typing import Any
 from unittest.mock import patch
 
 from sayso.errors import SaysoError, missing_extra
-from sayso.tables.table import reason, shown
+from sayso.messages import describe_error, show
 
 LOCAL = "local"
 
@@ -59,15 +59,17 @@ def ray_session(address: str) -> Iterator[Any]:
             ray.init(address, **settings)
         except Exception as error:  # Ray has no one class for these
             verb = "start Ray" if address == LOCAL else f"join the Ray cluster at {address}"
-            raise SaysoError(f"Cannot {verb}: {reason(error)}. Check it with: ray status") from None
+            raise SaysoError(
+                f"Cannot {verb}: {describe_error(error)}.", "Check it with: ray status"
+            ) from None
         yield ray
 
 
 def _replace(stack: ExitStack, owner: Any, name: str, value: Any) -> None:
     if not hasattr(owner, name):
         raise SaysoError(
-            "This release of Ray cannot be kept off the network. Start it yourself with "
-            "`ray start --head`, and pass --ray auto."
+            "This release of Ray cannot be kept off the network.",
+            "Start it yourself with `ray start --head`, and pass --ray auto.",
         )
     stack.enter_context(patch.object(owner, name, value))
 
@@ -77,14 +79,14 @@ def _reach(address: str) -> bool:
     host, _, port = address.rpartition(":")
     if "://" in address:
         raise SaysoError(
-            "Ray Data does not run through Ray Client. Run on a machine of the cluster, with --ray auto."
+            "Ray Data does not run through Ray Client.", "Run on a machine of the cluster, with --ray auto."
         )
     if not host or not (port.isascii() and port.isdigit() and len(port) < 6 and 0 < int(port) < 65536):
-        raise SaysoError(f"{shown(address)} is not a Ray address. Give HOST:PORT, auto or local.")
+        raise SaysoError(f"{show(address)} is not a Ray address.", "Give HOST:PORT, auto or local.")
     try:
         with socket.create_connection((host.strip("[]"), int(port)), timeout=10) as connection:
             return ipaddress.ip_address(connection.getpeername()[0]).is_loopback
     except (OSError, UnicodeError) as error:
         raise SaysoError(
-            f"No Ray cluster answers at {address}: {reason(error)}. Check the address."
+            f"No Ray cluster answers at {address}: {describe_error(error)}.", "Check the address."
         ) from None

@@ -31,7 +31,7 @@ def write_sample(
     With `state`, only rows that have one are drawn, as only those will ever get an answer.
     """
     if size < 1:
-        raise TableError(f"-n is {size}. Give 1 or more.")
+        raise TableError(f"-n is {size}.", "Give 1 or more.")
     added = [_blank(prefix + name, question) for name, question in blanks_of(schema).items()]
     check_output(
         output, replace(table, rows=lambda: iter(()), count=0), added, overwrite=overwrite, safe=safe
@@ -46,7 +46,7 @@ def write_sample(
 
     rows = draw(candidates(), size, random.Random(seed))
     if not rows:
-        raise TableError(f"{table.name} has no row with text to draw. Check the file and --column.")
+        raise TableError(f"{table.name} has no row with text to draw.", "Check the file and --column.")
     drawn = replace(table, rows=lambda: iter(rows), count=len(rows))
     blanks = [None] * len(added)
     write_table(output, drawn, added, ((row, blanks) for row in rows), overwrite=overwrite, safe=safe)

@@ -11,7 +11,8 @@ from sayso.decide.answers import Decision
 from sayso.decide.decider import Decider, DecideSettings
 from sayso.decide.fit import Fit
 from sayso.errors import SaysoError, SchemaError
-from sayso.extract.extractor import MAX_TOKENS, Extractor, check_settings
+from sayso.extract import MAX_TOKENS
+from sayso.extract.extractor import Extractor, check_settings
 from sayso.extract.fields import Closed
 from sayso.extract.form import Form
 from sayso.extract.results import Extraction

@@ -13,10 +13,11 @@ from typing import Any
 
 from sayso.label.batches import state_key
 from sayso.label.step import Layout
+from sayso.messages import show
 from sayso.tables.columns import StateColumns, state_columns
 from sayso.tables.folders import Parts, check_folder, check_outside, open_folder, write_folder
 from sayso.tables.reader import open_table
-from sayso.tables.table import FORMATS, ReadOptions, Row, Table, TableError, shown
+from sayso.tables.table import FORMATS, ReadOptions, Row, Table, TableError
 from sayso.tables.writer import Destination, check_names, check_output, write_table
 
 _LOOK_AHEAD = 200  # rows of a pipe from which to find the text's column
@@ -33,9 +34,9 @@ def open_input(
 ) -> Input:
     """A file, a folder of files, "-" or a table in memory. `live` reads a pipe's rows as they arrive."""
     if limit is not None and type(limit) is not int:
-        raise TableError(f"The limit must be a whole number, not {shown(limit)}.")
+        raise TableError(f"The limit must be a whole number, not {show(limit)}.")
     if not isinstance(options, ReadOptions | None):
-        raise TableError(f"The options must be a sayso.tables.ReadOptions, not {shown(options)}.")
+        raise TableError(f"The options must be a sayso.tables.ReadOptions, not {show(options)}.")
     if isinstance(source, str | os.PathLike) and source != "-" and os.path.isdir(source):  # noqa: PTH112
         return Input(*open_folder(Path(source), options or ReadOptions(), limit))
     return Input(open_table(source, options, limit=limit, live=live and source == "-" and _is_pipe()), {})
@@ -94,7 +95,7 @@ def plan_work(
 ) -> Work:
     table, names, parts = source.table, column_names(columns), {}
     if not isinstance(output, str | os.PathLike | None):
-        raise TableError(f"The output must be a path, not {shown(output)}.")
+        raise TableError(f"The output must be a path, not {show(output)}.")
     if source.parts and table.path is not None and output is not None and output != "-":
         check_outside(Path(output), table.path)
         parts = {} if Path(output).suffix.lower() in FORMATS else source.parts
@@ -109,7 +110,7 @@ def plan_work(
         sample, table = _look_ahead(table)
     state = state_columns(sample, names)
     chosen = not names and len(table.columns) > 1
-    notes = [f"Reading the text from the column {shown(state.names[0])}."] * chosen
+    notes = [f"Reading the text from the column {show(state.names[0])}."] * chosen
     return Work(table, state, layout, output, parts, overwrite, safe, notes)
 
 

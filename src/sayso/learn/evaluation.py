@@ -8,7 +8,8 @@ from typing import Any
 from sayso.decide.answers import Answer, Decision
 from sayso.decide.decider import Decider, DecideSettings
 from sayso.errors import SaysoError
-from sayso.extract.extractor import MAX_TOKENS, Extractor
+from sayso.extract import MAX_TOKENS
+from sayso.extract.extractor import Extractor
 from sayso.extract.fields import Closed, Field, Record, Union
 from sayso.extract.logic import TRUE
 from sayso.extract.results import Extracted, Extraction

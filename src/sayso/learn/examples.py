@@ -127,7 +127,7 @@ def _parts(row: Any, schema: Schema | None) -> tuple[Any, Mapping[str, Any], Sch
     if row.get("questions") is not None:
         schema = read_schema(row["questions"], files=False)
     if schema is None:
-        raise SaysoError('there is no schema. Give one (--schema), or give each row its own "questions".')
+        raise SaysoError("there is no schema.", 'Give one (--schema), or give each row its own "questions".')
     return state, gold, schema
 
 
@@ -142,6 +142,6 @@ def _unknown_labels(unknown: Mapping[tuple[LabelReader, str, str], list[str]]) -
     ]
     reader, name, _ = next(iter(unknown))
     return SaysoError(
-        f"Unknown labels: {'; '.join(faults)}{'; and others' * (len(unknown) > _SHOWN)}. "
-        f"Correct them, or add them to the schema. {show(name)} takes {reader.allowed}."
+        f"Unknown labels: {'; '.join(faults)}{'; and others' * (len(unknown) > _SHOWN)}.",
+        f"Correct them, or add them to the schema. {show(name)} takes {reader.allowed}.",
     )

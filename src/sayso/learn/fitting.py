@@ -2,14 +2,17 @@
 
 import hashlib
 from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from sayso.arrays import ints
+from sayso.checkpoint.markers import question_type
 from sayso.decide.fit import Base, Fit, FittedField, question_key
-from sayso.decide.head import field_features
 from sayso.decide.prompt import canonical_options
-from sayso.decide.reading import Reading
+from sayso.decide.readers import open_reader
+from sayso.decide.readers.reader import FieldGroup, Reader, Reading
 from sayso.errors import ContextError, SaysoError
 from sayso.learn.examples import Example, Examples, located
 from sayso.learn.field import fit_field
@@ -17,8 +20,6 @@ from sayso.learn.heads import Labelled
 from sayso.learn.labels import folded
 from sayso.learn.running import Progress, run_examples
 from sayso.learn.seen import read_seen, unseen
-from sayso.learn.sources import Source, open_source
-from sayso.learn.sources import head_layers as head_layers
 from sayso.learn.summary import FitSummary, summarise_field
 from sayso.messages import show
 from sayso.runtime.engine import Engine
@@ -26,6 +27,8 @@ from sayso.schema import Question, Schema
 
 MAX_STATES = 10_000  # the regression's time grows with the cube of this
 MAX_BYTES = 8 << 30
+
+_DEPTHS = (0.1, 0.6, 0.75, 1.0)  # of the layers that heads read; all but the last allow an early stop
 
 
 def fit_examples(
@@ -36,40 +39,63 @@ def fit_examples(
     progress: Progress | None = None,
 ) -> Fit:
     check_max_error(max_error)
-    schema = _one_schema(examples.rows)
-    if engine.runtime.info.kind == "sentence":  # it has nothing to say about a field without labels
+    reader, schema = open_reader(engine), _one_schema(examples.rows)
+    if not reader.traits.takes_fit:
+        raise SaysoError(
+            "An exported scorer cannot be fitted.", "Fit the model that it came from, and export that."
+        )
+    if not reader.traits.reads_questions:  # it has nothing to say about a field without labels
         schema = Schema({name: q for name, q in schema.items() if any(name in e.gold for e in examples.rows)})
-    if engine.runtime.info.kind == "marker":
-        examples = unseen(examples, read_seen(engine.checkpoint))
-        if not examples.rows:
-            raise SaysoError(
-                f"{engine.checkpoint.name} was trained on all of these labels, so they cannot show how it does "
-                "on new states. Fit it to other rows."
-            )
-    return fit_source(engine, open_source(engine, schema, isolate), examples, max_error, progress)
+    examples = unseen(examples, read_seen(engine.checkpoint))
+    if not examples.rows:
+        raise SaysoError(
+            f"{engine.checkpoint.name} was trained on all of these labels, so they cannot show how it does "
+            "on new states.",
+            "Fit it to other rows.",
+        )
+    layers = head_layers(engine.runtime.info.layers)
+    return fit_schema(reader, schema, examples, max_error, progress, isolate=bool(isolate), layers=layers)
 
 
-def fit_source(
-    engine: Engine,
-    source: Source,
+def head_layers(layers: int) -> tuple[int, ...]:
+    return tuple(sorted({max(1, round(layers * depth)) for depth in _DEPTHS}))
+
+
+def fit_schema(
+    reader: Reader[Any],
+    schema: Schema,
     examples: Examples,
     max_error: float | None,
     progress: Progress | None,
+    *,
+    isolate: bool = False,
+    layers: tuple[int, ...] = (),
+    truncate: bool = False,
     untouched: Container[str] | None = None,
 ) -> Fit:
     """`untouched` has the only texts that a promise may be tested on. They must come first by `shuffle_key`."""
-    schema, prompt, layers = source.schema, source.prompt, source.layers
+    engine, traits, prompt = reader.engine, reader.traits, reader.write_prompt(schema, isolate)
+    plans = [reader.plan(FieldGroup(prompt, frozenset(schema), isolate, layers))]
     # Sorted, so that the order of the rows changes nothing, not even which of them share a pass.
     distinct = sorted({e.text: e for e in reversed(examples.rows)}.values(), key=lambda e: e.text)
-    _check_size(engine, distinct, source)
-    read = run_examples(engine, distinct, lambda e: source.read(e.text), progress)
-    readings = {example.text: found for example, found in zip(distinct, read, strict=True)}
+    _check_size(len(distinct), schema, len(layers) * engine.runtime.info.width)
+    for example in distinct:  # now, and not after minutes of work
+        try:
+            reader.state_tokens(plans, example.text, truncate)
+        except ContextError as error:
+            raise located(ContextError(error.cause, "Shorten it or leave it out."), example.where) from None
+    read = run_examples(engine, distinct, lambda e: reader.read(plans, e.text, truncate), progress)
+    readings = {example.text: found.groups[0] for example, found in zip(distinct, read, strict=True)}
 
     fields, summaries = {}, {}
-    for index, name in enumerate(branch.name for branch in prompt.branches):
+    for name in (branch.name for branch in prompt.branches):
         if labelled := [example for example in examples.rows if name in example.gold]:
-            own = {example.text: readings[example.text][index] for example in labelled}
-            data = source.tune(field_data(labelled, own, name, schema[name], 0), schema[name])
+            own = {example.text: readings[example.text][name] for example in labelled}
+            data = field_data(labelled, own, name, schema[name])
+            if not traits.stops_early:
+                data = replace(data, early=0)
+            if traits.temperatures is not None:
+                data = replace(data, trust=1 / traits.temperatures.get(question_type(schema[name]), 1.0))
             tested = {shuffle_key(text) for text in own if untouched is not None and text in untouched}
             found = fit_field(data, max_error, None if untouched is None else len(tested))
             used = layers[: found.estimate.blocks // 2]
@@ -82,7 +108,8 @@ def fit_source(
     checkpoint, info = engine.checkpoint, engine.runtime.info
     base = Base(checkpoint.name, checkpoint.revision, checkpoint.fingerprint, info.precision)
     values = {name: tuple(o.value for o in canonical_options(question)) for name, question in schema.items()}
-    return Fit(base, schema, prompt, source.isolate, values, fields, summary.to_dict(), info.kind == "marker")
+    lenient = traits.temperatures is not None  # a trained encoder can answer a changed question by itself
+    return Fit(base, schema, prompt, isolate, values, fields, summary.to_dict(), lenient)
 
 
 def shuffle_key(text: str) -> bytes:
@@ -98,7 +125,7 @@ def check_max_error(max_error: object) -> None:
 
 
 def field_data(
-    examples: Sequence[Example], readings: Mapping[str, Reading], name: str, question: Question, index: int
+    examples: Sequence[Example], readings: Mapping[str, Reading], name: str, question: Question
 ) -> Labelled:
     """One row per distinct state and label. A hash of the text shuffles them."""
     positions = {option.value: i for i, option in enumerate(canonical_options(question))}
@@ -109,14 +136,13 @@ def field_data(
     keys = sorted(texts)
     groups = {group: number for number, group in enumerate(dict(keys))}
     rows = [readings[texts[key]] for key in keys]
-    layers = list(range(len(rows[0].mean)))
     return Labelled(
-        np.stack([row.scores[index] for row in rows]),
-        np.stack([field_features(row, index, layers) for row in rows]),
+        np.stack([row.scores for row in rows]),
+        np.stack([row.features(range(len(row.cue))) for row in rows]),
         ints([label for _, label in keys]),
         ints([groups[group] for group, _ in keys]),
         question.ordered,
-        early=2 * max(len(layers) - 1, 0),
+        early=2 * max(len(rows[0].cue) - 1, 0),
     )
 
 
@@ -134,22 +160,11 @@ def _one_schema(examples: Sequence[Example]) -> Schema:
     return Schema({name: question for name, (question, _) in questions.items()})
 
 
-def _check_size(engine: Engine, examples: Sequence[Example], source: Source) -> None:
-    """Refuse now what would fail after minutes of work."""
-    info, schema = engine.runtime.info, source.schema
-    states = 4 * len(source.layers) * info.width * (len(schema) + 5)  # estimating makes copies
-    scores = 80 * max(len(q.options) for q in schema.values()) + 8 * sum(
-        len(q.options) for q in schema.values()
-    )
-    if len(examples) > (most := min(MAX_STATES, MAX_BYTES // (states + scores))):
+def _check_size(states: int, schema: Schema, features: int) -> None:
+    hidden = 4 * features * (len(schema) + 5)  # bytes for each state; estimating makes copies
+    options = [len(question.options) for question in schema.values()]
+    if states > (most := min(MAX_STATES, MAX_BYTES // (hidden + 80 * max(options) + 8 * sum(options)))):
         raise SaysoError(
-            f"There are {len(examples):,} distinct states, and a fit of this schema takes at most {most:,}. "
-            "Fit on a random sample of them."
+            f"There are {states:,} distinct states, and a fit of this schema takes at most {most:,}.",
+            "Fit on a random sample of them.",
         )
-    for example in examples:
-        try:
-            source.check(example.text)
-        except SaysoError as error:
-            cause, hint, _ = str(error).partition(" Shorten it, or")
-            fault = ContextError(f"{cause} Shorten it or leave it out.") if hint else error
-            raise located(fault, example.where) from None

@@ -48,7 +48,7 @@ def read_form_examples(
             state, gold = row_parts(row)
             if row.get("questions") is not None:
                 raise SaysoError(
-                    'its own "questions" cannot stand in for a nested or open schema. Remove them.'
+                    'its own "questions" cannot stand in for a nested or open schema.', "Remove them."
                 )
             text, labels = state_text(state), reader.labels(gold)
         except SaysoError as error:
@@ -76,7 +76,7 @@ def closed_examples(examples: FormExamples) -> Examples:
     names = {name for gold in golds for name in gold}
     if not names:
         raise SaysoError(
-            "There is nothing to fit: no closed or optional field has a label. Open text is not fitted."
+            "There is nothing to fit: no closed or optional field has a label.", "Open text is not fitted."
         )
     schema = Schema({name: question for name, question in examples.form.questions.items() if name in names})
     rows = [
@@ -138,7 +138,7 @@ class _Reader:
                     return _BLANK if label is None else self._value(field, label)
             except UnknownLabelError as error:
                 fault = str(error)
-        raise SaysoError(f"the label {show(label)} for {show(name)} {fault}. Correct it, or the schema.")
+        raise SaysoError(f"the label {show(label)} for {show(name)} {fault}.", "Correct it, or the schema.")
 
     def _value(self, field: Labels | Open, label: Any) -> Any:
         if isinstance(field, Labels):

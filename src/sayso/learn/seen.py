@@ -21,9 +21,9 @@ def read_seen(checkpoint: Checkpoint) -> set[bytes]:
     try:
         stored = path.read_bytes() if path.is_file() else b""
     except OSError as error:
-        raise SaysoError(f"Cannot read {path}: {error.strerror}. Restore it, or train again.") from error
+        raise SaysoError(f"Cannot read {path}: {error.strerror}.", "Restore it, or train again.") from error
     if len(stored) % _SIZE:
-        raise SaysoError(f"{path} is damaged (it was cut short). Restore it, or train again.")
+        raise SaysoError(f"{path} is damaged (it was cut short).", "Restore it, or train again.")
     return {stored[start : start + _SIZE] for start in range(0, len(stored), _SIZE)}
 
 

@@ -26,11 +26,11 @@ def check_runtime(
     Returns the largest error seen.
     """
     if not isinstance(runtime, Runtime):
-        raise SaysoError("A runtime needs `info` and `run`. See sayso.runtime.Runtime.")
+        raise SaysoError("A runtime needs `info` and `run`.", "See sayso.runtime.Runtime.")
     reference = runtime if reference is None else reference
     for fact in ("vocabulary", "layers", "width", "causal"):
         if getattr(runtime.info, fact) != getattr(reference.info, fact):
-            raise SaysoError(f"The runtime and its reference differ in info.{fact}. Load the same model.")
+            raise SaysoError(f"The runtime and its reference differ in info.{fact}.", "Load the same model.")
     context = min(runtime.info.context, reference.info.context)
     if context < _SHORTEST_CONTEXT:
         raise SaysoError(f"The check needs a context of {_SHORTEST_CONTEXT} tokens or more, not {context}.")

@@ -141,7 +141,7 @@ class Driver:
         except BaseException:  # such as Ctrl-C: a task would wait for ever for the results that were lost
             for task in waiting:
                 if not task.done:
-                    task.fail(SaysoError("The work was interrupted, and cannot go on. Start it again."))
+                    task.fail(SaysoError("The work was interrupted, and cannot go on.", "Start it again."))
             raise
         turns = sorted(waiting, key=served.__contains__)
         self._tasks = [task for task in turns if not task.done]
@@ -183,8 +183,8 @@ class Driver:
             answered = self._run(asked)
             if len(answered) != len(asked):
                 raise SaysoError(
-                    f"The runtime gave {len(answered)} results for {len(asked)} requests. "
-                    "Test it with sayso.runtime.check_runtime."
+                    f"The runtime gave {len(answered)} results for {len(asked)} requests.",
+                    "Test it with sayso.runtime.check_runtime.",
                 )
         except Exception as error:
             # Find whose request it was, so that the others still get their answers.

@@ -9,7 +9,7 @@ from sayso.errors import SaysoError
 
 def check_finite(values: ArrayLike) -> None:
     if not np.isfinite(values).all():
-        raise SaysoError("The model's output is not finite. Check its weights, or try precision='fp32'.")
+        raise SaysoError("The model's output is not finite.", "Check its weights, or try precision='fp32'.")
 
 
 def log_softmax(logits: Floats) -> Floats:

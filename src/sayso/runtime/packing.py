@@ -43,6 +43,5 @@ def results_in_order(tasks: Iterable[Task[T]], items: str) -> Iterator[T]:
         try:
             result = task.result()
         except SaysoError as error:
-            error.args = (f"{items}[{index}]: {error}",)
-            raise
+            raise error.within(f"{items}[{index}]") from None
         yield result

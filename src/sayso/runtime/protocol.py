@@ -86,7 +86,18 @@ class RuntimeInfo:
     kind: Literal["language", "marker", "sentence", "scorer"] = "language"
     """Only a language model has a cache and can generate. The other kinds are sayso's own."""
     guesses: bool = False
-    """Whether a few more tokens in a pass, and `Prefix.head`, cost little. Then generating runs guesses ahead."""
+    """Whether a few more tokens in a pass, and `Prefix.head`, cost little. Then generating is speculative."""
+
+    @property
+    def generates(self) -> bool:
+        return self.kind == "language"
+
+    @property
+    def description(self) -> str:
+        """Its kind, for a message."""
+        return {"language": "a language model", "scorer": "an exported scorer"}.get(
+            self.kind, f"a {self.kind} encoder"
+        )
 
 
 @runtime_checkable

@@ -28,14 +28,14 @@ def read_text(path: Path) -> str:
     with path.open("rb") as file:
         raw = file.read(MAX_FILE_BYTES + 1)
     if len(raw) > MAX_FILE_BYTES:
-        raise SchemaError(f"it is over {MAX_FILE_BYTES >> 20} MB, too large for a schema. Check the path.")
+        raise SchemaError(f"it is over {MAX_FILE_BYTES >> 20} MB, too large for a schema.", "Check the path.")
     # The standard library's rule (a byte order mark, else where the zero bytes fall) suits YAML too.
     encoding = json.detect_encoding(raw)
     try:
         text = raw.decode(encoding)
     except UnicodeDecodeError as error:
         line = raw[: error.start].decode(encoding, "replace").count("\n") + 1
-        raise LineError(line, "this is not Unicode text. Save the file as UTF-8.") from None
+        raise LineError(line, "this is not Unicode text.", "Save the file as UTF-8.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -53,7 +53,7 @@ def parse_json(text: str) -> Document:
         _scan_keys(text)  # finds the line
         raise SchemaError(TOO_DEEP) from None
     except ValueError:
-        raise SchemaError("a number has thousands of digits. Write it as text.") from None
+        raise SchemaError("a number has thousands of digits.", "Write it as text.") from None
     return Document(data, _scan_keys(text))
 
 

@@ -4,29 +4,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sayso.errors import SchemaError
-from sayso.messages import show
+from sayso.messages import joined, show
 
 
 class FieldError(SchemaError):
     """A fault in one field. It keeps the field's name, so that a file's reader can add the line."""
 
-    def __init__(self, field: object, fault: str) -> None:
-        super().__init__(field, fault)
+    def __init__(self, field: object, fault: str, fix: str = "") -> None:
+        super().__init__(joined(f"Field {show(field)}: ", fault), fix)
         self.field, self.fault = field, fault
-
-    def __str__(self) -> str:
-        return f"Field {show(self.field)}: {self.fault}"
 
 
 class LineError(SchemaError):
     """A fault at one line of a document."""
 
-    def __init__(self, line: int, fault: str) -> None:
-        super().__init__(line, fault)
+    def __init__(self, line: int, fault: str, fix: str = "") -> None:
+        super().__init__(joined(f"line {line}: ", fault), fix)
         self.line, self.fault = line, fault
-
-    def __str__(self) -> str:
-        return f"line {self.line}: {self.fault}"
 
 
 @contextmanager
@@ -35,4 +29,4 @@ def in_field(name: object) -> Iterator[None]:
     try:
         yield
     except SchemaError as error:
-        raise FieldError(name, str(error)) from None
+        raise FieldError(name, error.cause, error.fix) from None

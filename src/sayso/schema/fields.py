@@ -23,7 +23,7 @@ class Schema(Mapping[str, Question]):
 
     def __init__(self, questions: Mapping[str, Question]) -> None:
         if not isinstance(questions, Mapping):
-            raise SchemaError(f"Schema takes a dict of questions, not {show(questions)}. Use read_schema.")
+            raise SchemaError(f"Schema takes a dict of questions, not {show(questions)}.", "Use read_schema.")
         check_field_count(len(questions))
         self._questions = dict(questions)
         self._hash: int | None = None
@@ -63,14 +63,14 @@ class Schema(Mapping[str, Question]):
 
 def _check_question(question: object) -> None:
     if not isinstance(question, Question):
-        raise SchemaError(f"{show(question)} is not a question. Use Choice, YesNo or Score.")
+        raise SchemaError(f"{show(question)} is not a question.", "Use Choice, YesNo or Score.")
     _check_text(question.instructions, "its instructions")
     if isinstance(question, YesNo):
         for description in (question.yes, question.no):
             if description is not None:
                 _check_text(description, "a description")
         if not (question.instructions.strip() or question.yes or question.no):
-            raise SchemaError("it asks nothing. Give it instructions, or describe what yes and no mean.")
+            raise SchemaError("it asks nothing.", "Give it instructions, or describe what yes and no mean.")
     else:
         _check_options(question)
 
@@ -79,7 +79,7 @@ def _check_options(question: Choice | Score) -> None:
     if question._fault:
         raise SchemaError(question._fault)
     if not question.options:
-        raise SchemaError("it has no options. Give it at least one.")
+        raise SchemaError("it has no options.", "Give it at least one.")
     if len(question.options) > MAX_OPTIONS:
         raise SchemaError(TOO_MANY_OPTIONS)
     seen: dict[object, object] = {}
@@ -95,11 +95,12 @@ def _check_options(question: Choice | Score) -> None:
         if key not in seen:
             seen[key] = key
         elif repr(seen[key]) == repr(key):
-            raise SchemaError(f"it has the option {show(key)} twice. Remove one.")
+            raise SchemaError(f"it has the option {show(key)} twice.", "Remove one.")
         else:
             raise SchemaError(
                 f"the options {show(seen[key])} and {show(key)} are the same key in a Python dict, "
-                "so they cannot each have a probability. Write one of them as text."
+                "so they cannot each have a probability.",
+                "Write one of them as text.",
             )
 
 
@@ -110,20 +111,22 @@ def _check_value(option: Option) -> None:
     elif type(value) not in SCALARS:
         raise SchemaError(f"the option {show(value)} must be text, a number, true, false or null.")
     elif isinstance(value, float) and not math.isfinite(value):
-        raise SchemaError(f"the option {value} is not a JSON number. Write it as text.")
+        raise SchemaError(f"the option {value} is not a JSON number.", "Write it as text.")
     elif isinstance(value, int) and abs(value) >= _LARGEST_NUMBER:
-        raise SchemaError("an option has more than 1,000 digits. Write it as text.")
+        raise SchemaError("an option has more than 1,000 digits.", "Write it as text.")
     if option.label is not None:
-        raise SchemaError(f"the option {show(value)} has a label, as only a Score's do. Use a description.")
+        raise SchemaError(
+            f"the option {show(value)} has a label, as only a Score's do.", "Use a description."
+        )
 
 
 def _check_text(text: object, what: str) -> None:
     if not isinstance(text, str):
-        raise SchemaError(f"{what} must be text, not {show(text)}. Write it in quotes.")
+        raise SchemaError(f"{what} must be text, not {show(text)}.", "Write it in quotes.")
     if not text.isascii():
         try:
             text.encode()
         except UnicodeEncodeError:
             raise SchemaError(
-                f"{what} holds half of a character (a lone surrogate): {show(text)}. Remove it."
+                f"{what} holds half of a character (a lone surrogate): {show(text)}.", "Remove it."
             ) from None

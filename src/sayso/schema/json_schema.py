@@ -164,7 +164,7 @@ class _Reader:
             raise SchemaError(f"'required' must be a list of field names, not {show(required)}.")
         for name in required:
             if not isinstance(name, str) or name not in properties:
-                raise FieldError(name, "it is required but is not in 'properties'. Add it there.")
+                raise FieldError(name, "it is required but is not in 'properties'.", "Add it there.")
         return properties
 
     def flatten(self, node: object, depth: int) -> tuple[Node, int]:
@@ -174,7 +174,7 @@ class _Reader:
         if not isinstance(node, Mapping):
             raise SchemaError(f"{show(node)} lists no options. {_CLOSED}")
         if "$id" in node and node is not self.document and "$ref" in node:
-            raise SchemaError("a '$ref' beside an inner '$id' is not supported. Remove the '$id'.")
+            raise SchemaError("a '$ref' beside an inner '$id' is not supported.", "Remove the '$id'.")
         if "$ref" in node:
             keyword, target = "$ref", self.target(node["$ref"])
         elif isinstance(node.get("allOf"), list | tuple) and len(node["allOf"]) == 1:
@@ -184,21 +184,21 @@ class _Reader:
         inner, depth = self.flatten(target, depth + 1)
         for key in _CONSTRAINTS & inner.keys() & node.keys():
             if key != keyword and (key != "type" or inner[key] != node[key]):
-                raise SchemaError(f"'{key}' stands both beside and behind its {keyword}. Keep one.")
+                raise SchemaError(f"'{key}' stands both beside and behind its {keyword}.", "Keep one.")
         # Only what is read later is copied, so a reference costs the same however large its target is.
         merged = {key: inner[key] for key in _READ if key in inner}
         return merged | {key: node[key] for key in _READ if key in node and key != keyword}, depth
 
     def target(self, reference: object) -> object:
         if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
-            raise SchemaError(f"the $ref {show(reference)} leaves this schema. Use '#/$defs/Name'.")
+            raise SchemaError(f"the $ref {show(reference)} leaves this schema.", "Use '#/$defs/Name'.")
         node: Any = self.document
         for step in unquote(reference).split("/")[1:]:
             key = step.replace("~1", "/").replace("~0", "~")
             try:
                 node = node[int(key)] if isinstance(node, list | tuple) and key.isdigit() else node[key]
             except (LookupError, TypeError, ValueError):
-                raise SchemaError(f"the $ref {show(reference)} points to nothing. Define it.") from None
+                raise SchemaError(f"the $ref {show(reference)} points to nothing.", "Define it.") from None
         return node
 
     def description(self, given: object) -> str | None:
@@ -223,7 +223,7 @@ class _Reader:
         if sources == ["enum", "const"] and node["enum"] == [node["const"]]:
             sources = ["const"]  # some versions of pydantic write a Literal of one value both ways
         if len(sources) > 1:
-            raise SchemaError(f"it has both '{sources[0]}' and '{sources[1]}'. Keep one.")
+            raise SchemaError(f"it has both '{sources[0]}' and '{sources[1]}'.", "Keep one.")
         if sources:
             options, ordered = self._listed(node, sources[0], depth), False
             _check_allowed(options, node, types)
@@ -272,7 +272,7 @@ class _Reader:
         for option in options:
             key = (type(option.value), option.value)
             if key in unique and not may_overlap:
-                raise SchemaError(f"it has the option {show(option.value)} twice. Remove one.")
+                raise SchemaError(f"it has the option {show(option.value)} twice.", "Remove one.")
             unique.setdefault(key, option)
         return list(unique.values())
 
@@ -285,7 +285,7 @@ def _annotation(node: Node, key: str) -> str | None:
 def _refuse_other_keywords(node: Node, honoured: set[str]) -> None:
     if others := sorted((_CONSTRAINTS - honoured) & node.keys()):
         raise SchemaError(
-            f"the keyword '{others[0]}' cannot be honoured when deciding. Remove it, or use extract."
+            f"the keyword '{others[0]}' cannot be honoured when deciding.", "Remove it, or use extract."
         )
 
 
@@ -332,7 +332,9 @@ def _integers(node: Node) -> range:
     if low > high:
         raise SchemaError("no integer lies within its bounds. Widen them.")
     if (high - low) // step >= MAX_RANGE:
-        raise SchemaError(f"its range has more than {MAX_RANGE} integers. Narrow it, or list bands instead.")
+        raise SchemaError(
+            f"its range has more than {MAX_RANGE} integers.", "Narrow it, or list bands instead."
+        )
     return range(low, high + 1, step)
 
 
@@ -356,4 +358,4 @@ def _check_allowed(options: list[Option], node: Node, types: set[str] | None) ->
             if bound is not None and applies_to in kinds and not holds(value, bound):
                 broken = key
         if broken:
-            raise SchemaError(f"the option {show(value)} breaks its own '{broken}'. Change one of them.")
+            raise SchemaError(f"the option {show(value)} breaks its own '{broken}'.", "Change one of them.")

@@ -24,9 +24,9 @@ TOO_REPEATED = (
 
 def check_field_count(count: int) -> None:
     if count == 0:
-        raise SchemaError("The schema has no fields. Add at least one question.")
+        raise SchemaError("The schema has no fields.", "Add at least one question.")
     if count > MAX_FIELDS:
-        raise SchemaError(f"The schema has {count:,} fields and the limit is {MAX_FIELDS:,}. Split it.")
+        raise SchemaError(f"The schema has {count:,} fields and the limit is {MAX_FIELDS:,}.", "Split it.")
 
 
 def weight(scalar: object) -> int:

@@ -50,8 +50,8 @@ def words(name: object) -> str:
 def _question(name: object, given: object) -> Question:
     if not isinstance(given, Mapping):
         raise SchemaError(
-            f"{show(given)} is not a question. Use Choice, YesNo or Score, "
-            "or write {type: choice, instructions: ..., options: [...]}."
+            f"{show(given)} is not a question.",
+            "Use Choice, YesNo or Score, or write {type: choice, instructions: ..., options: [...]}.",
         )
     type_name = given.get("type")
     if not isinstance(type_name, str) or type_name not in KINDS:
@@ -68,11 +68,13 @@ def _question(name: object, given: object) -> Question:
         instructions = words(name) if type_name in ("enum", "boolean") else ""
     ordered = given.get("ordered", False)
     if "ordered" in given and (kind is not Choice or not isinstance(ordered, bool)):
-        raise SchemaError("'ordered' is true or false, and only a choice takes it. Correct or remove it.")
+        raise SchemaError("'ordered' is true or false, and only a choice takes it.", "Correct or remove it.")
     if kind is YesNo:
         return YesNo(instructions, **_yes_no(options))
     if options is None:
-        raise SchemaError(f"it has no options. List them under '{'levels' if kind is Score else 'options'}'.")
+        raise SchemaError(
+            "it has no options.", f"List them under '{'levels' if kind is Score else 'options'}'."
+        )
     if kind is Choice:
         return Choice(instructions, _options(options, "value"), ordered=ordered)
     if given.get("criteria") is not None and isinstance(options, list | tuple):
@@ -92,7 +94,7 @@ def _check_keys(given: Mapping[Any, Any], known: tuple[str, ...]) -> None:
 def _one_of(given: Mapping[Any, Any], synonyms: tuple[str, ...]) -> Any:
     used = [key for key in synonyms if given.get(key) is not None]
     if len(used) > 1:
-        raise SchemaError(f"it has both '{used[0]}' and '{used[1]}', which mean the same. Keep one.")
+        raise SchemaError(f"it has both '{used[0]}' and '{used[1]}', which mean the same.", "Keep one.")
     return given[used[0]] if used else None
 
 
@@ -113,8 +115,9 @@ def _options(given: Any, value_key: str) -> Any:
 def _described(item: Mapping[Any, Any], value_key: str) -> Option:
     if value_key not in item:
         raise SchemaError(
-            f"the option {show(item)} has no '{value_key}'. Write {{{value_key}: ..., description: ...}}, "
-            "or put the option in quotes if it is text with a colon."
+            f"the option {show(item)} has no '{value_key}'.",
+            f"Write {{{value_key}: ..., description: ...}}, "
+            "or put the option in quotes if it is text with a colon.",
         )
     _check_keys(item, (value_key, "description"))
     return Option(item[value_key], _text(item.get("description")))
@@ -124,7 +127,7 @@ def _yes_no(given: object) -> dict[str, Any]:
     if given is None or (isinstance(given, list | tuple) and _is_both_answers(given)):
         return {}
     if not isinstance(given, Mapping):
-        raise SchemaError("a yes/no question takes no list of options. Remove it, or use the type choice.")
+        raise SchemaError("a yes/no question takes no list of options.", "Remove it, or use the type choice.")
     described: dict[str, Any] = {}
     for key, description in given.items():
         answer = _YES_NO_KEYS.get(str(key).lower()) if isinstance(key, str | bool) else None
@@ -149,4 +152,4 @@ def _text(content: Any) -> Any:
     try:
         return json.dumps(content, ensure_ascii=False, allow_nan=False)
     except (TypeError, ValueError):
-        raise SchemaError(f"{show(content)} is neither text nor JSON. Write it as text.") from None
+        raise SchemaError(f"{show(content)} is neither text nor JSON.", "Write it as text.") from None

@@ -62,13 +62,14 @@ def read_notation(source: object, files: bool, read_json: JsonReader[T]) -> Sche
 
 def _read_data(data: object, read_json: JsonReader[T]) -> Schema | T:
     if isinstance(data, Question):
-        raise SchemaError("A question alone is not a schema. Give it a field name: {'name': question}.")
+        raise SchemaError("A question alone is not a schema.", "Give it a field name: {'name': question}.")
     if hasattr(type(data), "model_json_schema"):
         raise SchemaError(f"Pass the pydantic class {type(data).__name__} itself, not an instance of it.")
     if not isinstance(data, Mapping):
         raise SchemaError(
-            f"{show(data)} is not a schema. Give a mapping of field names to questions, "
-            "a pydantic model, a JSON Schema, a preset's name or a file."
+            f"{show(data)} is not a schema.",
+            "Give a mapping of field names to questions, "
+            "a pydantic model, a JSON Schema, a preset's name or a file.",
         )
     if len(data) > MAX_FIELDS:
         check_field_count(len(data))
@@ -77,7 +78,7 @@ def _read_data(data: object, read_json: JsonReader[T]) -> Schema | T:
     if _holds_fields(data.get("questions")):
         return read_questions(_unwrap(data))
     if isinstance(data.get("type"), str) and data["type"] in KINDS:
-        raise SchemaError("A question alone is not a schema. Give it a field name: {'name': question}.")
+        raise SchemaError("A question alone is not a schema.", "Give it a field name: {'name': question}.")
     marked = any(isinstance(data.get(key), str | list) for key in _MARKS)
     if marked or _holds_fields(data.get("properties")):
         return read_json(data)
@@ -98,12 +99,14 @@ def _unwrap(wrapper: Mapping[Any, Any]) -> Any:
     version = wrapper.get(FORMAT_KEY, FORMAT_VERSION)
     if version != FORMAT_VERSION:
         raise SchemaError(
-            f"'{FORMAT_KEY}' is {show(version)}, and this release reads only {FORMAT_VERSION}. "
-            "Upgrade sayso if a later release wrote the schema."
+            f"'{FORMAT_KEY}' is {show(version)}, and this release reads only {FORMAT_VERSION}.",
+            "Upgrade sayso if a later release wrote the schema.",
         )
     for key, value in wrapper.items():
         if key != "state" and _is_question(value) and (isinstance(value, Question) or value["type"] in KINDS):
-            raise FieldError(key, "it stands beside 'questions', where it would be ignored. Move it inside.")
+            raise FieldError(
+                key, "it stands beside 'questions', where it would be ignored.", "Move it inside."
+            )
     return wrapper["questions"]
 
 
@@ -137,7 +140,8 @@ def _read_file(name: str, read_json: JsonReader[T]) -> Schema | T:
         raise SchemaError(f"There is no preset or file named {show(name)}.{hint}") from None
     except OSError as error:
         raise SchemaError(
-            f"Cannot read the schema {show(name)}: {error.strerror}. Name a JSON or YAML file, or a preset."
+            f"Cannot read the schema {show(name)}: {error.strerror}.",
+            "Name a JSON or YAML file, or a preset.",
         ) from None
     suffix = path.suffix.lower()
     is_json = suffix == ".json" if suffix in _SUFFIXES else text.lstrip().startswith("{")
@@ -148,7 +152,7 @@ def _read_document(where: str, text: str, is_json: bool, read_json: JsonReader[T
     document = Document(None, {})
     try:
         if text.startswith("```"):
-            raise LineError(1, "this is a Markdown code fence. Remove the lines with ```.")
+            raise LineError(1, "this is a Markdown code fence.", "Remove the lines with ```.")
         if not is_json:
             from sayso.schema.yaml_document import parse_yaml
 
@@ -156,7 +160,7 @@ def _read_document(where: str, text: str, is_json: bool, read_json: JsonReader[T
         elif text.strip():
             document = parse_json(text)
         if document.data is None:
-            raise SchemaError("it is empty. Add a question, or start from a preset with `sayso init`.")
+            raise SchemaError("it is empty.", "Add a question, or start from a preset with `sayso init`.")
         return _read_data(document.data, read_json)
     except FieldError as error:
         name = error.field if isinstance(error.field, str | int | float | None) else None

@@ -52,12 +52,13 @@ def parse_yaml(text: str) -> Document:
             raise LineError(line, limits.TOO_DEEP) from None
         raise LineError(
             line,
-            f"not valid YAML ({error.problem}). Indent with spaces, and quote text that holds punctuation.",
+            f"not valid YAML ({error.problem}).",
+            "Indent with spaces, and quote text that holds punctuation.",
         ) from None
     except yaml.YAMLError:
         control = re.search("[\x00-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]", text)
         line = text.count("\n", 0, control.start()) + 1 if control else line
-        raise LineError(line, "YAML does not allow this control character. Remove it.") from None
+        raise LineError(line, "YAML does not allow this control character.", "Remove it.") from None
     return Document(builder.roots[0] if builder.roots else None, builder.lines)
 
 
@@ -72,7 +73,7 @@ class _Builder:
     def take(self, event: Any, line: int) -> None:
         # A '---' on the last line starts a document that holds one empty scalar, which does no harm.
         if self.roots and isinstance(event, yaml.NodeEvent) and getattr(event, "value", None) != "":
-            raise SchemaError("the file holds several YAML documents. Keep one.")
+            raise SchemaError("the file holds several YAML documents.", "Keep one.")
         if isinstance(event, yaml.ScalarEvent):
             value = self._scalar(event)
             self._add(_Node(value, limits.weight(value), anchor=event.anchor), line)
@@ -102,7 +103,7 @@ class _Builder:
             return text
         parent = self.open[-1] if self.open else None
         if text == "" and parent and isinstance(parent.value, list):
-            raise SchemaError(f"a list item is empty{under(self._path())}. Remove it, or write null.")
+            raise SchemaError(f"a list item is empty{under(self._path())}.", "Remove it, or write null.")
         if text == "<<" and parent and isinstance(parent.value, dict) and parent.key is _NO_KEY:
             return _MERGE
         if text in _CONSTANTS:
@@ -112,8 +113,8 @@ class _Builder:
         number = json.loads(text) if len(text) <= 1001 else None
         if json.dumps(number) != text:
             raise SchemaError(
-                f"{show(text)}{under(self._path())} would change if read as a number. "
-                f"Put it in quotes to keep it as text{'' if number is None else f', or write {number}'}."
+                f"{show(text)}{under(self._path())} would change if read as a number.",
+                f"Put it in quotes to keep it as text{'' if number is None else f', or write {number}'}.",
             )
         return number
 
@@ -121,7 +122,7 @@ class _Builder:
         if any(node.anchor == anchor for node in self.open):
             raise SchemaError(limits.TOO_DEEP)
         if anchor not in self.anchors:
-            raise SchemaError(f"the alias *{anchor} has no anchor. Define it first, or put it in quotes.")
+            raise SchemaError(f"the alias *{anchor} has no anchor.", "Define it first, or put it in quotes.")
         node = self.anchors[anchor]
         self.repeated += node.size
         if self.repeated > limits.MAX_REPEATED:
@@ -148,13 +149,13 @@ class _Builder:
         # The finished schema is checked too. This spares parsing the rest of a huge file.
         if len(parent.value) > limits.MAX_OPTIONS and len(self.open) > FIELD_DEPTH:
             raise SchemaError(
-                f"there are more than {limits.MAX_OPTIONS:,} options{under(self._path())}. "
-                "Split them into several questions."
+                f"there are more than {limits.MAX_OPTIONS:,} options{under(self._path())}.",
+                "Split them into several questions.",
             )
 
     def _start_pair(self, parent: _Node, key: object, line: int) -> None:
         if isinstance(key, list | dict):
-            raise SchemaError(f"the key {show(key)} is a list or a mapping. Put it in quotes.")
+            raise SchemaError(f"the key {show(key)} is a list or a mapping.", "Put it in quotes.")
         if key in parent.value:
             raise SchemaError(repeated_key(key, self._path()))
         parent.key = key
@@ -166,7 +167,7 @@ def _end_pair(parent: _Node, value: object) -> None:
     if parent.key is _MERGE:
         mappings: list[Any] = value if isinstance(value, list) else [value]
         if not all(isinstance(mapping, dict) for mapping in mappings):
-            raise SchemaError("'<<' merges mappings only. Put it in quotes if it is an option.")
+            raise SchemaError("'<<' merges mappings only.", "Put it in quotes if it is an option.")
         parent.merged += mappings
     else:
         parent.value[parent.key] = value
@@ -175,4 +176,6 @@ def _end_pair(parent: _Node, value: object) -> None:
 
 def _refuse_tag(tag: str | None) -> None:
     if tag not in (None, "tag:yaml.org,2002:map", "tag:yaml.org,2002:seq"):
-        raise SchemaError(f"the YAML tag {show(tag)} is not supported. Remove it, or put the text in quotes.")
+        raise SchemaError(
+            f"the YAML tag {show(tag)} is not supported.", "Remove it, or put the text in quotes."
+        )

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from sayso.decide.decider import Decider
 from sayso.decide.fit_folder import holds_fit, read_fit
-from sayso.decide.kinds import make_decider
 from sayso.errors import SaysoError
 from sayso.generate.generator import TextGenerator
 from sayso.messages import show
@@ -28,7 +27,9 @@ class Served:
 
     def writing(self) -> TextGenerator:
         if self.writer is None:
-            raise SaysoError(f"{self.name} can decide but not generate. Serve a causal model for this route.")
+            raise SaysoError(
+                f"{self.name} can decide but not generate.", "Serve a causal model for this route."
+            )
         return self.writer
 
 
@@ -67,21 +68,21 @@ def gather_models(
 
     `fits` maps names to folders. An alias stands for a served model's name, or with None for the default.
     """
-    decider = model._decider
+    decider = model.jobs.decider
     engine = decider.engine
-    writer = model._writer if engine.runtime.info.kind == "language" else None
+    writer = model.jobs.generator if engine.runtime.info.generates else None
     by_name: dict[str, Served] = {}
 
     def add(name: str, served: Served) -> Served:
         if by_name.setdefault(name, served) is not served:
-            raise SaysoError(f"Two models would be called {name!r}. Name one with --fit NAME=FOLDER.")
+            raise SaysoError(f"Two models would be called {name!r}.", "Name one with --fit NAME=FOLDER.")
         return served
 
     info = engine.runtime.info
     base = folder_name(model.name) if Path(model.name).is_absolute() else model.name
     # A trained encoder or a bundle holds its own fit, so there is no base model to serve beside it.
     whole = decider.fit is not None and holds_fit(engine.checkpoint, decider.fit)
-    plain = decider if whole else make_decider(engine)
+    plain = decider if whole else Decider(engine)
     if whole and fitted_name is not None:
         base, fitted_name = fitted_name, None
     default = Served(base, f"{info.name}, {info.precision}, {info.device}", plain, writer)
@@ -92,16 +93,18 @@ def gather_models(
     for name, folder in (fits or {}).items():
         fit = read_fit(folder)
         try:
-            fitted = make_decider(engine, fit)
+            fitted = Decider(engine, fit)
         except SaysoError as error:
             raise SaysoError(f"Cannot serve {folder}: {error}") from None
         add(name, Served(name, f"Fitted on {base}", fitted, writer))
     default = by_name[default.name]
     for alias, target in aliases:
         if target is not None and target not in by_name:
-            raise SaysoError(f"The alias {alias!r} stands for {target!r}. Use one of {', '.join(by_name)}.")
+            raise SaysoError(
+                f"The alias {alias!r} stands for {target!r}.", f"Use one of {', '.join(by_name)}."
+            )
         served = default if target is None else by_name[target]
         if by_name.setdefault(alias, served) is not served:
-            raise SaysoError(f"The alias {alias!r} is already another model's name. Choose a new one.")
+            raise SaysoError(f"The alias {alias!r} is already another model's name.", "Choose a new one.")
     by_name.setdefault(SYSTEM_ONE_DEFAULT, default)
     return Models(engine, default, by_name)

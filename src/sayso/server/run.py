@@ -21,7 +21,7 @@ def listen(host: str, port: int) -> socket.socket:
     except (OSError, ValueError) as error:
         cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
         raise SaysoError(
-            f"Cannot listen on {host}:{port}: {cause}. Choose another --host or --port."
+            f"Cannot listen on {host}:{port}: {cause}.", "Choose another --host or --port."
         ) from None
     # Connections inherit this. Without it, a response's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

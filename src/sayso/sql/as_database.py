@@ -24,7 +24,7 @@ def as_database(
     name = os.fsdecode(source) if isinstance(source, str | os.PathLike) else ""
     if "://" in name or Path(name).suffix.lower() not in {*FORMATS, ".xls", ".txt"}:
         if options not in (None, ReadOptions()):
-            raise TableError("The options for reading a table do not apply to a database. Leave them out.")
+            raise TableError("The options for reading a table do not apply to a database.", "Leave them out.")
         yield source, ()
         return
     with tempfile.TemporaryDirectory(prefix="sayso-") as folder:

@@ -127,10 +127,11 @@ def question_prompt(
 
 def check_question(question: str) -> None:
     if not isinstance(question, str) or not question.strip():
-        raise SaysoError("There is no question. Give it as text, such as 'How many orders are open?'")
+        raise SaysoError("There is no question.", "Give it as text, such as 'How many orders are open?'")
     if len(question) > _MAX_QUESTION:
         raise ContextError(
-            f"The question has {len(question):,} characters, and the limit is {_MAX_QUESTION:,}. Shorten it."
+            f"The question has {len(question):,} characters, and the limit is {_MAX_QUESTION:,}.",
+            "Shorten it.",
         )
 
 

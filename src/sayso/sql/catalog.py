@@ -91,8 +91,8 @@ def source_path(source: CatalogSource) -> Path | None:
         return None
     if not isinstance(source, str | os.PathLike):
         raise SchemaError(
-            f"A {type(source).__name__} is not a database. "
-            "Give the path of a SQLite file, CREATE statements, or one entry of a tables.json."
+            f"A {type(source).__name__} is not a database.",
+            "Give the path of a SQLite file, CREATE statements, or one entry of a tables.json.",
         )
     # Unlike Path.is_file, this takes text of any length.
     if isinstance(source, str) and _SCRIPT.match(source) and not os.path.isfile(source):  # noqa: PTH113
@@ -108,7 +108,8 @@ def catalog_from_sql(script: str) -> Catalog:
     if len(script) > MAX_SCRIPT_CHARACTERS:
         raise SchemaError(
             f"The CREATE statements have {len(script):,} characters, and the limit is "
-            f"{MAX_SCRIPT_CHARACTERS:,}. Leave out the rows, or give a SQLite file."
+            f"{MAX_SCRIPT_CHARACTERS:,}.",
+            "Leave out the rows, or give a SQLite file.",
         )
     return _cached(script, lambda: _from_script(script))
 
@@ -152,13 +153,16 @@ def _from_script(script: str) -> Catalog:
     if ending == "cut":
         raise SchemaError(
             f"The CREATE statements need too much {detail} (the limits are {_SCRIPT_SECONDS} s and "
-            f"{_SCRIPT_MEMORY_MB} MB). Give plain definitions, or a SQLite file."
+            f"{_SCRIPT_MEMORY_MB} MB).",
+            "Give plain definitions, or a SQLite file.",
         )
     if ending == "error":
-        raise SchemaError(f"Cannot read the CREATE statements: {excerpt(detail, 200)}. Correct or remove it.")
+        raise SchemaError(
+            f"Cannot read the CREATE statements: {excerpt(detail, 200)}.", "Correct or remove it."
+        )
     entries = [Entry(*entry) for _, entry in messages]
     if not entries:
-        raise SchemaError("The statements create no table. Give at least one CREATE TABLE.")
+        raise SchemaError("The statements create no table.", "Give at least one CREATE TABLE.")
     copy = empty_copy(entries)
     return Catalog(read_tables(copy, entries), copy)
 
@@ -170,7 +174,7 @@ def _from_tables(tables: Sequence[Table]) -> Catalog:
         if uses[fold(table.name)] > 1 or not read_columns(copy, table.name)[0]:
             copy.close()
             raise SchemaError(
-                f"SQLite cannot create the table '{excerpt(table.name)}'. "
-                "Give it a name of its own, and 1 to 2,000 columns with different names."
+                f"SQLite cannot create the table '{excerpt(table.name)}'.",
+                "Give it a name of its own, and 1 to 2,000 columns with different names.",
             )
     return Catalog(tables, copy)

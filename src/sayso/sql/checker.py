@@ -32,7 +32,9 @@ class Checker:
 
     def __init__(self, source: CatalogSource, mode: Mode = "guards", strict: bool = False) -> None:
         if mode not in get_args(Mode):
-            raise SaysoError(f"There is no checker mode {mode!r}. Use one of: {', '.join(get_args(Mode))}.")
+            raise SaysoError(
+                f"There is no checker mode {mode!r}.", f"Use one of: {', '.join(get_args(Mode))}."
+            )
         self._path = source_path(source)
         stamp = self._path and files.stamp(self._path)  # taken first, so that no write goes unnoticed
         self._state = (stamp, Judge(load_catalog(self._path or source), mode, strict))

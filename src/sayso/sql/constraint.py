@@ -168,7 +168,7 @@ class QueryConstraint:
 def check_settings(mode: Mode, schedule: Schedule, max_tokens_to_check: int) -> None:
     for name, value, kind in (("mode", mode, Mode), ("schedule", schedule, Schedule)):
         if value not in get_args(kind):
-            raise SaysoError(f"There is no {name} {value!r}. Use one of: {', '.join(get_args(kind))}.")
+            raise SaysoError(f"There is no {name} {value!r}.", f"Use one of: {', '.join(get_args(kind))}.")
     check_limit("max_tokens_to_check", max_tokens_to_check, int, 1, 1024)
 
 

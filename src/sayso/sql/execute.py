@@ -38,14 +38,14 @@ def run_query(
     check_limits(max_rows, max_seconds, max_memory_mb)
     path = database_path(database)
     if problem := broken_text(sql) or not_a_query(tokenize(sql)):
-        raise SaysoError(f"The query was not run: {problem.reason}. Give one SELECT statement.")
+        raise SaysoError(f"The query was not run: {problem.reason}.", "Give one SELECT statement.")
     *messages, (ending, detail) = run_worker(
         uri=read_only_uri(path), sql=sql, max_rows=max_rows, seconds=max_seconds, memory=max_memory_mb << 20
     )
     if ending == "error":
         raise SaysoError(
-            f"The query failed on '{excerpt(path.name)}': {excerpt(detail, 200).rstrip('.')}. "
-            "Give one read-only query that fits this SQLite database."
+            f"The query failed on '{excerpt(path.name)}': {excerpt(detail, 200).rstrip('.')}.",
+            "Give one read-only query that fits this SQLite database.",
         )
     rows = [
         tuple(bytes.fromhex(value[0]) if isinstance(value, list) else value for value in row)

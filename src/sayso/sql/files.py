@@ -39,8 +39,8 @@ def database_path(database: str | os.PathLike[str]) -> Path:
         scheme = url[1].lower()
         engine = f" ({_ENGINES[scheme]})" if scheme in _ENGINES else ""
         raise SaysoError(
-            f"sayso reads SQLite files only, and this is a {scheme} URL{engine}. "
-            "Copy the tables to a SQLite file and give its path."
+            f"sayso reads SQLite files only, and this is a {scheme} URL{engine}.",
+            "Copy the tables to a SQLite file and give its path.",
         )
     try:
         path = Path(given).expanduser().resolve()
@@ -48,7 +48,9 @@ def database_path(database: str | os.PathLike[str]) -> Path:
             return path
     except (OSError, ValueError, RuntimeError):
         pass
-    raise SaysoError(f"There is no database file at '{excerpt(given, 200)}'. Give the path of a SQLite file.")
+    raise SaysoError(
+        f"There is no database file at '{excerpt(given, 200)}'.", "Give the path of a SQLite file."
+    )
 
 
 def read_only_uri(path: Path) -> str:

@@ -29,7 +29,7 @@ def build_prompt(
         if not table.internal
     ]
     if not tables:
-        raise SaysoError("The database has no table to ask about. Check that it is the right file.")
+        raise SaysoError("The database has no table to ask about.", "Check that it is the right file.")
     render = _chat if engine.runtime.info.causal else _serialised
 
     def encode(shown: Sequence[Table]) -> list[int] | None:
@@ -53,8 +53,8 @@ def build_prompt(
         shown = most(len(columns), lambda count: [replace(best, columns=tuple(columns[:count]))])
     if not shown or not (tokens := encode(shown)):
         raise ContextError(
-            f"The question and notes leave no room for a table in a prompt of {max(room, 0):,} tokens. "
-            "Shorten them, or raise max_prompt_tokens if the model's context allows."
+            f"The question and notes leave no room for a table in a prompt of {max(room, 0):,} tokens.",
+            "Shorten them, or raise max_prompt_tokens if the model's context allows.",
         )
     return tokens, shown
 

@@ -22,7 +22,9 @@ def run_worker(*, seconds: float, memory: int, **request: object) -> list[tuple[
     except subprocess.TimeoutExpired as expired:
         return [*_messages(expired.stdout or b""), ("cut", "time")]
     except OSError as error:
-        raise SaysoError(f"Cannot start {sys.executable} to run SQL: {error}. Check the install.") from None
+        raise SaysoError(
+            f"Cannot start {sys.executable} to run SQL: {error}.", "Check the install."
+        ) from None
     messages = _messages(done.stdout)
     if not messages or messages[-1][0] not in ("done", "cut", "error"):
         detail = excerpt(done.stderr.decode(errors="replace").strip().rpartition("\n")[2], 200)

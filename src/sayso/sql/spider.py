@@ -14,8 +14,9 @@ def spider_tables(entry: Mapping[str, Any]) -> tuple[Table, ...]:
     except (KeyError, TypeError, ValueError) as error:
         detail = f"it lacks or misnumbers {error}" if isinstance(error, KeyError) else str(error)
         raise SchemaError(
-            f"This is not an entry of a Spider-style tables.json: {detail}. Give one entry, "
-            "with table_names_original, and column_names_original as [table number, name] pairs."
+            f"This is not an entry of a Spider-style tables.json: {detail}.",
+            "Give one entry, "
+            "with table_names_original, and column_names_original as [table number, name] pairs.",
         ) from None
 
 

@@ -10,21 +10,22 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from sayso.tables.table import TableError, reason
+from sayso.messages import describe_error
+from sayso.tables.table import TableError
 
 
 def check_destination(path: Path, source: Path | None, overwrite: bool) -> None:
     try:
         if not path.parent.is_dir():
-            raise TableError(f"The folder {str(path.parent)!r} does not exist. Create it first.")
+            raise TableError(f"The folder {str(path.parent)!r} does not exist.", "Create it first.")
         if not os.access(path.parent, os.W_OK):
-            raise TableError(f"The folder {str(path.parent)!r} cannot be written to. Choose another.")
+            raise TableError(f"The folder {str(path.parent)!r} cannot be written to.", "Choose another.")
         if not path.exists():
             return
         if source is not None and source.exists() and path.samefile(source):
-            raise TableError(f"{path.name} is the input. Choose another name for the output.")
+            raise TableError(f"{path.name} is the input.", "Choose another name for the output.")
         if not path.is_file():
-            raise TableError(f"{str(path)!r} is not an ordinary file. Choose another name for the output.")
+            raise TableError(f"{str(path)!r} is not an ordinary file.", "Choose another name for the output.")
     except OSError as error:
         raise write_error(path.name, error) from None
     if not overwrite:
@@ -32,13 +33,13 @@ def check_destination(path: Path, source: Path | None, overwrite: bool) -> None:
 
 
 def _exists(path: Path) -> TableError:
-    return TableError(f"{path.name} already exists. Pass --overwrite, or choose another name.")
+    return TableError(f"{path.name} already exists.", "Pass --overwrite, or choose another name.")
 
 
 def write_error(name: str, error: OSError) -> TableError:
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return TableError(f"Cannot write {name}: the disk is full. Free some space and run again.")
-    return TableError(f"Cannot write {name}: {reason(error)}. Choose another place for it.")
+        return TableError(f"Cannot write {name}: the disk is full.", "Free some space and run again.")
+    return TableError(f"Cannot write {name}: {describe_error(error)}.", "Choose another place for it.")
 
 
 @contextmanager

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from sayso.messages import show, show_all
 from sayso.tables.cells import cell_json, cell_text
-from sayso.tables.table import ERROR_COLUMN, Row, Table, TableError, listed, shown
+from sayso.tables.table import ERROR_COLUMN, Row, Table, TableError
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
@@ -29,8 +30,8 @@ def match_column(table: Table, name: str) -> int | None:
         return table.columns.index(name)
     matches = [i for i, column in enumerate(table.columns) if folded(column) == folded(name)]
     if len(matches) > 1:
-        names = listed([table.columns[i] for i in matches])
-        raise TableError(f"{shown(name)} could be any of {names} in {table.name}. Give one exactly.")
+        names = show_all([table.columns[i] for i in matches])
+        raise TableError(f"{show(name)} could be any of {names} in {table.name}.", "Give one exactly.")
     return matches[0] if matches else None
 
 
@@ -42,8 +43,10 @@ def find_column(table: Table, name: str) -> int:
         return numbers.index(name.strip())
     by_fold = {folded(column): column for column in table.columns}
     near = [by_fold[key] for key in difflib.get_close_matches(folded(name), by_fold, n=1)]
-    guess = f" Did you mean {shown(near[0])}?" if near else ""
-    raise TableError(f"{table.name} has no column {shown(name)}.{guess} Choose from {listed(table.columns)}.")
+    guess = f" Did you mean {show(near[0])}?" if near else ""
+    raise TableError(
+        f"{table.name} has no column {show(name)}.{guess} Choose from {show_all(table.columns)}."
+    )
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ def state_columns(table: Table, names: Sequence[str] = (), *, exclude: Sequence[
         return StateColumns((table.columns[position],), (position,))
     positions = tuple(find_column(table, name) for name in names)
     if len(set(positions)) < len(positions):
-        raise TableError(f"The columns {listed(names)} name one column twice. Give each once.")
+        raise TableError(f"The columns {show_all(names)} name one column twice.", "Give each once.")
     # Keys are spelled as asked for, so that the case of a file's header cannot change an answer.
     keys = (
         table.columns[position] if name.strip().isdigit() else name.strip()
@@ -98,11 +101,11 @@ def state_columns(table: Table, names: Sequence[str] = (), *, exclude: Sequence[
 
 def _only_plausible(table: Table, positions: list[int]) -> int:
     if not positions:
-        raise TableError(f"{table.name} has no column left for the state. Add one with the text.")
+        raise TableError(f"{table.name} has no column left for the state.", "Add one with the text.")
     if len(positions) == 1:
         return positions[0]
     if table.count is None:  # a live stream has no rows to spare for a look
-        raise TableError(f"Pass --column to say which of {listed(table.columns)} holds the text.")
+        raise TableError(f"Pass --column to say which of {show_all(table.columns)} holds the text.")
     sample = list(islice(table.rows(), 200))
     values = {i: [value for row in sample if (value := _tidy(row.cells[i]))] for i in positions}
     words = {i: sum(map(_words, found)) / len(found) for i, found in values.items() if found}
@@ -111,8 +114,8 @@ def _only_plausible(table: Table, positions: list[int]) -> int:
     candidates = [i for i in worded if words[i] >= 3] or [i for i in worded if words[i] > 1] or worded
     if len(candidates) == 1:
         return candidates[0]
-    names = listed([table.columns[i] for i in candidates or positions])
-    raise TableError(f"The text in {table.name} could be in any of {names}. Pass --column to choose.")
+    names = show_all([table.columns[i] for i in candidates or positions])
+    raise TableError(f"The text in {table.name} could be in any of {names}.", "Pass --column to choose.")
 
 
 def _words(value: Any) -> float:

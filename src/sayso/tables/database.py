@@ -10,11 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from sayso.messages import describe_error, show
 from sayso.tables.atomic import atomic_file
 from sayso.tables.cells import INT64, cell_text, fits_float, is_blank
 from sayso.tables.grid import NoRowsError
 from sayso.tables.reader import binary_format, existing_file, open_table, reading, refuse_options
-from sayso.tables.table import ReadOptions, Row, Table, TableError, reason, shown
+from sayso.tables.table import ReadOptions, Row, Table, TableError
 from sayso.tables.write_text import utf8
 
 _MAX_COLUMNS = 2000  # SQLite's default
@@ -57,7 +58,7 @@ def load_sqlite(
                     notes += [*table.notes, *_load(database, name, table)]
         except sqlite3.OperationalError as error:
             full = error.sqlite_errorcode == sqlite3.SQLITE_FULL
-            raise OSError(errno.ENOSPC if full else errno.EIO, reason(error)) from None
+            raise OSError(errno.ENOSPC if full else errno.EIO, describe_error(error)) from None
     return tuple(notes)
 
 
@@ -72,14 +73,14 @@ def _tables(path: Path, options: ReadOptions, notes: list[str]) -> dict[str, Tab
     tables = {}
     for sheet in book.sheets if options.sheet is None else [named_sheet(book, options.sheet)]:
         if sheet.hidden and options.sheet is None:
-            notes.append(f"Left out the hidden sheet {shown(sheet.title)}. Pass --sheet to load it.")
+            notes.append(f"Left out the hidden sheet {show(sheet.title)}. Pass --sheet to load it.")
             continue
         try:
             tables[sheet.title] = read_sheet(book, sheet, options, None)
         except NoRowsError:
-            notes.append(f"Left out the empty sheet {shown(sheet.title)}.")
+            notes.append(f"Left out the empty sheet {show(sheet.title)}.")
     if not tables:
-        raise NoRowsError(f"{path.name} is empty. Give a workbook with a table in it.")
+        raise NoRowsError(f"{path.name} is empty.", "Give a workbook with a table in it.")
     return tables
 
 
@@ -103,7 +104,7 @@ def _quoted(name: str) -> str:
 
 def _load(database: sqlite3.Connection, name: str, table: Table) -> list[str]:
     if len(table.columns) > _MAX_COLUMNS:
-        raise TableError(f"{table.name} has over {_MAX_COLUMNS:,} columns, SQLite's limit. Remove some.")
+        raise TableError(f"{table.name} has over {_MAX_COLUMNS:,} columns, SQLite's limit.", "Remove some.")
     # Only a file with semicolons is taken to come from a place that writes 1.234,5.
     styles = ["plain", "continental" if table.delimiter == ";" else "grouped"]
     evidence = [_Evidence({style: set() for style in styles}) for _ in table.columns]
@@ -112,7 +113,7 @@ def _load(database: sqlite3.Connection, name: str, table: Table) -> list[str]:
             _weigh(column, cell, table, row)
     columns, notes = _distinct(list(table.columns)), list[str]()
     plans = [
-        _plan(e, f"Column {shown(c)} of {table.name}", notes) for c, e in zip(columns, evidence, strict=True)
+        _plan(e, f"Column {show(c)} of {table.name}", notes) for c, e in zip(columns, evidence, strict=True)
     ]
 
     def records() -> Iterator[list[Any]]:
@@ -158,12 +159,12 @@ def _weigh(column: _Evidence, cell: Any, table: Table, row: Row) -> None:
         else:
             column.styles[style].add(_kind(number))
     if not column.ambiguous and len(set(readings.values()) - {None}) > 1:
-        column.ambiguous = f"{shown(text)} ({table.unit} {row.number})"
+        column.ambiguous = f"{show(text)} ({table.unit} {row.number})"
     if column.styles or _PLAIN.fullmatch(text.strip()):
         column.numbers += 1
     else:
         column.others += 1
-        column.first_other = column.first_other or f"{shown(text)} ({table.unit} {row.number})"
+        column.first_other = column.first_other or f"{show(text)} ({table.unit} {row.number})"
 
 
 def _plan(column: _Evidence, subject: str, notes: list[str]) -> tuple[str, str]:

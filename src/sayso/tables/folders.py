@@ -6,9 +6,10 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from sayso.messages import quantity, show_all
 from sayso.tables.atomic import scratch_folder, write_error
 from sayso.tables.reader import open_table, reading
-from sayso.tables.table import FORMATS, Column, ReadOptions, Row, Table, TableError, counted, listed
+from sayso.tables.table import FORMATS, Column, ReadOptions, Row, Table, TableError
 from sayso.tables.writer import check_names, check_output, write_table
 
 Parts = dict[Path, Table]  # by their place within the folder, in order
@@ -21,7 +22,7 @@ def open_folder(folder: Path, options: ReadOptions, limit: int | None) -> tuple[
         found = sorted(path.relative_to(folder) for path in _files(folder))
     paths = [path for path in found if path.suffix.lower() in FORMATS]
     if not paths:
-        raise TableError(f"The folder {name} holds no CSV, JSONL, Parquet or XLSX file. Choose another.")
+        raise TableError(f"The folder {name} holds no CSV, JSONL, Parquet or XLSX file.", "Choose another.")
     parts: Parts = {}
     count = 0
     for path in paths:
@@ -32,8 +33,8 @@ def open_folder(folder: Path, options: ReadOptions, limit: int | None) -> tuple[
     for path, part in parts.items():
         if part.columns != first.columns:
             raise TableError(
-                f"{path} has the columns {listed(part.columns)}, and {paths[0]} has {listed(first.columns)}. "
-                "Give a folder whose files have the same columns."
+                f"{path} has the columns {show_all(part.columns)}, and {paths[0]} has {show_all(first.columns)}.",
+                "Give a folder whose files have the same columns.",
             )
 
     def rows() -> Iterator[Row]:
@@ -42,7 +43,7 @@ def open_folder(folder: Path, options: ReadOptions, limit: int | None) -> tuple[
 
     notes = [note for part in parts.values() for note in part.notes]
     if others := [str(path) for path in found if path.suffix.lower() not in FORMATS]:
-        notes.append(f"Skipped {counted(len(others), 'file')} in {name}: {listed(others, 3)}.")
+        notes.append(f"Skipped {quantity(len(others), 'file')} in {name}: {show_all(others, 3)}.")
     whole = replace(first, name=name, rows=rows, count=count, notes=tuple(notes), unit="row", path=folder)
     if any(part.arrow_schema != first.arrow_schema for part in parts.values()):
         whole = replace(whole, arrow_schema=None)  # the types are then found from the values
@@ -59,20 +60,20 @@ def _files(folder: Path) -> Iterator[Path]:
 
 def check_outside(output: Path, folder: Path) -> None:
     if output.resolve().is_relative_to(folder.resolve()):
-        raise TableError(f"{output} is within the input's folder. Choose a place outside it.")
+        raise TableError(f"{output} is within the input's folder.", "Choose a place outside it.")
 
 
 def check_folder(output: Path, parts: Parts, added: Sequence[Column], overwrite: bool, safe: bool) -> None:
     """Raise now what `write_folder` would raise later."""
     try:
         if output.exists() and not output.is_dir():
-            raise TableError(f"{output} is not a folder. Choose another name for the output.")
+            raise TableError(f"{output} is not a folder.", "Choose another name for the output.")
         if not overwrite and output.exists() and any(output.iterdir()):
-            raise TableError(f"{output} already holds files. Pass --overwrite, or choose another name.")
+            raise TableError(f"{output} already holds files.", "Pass --overwrite, or choose another name.")
         with scratch_folder(output.resolve()) as scratch:
             for path, part in parts.items():
                 if part.path is not None and (output / path).exists() and (output / path).samefile(part.path):
-                    raise TableError(f"{output / path} is the input. Choose another name for the output.")
+                    raise TableError(f"{output / path} is the input.", "Choose another name for the output.")
                 check_names(part.columns, added, str(path))
                 check_output(scratch / path.name, part, added, safe=safe)
     except OSError as error:

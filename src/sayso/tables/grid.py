@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal
 
+from sayso.messages import quantity, show
 from sayso.tables.cells import cell_text, is_blank
 from sayso.tables.header import Record, check_header, find_header, is_units_row, name_columns
-from sayso.tables.table import ReadOptions, Row, Table, TableError, counted, shown
+from sayso.tables.table import ReadOptions, Row, Table, TableError
 
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum|summe|gesamt):?\s*", re.IGNORECASE)
 
@@ -53,10 +54,10 @@ def grid_table(grid: Grid, options: ReadOptions, limit: int | None) -> Table:
         columns = tuple(headings := [f"column_{i + 1}" for i in keep])
 
     if survey.blank:
-        notes.append(f"Skipped {counted(survey.blank, f'empty {unit}')} in {name}.")
+        notes.append(f"Skipped {quantity(survey.blank, f'empty {unit}')} in {name}.")
     if survey.short:
         notes.append(
-            f"{name} has {counted(survey.short, 'line')} with too few cells, first at line "
+            f"{name} has {quantity(survey.short, 'line')} with too few cells, first at line "
             f"{survey.first_short}. The missing cells were read as empty."
         )
     if options.header and is_units_row(top[1:]):
@@ -90,10 +91,12 @@ def _top(grid: Grid, options: ReadOptions) -> tuple[list[Record], list[str]]:
     top = list(islice((r for r in grid.records() if r[0] >= start and not all(map(is_blank, r[1]))), 60))
     if options.header_row is not None:
         if not top or top[0][0] != start:
-            raise TableError(f"{grid.name}, {grid.unit} {start} holds no column names. Correct --header-row.")
+            raise TableError(
+                f"{grid.name}, {grid.unit} {start} holds no column names.", "Correct --header-row."
+            )
         return top, []
     if not top:
-        raise NoRowsError(f"{grid.name} is empty. Give a table with at least its column names.")
+        raise NoRowsError(f"{grid.name} is empty.", "Give a table with at least its column names.")
     if not options.header:
         return top, []
     skip = find_header(top)
@@ -102,7 +105,7 @@ def _top(grid: Grid, options: ReadOptions) -> tuple[list[Record], list[str]]:
         title = next(cell for cell in top[0][1] if not is_blank(cell))
         notes.append(
             f"Took {grid.unit} {top[skip][0]} of {grid.name} as the column names, and skipped "
-            f"{counted(skip, grid.unit)} above it ({shown(title)}). If wrong, pass --header-row."
+            f"{quantity(skip, grid.unit)} above it ({show(title)}). If wrong, pass --header-row."
         )
     return top[skip:], notes
 
@@ -123,8 +126,9 @@ def _survey(grid: Grid, first: int, width: int, headings: list[str], limit: int 
         if lines and len(cells) > width and not all(map(is_blank, cells[width:])):
             raise TableError(
                 f"{grid.name}, line {number}: {len(cells)} cells, but the table has "
-                f"{counted(width, 'column')}. Put double quotes around text that holds the delimiter, "
-                "or pass --delimiter or --header-row."
+                f"{quantity(width, 'column')}.",
+                "Put double quotes around text that holds the delimiter, "
+                "or pass --delimiter or --header-row.",
             )
         if lines and len(cells) < named:
             survey.short += 1

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from statistics import median, median_high
 from typing import Any
 
+from sayso.messages import show, show_all
 from sayso.tables.cells import cell_text
-from sayso.tables.table import TableError, listed, shown
+from sayso.tables.table import TableError
 
 Record = tuple[int, Sequence[Any]]  # a line or row number, and its cells
 
@@ -106,7 +107,7 @@ def check_header(records: Sequence[Record], name: str, unit: str) -> list[str]:
         elif words == 1 and usual >= 3:
             names_like += 1
     number = records[0][0]
-    cause = f"{name}, {unit} {number} looks like data, not column names ({listed(rows[0], 3)})."
+    cause = f"{name}, {unit} {number} looks like data, not column names ({show_all(rows[0], 3)})."
     if values_like and not names_like and values_like + prose_like >= min(2, len(columns)):
         raise TableError(f"{cause} Pass --no-header, or --header-row {number} if these are the names.")
     if (values_like or prose_like) and not names_like:
@@ -135,7 +136,7 @@ def name_columns(headings: Sequence[str], name: str) -> tuple[tuple[str, ...], l
             copies[stem] = copies.get(stem, 1) + 1
             column = f"{stem}_{copies[stem]}"
         if column != heading:
-            changes.append(f"column {position} is called {shown(column)}")
+            changes.append(f"column {position} is called {show(column)}")
         used.add(column)
         columns.append(column)
     more = ", and so on" if len(changes) > 5 else ""

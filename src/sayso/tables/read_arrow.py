@@ -8,9 +8,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from sayso.messages import describe_error
 from sayso.tables.cells import cell_text
 from sayso.tables.header import name_columns
-from sayso.tables.table import ArrowOrigin, Row, Table, TableError, reason
+from sayso.tables.table import ArrowOrigin, Row, Table, TableError
 
 _BATCH = 1024
 
@@ -26,7 +27,7 @@ def read_parquet(path: Path, name: str, limit: int | None) -> Table:
                 yield pq.ParquetFile(stream, pre_buffer=False, buffer_size=1 << 16)
         except (pa.ArrowException, OSError, UnicodeError) as error:
             raise TableError(
-                f"{name} is not a sound Parquet file ({reason(error)}). Export or copy it again."
+                f"{name} is not a sound Parquet file ({describe_error(error)}).", "Export or copy it again."
             ) from None
 
     def batches() -> Iterator[Any]:
@@ -49,7 +50,7 @@ def library_of(frame: object) -> str:
         ):
             return library
     raise TableError(
-        f"A {type(frame).__name__} is not a table. Give a path, or a pandas, Polars or Arrow table."
+        f"A {type(frame).__name__} is not a table.", "Give a path, or a pandas, Polars or Arrow table."
     )
 
 
@@ -75,7 +76,7 @@ def _table(
     name: str, schema: Any, batches: Callable[[], Iterator[Any]], count: int, limit: int | None
 ) -> Table:
     if not schema.names:
-        raise TableError(f"{name} has no columns. Give a table with at least one.")
+        raise TableError(f"{name} has no columns.", "Give a table with at least one.")
 
     def rows() -> Iterator[Row]:
         start = 1
@@ -85,7 +86,8 @@ def _table(
             except (pa.ArrowException, ValueError, OverflowError) as error:
                 raise TableError(
                     f"{name}, rows {start} to {start + len(batch) - 1}: a value cannot be read "
-                    f"({reason(error)}). Export the table again with that column as text."
+                    f"({describe_error(error)}).",
+                    "Export the table again with that column as text.",
                 ) from None
             for position, cells in enumerate(zip(*columns, strict=True)):
                 yield Row(start + position, cells, ArrowOrigin(batch, position))

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from sayso.messages import show_all
 from sayso.tables.grid import Grid, grid_table
 from sayso.tables.header import Record
-from sayso.tables.table import ReadOptions, Table, TableError, listed
+from sayso.tables.table import ReadOptions, Table, TableError
 from sayso.tables.text import MAX_CHARACTERS, TextFile
 
 _DELIMITERS = ",;\t|"
@@ -77,8 +78,8 @@ def _records(file: TextFile, dialect: _Dialect) -> Iterator[Record]:
                 f"a quoted cell has text after its closing quote, on line {dialect.skip + reader.line_num}"
             )
         raise _QuoteError(
-            f"{file.name}, line {number}: {cause}. Close the quote and double any inside the cell, "
-            "or pass --no-quotes."
+            f"{file.name}, line {number}: {cause}.",
+            "Close the quote and double any inside the cell, or pass --no-quotes.",
         ) from None
 
 
@@ -98,8 +99,8 @@ def _refuse_joined_lines(file: TextFile, table: Table) -> None:
     for row in table.rows():
         if any("\n" in cell or "\r" in cell for cell in row.cells):
             raise TableError(
-                f"{file.name}, line {row.number}: a quote joins several lines that each look like a row. "
-                "Pass --no-quotes if they are rows, or --quotes if they are one cell."
+                f"{file.name}, line {row.number}: a quote joins several lines that each look like a row.",
+                "Pass --no-quotes if they are rows, or --quotes if they are one cell.",
             )
 
 
@@ -178,7 +179,7 @@ def _delimiter(name: str, lines: list[str], options: ReadOptions, tabs: bool) ->
     if len(best) > 1:
         best = [delimiter for delimiter in best if _parses(lines, delimiter)] or best
     if len(best) > 1:
-        raise TableError(f"{name} splits evenly at each of {listed(best)}. Pass --delimiter to choose.")
+        raise TableError(f"{name} splits evenly at each of {show_all(best)}.", "Pass --delimiter to choose.")
     return best[0] if best else _NO_DELIMITER
 
 

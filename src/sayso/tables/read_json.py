@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, TextIO
 
+from sayso.messages import quantity, show
 from sayso.tables.cells import Number
 from sayso.tables.header import name_columns
-from sayso.tables.table import JsonOrigin, Row, Table, TableError, counted, shown
+from sayso.tables.table import JsonOrigin, Row, Table, TableError
 from sayso.tables.text import MAX_CHARACTERS, TextFile, bounded_lines
 
 _Object = tuple[int, dict[str, Any], str]  # its line, its value and its text
@@ -28,7 +29,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         seen = set()
         for key, _ in pairs:
             if key in seen:
-                raise ValueError(f"an object has the key {shown(key)} twice. Keep one of them.")
+                raise ValueError(f"an object has the key {show(key)} twice. Keep one of them.")
             seen.add(key)
     return value
 
@@ -55,20 +56,20 @@ def read_json(file: TextFile, limit: int | None) -> Table:
             keys.update(dict.fromkeys(value))
             if len(keys) > _MAX_KEYS:
                 raise TableError(
-                    f"{file.name}, line {line}: over {_MAX_KEYS:,} different keys. "
-                    "Give objects that share their keys, one for each row."
+                    f"{file.name}, line {line}: over {_MAX_KEYS:,} different keys.",
+                    "Give objects that share their keys, one for each row.",
                 )
     if not keys:
-        raise TableError(f"{file.name} is empty. Give at least one object with a key.")
+        raise TableError(f"{file.name} is empty.", "Give at least one object with a key.")
     if count == 1 and not array and file.path.suffix.lower() == ".json":
         for key, inner in value.items():
             if isinstance(inner, list) and inner and isinstance(inner[0], dict):
                 raise TableError(
-                    f"{file.name} is one object with an array under {shown(key)}. Save just that array."
+                    f"{file.name} is one object with an array under {show(key)}.", "Save just that array."
                 )
     notes = []
     if missing := count * len(keys) - cells:
-        notes.append(f"The objects in {file.name} differ in keys: {counted(missing, 'cell')} read as empty.")
+        notes.append(f"The objects in {file.name} differ in keys: {quantity(missing, 'cell')} read as empty.")
     return _table(file.name, tuple(keys), objects, count, notes)
 
 
@@ -78,18 +79,18 @@ def read_live(stream: TextIO, name: str, limit: int | None) -> Table:
     def lines() -> Iterator[str]:
         for number, line in enumerate(bounded_lines(stream, name), 1):
             if not line.isascii() and re.search("[\udc80-\udcff]", line):
-                raise TableError(f"{name}, line {number}: a byte is not valid here. Pass --encoding.")
+                raise TableError(f"{name}, line {number}: a byte is not valid here.", "Pass --encoding.")
             yield line
 
     objects = islice(_lines(lines(), name), limit)
     first = next(objects, None)
     if first is None:
-        raise TableError(f"{name} is empty. Pipe in one JSON object on each line.")
+        raise TableError(f"{name} is empty.", "Pipe in one JSON object on each line.")
     unread = [chain([first], objects)]
 
     def once() -> Iterator[_Object]:
         if not unread:
-            raise TableError(f"{name} can be read only once. Save it to a file first.")
+            raise TableError(f"{name} can be read only once.", "Save it to a file first.")
         return unread.pop()
 
     return _table(name, tuple(first[1]), once, None, [])
@@ -126,7 +127,7 @@ def _lines(lines: Iterable[str], name: str) -> Iterator[_Object]:
 def _checked(name: str, line: int, value: Any, text: str) -> _Object:
     if not isinstance(value, dict):
         raise TableError(
-            f'{name}, line {line}: {shown(text)} is not an object. Write each row like {{"text": "..."}}.'
+            f"{name}, line {line}: {show(text)} is not an object.", 'Write each row like {"text": "..."}.'
         )
     if text.count("[") + text.count("{") > _MAX_DEPTH:
         level: list[Any] = [value]
@@ -140,7 +141,7 @@ def _checked(name: str, line: int, value: Any, text: str) -> _Object:
 
 def _refusal(name: str, line: int, error: Exception, fix: str) -> TableError:
     if isinstance(error, RecursionError):
-        return TableError(f"{name}, line {line}: nested over {_MAX_DEPTH} levels deep. Flatten it.")
+        return TableError(f"{name}, line {line}: nested over {_MAX_DEPTH} levels deep.", "Flatten it.")
     if not isinstance(error, json.JSONDecodeError):
         return TableError(f"{name}, line {line}: {error}")
     before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
@@ -149,7 +150,7 @@ def _refusal(name: str, line: int, error: Exception, fix: str) -> TableError:
     elif rest.strip() == "," or (before.endswith(",") and rest.startswith(("]", "}"))):
         cause, fix = "a comma follows the last item", "Remove it."
     else:
-        cause = f"not valid JSON ({error.msg.removesuffix(' at')} at {shown(rest) if rest else 'the end'})"
+        cause = f"not valid JSON ({error.msg.removesuffix(' at')} at {show(rest) if rest else 'the end'})"
     return TableError(f"{name}, line {line}: {cause}. {fix}")
 
 
@@ -203,7 +204,7 @@ class _Window:
                 return _checked(self.name, self.line, value, self.take(end))
 
     def error(self, cause: str) -> TableError:
-        return TableError(f"{self.name}, line {self.line}: {cause}. Give one whole JSON array of objects.")
+        return TableError(f"{self.name}, line {self.line}: {cause}.", "Give one whole JSON array of objects.")
 
 
 def _array(file: TextFile) -> Iterator[_Object]:

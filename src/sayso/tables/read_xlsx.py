@@ -3,9 +3,10 @@
 from dataclasses import replace
 from itertools import islice
 
+from sayso.messages import quantity, show, show_all
 from sayso.tables.cells import is_blank
 from sayso.tables.grid import Grid, NoRowsError, grid_table
-from sayso.tables.table import ReadOptions, Table, TableError, counted, listed, shown
+from sayso.tables.table import ReadOptions, Table, TableError
 from sayso.tables.workbook import Sheet, Workbook, sheet_records
 
 _NOTE_ROWS = 10  # a sheet of one column with more rows than this may well be the data
@@ -17,16 +18,16 @@ def read_xlsx(book: Workbook, options: ReadOptions, limit: int | None) -> Table:
     shapes = {sheet: _shape(book, sheet) for sheet in book.sheets if not sheet.hidden}
     filled = [sheet for sheet, (height, _) in shapes.items() if height]
     if not filled:
-        raise NoRowsError(f"{book.name} is empty. Give a table, or pass --sheet to read a hidden sheet.")
+        raise NoRowsError(f"{book.name} is empty.", "Give a table, or pass --sheet to read a hidden sheet.")
     tables = [s for s, (height, width) in shapes.items() if height > (1 if width > 1 else _NOTE_ROWS)]
     if len(filled) > 1 and len(tables) != 1:
-        titles = listed([sheet.title for sheet in filled])
-        raise TableError(f"{book.name} has several sheets: {titles}. Pass --sheet to choose one.")
+        titles = show_all([sheet.title for sheet in filled])
+        raise TableError(f"{book.name} has several sheets: {titles}.", "Pass --sheet to choose one.")
     chosen = (tables or filled)[0]
     table = read_sheet(book, chosen, options, limit)
     if others := [sheet.title for sheet in filled if sheet != chosen]:
         note = (
-            f"Read sheet {shown(chosen.title)} of {book.name}, not {listed(others)}. If wrong, pass --sheet."
+            f"Read sheet {show(chosen.title)} of {book.name}, not {show_all(others)}. If wrong, pass --sheet."
         )
         return replace(table, notes=(note, *table.notes))
     return table
@@ -34,11 +35,11 @@ def read_xlsx(book: Workbook, options: ReadOptions, limit: int | None) -> Table:
 
 def read_sheet(book: Workbook, sheet: Sheet, options: ReadOptions, limit: int | None) -> Table:
     several = sum(not other.hidden for other in book.sheets) > 1
-    name = f"{book.name} (sheet {shown(sheet.title)})" if several else book.name
+    name = f"{book.name} (sheet {show(sheet.title)})" if several else book.name
     formulas: set[int] = set()
     table = grid_table(Grid(name, lambda: sheet_records(book, sheet, name, formulas), "row"), options, limit)
     if formulas:
-        note = f"{name} has formulas in {counted(len(formulas), 'column')}. Their saved results were read."
+        note = f"{name} has formulas in {quantity(len(formulas), 'column')}. Their saved results were read."
         return replace(table, notes=(*table.notes, note))
     return table
 
@@ -51,14 +52,14 @@ def named_sheet(book: Workbook, wanted: str) -> Sheet:
         or [sheet for position, sheet in enumerate(visible, 1) if str(position) == str(wanted)]
     )
     if not matches:
-        titles = listed([sheet.title for sheet in book.sheets])
-        raise TableError(f"{book.name} has no sheet {shown(wanted)}. Pass --sheet with one of {titles}.")
+        titles = show_all([sheet.title for sheet in book.sheets])
+        raise TableError(f"{book.name} has no sheet {show(wanted)}.", f"Pass --sheet with one of {titles}.")
     return matches[0]
 
 
 def _shape(book: Workbook, sheet: Sheet) -> tuple[int, int]:
     """How many of the first rows are filled, and the most cells filled in one."""
-    records = sheet_records(book, sheet, f"{book.name} (sheet {shown(sheet.title)})", set())
+    records = sheet_records(book, sheet, f"{book.name} (sheet {show(sheet.title)})", set())
     counts = (sum(not is_blank(cell) for cell in cells) for _, cells in records)
     filled = list(islice(filter(None, counts), _NOTE_ROWS + 1))
     return len(filled), max(filled, default=0)

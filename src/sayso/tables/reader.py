@@ -12,9 +12,10 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import IO
 
+from sayso.messages import describe_error
 from sayso.tables.read_csv import read_csv
 from sayso.tables.read_json import read_json, read_live
-from sayso.tables.table import FORMATS, Format, ReadOptions, Row, Table, TableError, reason
+from sayso.tables.table import FORMATS, Format, ReadOptions, Row, Table, TableError
 from sayso.tables.text import text_file
 
 _STDIN = "standard input"
@@ -39,7 +40,7 @@ def open_table(
     """
     options = options or ReadOptions()
     if limit is not None and limit < 1:
-        raise TableError(f"--limit is {limit}. Give 1 or more.")
+        raise TableError(f"--limit is {limit}.", "Give 1 or more.")
     if not isinstance(source, str | os.PathLike):
         from sayso.tables.read_arrow import read_frame
 
@@ -69,13 +70,15 @@ def reading(name: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise TableError(f"Cannot read {name}: {reason(error)}. Check the file and try again.") from None
+        raise TableError(
+            f"Cannot read {name}: {describe_error(error)}.", "Check the file and try again."
+        ) from None
 
 
 def existing_file(path: Path) -> Path:
     if not path.is_file():
         cause = "is not a file" if path.exists() else "does not exist"
-        raise TableError(f"{str(path)!r} {cause}. Give the path of a CSV, JSONL, Parquet or XLSX file.")
+        raise TableError(f"{str(path)!r} {cause}.", "Give the path of a CSV, JSONL, Parquet or XLSX file.")
     return path.absolute()
 
 
@@ -83,7 +86,7 @@ def refuse_options(options: ReadOptions, name: str, *allowed: str) -> None:
     for field in fields(options):
         if field.name not in allowed and getattr(options, field.name) != field.default:
             flag = "no-header" if field.name == "header" else field.name.replace("_", "-")
-            raise TableError(f"--{flag} does not apply to {name}. Leave it out.")
+            raise TableError(f"--{flag} does not apply to {name}.", "Leave it out.")
 
 
 def binary_format(path: Path, name: str) -> Format | None:
@@ -94,7 +97,7 @@ def binary_format(path: Path, name: str) -> Format | None:
         if head.startswith(magic):
             raise TableError(f"{name} {refusal}")
     if not head:
-        raise TableError(f"{name} is empty. Give a table with at least one row.")
+        raise TableError(f"{name} is empty.", "Give a table with at least one row.")
     if head.startswith(b"PK\x03\x04"):
         return "xlsx"
     return (
@@ -112,7 +115,7 @@ def _open_file(path: Path, name: str, options: ReadOptions, limit: int | None) -
 
     def check_unchanged() -> None:
         if stamp() != opened:
-            raise TableError(f"{name} changed while it was being read. Run again once it is complete.")
+            raise TableError(f"{name} changed while it was being read.", "Run again once it is complete.")
 
     def rows() -> Iterator[Row]:
         with reading(name):
@@ -141,9 +144,9 @@ def _read(path: Path, name: str, options: ReadOptions, limit: int | None) -> Tab
     with file.open() as stream:
         start = stream.read(4096).lstrip()
     if start.startswith("```"):
-        raise TableError(f"{name} begins with a Markdown code fence. Delete the lines with ```.")
+        raise TableError(f"{name} begins with a Markdown code fence.", "Delete the lines with ```.")
     if start.lower().startswith(("<!doctype", "<html", "<?xml", "<table")):
-        raise TableError(f"{name} is HTML or XML. Open it in a spreadsheet and save it as CSV or .xlsx.")
+        raise TableError(f"{name} is HTML or XML.", "Open it in a spreadsheet and save it as CSV or .xlsx.")
     named = FORMATS.get(path.suffix.lower())
     looks_json = named is None and "".join(start.split()).startswith(('{"', '[{"'))
     if named in ("json", "jsonl") or looks_json:
@@ -164,7 +167,8 @@ def _open_copy(stream: IO[bytes], name: str, suffix: str, options: ReadOptions, 
                 shutil.copyfileobj(stream, copy)
         except OSError as error:
             raise TableError(
-                f"Cannot copy {name} to {folder.parent}: {reason(error)}. Free space, or set TMPDIR."
+                f"Cannot copy {name} to {folder.parent}: {describe_error(error)}.",
+                "Free space, or set TMPDIR.",
             ) from None
         table = _open_file(path, name, options, limit)
     except BaseException:

@@ -44,17 +44,17 @@ class ReadOptions:
         if self.delimiter in ("tab", "\\t"):
             object.__setattr__(self, "delimiter", "\t")
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
-            raise TableError(f"{self.delimiter!r} cannot be a delimiter. Give one character, or 'tab'.")
+            raise TableError(f"{self.delimiter!r} cannot be a delimiter.", "Give one character, or 'tab'.")
         if self.header_row is not None and self.header_row < 1:
-            raise TableError(f"--header-row is {self.header_row}. Count rows from 1.")
+            raise TableError(f"--header-row is {self.header_row}.", "Count rows from 1.")
         if self.header_row is not None and not self.header:
-            raise TableError("--header-row and --no-header contradict each other. Give one of them.")
+            raise TableError("--header-row and --no-header contradict each other.", "Give one of them.")
         if self.encoding is not None:
             try:
                 "a".encode(self.encoding)
             except (LookupError, ValueError):
                 raise TableError(
-                    f"{self.encoding!r} is not an encoding. Give one such as utf-8, cp1252 or shift_jis."
+                    f"{self.encoding!r} is not an encoding.", "Give one such as utf-8, cp1252 or shift_jis."
                 ) from None
 
 
@@ -109,25 +109,3 @@ class Column:
     name: str
     kind: Kind = "text"
     options: Sequence[Any] = ()
-
-
-def shown(value: object) -> str:
-    """A user's value, short and on one line, for a message."""
-    text = str(value)
-    return repr(text if len(text) <= 50 else text[:47] + "...")
-
-
-def listed(values: Sequence[object], most: int = 12) -> str:
-    """Several of a user's values, for a message."""
-    rest = f" and {len(values) - most:,} more" if len(values) > most else ""
-    return ", ".join(map(shown, values[:most])) + rest
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def reason(error: BaseException) -> str:
-    """A library's error, on one line."""
-    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
-    return " ".join(text.split())[:200].rstrip(".")

@@ -41,8 +41,8 @@ class TextFile:
         except UnicodeError:
             line = _first_bad_line(self.path, self.encoding)
             raise TableError(
-                f"{self.name}, line {line}: a byte is not valid {self.encoding}. "
-                "Correct that line, or pass --encoding."
+                f"{self.name}, line {line}: a byte is not valid {self.encoding}.",
+                "Correct that line, or pass --encoding.",
             ) from None
 
     def lines(self) -> Iterator[str]:
@@ -53,7 +53,9 @@ class TextFile:
 def bounded_lines(stream: TextIO, name: str) -> Iterator[str]:
     for number, line in enumerate(iter(partial(stream.readline, MAX_CHARACTERS + 1), ""), 1):
         if len(line) > MAX_CHARACTERS:
-            raise TableError(f"{name}, line {number}: over {MAX_CHARACTERS:,} characters long. Shorten it.")
+            raise TableError(
+                f"{name}, line {number}: over {MAX_CHARACTERS:,} characters long.", "Shorten it."
+            )
         yield line
 
 
@@ -71,7 +73,7 @@ def text_file(path: Path, name: str, encoding: str | None, *, whole: bool) -> Te
     if max(even, odd) > max(1, len(head) // 16, 8 * min(even, odd)):
         return TextFile(path, name, "utf-16-be" if even > odd else "utf-16-le")
     if len(re.findall(rb"[\x01-\x08\x0e-\x1a]", head)) > max(16, len(head) // 25):
-        raise TableError(f"{name} is not a text file. Save it as CSV, JSONL, Parquet or XLSX.")
+        raise TableError(f"{name} is not a text file.", "Save it as CSV, JSONL, Parquet or XLSX.")
     return _utf8_or_windows(path, name, whole)
 
 
@@ -99,8 +101,8 @@ def _utf8_or_windows(path: Path, name: str, whole: bool) -> TextFile:
         raise TableError(f"{name}, line {line}: the text is neither UTF-8 nor Windows-1252. {_FIX}")
     if good * 50 >= bad:
         raise TableError(
-            f"{name}, line {line}: a byte is not valid UTF-8, though other text in the file is. "
-            "Correct that line, or pass --encoding."
+            f"{name}, line {line}: a byte is not valid UTF-8, though other text in the file is.",
+            "Correct that line, or pass --encoding.",
         )
     note = f"Read {name} as Windows-1252, since line {line} is not UTF-8. If wrong, pass --encoding."
     return TextFile(path, name, "cp1252", (note,))

@@ -22,9 +22,10 @@ from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format, is_timedelt
 from openpyxl.utils.cell import column_index_from_string, get_column_letter
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel, from_ISO8601
 
+from sayso.messages import describe_error
 from sayso.tables.cells import fits_float
 from sayso.tables.header import Record
-from sayso.tables.table import TableError, reason
+from sayso.tables.table import TableError
 
 _MAX_BYTES = 2 << 30  # of one part, unpacked
 _MAX_RATIO = 200  # real sheets unpack to 5 to 30 times their size
@@ -59,7 +60,8 @@ def _archive(path: Path, name: str) -> Iterator[zipfile.ZipFile]:
             yield archive
     except _DAMAGE as error:
         raise TableError(
-            f"{name} is not a sound XLSX workbook ({reason(error)}). Save it again as .xlsx or CSV."
+            f"{name} is not a sound XLSX workbook ({describe_error(error)}).",
+            "Save it again as .xlsx or CSV.",
         ) from None
 
 
@@ -170,14 +172,14 @@ def sheet_records(book: Workbook, sheet: Sheet, name: str, formulas: set[int]) -
                     formulas.add(column)
                     if value is None and cell.get("t") != "str":
                         raise TableError(
-                            f"{name}, cell {get_column_letter(column)}{number}: a formula has no saved "
-                            "result. Open the workbook in a spreadsheet and save it."
+                            f"{name}, cell {get_column_letter(column)}{number}: a formula has no saved result.",
+                            "Open the workbook in a spreadsheet and save it.",
                         )
                 if value is not None and value != "":
                     cells.extend([None] * (column - len(cells)))
                     cells[column - 1] = value
             if (total := total + len(cells)) > _MAX_CELLS:
-                raise TableError(f"{name} spans over {_MAX_CELLS:,} cells. Save it as CSV.")
+                raise TableError(f"{name} spans over {_MAX_CELLS:,} cells.", "Save it as CSV.")
             yield number, cells
 
 

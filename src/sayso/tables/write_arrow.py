@@ -7,9 +7,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from sayso.messages import describe_error
 from sayso.tables.cells import INT64, Number, cell_text, fits_float
 from sayso.tables.read_arrow import library_of
-from sayso.tables.table import ArrowOrigin, Column, Row, Table, TableError, reason
+from sayso.tables.table import ArrowOrigin, Column, Row, Table, TableError
 from sayso.tables.write_text import Rows, utf8
 
 _GROUP_ROWS = 8192
@@ -62,7 +63,7 @@ def write_parquet(path: Path, table: Table, added: Sequence[Column], rows: Rows)
                 pa.default_memory_pool().release_unused()
     except pa.ArrowNotImplementedError as error:
         raise TableError(
-            f"Parquet cannot hold a column of {table.name} ({reason(error)}). Write JSONL."
+            f"Parquet cannot hold a column of {table.name} ({describe_error(error)}).", "Write JSONL."
         ) from None
 
 

@@ -22,8 +22,8 @@ def utf8(text: str, place: str) -> bytes:
         return text.encode()
     except UnicodeEncodeError as error:
         raise TableError(
-            f"{place}: \\u{ord(text[error.start]):04x} is half of a character, which only JSON can hold. "
-            "Correct it, or write JSONL."
+            f"{place}: \\u{ord(text[error.start]):04x} is half of a character, which only JSON can hold.",
+            "Correct it, or write JSONL.",
         ) from None
 
 

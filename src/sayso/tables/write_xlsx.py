@@ -129,7 +129,7 @@ def _add_drop_downs(
         return
     longest = max(len(column.options) for column in columns.values())
     if longest > MAX_ROWS:
-        raise TableError(f"A drop-down holds at most {MAX_ROWS:,} options. Write CSV instead.")
+        raise TableError(f"A drop-down holds at most {MAX_ROWS:,} options.", "Write CSV instead.")
     lists = book.add_worksheet("Options")
     lists.hide()
     for index in range(longest):  # a streamed sheet is written row by row

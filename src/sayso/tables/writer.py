@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from sayso.messages import show
 from sayso.tables.atomic import atomic_file, check_destination, write_error
 from sayso.tables.columns import folded
-from sayso.tables.table import FORMATS, Column, Format, JsonOrigin, Row, Table, TableError, shown
+from sayso.tables.table import FORMATS, Column, Format, JsonOrigin, Row, Table, TableError
 from sayso.tables.write_text import csv_lines, json_array, json_lines
 
 Destination = str | os.PathLike[str]
@@ -81,10 +82,11 @@ def check_names(names: Iterable[str], added: Sequence[Column], place: str) -> No
         key = folded(column.name)
         if key in taken:
             raise TableError(
-                f"{place} already has a column {shown(taken[key])}. Pass --prefix to rename the new columns."
+                f"{place} already has a column {show(taken[key])}.",
+                "Pass --prefix to rename the new columns.",
             )
         if key in new:
-            raise TableError(f"Two new columns would be called {shown(column.name)}. Rename one field.")
+            raise TableError(f"Two new columns would be called {show(column.name)}.", "Rename one field.")
         new.add(key)
 
 
@@ -95,13 +97,13 @@ def _checked_format(
     form = "jsonl" if destination == "-" else FORMATS.get(path.suffix.lower())
     if form is None:
         raise TableError(
-            f"The name {shown(path.name)} gives no format. "
-            "End it with .csv, .tsv, .jsonl, .json, .parquet or .xlsx."
+            f"The name {show(path.name)} gives no format.",
+            "End it with .csv, .tsv, .jsonl, .json, .parquet or .xlsx.",
         )
     if safe and form not in ("csv", "tsv", "xlsx"):
-        raise TableError(f"--safe is for CSV and TSV, not {form}. Leave it out.")
+        raise TableError(f"--safe is for CSV and TSV, not {form}.", "Leave it out.")
     if table.count is None and form not in ("json", "jsonl"):
-        raise TableError(f"The columns of {table.name} are not known in advance. Write it as JSONL.")
+        raise TableError(f"The columns of {table.name} are not known in advance.", "Write it as JSONL.")
     check_names(table.columns, added, table.name)
     if destination != "-":
         check_destination(path, table.path, overwrite)

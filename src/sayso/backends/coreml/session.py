@@ -53,7 +53,8 @@ class CoreMlSession:
         except Exception as error:  # the library raises plain Exception
             raise SaysoError(
                 f"Core ML cannot load {bundle.name} ({' '.join(str(error).split())[:300]}). It needs macOS "
-                f"{15 if several else 13} or later. Try device='cpu', or export again."
+                f"{15 if several else 13} or later.",
+                "Try device='cpu', or export again.",
             ) from error
         self._recent: deque[object] = deque(maxlen=_KEPT_CALLS)
 

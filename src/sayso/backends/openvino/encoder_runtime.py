@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sayso.arrays import Floats, ints
-from sayso.backends.encoder_requests import check_request, read_result, rows_read
+from sayso.backends.encoder_requests import check_request, encoder_info, read_result, rows_read
 from sayso.backends.graph.encoder import EncoderNetwork, position_tables
 from sayso.backends.graph.operations import HIDDEN
 from sayso.backends.openvino.compiler import cpu_settings, has_bf16
@@ -24,7 +24,7 @@ class EncoderRuntime:
         core = ov.Core()
         if precision == "auto":
             precision = "bf16" if has_bf16(core) else "fp32"
-        self.info = encoder.info("openvino", precision, "cpu")
+        self.info = encoder_info(encoder, "openvino", precision, "cpu")
         config = cpu_settings(threads, bf16=precision != "fp32" and has_bf16(core))
         self._request = core.compile_model(_graph(encoder, precision), "CPU", config).create_infer_request()
 

@@ -15,8 +15,8 @@ def onnx_session(bundle: Bundle, bucket: int, threads: int | None) -> Session:
     name = bundle.manifest.graph(bucket)
     if (bundle.folder / WEIGHTS).is_symlink():
         raise SaysoError(
-            f"The {WEIGHTS} of {bundle.name} is a link, which an ONNX graph may not follow. Copy the folder "
-            "with its real files, as cp -RL does."
+            f"The {WEIGHTS} of {bundle.name} is a link, which an ONNX graph may not follow.",
+            "Copy the folder with its real files, as cp -RL does.",
         )
     try:
         model = ov.Core().compile_model(str(bundle.folder / name), "CPU", cpu_settings(threads))

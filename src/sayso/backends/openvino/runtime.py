@@ -16,7 +16,6 @@ from sayso.backends.openvino.matmul import Products
 from sayso.backends.readout import Readout, wanted_nodes
 from sayso.checkpoint.decoder import check_weights, read_decoder
 from sayso.checkpoint.source import Checkpoint
-from sayso.checkpoint.tensors import index_weights
 from sayso.runtime.protocol import Request, Result, RuntimeInfo
 
 _BLOCK = 160  # rows that go through the layers together; every stage keeps buffers of this size
@@ -27,7 +26,7 @@ class OpenVinoRuntime:
 
     def __init__(self, checkpoint: Checkpoint, precision: str, threads: int | None) -> None:
         self._a = a = read_decoder(checkpoint.config)
-        weights = index_weights(checkpoint)
+        weights = checkpoint.tensors
         check_weights(a, weights)
         self.info = RuntimeInfo(
             "openvino", precision, "cpu", a.vocabulary, a.context, a.layers, a.width, guesses=True

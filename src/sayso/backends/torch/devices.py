@@ -17,9 +17,9 @@ def choose_device(device: str | None) -> str:
         return "cuda" if gpus and torch.cuda.is_available() else "mps" if apple else "cpu"
     named = re.fullmatch(r"cpu|mps|cuda(?::(0|[1-9][0-9]{0,3}))?", str(device))
     if not named:
-        raise SaysoError(f"There is no device {device!r}. Choose from cpu, cuda, cuda:N and mps.")
+        raise SaysoError(f"There is no device {device!r}.", "Choose from cpu, cuda, cuda:N and mps.")
     if named[0] == "mps" and not apple:
-        raise SaysoError("PyTorch finds no Apple GPU (mps) on this machine. Use device='cpu'.")
+        raise SaysoError("PyTorch finds no Apple GPU (mps) on this machine.", "Use device='cpu'.")
     if named[0].startswith("cuda") and int(named[1] or 0) >= gpus:
         fix = f"Use cuda:0 to cuda:{gpus - 1}" if gpus else "Use device='cpu', or a CUDA build of PyTorch"
         raise SaysoError(f"The device {named[0]!r} is not available: PyTorch finds {gpus} CUDA GPUs. {fix}.")
@@ -31,7 +31,7 @@ def choose_precision(precision: str, device: str, *, overflows: bool = False) ->
     if precision in DTYPES:
         return precision
     if precision != "auto":
-        raise SaysoError(f"The torch runtime has no {precision}. Choose from auto, {', '.join(DTYPES)}.")
+        raise SaysoError(f"The torch runtime has no {precision}.", f"Choose from auto, {', '.join(DTYPES)}.")
     if _has_bf16(device):
         return "bf16"
     return "fp32" if device == "cpu" or overflows else "fp16"

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 import transformers
 
-from sayso.backends.encoder_requests import check_request, read_result, rows_read
+from sayso.backends.encoder_requests import check_request, encoder_info, read_result, rows_read
 from sayso.backends.torch.devices import DTYPES, choose_device, choose_precision
 from sayso.checkpoint.encoder import EncoderConfig, token_types
 from sayso.checkpoint.source import Checkpoint
@@ -24,7 +24,7 @@ class TorchEncoderRuntime:
     ) -> None:
         self._e, self._threads = encoder, threads
         device = choose_device(device)
-        self.info = encoder.info("torch", choose_precision(precision, device), device)
+        self.info = encoder_info(encoder, "torch", choose_precision(precision, device), device)
         # Named here, since a config can name kernels to fetch from the hub.
         config = transformers.AutoConfig.for_model(**checkpoint.config | {"attn_implementation": "sdpa"})
         config._attn_implementation = "sdpa"

@@ -15,7 +15,6 @@ from sayso.backends.torch.row_runtime import RowRuntime
 from sayso.backends.torch.t5_runtime import T5_ARCHITECTURES, T5_CONTEXT, T5Runtime
 from sayso.backends.torch.tree_runtime import TreeRuntime, takes_trees
 from sayso.checkpoint.source import Checkpoint
-from sayso.checkpoint.tensors import index_weights
 from sayso.errors import SaysoError
 from sayso.runtime.protocol import Runtime, RuntimeInfo
 
@@ -30,7 +29,7 @@ def open_torch_runtime(
     device = choose_device(device)
     is_t5 = checkpoint.config.get("model_type") in T5_ARCHITECTURES
     precision = choose_precision(precision, device, overflows=is_t5)
-    index_weights(checkpoint)  # names a damaged file
+    _ = checkpoint.tensors  # names a damaged file
     with _quiet():
         try:
             config = _read_config(checkpoint, is_t5)
@@ -46,8 +45,8 @@ def open_torch_runtime(
         except Exception as error:  # a config can be wrong in any way, and so can transformers' answer
             cause = " ".join(str(error).split())[:300] or type(error).__name__
             raise SaysoError(
-                f"transformers cannot run {checkpoint.name} ({cause}). Check its config.json and the free "
-                "memory, or choose another model."
+                f"transformers cannot run {checkpoint.name} ({cause}).",
+                "Check its config.json and the free memory, or choose another model.",
             ) from error
 
 
@@ -73,10 +72,13 @@ def _read_config(checkpoint: Checkpoint, is_t5: bool) -> Any:
     if not isinstance(family, str) or family not in transformers.CONFIG_MAPPING:
         raise SaysoError(
             f"transformers does not know the architecture {family!r} of {checkpoint.name}, and sayso never "
-            "runs a model's own code. Upgrade transformers, or choose another model."
+            "runs a model's own code.",
+            "Upgrade transformers, or choose another model.",
         )
     if checkpoint.config.get("quantization_config"):
-        raise SaysoError(f"{checkpoint.name} is already quantised. Use the checkpoint that it was made from.")
+        raise SaysoError(
+            f"{checkpoint.name} is already quantised.", "Use the checkpoint that it was made from."
+        )
     if checkpoint.config.get("transformers_weights"):  # it can name a pickle
         raise SaysoError(f"Remove transformers_weights from the config.json of {checkpoint.name}.")
     config = transformers.AutoConfig.from_pretrained(checkpoint.folder, **_LOCAL)
@@ -113,13 +115,15 @@ def _read_model(checkpoint: Checkpoint, config: Any, precision: str) -> tuple[An
             raise _no_language_model(checkpoint)
         raise SaysoError(
             f"{checkpoint.name} lacks {len(missing)} of the tensors that its config calls for, such as "
-            f"{missing[0]}. Restore or download it again."
+            f"{missing[0]}.",
+            "Restore or download it again.",
         )
     if wrong := sorted(report["mismatched_keys"]):
         name, stored, needed = wrong[0]
         raise SaysoError(
             f"In {checkpoint.name}, {name} has the shape {tuple(stored)}, where the config says "
-            f"{tuple(needed)}. Use the config.json that was saved with these weights."
+            f"{tuple(needed)}.",
+            "Use the config.json that was saved with these weights.",
         )
     return model.eval().requires_grad_(False), sorted(report["unexpected_keys"])
 
@@ -149,8 +153,8 @@ def _check_all_used(checkpoint: Checkpoint, network: Network, unused: list[str])
     for name in unused:
         if blocks and name.startswith(blocks) and name.endswith((".weight", "_proj.bias")):
             raise SaysoError(
-                f"{checkpoint.name} holds {name}, which its config has no place for. "
-                "Use the config.json that was saved with these weights."
+                f"{checkpoint.name} holds {name}, which its config has no place for.",
+                "Use the config.json that was saved with these weights.",
             )
 
 
@@ -164,20 +168,20 @@ def _check_causal(checkpoint: Checkpoint, network: Network) -> None:
         apart = network.readout.full(state)[0]
     if not np.isfinite(whole).all():
         raise SaysoError(
-            f"{checkpoint.name} gives NaN or infinite logits in {network.info.precision}. "
-            "Use precision='fp32', or restore its weights."
+            f"{checkpoint.name} gives NaN or infinite logits in {network.info.precision}.",
+            "Use precision='fp32', or restore its weights.",
         )
     allowed = (1e-3 if network.info.precision == "fp32" else 0.05) * np.abs(whole).max()
     if np.abs(whole[1] - whole[0]).max() > allowed:
         raise _no_language_model(checkpoint)
     if apart.shape != whole[0].shape or np.abs(apart - whole[0]).max() > allowed:
         raise SaysoError(
-            f"sayso cannot run the output layer of {checkpoint.name} apart. Choose another model."
+            f"sayso cannot run the output layer of {checkpoint.name} apart.", "Choose another model."
         )
 
 
 def _no_language_model(checkpoint: Checkpoint) -> SaysoError:
     return SaysoError(
-        f"{checkpoint.name} ({checkpoint.config['model_type']}) is not a causal language model or a T5. "
-        "Choose a model that writes text."
+        f"{checkpoint.name} ({checkpoint.config['model_type']}) is not a causal language model or a T5.",
+        "Choose a model that writes text.",
     )

@@ -104,9 +104,11 @@ class Descent:
         try:
             (self._network.loss(batch) / labels).backward()
         except torch.OutOfMemoryError:
-            raise SaysoError("The GPU ran out of memory. Lower --batch-tokens, and add --restart.") from None
+            raise SaysoError(
+                "The GPU ran out of memory.", "Lower --batch-tokens, and add --restart."
+            ) from None
         if not torch.nn.utils.clip_grad_norm_(self._network.parameters.values(), 1.0).isfinite():
-            raise SaysoError("Training diverged. Lower --learning-rate, and add --restart.")
+            raise SaysoError("Training diverged.", "Lower --learning-rate, and add --restart.")
         new, old = self._optimizer.param_groups
         new["lr"], old["lr"] = _NEW_RATE * rate, rate
         self._optimizer.step()
@@ -120,7 +122,7 @@ class Descent:
         ]
         scores = [found for batch in batches for found in self._network.read(batch)]
         if not all(np.isfinite(found).all() for found in scores):
-            raise SaysoError("Training diverged. Lower --learning-rate, and add --restart.")
+            raise SaysoError("Training diverged.", "Lower --learning-rate, and add --restart.")
         return check_scores([target for batch in batches for target in batch.targets], scores)
 
     def _keep_if_best(self, held_out: Sequence[Lesson]) -> Check:

@@ -17,7 +17,6 @@ from sayso.backends.torch.devices import choose_device
 from sayso.backends.torch.loading import _quiet
 from sayso.checkpoint.markers import MANIFEST
 from sayso.checkpoint.source import Checkpoint
-from sayso.checkpoint.tensors import index_weights
 from sayso.decide.marker_layout import MarkerLayout
 from sayso.errors import SaysoError
 from sayso.learn.training.batches import Batch
@@ -71,7 +70,7 @@ class Network:
         like = [*tokenizer.after, 0][0], [*mask, *tokenizer.before, 0][0]
         if checkpoint.json(MANIFEST):
             like = markers.question_token, markers.option_token
-            stored = index_weights(checkpoint)
+            stored = checkpoint.tensors
             self._head.load_state_dict(
                 {n: torch.tensor(stored[_HEAD + n].read()) for n in self._head.state_dict()}
             )
@@ -171,7 +170,7 @@ class Network:
 
 def _read_body(checkpoint: Checkpoint) -> Any:
     family = checkpoint.config["model_type"]
-    index_weights(checkpoint)  # names a damaged file
+    _ = checkpoint.tensors  # names a damaged file
     if checkpoint.config.get("transformers_weights"):  # it can name a pickle
         raise SaysoError(f"Remove transformers_weights from the config.json of {checkpoint.name}.")
     kind = transformers.BertModel if family == "bert" else transformers.ModernBertModel
@@ -194,8 +193,8 @@ def _read_body(checkpoint: Checkpoint) -> Any:
         except Exception as error:  # a config can be wrong in any way, and so can transformers' answer
             cause = " ".join(str(error).split())[:300] or type(error).__name__
             raise SaysoError(
-                f"transformers cannot read {checkpoint.name} ({cause}). Choose another model."
+                f"transformers cannot read {checkpoint.name} ({cause}).", "Choose another model."
             ) from error
     if missing := sorted(report["missing_keys"]):
-        raise SaysoError(f"{checkpoint.name} lacks the tensor {missing[0]}. Restore or download it again.")
+        raise SaysoError(f"{checkpoint.name} lacks the tensor {missing[0]}.", "Restore or download it again.")
     return body

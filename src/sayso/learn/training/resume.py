@@ -44,13 +44,14 @@ class Resume:
                 if header["training_format"] > FORMAT:
                     raise SaysoError(
                         f"{self.folder} is in training format {header['training_format']}, and this release "
-                        f"reads up to {FORMAT}. Upgrade sayso, or start again with --restart."
+                        f"reads up to {FORMAT}.",
+                        "Upgrade sayso, or start again with --restart.",
                     )
                 if changed := [name for name, value in self._stamp.items() if header["stamp"][name] != value]:
                     raise SaysoError(f"An unfinished run here had other {changed[0]}. {_RESTART}")
                 return {name: file.get_tensor(name) for name in file.keys()}, dict(header["numbers"])  # noqa: SIM118
         except (ValueError, TypeError, KeyError, safetensors.SafetensorError) as error:
-            raise SaysoError(f"{path} is damaged ({error}). Start again with --restart.") from None
+            raise SaysoError(f"{path} is damaged ({error}).", "Start again with --restart.") from None
 
 
 @contextmanager
@@ -70,8 +71,11 @@ def open_resume(output: Path, stamp: Mapping[str, str], restart: bool) -> Iterat
                 if finished or not any(folder.glob("*.safetensors")):
                     shutil.rmtree(folder, ignore_errors=True)
     except Timeout:
-        raise SaysoError(f"Another run is training {output}. Wait for it, or choose another name.") from None
+        raise SaysoError(
+            f"Another run is training {output}.", "Wait for it, or choose another name."
+        ) from None
     except OSError as error:
         raise SaysoError(
-            f"Cannot write {error.filename or folder}: {error.strerror}. Free some space, or choose another place."
+            f"Cannot write {error.filename or folder}: {error.strerror}.",
+            "Free some space, or choose another place.",
         ) from error

@@ -36,7 +36,7 @@ def read_unlabelled(rows: Iterable[tuple[str, Any]], schema: Schema | None) -> E
             own = schema if row.get("questions") is None else read_schema(row["questions"], files=False)
             if own is None:
                 raise SaysoError(
-                    'there is no schema. Give one (--schema), or give each row its own "questions".'
+                    "there is no schema.", 'Give one (--schema), or give each row its own "questions".'
                 )
             text = state_text(row["state"])
         except SaysoError as error:
@@ -63,14 +63,16 @@ def split_rows(rows: Sequence[Example], max_error: float | None) -> Split:
     if (states := len(set(keys))) < _LEAST_STATES:
         raise SaysoError(
             f"There are {states} distinct states, and training takes at least {_LEAST_STATES}; it does well from "
-            "about a thousand. Add rows, or use sayso fit, which learns from a few."
+            "about a thousand.",
+            "Add rows, or use sayso fit, which learns from a few.",
         )
     pool = sorted({key for key, row in zip(keys, rows, strict=True) if row.gold})
     if len(pool) < min(states, _USUAL_CHECKED):
         if max_error is not None:
             raise SaysoError(
                 "An error promise is tested on true labels, not on a teacher's, and these rows have "
-                f"{len(pool)}. Add a few hundred labelled rows, or leave out max_error."
+                f"{len(pool)}.",
+                "Add a few hundred labelled rows, or leave out max_error.",
             )
         pool = sorted(set(keys))
     tests = 0 if max_error is None else min(math.ceil(15 / max_error), len(pool) // 3)

@@ -19,14 +19,13 @@ from sayso.decide.decider import Decider
 from sayso.decide.encoder_prompt import write_encoder_prompt
 from sayso.decide.fit import Fit
 from sayso.decide.fit_folder import find_base, is_fit_folder, read_fit, save_fit
-from sayso.decide.kinds import make_decider
 from sayso.decide.loading import open_model
 from sayso.decide.marker_layout import MarkerLayout
+from sayso.decide.readers import open_reader
 from sayso.errors import SaysoError
 from sayso.learn.examples import Example, Examples, located, numbered, read_examples
-from sayso.learn.fitting import check_max_error, fit_source
+from sayso.learn.fitting import check_max_error, fit_schema
 from sayso.learn.seen import read_seen, unseen, write_seen
-from sayso.learn.sources import encoder_source
 from sayso.learn.summary import FitSummary
 from sayso.learn.training.batches import Lesson, Target
 from sayso.learn.training.distillation import label_odds, taught_odds
@@ -79,7 +78,7 @@ def train_encoder(
     `learning_rate`, `batch_tokens`, `seed`, `truncate` and `max_error`. The same call resumes an unfinished run.
     """
     if unknown := sorted(settings.keys() - (known := asdict(TrainSettings()))):
-        raise SaysoError(f"There is no setting {unknown[0]!r}. Choose from {', '.join(known)}.")
+        raise SaysoError(f"There is no setting {unknown[0]!r}.", f"Choose from {', '.join(known)}.")
     chosen = TrainSettings(**settings)
     check_training(chosen, threads)
     folder = check_output(output, overwrite)
@@ -106,9 +105,7 @@ def train_encoder(
     from sayso.learn.training.network import open_network
 
     with open_network(checkpoint, layout, chosen.seed, device, threads) as network:
-        master = (
-            None if teacher is None else make_decider(*open_model(teacher, "auto", "auto", device, threads))
-        )
+        master = None if teacher is None else Decider(*open_model(teacher, "auto", "auto", device, threads))
         with open_resume(folder, _stamp(rows, checkpoint, master, chosen), restart) as resume:
             odds = list(map(label_odds, rows))
             if master is not None:
@@ -164,8 +161,8 @@ def _shared_schema(rows: Sequence[Example], given: Schema | None, max_error: flo
     shared = given if given in schemas else next(iter(schemas)) if len(schemas) == 1 else None
     if shared is None and max_error is not None:
         raise SaysoError(
-            "An error promise is for one schema, and these rows have many. Name the one that it is for "
-            "(--schema), or leave out max_error."
+            "An error promise is for one schema, and these rows have many.",
+            "Name the one that it is for (--schema), or leave out max_error.",
         )
     return shared
 
@@ -173,13 +170,15 @@ def _shared_schema(rows: Sequence[Example], given: Schema | None, max_error: flo
 def _layout(checkpoint: Checkpoint) -> MarkerLayout:
     if not is_encoder(checkpoint):
         raise SaysoError(
-            f"{checkpoint.name} is not an encoder. Train a BERT or ModernBERT checkpoint, such as "
-            f"{DEFAULT_ENCODER}, or use sayso fit for a language model."
+            f"{checkpoint.name} is not an encoder.",
+            f"Train a BERT or ModernBERT checkpoint, such as "
+            f"{DEFAULT_ENCODER}, or use sayso fit for a language model.",
         )
     encoder, tokenizer = read_encoder(checkpoint), Tokenizer(checkpoint)
     if tokenizer.size > encoder.vocabulary:
         raise SaysoError(
-            f"The tokenizer of {checkpoint.name} has more tokens than the model. Use the one that it was trained with."
+            f"The tokenizer of {checkpoint.name} has more tokens than the model.",
+            "Use the one that it was trained with.",
         )
     if encoder.kind == "marker":
         return MarkerLayout(tokenizer, read_markers(checkpoint), encoder.context)
@@ -216,11 +215,12 @@ def _calibrate(
     """On the runtime that will answer, so that a promise is about the numbers that users get."""
     engine = open_engine(find_checkpoint(draft), threads=threads)
     held_out = [rows[i] for i in (*split.tested, *split.checked) if rows[i].gold and rows[i].schema == schema]
-    return fit_source(
-        engine,
-        encoder_source(engine, schema, False, (), settings.truncate),
+    return fit_schema(
+        open_reader(engine),
+        schema,
         unseen(Examples(held_out, []), read_seen(engine.checkpoint)),
         settings.max_error,
         lambda done, total: watch(Update("Calibrating", done / total)),
+        truncate=settings.truncate,
         untouched={rows[index].text for index in split.tested},
     )

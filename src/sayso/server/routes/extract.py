@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pydantic import Field
 
 from sayso.decide.decider import DecideSettings
-from sayso.extract.extractor import MAX_TOKENS
+from sayso.extract import MAX_TOKENS
 from sayso.extract.form import read_form
 from sayso.extract.results import Extraction
 from sayso.runtime.driver import Job

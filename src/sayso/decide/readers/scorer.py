@@ -1,7 +1,5 @@
-"""Decides with an exported scorer: a causal model with no cache, that scores a batch of options in a call."""
+"""Reads a state with an exported scorer: a causal model with no cache, that scores a batch of options in a call."""
 
-import functools
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
@@ -11,14 +9,10 @@ import numpy as np
 from sayso.backends.bundle import Candidate, ScorerRequest
 from sayso.checkpoint.bundle import Bundle
 from sayso.checkpoint.tokenizer import Tokenizer
-from sayso.decide.answers import Decision, Timing
-from sayso.decide.decider import Decider, DecideSettings, read_answer
-from sayso.decide.fit import Fit
 from sayso.decide.plan import make_plan
-from sayso.decide.prompt import Branch, canonical_options, write_prompt
-from sayso.decide.reading import Reading
-from sayso.decide.routes import Place, Route
-from sayso.decide.states import state_text, state_tokens
+from sayso.decide.prompt import Branch, Prompt, write_prompt
+from sayso.decide.readers.reader import FieldGroup, Reader, Reading, Readings, Traits
+from sayso.decide.states import state_tokens
 from sayso.errors import ContextError, SaysoError
 from sayso.messages import show
 from sayso.runtime.driver import Job, Usage
@@ -46,60 +40,44 @@ class _Call:
 class _Calls:
     prefix: Tokens
     calls: Sequence[_Call]
-    routes: dict[str, Route]
+    names: Sequence[str]  # of the fields
 
 
-class ScorerDecider(Decider):
-    """Its odds are those of its source with `scoring="likelihood"`, whichever scoring is asked for."""
+class ScorerReader(Reader[_Calls]):
+    """Its scores are those of its source with `scoring="likelihood"`, whichever scoring is asked for."""
 
-    def __init__(self, engine: Engine, fit: Fit | None = None) -> None:
-        self._manifest = cast(Bundle, engine.checkpoint).manifest
-        if fit is not None:
-            raise SaysoError(
-                f"{engine.checkpoint.name} is an exported scorer, which cannot apply a fit. "
-                f"Use {self._manifest.source} instead."
-            )
+    traits = Traits(identity="+likelihood", takes_fit=False)
+
+    def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
-        self._calls = functools.lru_cache(maxsize=32)(self._plan_calls)
+        self._manifest = cast(Bundle, engine.checkpoint).manifest
 
-    @functools.cached_property
-    def identity(self) -> str:
-        return f"{super().identity}+likelihood"
+    def write_prompt(self, schema: Schema, isolate: bool) -> Prompt:
+        return write_prompt(self.engine.chat, self.engine.tokenizer, schema, isolate=isolate)
 
-    def prompt_tokens(self, schema: Schema, settings: DecideSettings) -> list[Any]:
-        planned = self._calls(schema, bool(settings.isolate))
-        return [
-            planned.prefix,
-            *([c.tail, *(o.given + o.tokens for o in c.candidates)] for c in planned.calls),
-        ]
+    def prompt_tokens(self, plan: _Calls) -> list[Any]:
+        return [plan.prefix, *([c.tail, *(o.given + o.tokens for o in c.candidates)] for c in plan.calls)]
 
-    def job(self, state: Any, schema: Schema, settings: DecideSettings) -> Job[Decision]:
-        began = time.perf_counter()
-        planned = self._calls(schema, bool(settings.isolate))
-        prompt = len(planned.prefix) + max(len(call.tail) for call in planned.calls)
-        tokens, cut = self._state_tokens(state_text(state), prompt, settings.truncate)
+    def read(self, plans: Sequence[_Calls], text: str, truncate: bool = False) -> Job[Readings]:
+        (plan,) = plans  # only a fit makes a second group
+        tokens, cut = self.state_tokens(plans, text, truncate)
         requests = [
-            ScorerRequest(Tree.chain([*planned.prefix, *tokens, *call.tail]), candidates=call.candidates)
-            for call in planned.calls
+            ScorerRequest(Tree.chain([*plan.prefix, *tokens, *call.tail]), candidates=call.candidates)
+            for call in plan.calls
         ]
-        prepared = time.perf_counter()
         reply = yield requests
         scores = np.concatenate([result.logits[:, 0] for result in reply.results]).astype(np.float64)
         if not np.isfinite(scores).all():
-            raise SaysoError("The model's output is not finite. Export it with --precision fp32.")
-        fields = np.concatenate([call.fields for call in planned.calls])
-        nothing = np.zeros((0, 0, 0), np.float32)
-        readings = [Reading([scores[fields == field] for field in range(len(schema))], nothing, nothing)]
-        answers = {
-            name: read_answer(schema[name], planned.routes[name], readings, settings, cut=cut > 0)
-            for name in schema
-        }
+            raise SaysoError("The model's output is not finite.", "Export it again in fp32.")
+        fields = np.concatenate([call.fields for call in plan.calls])
+        by_field = {name: scores[fields == field] for field, name in enumerate(plan.names)}
+        readings = {name: Reading(own, log_likelihoods=own) for name, own in by_field.items()}
         run = sum(len(r.tree) + sum(len(c.given + c.tokens) for c in r.candidates) for r in requests)
         usage = ScorerUsage(run, 0, len(requests), branches=len(scores), model_calls=len(requests))
-        seconds = prepared - began, 0.0, reply.seconds, time.perf_counter() - began
-        return Decision(answers, Timing(*(1000 * s for s in seconds)), usage, cut)
+        return Readings([readings], usage, 0.0, reply.seconds, cut)
 
-    def _state_tokens(self, text: str, prompt: int, truncate: bool) -> tuple[list[int], int]:
+    def state_tokens(self, plans: Sequence[_Calls], text: str, truncate: bool) -> tuple[list[int], int]:
+        prompt = max(len(plan.prefix) + len(call.tail) for plan in plans for call in plan.calls)
         m, largest = self._manifest, self.engine.runtime.info.context
         if truncate and prompt < largest:
             return state_tokens(self.engine.tokenizer, text, largest, prompt, truncate=True)
@@ -109,15 +87,14 @@ class ScorerDecider(Decider):
             raise m.overflow(self.engine.checkpoint.name, length)
         return tokens, 0
 
-    def _plan_calls(self, schema: Schema, isolate: bool) -> _Calls:
+    def plan(self, group: FieldGroup) -> _Calls:
         """Fields whose cues fit in a candidate share their calls. Any other has its cue in the context."""
         m, tokenizer = self._manifest, self.engine.tokenizer
-        prompt = write_prompt(self.engine.chat, tokenizer, schema, isolate=isolate)
+        prompt = group.prompt
         plan = make_plan(tokenizer, prompt, likelihood=True)  # refuses what the source would
         stems, options = zip(*(_options(tokenizer, branch) for branch in prompt.branches), strict=True)
         shared = min(shared_length(stems[0], stem) for stem in stems)
         by_tail: dict[Tokens, list[tuple[Candidate, int]]] = {}
-        routes = {}
         for field, (branch, stem, own) in enumerate(zip(prompt.branches, stems, options, strict=True)):
             longest = max(len(option.tokens) for option in own)
             if longest > m.option_tokens:
@@ -130,9 +107,7 @@ class ScorerDecider(Decider):
             split = shared if len(stem) - shared + longest <= m.option_tokens else len(stem)
             candidates = [(Candidate(stem[split:], option.tokens, option.endings), field) for option in own]
             by_tail.setdefault(stem[:split], []).extend(candidates)
-            values = [option.value for option in canonical_options(schema[branch.name])]
-            routes[branch.name] = Route(Place(0, field), values, Place(0, field))
-        return _Calls(plan.prefix, list(_batches(by_tail, m.batch)), routes)
+        return _Calls(plan.prefix, list(_batches(by_tail, m.batch)), [b.name for b in prompt.branches])
 
 
 def _batches(by_tail: dict[Tokens, list[tuple[Candidate, int]]], batch: int) -> Iterator[_Call]:

@@ -1,0 +1,75 @@
+"""Builds a loaded model's jobs. The library, the command line and the server all get them here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from sayso.decide.decider import Decider, DecideSettings
+from sayso.decide.fit import Fit
+from sayso.runtime.driver import Job
+from sayso.runtime.engine import Engine
+
+if TYPE_CHECKING:  # each is imported by its first job, so that deciding starts sooner
+    from sayso.compare.events import Comparison, Event
+    from sayso.decide.answers import Decision
+    from sayso.extract.extractor import Extractor
+    from sayso.extract.form import Form
+    from sayso.extract.results import Extraction
+    from sayso.generate.generator import TextGenerator
+    from sayso.generate.prompts import Prompt
+    from sayso.generate.results import Generation
+    from sayso.generate.settings import GenerateSettings
+    from sayso.schema import Schema
+    from sayso.sql.asking import QuerySettings, WrittenQuery
+    from sayso.sql.catalog import CatalogSource
+
+
+class Jobs:
+    """An engine and a fit, or none. Any number of these can share the engine.
+
+    A job does nothing until a driver runs it: `engine.finish`, `run_packed`, a `Stream` or the server's scheduler.
+    """
+
+    def __init__(self, engine: Engine, fit: Fit | None = None) -> None:
+        self.engine, self.fit = engine, fit
+        self.decider = Decider(engine, fit)
+
+    @cached_property
+    def extractor(self) -> Extractor:
+        from sayso.extract.extractor import Extractor
+
+        return Extractor(self.decider)
+
+    @cached_property
+    def generator(self) -> TextGenerator:
+        from sayso.generate.generator import TextGenerator
+
+        return TextGenerator(self.engine)
+
+    def decide(self, state: Any, schema: Schema, settings: DecideSettings) -> Job[Decision]:
+        return self.decider.job(state, schema, settings)
+
+    def extract(self, state: Any, form: Form, settings: DecideSettings, max_tokens: int) -> Job[Extraction]:
+        return self.extractor.job(state, form, settings, max_tokens)
+
+    def generate(
+        self, prompt: Prompt, settings: GenerateSettings, emit: Callable[[str], None] = lambda _: None
+    ) -> Job[Generation]:
+        return self.generator.job(prompt, settings, emit)
+
+    def write_sql(
+        self, question: str, database: CatalogSource, settings: QuerySettings, notices: Sequence[str] = ()
+    ) -> Job[WrittenQuery]:
+        """This call reads the database, and may block. The job never touches it."""
+        from sayso.sql.asking import query_job
+
+        return query_job(self.generator, question, database, settings, notices)
+
+    def compare(
+        self, state: Any, schema: Schema, max_tokens: int | None, emit: Callable[[Event], None]
+    ) -> Job[Comparison]:
+        from sayso.compare.race import race
+
+        return race(self.generator, self.decider, state, schema, max_tokens, emit)

@@ -1,0 +1,202 @@
+"""How sayso writes: files and folders that appear whole or not at all, locks, and format versions."""
+
+import errno
+import glob
+import os
+import secrets
+import shutil
+import stat
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from sayso.errors import SaysoError
+from sayso.messages import describe_error, show, with_setting
+
+_PARTIAL = ".sayso-partial"
+_PRIVATE = 0o777 if sys.platform == "win32" else 0o700  # on Windows, a file would keep a private folder's ACL
+
+
+def user_path(path: object) -> Path:
+    """A path that a user gave, with `~` expanded."""
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in os.fspath(path):
+        raise SaysoError(f"{show(path)} is not a path.", "Give the name of a file or a folder.")
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - Path.expanduser raises on an unknown ~user
+
+
+def check_format(name: object, kind: str, found: object, latest: int) -> None:
+    """Refuse what a later release wrote. A version that is no number is damage, which its reader reports."""
+    if type(found) is int and found > latest:
+        raise SaysoError(
+            f"{name} is in {kind} format {found}, and this release reads up to {latest}.", "Upgrade sayso."
+        )
+
+
+def write_error(name: object, error: OSError) -> SaysoError:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return SaysoError(f"Cannot write {name}: the disk is full.", "Free some space and run again.")
+    return SaysoError(f"Cannot write {name}: {describe_error(error)}.", "Choose another place for it.")
+
+
+@contextmanager
+def writing(name: object) -> Iterator[None]:
+    """Reports the block's `OSError` as a failure to write `name`."""
+    try:
+        yield
+    except OSError as error:
+        raise write_error(name, error) from None
+
+
+def exists_error(cause: str) -> SaysoError:
+    fix = "Pass {}, or choose another name."
+    return SaysoError(cause, with_setting(fix, "overwrite=True", "--overwrite", "Choose another name."))
+
+
+def check_file_destination(path: Path, *, inputs: Iterable[Path] = (), overwrite: bool) -> None:
+    """Raise if a file may not be written here. It never replaces one of the `inputs` that it is made from."""
+    with writing(path.name):
+        if not path.parent.is_dir():
+            raise SaysoError(f"The folder {str(path.parent)!r} does not exist.", "Create it first.")
+        if not os.access(path.parent, os.W_OK):
+            raise SaysoError(f"The folder {str(path.parent)!r} cannot be written to.", "Choose another.")
+        if not path.exists():
+            return
+        if any(source.exists() and path.samefile(source) for source in inputs):
+            raise SaysoError(f"{path.name} is the input.", "Choose another name for the output.")
+        if not path.is_file():
+            raise SaysoError(f"{str(path)!r} is not an ordinary file.", "Choose another name for the output.")
+    if not overwrite:
+        raise exists_error(f"{path.name} already exists.")
+
+
+def check_folder_destination(folder: Path, kind: str, is_kind: Callable[[Path], bool]) -> bool:
+    """Raise unless the folder is new, empty or of the `kind` that is about to be written. True for the last."""
+    with writing(folder):
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            if not (folder.is_dir() and is_kind(folder)):
+                raise SaysoError(f"{str(folder)!r} exists and is not {kind}.", "Choose a new name.")
+            return True
+        above = next(parent for parent in (folder, *folder.absolute().parents) if parent.exists())
+        if not above.is_dir() or not os.access(above, os.W_OK):
+            raise SaysoError(f"Cannot make a folder in {str(above)!r}.", "Choose another place.")
+    return False
+
+
+@contextmanager
+def locked(lock_file: Path) -> Iterator[bool]:
+    """Whether this block got the lock, without waiting. The system frees it however the process ends."""
+    from filelock import FileLock, Timeout
+
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(lock_file, timeout=0))
+        except Timeout:
+            yield False
+        else:
+            yield True
+
+
+@contextmanager
+def scratch_folder(beside: Path | None = None) -> Iterator[Path]:
+    """A private, hidden folder beside a path, or else in the system's temporary folder, for one block.
+
+    Those that killed runs left in the same place are removed first.
+    """
+    parent = Path(tempfile.gettempdir()) if beside is None else beside.parent
+    for stale in glob.glob(f".*{_PARTIAL}", root_dir=parent):  # noqa: PTH207 - Path.glob raises on an overlong name
+        with suppress(OSError), _holding(parent / stale):  # such as another user's
+            pass
+    folder = parent / f".{'sayso' if beside is None else beside.name[:40]}.{secrets.token_hex(6)}{_PARTIAL}"
+    with _holding(folder):
+        folder.mkdir(_PRIVATE)
+        yield folder
+
+
+@contextmanager
+def _holding(folder: Path) -> Iterator[None]:
+    """Marks a scratch folder as in use, and then removes it, unless another process is using it."""
+    lock_file, held = folder.with_name(f"{folder.name}.lock"), False
+    try:
+        with locked(lock_file) as held:
+            try:
+                yield
+            finally:
+                if held:
+                    shutil.rmtree(folder, ignore_errors=True)
+    finally:
+        if held:
+            lock_file.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_file(path: Path, *, inputs: Sequence[Path] = (), overwrite: bool = True) -> Iterator[Path]:
+    """A path to write to, alone in a scratch folder, that becomes `path` if the block succeeds.
+
+    The file is no more open to other users than its `inputs` are, or than the file that it replaces.
+    """
+    check_file_destination(path, inputs=inputs, overwrite=overwrite)
+    target = path.resolve()  # a link keeps pointing at the new file
+    with writing(path.name), scratch_folder(target) as scratch:
+        yield (draft := scratch / "draft")
+        check_file_destination(path, inputs=inputs, overwrite=overwrite)
+        _flush(draft)
+        with suppress(OSError):  # there is no old file, or the file system has no modes
+            shutil.copymode(target, draft)
+        restrict_to(draft, inputs)
+        if not overwrite:
+            try:
+                return target.hardlink_to(
+                    draft
+                )  # unlike a rename, this fails if the name has just been taken
+            except FileExistsError:
+                raise exists_error(f"{path.name} already exists.") from None
+            except OSError:  # a file system without links
+                pass
+        draft.replace(target)
+
+
+@contextmanager
+def atomic_folder(
+    folder: Path, *, last: str | None = None, stale: Sequence[str] = (), inputs: Sequence[Path] = ()
+) -> Iterator[Path]:
+    """An empty folder to write to, whose files become `folder`'s if the block succeeds.
+
+    A new folder appears whole, by one rename. An existing one keeps its other files: the new ones are moved in,
+    with the one named `last` at the end, and then the old ones that match a pattern in `stale` are removed.
+    """
+    target = Path(os.path.realpath(folder))
+    with writing(folder):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        # Inside an existing folder, which may be a mount, or lie where nothing else can be written.
+        with scratch_folder(target / target.name if target.is_dir() else target) as scratch:
+            (draft := scratch / "draft").mkdir()
+            yield draft
+            names = [path.relative_to(draft) for path in draft.rglob("*") if path.is_file()]
+            for name in names:
+                _flush(draft / name)
+                restrict_to(draft / name, inputs)
+            if not target.exists():
+                draft.rename(target)
+                return
+            old = {path for pattern in stale for path in target.glob(pattern)} - {target / n for n in names}
+            for name in sorted(names, key=lambda name: name.as_posix() == last):
+                (target / name).parent.mkdir(parents=True, exist_ok=True)
+                (draft / name).replace(target / name)
+            for path in old:
+                path.unlink(missing_ok=True)
+
+
+def restrict_to(path: Path, inputs: Iterable[Path]) -> None:
+    """Takes from the group and from others whatever access to `path` they lack to any of its inputs."""
+    with suppress(OSError):  # a file system without modes
+        mode = stat.S_IMODE(path.stat().st_mode)
+        for source in filter(Path.exists, inputs):
+            mode &= source.stat().st_mode | stat.S_IRWXU
+        path.chmod(mode)
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
