@@ -123,6 +123,11 @@ def read_form(source: SchemaLike | Form, *, files: bool = True) -> Form:
     return found if isinstance(found, Form) else _of(found)
 
 
+def stored(schema: Schema | Form) -> Any:
+    """Plain JSON data that `read_either` reads back."""
+    return schema.to_json() if isinstance(schema, Form) else to_json(schema)
+
+
 def read_either(source: SchemaLike | Form, *, files: bool = True) -> Schema | Form:
     """Questions if `decide` can take the schema, and otherwise a form."""
 

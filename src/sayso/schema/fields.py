@@ -34,6 +34,16 @@ class Schema(Mapping[str, Question]):
             except SchemaError as error:
                 raise FieldError(name, str(error)) from None
 
+    @property
+    def questions(self) -> Mapping[str, Question]:
+        """Every closed question by name, as a `Form` lists them."""
+        return self
+
+    @property
+    def notices(self) -> list[str]:
+        """What a user should be told about how the schema was read. Only a `Form` has any."""
+        return []
+
     def __getitem__(self, name: str) -> Question:
         return self._questions[name]
 

@@ -30,6 +30,11 @@ class Option:
         if type(self.value) not in SCALARS:
             object.__setattr__(self, "value", _plain(self.value))
 
+    @property
+    def shown(self) -> Value:
+        """What models and people read: a Score level's label, and any other option's value."""
+        return self.value if self.label is None else self.label
+
     def _identity(self) -> tuple[object, ...]:
         # Python holds True == 1 == 1.0 and 0.0 == -0.0, but the model reads each differently.
         value = repr(self.value) if isinstance(self.value, float) else self.value

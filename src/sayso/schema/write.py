@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from sayso.schema.fields import Schema
-from sayso.schema.questions import Option, Question, Score, Value, YesNo
+from sayso.schema.questions import Question, Score, Value, YesNo
 
 FORMAT_KEY = "schema_format"
 FORMAT_VERSION = 1
@@ -45,17 +45,13 @@ def _stored(question: Question) -> dict[str, Any]:
     )
     # A list, because the keys of a JSON object are all text.
     options = [
-        _shown(option)
+        option.shown
         if option.description is None
-        else {name: _shown(option), "description": option.description}
+        else {name: option.shown, "description": option.description}
         for option in question.options
     ]
     ordered = {"ordered": True} if kind == "choice" and question.ordered else {}
     return {"type": kind, "instructions": question.instructions, key: options, **ordered}
-
-
-def _shown(option: Option) -> Value:
-    return option.value if option.label is None else option.label
 
 
 def to_json_schema(schema: Schema) -> dict[str, Any]:
@@ -109,9 +105,9 @@ def _yaml_lines(question: Question) -> list[str]:
     for option in question.options:
         if described:
             text = "" if option.description is None else f" {_scalar(option.description)}"
-            lines.append(_key(_shown(option), "    ") + text)
+            lines.append(_key(option.shown, "    ") + text)
         else:
-            lines.append(f"    - {_scalar(_shown(option))}")
+            lines.append(f"    - {_scalar(option.shown)}")
     return lines
 
 
