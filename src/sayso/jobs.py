@@ -24,6 +24,7 @@ if TYPE_CHECKING:  # each is imported by its first job, so that deciding starts 
     from sayso.schema import Schema
     from sayso.sql.asking import QuerySettings, WrittenQuery
     from sayso.sql.catalog import CatalogSource
+    from sayso.sql.constraint import Rejection
 
 
 class Jobs:
@@ -60,16 +61,23 @@ class Jobs:
         return self.generator.job(prompt, settings, emit)
 
     def write_sql(
-        self, question: str, database: CatalogSource, settings: QuerySettings, notices: Sequence[str] = ()
+        self,
+        question: str,
+        database: CatalogSource,
+        settings: QuerySettings,
+        notices: Sequence[str] = (),
+        on_reject: Callable[[Rejection], None] = lambda _: None,
     ) -> Job[WrittenQuery]:
         """This call reads the database, and may block. The job never touches it."""
         from sayso.sql.asking import query_job
 
-        return query_job(self.generator, question, database, settings, notices)
+        self.generator.check()
+        return query_job(self.generator, question, database, settings, notices, on_reject)
 
     def compare(
         self, state: Any, schema: Schema, max_tokens: int | None, emit: Callable[[Event], None]
     ) -> Job[Comparison]:
         from sayso.compare.race import race
 
+        self.generator.check()
         return race(self.generator, self.decider, state, schema, max_tokens, emit)
