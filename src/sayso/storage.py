@@ -19,11 +19,15 @@ _PARTIAL = ".sayso-partial"
 _PRIVATE = 0o777 if sys.platform == "win32" else 0o700  # on Windows, a file would keep a private folder's ACL
 
 
+class WriteError(SaysoError):
+    """A file or folder cannot be written where it was asked for."""
+
+
 def user_path(path: object) -> Path:
     """A path that a user gave, with `~` expanded."""
-    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in os.fspath(path):
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in os.fsdecode(path):
         raise SaysoError(f"{show(path)} is not a path.", "Give the name of a file or a folder.")
-    return Path(os.path.expanduser(path))  # noqa: PTH111 - Path.expanduser raises on an unknown ~user
+    return Path(os.path.expanduser(os.fsdecode(path)))  # noqa: PTH111 - Path.expanduser raises on an unknown ~user
 
 
 def check_format(name: object, kind: str, found: object, latest: int) -> None:
@@ -34,10 +38,10 @@ def check_format(name: object, kind: str, found: object, latest: int) -> None:
         )
 
 
-def write_error(name: object, error: OSError) -> SaysoError:
+def write_error(name: object, error: OSError) -> WriteError:
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return SaysoError(f"Cannot write {name}: the disk is full.", "Free some space and run again.")
-    return SaysoError(f"Cannot write {name}: {describe_error(error)}.", "Choose another place for it.")
+        return WriteError(f"Cannot write {name}: the disk is full.", "Free some space and run again.")
+    return WriteError(f"Cannot write {name}: {describe_error(error)}.", "Choose another place for it.")
 
 
 @contextmanager
@@ -49,49 +53,59 @@ def writing(name: object) -> Iterator[None]:
         raise write_error(name, error) from None
 
 
-def exists_error(cause: str) -> SaysoError:
+def exists_error(cause: str) -> WriteError:
     fix = "Pass {}, or choose another name."
-    return SaysoError(cause, with_setting(fix, "overwrite=True", "--overwrite", "Choose another name."))
+    return WriteError(cause, with_setting(fix, "overwrite=True", "--overwrite", "Choose another name."))
 
 
 def check_file_destination(path: Path, *, inputs: Iterable[Path] = (), overwrite: bool) -> None:
     """Raise if a file may not be written here. It never replaces one of the `inputs` that it is made from."""
     with writing(path.name):
         if not path.parent.is_dir():
-            raise SaysoError(f"The folder {str(path.parent)!r} does not exist.", "Create it first.")
+            raise WriteError(f"The folder {str(path.parent)!r} does not exist.", "Create it first.")
         if not os.access(path.parent, os.W_OK):
-            raise SaysoError(f"The folder {str(path.parent)!r} cannot be written to.", "Choose another.")
+            raise WriteError(f"The folder {str(path.parent)!r} cannot be written to.", "Choose another.")
         if not path.exists():
             return
         if any(source.exists() and path.samefile(source) for source in inputs):
-            raise SaysoError(f"{path.name} is the input.", "Choose another name for the output.")
+            raise WriteError(f"{path.name} is the input.", "Choose another name for the output.")
         if not path.is_file():
-            raise SaysoError(f"{str(path)!r} is not an ordinary file.", "Choose another name for the output.")
+            raise WriteError(f"{str(path)!r} is not an ordinary file.", "Choose another name for the output.")
     if not overwrite:
         raise exists_error(f"{path.name} already exists.")
+
+
+def is_empty_folder(path: Path) -> bool:
+    """The scratch folder that a killed run left in it does not count."""
+    return path.is_dir() and all(
+        entry.stem.endswith(_PARTIAL) or entry.suffix == _PARTIAL for entry in path.iterdir()
+    )
 
 
 def check_folder_destination(folder: Path, kind: str, is_kind: Callable[[Path], bool]) -> bool:
     """Raise unless the folder is new, empty or of the `kind` that is about to be written. True for the last."""
     with writing(folder):
-        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        if folder.exists() and not is_empty_folder(folder):
             if not (folder.is_dir() and is_kind(folder)):
-                raise SaysoError(f"{str(folder)!r} exists and is not {kind}.", "Choose a new name.")
+                raise WriteError(f"{str(folder)!r} exists and is not {kind}.", "Choose a new name.")
             return True
         above = next(parent for parent in (folder, *folder.absolute().parents) if parent.exists())
         if not above.is_dir() or not os.access(above, os.W_OK):
-            raise SaysoError(f"Cannot make a folder in {str(above)!r}.", "Choose another place.")
+            raise WriteError(f"Cannot make a folder in {str(above)!r}.", "Choose another place.")
     return False
 
 
 @contextmanager
 def locked(lock_file: Path) -> Iterator[bool]:
-    """Whether this block got the lock, without waiting. The system frees it however the process ends."""
+    """Whether this block got the lock, without waiting. The system frees it however the process ends.
+
+    The lock file stays, so that every process locks the same one.
+    """
     from filelock import FileLock, Timeout
 
     with ExitStack() as stack:
         try:
-            stack.enter_context(FileLock(lock_file, timeout=0))
+            stack.enter_context(FileLock(lock_file, timeout=0, thread_local=False))
         except Timeout:
             yield False
         else:
@@ -106,28 +120,30 @@ def scratch_folder(beside: Path | None = None) -> Iterator[Path]:
     """
     parent = Path(tempfile.gettempdir()) if beside is None else beside.parent
     for stale in glob.glob(f".*{_PARTIAL}", root_dir=parent):  # noqa: PTH207 - Path.glob raises on an overlong name
-        with suppress(OSError), _holding(parent / stale):  # such as another user's
-            pass
+        # This fails, and leaves the folder alone, if it is another user's or the file system has no locks.
+        with suppress(OSError):
+            with locked(_lock_file(parent / stale)) as abandoned:
+                if abandoned:
+                    shutil.rmtree(parent / stale, ignore_errors=True)
+            if abandoned:
+                _lock_file(parent / stale).unlink()
     folder = parent / f".{'sayso' if beside is None else beside.name[:40]}.{secrets.token_hex(6)}{_PARTIAL}"
-    with _holding(folder):
+    owner, lock = os.getpid(), ExitStack()
+    try:
+        with suppress(OSError):  # a file system without locks can still be written to
+            lock.enter_context(locked(_lock_file(folder)))  # first, so that no other run sees it unlocked
         folder.mkdir(_PRIVATE)
         yield folder
-
-
-@contextmanager
-def _holding(folder: Path) -> Iterator[None]:
-    """Marks a scratch folder as in use, and then removes it, unless another process is using it."""
-    lock_file, held = folder.with_name(f"{folder.name}.lock"), False
-    try:
-        with locked(lock_file) as held:
-            try:
-                yield
-            finally:
-                if held:
-                    shutil.rmtree(folder, ignore_errors=True)
     finally:
-        if held:
-            lock_file.unlink(missing_ok=True)
+        if os.getpid() == owner:  # a forked child leaves the folder to its parent
+            shutil.rmtree(folder, ignore_errors=True)
+            lock.close()
+            with suppress(OSError):
+                _lock_file(folder).unlink()
+
+
+def _lock_file(folder: Path) -> Path:
+    return folder.with_name(f"{folder.name}.lock")
 
 
 @contextmanager
@@ -137,19 +153,14 @@ def atomic_file(path: Path, *, inputs: Sequence[Path] = (), overwrite: bool = Tr
     The file is no more open to other users than its `inputs` are, or than the file that it replaces.
     """
     check_file_destination(path, inputs=inputs, overwrite=overwrite)
-    target = path.resolve()  # a link keeps pointing at the new file
+    target = Path(os.path.realpath(path))  # a link keeps pointing at the new file
     with writing(path.name), scratch_folder(target) as scratch:
         yield (draft := scratch / "draft")
         check_file_destination(path, inputs=inputs, overwrite=overwrite)
-        _flush(draft)
-        with suppress(OSError):  # there is no old file, or the file system has no modes
-            shutil.copymode(target, draft)
-        restrict_to(draft, inputs)
+        _finish(draft, target, inputs)
         if not overwrite:
-            try:
-                return target.hardlink_to(
-                    draft
-                )  # unlike a rename, this fails if the name has just been taken
+            try:  # unlike a rename, a link fails if the name has just been taken
+                return target.hardlink_to(draft)
             except FileExistsError:
                 raise exists_error(f"{path.name} already exists.") from None
             except OSError:  # a file system without links
@@ -175,8 +186,7 @@ def atomic_folder(
             yield draft
             names = [path.relative_to(draft) for path in draft.rglob("*") if path.is_file()]
             for name in names:
-                _flush(draft / name)
-                restrict_to(draft / name, inputs)
+                _finish(draft / name, target / name, inputs)
             if not target.exists():
                 draft.rename(target)
                 return
@@ -197,6 +207,12 @@ def restrict_to(path: Path, inputs: Iterable[Path]) -> None:
         path.chmod(mode)
 
 
-def _flush(path: Path) -> None:
-    with path.open("rb+") as file:
+def _finish(draft: Path, target: Path, inputs: Iterable[Path]) -> None:
+    """Flushes a file to the disk, and gives it the mode that it will have as `target`."""
+    with draft.open(
+        "rb+" if sys.platform == "win32" else "rb"
+    ) as file:  # Windows syncs only what it may write
         os.fsync(file.fileno())
+    with suppress(OSError):  # there is no old file, or the file system has no modes
+        shutil.copymode(target, draft)
+    restrict_to(draft, inputs)

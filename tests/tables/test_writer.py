@@ -167,7 +167,7 @@ def test_what_is_never_replaced(tmp_path):
     for name in ("t.csv", "link.csv"):
         with pytest.raises(TableError, match="is the input"):
             copied(source, tmp_path / name, overwrite=True)
-    with pytest.raises(TableError, match="--overwrite"):
+    with pytest.raises(TableError, match="overwrite=True"):
         copied(source, output)
     assert output.read_text() == "old"
     output.chmod(0o600)
@@ -223,7 +223,7 @@ def test_a_killed_run_leaves_no_output_and_the_next_tidies_up(tmp_path):
         "write_table('o.csv', table, [], (os._exit(9) for row in table.rows()))"
     )
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 9
-    assert len(names(tmp_path)) == 2
+    assert len(names(tmp_path)) == 3  # the input, the scratch folder and its lock file
     assert not (tmp_path / "o.csv").exists()
     copied(source, tmp_path / "o.csv")
     assert names(tmp_path) == ["o.csv", "t.csv"]

@@ -7,9 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from sayso.messages import quantity, show_all
-from sayso.tables.atomic import scratch_folder, write_error
+from sayso.storage import (
+    atomic_folder,
+    check_file_destination,
+    exists_error,
+    is_empty_folder,
+    scratch_folder,
+    writing,
+)
 from sayso.tables.reader import open_table, reading
-from sayso.tables.table import FORMATS, Column, ReadOptions, Row, Table, TableError
+from sayso.tables.table import FORMATS, Column, ReadOptions, Row, Table, TableError, table_errors
 from sayso.tables.writer import check_names, check_output, write_table
 
 Parts = dict[Path, Table]  # by their place within the folder, in order
@@ -63,23 +70,29 @@ def check_outside(output: Path, folder: Path) -> None:
         raise TableError(f"{output} is within the input's folder.", "Choose a place outside it.")
 
 
+def _check_free(output: Path, overwrite: bool) -> None:
+    if not output.exists():
+        check_file_destination(output, overwrite=False)  # which checks the folder above it
+    elif not output.is_dir():
+        raise TableError(f"{output} is not a folder.", "Choose another name for the output.")
+    elif not overwrite and not is_empty_folder(output):
+        raise exists_error(f"{output} already holds files.")
+
+
+@table_errors()
 def check_folder(output: Path, parts: Parts, added: Sequence[Column], overwrite: bool, safe: bool) -> None:
     """Raise now what `write_folder` would raise later."""
-    try:
-        if output.exists() and not output.is_dir():
-            raise TableError(f"{output} is not a folder.", "Choose another name for the output.")
-        if not overwrite and output.exists() and any(output.iterdir()):
-            raise TableError(f"{output} already holds files.", "Pass --overwrite, or choose another name.")
-        with scratch_folder(output.resolve()) as scratch:
+    with writing(output):
+        _check_free(output, overwrite)
+        with scratch_folder(output / output.name if output.is_dir() else output) as scratch:
             for path, part in parts.items():
-                if part.path is not None and (output / path).exists() and (output / path).samefile(part.path):
-                    raise TableError(f"{output / path} is the input.", "Choose another name for the output.")
+                if (output / path).exists():
+                    check_file_destination(output / path, inputs=part.inputs, overwrite=True)
                 check_names(part.columns, added, str(path))
                 check_output(scratch / path.name, part, added, safe=safe)
-    except OSError as error:
-        raise write_error(str(output), error) from None
 
 
+@table_errors()
 def write_folder(
     output: Path,
     parts: Parts,
@@ -89,19 +102,10 @@ def write_folder(
     safe: bool,
 ) -> None:
     """A new folder appears whole. In one that exists, files of the same names are replaced, and others stay."""
-    target, rows = output.resolve(), iter(rows)
-    try:
-        with scratch_folder(target) as scratch:
-            draft = scratch / "draft"
-            for path, part in parts.items():
-                (draft / path).parent.mkdir(parents=True, exist_ok=True)
-                write_table(draft / path, part, added, islice(rows, part.count), safe=safe)
-            next(rows, None)  # lets the reader check that the last file did not change
-            if not (overwrite and target.exists()):
-                draft.rename(target)  # which fails if the folder has gained a file
-                return
-            for path in parts:
-                (target / path).parent.mkdir(parents=True, exist_ok=True)
-                (draft / path).replace(target / path)
-    except OSError as error:
-        raise write_error(str(output), error) from None
+    rows = iter(rows)
+    with atomic_folder(output) as draft:
+        for path, part in parts.items():
+            (draft / path).parent.mkdir(parents=True, exist_ok=True)
+            write_table(draft / path, part, added, islice(rows, part.count), safe=safe)
+        next(rows, None)  # lets the reader check that the last file did not change
+        _check_free(output, overwrite)

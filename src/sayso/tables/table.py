@@ -1,11 +1,13 @@
 """What every reader gives and every writer takes."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from sayso.errors import SaysoError
+from sayso.storage import WriteError
 
 Format = Literal["csv", "tsv", "jsonl", "json", "parquet", "xlsx"]
 Kind = Literal["text", "integer", "number", "boolean"]
@@ -27,6 +29,15 @@ FORMATS: dict[str, Format] = {
 
 class TableError(SaysoError):
     """A table is broken or ambiguous, or cannot be written as asked."""
+
+
+@contextmanager
+def table_errors() -> Iterator[None]:
+    """Raises a failure to write as a `TableError`. It also serves as a decorator."""
+    try:
+        yield
+    except WriteError as error:
+        raise TableError(error.cause, error.fix) from None
 
 
 @dataclass(frozen=True)
@@ -96,6 +107,11 @@ class Table:
     headings: tuple[str, ...] = ()  # the column names as the file spells them
     delimiter: str | None = None
     arrow_schema: Any = None
+
+    @property
+    def inputs(self) -> tuple[Path, ...]:
+        """What an output made from this table must not replace, or be more open than."""
+        return (self.path,) if self.path else ()
 
     def where(self, row: Row) -> str:
         """The row's place, to begin a message with."""

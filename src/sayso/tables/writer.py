@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from sayso.messages import show
-from sayso.tables.atomic import atomic_file, check_destination, write_error
+from sayso.storage import atomic_file, check_file_destination, write_error
 from sayso.tables.columns import folded
-from sayso.tables.table import FORMATS, Column, Format, JsonOrigin, Row, Table, TableError
+from sayso.tables.table import FORMATS, Column, Format, JsonOrigin, Row, Table, TableError, table_errors
 from sayso.tables.write_text import csv_lines, json_array, json_lines
 
 Destination = str | os.PathLike[str]
 
 
+@table_errors()
 def write_table(
     destination: Destination,
     table: Table,
@@ -34,7 +35,7 @@ def write_table(
     if destination == "-":
         _to_stdout(json_lines(table, added, rows))
         return
-    with atomic_file(Path(destination), source=table.path, overwrite=overwrite) as draft:
+    with atomic_file(Path(destination), inputs=table.inputs, overwrite=overwrite) as draft:
         if form == "parquet":
             from sayso.tables.write_arrow import write_parquet
 
@@ -51,6 +52,7 @@ def write_table(
                     stream.writelines((json_array if form == "json" else json_lines)(table, added, rows))
 
 
+@table_errors()
 def check_output(
     destination: Destination,
     table: Table,
@@ -106,7 +108,7 @@ def _checked_format(
         raise TableError(f"The columns of {table.name} are not known in advance.", "Write it as JSONL.")
     check_names(table.columns, added, table.name)
     if destination != "-":
-        check_destination(path, table.path, overwrite)
+        check_file_destination(path, inputs=table.inputs, overwrite=overwrite)
     return form
 
 
