@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sayso.sql import Checker
-from sayso.sql.tokens import tokenize
+from sayso.sql.lexer import tokenize
 
 
 class Query(NamedTuple):

@@ -21,7 +21,7 @@ import sayso
 from sayso.generate import settings as writing
 from sayso.runtime.driver import Reply
 from sayso.sql import NoQueryError, asking, run_query
-from sayso.sql.tokens import tokenize
+from sayso.sql.lexer import tokenize
 
 SAMPLE = 200
 SETTINGS = {

@@ -6,7 +6,6 @@ from contextlib import closing
 
 import pytest
 
-from sayso.cli.main import main
 from sayso.tables import Row, Table, write_table
 from tests.sql.believer import believing
 
@@ -14,65 +13,59 @@ NAMES = ["=1+1", "[red]a,b\x1b[2J", None]
 
 
 @pytest.fixture
-def run(tiny_folder, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def ask(run, tiny_folder, monkeypatch):
     with closing(sqlite3.connect("shop.sqlite")) as connection, connection:
         connection.execute("CREATE TABLE item (name TEXT)")
         connection.executemany("INSERT INTO item VALUES (?)", [(name,) for name in NAMES])
     model = believing(tiny_folder, {"SELECT title FROM item;": 9, "SELECT name FROM item;": 1})
 
-    def run(*arguments, status=0, loads=True):
+    def ask(*arguments, status=0, loads=True):
         monkeypatch.setattr("sayso.load", lambda *_: model if loads else pytest.fail("It loaded a model."))
-        monkeypatch.setattr("sys.argv", ["sayso", "ask", *arguments])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        out, err = capsys.readouterr()
-        assert (stopped.value.code or 0) == status, err
-        return out, err
+        return run("ask", *arguments, status=status)
 
-    return run
+    return ask
 
 
-def test_the_query_then_a_table_whose_values_stay_text(run):
-    out, err = run("shop.sqlite", "Which items?")
+def test_the_query_then_a_table_whose_values_stay_text(ask):
+    out, err = ask("shop.sqlite", "Which items?")
     lines = [line.rstrip() for line in out.splitlines()]
     assert lines == ["SELECT name FROM item", "", "name", "=1+1", r"[red]a,b\x1b[2J", "NULL"]
     assert err == "3 rows.\n"
 
 
-def test_json(run):
-    out, err = run("shop.sqlite", "Which items?", "--json", "--max-rows", "2")
+def test_json(ask):
+    out, err = ask("shop.sqlite", "Which items?", "--json", "--max-rows", "2")
     answer = json.loads(out)
     assert (answer["sql"], answer["columns"], answer["cut"]) == ("SELECT name FROM item", ["name"], "rows")
     assert answer["rows"] == [[name] for name in NAMES[:2]]
     assert answer["rejected"][0]["reason"] == "no such column: title"
     assert err == answer["notices"][0] + "\n"
-    out, _ = run("shop.sqlite", "--sql", "SELECT x'ff', 1e999, 1.5", "--json", loads=False)
+    out, _ = ask("shop.sqlite", "--sql", "SELECT x'ff', 1e999, 1.5", "--json", loads=False)
     assert json.loads(out)["rows"] == [[{"hex": "ff"}, "Infinity", 1.5]]
 
 
-def test_csv_is_exact_and_offers_the_safe_form(run):
-    out, err = run("shop.sqlite", "Which items?", "--csv")
+def test_csv_is_exact_and_offers_the_safe_form(ask):
+    out, err = ask("shop.sqlite", "Which items?", "--csv")
     assert list(csv.reader(io.StringIO(out))) == [["name"], *([name or ""] for name in NAMES)]
     assert err.startswith("SELECT name FROM item\n")
     assert "--safe" in err
-    out, err = run("shop.sqlite", "Which items?", "--csv", "--safe")
+    out, err = ask("shop.sqlite", "Which items?", "--csv", "--safe")
     assert out.startswith("\ufeffname\n'=1+1\n")
     assert "--safe" not in err
 
 
-def test_sql_only_runs_nothing(run, monkeypatch):
+def test_sql_only_runs_nothing(ask, monkeypatch):
     monkeypatch.setattr("sayso.cli.ask.run_query", lambda *_, **__: pytest.fail("It ran the query."))
-    assert run("shop.sqlite", "Which items?", "--sql-only") == ("SELECT name FROM item\n", "")
+    assert ask("shop.sqlite", "Which items?", "--sql-only") == ("SELECT name FROM item\n", "")
 
 
-def test_a_csv_file_or_workbook_is_a_database(run, tmp_path):
+def test_a_csv_file_or_workbook_is_a_database(ask, tmp_path):
     (tmp_path / "bare.csv").write_text("1,2\n3,4\n")
-    out, _ = run("bare.csv", "--no-header", "--sql", "SELECT count(*) n FROM bare", "--csv", loads=False)
+    out, _ = ask("bare.csv", "--no-header", "--sql", "SELECT count(*) n FROM bare", "--csv", loads=False)
     assert out == "n\n2\n"
     table = Table("t", ("name",), lambda: iter([Row(1, ("tea",))]), 1)
     write_table(tmp_path / "book.xlsx", table, [], ((row, ()) for row in table.rows()))
-    out, _ = run("book.xlsx", "--sql", "SELECT type FROM sqlite_master", "--csv", loads=False)
+    out, _ = ask("book.xlsx", "--sql", "SELECT type FROM sqlite_master", "--csv", loads=False)
     assert out == "type\ntable\n"
 
 
@@ -92,8 +85,8 @@ def test_a_csv_file_or_workbook_is_a_database(run, tmp_path):
         (["mysql://me:secret@host/shop", "Why?"], "MySQL"),
     ],
 )
-def test_an_error_is_one_line_and_needs_no_model(run, tmp_path, arguments, message):
-    _, err = run(*arguments, status=2, loads=False)
+def test_an_error_is_one_line_and_needs_no_model(ask, tmp_path, arguments, message):
+    _, err = ask(*arguments, status=2, loads=False)
     assert message in err
     assert err.count("\n") == 1
     assert "secret" not in err

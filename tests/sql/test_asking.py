@@ -8,7 +8,7 @@ import pytest
 
 import sayso
 from sayso.sql import NoQueryError, Rejection, asking, load_catalog
-from sayso.sql.values import Match, matching_values
+from sayso.sql.values import ValueMatch, matching_values
 from tests.sql.believer import SCHEMA, believing
 
 ROWS = """
@@ -91,11 +91,11 @@ def test_values_match_by_whole_phrases_and_follow_the_file(music):
     def found(question):
         return matching_values(music, load_catalog(music), question)
 
-    assert found("Singers of the UNITED states") == [Match("singer", "country", "United States")]
-    assert found("Any cats? Any category?") == [Match("stadium", "name", "cat")]
+    assert found("Singers of the UNITED states") == [ValueMatch("singer", "country", "United States")]
+    assert found("Any cats? Any category?") == [ValueMatch("stadium", "name", "cat")]
     assert found("Who is from Peru?") == []
     make(music, "INSERT INTO singer (country) VALUES ('Peru')")
-    assert found("Who is from Peru?") == [Match("singer", "country", "Peru")]
+    assert found("Who is from Peru?") == [ValueMatch("singer", "country", "Peru")]
 
 
 def test_sampling_values_gives_up_on_a_table_that_is_too_slow(tmp_path, monkeypatch):

@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from sayso.errors import SaysoError, SchemaError
-from sayso.sql import Checker, Column, ForeignKey, catalog, catalog_from_sql, load_catalog
+from sayso.sql import Checker, ColumnDef, ForeignKey, catalog, catalog_from_sql, load_catalog
 from tests.sql.oracle import SCHEMA, cases
 
 ENTRY = {
@@ -33,7 +33,7 @@ def make(path, script):
 
 def test_tables_columns_and_keys():
     found = load_catalog(SCHEMA)
-    assert found.table("SINGER").columns[2] == Column("country", "VARCHAR(20)")
+    assert found.table("SINGER").columns[2] == ColumnDef("country", "VARCHAR(20)")
     assert found.table("pair").primary_key == ("b", "a")
     assert found.table("link").foreign_keys == (ForeignKey(("b", "a"), "pair", ("b", "a")),)
     assert found.table("concert").foreign_keys == (

@@ -12,13 +12,12 @@ from sayso.cli.flag_groups import ModelFlags, TableFlags
 from sayso.cli.inputs import read_text
 from sayso.cli.terminal import note, print_json, print_table, printable
 from sayso.errors import SaysoError
-from sayso.messages import quantity
-from sayso.sql import Checker, QueryResult, load_catalog, run_query
-from sayso.sql.as_database import as_database
-from sayso.sql.asking import QueryKeywords, QuerySettings, check_question, cut_notice
+from sayso.messages import quantity, worded_for
+from sayso.sql import Checker, QueryResult, run_query
+from sayso.sql.asking import QueryKeywords, QuerySettings, check_question, cut_notices
 from sayso.sql.constraint import Schedule
-from sayso.sql.execute import check_limits
-from sayso.sql.files import database_path
+from sayso.sql.database import open_database
+from sayso.sql.execute import check_limits, json_rows
 from sayso.sql.verdict import Mode
 from sayso.tables import Row, Table, cell_text
 from sayso.tables.write_text import csv_lines
@@ -70,36 +69,38 @@ def ask(
     settings = QuerySettings.of(keywords)
     check_limits(max_rows, max_seconds, max_memory_mb)
     if sql is not None and question is not None:
-        raise SaysoError("Give a question or --sql, not both.")
+        raise SaysoError("There is a question and --sql.", "Give one, not both.")
     if as_csv and (as_json or sql_only):
-        raise SaysoError(f"Give --csv or {'--json' if as_json else '--sql-only'}, not both.")
+        raise SaysoError(
+            f"--csv conflicts with {'--json' if as_json else '--sql-only'}.", "Give one, not both."
+        )
     if safe and not as_csv:
         raise SaysoError("--safe is for CSV.", "Add --csv, or leave it out.")
-    with as_database(database, reading.options) as (source, told):
-        path = database_path(source)
-        catalog = load_catalog(path)  # so that a bad file is found before the model loads
-        shown: dict[str, Any]
+    with open_database(database, reading.options) as opened:
+        report: dict[str, Any]
         if sql is None:
             check_question(question := read_text(question, None))
-            loaded = loading.load()
-            shown = asdict(loaded.write_sql(question, path, **keywords))
+            written = loading.load().write_sql(question, opened, **keywords)
+            report = asdict(written) | {"notices": written.notices}
         else:
-            shown = {"sql": _checked(Checker(catalog, settings.mode, strict=True), sql), "notices": []}
-        shown["notices"][:0] = told
-        for notice in shown["notices"]:
+            report = {
+                "sql": _checked(Checker(opened, settings.mode, strict=True), sql),
+                "notices": opened.notices,
+            }
+        report["notices"] = [worded_for(notice, "command") for notice in report["notices"]]
+        for notice in report["notices"]:
             note(notice)
-        if not as_json:  # before it runs, so that a query which fails is there to be corrected
-            _print(shown["sql"] + "\n", to_stderr=as_csv)
+        if not as_json:  # the query is printed before it runs, so that one which fails can be corrected
+            _print(report["sql"] + "\n", to_stderr=as_csv)
         if sql_only:
-            return print_json(shown) if as_json else None
+            return print_json(report) if as_json else None
         result = run_query(
-            path, shown["sql"], max_rows=max_rows, max_seconds=max_seconds, max_memory_mb=max_memory_mb
+            opened, report["sql"], max_rows=max_rows, max_seconds=max_seconds, max_memory_mb=max_memory_mb
         )
-    cut = cut_notice(result.cut, len(result.rows))
+    cut = cut_notices(result)
     if as_json:
-        rows = [[_json_value(value) for value in row] for row in result.rows]
-        shown["notices"] += cut
-        print_json(shown | {"columns": result.columns, "rows": rows, "cut": result.cut})
+        report["notices"] += cut
+        print_json(report | vars(result) | {"rows": json_rows(result.rows)})
     elif as_csv:
         _print_csv(result, safe)
     elif result.columns:
@@ -138,10 +139,3 @@ def _print_csv(result: QueryResult, safe: bool) -> None:
         _print(written := text(safe))
         if not safe and text(True).removeprefix("\ufeff") != written:
             note("A spreadsheet would take some of these cells for formulas. To open it in one, add --safe.")
-
-
-def _json_value(value: Any) -> Any:
-    """JSON has no bytes and no infinity."""
-    if isinstance(value, bytes):
-        return {"hex": value.hex()}
-    return cell_text(value) if value in (float("inf"), float("-inf")) else value

@@ -4,14 +4,14 @@ from sayso.sql.asking import NoQueryError, QueryAnswer, WrittenQuery
 from sayso.sql.catalog import Catalog, catalog_from_sql, load_catalog
 from sayso.sql.checker import Checker
 from sayso.sql.constraint import QueryConstraint, Rejection
+from sayso.sql.definitions import ColumnDef, ForeignKey, Table
 from sayso.sql.execute import QueryResult, run_query
-from sayso.sql.tables import Column, ForeignKey, Table
 from sayso.sql.verdict import Verdict
 
 __all__ = [
     "Catalog",
     "Checker",
-    "Column",
+    "ColumnDef",
     "ForeignKey",
     "NoQueryError",
     "QueryAnswer",

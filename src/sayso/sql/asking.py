@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from typing import Literal, TypedDict
 
 from sayso.errors import ContextError, SaysoError
-from sayso.generate import settings as writing
 from sayso.generate.constraint import DeadEndError
 from sayso.generate.generator import TextGenerator
 from sayso.generate.results import Timing
+from sayso.generate.settings import GenerateSettings, given_keywords
+from sayso.messages import joined, with_setting
 from sayso.runtime.driver import Job, Usage
 from sayso.sql.catalog import Catalog, CatalogSource, load_catalog, source_path
 from sayso.sql.checker import Checker
 from sayso.sql.constraint import QueryConstraint, Rejection, Schedule, check_settings
-from sayso.sql.execute import Value, check_limit, run_query
+from sayso.sql.database import Database
+from sayso.sql.definitions import Table
+from sayso.sql.execute import QueryResult, Value, check_limit, run_query
 from sayso.sql.prompt import build_prompt
-from sayso.sql.tables import Table
 from sayso.sql.values import matching_values
-from sayso.sql.verdict import Mode, excerpt
+from sayso.sql.verdict import Mode, excerpts
 
 _MAX_QUESTION = 20_000
 
@@ -49,21 +51,21 @@ class QuerySettings:
 
     @classmethod
     def of(cls, keywords: QueryKeywords) -> QuerySettings:
-        return cls(**writing.given_keywords(cls, keywords))
+        return cls(**given_keywords(cls, keywords))
 
     def __post_init__(self) -> None:
         if not isinstance(self.notes, str):
-            raise SaysoError(f"notes must be text, not a {type(self.notes).__name__}.")
+            raise SaysoError(f"notes must be text, not a {type(self.notes).__name__}.", "Give a string.")
         check_settings(self.mode, self.schedule, self.max_tokens_to_check)
         check_limit("max_prompt_tokens", self.max_prompt_tokens, int, 1, 10**7)
-        writing.GenerateSettings(beams=self.beams, max_tokens=self.max_tokens)
+        GenerateSettings(beams=self.beams, max_tokens=self.max_tokens)
 
 
 class NoQueryError(SaysoError):
     """The model wrote nothing that compiles. `rejected` holds what it tried."""
 
-    def __init__(self, message: str, rejected: Sequence[Rejection] = ()) -> None:
-        super().__init__(message)
+    def __init__(self, cause: str, fix: str = "", rejected: Sequence[Rejection] = ()) -> None:
+        super().__init__(cause, fix)
         self.rejected = list(rejected)
 
 
@@ -76,7 +78,7 @@ class WrittenQuery:
     notices: list[str]
     """Sentences for the user, on whatever was narrowed, assumed or cut."""
     rejected: list[Rejection]
-    """The model's favourite tokens that were refused, in order, including on attempts that it gave up."""
+    """The model's top tokens that were refused, in order, including on attempts that it gave up."""
     usage: Usage
     timing: Timing
 
@@ -92,9 +94,8 @@ class WrittenQuery:
         result = run_query(
             database, self.sql, max_rows=max_rows, max_seconds=max_seconds, max_memory_mb=max_memory_mb
         )
-        own = {field.name: getattr(self, field.name) for field in fields(WrittenQuery)}
-        own["notices"] = [*self.notices, *cut_notice(result.cut, len(result.rows))]
-        return QueryAnswer(**own, columns=result.columns, rows=result.rows, cut=result.cut)
+        written = replace(self, notices=[*self.notices, *cut_notices(result)])
+        return QueryAnswer(**vars(written) | vars(result))
 
 
 @dataclass(frozen=True)
@@ -105,23 +106,24 @@ class QueryAnswer(WrittenQuery):
     """The limit that ended the query early. None when `rows` is the whole answer."""
 
 
-def cut_notice(cut: str | None, rows: int) -> list[str]:
-    where = f"after row {rows:,}" if rows else "before its first row"
-    return [] if cut is None else [f"The result was cut {where} by the limit on {cut}. Raise it to see more."]
+def cut_notices(result: QueryResult) -> list[str]:
+    where = f"after row {len(result.rows):,}" if result.rows else "before its first row"
+    notice = f"The result was cut {where} by the limit on {result.cut}. Raise it to see more."
+    return [notice] if result.cut else []
 
 
 def question_prompt(
-    writer: TextGenerator, question: str, database: CatalogSource, settings: QuerySettings
+    generator: TextGenerator, question: str, database: CatalogSource, settings: QuerySettings
 ) -> tuple[Catalog, list[int], list[Table] | None]:
     """The schema, the prompt's tokens, and the part of the schema that they show if it is not the whole."""
     check_question(question)
-    path, info = source_path(database), writer.engine.runtime.info
+    path, info = source_path(database), generator.engine.runtime.info
     catalog = load_catalog(path or database)
     matches = matching_values(path, catalog, question) if path else []
     reserved = min(settings.max_tokens, info.context // 2) if info.causal else 0
-    room = min(info.context - reserved, settings.max_prompt_tokens)
+    budget = min(info.context - reserved, settings.max_prompt_tokens)
     return catalog, *build_prompt(
-        writer.engine, catalog, question.strip(), settings.notes.strip(), matches, room
+        generator.engine, catalog, question.strip(), settings.notes.strip(), matches, budget
     )
 
 
@@ -136,7 +138,7 @@ def check_question(question: str) -> None:
 
 
 def query_job(
-    writer: TextGenerator,
+    generator: TextGenerator,
     question: str,
     database: CatalogSource,
     settings: QuerySettings,
@@ -144,8 +146,10 @@ def query_job(
     on_reject: Callable[[Rejection], None] = lambda rejection: None,
 ) -> Job[WrittenQuery]:
     """The job that writes a query. This call reads the database and may block; the job never touches it."""
-    catalog, prompt, shown = question_prompt(writer, question, database, settings)
-    told, rejected = [*notices, *_narrowing(catalog, shown)], list[Rejection]()
+    catalog, prompt, shown = question_prompt(generator, question, database, settings)
+    reading_notices = database.notices if isinstance(database, Database) else notices
+    all_notices = [*reading_notices, *_narrowing_notices(catalog, shown)]
+    rejected: list[Rejection] = []
 
     def record(rejection: Rejection) -> None:
         if rejection not in rejected:
@@ -154,44 +158,50 @@ def query_job(
 
     constraint = QueryConstraint(
         catalog,
-        writer.vocabulary,
+        generator.vocabulary,
         settings.mode,
         settings.schedule,
         settings.max_tokens_to_check,
         on_reject=record,
     )
-    # The likeliest query outright: dividing by its length would reward needless joins.
-    how = writing.GenerateSettings(
+    # There is no length penalty, since dividing a beam's score by its length would reward needless joins.
+    decoding = GenerateSettings(
         constraint=constraint, beams=settings.beams, length_penalty=0, max_tokens=settings.max_tokens
     )
 
-    def failure(cause: str) -> NoQueryError:
+    def failure(reason: str) -> NoQueryError:
         fix = "Reword the question with the database's own names, add notes, or use a larger model."
-        return NoQueryError(f"No valid query was found ({cause}). {fix}", rejected)
+        return NoQueryError(joined("No valid query was found (", reason, ")."), fix, rejected)
 
     def job() -> Job[WrittenQuery]:
         try:
-            written = yield from writer.job(prompt, how)
+            written = yield from generator.job(prompt, decoding)
         except DeadEndError:
             raise failure(rejected[0].reason if rejected else "no token of the model fits") from None
         if written.finish_reason != "stop":
             first = f"; the first mistake was {rejected[0].reason}" if rejected else ""
-            raise failure(f"no attempt succeeded with max_tokens at {settings.max_tokens}{first}")
+            limit = with_setting(
+                "no attempt succeeded with {}",
+                "max_tokens",
+                "--max-tokens",
+                "no attempt succeeded with the token limit",
+            )
+            raise failure(joined(limit, f" at {settings.max_tokens}{first}"))
         sql = written.text.strip().removesuffix(";").rstrip()
         verdict = Checker(catalog, strict=True).check(sql, final=True)  # `lex` and `parse` promise less
         if verdict.status != "complete":
             raise failure(verdict.reason)
         narrowed_to = None if shown is None else [table.name for table in shown]
-        return WrittenQuery(sql, narrowed_to, told, rejected, written.usage, written.timing)
+        return WrittenQuery(sql, narrowed_to, all_notices, rejected, written.usage, written.timing)
 
     return job()
 
 
-def _narrowing(catalog: Catalog, shown: list[Table] | None) -> list[str]:
+def _narrowing_notices(catalog: Catalog, shown: list[Table] | None) -> list[str]:
     if shown is None:
         return []
     whole = {table.name: table for table in catalog.tables if not table.internal}
-    names = ", ".join(excerpt(table.name) for table in shown[:10]) + ", ..." * (len(shown) > 10)
+    names = excerpts([table.name for table in shown], 10)
     part = f"{len(shown):,} of its {len(whole):,} tables ({names})"
     if len(shown[0].columns) < (width := sum(not column.hidden for column in whole[shown[0].name].columns)):
         part = f"{len(shown[0].columns):,} of the {width:,} columns of {names}"

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from sayso.errors import SaysoError, SchemaError
-from sayso.sql.compiler import Compiler, empty_copy
-from sayso.sql.files import database_path, read_only_uri
+from sayso.sql.compiler import QueryCompiler, empty_copy
+from sayso.sql.definitions import SchemaRow, Table, create_statement, read_columns, read_tables
+from sayso.sql.lexer import fold
 from sayso.sql.sandbox import run_worker
 from sayso.sql.spider import spider_tables
-from sayso.sql.tables import Entry, Table, create_statement, read_columns, read_tables
-from sayso.sql.tokens import fold
+from sayso.sql.sqlite_file import database_path, read_only_uri
 from sayso.sql.verdict import excerpt
 
 MAX_CACHED = 64
@@ -38,7 +38,7 @@ class Catalog:
         # Broken views, and virtual tables whose extension is not loaded.
         self.unreadable = tuple(table.name for table in tables if not table.columns)
         self._by_name = {fold(table.name): table for table in self.tables}
-        self._compiler = Compiler(copy)
+        self._compiler = QueryCompiler(copy)
 
     def table(self, name: str) -> Table | None:
         """The table or view of this name, in any case."""
@@ -104,7 +104,7 @@ def catalog_from_sql(script: str) -> Catalog:
     """The schema that CREATE, ALTER and DROP statements leave. They run in a process with no database file,
     little time and little memory. A dump's rows, pragmas and transactions are skipped."""
     if not isinstance(script, str):
-        raise SchemaError(f"CREATE statements must be text, not a {type(script).__name__}.")
+        raise SchemaError(f"CREATE statements must be text, not a {type(script).__name__}.", "Give a string.")
     if len(script) > MAX_SCRIPT_CHARACTERS:
         raise SchemaError(
             f"The CREATE statements have {len(script):,} characters, and the limit is "
@@ -133,15 +133,15 @@ def _from_file(path: Path) -> Catalog:
             connection.text_factory = lambda raw: raw.decode(errors="replace")
             connection.execute("BEGIN")  # one state of the schema, whoever is writing
             listing = "SELECT type, name, sql FROM sqlite_master WHERE sql NOT NULL AND type != 'trigger'"
-            entries = tuple(map(Entry._make, connection.execute(listing)))
+            entries = tuple(map(SchemaRow._make, connection.execute(listing)))
             return _cached(entries, lambda: _from_connection(connection, entries))
     except (sqlite3.Error, UnicodeError) as error:
-        busy = "locked" in str(error)
+        busy = getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED"))
         fix = "Try again when its writer has finished." if busy else "Give a sound, unencrypted SQLite file."
-        raise SaysoError(f"Cannot read '{excerpt(str(path), 200)}': {excerpt(str(error))}. {fix}") from None
+        raise SaysoError(f"Cannot read '{excerpt(str(path), 200)}': {excerpt(str(error))}.", fix) from None
 
 
-def _from_connection(connection: sqlite3.Connection, entries: Sequence[Entry]) -> Catalog:
+def _from_connection(connection: sqlite3.Connection, entries: Sequence[SchemaRow]) -> Catalog:
     tables = read_tables(connection, entries)
     return Catalog(tables, empty_copy(entries, tables))
 
@@ -160,7 +160,7 @@ def _from_script(script: str) -> Catalog:
         raise SchemaError(
             f"Cannot read the CREATE statements: {excerpt(detail, 200)}.", "Correct or remove it."
         )
-    entries = [Entry(*entry) for _, entry in messages]
+    entries = [SchemaRow(*entry) for _, entry in messages]
     if not entries:
         raise SchemaError("The statements create no table.", "Give at least one CREATE TABLE.")
     copy = empty_copy(entries)
@@ -168,7 +168,7 @@ def _from_script(script: str) -> Catalog:
 
 
 def _from_tables(tables: Sequence[Table]) -> Catalog:
-    copy = empty_copy([Entry("table", table.name, create_statement(table)) for table in tables])
+    copy = empty_copy([SchemaRow("table", table.name, create_statement(table)) for table in tables])
     uses = Counter(fold(table.name) for table in tables)
     for table in tables:
         if uses[fold(table.name)] > 1 or not read_columns(copy, table.name)[0]:

@@ -3,14 +3,14 @@
 from typing import get_args
 
 from sayso.errors import SaysoError
-from sayso.sql import files
+from sayso.sql import sqlite_file
 from sayso.sql.catalog import Catalog, CatalogSource, load_catalog, source_path
-from sayso.sql.compiler import TooLargeError
-from sayso.sql.judge import Judge
-from sayso.sql.lexical import broken_text
-from sayso.sql.tokens import Token, quote
-from sayso.sql.unfinished import judge_prefix
-from sayso.sql.verdict import Mode, Problem, Verdict, excerpt
+from sayso.sql.compiler import CompileLimitError
+from sayso.sql.lexer import Token, quote
+from sayso.sql.lexical import invalid_text
+from sayso.sql.partial_token import check_partial
+from sayso.sql.validator import Validator
+from sayso.sql.verdict import Diagnostic, Mode, Verdict, excerpts
 
 _PARTIAL = Verdict("partial")
 _COMPLETE = Verdict("complete")
@@ -36,50 +36,55 @@ class Checker:
                 f"There is no checker mode {mode!r}.", f"Use one of: {', '.join(get_args(Mode))}."
             )
         self._path = source_path(source)
-        stamp = self._path and files.stamp(self._path)  # taken first, so that no write goes unnoticed
-        self._state = (stamp, Judge(load_catalog(self._path or source), mode, strict))
+        # The version is taken before the schema is read, so that no write goes unnoticed.
+        version = self._path and sqlite_file.file_version(self._path)
+        self._state = (version, Validator(load_catalog(self._path or source), mode, strict))
 
     @property
     def catalog(self) -> Catalog:
         """The schema as it is now."""
-        return self._judge().catalog
+        return self._validator().catalog
 
     def check(self, text: str, final: bool = False) -> Verdict:
         """With `final`, the text will not grow, so the verdict is never `partial`."""
         try:
-            return _check(self._judge(), text, final)
-        except TooLargeError as error:
+            return _check(self._validator(), text, final)
+        except CompileLimitError as error:
             return Verdict("rejected", str(error), 0)
 
-    def _judge(self) -> Judge:
-        seen, judge = self._state
-        if self._path is not None and ((stamp := files.stamp(self._path)) is None or stamp != seen):
+    def _validator(self) -> Validator:
+        known_version, validator = self._state
+        if self._path is not None and (
+            (version := sqlite_file.file_version(self._path)) is None or version != known_version
+        ):
             catalog = load_catalog(self._path)
-            if catalog is not judge.catalog:
-                judge = Judge(catalog, judge.mode, judge.strict)
-            self._state = (stamp, judge)
-        return judge
+            if catalog is not validator.catalog:
+                validator = Validator(catalog, validator.mode, validator.strict)
+            self._state = (version, validator)
+        return validator
 
 
-def _check(judge: Judge, text: str, final: bool) -> Verdict:
-    if problem := broken_text(text):
-        return _rejection(problem, judge.catalog)
-    tokens = judge.tokenize(text)
+def _check(validator: Validator, text: str, final: bool) -> Verdict:
+    if diagnostic := invalid_text(text):
+        return _rejection(diagnostic, validator.catalog)
+    tokens = validator.tokenize(text)
     end = next((i for i, token in enumerate(tokens) if token.kind == ";"), None) if ";" in text else None
     if end is not None:
-        return _check_ended(judge, text, tokens, end, final)
-    if judge.accepts(text, tokens):
+        return _check_ended(validator, text, tokens, end, final)
+    if validator.accepts(text, tokens):
         return _COMPLETE
-    if problem := judge.explain(text, tokens) if final else judge_prefix(judge, text, tokens):
-        return _rejection(problem, judge.catalog)
+    if diagnostic := validator.explain(text, tokens) if final else check_partial(validator, text, tokens):
+        return _rejection(diagnostic, validator.catalog)
     return _COMPLETE if final else _PARTIAL
 
 
-def _check_ended(judge: Judge, text: str, tokens: list[Token], end: int, final: bool) -> Verdict:
+def _check_ended(validator: Validator, text: str, tokens: list[Token], end: int, final: bool) -> Verdict:
     """A semicolon finishes the query, and only comments may follow it."""
     statement, rest = text[: tokens[end].start], tokens[end + 1 :]
-    if not judge.accepts(statement, tokens[:end]) and (problem := judge.explain(statement, tokens[:end])):
-        return _rejection(problem, judge.catalog)
+    if not validator.accepts(statement, tokens[:end]) and (
+        diagnostic := validator.explain(statement, tokens[:end])
+    ):
+        return _rejection(diagnostic, validator.catalog)
     if not rest:
         return _COMPLETE
     if not final and text[rest[0].start :] in ("-", "/"):
@@ -87,12 +92,13 @@ def _check_ended(judge: Judge, text: str, tokens: list[Token], end: int, final: 
     return Verdict("rejected", "only one statement is allowed", rest[0].start)
 
 
-def _rejection(problem: Problem, catalog: Catalog) -> Verdict:
-    tables = catalog.tables_with(problem.column) if problem.column else ()
-    reason = problem.reason
+def _rejection(diagnostic: Diagnostic, catalog: Catalog) -> Verdict:
+    tables = catalog.tables_with(diagnostic.column) if diagnostic.column else ()
+    reason = diagnostic.reason
     if tables:
-        shown = ", ".join(excerpt(quote(table)) for table in tables[:_TABLES_IN_REASON])
-        reason += f" (it is in {shown}{', ...' * (len(tables) > _TABLES_IN_REASON)})"
-    elif problem.column and problem.unfinished:
-        tables = catalog.tables_with(problem.column, prefix=True)
-    return Verdict("rejected", reason, problem.position, tables, problem.from_position if tables else None)
+        reason += f" (it is in {excerpts(list(map(quote, tables)), _TABLES_IN_REASON)})"
+    elif diagnostic.column and diagnostic.unfinished:
+        tables = catalog.tables_with(diagnostic.column, prefix=True)
+    return Verdict(
+        "rejected", reason, diagnostic.position, tables, diagnostic.from_position if tables else None
+    )

@@ -1,4 +1,4 @@
-"""SQLite as the judge: an empty copy of a schema in memory, on which queries are compiled and never run."""
+"""SQLite decides what is valid: it compiles queries, and never runs them, on an empty copy of the schema."""
 
 import base64
 import contextlib
@@ -10,22 +10,22 @@ import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sayso.sql.growth import may_explode
+from sayso.sql.definitions import SchemaRow, Table, create_statement, read_columns
+from sayso.sql.expansion import may_exceed_limits
+from sayso.sql.lexer import fold, tokenize
 from sayso.sql.sandbox import run_worker
-from sayso.sql.tables import Entry, Table, create_statement, read_columns
-from sayso.sql.tokens import fold, tokenize
 
 _STOP = "\x01"  # no token starts with this
 _SECONDS, _MEMORY_MB = 1, 48
-_REMEMBERED = 16
+_MAX_CACHED = 16
 _COMPUTES = re.compile(r"\bAS\b", re.IGNORECASE)  # a view, or a table with a generated column
 
 
-class TooLargeError(Exception):
+class CompileLimitError(Exception):
     """Compiling a query took more than it may."""
 
 
-def empty_copy(entries: Sequence[Entry], tables: Sequence[Table] = ()) -> sqlite3.Connection:
+def empty_copy(entries: Sequence[SchemaRow], tables: Sequence[Table] = ()) -> sqlite3.Connection:
     """The schema without its rows. One of `tables` that needs its application's own collation or function
     becomes a plain table; any other entry that cannot be made is one that no query could use."""
     connection = sqlite3.connect(
@@ -51,7 +51,7 @@ def empty_copy(entries: Sequence[Entry], tables: Sequence[Table] = ()) -> sqlite
     return connection
 
 
-class Compiler:
+class QueryCompiler:
     """Callers pass only texts that start like a query: SQLite obeys some pragmas as it compiles them."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
@@ -64,26 +64,25 @@ class Compiler:
         weakref.finalize(self, connection.close)
 
     def error(self, statement: str) -> str | None:
-        """Why SQLite does not compile one whole statement, or None if it does. It may raise TooLargeError."""
-        if not may_explode(statement, self._definitions):
+        """Why SQLite does not compile one whole statement, or None if it does. It may raise CompileLimitError."""
+        # In an unfinished WITH, the parser stops before anything is expanded.
+        if not may_exceed_limits(statement, self._definitions) or _lacks_main_query(statement):
             return self._compile(statement)
-        if _is_open(statement):  # the parser will stop before anything is expanded
-            return self._compile(statement)
-        ending, detail = self._outcomes.get(statement) or self._compile_apart(statement)
+        ending, detail = self._outcomes.get(statement) or self._compile_in_worker(statement)
         if ending == "cut":
-            raise TooLargeError(
+            raise CompileLimitError(
                 f"the query expands too far to compile within {_SECONDS} s and {_MEMORY_MB} MB: "
                 "use fewer layers of CTEs, views and subqueries"
             )
         return detail
 
-    def _compile_apart(self, statement: str) -> tuple[str, str | None]:
+    def _compile_in_worker(self, statement: str) -> tuple[str, str | None]:
         with self._lock:
             has_pages = self._connection.execute("PRAGMA page_count").fetchone()[0]
             image = base64.b64encode(self._connection.serialize() if has_pages else b"").decode()
         memory = (_MEMORY_MB << 20) + 2 * len(image)
         *_, outcome = run_worker(uri=":memory:", image=image, sql=statement, seconds=_SECONDS, memory=memory)
-        if len(self._outcomes) >= _REMEMBERED:
+        if len(self._outcomes) >= _MAX_CACHED:
             self._outcomes.clear()
         self._outcomes[statement] = outcome
         return outcome
@@ -111,7 +110,7 @@ class Compiler:
         return None if error == f'unrecognized token: "{_STOP}"' else error
 
 
-def _is_open(statement: str) -> bool:
+def _lacks_main_query(statement: str) -> bool:
     """Whether a WITH has not yet reached its main query."""
     depth = 0
     for token in tokenize(statement):

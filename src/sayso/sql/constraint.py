@@ -11,16 +11,17 @@ from sayso.arrays import Ints
 from sayso.errors import SaysoError
 from sayso.generate.constraint import Revision
 from sayso.generate.vocabulary import Vocabulary
-from sayso.sql.blame import suspects
+from sayso.messages import show
+from sayso.sql.backtracking import backtrack_points
 from sayso.sql.catalog import CatalogSource, load_catalog
 from sayso.sql.checker import Checker
 from sayso.sql.execute import check_limit
-from sayso.sql.tokens import Lexer, Token
+from sayso.sql.lexer import Lexer, Token
 from sayso.sql.verdict import Mode, Verdict
 
 Schedule = Literal["incremental", "finalizing"]
 
-# SQLite allows each of these to go on for ever, which is where a cornered model would hide.
+# SQLite bounds none of these, so a model with no valid continuation would extend one until max_tokens.
 _MAX_SPACE, _MAX_NAME, _MAX_STRING = 40, 64, 256
 _FENCE = "```"
 _PARTIAL = Verdict("partial")
@@ -41,7 +42,7 @@ class QueryConstraint:
     """Lets a model write only one read-only query that `Checker(database, mode, strict=True)` accepts.
 
     `incremental` checks every token, and `finalizing` only the end. It keeps to the schema as it is now.
-    `on_reject` is called whenever the model's favourite token is refused.
+    `on_reject` is called whenever the model's top token is refused.
     """
 
     def __init__(
@@ -56,7 +57,8 @@ class QueryConstraint:
     ) -> None:
         if not isinstance(vocabulary, Vocabulary):
             raise SaysoError(
-                "A SQL constraint needs `model.vocabulary`, or `sayso.Vocabulary.of(tokenizer)`."
+                "A SQL constraint needs a vocabulary.",
+                "Give `model.vocabulary`, or `sayso.Vocabulary.of(tokenizer)`.",
             )
         check_settings(mode, schedule, max_tokens_to_check)
         catalog = load_catalog(database)
@@ -74,33 +76,33 @@ class QueryConstraint:
 
     def advance(self, token: int) -> None:
         self._starts += (len(self._text),)
-        self._text, self._partial = self._grown(token)
+        self._text, self._partial = self._with_token(token)
 
     def fork(self) -> Self:
         return copy.copy(self)
 
     def can_end(self) -> bool:
-        return self._ending().status == "complete"
+        return self._final_verdict().status == "complete"
 
     def must_end(self) -> bool:
-        return self._closer(self._text) is not None
+        return self._terminator(self._text) is not None
 
     def trim(self, text: str) -> str:
         """`text` without a closing code fence."""
-        closer = self._closer(text)
-        return text if closer is None or closer.kind == ";" else text[: closer.start].rstrip()
+        terminator = self._terminator(text)
+        return text if terminator is None or terminator.kind == ";" else text[: terminator.start].rstrip()
 
     def revisions(self, token: int) -> Sequence[Revision]:
         ends = token in self._vocabulary.end_tokens or not self._vocabulary._bytes([token])
-        verdict = self._ending() if ends else self._verdict(token)
+        verdict = self._final_verdict() if ends else self._verdict(token)
         if verdict.position is None:
             return []
         piece = (self._partial + self._vocabulary._bytes([token])).decode(errors="replace")
         if self._on_reject is not None:
             self._on_reject(Rejection(self._text, piece, verdict.position, verdict.reason))
-        return suspects(self._text + piece, (*self._starts, len(self._text)), verdict)
+        return backtrack_points(self._text + piece, (*self._starts, len(self._text)), verdict)
 
-    def _grown(self, token: int) -> tuple[str, bytes]:
+    def _with_token(self, token: int) -> tuple[str, bytes]:
         data = self._partial + self._vocabulary._bytes([token])
         new, used = codecs.utf_8_decode(data, "strict", False)
         return self._text + new, data[used:]
@@ -109,23 +111,25 @@ class QueryConstraint:
         if self.must_end():
             return Verdict("rejected", "the query has ended", len(self._text))
         try:
-            text, partial = self._grown(token)
+            text, partial = self._with_token(token)
         except UnicodeDecodeError:
             return Verdict("rejected", _NO_CHARACTER, len(self._text))
         if not partial:
             return self._check(text)
-        # If any character will do, so will a stand-in. Otherwise it must be one of a known name.
+        # The unfinished character is viable if an arbitrary one with these bytes is, or one from a known name.
         known = (letter for letter in self._letters.union(text) if letter.encode().startswith(partial))
-        if any(self._check(text + letter).status != "rejected" for letter in (*_stand_in(partial), *known)):
+        if any(
+            self._check(text + letter).status != "rejected" for letter in (*_any_character(partial), *known)
+        ):
             return _PARTIAL
         return Verdict("rejected", _NO_CHARACTER, len(text))
 
-    def _ending(self) -> Verdict:
+    def _final_verdict(self) -> Verdict:
         if self._partial:
             return Verdict("rejected", "the last character is unfinished", len(self._text))
         return self._checker.check(self.trim(self._text), final=True)
 
-    def _closer(self, text: str) -> Token | None:
+    def _terminator(self, text: str) -> Token | None:
         """The semicolon or code fence that ends the query."""
         if ";" not in text and _FENCE not in text:
             return None
@@ -133,14 +137,14 @@ class QueryConstraint:
         return next((t for t in tokens if t.kind == ";" or text.startswith(_FENCE, t.start)), None)
 
     def _check(self, text: str) -> Verdict:
-        if closer := self._closer(text):
-            after = text[closer.start + (1 if closer.kind == ";" else len(_FENCE)) :]
+        if terminator := self._terminator(text):
+            after = text[terminator.start + (1 if terminator.kind == ";" else len(_FENCE)) :]
             if after.strip(" \t\r\n"):
                 return Verdict("rejected", "the query has ended", len(text) - len(after))
-            return self._runaway(text[: closer.start]) or self._checker.check(
-                text[: closer.start], final=True
+            return self._unbounded_token(text[: terminator.start]) or self._checker.check(
+                text[: terminator.start], final=True
             )
-        if verdict := self._runaway(text):
+        if verdict := self._unbounded_token(text):
             return verdict
         verdict = self._checker.check(text) if self._schedule == "incremental" else _PARTIAL
         if verdict.status == "rejected" and (fence := re.search(r"(?<=\s)``?\Z", text)):
@@ -148,7 +152,7 @@ class QueryConstraint:
             return _PARTIAL if query.status == "complete" else verdict
         return verdict
 
-    def _runaway(self, text: str) -> Verdict | None:
+    def _unbounded_token(self, text: str) -> Verdict | None:
         """A comment, or a space or token that is too long, among what the newest token touched."""
         end = len(text)
         for token in [*reversed(self._tokenize(text)), Token("", "", 0, 0)]:
@@ -168,11 +172,13 @@ class QueryConstraint:
 def check_settings(mode: Mode, schedule: Schedule, max_tokens_to_check: int) -> None:
     for name, value, kind in (("mode", mode, Mode), ("schedule", schedule, Schedule)):
         if value not in get_args(kind):
-            raise SaysoError(f"There is no {name} {value!r}.", f"Use one of: {', '.join(get_args(kind))}.")
+            raise SaysoError(
+                f"There is no {name} {show(value)}.", f"Use one of: {', '.join(get_args(kind))}."
+            )
     check_limit("max_tokens_to_check", max_tokens_to_check, int, 1, 1024)
 
 
-def _stand_in(partial: bytes) -> str:
+def _any_character(partial: bytes) -> str:
     """Some character that begins with these bytes, if there is one."""
     for filler in (b"\x80\x80\x80", b"\xa0\x80\x80"):
         if (letter := (partial + filler).decode(errors="replace")[0]) != "\ufffd":

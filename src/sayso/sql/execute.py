@@ -1,14 +1,16 @@
 """Running one query against a file: read-only, and within limits."""
 
+import math
 import os
 from dataclasses import dataclass
 from typing import Literal
 
 from sayso.errors import SaysoError
-from sayso.sql.files import database_path, read_only_uri
-from sayso.sql.lexical import broken_text, not_a_query
+from sayso.messages import joined, show, with_setting
+from sayso.sql.lexer import tokenize
+from sayso.sql.lexical import invalid_text, not_a_query
 from sayso.sql.sandbox import run_worker
-from sayso.sql.tokens import tokenize
+from sayso.sql.sqlite_file import database_path, read_only_uri
 from sayso.sql.verdict import excerpt
 
 Value = int | float | str | bytes | None
@@ -37,8 +39,8 @@ def run_query(
     """Run one read-only statement in a process of its own. Bytes that are not UTF-8 become U+FFFD in text."""
     check_limits(max_rows, max_seconds, max_memory_mb)
     path = database_path(database)
-    if problem := broken_text(sql) or not_a_query(tokenize(sql)):
-        raise SaysoError(f"The query was not run: {problem.reason}.", "Give one SELECT statement.")
+    if diagnostic := invalid_text(sql) or not_a_query(tokenize(sql)):
+        raise SaysoError(f"The query was not run: {diagnostic.reason}.", "Give one SELECT statement.")
     *messages, (ending, detail) = run_worker(
         uri=read_only_uri(path), sql=sql, max_rows=max_rows, seconds=max_seconds, memory=max_memory_mb << 20
     )
@@ -54,6 +56,12 @@ def run_query(
     return QueryResult(messages[0][1] if messages else [], rows, detail)
 
 
+def json_rows(rows: list[tuple[Value, ...]]) -> list[list[object]]:
+    """JSON has neither bytes nor infinity."""
+    infinities: dict[Value, str] = {math.inf: "Infinity", -math.inf: "-Infinity"}
+    return [[{"hex": v.hex()} if isinstance(v, bytes) else infinities.get(v, v) for v in row] for row in rows]
+
+
 def check_limits(max_rows: int, max_seconds: float, max_memory_mb: int) -> None:
     check_limit("max_rows", max_rows, int, 1, 10**9)
     check_limit("max_seconds", max_seconds, float, 0.001, 86_400)
@@ -63,4 +71,6 @@ def check_limits(max_rows: int, max_seconds: float, max_memory_mb: int) -> None:
 def check_limit(name: str, value: object, kind: type[float], low: float, high: float) -> None:
     if isinstance(value, bool) or not isinstance(value, (int, kind)) or not low <= value <= high:
         noun = "a whole number" if kind is int else "a number"
-        raise SaysoError(f"{name} must be {noun} from {low} to {high:,}, not {value!r}.")
+        setting = with_setting("{}", name, f"--{name.replace('_', '-')}", "A limit")
+        cause = joined(setting, f" must be {noun} from {low} to {high:,}, not {show(value)}.")
+        raise SaysoError(cause, "Give one in that range.")

@@ -4,58 +4,54 @@ import re
 from collections.abc import Collection, Container
 
 from sayso.errors import SaysoError
+from sayso.sql.lexer import NAMES, Token
 from sayso.sql.scope import SCHEMAS
-from sayso.sql.tokens import NAMES, Token
-from sayso.sql.verdict import Problem, excerpt
+from sayso.sql.verdict import Diagnostic, excerpt
 
 MAX_CHARACTERS = 100_000
 
 _UNENCODABLE = re.compile("[\0\ud800-\udfff]")
 _WRITES = frozenset({"INSERT", "UPDATE", "DELETE", "INTO"})  # reserved, and part of no query
-_ENDS_A_VALUE = (NAMES - {"BY", "LIKE", "GLOB", "OFFSET"}) | {
-    ")",
-    "number",
-    "blob",
-    "NULL",
-    "ISNULL",
-    "NOTNULL",
-}
+_LITERALS = frozenset({"number", "blob", "NULL"})
+_ENDS_A_VALUE = NAMES - {"BY", "LIKE", "GLOB", "OFFSET"} | _LITERALS | {")", "ISNULL", "NOTNULL"}
 _VALUES_COLUMN = re.compile(r"column\d+")
 
 
-def broken_text(text: str) -> Problem | None:
+def invalid_text(text: str) -> Diagnostic | None:
     """What makes a text unfit to show to SQLite at all."""
     if not isinstance(text, str):
-        raise SaysoError(f"A query must be text, not a {type(text).__name__}.")
+        raise SaysoError(f"A query must be text, not a {type(text).__name__}.", "Give a string.")
     if len(text) > MAX_CHARACTERS:
-        return Problem(f"a query may have {MAX_CHARACTERS:,} characters at most", MAX_CHARACTERS)
+        return Diagnostic(f"a query may have {MAX_CHARACTERS:,} characters at most", MAX_CHARACTERS)
     if found := _UNENCODABLE.search(text):
-        return Problem(f"a query cannot hold the character {excerpt(found[0])}", found.start())
+        return Diagnostic(f"a query cannot hold the character {excerpt(found[0])}", found.start())
     return None
 
 
-def broken_token(tokens: list[Token], *, strict: bool) -> Problem | None:
+def invalid_token(tokens: list[Token], *, strict: bool) -> Diagnostic | None:
     for token in tokens:
         if token.kind == "bad":
-            return Problem(f"unrecognized token: {excerpt(token.name)}", token.start, syntax=True)
+            return Diagnostic(f"unrecognized token: {excerpt(token.name)}", token.start, syntax=True)
         if strict and token.kind == "parameter":
-            return Problem("a parameter has no value: write the value itself", token.start)
+            return Diagnostic("a parameter has no value: write the value itself", token.start)
     return None
 
 
-def not_a_query(tokens: list[Token]) -> Problem | None:
+def not_a_query(tokens: list[Token]) -> Diagnostic | None:
     """Among statements that compile, exactly the read-only queries pass."""
     if not tokens:
-        return Problem("the query is empty", 0, syntax=True)
+        return Diagnostic("the query is empty", 0, syntax=True)
     if tokens[0].kind in ("SELECT", "VALUES"):
         return None
-    culprit = next((t for t in tokens if t.kind in _WRITES), None) if tokens[0].kind == "WITH" else tokens[0]
-    if culprit is None:
+    offender = next((t for t in tokens if t.kind in _WRITES), None) if tokens[0].kind == "WITH" else tokens[0]
+    if offender is None:
         return None
-    return Problem("only a read-only query (SELECT, WITH or VALUES) is allowed", culprit.start, syntax=True)
+    return Diagnostic(
+        "only a read-only query (SELECT, WITH or VALUES) is allowed", offender.start, syntax=True
+    )
 
 
-def unknown_table(text: str, tokens: list[Token], tables: Collection[str]) -> Problem | None:
+def unknown_table(text: str, tokens: list[Token], tables: Collection[str]) -> Diagnostic | None:
     """A name after FROM or JOIN is no alias, and without a WITH before it, no CTE either."""
     for index, token in enumerate(tokens):
         if token.kind == "WITH":
@@ -65,11 +61,11 @@ def unknown_table(text: str, tokens: list[Token], tables: Collection[str]) -> Pr
         if tokens[index - 1].kind in ("FROM", "JOIN") and tokens[index - 2].kind != "DISTINCT":
             allowed = SCHEMAS.union(tables) if token is tokens[-1] else frozenset()
             spelled = excerpt(text[token.start : token.end])
-            return Problem(f"no such table: {spelled}", token.start, allowed=allowed)
+            return Diagnostic(f"no such table: {spelled}", token.start, allowed=allowed)
     return None
 
 
-def unknown_name(text: str, tokens: list[Token], known: Container[str], *, strict: bool) -> Problem | None:
+def unknown_name(text: str, tokens: list[Token], known: Container[str], *, strict: bool) -> Diagnostic | None:
     """In a finished text, the first name that is not `known` and that the text nowhere introduces."""
     introduced = _introduced(tokens)
     for token in tokens:
@@ -81,7 +77,7 @@ def unknown_name(text: str, tokens: list[Token], known: Container[str], *, stric
             and not _VALUES_COLUMN.fullmatch(token.name)
         ):
             spelled = excerpt(text[token.start : token.end])
-            return Problem(f"{spelled} is neither in the database nor an alias", token.start)
+            return Diagnostic(f"{spelled} is neither in the database nor an alias", token.start)
     return None
 
 

@@ -2,9 +2,18 @@
 
 import contextlib
 
-from sayso.sql.tokens import NAMES, Token
-from sayso.sql.tree import Call, Core, Cte, Item, Reference, Result, Select, Use
-from sayso.sql.verdict import Problem, Refusal
+from sayso.sql.lexer import NAMES, Token
+from sayso.sql.syntax_tree import (
+    ColumnRef,
+    Cte,
+    FromItem,
+    FunctionCall,
+    ResultColumn,
+    Select,
+    SelectCore,
+    Use,
+)
+from sayso.sql.verdict import Diagnostic, DiagnosticError
 
 JOIN_WORDS = frozenset({"NATURAL", "LEFT", "RIGHT", "FULL", "OUTER", "INNER", "CROSS"})
 _ALIASES = NAMES - JOIN_WORDS - {"INDEXED"}
@@ -21,12 +30,12 @@ _INFIX |= {"=", "==", "!=", "<>", "AND", "OR", "BETWEEN", "ESCAPE", "LIKE", "GLO
 def outline(tokens: list[Token]) -> Select:
     """The tree of a query, as far as its tokens go. A finished query ends with a semicolon."""
     select = Select()
-    with contextlib.suppress(_Stop):
+    with contextlib.suppress(_EndOfOutline):
         _Parser(tokens).select(select)
     return select
 
 
-class _Stop(Exception):
+class _EndOfOutline(Exception):
     """The tokens ran out, or took a turn that this parser does not know. What is open stays open."""
 
 
@@ -40,7 +49,7 @@ class _Parser:
         try:
             return self.kinds[self.at + ahead]
         except IndexError:
-            raise _Stop from None
+            raise _EndOfOutline from None
 
     def take(self) -> Token:
         self.peek()
@@ -55,11 +64,11 @@ class _Parser:
 
     def expect(self, kind: str) -> None:
         if not self.accept(kind):
-            raise _Stop
+            raise _EndOfOutline
 
-    def refuse(self, reason: str) -> Refusal:
+    def refuse(self, reason: str) -> DiagnosticError:
         """For mistakes that SQLite's parser reports only some tokens later."""
-        return Refusal(Problem(reason, self.tokens[self.at].start, syntax=True))
+        return DiagnosticError(Diagnostic(reason, self.tokens[self.at].start, syntax=True))
 
     def select(self, select: Select) -> None:
         if self.accept("WITH"):
@@ -69,14 +78,14 @@ class _Parser:
                 self.cte(select)
         self.core(select)
         while self.peek() in _COMPOUND:
-            select.whole_until = self.take().start
+            select.complete_until = self.take().start
             self.accept("ALL")
             self.core(select)
         if self.peek() == "ORDER":
-            select.whole_until = self.tokens[self.at].start
+            select.complete_until = self.tokens[self.at].start
             self.order(select.order)
         if self.peek() == "LIMIT":
-            select.whole_until = self.take().start
+            select.complete_until = self.take().start
             self.expression(select.limit)
             if self.accept("OFFSET") or self.accept(","):
                 self.expression(select.limit)
@@ -107,7 +116,7 @@ class _Parser:
     def core(self, select: Select) -> None:
         if self.peek() not in ("SELECT", "VALUES"):
             raise self.refuse("only a read-only query is allowed, so SELECT must follow WITH")
-        core = Core(is_values=self.take().kind == "VALUES")
+        core = SelectCore(is_values=self.take().kind == "VALUES")
         select.cores.append(core)
         if core.is_values:
             return self.values(core)
@@ -132,7 +141,7 @@ class _Parser:
             more = self.accept(",")
         return None
 
-    def values(self, core: Core) -> None:
+    def values(self, core: SelectCore) -> None:
         core.closed = True
         self.expect("(")
         self.results(core)
@@ -142,12 +151,12 @@ class _Parser:
             self.expressions(core.other_rows)
             self.expect(")")
 
-    def results(self, core: Core) -> None:
+    def results(self, core: SelectCore) -> None:
         while True:
-            result, start = Result(), self.at
+            result, start = ResultColumn(), self.at
             core.results.append(result)
             if self.peek() == "*":
-                result.uses.append(Reference([self.take()], start, closed=True))
+                result.uses.append(ColumnRef([self.take()], start, closed=True))
             else:
                 self.expression(result.uses)
             result.tokens = self.tokens[start : self.at]
@@ -162,10 +171,10 @@ class _Parser:
             return None
         return self.take() if self.peek() in _ALIASES else None
 
-    def items(self, items: list[Item], core: Core) -> None:
+    def items(self, items: list[FromItem], core: SelectCore) -> None:
         natural = False
         while True:
-            item = Item(natural=natural)
+            item = FromItem(natural=natural)
             items.append(item)
             self.item(item, core)
             if self.peek() in ("ON", "USING") and len(items) == 1:
@@ -185,7 +194,7 @@ class _Parser:
             if not (self.accept("JOIN") or self.accept(",")):
                 return
 
-    def item(self, item: Item, core: Core) -> None:
+    def item(self, item: FromItem, core: SelectCore) -> None:
         if not self.accept("("):
             self.table(item, core.row_uses)
         elif self.peek() in _QUERY:
@@ -203,7 +212,7 @@ class _Parser:
         elif self.accept("NOT"):
             self.expect("INDEXED")
 
-    def table(self, item: Item, arguments: list[Use]) -> None:
+    def table(self, item: FromItem, arguments: list[Use]) -> None:
         item.parts.append(self.take())
         if self.accept("."):
             item.dangling = True
@@ -259,7 +268,7 @@ class _Parser:
                 self.at += 1
                 self.operand(uses)
             elif self.accept("REGEXP"):  # a function, which most builds lack
-                uses.append(Call(self.tokens[self.at - 1]))
+                uses.append(FunctionCall(self.tokens[self.at - 1]))
                 self.operand(uses)
             elif kind in ("NOT", "ISNULL", "NOTNULL"):
                 self.at += 1
@@ -276,7 +285,7 @@ class _Parser:
                 if self.peek() == "(":
                     self.operand(uses)
                 else:
-                    uses.append(item := Item())
+                    uses.append(item := FromItem())
                     self.table(item, uses)
             elif kind == "COLLATE":
                 self.at += 1
@@ -310,12 +319,12 @@ class _Parser:
         elif token.kind in NAMES:
             self.reference(token, uses)
         else:
-            raise _Stop
+            raise _EndOfOutline
 
     def reference(self, first: Token, uses: list[Use]) -> None:
-        uses.append(reference := Reference([first], self.at - 1))
+        uses.append(reference := ColumnRef([first], self.at - 1))
         if self.accept("("):
-            uses[-1] = call = Call(first)
+            uses[-1] = call = FunctionCall(first)
             return self.call(call)
         while self.accept("."):
             reference.dangling = True
@@ -324,7 +333,7 @@ class _Parser:
         reference.closed = True
         return None
 
-    def call(self, call: Call) -> None:
+    def call(self, call: FunctionCall) -> None:
         _ = self.accept("DISTINCT") or self.accept("ALL") or self.accept("*")
         count = 0 if self.peek() in (")", "ORDER") else self.expressions(call.arguments)
         if self.peek() == "ORDER":

@@ -9,20 +9,21 @@ from dataclasses import replace
 
 from sayso.checkpoint.tokenizer import CHARACTERS_PER_TOKEN
 from sayso.errors import ContextError, SaysoError
+from sayso.messages import with_setting
 from sayso.runtime.engine import Engine
 from sayso.sql.catalog import Catalog
-from sayso.sql.tables import Table
-from sayso.sql.tokens import quote
-from sayso.sql.values import Match, words
+from sayso.sql.definitions import Table
+from sayso.sql.lexer import quote
+from sayso.sql.values import ValueMatch, words
 from sayso.sql.verdict import excerpt
 
-_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 def build_prompt(
-    engine: Engine, catalog: Catalog, question: str, notes: str, matches: Sequence[Match], room: int
+    engine: Engine, catalog: Catalog, question: str, notes: str, matches: Sequence[ValueMatch], budget: int
 ) -> tuple[list[int], list[Table] | None]:
-    """At most `room` tokens and, if the whole schema does not fit in them, the part that they show."""
+    """At most `budget` tokens and, if the whole schema does not fit in them, the part that they show."""
     tables = [
         replace(table, columns=tuple(column for column in table.columns if not column.hidden))
         for table in catalog.tables
@@ -30,15 +31,15 @@ def build_prompt(
     ]
     if not tables:
         raise SaysoError("The database has no table to ask about.", "Check that it is the right file.")
-    render = _chat if engine.runtime.info.causal else _serialised
+    render = _chat_prompt if engine.runtime.info.causal else _seq2seq_prompt
 
     def encode(shown: Sequence[Table]) -> list[int] | None:
         visible = {(table.name, column.name) for table in shown for column in table.columns}
         text = render(engine, shown, question, notes, [m for m in matches if m[:2] in visible])
-        tokens = engine.tokenizer.encode_prompt(text) if len(text) <= room * CHARACTERS_PER_TOKEN else None
-        return tokens if tokens and len(tokens) <= room else None
+        tokens = engine.tokenizer.encode_prompt(text) if len(text) <= budget * CHARACTERS_PER_TOKEN else None
+        return tokens if tokens and len(tokens) <= budget else None
 
-    def most(count: int, part: Callable[[int], list[Table]]) -> list[Table]:
+    def longest_fitting(count: int, part: Callable[[int], list[Table]]) -> list[Table]:
         fitting = bisect.bisect(range(1, count + 1), False, key=lambda n: encode(part(n)) is None)
         return part(fitting) if fitting else []
 
@@ -46,42 +47,45 @@ def build_prompt(
         return tokens, None
     asked = set(words(question))
     ranked = _by_relevance(tables, asked, matches)
-    shown = most(len(ranked), lambda count: ranked[:count])
+    shown = longest_fitting(len(ranked), lambda count: ranked[:count])
     if not shown:  # even one table is too wide
         best, matched = ranked[0], {match.column for match in matches}
         columns = sorted(best.columns, key=lambda c: -len(_words(c.name) & asked) - (c.name in matched))
-        shown = most(len(columns), lambda count: [replace(best, columns=tuple(columns[:count]))])
+        shown = longest_fitting(len(columns), lambda count: [replace(best, columns=tuple(columns[:count]))])
     if not shown or not (tokens := encode(shown)):
+        fix = "Shorten them, or raise {} if the model's context allows."
         raise ContextError(
-            f"The question and notes leave no room for a table in a prompt of {max(room, 0):,} tokens.",
-            "Shorten them, or raise max_prompt_tokens if the model's context allows.",
+            f"The question and notes leave no room for a table in a prompt of {max(budget, 0):,} tokens.",
+            with_setting(fix, "max_prompt_tokens", "--max-prompt-tokens", "Shorten them."),
         )
     return tokens, shown
 
 
 def _words(name: str) -> set[str]:
-    return set(words(_HUMP.sub(" ", name)))
+    return set(words(_CAMEL_CASE.sub(" ", name)))
 
 
-def _by_relevance(tables: list[Table], asked: set[str], matches: Sequence[Match]) -> list[Table]:
+def _by_relevance(tables: list[Table], asked: set[str], matches: Sequence[ValueMatch]) -> list[Table]:
     """By the question's words in their names and values, rare words first; then by the tables that they join."""
-    held = {table.name: asked & _words(" ".join(c.name for c in table.columns)) for table in tables}
-    named = {table.name: asked & _words(table.name) for table in tables}
-    spread = Counter(word for table in tables for word in held[table.name] | named[table.name])
-    weight = {word: math.log(1 + len(tables) / count) for word, count in spread.items()}
-    own = {name: sum(weight[w] for w in [*held[name], *named[name], *named[name]]) for name in held}
+    in_columns = {table.name: asked & _words(" ".join(c.name for c in table.columns)) for table in tables}
+    in_name = {table.name: asked & _words(table.name) for table in tables}
+    table_counts = Counter(word for table in tables for word in in_columns[table.name] | in_name[table.name])
+    idf = {word: math.log(1 + len(tables) / count) for word, count in table_counts.items()}
+    score = {
+        name: sum(idf[w] for w in [*in_columns[name], *in_name[name], *in_name[name]]) for name in in_columns
+    }
     for name in {match.table for match in matches}:
-        own[name] += math.log(1 + len(tables))
-    near = dict.fromkeys(own, 0.0)
+        score[name] += math.log(1 + len(tables))
+    join_score = dict.fromkeys(score, 0.0)
     for table in tables:
-        for other in {key.table for key in table.foreign_keys} & own.keys():
-            near[table.name] += own[other] / 3
-            near[other] = max(near[other], own[table.name] / 3)
-    return sorted(tables, key=lambda table: -own[table.name] - near[table.name])
+        for other in {key.table for key in table.foreign_keys} & score.keys():
+            join_score[table.name] += score[other] / 3
+            join_score[other] = max(join_score[other], score[table.name] / 3)
+    return sorted(tables, key=lambda table: -score[table.name] - join_score[table.name])
 
 
-def _chat(
-    engine: Engine, tables: Sequence[Table], question: str, notes: str, matches: Sequence[Match]
+def _chat_prompt(
+    engine: Engine, tables: Sequence[Table], question: str, notes: str, matches: Sequence[ValueMatch]
 ) -> str:
     shown = {table.name for table in tables}
     parts = ["\n".join(_definition(table, shown) for table in tables)]
@@ -93,7 +97,7 @@ def _chat(
         parts.append(f"Values in the database: {', '.join(found)}")
     parts.append(f"Question: {question}")
     prompt = engine.chat.render([{"role": "user", "content": "\n\n".join(parts)}])
-    return prompt + "\n\n" * (not engine.chat.present) + "```sql\n"
+    return f"{prompt}```sql\n" if engine.chat.present else f"{prompt}\n\n```sql\n"
 
 
 def _definition(table: Table, shown: set[str]) -> str:
@@ -115,8 +119,8 @@ def _literal(value: str) -> str:
     return "'" + value.replace("'", "''") + "'"
 
 
-def _serialised(
-    engine: Engine, tables: Sequence[Table], question: str, notes: str, matches: Sequence[Match]
+def _seq2seq_prompt(
+    engine: Engine, tables: Sequence[Table], question: str, notes: str, matches: Sequence[ValueMatch]
 ) -> str:
     """The form that T5 checkpoints for Spider are trained on: `question | database | table : column , ...`."""
 

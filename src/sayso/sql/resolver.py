@@ -7,20 +7,20 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from sayso.sql.compiler import builtins
+from sayso.sql.lexer import QUOTED, Token
 from sayso.sql.scope import BOOLEANS, SCHEMAS, UNKNOWN, Binding, Relation, Scope, result_relation
-from sayso.sql.tokens import QUOTED, Token
-from sayso.sql.tree import Call, Core, Cte, Item, Reference, Select, Use
+from sayso.sql.syntax_tree import ColumnRef, Cte, FromItem, FunctionCall, Select, SelectCore, Use
 from sayso.sql.typecheck import type_mistake
-from sayso.sql.verdict import Problem, Refusal, excerpt
+from sayso.sql.verdict import Diagnostic, DiagnosticError, excerpt
 from sayso.sql.worker import UNSAFE_FUNCTIONS
 
 _MAX_SELECTS = 2000  # CTEs that use each other can expand exponentially
 
-Withs = tuple[Select, ...]  # the enclosing queries that have a WITH, innermost first
+WithStack = tuple[Select, ...]  # the enclosing queries that have a WITH, innermost first
 
 
 class Resolver:
-    """One walk over one outline. It raises Refusal, or RecursionError if the query is too involved."""
+    """One walk over one outline. It raises DiagnosticError, or RecursionError if the query is too involved."""
 
     def __init__(
         self, text: str, tokens: list[Token], tables: Mapping[str, Relation], *, strict: bool, types: bool
@@ -31,23 +31,23 @@ class Resolver:
         self.expanded: dict[tuple[Cte, Scope | None], Relation] = {}
         self.expanding: set[Cte] = set()
         self.selects = 0
-        self.misspelt: Problem | None = None  # the last token names nothing, though a longer one might
+        self.deferred: Diagnostic | None = None  # the last token names nothing, though a longer one might
 
-    def defer(self, refusal: Refusal) -> None:
-        """A fault of the last token must not hide one that no other token there could mend."""
-        if not refusal.problem.allowed:
-            raise refusal
-        self.misspelt = refusal.problem
+    def defer(self, error: DiagnosticError) -> None:
+        """A fault of the last token must not hide one that no other token there could fix."""
+        if not error.diagnostic.allowed:
+            raise error
+        self.deferred = error.diagnostic
 
     def refuse(
         self, reason: str, parts: list[Token], allowed: Callable[[], Iterable[str]] = tuple
-    ) -> Refusal:
-        """`reason` has a gap for the name, as the text spells it."""
+    ) -> DiagnosticError:
+        """`reason` has a placeholder for the name, as the text spells it."""
         spelled = excerpt(self.text[parts[0].start : parts[-1].end])
         names = frozenset(allowed() if parts[-1] is self.tokens[-1] else ())
-        return Refusal(Problem(reason.format(spelled), parts[-1].start, allowed=names))
+        return DiagnosticError(Diagnostic(reason.format(spelled), parts[-1].start, allowed=names))
 
-    def select(self, select: Select, outer: Scope | None = None, withs: Withs = ()) -> Scope | None:
+    def select(self, select: Select, outer: Scope | None = None, withs: WithStack = ()) -> Scope | None:
         """Checks a query, and returns the scope of its first SELECT if the text gets that far."""
         self.selects += 1
         if self.selects > _MAX_SELECTS:
@@ -66,11 +66,11 @@ class Resolver:
             self.uses(select.limit, Scope([]), withs)
         return scopes[0]
 
-    def subquery(self, select: Select, outer: Scope | None, withs: Withs) -> Relation:
+    def subquery(self, select: Select, outer: Scope | None, withs: WithStack) -> Relation:
         scope = self.select(select, outer, withs)
         return result_relation(select.cores[0], scope) if scope else UNKNOWN
 
-    def cte(self, cte: Cte, outer: Scope | None, withs: Withs) -> Relation:
+    def cte(self, cte: Cte, outer: Scope | None, withs: WithStack) -> Relation:
         relation = self.expanded.get((cte, outer), UNKNOWN)
         if (cte, outer) not in self.expanded and cte not in self.expanding:
             self.expanding.add(cte)
@@ -81,17 +81,19 @@ class Resolver:
         names = {column.name for column in cte.columns}
         if names & BOOLEANS:  # SQLite renames these
             return UNKNOWN
-        return Relation(dict.fromkeys(names, ""), odd_names=len(names) < len(cte.columns))
+        return Relation(dict.fromkeys(names, ""), generated_names=len(names) < len(cte.columns))
 
-    def core(self, core: Core, outer: Scope | None, withs: Withs) -> Scope:
+    def core(self, core: SelectCore, outer: Scope | None, withs: WithStack) -> Scope:
         bindings = self.bind(core.items, outer, withs)
-        tangled = any(item.joined is not None for item in core.items)
-        scope = Scope(bindings, outer, core.closed, from_position=core.from_position, tangled=tangled)
+        merges_names = any(item.joined is not None for item in core.items)
+        scope = Scope(
+            bindings, outer, core.closed, from_position=core.from_position, merges_names=merges_names
+        )
         for result in core.results:
             self.uses(result.uses, scope, withs)
         self.uses(core.other_rows, scope, withs)
         if aliases := frozenset(result.alias.name for result in core.results if result.alias):
-            scope = scope.with_aliases(aliases)
+            scope = replace(scope, aliases=aliases)
         # In a subquery, an aggregate may belong to the query outside.
         self.uses(core.row_uses, scope, withs, aggregates=outer is not None)
         self.uses(core.having, scope, withs)
@@ -99,7 +101,7 @@ class Resolver:
             self.uses(core.windows, scope, withs)
         return scope
 
-    def bind(self, items: list[Item], outer: Scope | None, withs: Withs) -> list[Binding]:
+    def bind(self, items: list[FromItem], outer: Scope | None, withs: WithStack) -> list[Binding]:
         bindings: list[Binding] = []
         taken: set[str] = set()
         for item in items:
@@ -132,7 +134,7 @@ class Resolver:
                 self.refuse(reason, [column], _names(_merged(left) if right.may_have(column) else right))
             )
 
-    def table(self, item: Item, outer: Scope | None, withs: Withs) -> Relation:
+    def table(self, item: FromItem, outer: Scope | None, withs: WithStack) -> Relation:
         if not item.parts:
             return UNKNOWN
         if (item.dangling or len(item.parts) == 2) and item.parts[0].name not in SCHEMAS:
@@ -155,18 +157,18 @@ class Resolver:
         self.defer(self.refuse("no such table: {}", item.parts, lambda: [*self.tables, *ctes, *schemas]))
         return UNKNOWN
 
-    def uses(self, uses: list[Use], scope: Scope, withs: Withs, *, aggregates: bool = True) -> None:
+    def uses(self, uses: list[Use], scope: Scope, withs: WithStack, *, aggregates: bool = True) -> None:
         for use in uses:
-            if isinstance(use, Reference):
+            if isinstance(use, ColumnRef):
                 self.reference(use, scope)
-            elif isinstance(use, Call):
+            elif isinstance(use, FunctionCall):
                 self.call(use, scope, withs, aggregates=aggregates)
             elif isinstance(use, Select):
                 self.select(use, scope, withs)
             else:
                 self.table(use, scope, withs)
 
-    def call(self, call: Call, scope: Scope, withs: Withs, *, aggregates: bool) -> None:
+    def call(self, call: FunctionCall, scope: Scope, withs: WithStack, *, aggregates: bool) -> None:
         forms = self.functions.get(call.name.name)
         if self.strict and call.name.name in UNSAFE_FUNCTIONS:
             raise self.refuse("{}() is not allowed in a read-only query", [call.name])
@@ -183,7 +185,7 @@ class Resolver:
         self.uses(call.arguments, scope, withs, aggregates=aggregates and not (is_aggregate and call.plain))
         self.uses(call.window, scope, withs)
 
-    def reference(self, reference: Reference, scope: Scope) -> None:
+    def reference(self, reference: ColumnRef, scope: Scope) -> None:
         parts = reference.parts
         qualifiers = parts if reference.dangling else parts[:-1]
         if len(qualifiers) == 2 and parts[0].name not in SCHEMAS:
@@ -193,10 +195,10 @@ class Resolver:
         if reference.dangling or parts[-1].kind == "*":
             if qualifiers:
                 self.qualifier(qualifiers, scope.outward() if reference.dangling else [scope])
-        elif reference.closed or qualifiers or not self.may_lead_on(parts[0].name, scope):
+        elif reference.closed or qualifiers or not self.may_continue(parts[0].name, scope):
             self.column(reference, scope)
 
-    def may_lead_on(self, name: str, scope: Scope) -> bool:
+    def may_continue(self, name: str, scope: Scope) -> bool:
         """Whether a bracket or a dot could follow `name`."""
         is_function = name in self.functions or not self.functions
         is_qualifier = name in SCHEMAS or name in scope.qualifiers()
@@ -206,29 +208,29 @@ class Resolver:
         if all(scope.closed and not scope.bound_to(parts[-1].name) for scope in scopes):
             raise self.refuse("no such table or alias: {}", parts)
 
-    def column(self, reference: Reference, scope: Scope) -> None:
+    def column(self, reference: ColumnRef, scope: Scope) -> None:
         column = reference.parts[-1]
         qualifier = reference.parts[-2].name if len(reference.parts) > 1 else None
         for level in scope.outward():
             bindings = level.bound_to(qualifier)
             if matches := [binding for binding in bindings if binding.relation.may_have(column)]:
-                return self.found(reference, matches, level)
+                return self.check_matches(reference, matches, level)
             if qualifier is None and column.name in level.aliases:
                 return None
             # An open FROM can add any column, and can even bind an alias again, unless that is forbidden.
-            settled = self.strict and qualifier is not None and bindings and not level.tangled
+            settled = self.strict and qualifier is not None and bindings and not level.merges_names
             if not level.closed and not settled:
                 return None
         is_string = column.kind == "double" and not self.strict
         if qualifier is None and (is_string or (column.name in BOOLEANS and column.kind not in QUOTED)):
             return None
-        return self.defer(self.missing(reference, qualifier, scope))
+        return self.defer(self.no_such_column(reference, qualifier, scope))
 
-    def found(self, reference: Reference, matches: list[Binding], scope: Scope) -> None:
+    def check_matches(self, reference: ColumnRef, matches: list[Binding], scope: Scope) -> None:
         name = reference.parts[-1].name
         # In ORDER BY, an alias wins over the columns of its name.
         aliased = len(reference.parts) == 1 and name in scope.aliases
-        if len(matches) > 1 and not scope.tangled and not aliased and len(reference.parts) < 3:
+        if len(matches) > 1 and not scope.merges_names and not aliased and len(reference.parts) < 3:
             certain = [binding for binding in matches if name in binding.relation.columns]
             if any(binding.competes_for(name) for binding in certain[1:]):
                 raise self.refuse("ambiguous column name: {}", reference.parts)
@@ -237,7 +239,7 @@ class Resolver:
             if len(kinds) == 1 and (mistake := type_mistake(reference, kinds.pop(), self.tokens)):
                 raise self.refuse(mistake, reference.parts)
 
-    def missing(self, reference: Reference, qualifier: str | None, scope: Scope) -> Refusal:
+    def no_such_column(self, reference: ColumnRef, qualifier: str | None, scope: Scope) -> DiagnosticError:
         def allowed() -> set[str]:
             names = scope.columns(qualifier)
             if qualifier is None:
@@ -248,9 +250,11 @@ class Resolver:
         reason = "no such column: {}"
         if column.kind == "double" and qualifier is None:
             reason += " (a string takes single quotes)"
-        homes = [level for level in scope.outward() if level.bound_to(qualifier)]
-        problem = self.refuse(reason, reference.parts, allowed).problem
-        return Refusal(replace(problem, column=column.name, from_position=[*homes, scope][0].from_position))
+        owners = [level for level in scope.outward() if level.bound_to(qualifier)]
+        diagnostic = self.refuse(reason, reference.parts, allowed).diagnostic
+        return DiagnosticError(
+            replace(diagnostic, column=column.name, from_position=[*owners, scope][0].from_position)
+        )
 
 
 def _names(relation: Relation) -> Callable[[], set[str]]:
@@ -260,7 +264,9 @@ def _names(relation: Relation) -> Callable[[], set[str]]:
 def _merged(bindings: list[Binding]) -> Relation:
     """A bracketed join, seen from outside as one table."""
     possible = frozenset(name for binding in bindings for name in _names(binding.relation)())
-    return Relation(possible=possible, odd_names=True, unknown=any(b.relation.unknown for b in bindings))
+    return Relation(
+        possible=possible, generated_names=True, unknown=any(b.relation.unknown for b in bindings)
+    )
 
 
 def _order_scope(select: Select, scopes: list[Scope]) -> Scope:
@@ -271,6 +277,6 @@ def _order_scope(select: Select, scopes: list[Scope]) -> Scope:
     if len(scopes) > 1 or starred:
         bindings = [binding for scope in scopes for binding in scope.bindings]
         if any(core.is_values for core in select.cores):
-            bindings.append(Binding(None, UNKNOWN, Item()))
-        return Scope(bindings, last.outer, True, aliases, last.from_position, tangled=True)
+            bindings.append(Binding(None, UNKNOWN, FromItem()))
+        return Scope(bindings, last.outer, True, aliases, last.from_position, merges_names=True)
     return last

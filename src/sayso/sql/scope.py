@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from sayso.sql.tables import Table
-from sayso.sql.tokens import QUOTED, Token, fold
-from sayso.sql.tree import Core, Item
+from sayso.sql.definitions import Table
+from sayso.sql.lexer import QUOTED, Token, fold
+from sayso.sql.syntax_tree import FromItem, SelectCore
 
-Kind = Literal["text", "number", ""]
+Affinity = Literal["text", "number", ""]
 
 SCHEMAS = frozenset({"main", "temp"})
 BOOLEANS = frozenset({"true", "false"})
@@ -26,10 +26,10 @@ class Relation:
     """The columns of a table or subquery. Where versions of SQLite differ, or a name is made up by SQLite,
     a column is only possible: enough to let a reference pass, never enough to call it ambiguous."""
 
-    columns: dict[str, Kind] = field(default_factory=dict)
+    columns: dict[str, Affinity] = field(default_factory=dict)
     hidden: frozenset[str] = frozenset()
     possible: frozenset[str] = ROWIDS
-    odd_names: bool = False  # has columns such as "count(*)" or "name:1", which only quotes can name
+    generated_names: bool = False  # has columns such as "count(*)" or "name:1", which only quotes can name
     unknown: bool = False  # may have any column
 
     def may_have(self, column: Token) -> bool:
@@ -37,7 +37,7 @@ class Relation:
             column.name in self.columns
             or column.name in self.possible
             or self.unknown
-            or (self.odd_names and column.kind in QUOTED)
+            or (self.generated_names and column.kind in QUOTED)
         )
 
 
@@ -50,7 +50,7 @@ def table_relation(table: Table) -> Relation:
 
 
 @functools.lru_cache(maxsize=256)
-def _kind(declared: str) -> Kind:
+def _kind(declared: str) -> Affinity:
     """SQLite's rules of affinity, except that dates, booleans and unknown types have no kind."""
     declared = declared.upper()
     if re.search("DATE|TIME|POINT|INTERVAL", declared):
@@ -66,7 +66,7 @@ class Binding:
 
     name: str | None
     relation: Relation
-    item: Item
+    item: FromItem
 
     def competes_for(self, column: str) -> bool:
         """Whether this column is certain to stay apart from one of the same name further left."""
@@ -85,7 +85,7 @@ class Scope:
     closed: bool = True  # else the FROM can still bring in anything
     aliases: frozenset[str] = frozenset()  # of result columns
     from_position: int | None = None
-    tangled: bool = False  # a bracketed join or a compound: a name may be bound twice and mean one column
+    merges_names: bool = False  # in a bracketed join or a compound, a name bound twice may be one column
 
     def outward(self) -> Iterator[Scope]:
         scope: Scope | None = self
@@ -101,9 +101,6 @@ class Scope:
             return [binding for binding in self.bindings if binding.name in _MASTERS][:1]
         return bound
 
-    def with_aliases(self, aliases: frozenset[str]) -> Scope:
-        return Scope(self.bindings, self.outer, self.closed, aliases, self.from_position, self.tangled)
-
     def qualifiers(self) -> set[str]:
         names = {b.name for scope in self.outward() for b in scope.bindings if b.name is not None}
         return names | _MASTERS if names & _MASTERS else names
@@ -118,17 +115,17 @@ class Scope:
         return names
 
 
-def result_relation(core: Core, scope: Scope) -> Relation:
+def result_relation(core: SelectCore, scope: Scope) -> Relation:
     """The columns that a SELECT offers to the query around it."""
     if not core.closed or not core.results or not core.results[-1].tokens:
         return UNKNOWN
-    columns: dict[str, Kind] = {}
-    possible, odd = set(ROWIDS), False
+    columns: dict[str, Affinity] = {}
+    possible, generated = set(ROWIDS), False
     for number, result in enumerate(core.results, 1):
         alias, tokens, last = result.alias, result.tokens, result.tokens[-1]
         qualifier = tokens[-3].name if len(tokens) > 2 else None
         is_name = _is_reference(tokens)
-        offered: dict[str, Kind] = {}
+        offered: dict[str, Affinity] = {}
         if last.kind == "*":
             for binding in scope.bound_to(qualifier):
                 relation = binding.relation
@@ -136,22 +133,22 @@ def result_relation(core: Core, scope: Scope) -> Relation:
                     return UNKNOWN
                 offered = {n: k for n, k in relation.columns.items() if n not in relation.hidden} | offered
                 possible |= relation.possible
-                odd |= relation.odd_names or len(scope.bindings) > 1
+                generated |= relation.generated_names or len(scope.bindings) > 1
         elif alias or (is_name and not core.is_values):
             sources = scope.bound_to(qualifier) if is_name else []
             kinds = [b.relation.columns[last.name] for b in sources if last.name in b.relation.columns]
             offered[(alias or last).name] = kinds[0] if kinds else ""
         else:  # `(a)` and `a COLLATE x` keep the name a; anything else is named by its own text
             possible.update(token.name for token in tokens)
-            odd |= not core.is_values
+            generated |= not core.is_values
         names = offered if alias or last.kind == "*" else [token.name for token in tokens]
         if not BOOLEANS.isdisjoint(names):  # SQLite renames such a column after its position
             return UNKNOWN
         if core.is_values:
             possible.add(f"column{number}")
-        odd |= not columns.keys().isdisjoint(offered)
+        generated |= not columns.keys().isdisjoint(offered)
         columns.update((name, kind) for name, kind in offered.items() if name not in columns)
-    return Relation(columns, possible=frozenset(possible), odd_names=odd)
+    return Relation(columns, possible=frozenset(possible), generated_names=generated)
 
 
 def _is_reference(tokens: list[Token]) -> bool:

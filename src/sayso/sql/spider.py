@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from sayso.errors import SchemaError
-from sayso.sql.tables import Column, ForeignKey, Table
-from sayso.sql.tokens import fold
+from sayso.sql.definitions import ColumnDef, ForeignKey, Table
+from sayso.sql.lexer import fold
 
 
 def spider_tables(entry: Mapping[str, Any]) -> tuple[Table, ...]:
@@ -28,11 +28,11 @@ def _read(entry: Mapping[str, Any]) -> tuple[Table, ...]:
     if len(types) != len(pairs):
         raise ValueError(f"it has {len(pairs)} columns and {len(types)} column types")
     owners = {number: names[owner] for number, (owner, _) in enumerate(pairs) if owner != -1}  # -1 is `*`
-    columns: dict[str, list[Column]] = {name: [] for name in names.values()}
+    columns: dict[str, list[ColumnDef]] = {name: [] for name in names.values()}
     primary: dict[str, list[str]] = {name: [] for name in columns}
     foreign: dict[str, list[ForeignKey]] = {name: [] for name in columns}
     for number, owner in owners.items():
-        columns[owner].append(Column(titles[number], types[number].upper()))
+        columns[owner].append(ColumnDef(titles[number], types[number].upper()))
     for key in entry.get("primary_keys", ()):
         for number in key if isinstance(key, list | tuple) else [key]:
             primary[owners[number]].append(titles[number])

@@ -2,24 +2,26 @@
 
 import re
 
-from sayso.sql.scope import Kind
-from sayso.sql.tokens import Token
-from sayso.sql.tree import Reference
+from sayso.sql.lexer import Token
+from sayso.sql.scope import Affinity
+from sayso.sql.syntax_tree import ColumnRef
 
 _NUMERIC_FUNCTIONS = frozenset({"sum", "avg", "total", "abs", "round"})
 _ARITHMETIC = frozenset({"+", "-", "*", "/", "%"})
 _COMPARISONS = frozenset({"=", "==", "!=", "<>", "<", "<=", ">", ">="})
 _TIGHTER = frozenset({"||", "->", "->>", "COLLATE", "."})  # these take their operand before arithmetic does
-_BUSY = _TIGHTER | _ARITHMETIC | _COMPARISONS | {"&", "|", "<<", ">>", "~", "LIKE", "GLOB", "IS", "BETWEEN"}
+_OPERATORS = (
+    _TIGHTER | _ARITHMETIC | _COMPARISONS | {"&", "|", "<<", ">>", "~", "LIKE", "GLOB", "IS", "BETWEEN"}
+)
 _NUMBER = re.compile(r"([-+]?(\d++\.?\d*+|\.\d+)(e[-+]?\d+)?)?")  # imports often store '' for no number
-_NOTHING = Token("", "", 0, 0)
+_NO_TOKEN = Token("", "", 0, 0)
 
 
-def type_mistake(reference: Reference, kind: Kind, tokens: list[Token]) -> str | None:
-    """The reason, with a gap for the column's name."""
+def type_mistake(reference: ColumnRef, kind: Affinity, tokens: list[Token]) -> str | None:
+    """The reason, with a placeholder for the column's name."""
     after = reference.index + 2 * len(reference.parts) - 1
-    left = [*reversed(tokens[max(reference.index - 3, 0) : reference.index]), *[_NOTHING] * 3]
-    right = [*tokens[after : after + 3], *[_NOTHING] * 3]
+    left = [*reversed(tokens[max(reference.index - 3, 0) : reference.index]), *[_NO_TOKEN] * 3]
+    right = [*tokens[after : after + 3], *[_NO_TOKEN] * 3]
     if kind == "text":
         return _text_as_number(left, right)
     if kind == "number" and (_compared_to_word(right, left[0]) or _compared_to_word(left, right[0])):
@@ -46,6 +48,6 @@ def _compared_to_word(side: list[Token], other_side: Token) -> bool:
         operator.kind in _COMPARISONS
         and value.kind == "string"
         and not _NUMBER.fullmatch(value.name.strip())
-        and beyond is not _NOTHING
-        and not {beyond.kind, other_side.kind} & _BUSY
+        and beyond is not _NO_TOKEN
+        and not {beyond.kind, other_side.kind} & _OPERATORS
     )

@@ -21,7 +21,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Problem:
+class Diagnostic:
     """A rejection on its way to becoming a verdict."""
 
     reason: str
@@ -33,14 +33,19 @@ class Problem:
     allowed: frozenset[str] = frozenset()  # if the last token is at fault: the names that could stand there
 
 
-class Refusal(Exception):
-    """Carries the first problem out of a walk over a query."""
+class DiagnosticError(Exception):
+    """Carries the first diagnostic out of a walk over a query."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+    def __init__(self, diagnostic: Diagnostic) -> None:
+        self.diagnostic = diagnostic
 
 
 def excerpt(text: str, limit: int = 60) -> str:
     """`text` as it can stand in a one-line message."""
     shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:limit])
-    return shown + "..." * (len(text) > limit)
+    return f"{shown}..." if len(text) > limit else shown
+
+
+def excerpts(names: list[str], most: int) -> str:
+    shown = ", ".join(map(excerpt, names[:most]))
+    return f"{shown}, ..." if len(names) > most else shown

@@ -50,7 +50,7 @@ def allow_reading(action: int, first: str | None, second: str | None, *_: object
 
 
 def limit_process(memory: int, seconds: float) -> None:
-    """A second fence, for builds of SQLite that do not count their heap and for a parent that was killed."""
+    """A second limit, for builds of SQLite that do not count their heap and for a parent that was killed."""
     with contextlib.suppress(ImportError, ValueError, OSError, OverflowError):
         import resource
 
@@ -103,10 +103,10 @@ def compile_only(connection: sqlite3.Connection, image: str, sql: str) -> None:
 
 
 def sample(connection: sqlite3.Connection, tables: dict[str, list[str]], seconds: float) -> None:
-    """Each column's distinct short texts among its table's first rows. Tables share the time and the room."""
+    """Each column's distinct short texts among its table's first rows. Tables share the limits."""
     connection.execute("PRAGMA query_only = ON")
     connection.set_authorizer(allow_reading)
-    end, room = time.monotonic() + seconds, _SAMPLE_VALUES
+    end, budget = time.monotonic() + seconds, _SAMPLE_VALUES
     for done, (table, columns) in enumerate(tables.items()):
         left = len(tables) - done
         deadline = time.monotonic() + (end - time.monotonic()) / left
@@ -114,13 +114,13 @@ def sample(connection: sqlite3.Connection, tables: dict[str, list[str]], seconds
         short = "CASE WHEN typeof({0}) = 'text' AND length({0}) <= {1} THEN {0} END"
         cells = ", ".join(short.format(column, _SAMPLE_CHARACTERS) for column in columns)
         found: list[dict[str, None]] = [{} for _ in columns]
-        share = max(room // left // len(columns), 1)
+        share = max(budget // left // len(columns), 1)
         with contextlib.suppress(sqlite3.Error, MemoryError):  # what was read until then still serves
             for row in connection.execute(f"SELECT {cells} FROM {table} LIMIT {_SAMPLE_ROWS}"):
                 for values, value in zip(found, row, strict=True):
                     if value and len(values) < share:
                         values[value] = None
-        room -= sum(map(len, found))
+        budget -= sum(map(len, found))
         send("values", [list(values) for values in found])
     return send("done")
 
@@ -157,7 +157,7 @@ def define(connection: sqlite3.Connection, script: str) -> None:
     size = 0
     for kind, name, sql in entries:
         if kind in ("table", "view"):
-            size += weigh(connection, kind, name)
+            size += schema_bytes(connection, kind, name)
         if size > _MAX_SCHEMA_BYTES:
             return send("cut", "memory")
         if sql and kind != "trigger":
@@ -165,7 +165,7 @@ def define(connection: sqlite3.Connection, script: str) -> None:
     return send("done")
 
 
-def weigh(connection: sqlite3.Connection, kind: str, name: str) -> int:
+def schema_bytes(connection: sqlite3.Connection, kind: str, name: str) -> int:
     """The bytes that the parent will keep for this table. A few words can copy thousands of columns, and
     views can expand without bound, so that is tried here first."""
     quoted = '"' + name.replace('"', '""') + '"'

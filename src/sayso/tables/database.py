@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sayso.messages import describe_error, show
-from sayso.tables.atomic import atomic_file
+from sayso.messages import describe_error, joined, show, with_setting
+from sayso.storage import atomic_file
 from sayso.tables.cells import INT64, cell_text, fits_float, is_blank
 from sayso.tables.grid import NoRowsError
 from sayso.tables.reader import binary_format, existing_file, open_table, reading, refuse_options
-from sayso.tables.table import ReadOptions, Row, Table, TableError
+from sayso.tables.table import ReadOptions, Row, Table, TableError, table_errors
 from sayso.tables.write_text import utf8
 
 _MAX_COLUMNS = 2000  # SQLite's default
@@ -27,7 +27,7 @@ _STYLE_NOTES = {"grouped": "thousands commas", "continental": "decimal commas"}
 
 
 @dataclass
-class _Evidence:
+class _ColumnStats:
     """What a column's cells allow."""
 
     # The ways of writing numbers that fit every cell so far, each with the kinds of number it found.
@@ -39,6 +39,7 @@ class _Evidence:
     types: set[type] = field(default_factory=set)
 
 
+@table_errors()
 def load_sqlite(
     source: str | os.PathLike[str],
     destination: str | os.PathLike[str],
@@ -50,16 +51,19 @@ def load_sqlite(
     path, notes = Path(source), list[str]()
     with reading(path.name):
         tables = _tables(existing_file(path), options or ReadOptions(), notes)
-    with atomic_file(Path(destination), source=path, overwrite=overwrite) as draft:
-        try:
-            with closing(sqlite3.connect(draft)) as database, database:
-                database.execute("PRAGMA journal_mode = OFF")  # a failed draft is thrown away whole
-                for name, table in zip(_distinct(list(tables), tables=True), tables.values(), strict=True):
-                    notes += [*table.notes, *_load(database, name, table)]
-        except sqlite3.OperationalError as error:
-            full = error.sqlite_errorcode == sqlite3.SQLITE_FULL
-            raise OSError(errno.ENOSPC if full else errno.EIO, describe_error(error)) from None
-    return tuple(notes)
+    with atomic_file(Path(destination), inputs=[path], overwrite=overwrite) as draft:
+        return (*notes, *_write_tables(draft, tables))
+
+
+def _write_tables(path: Path, tables: dict[str, Table]) -> Iterator[str]:
+    try:
+        with closing(sqlite3.connect(path)) as database, database:
+            database.execute("PRAGMA journal_mode = OFF")  # a failed draft is thrown away whole
+            for name, table in zip(_unique_names(list(tables), tables=True), tables.values(), strict=True):
+                yield from [*table.notes, *_load(database, name, table)]
+    except sqlite3.OperationalError as error:
+        full = error.sqlite_errorcode == sqlite3.SQLITE_FULL
+        raise OSError(errno.ENOSPC if full else errno.EIO, describe_error(error)) from None
 
 
 def _tables(path: Path, options: ReadOptions, notes: list[str]) -> dict[str, Table]:
@@ -73,7 +77,8 @@ def _tables(path: Path, options: ReadOptions, notes: list[str]) -> dict[str, Tab
     tables = {}
     for sheet in book.sheets if options.sheet is None else [named_sheet(book, options.sheet)]:
         if sheet.hidden and options.sheet is None:
-            notes.append(f"Left out the hidden sheet {show(sheet.title)}. Pass --sheet to load it.")
+            fix = with_setting(" Pass {} to load it.", "sheet=", "--sheet")
+            notes.append(joined(f"Left out the hidden sheet {show(sheet.title)}.", fix))
             continue
         try:
             tables[sheet.title] = read_sheet(book, sheet, options, None)
@@ -84,7 +89,7 @@ def _tables(path: Path, options: ReadOptions, notes: list[str]) -> dict[str, Tab
     return tables
 
 
-def _distinct(names: list[str], *, tables: bool = False) -> list[str]:
+def _unique_names(names: list[str], *, tables: bool = False) -> list[str]:
     """SQLite ignores case in names, and keeps the prefix sqlite_ for its own tables."""
     taken: dict[str, str] = {}
     for name in names:
@@ -98,7 +103,7 @@ def _distinct(names: list[str], *, tables: bool = False) -> list[str]:
     return list(taken.values())
 
 
-def _quoted(name: str) -> str:
+def quote_identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
@@ -107,28 +112,31 @@ def _load(database: sqlite3.Connection, name: str, table: Table) -> list[str]:
         raise TableError(f"{table.name} has over {_MAX_COLUMNS:,} columns, SQLite's limit.", "Remove some.")
     # Only a file with semicolons is taken to come from a place that writes 1.234,5.
     styles = ["plain", "continental" if table.delimiter == ";" else "grouped"]
-    evidence = [_Evidence({style: set() for style in styles}) for _ in table.columns]
+    stats = [_ColumnStats({style: set() for style in styles}) for _ in table.columns]
     for row in table.rows():
-        for column, cell in zip(evidence, row.cells, strict=True):
-            _weigh(column, cell, table, row)
-    columns, notes = _distinct(list(table.columns)), list[str]()
-    plans = [
-        _plan(e, f"Column {show(c)} of {table.name}", notes) for c, e in zip(columns, evidence, strict=True)
+        for column, cell in zip(stats, row.cells, strict=True):
+            _observe(column, cell, table, row)
+    columns, notes = _unique_names(list(table.columns)), list[str]()
+    types = [
+        _infer_type(e, f"Column {show(c)} of {table.name}", notes)
+        for c, e in zip(columns, stats, strict=True)
     ]
 
     def records() -> Iterator[list[Any]]:
         for row in table.rows():
-            yield [_stored(cell, *plan) for cell, plan in zip(row.cells, plans, strict=True)]
+            yield [_sqlite_value(cell, *inferred) for cell, inferred in zip(row.cells, types, strict=True)]
 
     declared = ", ".join(
-        f"{_quoted(column)} {kind}" for column, (kind, _) in zip(columns, plans, strict=True)
+        f"{quote_identifier(column)} {kind}" for column, (kind, _) in zip(columns, types, strict=True)
     )
-    database.execute(f"CREATE TABLE {_quoted(name)} ({declared})")
-    database.executemany(f"INSERT INTO {_quoted(name)} VALUES ({', '.join('?' * len(columns))})", records())
+    database.execute(f"CREATE TABLE {quote_identifier(name)} ({declared})")
+    database.executemany(
+        f"INSERT INTO {quote_identifier(name)} VALUES ({', '.join('?' * len(columns))})", records()
+    )
     return notes
 
 
-def _plain(cell: Any, style: str) -> str | None:
+def _parse_number(cell: Any, style: str) -> str | None:
     """The number that the cell writes in this style, respelled for Python."""
     text = str(int(cell)) if isinstance(cell, bool) else cell_text(cell).strip()
     if style == "continental":
@@ -138,7 +146,7 @@ def _plain(cell: Any, style: str) -> str | None:
     return text if _PLAIN.fullmatch(text) else None
 
 
-def _kind(number: str) -> str:
+def _number_kind(number: str) -> str:
     if number.lstrip("-").isdigit():
         if len(number) > 20 or int(number) not in INT64:
             return "inexact"
@@ -146,18 +154,18 @@ def _kind(number: str) -> str:
     return "real" if fits_float(number) else "inexact"
 
 
-def _weigh(column: _Evidence, cell: Any, table: Table, row: Row) -> None:
+def _observe(column: _ColumnStats, cell: Any, table: Table, row: Row) -> None:
     if is_blank(cell):
         return
     column.types.add(type(cell))
     if not (text := cell_text(cell)).isascii():
         utf8(text, table.where(row))
-    readings = {style: _plain(cell, style) for style in column.styles}
+    readings = {style: _parse_number(cell, style) for style in column.styles}
     for style, number in readings.items():
         if number is None:
             del column.styles[style]
         else:
-            column.styles[style].add(_kind(number))
+            column.styles[style].add(_number_kind(number))
     if not column.ambiguous and len(set(readings.values()) - {None}) > 1:
         column.ambiguous = f"{show(text)} ({table.unit} {row.number})"
     if column.styles or _PLAIN.fullmatch(text.strip()):
@@ -167,7 +175,7 @@ def _weigh(column: _Evidence, cell: Any, table: Table, row: Row) -> None:
         column.first_other = column.first_other or f"{show(text)} ({table.unit} {row.number})"
 
 
-def _plan(column: _Evidence, subject: str, notes: list[str]) -> tuple[str, str]:
+def _infer_type(column: _ColumnStats, subject: str, notes: list[str]) -> tuple[str, str]:
     """The column's SQLite type, and the style in which its numbers are written."""
     if column.types == {bytes}:
         return "BLOB", ""
@@ -187,10 +195,10 @@ def _plan(column: _Evidence, subject: str, notes: list[str]) -> tuple[str, str]:
     return "REAL" if "real" in kinds else "INTEGER", style
 
 
-def _stored(cell: Any, kind: str, style: str) -> Any:
+def _sqlite_value(cell: Any, kind: str, style: str) -> Any:
     if kind == "TEXT":
         return cell_text(cell) or None
     if is_blank(cell) or kind == "BLOB":
         return cell if isinstance(cell, bytes) else None
-    number = _plain(cell, style) or ""
+    number = _parse_number(cell, style) or ""
     return int(number) if kind == "INTEGER" else float(number)

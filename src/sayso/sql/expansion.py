@@ -8,28 +8,28 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
-from sayso.sql.tokens import NAMES, Token, tokenize
+from sayso.sql.lexer import NAMES, Token, tokenize
 
-_HARMLESS = 200_000  # nodes, by an estimate that errs high
+_MAX_NODES = 200_000  # nodes, by an estimate that errs high
 _QUERY = ("SELECT", "VALUES", "WITH")
-_LEVEL = re.compile("select|values", re.IGNORECASE)
+_SELECT = re.compile("select|values", re.IGNORECASE)
 
 
-def may_explode(statement: str, definitions: Mapping[str, str]) -> bool:
+def may_exceed_limits(statement: str, definitions: Mapping[str, str]) -> bool:
     """False only if compiling is sure to be cheap. `definitions` has each table and view that computes."""
-    if not definitions and len(statement) < 600 and len(_LEVEL.findall(statement)) < 2:
+    if not definitions and len(statement) < 600 and len(_SELECT.findall(statement)) < 2:
         return False
     tokens, seen = tokenize(statement), set[str]()
     for token in tokens:  # the list grows, so that views on views are followed
         if token.name in definitions and token.name not in seen:
             seen.add(token.name)
             tokens += [Token(";", ";", 0, 0), *tokenize(definitions[token.name])]
-        if len(tokens) ** 2 > 4 * _HARMLESS:  # even one SELECT can copy one half of itself into the other
+        if len(tokens) ** 2 > 4 * _MAX_NODES:  # even one SELECT can copy one half of itself into the other
             return True
     size = len(tokens)
     for uses, aliases in _scopes(tokens):
         size *= (1 + max(uses.values(), default=0)) * max([1, *(uses[alias] for alias in aliases)])
-    return size > _HARMLESS
+    return size > _MAX_NODES
 
 
 def _scopes(tokens: list[Token]) -> list[tuple[Counter[str], set[str]]]:

@@ -9,11 +9,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from sayso.sql.tokens import Token
+from sayso.sql.lexer import Token
 
 
 @dataclass(slots=True)
-class Reference:
+class ColumnRef:
     """`column`, `table.column` or `schema.table.column`. The last part may be `*`."""
 
     parts: list[Token]
@@ -23,7 +23,7 @@ class Reference:
 
 
 @dataclass(slots=True)
-class Call:
+class FunctionCall:
     name: Token
     arguments: list[Use] = field(default_factory=list)
     window: list[Use] = field(default_factory=list)  # FILTER and OVER
@@ -32,12 +32,12 @@ class Call:
 
 
 @dataclass(slots=True)
-class Item:
+class FromItem:
     """A table, subquery or bracketed join in a FROM, or the table after an IN."""
 
     parts: list[Token] = field(default_factory=list)
     select: Select | None = None
-    joined: list[Item] | None = None
+    joined: list[FromItem] | None = None
     alias: Token | None = None
     natural: bool = False
     using: list[Token] = field(default_factory=list)
@@ -48,7 +48,7 @@ class Item:
 
 
 @dataclass(slots=True)
-class Result:
+class ResultColumn:
     """One column of a SELECT."""
 
     uses: list[Use] = field(default_factory=list)
@@ -57,13 +57,13 @@ class Result:
 
 
 @dataclass(slots=True)
-class Core:
+class SelectCore:
     """One SELECT or VALUES of a compound."""
 
     is_values: bool = False
-    results: list[Result] = field(default_factory=list)  # of VALUES: the first row
+    results: list[ResultColumn] = field(default_factory=list)  # of VALUES: the first row
     other_rows: list[Use] = field(default_factory=list)
-    items: list[Item] = field(default_factory=list)
+    items: list[FromItem] = field(default_factory=list)
     from_position: int | None = None
     closed: bool = False  # no table can be added
     row_uses: list[Use] = field(default_factory=list)  # ON, WHERE, GROUP BY and arguments of tables
@@ -81,10 +81,10 @@ class Cte:
 @dataclass(slots=True)
 class Select:
     ctes: list[Cte] = field(default_factory=list)
-    cores: list[Core] = field(default_factory=list)  # once there is one, no CTE can be added
+    cores: list[SelectCore] = field(default_factory=list)  # once there is one, no CTE can be added
     order: list[Use] = field(default_factory=list)
     limit: list[Use] = field(default_factory=list)
-    whole_until: int | None = None  # the text before this position is a query by itself
+    complete_until: int | None = None  # the text before this position is a query by itself
 
 
-Use: TypeAlias = Reference | Call | Select | Item
+Use: TypeAlias = ColumnRef | FunctionCall | Select | FromItem

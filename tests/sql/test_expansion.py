@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from sayso.sql import Checker
-from sayso.sql.growth import may_explode
+from sayso.sql.expansion import may_exceed_limits
 
 TABLE = "CREATE TABLE t (x INT);"
 CHECK = """
@@ -69,11 +69,11 @@ def test_a_query_that_explodes_is_refused_and_takes_no_memory_here():
     ids=["a long pipeline", "reused CTEs", "a long list"],
 )
 def test_a_large_but_ordinary_query_gets_sqlites_own_verdict(sql):
-    assert may_explode(sql, {})
+    assert may_exceed_limits(sql, {})
     checker = Checker(TABLE)
     assert checker.check(sql, final=True).status == "complete"
     assert checker.check(f"{sql} UNION SELECT 1, 2", final=True).reason.startswith("SELECTs to the left")
 
 
 def test_an_everyday_query_is_compiled_in_process():
-    assert not may_explode(layers("SELECT sum(x) AS x FROM c{0} WHERE x > 0", 2), {})
+    assert not may_exceed_limits(layers("SELECT sum(x) AS x FROM c{0} WHERE x > 0", 2), {})

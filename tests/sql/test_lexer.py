@@ -3,7 +3,7 @@ import sqlite3
 
 import pytest
 
-from sayso.sql.tokens import KEYWORDS, NAMES, Lexer, quote, tokenize
+from sayso.sql.lexer import KEYWORDS, NAMES, Lexer, quote, tokenize
 
 
 def test_reusing_earlier_tokens_changes_nothing():

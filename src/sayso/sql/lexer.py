@@ -5,6 +5,8 @@ import sqlite3
 import string
 from typing import NamedTuple
 
+from sayso.tables.database import quote_identifier
+
 _RESERVED = """ADD ALL ALTER AND AS AUTOINCREMENT BETWEEN CASE CHECK COLLATE COMMIT CONSTRAINT CREATE DEFAULT
 DEFERRABLE DELETE DISTINCT DROP ELSE ESCAPE EXCEPT EXISTS FOREIGN FROM GROUP HAVING IN INDEX INSERT INTERSECT
 INTO IS ISNULL JOIN LIMIT NOT NOTHING NOTNULL NULL ON OR ORDER PRIMARY REFERENCES RETURNING SELECT SET TABLE
@@ -67,7 +69,7 @@ def quote(name: str) -> str:
     """`name` as it must be written in a query: bare where that is safe, else in double quotes."""
     if _PLAIN_NAME.fullmatch(name) and name.lower() not in KEYWORDS:
         return name
-    return '"' + name.replace('"', '""') + '"'
+    return quote_identifier(name)
 
 
 def unquote(opening: str, inside: str) -> str:
@@ -100,13 +102,13 @@ class Lexer:
     """`tokenize` that reads only the end of a text which begins like the previous one."""
 
     def __init__(self) -> None:
-        # The beginning that must match, the tokens that it fixes, and where to go on. It is replaced as a
-        # whole, so threads can share it.
-        self._memory: tuple[str, list[Token], int] = ("", [], 0)
+        # The cache holds a prefix, the tokens that it fixes, and where to resume. It is replaced as a whole,
+        # so threads can share it.
+        self._cache: tuple[str, list[Token], int] = ("", [], 0)
 
     def __call__(self, text: str) -> list[Token]:
-        beginning, known, resume = self._memory
-        tokens = known + tokenize(text, resume) if text.startswith(beginning) else tokenize(text)
+        prefix, known, resume = self._cache
+        tokens = known + tokenize(text, resume) if text.startswith(prefix) else tokenize(text)
         if len(tokens) > 3:  # where a token ends can depend on the two after it: 1e+5
-            self._memory = (text[: tokens[-2].start + 1], tokens[:-4], tokens[-4].start)
+            self._cache = (text[: tokens[-2].start + 1], tokens[:-4], tokens[-4].start)
         return tokens

@@ -1,4 +1,4 @@
-"""Judging whole tokens against one catalog: a finished statement, or the beginning of one."""
+"""Validates whole tokens against one catalog: a finished statement, or a prefix of one."""
 
 import bisect
 import functools
@@ -7,13 +7,13 @@ import re
 from sayso.sql import lexical
 from sayso.sql.catalog import Catalog
 from sayso.sql.compiler import builtins
+from sayso.sql.lexer import Lexer, Token, fold, unquote
 from sayso.sql.parser import outline
 from sayso.sql.resolver import Resolver
 from sayso.sql.scope import BOOLEANS, ROWIDS, SCHEMAS, Relation, table_relation
-from sayso.sql.tokens import Lexer, Token, fold, unquote
-from sayso.sql.verdict import Mode, Problem, Refusal, excerpt
+from sayso.sql.verdict import Diagnostic, DiagnosticError, Mode, excerpt
 
-_REMEMBERED_CHARACTERS = 250_000
+_CACHED_CHARACTERS = 250_000
 # SQLite takes these words for keywords or for names by what follows them.
 _LOOKAHEAD = {"WINDOW": " w AS", "OVER": " (", "FILTER": " ("}
 _PARSER_ERRORS = ("incomplete input", "unrecognized token", "unknown join", "unknown or unsupported join")
@@ -25,36 +25,38 @@ def _builtin_relations() -> dict[str, Relation]:
     return {name: table_relation(table) for name, table in builtins().tables.items()}
 
 
-class Judge:
+class Validator:
     def __init__(self, catalog: Catalog, mode: Mode, strict: bool) -> None:
         self.catalog, self.mode, self.strict = catalog, mode, strict
         self.scoped = mode in ("guards", "types")
         self.tokenize = Lexer()
         self._compiler = catalog._compiler
         self._tables = _builtin_relations() | {fold(t.name): table_relation(t) for t in catalog.tables}
-        # A decoder's candidates share their beginning, so most of its questions are answered from here.
-        self._beginnings: dict[str, Problem | None] = {}
+        # A decoder's candidates share a prefix, so most checks hit this cache.
+        self._prefix_cache: dict[str, Diagnostic | None] = {}
 
-    def beginning(self, text: str) -> Problem | None:
+    def check_prefix(self, text: str) -> Diagnostic | None:
         """Why no query starts with `text`, whose last token is whole."""
         try:
-            return self._beginnings[text]
+            return self._prefix_cache[text]
         except KeyError:
-            problem = self._beginning(text, self.tokenize(text)) if text else None
-        if len(self._beginnings) * max(len(text), 100) > _REMEMBERED_CHARACTERS:
-            self._beginnings.clear()
-        self._beginnings[text] = problem
-        return problem
+            diagnostic = self._check_prefix(text, self.tokenize(text)) if text else None
+        if len(self._prefix_cache) * max(len(text), 100) > _CACHED_CHARACTERS:
+            self._prefix_cache.clear()
+        self._prefix_cache[text] = diagnostic
+        return diagnostic
 
-    def _beginning(self, text: str, tokens: list[Token]) -> Problem | None:
+    def _check_prefix(self, text: str, tokens: list[Token]) -> Diagnostic | None:
         if not tokens:
             return None
-        problem = lexical.broken_token(tokens, strict=self.strict)
-        if not problem and self.mode != "lex":
-            problem = lexical.not_a_query(tokens) or self._syntax(text, tokens) or self._names(text, tokens)
-        if not problem and not self.scoped:
-            problem = lexical.unknown_table(text, tokens, self._tables)
-        return problem
+        diagnostic = lexical.invalid_token(tokens, strict=self.strict)
+        if not diagnostic and self.mode != "lex":
+            diagnostic = (
+                lexical.not_a_query(tokens) or self._syntax(text, tokens) or self._names(text, tokens)
+            )
+        if not diagnostic and not self.scoped:
+            diagnostic = lexical.unknown_table(text, tokens, self._tables)
+        return diagnostic
 
     def accepts(self, text: str, tokens: list[Token]) -> bool:
         """Whether `text`, which has no semicolon, is a whole query that this mode allows."""
@@ -63,38 +65,40 @@ class Judge:
         error = self._compiler.error(_without_double_quotes(text, tokens) if self.strict else text)
         if error and (self.scoped or _is_syntax(error)):
             return False
-        if self.strict and lexical.broken_token(tokens, strict=True):
+        if self.strict and lexical.invalid_token(tokens, strict=True):
             return False
         if self.scoped:
             return not (self.strict or self.mode == "types") or not self._finished_names(text, tokens)
-        return not error or not (self.beginning(text[: tokens[-1].end]) or self._unknown_name(text, tokens))
+        return not error or not (
+            self.check_prefix(text[: tokens[-1].end]) or self._unknown_name(text, tokens)
+        )
 
-    def explain(self, text: str, tokens: list[Token]) -> Problem | None:
+    def explain(self, text: str, tokens: list[Token]) -> Diagnostic | None:
         """Why `accepts` said no. None in `lex` mode if the only fault is one of syntax."""
         if not tokens:
             return lexical.not_a_query(tokens)
         last = tokens[-1]
         if last.kind == "cut":
-            problem = self.beginning(text[: last.start])
-            return problem or Problem(f"unfinished token: {excerpt(last.name)}", last.start)
-        if problem := self.beginning(text[: last.end]):
-            return problem
-        if not self.scoped and (problem := self._unknown_name(text, tokens)):
-            return problem
+            diagnostic = self.check_prefix(text[: last.start])
+            return diagnostic or Diagnostic(f"unfinished token: {excerpt(last.name)}", last.start)
+        if diagnostic := self.check_prefix(text[: last.end]):
+            return diagnostic
+        if not self.scoped and (diagnostic := self._unknown_name(text, tokens)):
+            return diagnostic
         if self.mode == "lex":
             return None
         error = self._compiler.error(_without_double_quotes(text, tokens) if self.strict else text) or ""
         if error == "incomplete input":
-            return Problem("the query is unfinished", len(text))
-        problem = self._finished_names(text, tokens) if self.scoped and not _is_syntax(error) else None
-        return problem or _located(error, tokens)
+            return Diagnostic("the query is unfinished", len(text))
+        diagnostic = self._finished_names(text, tokens) if self.scoped and not _is_syntax(error) else None
+        return diagnostic or _located(error, tokens)
 
     @functools.cached_property
     def _known_names(self) -> set[str]:
         own = (n for t in self.catalog.tables for n in self._tables[fold(t.name)].columns)
         return {*self._tables, *own, *builtins().functions, *ROWIDS, *SCHEMAS, *BOOLEANS}
 
-    def _unknown_name(self, text: str, tokens: list[Token]) -> Problem | None:
+    def _unknown_name(self, text: str, tokens: list[Token]) -> Diagnostic | None:
         used = [self._tables[token.name].columns for token in tokens if token.name in _builtin_relations()]
         known = self._known_names.union(*used) if used else self._known_names
         return lexical.unknown_name(text, tokens, known, strict=self.strict)
@@ -110,7 +114,7 @@ class Judge:
             endings.append(" AS")
         return error if all(self._compiler.syntax_error(prefix + ending) for ending in endings) else None
 
-    def _syntax(self, text: str, tokens: list[Token]) -> Problem | None:
+    def _syntax(self, text: str, tokens: list[Token]) -> Diagnostic | None:
         count = len(tokens)
         if not (error := self._syntax_error(text, tokens, count)):
             return None
@@ -118,12 +122,12 @@ class Judge:
             count = bisect.bisect(
                 range(count), False, 1, key=lambda n: bool(self._syntax_error(text, tokens, n))
             )
-        return Problem(excerpt(error, 200), tokens[count - 1].start, syntax=True)
+        return Diagnostic(excerpt(error, 200), tokens[count - 1].start, syntax=True)
 
-    def _finished_names(self, text: str, tokens: list[Token]) -> Problem | None:
+    def _finished_names(self, text: str, tokens: list[Token]) -> Diagnostic | None:
         return self._names(text, [*tokens, Token(";", ";", len(text), len(text))])
 
-    def _names(self, text: str, tokens: list[Token]) -> Problem | None:
+    def _names(self, text: str, tokens: list[Token]) -> Diagnostic | None:
         finished = tokens[-1].kind == ";"
         try:
             select = outline(tokens)
@@ -131,18 +135,20 @@ class Judge:
                 return None
             resolver = Resolver(text, tokens, self._tables, strict=self.strict, types=self.mode == "types")
             resolver.select(select)
-        except Refusal as refusal:
-            return refusal.problem
+        except DiagnosticError as raised:
+            return raised.diagnostic
         except RecursionError:
-            return Problem("the query is nested too deeply to check", 0) if finished and self.strict else None
-        # What stands before the outermost UNION, ORDER BY or LIMIT is settled, so SQLite can judge all of it.
+            return (
+                Diagnostic("the query is nested too deeply to check", 0) if finished and self.strict else None
+            )
+        # What stands before the outermost UNION, ORDER BY or LIMIT is settled, so SQLite can compile all of it.
         if (
-            select.whole_until
+            select.complete_until
             and not finished
-            and (error := self._compiler.error(text[: select.whole_until]))
+            and (error := self._compiler.error(text[: select.complete_until]))
         ):
-            return _located(error, [token for token in tokens if token.start < select.whole_until])
-        return resolver.misspelt
+            return _located(error, [token for token in tokens if token.start < select.complete_until])
+        return resolver.deferred
 
 
 def _is_syntax(error: str) -> bool:
@@ -162,9 +168,9 @@ def _without_double_quotes(text: str, tokens: list[Token]) -> str:
     return "".join(pieces) + text[done:]
 
 
-def _located(error: str, tokens: list[Token]) -> Problem:
+def _located(error: str, tokens: list[Token]) -> Diagnostic:
     """SQLite's message, at the last use of the name that it mentions, or else at the last token."""
     reason = excerpt(error, 200)
     mention = _NAME_IN_MESSAGE.search(reason)
     uses = [token for token in tokens if mention and token.name == fold(mention[1])]
-    return Problem(reason, (uses or tokens)[-1].start)
+    return Diagnostic(reason, (uses or tokens)[-1].start)

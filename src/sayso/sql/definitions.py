@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal, NamedTuple
 
-from sayso.sql.tokens import fold, quote
+from sayso.sql.lexer import fold, quote
 
 _SHADOWS = ("config", "content", "data", "docsize", "idx", "node", "parent", "rowid", "segdir", "segments")
 
 
-class Entry(NamedTuple):
+class SchemaRow(NamedTuple):
     """A row of sqlite_master."""
 
     kind: str
@@ -20,7 +20,7 @@ class Entry(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Column:
+class ColumnDef:
     name: str
     type: str = ""  # as declared
     hidden: bool = False  # a virtual table's column that `*` leaves out
@@ -36,24 +36,24 @@ class ForeignKey:
 @dataclass(frozen=True)
 class Table:
     name: str
-    columns: tuple[Column, ...]
+    columns: tuple[ColumnDef, ...]
     primary_key: tuple[str, ...] = ()
     foreign_keys: tuple[ForeignKey, ...] = ()
     kind: Literal["table", "view", "virtual"] = "table"
     internal: bool = False  # SQLite's own bookkeeping: it can be queried, but holds none of the user's data
 
 
-def read_columns(connection: sqlite3.Connection, name: str) -> tuple[tuple[Column, ...], tuple[str, ...]]:
+def read_columns(connection: sqlite3.Connection, name: str) -> tuple[tuple[ColumnDef, ...], tuple[str, ...]]:
     """A table's columns and primary key. There are no columns if SQLite cannot open the table."""
     try:
         rows = connection.execute(f"PRAGMA table_xinfo({quote(name)})").fetchall()
     except sqlite3.OperationalError:
         return (), ()
-    columns = tuple(Column(row[1], row[2], hidden=row[6] == 1) for row in rows)  # 2 and 3 are generated
+    columns = tuple(ColumnDef(row[1], row[2], hidden=row[6] == 1) for row in rows)  # 2 and 3 are generated
     return columns, tuple(row[1] for row in sorted(rows, key=lambda row: row[5]) if row[5])
 
 
-def read_tables(connection: sqlite3.Connection, entries: Sequence[Entry]) -> tuple[Table, ...]:
+def read_tables(connection: sqlite3.Connection, entries: Sequence[SchemaRow]) -> tuple[Table, ...]:
     """Every table and view among `entries`, with no columns where it cannot be read."""
     virtual = {entry.name for entry in entries if entry.sql.upper().startswith("CREATE VIRTUAL")}
     shadows = {f"{name}_{suffix}" for name in virtual for suffix in (*_SHADOWS, "stat")}
