@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,8 @@ import sayso
 from sayso import SaysoError
 from sayso.decide.decider import Decider
 from sayso.decide.fit import Base
-from sayso.decide.fit_folder import read_fit
+from sayso.decide.fit_folder import fit_digest, read_fit, save_fit
+from sayso.jobs import Jobs
 from tests.learn.tickets import SCHEMA, tickets
 from tests.tiny import tiny_checkpoint
 
@@ -49,7 +51,7 @@ def test_it_loads_at_another_precision(fitted, saved):
 
 
 def test_format_1_still_gives_the_answers_that_it_gave(smol):
-    fitted = sayso.Model(smol.jobs.engine, read_fit(SAMPLES / "fit-1"))
+    fitted = sayso.Model(Jobs(smol.jobs.engine, read_fit(SAMPLES / "fit-1")))
     for case in json.loads((SAMPLES / "fit-1-answers.json").read_text()):
         for name, answer in fitted.decide(case["state"]).answers.items():
             expected = case["answers"][name]
@@ -58,10 +60,59 @@ def test_format_1_still_gives_the_answers_that_it_gave(smol):
     assert fitted.fit_summary.fields["team"].method == "head"
 
 
+def test_format_1_keeps_its_digest_even_when_saved_again(tmp_path):
+    stored = json.loads((SAMPLES / "fit-1" / "fit.json").read_text("utf-8"))
+    fit = read_fit(SAMPLES / "fit-1")
+    assert (fit.base.runtime, fit.base.adapter, fit_digest(fit)) == (None, None, stored["checksum"])
+    save_fit(fit, tmp_path)
+    assert json.loads((tmp_path / "fit.json").read_text("utf-8")) == stored
+
+
+def test_format_2_still_gives_the_answers_that_it_gave():
+    fit = read_fit(SAMPLES / "fit-2")
+    assert (fit.base.runtime, fit.base.precision, fit.base.adapter) == ("openvino", "fp32", None)
+    assert fit_digest(fit) == json.loads((SAMPLES / "fit-2" / "fit.json").read_text("utf-8"))["checksum"]
+    base = sayso.load(SAMPLES.parents[1] / "learn" / "samples" / "marker-1", precision="fp32")
+    fitted = sayso.Model(Jobs(base.jobs.engine, fit))
+    for state, expected in json.loads((SAMPLES / "fit-2-answers.json").read_text()).items():
+        assert fitted.decide(state)["team"].probabilities == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_fit_records_what_ran_it(saved):
+    manifest = json.loads((saved / "fit.json").read_text())
+    assert manifest["fit_format"] == 2
+    assert [manifest["base"][key] for key in ("runtime", "precision", "adapter")] == [
+        "openvino",
+        "fp32",
+        None,
+    ]
+
+
+def test_an_adapter_that_the_model_lacks_is_refused(fitted, tmp_path):
+    fit = fitted.jobs.fit
+    save_fit(replace(fit, base=replace(fit.base, adapter="decisions")), tmp_path)
+    with pytest.raises(SaysoError, match=r"the adapter 'decisions', which .* lacks"):
+        sayso.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("change", "difference"),
+    [
+        ({}, None),
+        ({"runtime": None}, None),
+        ({"runtime": None, "precision": "w8a8"}, "at w8a8 and runs at fp32"),
+        ({"runtime": "torch"}, "at fp32 on torch and runs at fp32 on openvino"),
+    ],
+)
+def test_another_precision_or_runtime_is_reported(fitted, change, difference):
+    warning = replace(fitted.jobs.fit.base, **change).drift_warning("triage", fitted.jobs.engine)
+    assert warning == (difference and f"triage was fitted {difference}, so its probabilities may drift.")
+
+
 def test_a_later_prompt_does_not_reach_a_stored_fit(fitted, tiny_model, saved, monkeypatch):
     expected = fitted.decide(STATE).values
-    monkeypatch.delattr("sayso.decide.routes.write_prompt")
-    assert sayso.Model(tiny_model.jobs.engine, read_fit(saved)).decide(STATE).values == expected
+    monkeypatch.delattr("sayso.decide.readers.language.write_prompt")
+    assert sayso.Model(Jobs(tiny_model.jobs.engine, read_fit(saved))).decide(STATE).values == expected
 
 
 def test_identity_follows_the_weights_and_the_fit(tiny_model, fitted, saved):
@@ -112,8 +163,8 @@ def test_damage_is_refused(saved, damage):
 
 
 def test_a_newer_format_is_refused(saved):
-    edit(saved, lambda manifest: manifest.update(fit_format=2))
-    with pytest.raises(SaysoError, match=r"format 2.*Upgrade"):
+    edit(saved, lambda manifest: manifest.update(fit_format=3))
+    with pytest.raises(SaysoError, match=r"format 3.*Upgrade"):
         sayso.load(saved)
 
 
@@ -138,7 +189,7 @@ def test_a_failed_save_leaves_what_was_there(tiny_model, saved, monkeypatch):
     before, other = sorted(saved.parent.rglob("*")), tiny_model.fit(tickets(10), SCHEMA)
     monkeypatch.setattr("os.fsync", full)
     for place in (saved, saved.parent / "new"):
-        with pytest.raises(SaysoError, match="No space left"):
+        with pytest.raises(SaysoError, match="the disk is full"):
             other.save(place)
     assert sorted(saved.parent.rglob("*")) == before
     assert read_fit(saved).summary["fields"]["team"]["labels"] == 30

@@ -8,6 +8,7 @@ import pytest
 from sayso import Choice, Model, SaysoError, SchemaError, Score, YesNo
 from sayso.decide.fit import FittedField
 from sayso.decide.head import Head, Scaler
+from sayso.jobs import Jobs
 from tests.learn.tickets import SCHEMA, TEAMS, tickets
 
 STATE = "x1 PARCEL LOST PARCEL LOST"
@@ -126,7 +127,7 @@ def test_heads_on_early_layers_ask_for_nothing_deeper(tiny_model, fitted, monkey
     scaler = Scaler(np.zeros((2, width), np.float32), np.ones((2, width), np.float32))
     head = Head(0.0, np.zeros(3), scaler, rng.normal(size=(3, 2 * width)).astype(np.float32))
     fields = {**fit.fields, "team": FittedField(head, (1,), None)}
-    early = Model(tiny_model.jobs.engine, replace(fit, fields=fields))
+    early = Model(Jobs(tiny_model.jobs.engine, replace(fit, fields=fields)))
     together, requests, run = early.decide(STATE), [], early.runtime.run
     monkeypatch.setattr(early.runtime, "run", lambda given: requests.extend(given) or run(given))
     assert close(early.decide(STATE, {"team": SCHEMA["team"]})["team"], together["team"])

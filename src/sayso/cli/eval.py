@@ -15,7 +15,7 @@ from sayso.cli.terminal import note, print_json, printable
 from sayso.extract import MAX_TOKENS
 from sayso.extract.form import read_either
 from sayso.schema import Schema, Score, Value
-from sayso.tables.atomic import atomic_file, check_destination
+from sayso.storage import atomic_file, check_file_destination
 
 if TYPE_CHECKING:
     from sayso.learn.evaluation import FieldEvaluation
@@ -46,8 +46,9 @@ def evaluate(
 
     questions = given_schema(schema, loading.model, read_either)
     table = reading.open(data, limit=limit)
+    inputs = [] if table.path is None else [table.path]
     if report is not None:
-        check_destination(report, table.path, overwrite)
+        check_file_destination(report, inputs=inputs, overwrite=overwrite)
     examples = labelled.read_labelled(table, questions, column, gold)
     loaded = loading.load()
     with progress_bar() as progress:
@@ -74,7 +75,7 @@ def evaluate(
             print("\n" * bool(closed), end="")
             _print_matches(matched)
     if report is not None:
-        with atomic_file(report, source=table.path, overwrite=overwrite) as draft:
+        with atomic_file(report, inputs=inputs, overwrite=overwrite) as draft:
             draft.write_text(found.to_html(), encoding="utf-8", errors="backslashreplace")
         note(f"Wrote {report}.")
 

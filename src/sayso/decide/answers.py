@@ -11,7 +11,7 @@ from sayso.schema import Value
 
 @dataclass(frozen=True)
 class Answer:
-    """One field's likeliest option, and the odds of them all."""
+    """One field's likeliest option, and the probability of each."""
 
     value: Value
     probabilities: dict[Value, float]
@@ -19,7 +19,7 @@ class Answer:
     calibrated: bool = False
     """Whether the probabilities come from a fit on labelled examples."""
     abstained: bool = False
-    """Whether the answer is too unsure to keep a fit's error promise. It still has its value and odds."""
+    """Whether the answer is too unsure to keep a fit's error promise. It still has its value and probabilities."""
     log_likelihoods: dict[Value, float] | None = None
     """Each option's log-probability over the whole vocabulary. Only `scoring="likelihood"` computes it."""
 

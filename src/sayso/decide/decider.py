@@ -19,7 +19,7 @@ from sayso.decide.readers.reader import Reader, Readings
 from sayso.decide.routes import Route, find_routes
 from sayso.decide.states import state_text
 from sayso.errors import SaysoError
-from sayso.messages import with_setting
+from sayso.messages import show, with_setting
 from sayso.runtime.driver import Job
 from sayso.runtime.engine import Engine
 from sayso.schema import Question, Schema, SchemaLike, Value, read_schema
@@ -39,11 +39,11 @@ class DecideSettings:
 
     def __post_init__(self) -> None:
         if self.scoring not in ("forks", "likelihood"):
-            raise SaysoError(f"There is no scoring {self.scoring!r}.", "Choose 'forks' or 'likelihood'.")
+            raise SaysoError(f"There is no scoring {show(self.scoring)}.", "Choose 'forks' or 'likelihood'.")
         if not isinstance(self.temperature, Real) or not 0 < self.temperature < math.inf:
             raise SaysoError(
-                f"temperature must be a number above 0, not {self.temperature!r}. "
-                "It only sharpens or flattens the odds: the answer is always the likeliest option."
+                f"temperature must be a number above 0, not {show(self.temperature)}.",
+                "It only sharpens or flattens the probabilities: the answer is always the likeliest option.",
             )
 
     @property
@@ -62,11 +62,8 @@ class Decider:
                 f"{engine.checkpoint.name} is an exported scorer, which cannot apply a fit.",
                 "Use the model that it was exported from.",
             )
-        if fit is not None and fit.base.fingerprint != engine.checkpoint.fingerprint:
-            raise SaysoError(
-                f"This fit was made on {fit.base.name}, and {engine.checkpoint.name} has other weights.",
-                "Use the model that it was made on, or fit again.",
-            )
+        if fit is not None:
+            fit.base.check(engine)
         self._planned = functools.lru_cache(maxsize=32)(self._plan)
 
     @functools.cached_property
@@ -80,8 +77,7 @@ class Decider:
         if given is not None:
             return read_schema(given)
         if self.fit is None:
-            fix = "Give one{}: only a fitted model holds its own."
-            raise SaysoError("There is no schema.", with_setting(fix, "", " with --schema", fix.format("")))
+            raise no_schema_error()
         return self.fit.schema
 
     def prompt_tokens(self, schema: Schema, settings: DecideSettings) -> list[Any]:
@@ -106,6 +102,11 @@ class Decider:
             self.reader, self.fit, schema, isolate=isolate, likelihood=likelihood, calibrated=calibrated
         )
         return list(map(self.reader.plan, groups)), routes
+
+
+def no_schema_error() -> SaysoError:
+    fix = "Give one{}: only a fitted model holds its own."
+    return SaysoError("There is no schema.", with_setting(fix, "", " with --schema", fix.format("")))
 
 
 def _answer(question: Question, route: Route, read: Readings, temperature: float) -> Answer:

@@ -16,8 +16,8 @@ def write_encoder_prompt(schema: Schema) -> Prompt:
     askers = Counter(words.values())
     branches = []
     for name, (lead, options) in words.items():
-        named = not lead or askers[lead, options] > 1
-        text = ": ".join(filter(None, [name.replace("_", " ") * named, lead]))
+        title = name.replace("_", " ") if not lead or askers[lead, options] > 1 else ""
+        text = ": ".join(filter(None, [title, lead]))
         branches.append(Branch(name, text, "", options, ()))
     return Prompt("", tuple(sorted(branches, key=lambda b: (b.lead, b.options, b.name))))
 
@@ -26,8 +26,7 @@ def _options(question: Question) -> tuple[str, ...]:
     def name(option: Option) -> str:
         if isinstance(question, YesNo):
             return "yes" if option.value else "no"
-        shown = option.value if option.label is None else option.label
-        return shown.replace("_", " ") if isinstance(shown, str) else json.dumps(shown)
+        return option.shown.replace("_", " ") if isinstance(option.shown, str) else json.dumps(option.shown)
 
     return tuple(
         name(o) + (f": {o.description}" if o.description else "") for o in canonical_options(question)

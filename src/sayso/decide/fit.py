@@ -6,21 +6,53 @@ from functools import cached_property
 from typing import Any
 
 from sayso.backends.loader import cpu_precision
+from sayso.checkpoint.bundle import Bundle
 from sayso.decide.head import Head
 from sayso.decide.prompt import Prompt
-from sayso.errors import SchemaError
+from sayso.errors import SaysoError, SchemaError
 from sayso.messages import show
+from sayso.runtime.engine import Engine
 from sayso.schema import Question, Schema, Value
 
 
 @dataclass(frozen=True)
 class Base:
-    """The model that a fit was made on."""
+    """The model that a fit was made on, and what ran it."""
 
     name: str
     revision: str | None
     fingerprint: str
     precision: str
+    runtime: str | None = None  # unknown in fit format 1
+    adapter: str | None = None
+
+    @classmethod
+    def of(cls, engine: Engine) -> "Base":
+        checkpoint, info = engine.checkpoint, engine.runtime.info
+        return cls(checkpoint.name, checkpoint.revision, checkpoint.fingerprint, info.precision, info.name)
+
+    def check(self, engine: Engine) -> None:
+        """Raise unless the engine has the weights and the adapter of the fit."""
+        running, fix = Base.of(engine), "Use the model that it was made on, or fit again."
+        if self.fingerprint != running.fingerprint:
+            raise SaysoError(f"This fit was made on {self.name}, and {running.name} has other weights.", fix)
+        if self.adapter not in (None, running.adapter):
+            raise SaysoError(
+                f"This fit was made with the adapter {show(self.adapter)}, which {running.name} lacks.", fix
+            )
+
+    def drift_warning(self, name: str, engine: Engine) -> str | None:
+        """What to tell the user of the fit called `name`, if it runs at another precision or on another runtime.
+
+        A bundle's runtime does not count: it is never the fit's, and exporting compared the two.
+        """
+        info = engine.runtime.info
+        fitted, running = f"at {self.precision}", f"at {info.precision}"
+        if self.runtime not in (None, info.name) and not isinstance(engine.checkpoint, Bundle):
+            fitted, running = f"{fitted} on {self.runtime}", f"{running} on {info.name}"
+        if fitted == running:
+            return None
+        return f"{name} was fitted {fitted} and runs {running}, so its probabilities may drift."
 
     def usual_precision(self, runtime: object, device: str | None) -> str:
         """What "auto" means for a fitted model: the precision of its fit, if that can run here."""
@@ -33,7 +65,7 @@ class Base:
 @dataclass(frozen=True, eq=False)
 class FittedField:
     head: Head
-    layers: tuple[int, ...]  # whose states the head reads
+    layers: tuple[int, ...]  # whose hidden states the head reads
     threshold: float | None  # the least probability that is answered; None without an error promise
 
 
@@ -79,8 +111,8 @@ class Fit:
             raise SchemaError(
                 f"Field {show(name)} is not the question that was fitted: "
                 f"{_difference(self.schema[name], question)}.",
-                "Ask it as it was fitted "
-                "(leave out the schema), fit again, or rename the field to get raw odds.",
+                "Ask it as it was fitted (leave out the schema), fit again, or rename the field to get raw "
+                "probabilities.",
             )
         return next(iter(fitted or same), None)
 
@@ -96,7 +128,7 @@ def _difference(fitted: Question, asked: Question) -> str:
         return f"that was a {type(fitted).__name__}"
     if fitted.instructions.strip() != asked.instructions.strip():
         return f"its wording was {show(fitted.instructions)}"
-    was, now = ([o.value if o.label is None else o.label for o in q.options] for q in (fitted, asked))
+    was, now = ([o.shown for o in q.options] for q in (fitted, asked))
     for these, others, change in ((now, was, "new"), (was, now, "missing")):
         known = set(map(repr, others))
         if changed := [option for option in these if repr(option) not in known]:

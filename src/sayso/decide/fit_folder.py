@@ -4,10 +4,9 @@ import hashlib
 import json
 import os
 import re
-import secrets
-import shutil
 from contextlib import suppress
 from dataclasses import asdict
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -19,16 +18,18 @@ from sayso.decide.fit import Base, Fit, FittedField
 from sayso.decide.head import Head, Scaler
 from sayso.decide.prompt import Branch, Prompt
 from sayso.errors import SaysoError
+from sayso.messages import describe_error
 from sayso.schema import read_schema, to_json
+from sayso.storage import atomic_folder, check_folder_destination, check_format, user_path
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "fit.json"
 
-_HEADS = re.compile(r"heads-[0-9a-f]{16}\.safetensors")
+HEADS_GLOB = f"heads-{'[0-9a-f]' * 16}.safetensors"
 
 
 def is_fit_folder(path: str | os.PathLike[str]) -> bool:
-    return bool(os.fspath(path)) and os.path.isfile(_folder(path) / MANIFEST)  # noqa: PTH113 - never raises
+    return bool(os.fspath(path)) and os.path.isfile(user_path(path) / MANIFEST)  # noqa: PTH113 - never raises
 
 
 def fit_digest(fit: Fit) -> str:
@@ -43,24 +44,17 @@ def holds_fit(checkpoint: Checkpoint, fit: Fit) -> bool:
 
 def check_destination(path: str | os.PathLike[str]) -> bool:
     """Raise if a fit may not be saved here. Returns whether one is here already."""
-    folder = _folder(path)
-    if is_bundle(folder):
+    if is_bundle(folder := user_path(path)):
         raise SaysoError(
             f"{str(folder)!r} is an exported bundle, which a new fit would spoil.", "Choose a new name."
         )
-    try:
-        if is_fit_folder(folder):
-            with suppress(ValueError, TypeError, KeyError, RecursionError):
-                return bool(json.loads((folder / MANIFEST).read_bytes())["fit_format"])
-        if not os.fspath(path) or (folder.exists() and (not folder.is_dir() or any(folder.iterdir()))):
-            raise SaysoError(
-                f"{str(folder)!r} exists and is not a fitted model's folder.", "Choose a new name."
-            )
-        above = next(parent for parent in (folder, *folder.absolute().parents) if parent.exists())
-        if not above.is_dir() or not os.access(above, os.W_OK):
-            raise SaysoError(f"Cannot make a folder in {str(above)!r}.", "Choose another place.")
-    except OSError as error:
-        raise _unwritable(folder, error) from error
+    return check_folder_destination(folder, "a fitted model's folder", _has_manifest)
+
+
+def _has_manifest(folder: Path) -> bool:
+    """Whether its fit.json is sayso's, and not another program's."""
+    with suppress(ValueError, TypeError, KeyError, RecursionError):
+        return is_fit_folder(folder) and bool(json.loads((folder / MANIFEST).read_bytes())["fit_format"])
     return False
 
 
@@ -68,44 +62,19 @@ def save_fit(fit: Fit, path: str | os.PathLike[str], *, beside_weights: bool = F
     """The heads' file is named by its content and the manifest comes last, so one rename changes the fit."""
     if not beside_weights:
         check_destination(path)
-    folder = _folder(path).resolve()
     manifest, heads = _encode(fit)
     text = json.dumps(manifest, indent=2, ensure_ascii=False) + "\n"
-    files = {manifest["heads"]: heads, MANIFEST: text.encode(errors="backslashreplace")}
-    exists = folder.is_dir()
-    draft = (folder if exists else folder.parent) / f".{secrets.token_hex(8)}.sayso-partial"
-    try:
-        draft.mkdir(parents=True)
-        for name, content in files.items():
-            with (draft / name).open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-        if not exists:
-            draft.rename(folder)
-            return
-        stale = [old for old in folder.iterdir() if _HEADS.fullmatch(old.name) and old.name not in files]
-        for name in files:
-            (draft / name).replace(folder / name)
-        for old in stale:
-            old.unlink(missing_ok=True)
-    except OSError as error:
-        raise _unwritable(folder, error) from error
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+    with atomic_folder(user_path(path), last=MANIFEST, stale=[HEADS_GLOB]) as draft:
+        (draft / manifest["heads"]).write_bytes(heads)
+        (draft / MANIFEST).write_bytes(text.encode(errors="backslashreplace"))
 
 
 def read_fit(path: str | os.PathLike[str]) -> Fit:
-    folder = _folder(path)
+    folder = user_path(path)
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-        version = manifest["fit_format"]
-        if version > FORMAT:
-            raise SaysoError(
-                f"{folder} is in fit format {version}, and this release reads up to {FORMAT}.",
-                "Upgrade sayso.",
-            )
-        if not _HEADS.fullmatch(manifest["heads"]):
+        check_format(folder, "fit", manifest["fit_format"], FORMAT)
+        if not fnmatchcase(manifest["heads"], HEADS_GLOB):
             raise ValueError("it names no heads file")
         heads = (folder / manifest["heads"]).read_bytes()
         if manifest["checksum"] != _checksum(manifest, heads):
@@ -116,7 +85,7 @@ def read_fit(path: str | os.PathLike[str]) -> Fit:
     except KeyError as error:
         cause = f"it lacks {error}"
     except (ValueError, TypeError, AttributeError, RecursionError, safetensors.SafetensorError) as error:
-        cause = str(error)
+        cause = describe_error(error)
     raise SaysoError(
         f"The fitted model in {folder} is damaged ({cause}).", "Restore the folder, or fit again."
     )
@@ -124,7 +93,7 @@ def read_fit(path: str | os.PathLike[str]) -> Fit:
 
 def find_base(fit: Fit, path: str | os.PathLike[str]) -> Checkpoint:
     """The model that a fit was made on: in the fitted folder or beside it, or by its name and revision."""
-    base, folder = fit.base, _folder(path).absolute()
+    base, folder = fit.base, user_path(path).absolute()
     places: list[tuple[str | Path, str | None]] = [(base.name, base.revision)]
     if os.path.isdir(beside := folder.parent / re.split(r"[/\\]", base.name)[-1]):  # noqa: PTH112
         places.insert(0, (beside, None))
@@ -136,25 +105,15 @@ def find_base(fit: Fit, path: str | os.PathLike[str]) -> Checkpoint:
         try:
             checkpoint = find_checkpoint(name, revision)
         except SaysoError as error:
-            cause = str(error).split(". ")[0].rstrip(".")
+            cause = error.cause
             continue
         if checkpoint.fingerprint == base.fingerprint:
             return checkpoint
-        cause = "The model of that name has other weights"
+        cause = "The model of that name has other weights."
     raise SaysoError(
-        f"{folder.name} was fitted on {base.name}, and needs that very model. {cause}.",
+        f"{folder.name} was fitted on {base.name}, and needs that very model. {cause}",
         f"Set base.name in {folder / MANIFEST} to where it is now, or fit again.",
     )
-
-
-def _folder(path: str | os.PathLike[str]) -> Path:
-    if not isinstance(path, str | os.PathLike) or "\0" in os.fspath(path):
-        raise SaysoError(f"{path!r} is not a path.", "Give a folder's name.")
-    return Path(os.path.expanduser(path))  # noqa: PTH111 - Path.expanduser raises on an unknown user
-
-
-def _unwritable(folder: Path, error: OSError) -> SaysoError:
-    return SaysoError(f"Cannot write {folder}: {error.strerror}.", "Choose another place.")
 
 
 def _checksum(manifest: dict[str, Any], heads: bytes) -> str:
@@ -185,9 +144,14 @@ def _encode(fit: Fit) -> tuple[dict[str, Any], bytes]:
             tensors |= {f"{index}.{name}": np.ascontiguousarray(array) for name, array in arrays.items()}
         fields.append(stored)
     heads = safetensors.numpy.save(tensors)
+    base, version = asdict(fit.base), FORMAT
+    if fit.base.runtime is None and fit.base.adapter is None:
+        # A fit that was read from format 1 stays in it, because resume files hold its checksum.
+        del base["runtime"], base["adapter"]
+        version = 1
     manifest = {
-        "fit_format": FORMAT,
-        "base": asdict(fit.base),
+        "fit_format": version,
+        "base": base,
         "schema": to_json(fit.schema),
         "summary": fit.summary,
         "isolate": fit.isolate,

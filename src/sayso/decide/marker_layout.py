@@ -30,7 +30,7 @@ class Marked:
         return len(self.question) + sum(map(len, self.options))
 
     @property
-    def least(self) -> int:
+    def min_length(self) -> int:
         """The room that it needs if each option gets a pass of its own."""
         return len(self.question) + max(map(len, self.options))
 
@@ -67,9 +67,9 @@ class MarkerLayout:
 
         options = tuple(behind(self.markers.option_token, text) for text in branch.options)
         marked = Marked(behind(self.markers.question_token, branch.lead), options)
-        if self.frame + marked.least >= self.context:
+        if self.frame + marked.min_length >= self.context:
             raise ContextError(
-                f"Field {show(branch.name)}: its question and longest option take {marked.least:,} tokens, which "
+                f"Field {show(branch.name)}: its question and longest option take {marked.min_length:,} tokens, which "
                 f"leaves no room for a state in the model's context of {self.context:,}.",
                 "Shorten them.",
             )
@@ -77,12 +77,12 @@ class MarkerLayout:
 
     def state(self, text: str, questions: Sequence[Marked], truncate: bool) -> tuple[list[int], int]:
         """The state's tokens, and how many were cut. It leaves room for more than an option at a time."""
-        room = max(max(q.least, min(q.length, self.context // 4)) for q in questions)
+        room = max(max(q.min_length, min(q.length, self.context // 4)) for q in questions)
         return state_tokens(self.tokenizer, text, self.context, self.frame + room, truncate)
 
     def passes(self, state: Sequence[int], questions: Sequence[Marked], isolate: bool = False) -> list[Pass]:
         """Each holds the whole state. Only a question too long for a pass of its own has its options split."""
-        opening = [*self.tokenizer.before, *state, *self.tokenizer.after]
+        prefix = [*self.tokenizer.before, *state, *self.tokenizer.after]
         end = self.context - len(self.tokenizer.after)
         passes: list[Pass] = []
         for index, marked in enumerate(questions):
@@ -90,7 +90,7 @@ class MarkerLayout:
             for number, option in enumerate(marked.options):
                 fresh = (fresh and not number) or len(passes[-1].tokens) + len(option) > end
                 if fresh:
-                    passes.append(Pass(list(opening)))
+                    passes.append(Pass(list(prefix)))
                 tokens, parts = passes[-1].tokens, passes[-1].parts
                 if fresh or not number:
                     parts.append(Part(index, len(tokens), []))

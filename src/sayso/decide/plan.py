@@ -9,6 +9,7 @@ from sayso.arrays import Floats, Ints, Scores, ints
 from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.decide.prompt import Branch, Prompt
 from sayso.errors import SchemaError
+from sayso.messages import show
 from sayso.runtime.prefix_cache import Tokens, shared_length
 from sayso.runtime.protocol import Pick
 from sayso.runtime.tree import Tree, TreeBuilder
@@ -18,7 +19,7 @@ from sayso.runtime.tree import Tree, TreeBuilder
 class Plan:
     """Everything about a prompt that does not depend on the state.
 
-    An *edge* is one way on from a node: a token, or an option's end, which stands for every token
+    An *edge* is one continuation of a node: a token, or an option's end, which stands for every token
     that begins with its delimiter. An option's score is the sum over the edges on its path.
     """
 
@@ -51,7 +52,7 @@ class Plan:
 
 @dataclass
 class _Fork:
-    """A point in one field's options, with the options below each way on."""
+    """A point in one field's options, where their tokens may diverge, and the options below it."""
 
     parent: int  # an ancestor's node
     tokens: list[int]  # from there to here; they are run only if something below is read
@@ -85,52 +86,54 @@ class _Planner:
         return node
 
     def _visit(self, fork: _Fork, branch: Branch, paths: list[list[int]]) -> list[_Fork]:
-        ways: dict[int | str, list[int]] = {}  # a next token or the closing delimiters -> options
+        edges: dict[int | str, list[int]] = {}  # a next token or the closing delimiters -> options
         for option in fork.options:
             path = paths[option]
-            way = path[fork.depth] if fork.depth < len(path) else branch.delimiters[option]
-            ways.setdefault(way, []).append(option)
-            if isinstance(way, str) and len(ways[way]) > 1:
-                twins = " and ".join(repr(branch.options[twin].strip()) for twin in ways[way])
+            edge = path[fork.depth] if fork.depth < len(path) else branch.delimiters[option]
+            edges.setdefault(edge, []).append(option)
+            if isinstance(edge, str) and len(edges[edge]) > 1:
+                twins = " and ".join(show(branch.options[twin].strip()) for twin in edges[edge])
                 raise SchemaError(
-                    f"Field {branch.name!r}: this model's tokenizer reads the options {twins} as the same text.",
+                    f"Field {show(branch.name)}: this model's tokenizer reads the options {twins} as the same text.",
                     "Reword one of them.",
                 )
         parent, tokens = fork.parent, fork.tokens
-        if self.likelihood or len(ways) > 1:
+        if self.likelihood or len(edges) > 1:
             parent, tokens = self.builder.add(tokens, parent), []
-            self._pick(parent, ways)
-        elif len(fork.options) > 1:  # one way on: grown in place, so that a long shared start stays linear
+            self._pick(parent, edges)
+        elif (
+            len(fork.options) > 1
+        ):  # a single edge is extended in place, so a long common prefix stays linear
             tokens.append(paths[fork.options[0]][fork.depth])
             return [_Fork(parent, tokens, fork.depth + 1, fork.options)]
         return [
-            _Fork(parent, [*tokens, way], fork.depth + 1, options)
-            for way, options in ways.items()
-            if isinstance(way, int) and (self.likelihood or len(options) > 1)
+            _Fork(parent, [*tokens, edge], fork.depth + 1, options)
+            for edge, options in edges.items()
+            if isinstance(edge, int) and (self.likelihood or len(options) > 1)
         ]
 
-    def _pick(self, node: int, ways: dict[int | str, list[int]]) -> None:
-        onward = [way for way in ways if isinstance(way, int)]
-        edges = []
-        for way, options in ways.items():
-            tokens = ints([way]) if isinstance(way, int) else self.tokenizer.beginning_with(way)
-            if isinstance(way, str):
-                tokens = tokens[~np.isin(tokens, onward)]
+    def _pick(self, node: int, edges: dict[int | str, list[int]]) -> None:
+        continuing = [edge for edge in edges if isinstance(edge, int)]
+        candidates = []
+        for edge, options in edges.items():
+            tokens = ints([edge]) if isinstance(edge, int) else self.tokenizer.beginning_with(edge)
+            if isinstance(edge, str):
+                tokens = tokens[~np.isin(tokens, continuing)]
             if not len(tokens):
                 raise SchemaError(
-                    f"This model has no token for {way!r}, so it cannot answer in JSON.", "Use another."
+                    f"This model has no token for {edge!r}, so it cannot answer in JSON.", "Use another."
                 )
             self.steps += [(self.options + option, len(self.edge_sizes)) for option in options]
             self.edge_sizes.append(len(tokens))
             self.edge_picks.append(len(self.picks))
-            edges.append(tokens)
-        self.picks.append(Pick(node, np.concatenate(edges)))
+            candidates.append(tokens)
+        self.picks.append(Pick(node, np.concatenate(candidates)))
 
 
 def make_plan(
     tokenizer: Tokenizer, prompt: Prompt, *, likelihood: bool = False, cues: bool = False, scored: bool = True
 ) -> Plan:
-    """A node is run only where options still part ways, or with `likelihood` all along each option.
+    """A node is run only where options still diverge, or with `likelihood` all along each option.
 
     `cues` makes sure that each field's cue is run, for its hidden state. `scored=False` runs nothing else.
     """

@@ -42,13 +42,15 @@ def canonical_options(question: Question) -> tuple[Option, ...]:
 
 def write_prompt(chat: ChatTemplate, tokenizer: Tokenizer, schema: Schema, *, isolate: bool) -> Prompt:
     wordings = {
-        name: _isolated(schema[name]) if isolate else _shared(name, schema[name], alone=len(schema) == 1)
+        name: _isolated_text(schema[name])
+        if isolate
+        else _shared_text(name, schema[name], alone=len(schema) == 1)
         for name in sorted(schema)
     }
     messages = (
-        [_say("system", "Answer the question about the text in JSON.")]
+        [_message("system", "Answer the question about the text in JSON.")]
         if isolate
-        else _briefing(schema, wordings)
+        else _few_shot_messages(schema, wordings)
     )
     opening, closing = around_state(chat, messages)
     branches = [
@@ -60,7 +62,7 @@ def write_prompt(chat: ChatTemplate, tokenizer: Tokenizer, schema: Schema, *, is
 
 def around_state(chat: ChatTemplate, messages: list[Message]) -> tuple[str, str]:
     """What comes before a state that follows `messages`, and what leads from it to the answer."""
-    opening, found, closing = chat.render([*messages, _say("user", _STATE)]).rpartition(_STATE)
+    opening, found, closing = chat.render([*messages, _message("user", _STATE)]).rpartition(_STATE)
     if not found:
         raise SaysoError("The model's chat template leaves out the user's message.", "Correct or remove it.")
     return opening, closing or "\n\n"
@@ -78,52 +80,52 @@ def json_branch(tokenizer: Tokenizer, name: str, lead: str, cue: str, literals: 
 
 
 @dataclass(frozen=True)
-class _Wording:
+class _FieldText:
     question: str  # what follows the state in the user's turn
     cue: str
     literals: list[str]  # each option in JSON, in canonical order
 
 
-def _shared(name: str, question: Question, *, alone: bool) -> _Wording:
+def _shared_text(name: str, question: Question, *, alone: bool) -> _FieldText:
     if isinstance(question, YesNo) and question.instructions and alone:
-        return _Wording(f"\n\n{question.instructions}", '{"answer":', _spoken(question))
-    return _Wording(
+        return _FieldText(f"\n\n{question.instructions}", '{"answer":', _reply_literals(question))
+    return _FieldText(
         "", f"{{{_json(name)}:", [option_literal(option) for option in canonical_options(question)]
     )
 
 
-def _isolated(question: Question) -> _Wording:
-    literals = dict(zip(canonical_options(question), _spoken(question), strict=True))
+def _isolated_text(question: Question) -> _FieldText:
+    literals = dict(zip(canonical_options(question), _reply_literals(question), strict=True))
     lines = [
         f"\n- {literals[option]}" + (f": {option.description}" if option.description else "")
-        for option in _shown(question)
+        for option in _listed_options(question)
     ]
-    return _Wording(f"\n\n{question.instructions}{''.join(lines)}", '{"answer":', list(literals.values()))
+    return _FieldText(f"\n\n{question.instructions}{''.join(lines)}", '{"answer":', list(literals.values()))
 
 
-def _briefing(schema: Schema, wordings: dict[str, _Wording]) -> list[Message]:
+def _few_shot_messages(schema: Schema, wordings: dict[str, _FieldText]) -> list[Message]:
     """The questions, then each description as a worked example. Small models copy from a list of options."""
     questions = "".join(f"\n{name}: {schema[name].instructions}".rstrip() for name in wordings)
     many = sum(isinstance(question, YesNo) for question in schema.values()) > _FEW_YES_NO
-    caution = " Answer false unless the text clearly says so." * many
-    messages = [_say("system", f"Classify each text. Answer in JSON.{caution}{questions}")]
+    caution = " Answer false unless the text clearly says so." if many else ""
+    messages = [_message("system", f"Classify each text. Answer in JSON.{caution}{questions}")]
     for name, wording in wordings.items():
         literals = dict(zip(canonical_options(schema[name]), wording.literals, strict=True))
-        for option in _shown(schema[name]):
+        for option in _listed_options(schema[name]):
             example = option.description or str(json.loads(literals[option]))
-            messages.append(_say("user", example + wording.question))
-            messages.append(_say("assistant", f"{wording.cue} {literals[option]}}}"))
+            messages.append(_message("user", example + wording.question))
+            messages.append(_message("assistant", f"{wording.cue} {literals[option]}}}"))
     return messages
 
 
-def _shown(question: Question) -> list[Option]:
+def _listed_options(question: Question) -> list[Option]:
     """No option, unless one has a description. Then all, since a model favours those that it was shown."""
     options = canonical_options(question)
     described = [option for option in options if option.description]
     return list(options) if described and len(options) <= _FEW_OPTIONS else described
 
 
-def _spoken(question: Question) -> list[str]:
+def _reply_literals(question: Question) -> list[str]:
     """The options as replies to a question that has just been asked."""
     return (
         ['"no"', '"yes"']
@@ -133,12 +135,12 @@ def _spoken(question: Question) -> list[str]:
 
 
 def option_literal(option: Option) -> str:
-    return _json(option.value if option.label is None else option.label)
+    return _json(option.shown)
 
 
 def _json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _say(role: str, content: str) -> Message:
+def _message(role: str, content: str) -> Message:
     return {"role": role, "content": content}

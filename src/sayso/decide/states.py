@@ -1,12 +1,12 @@
 """A state as text, and as tokens that fit the context."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from sayso.checkpoint.tokenizer import CHARACTERS_PER_TOKEN, Tokenizer
 from sayso.errors import ContextError, SaysoError
-from sayso.messages import with_setting
+from sayso.messages import describe_error, with_setting
 
 MAX_DEPTH = 32
 _SAMPLE = 500_000  # characters
@@ -35,36 +35,50 @@ def state_tokens(
             f"The schema's prompt takes {prompt:,} tokens, and the model's context is {context:,}.",
             "Use fewer fields or shorter descriptions.",
         )
-    size = max(room * CHARACTERS_PER_TOKEN, _SAMPLE)
-    if truncate:  # a stretch at a time, since the tokenizer takes over 100 bytes for each character
-        kept: list[int] = []
-        total = 0
-        for stretch in _stretches(text, size):
-            tokens = tokenizer.encode_rest(tokenizer.escape(stretch))
-            kept += tokens[: room - len(kept)]
-            total += len(tokens)
-        return kept, total - len(kept)
-    sample = text[:size]
-    tokens = tokenizer.encode_rest(tokenizer.escape(sample))
-    length = f"{len(tokens):,}"
-    if len(sample) < len(text):
-        length = f"about {len(tokens) * len(text) // len(sample):,}"
-        if len(tokens) <= room:
-            tokens = tokenizer.encode_rest(tokenizer.escape(text))
-            length = f"{len(tokens):,}"
-    if len(tokens) > room:
-        raise ContextError(
+
+    def encode(part: str) -> list[int]:
+        return tokenizer.encode_rest(tokenizer.escape(part))
+
+    def too_long(length: str) -> ContextError:
+        fix = "Shorten it, or ask for it to be cut with {}."
+        return ContextError(
             f"The state has {length} tokens, but only {room:,} fit beside the schema in the model's context "
             f"of {context:,}.",
-            with_setting(
-                "Shorten it, or ask for it to be cut with {}.", "truncate=True", "--truncate", "Shorten it."
-            ),
+            with_setting(fix, "truncate=True", "--truncate", "Shorten it."),
         )
-    return tokens, 0
+
+    if not truncate:
+        return encode_within(encode, text, room, too_long), 0
+    kept: list[int] = []
+    total = 0
+    # The tokenizer takes over 100 bytes for each character, so it gets one chunk at a time.
+    for tokens in map(encode, _chunks(text, _sample_size(room))):
+        kept += tokens[: room - len(kept)]
+        total += len(tokens)
+    return kept, total - len(kept)
 
 
-def _stretches(text: str, size: int) -> Iterator[str]:
-    """`text` in pieces of up to `size` characters, parted before a space if there is one, as tokens are."""
+def encode_within(
+    encode: Callable[[str], list[int]], text: str, room: int, too_long: Callable[[str], ContextError]
+) -> list[int]:
+    """The text's tokens, if at most `room`. A huge text is refused on a sample, before it is all tokenised."""
+    sample = text[: _sample_size(room)]
+    tokens = encode(sample)
+    if len(sample) < len(text):
+        if len(tokens) > room:
+            raise too_long(f"about {len(tokens) * len(text) // len(sample):,}")
+        tokens = encode(text)
+    if len(tokens) > room:
+        raise too_long(f"{len(tokens):,}")
+    return tokens
+
+
+def _sample_size(room: int) -> int:
+    return max(room * CHARACTERS_PER_TOKEN, _SAMPLE)
+
+
+def _chunks(text: str, size: int) -> Iterator[str]:
+    """`text` in pieces of up to `size` characters, split before a space if there is one, as tokens are."""
     start = 0
     while len(text) - start > size:
         space = text.rfind(" ", start + size // 2, start + size)
@@ -85,7 +99,8 @@ def _json(value: Any) -> str:
     try:
         return json.dumps(value, ensure_ascii=False, allow_nan=False, default=plain)
     except (TypeError, ValueError) as error:
-        raise SaysoError(f"A state must be text or JSON data ({error}).", "Convert it first.") from None
+        cause = f"A state must be text or JSON data ({describe_error(error)})."
+        raise SaysoError(cause, "Convert it first.") from None
 
 
 def _check_depth(state: Any) -> None:

@@ -77,6 +77,18 @@ class Evaluation:
         return render_report(self, self._records)
 
 
+def evaluate(
+    decider: Decider,
+    examples: Examples | FormExamples,
+    settings: DecideSettings,
+    max_tokens: int,
+    progress: Progress | None,
+) -> Evaluation:
+    if isinstance(examples, FormExamples):
+        return evaluate_extracting(Extractor(decider), examples, settings, max_tokens, progress)
+    return evaluate_examples(decider, examples, settings, progress)
+
+
 def evaluate_examples(
     decider: Decider, examples: Examples, settings: DecideSettings, progress: Progress | None = None
 ) -> Evaluation:

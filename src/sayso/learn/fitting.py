@@ -16,6 +16,7 @@ from sayso.decide.readers.reader import FieldGroup, Reader, Reading
 from sayso.errors import ContextError, SaysoError
 from sayso.learn.examples import Example, Examples, located
 from sayso.learn.field import fit_field
+from sayso.learn.form_examples import FormExamples, closed_examples
 from sayso.learn.heads import Labelled
 from sayso.learn.labels import folded
 from sayso.learn.running import Progress, run_examples
@@ -33,12 +34,14 @@ _DEPTHS = (0.1, 0.6, 0.75, 1.0)  # of the layers that heads read; all but the la
 
 def fit_examples(
     engine: Engine,
-    examples: Examples,
+    examples: Examples | FormExamples,
     max_error: float | None = None,
     isolate: bool = False,
     progress: Progress | None = None,
 ) -> Fit:
     check_max_error(max_error)
+    if isinstance(examples, FormExamples):
+        examples = closed_examples(examples)
     reader, schema = open_reader(engine), _one_schema(examples.rows)
     if not reader.traits.takes_fit:
         raise SaysoError(
@@ -105,11 +108,9 @@ def fit_schema(
     if copies := len(examples.rows) - len({folded(text) for text in readings}):
         notes.append(f"Rows that repeat another's text: {copies:,}. They add no weight.")
     summary = FitSummary({name: summaries[name] for name in schema if name in summaries}, max_error, notes)
-    checkpoint, info = engine.checkpoint, engine.runtime.info
-    base = Base(checkpoint.name, checkpoint.revision, checkpoint.fingerprint, info.precision)
     values = {name: tuple(o.value for o in canonical_options(question)) for name, question in schema.items()}
     lenient = traits.temperatures is not None  # a trained encoder can answer a changed question by itself
-    return Fit(base, schema, prompt, isolate, values, fields, summary.to_dict(), lenient)
+    return Fit(Base.of(engine), schema, prompt, isolate, values, fields, summary.to_dict(), lenient)
 
 
 def shuffle_key(text: str) -> bytes:

@@ -60,9 +60,8 @@ class MarkerReader(EncoderReader):
             for group, each in passes
         ]
         reply = yield requests
-        logits: dict[
-            tuple[FieldGroup, str], list[Floats]
-        ] = {}  # a long question's options span several passes
+        # A long question's options span several passes.
+        logits: dict[tuple[FieldGroup, str], list[Floats]] = {}
         states: dict[tuple[FieldGroup, str], tuple[Floats, Floats]] = {}
         for (group, each), result in zip(passes, reply.results, strict=True):
             hidden = result.hidden if group.layers else np.zeros((0, len(each.parts), 0), np.float32)

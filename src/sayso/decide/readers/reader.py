@@ -41,9 +41,7 @@ class Reading:
     """What the model made of a state for one field. Its options are in the order of its branch."""
 
     scores: Scores  # [options]: log-probabilities among the options
-    cue: Floats = field(
-        default_factory=_no_layers
-    )  # [layers, width]: its cue's hidden state, at the group's layers
+    cue: Floats = field(default_factory=_no_layers)  # [layers, width]: the hidden state at its cue
     mean: Floats = field(default_factory=_no_layers)  # [layers, width]: the mean over the state's tokens
     log_likelihoods: Scores | None = None  # [options], among all text
 

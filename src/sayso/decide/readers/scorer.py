@@ -101,8 +101,8 @@ class ScorerReader(Reader[_Calls]):
                 command = m.command(self.engine.checkpoint.name, option_tokens=longest)
                 raise ContextError(
                     f"Field {show(branch.name)}: an option takes {longest:,} tokens, and the bundle scores up to "
-                    f"{m.option_tokens:,}. Shorten it"
-                    + (f", or run: {command}" if longest <= m.longest_option else ".")
+                    f"{m.option_tokens:,}.",
+                    f"Shorten it, or run: {command}" if longest <= m.longest_option else "Shorten it.",
                 )
             split = shared if len(stem) - shared + longest <= m.option_tokens else len(stem)
             candidates = [(Candidate(stem[split:], option.tokens, option.endings), field) for option in own]
