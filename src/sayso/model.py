@@ -30,8 +30,6 @@ if TYPE_CHECKING:  # each method imports what it needs, so that deciding starts 
     from sayso.generate.settings import GenerateKeywords, GenerateSettings
     from sayso.generate.vocabulary import Vocabulary
     from sayso.learn.evaluation import Evaluation
-    from sayso.learn.examples import Examples
-    from sayso.learn.form_examples import FormExamples
     from sayso.learn.summary import FitSummary
     from sayso.sql.asking import QueryAnswer, QueryKeywords, WrittenQuery
     from sayso.sql.catalog import CatalogSource
@@ -51,7 +49,11 @@ def load(
     "w8a8", "int8", "bf16", "fp16" or "fp32". `device` is "cpu", "cuda", "cuda:1" or "mps". A fitted
     model's folder loads the model that it was fitted on, by default at the same precision.
     """
-    return Model(Jobs(*open_model(chosen_model(name_or_folder), runtime, precision, device, threads)))
+    name = chosen_model(name_or_folder)
+    engine, fit = open_model(name, runtime, precision, device, threads)
+    if fit is not None and (drift := fit.base.drift_warning(os.fspath(name), engine)):
+        warnings.warn(drift, stacklevel=2)
+    return Model(Jobs(engine, fit))
 
 
 class Model:
@@ -276,14 +278,12 @@ class Model:
         progress: Callable[[int, int], None] | None = None,
     ) -> Evaluation:
         """Measure the answers against labels. `examples` is as for `fit`, and the rest as for `label`."""
-        from sayso.learn.evaluation import evaluate_examples, evaluate_extracting
-        from sayso.learn.form_examples import FormExamples
+        from sayso.learn.evaluation import evaluate
+        from sayso.learn.example_reader import read_examples
 
         settings = DecideSettings(isolate, scoring, temperature, calibrated, truncate)
-        rows = self._examples(examples, schema, column, gold)
-        if isinstance(rows, FormExamples):
-            return evaluate_extracting(self.jobs.extractor, rows, settings, max_tokens, progress)
-        return evaluate_examples(self.jobs.decider, rows, settings, progress)
+        rows = read_examples(examples, self._schema_or_form(schema), column, gold)
+        return evaluate(self.jobs.decider, rows, settings, max_tokens, progress)
 
     def fit(
         self,
@@ -302,13 +302,12 @@ class Model:
         to its labels' column. With `max_error`, it abstains so that, with 90% confidence, at most that share
         of a field's answers is wrong. `progress` is called with the states that have run, and their total.
         """
+        from sayso.learn.example_reader import read_examples
         from sayso.learn.fitting import fit_examples
-        from sayso.learn.form_examples import FormExamples, closed_examples
         from sayso.learn.summary import FitSummary
 
-        rows = self._examples(examples, schema, column, gold)
-        closed = closed_examples(rows) if isinstance(rows, FormExamples) else rows
-        fit = fit_examples(self.jobs.engine, closed, max_error, isolate, progress)
+        rows = read_examples(examples, self._schema_or_form(schema), column, gold)
+        fit = fit_examples(self.jobs.engine, rows, max_error, isolate, progress)
         for warning in FitSummary.from_dict(fit.summary).warnings:
             warnings.warn(warning, stacklevel=2)
         return Model(Jobs(self.jobs.engine, fit))
@@ -333,32 +332,10 @@ class Model:
 
         return None if self.jobs.fit is None else FitSummary.from_dict(self.jobs.fit.summary)
 
-    def _examples(
-        self,
-        source: Any,
-        schema: SchemaLike | Form | None,
-        column: str | Sequence[str],
-        gold: Mapping[str, str] | None,
-    ) -> Examples | FormExamples:
-        from sayso.extract.form import Form, read_either
-        from sayso.learn.examples import Examples, numbered, read_examples
-        from sayso.learn.form_examples import FormExamples, read_form_examples
-        from sayso.learn.table_rows import is_table, open_labelled
+    def _schema_or_form(self, given: SchemaLike | Form | None) -> Schema | Form | None:
+        from sayso.extract.form import read_either
 
-        if isinstance(source, Examples | FormExamples):
-            return source
-        questions = self.schema if schema is None else read_either(schema)
-        if is_table(source):
-            rows, notes = open_labelled(source, questions, column, gold or {})
-        elif column or gold:
-            raise SaysoError(
-                "column= and gold= are for a file or a data frame.", "Leave them out for a list of rows."
-            )
-        else:
-            rows, notes = iter(numbered(source)), ()
-        if isinstance(questions, Form):
-            return read_form_examples(rows, questions, notes)
-        return read_examples(rows, questions, notes)
+        return self.schema if given is None else read_either(given)
 
 
 def _generate_settings(keywords: GenerateKeywords) -> GenerateSettings:

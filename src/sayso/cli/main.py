@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+import warnings
 from collections.abc import Callable
 from typing import Annotated
 
@@ -18,7 +19,7 @@ from sayso.cli.label import LabelCommand, label
 from sayso.cli.pull import pull
 from sayso.cli.sample import sample
 from sayso.cli.serve import serve
-from sayso.cli.terminal import printable
+from sayso.cli.terminal import note, printable
 from sayso.cli.train import train
 from sayso.errors import SaysoError
 
@@ -58,13 +59,21 @@ def _root(
         raise typer.Exit
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    """What the library warns a Python caller of is a note to a command's user."""
+    text = message.args[0] if isinstance(message, Warning) and message.args else message
+    note(text if isinstance(text, str) else str(text))
+
+
 def main() -> None:
     """Results go to standard output. An error is one line on standard error, and exit status 2."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        status = app(prog_name="sayso", standalone_mode=False)
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            status = app(prog_name="sayso", standalone_mode=False)
         sys.stdout.flush()
     except (SaysoError, typer.TyperException) as error:
         message = (
