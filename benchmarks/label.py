@@ -17,12 +17,12 @@ import tempfile
 import time
 import warnings
 from pathlib import Path
+from unittest.mock import patch
 
 import sayso
-from sayso.decide.decider import DecideSettings
-from sayso.label.labelling import label_to_output
-from sayso.label.step import Layout, Step
-from sayso.label.work import open_input, plan_work
+from sayso.label.decide import BatchDecider
+from sayso.label.plan import LabelPlan
+from sayso.label.run import LabelRun
 from sayso.schema import read_schema
 from sayso.tables import ReadOptions, open_table, write_table
 
@@ -57,25 +57,19 @@ def converted(source: Path, form: str) -> Path:
     return path
 
 
-class TimedStep(Step):
-    seconds = 0.0
-
-    def __call__(self, states):
-        began = time.perf_counter()
-        cells = super().__call__(states)
-        self.seconds += time.perf_counter() - began
-        return cells
-
-
 def speed(arguments, folder: Path) -> None:
     """Rounds alternate, since a machine's speed drifts. All but the model counts as reading and writing."""
     model, schema = sayso.load(arguments.model), read_schema(arguments.data / "questions.json")
-    layout, texts, size = (
-        Layout.of(schema, DecideSettings(), None),
-        read_texts(arguments.data),
-        arguments.rows or 90,
-    )
-    step, looped, labelled = TimedStep(model.jobs.decider, layout), 0.0, 0.0
+    texts, size = read_texts(arguments.data), arguments.rows or 90
+    looped = labelled = 0.0
+    decide, deciding = BatchDecider.__call__, []
+
+    def timed_decide(self, states):
+        began = time.perf_counter()
+        cells = decide(self, states)
+        deciding.append(time.perf_counter() - began)
+        return cells
+
     forms = ["csv", "jsonl", "parquet"]
     for index, form in enumerate(forms):
         rows = texts[index * size : (index + 1) * size]
@@ -83,13 +77,14 @@ def speed(arguments, folder: Path) -> None:
         began = time.perf_counter()
         for text in rows:
             model.decide(text, schema)
-        loop, step.seconds, began = time.perf_counter() - began, 0.0, time.perf_counter()
-        label_to_output(plan_work(open_input(source), "text", layout, folder / f"out.{form}"), lambda: step)
-        whole = time.perf_counter() - began
+        loop = time.perf_counter() - began
+        deciding.clear()
+        with patch.object(BatchDecider, "__call__", timed_decide):
+            whole = model.label(source, schema, column="text", output=folder / f"out.{form}").seconds
         looped, labelled = looped + loop, labelled + whole
         print(
             f"{form}: loop {size / loop:.1f} rows/s, label {size / whole:.1f} ({loop / whole:.2f}x); "
-            f"reading, saving and writing {1 - step.seconds / whole:.2%}"
+            f"reading, saving and writing {1 - sum(deciding) / whole:.2%}"
         )
     total = size * len(forms)
     print(f"all: loop {total / looped:.1f} rows/s, label {total / labelled:.1f} ({looped / labelled:.2f}x)")
@@ -97,14 +92,11 @@ def speed(arguments, folder: Path) -> None:
 
 def ray(arguments, folder: Path) -> None:
     """Rates leave out starting: they count from the time when every model has finished a batch."""
-    from sayso.label.cluster import Pool, label_on_ray
-    from sayso.label.labeller import ship
+    from sayso.label import ship
+    from sayso.label.cluster import WorkerPool, label_on_ray
 
     schema, size = read_schema(arguments.data / "questions.json"), arguments.rows or 400
     source = write_csv(folder / "in.csv", read_texts(arguments.data)[:size])
-    work = plan_work(
-        open_input(source), "text", Layout.of(schema, DecideSettings(), None), folder / "ray.csv"
-    )
 
     def timed(name: str, run, models: int) -> None:
         marks, began = [], time.perf_counter()
@@ -115,8 +107,11 @@ def ray(arguments, folder: Path) -> None:
         (start, first), (end, last) = marks[0], marks[(len(marks) - 2) // models * models]
         print(f"{name}: {(last - first) / (end - start):.1f} rows/s; {whole:.0f} s in all for {size} rows")
 
-    pool = Pool("local", ship(arguments.model), workers=2, threads=1)
-    timed("Ray, two one-thread actors", lambda progress: label_on_ray(work, pool, progress=progress), 2)
+    def on_ray(progress) -> None:
+        run = LabelRun(LabelPlan(schema), source, column="text", output=folder / "ray.csv", progress=progress)
+        label_on_ray(run, WorkerPool("local", ship(arguments.model), workers=2, threads=1))
+
+    timed("Ray, two one-thread actors", on_ray, 2)
     timed(
         "one process, two threads",
         lambda progress: sayso.load(arguments.model, threads=2).label(
@@ -175,7 +170,7 @@ def memory(arguments, folder: Path) -> None:
     texts, every = read_texts(arguments.data), arguments.every
     for form in arguments.formats:
         peaks = []
-        for size in (10_000, 100_000):
+        for size in (arguments.rows or 10_000, 10 * (arguments.rows or 10_000)):
             path = folder / f"{form}{size}.csv"
             with path.open("w", newline="", encoding="utf-8") as file:
                 states = (f"{i // every} {texts[i // every % len(texts)][:20]}" for i in range(size))

@@ -1,8 +1,6 @@
 """sayso label, sayso sample and sayso init --from."""
 
-import io
 import json
-import shlex
 import signal
 import subprocess
 import sys
@@ -11,7 +9,6 @@ import openpyxl
 import pytest
 
 import sayso
-from sayso.cli.main import main
 from sayso.cli.progress import progress_line
 from sayso.schema import read_schema, to_yaml
 from tests.label.labels import ADDED, StopError, read_back, stop_after, text_file, texts
@@ -33,23 +30,11 @@ main()
 """
 
 
-@pytest.fixture
-def run(tiny_folder, tmp_path, monkeypatch, capfd):
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(autouse=True)
+def files(tiny_folder, tmp_path, monkeypatch):
     monkeypatch.setenv("SAYSO_MODEL", str(tiny_folder))
     (tmp_path / "s.yaml").write_text(to_yaml(read_schema(SCHEMA)))
     text_file(tmp_path / "in.csv", [*texts(150), "", *texts(9)])
-
-    def run(command, status=0, stdin=b""):
-        monkeypatch.setattr("sys.argv", ["sayso", *shlex.split(command)])
-        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin)))
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        out, err = capfd.readouterr()
-        assert (stopped.value.code or 0) == status, err
-        return out, err
-
-    return run
 
 
 def test_from_a_sample_to_a_fit_to_labels(run, tmp_path):
@@ -116,8 +101,8 @@ def test_progress_has_a_rate_and_the_time_left():
 def test_a_run_killed_again_and_again_ends_with_the_same_bytes(run, tmp_path):
     run("label in.csv -s s.yaml -o whole.parquet")
     command = "label in.csv -s s.yaml -o out.parquet"
-    moments = ["sayso.label.step.Layout cells 60", "sayso.label.summary.Tally add 110"]
-    for moment in [*moments, "sayso.tables.atomic _publish 1"]:
+    moments = ["sayso.label.plan.LabelPlan cells 60", "sayso.label.summary.Tally add 110"]
+    for moment in [*moments, "pathlib.Path hardlink_to 1"]:
         killed = subprocess.run([sys.executable, "-c", KILLED, *moment.split(), *command.split()])
         assert killed.returncode == -signal.SIGKILL
         assert not (tmp_path / "out.parquet").exists()
@@ -126,13 +111,15 @@ def test_a_run_killed_again_and_again_ends_with_the_same_bytes(run, tmp_path):
     assert not list(tmp_path.glob(".*"))
 
 
-def test_a_run_that_began_at_int8_resumes_there_by_default(run, tiny_folder, tmp_path):
-    model = sayso.load(tiny_folder, precision="int8")
+@pytest.mark.parametrize("precision", ["int8", "fp32"])
+def test_a_run_resumes_at_the_precision_that_it_began_at(run, tiny_folder, tmp_path, precision):
+    model = sayso.load(tiny_folder, precision=precision)
     with pytest.raises(StopError):
         model.label("in.csv", SCHEMA, output="out.csv", progress=stop_after(20))
-    with pytest.raises(sayso.SaysoError, match="at the precision int8"):
+    with pytest.raises(sayso.SaysoError, match=f"at the precision {precision}"):
         sayso.load(tiny_folder, precision="w8a8").label("in.csv", SCHEMA, output="out.csv")
-    assert "Resuming" in run("label in.csv -s s.yaml -o out.csv")[1]
+    assert "--restart" in run("label in.csv -s s.yaml -o out.csv --precision w8a8", status=2)[1]
+    assert f"Resuming at {precision}" in run("label in.csv -s s.yaml -o out.csv")[1]
     assert not list(tmp_path.glob(".*"))
 
 
@@ -176,7 +163,7 @@ def test_standard_input_to_a_file_and_a_file_to_standard_output(run, tmp_path):
 def test_faults_show_before_the_model_loads(run, tmp_path, monkeypatch, command, message):
     monkeypatch.setenv("SAYSO_MODEL", "./absent")
     (tmp_path / "taken.csv").write_text("team\nbilling\n")
-    out, err = run(command, 2)
+    out, err = run(command, status=2)
     assert (out, err.count("\n")) == ("", 1)
     assert message in err
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "s.yaml", "taken.csv"]

@@ -11,15 +11,13 @@ import pyarrow as pa
 import pytest
 
 import sayso
-from sayso.cli.main import app
-from sayso.decide.decider import DecideSettings
 from sayso.label import cluster
-from sayso.label.cluster import Pool, label_on_ray
+from sayso.label.cluster import WorkerPool, label_on_ray
 from sayso.label.labeller import Labeller, ship
+from sayso.label.plan import LabelPlan
 from sayso.label.ray_start import ray_session
-from sayso.label.step import Layout
-from sayso.label.work import open_input, plan_work
-from sayso.schema import read_schema
+from sayso.label.run import LabelRun
+from sayso.schema import read_schema, to_yaml
 from tests.label.labels import ADDED, StopError, decided, read_back, stop_after, text_file, texts
 from tests.learn.tickets import SCHEMA, tickets
 from tests.tables.files import cells
@@ -36,10 +34,8 @@ def fitted(tiny_folder):
     return sayso.load(tiny_folder, precision="fp32", threads=1).fit(tickets(60), SCHEMA)
 
 
-def work_for(source, output, fit=None):
-    return plan_work(
-        open_input(source), "text", Layout.of(read_schema(SCHEMA), DecideSettings(), fit), output
-    )
+def label_run(source, output, fit=None, **keywords):
+    return LabelRun(LabelPlan(SCHEMA, fit), source, column="text", output=output, **keywords)
 
 
 def processes(word=""):
@@ -59,7 +55,7 @@ def test_a_killed_worker_loses_and_doubles_no_row(ray, fitted, tmp_path):
     text_file(folder / "a.csv", rows[:150])
     text_file(folder / "b.csv", rows[150:])
     fitted.save(tmp_path / "fit")
-    pool = Pool("local", ship(tmp_path / "fit"), workers=2)
+    pool = WorkerPool("local", ship(tmp_path / "fit"), workers=2)
     shutil.rmtree(tmp_path / "fit")  # so the workers have only what was shipped
     killed, addresses = [], set()
 
@@ -71,9 +67,7 @@ def test_a_killed_worker_loses_and_doubles_no_row(ray, fitted, tmp_path):
             killed.append((done, processes("MapWorker")[0].pid))
             os.kill(killed[0][1], signal.SIGKILL)
 
-    summary = label_on_ray(
-        work_for(folder, tmp_path / "ray.csv", fitted.jobs.decider.fit), pool, progress=kill_one
-    )
+    summary = label_on_ray(label_run(folder, tmp_path / "ray.csv", fitted.jobs.fit, progress=kill_one), pool)
     assert killed[0][0] < 200
     assert [row["text"] for row in read_back(tmp_path / "ray.csv")] == rows
     assert (summary.rows, summary.decided, summary.empty) == (451, 400, 1)
@@ -84,30 +78,18 @@ def test_a_killed_worker_loses_and_doubles_no_row(ray, fitted, tmp_path):
     assert not processes("dashboard.py")  # the process that would ask cloud metadata services
 
 
-def test_the_command_resumes_a_local_run_in_rounds(
-    ray, tiny_model, tiny_folder, tmp_path, monkeypatch, capsys
-):
+def test_the_command_resumes_a_local_run_in_rounds(ray, tiny_model, tiny_folder, tmp_path, monkeypatch, run):
     source, output = text_file(tmp_path / "in.csv", texts(70) * 2), tmp_path / "out.jsonl"
     with pytest.raises(StopError):
         tiny_model.label(source, SCHEMA, output=output, progress=stop_after(20))
     monkeypatch.setattr(cluster, "_ROUND_BATCHES", 2)
     monkeypatch.setattr(cluster, "_ROUND_BATCHES_PER_WORKER", 1)
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
-    monkeypatch.setattr("sayso.cli.label.needed_schema", lambda *_: read_schema(SCHEMA))
-    arguments = [
-        "label",
-        source,
-        "--ray",
-        "--workers",
-        "1",
-        "-o",
-        output,
-        "-m",
-        tiny_folder,
-        "--precision=fp32",
-    ]
-    app(list(map(str, arguments)), standalone_mode=False)
-    assert "Resuming" in capsys.readouterr().err
+    (tmp_path / "s.yaml").write_text(to_yaml(read_schema(SCHEMA)))
+    assert (
+        "Resuming at fp32"
+        in run(f"label in.csv --ray --workers 1 -s s.yaml -o out.jsonl -m {tiny_folder}")[1]
+    )
     written = cells(output)[1:]
     assert [row[1] for row in written] == texts(70) * 2
     for row in written[::9]:
@@ -143,11 +125,11 @@ def test_the_class_takes_pandas_and_arrow(tiny_folder):
 
 
 def test_a_workers_fault_is_one_line(ray, tiny_folder, tmp_path):
-    work = work_for(text_file(tmp_path / "in.csv", texts(3)), tmp_path / "out.csv")
+    run = label_run(text_file(tmp_path / "in.csv", texts(3)), tmp_path / "out.csv")
     with pytest.raises(sayso.SaysoError, match=r"^On a Ray worker: '\./absent' is not a folder[^\n]*$"):
-        label_on_ray(work, Pool("local", ship("./absent")))
+        label_on_ray(run, WorkerPool("local", ship("./absent")))
     with pytest.raises(sayso.SaysoError, match="has 9,999 CPUs"):
-        label_on_ray(work, Pool("local", ship(tiny_folder), threads=9999))
+        label_on_ray(run, WorkerPool("local", ship(tiny_folder), threads=9999))
 
 
 def test_a_wrong_address_is_refused_at_once():

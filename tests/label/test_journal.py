@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 
 import sayso
-from sayso.label.batches import cut_batches, state_key
+from sayso.label.batches import state_key
 from sayso.label.journal import open_journal, resume_path
-from sayso.tables import Row
 from tests.label.labels import StopError, stop_after, text_file, texts
 from tests.learn.tickets import SCHEMA, tickets
 from tests.tiny import tiny_checkpoint
@@ -43,26 +42,6 @@ def test_a_resumed_run_gives_the_same_bytes(tiny_model, tmp_path, form):
     assert not list(tmp_path.glob(".*"))
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_batches_repeat_whichever_of_them_were_saved(seed):
-    rng = random.Random(seed)
-    states = rng.choices([*texts(400), None], weights=[1 / (i + 1) ** 2 for i in range(401)], k=8000)
-    rows = [Row(i, (state,)) for i, state in enumerate(states + texts(200, seed))]
-
-    def batches(known):
-        seen, found = [], []
-        for batch in cut_batches(rows, lambda row: row.cells[0], known.__contains__, 3):
-            known.update(batch.states)
-            seen += [row for row, _ in batch.rows]
-            found += [list(batch.states)] * bool(batch.states)
-        assert seen == rows
-        return found
-
-    whole = batches(set())
-    kept = rng.sample(whole, len(whole) // 2)
-    assert batches({key for batch in kept for key in batch}) == [b for b in whole if b not in kept]
-
-
 def test_every_change_is_noticed_and_nothing_is_lost(tiny_model, tiny_folder, unfinished, tmp_path):
     source, output = unfinished
     template = shutil.copytree(tiny_folder, tmp_path / "template")
@@ -83,7 +62,7 @@ def test_every_change_is_noticed_and_nothing_is_lost(tiny_model, tiny_folder, un
     ]
     for part, change in changes:
         keywords = same | change
-        with pytest.raises(sayso.SaysoError, match=f"The {part} changed.*--restart"):
+        with pytest.raises(sayso.SaysoError, match=f"The {part} changed.*restart=True"):
             keywords.pop("model").label(output=output, overwrite=True, **keywords)
     assert tiny_model.label(source, SCHEMA, output=output, temperature=1).resumed >= 20
 
@@ -105,7 +84,7 @@ def test_a_damaged_or_later_file_is_refused(tiny_model, unfinished):
     with pytest.raises(sayso.SaysoError, match=r"format 2.*Upgrade"):
         tiny_model.label(source, SCHEMA, output=output)
     resume_path(output).write_bytes(b"not a database" * 100)
-    with pytest.raises(sayso.SaysoError, match=r"damaged.*--restart"):
+    with pytest.raises(sayso.SaysoError, match=r"damaged.*restart=True"):
         tiny_model.label(source, SCHEMA, output=output)
     assert tiny_model.label(source, SCHEMA, output=output, restart=True).decided == 50
 

@@ -11,7 +11,7 @@ from sayso.cli.flag_groups import TableFlags
 from sayso.cli.terminal import note
 from sayso.errors import SaysoError
 from sayso.schema import PRESETS, read_schema, to_json, to_yaml
-from sayso.tables.atomic import check_destination
+from sayso.storage import atomic_file, check_file_destination
 
 
 def init(
@@ -38,13 +38,13 @@ def init(
             raise SaysoError("Those options are for reading a table.", "Name one with --from.")
         schema = read_schema(preset or "support-triage")
     elif preset is not None:
-        raise SaysoError("Give a preset or --from, not both.")
+        raise SaysoError("A preset and --from were both given.", "Give one of them, not both.")
     else:
         from sayso.label.draft import draft_schema
 
         table = reading.open(source)
         if output is not None:
-            check_destination(output, table.path, overwrite)
+            check_file_destination(output, inputs=[table.path] if table.path else [], overwrite=overwrite)
         schema, notes = draft_schema(table, field or (), column or ())
         for text in (*notes, "The questions are made from the columns' names. Reword them."):
             note(text)
@@ -53,13 +53,6 @@ def init(
         return
     as_json = output.suffix.lower() == ".json"
     text = json.dumps(to_json(schema), indent=2, ensure_ascii=False) + "\n" if as_json else to_yaml(schema)
-    try:
-        with output.open("w" if overwrite else "x", encoding="utf-8") as file:
-            file.write(text)
-    except FileExistsError:
-        raise SaysoError(
-            f"{output} exists.", "Choose another name, or replace it with --overwrite."
-        ) from None
-    except OSError as error:
-        raise SaysoError(f"Cannot write {output}: {error.strerror}.", "Choose another path.") from error
+    with atomic_file(output, overwrite=overwrite) as draft:
+        draft.write_text(text, encoding="utf-8")
     note(f'Wrote {output}. Edit it, then try: sayso decide "some text" --schema {output}')

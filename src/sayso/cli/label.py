@@ -10,17 +10,14 @@ from typer.core import TyperCommand
 
 from sayso.checkpoint.source import chosen_model
 from sayso.cli import options
-from sayso.cli.fitted import needed_schema
 from sayso.cli.flag_groups import ModelFlags, TableFlags
 from sayso.cli.progress import duration, progress_bar
 from sayso.cli.terminal import note
-from sayso.decide.decider import DecideSettings, Scoring
+from sayso.decide.decider import Decider, DecideSettings, Scoring
 from sayso.decide.fit_folder import is_fit_folder, read_fit
 from sayso.errors import SaysoError
 from sayso.extract import MAX_TOKENS
-from sayso.extract.form import Form, read_either
 from sayso.messages import quantity
-from sayso.tables import cell_text
 
 if TYPE_CHECKING:
     from sayso.label.summary import LabelSummary
@@ -66,7 +63,7 @@ def label(
     safe: Safe = False,
     isolate: options.Isolate = False,
     scoring: Annotated[str, Option(metavar="NAME", help="forks or likelihood.")] = "forks",
-    temperature: Annotated[float, Option(metavar="T", help="Above 1 flattens the odds.")] = 1.0,
+    temperature: Annotated[float, Option(metavar="T", help="Above 1 flattens the probabilities.")] = 1.0,
     raw: options.Raw = False,
     truncate: options.Truncate = False,
     ray: Annotated[
@@ -81,10 +78,8 @@ def label(
     max_tokens: options.MaxTokens = MAX_TOKENS,
 ) -> None:
     """Answer a schema for every row of a table. If it is stopped, the same command resumes."""
-    from sayso.label.journal import unfinished_precision
-    from sayso.label.labelling import label_to_output
-    from sayso.label.step import Layout, Step
-    from sayso.label.work import open_input, plan_work
+    from sayso.label.plan import LabelPlan
+    from sayso.label.run import LabelRun
 
     if workers is not None and ray is None:
         raise SaysoError("--workers is for --ray.", "Add that, or set the CPU threads with --threads.")
@@ -93,38 +88,38 @@ def label(
     name = chosen_model(loading.model)
     settings = DecideSettings(isolate, cast(Scoring, scoring), temperature, not raw, truncate)
     fit = read_fit(name) if is_fit_folder(name) else None
-    asked = needed_schema(schema, loading.model, read_either)
-    layout = Layout.of(asked, settings, fit, prefix, max_tokens)
-    for text in asked.notices if isinstance(asked, Form) else ():
-        note(text)
-    rows = open_input(source, reading.options, limit, live=output == "-" and ray is None)
-    for text in rows.table.notes:
-        note(text)
-    work = plan_work(rows, column or (), layout, output, overwrite=overwrite, safe=safe)
-    for text in work.notes:
-        note(text)
+    run = LabelRun(
+        LabelPlan(schema, fit, settings, prefix, max_tokens, audience="command"),
+        source,
+        column=column or (),
+        output=output,
+        limit=limit,
+        options=reading.options,
+        overwrite=overwrite,
+        restart=restart,
+        safe=safe,
+        live=output == "-" and ray is None,
+        warn=note,
+        say=note,
+    )
+    backend = {"runtime": loading.runtime, "precision": loading.precision}
 
-    usual = (loading.precision, loading.runtime, loading.device) == ("auto", "auto", None)
-    if usual and work.path and not restart and unfinished_precision(work.path) == "int8":
-        loading = replace(loading, precision="int8")
-
-    def open_step() -> Step:
-        return Step(loading.load().jobs.decider, layout)
+    def load(runtime: str, precision: str) -> Decider:
+        return replace(loading, runtime=runtime, precision=precision).load().jobs.decider
 
     try:
-        with progress_bar(bar=not (output == "-" and sys.stdout.isatty())) as progress:
+        with progress_bar(bar=not (output == "-" and sys.stdout.isatty())) as run.progress:
             if ray is None:
-                summary = label_to_output(work, open_step, restart=restart, progress=progress, say=note)
+                summary = run.to_output(lambda journal: journal.load_as_saved(load, **backend))
             else:
-                from sayso.label.cluster import Pool, label_on_ray
+                from sayso.label.cluster import WorkerPool, label_on_ray
                 from sayso.label.labeller import ship
 
                 threads = 1 if loading.threads is None else loading.threads
-                how = loading.runtime, loading.precision, loading.device, threads
-                pool = Pool(ray, ship(loading.model), workers, *how)
-                summary = label_on_ray(work, pool, restart=restart, progress=progress, say=note)
+                pool = WorkerPool(ray, ship(name), workers, device=loading.device, threads=threads, **backend)
+                summary = label_on_ray(run, pool)
     except KeyboardInterrupt:
-        if work.path is not None:
+        if run.path is not None:
             note("Stopped. Run the same command to resume.")
         raise
     _print_summary(summary, output)
@@ -132,6 +127,8 @@ def label(
 
 def _print_summary(summary: "LabelSummary", output: str) -> None:
     """On standard error, since standard output may hold the rows."""
+    from sayso.tables import cell_text
+
     answered = summary.rows - summary.empty - summary.failed
     for name, counts in summary.answers.items():
         ranked = list(counts.items())

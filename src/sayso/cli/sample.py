@@ -13,7 +13,6 @@ from sayso.cli.label import Prefix, Safe, Source
 from sayso.cli.terminal import note
 from sayso.extract.form import read_either
 from sayso.messages import quantity
-from sayso.tables import state_columns
 
 
 def sample(
@@ -37,11 +36,12 @@ def sample(
     ] = None,
 ) -> None:
     """Draw random rows, with a blank column per field, to label for fit and eval."""
+    from sayso.label.read import open_input
     from sayso.label.sample import blanks_of, write_sample
-    from sayso.label.work import open_input
+    from sayso.tables import state_columns
 
     questions = needed_schema(schema, model, read_either)
-    table = open_input(source, reading.options).table
+    table, _ = open_input(source, reading.options)
     for text in table.notes:
         note(text)
     state = state_columns(table, column) if column else None
@@ -49,16 +49,12 @@ def sample(
     drawn = write_sample(
         output, table, questions, size, seed, state=state, prefix=prefix, overwrite=overwrite, safe=safe
     )
-    fewer = f" That is every row{' with text' * bool(state)}." * (drawn < size)
+    fewer = "" if drawn == size else " That is every row with text." if state else " That is every row."
     note(f"Wrote {drawn:,} of {quantity(table.count or 0, 'row')} to {output}, with --seed {seed}.{fewer}")
-    command = [
-        "sayso",
-        "fit",
-        output,
-        *(("--schema", schema) if schema else ("--model", model) if model else ()),
-    ]
-    command += [part for name in column or () for part in ("--column", name)]
-    command += [
-        part for name in blanks_of(questions) if prefix for part in ("--gold", f"{name}={prefix}{name}")
-    ]
+    command = ["sayso", "fit", output]
+    command += ["--schema", schema] if schema else ["--model", model] if model else []
+    for name in column or ():
+        command += ["--column", name]
+    for name in blanks_of(questions) if prefix else ():
+        command += ["--gold", f"{name}={prefix}{name}"]
     note(f"Fill it in from the top, skipping no row, then run: {shlex.join(command)} -o fitted")

@@ -35,8 +35,8 @@ def cut_batches(
 ) -> Iterator[Batch]:
     """A batch's states must be `known` before the next batch is drawn. `idle` sends one off unfilled.
 
-    Packing moves the last digits of the odds, so a batch must be the same in every run. It begins at a new
-    state and its end depends only on the rows from there on, so it does not matter which others were saved.
+    Packing moves the last digits of a probability, so a batch must be the same in every run. It begins at a
+    new state and its end depends only on the rows from there on, so it does not matter which others were saved.
     """
     batch, tokens = Batch(), 0
     for row in rows:
@@ -55,6 +55,6 @@ def cut_batches(
 
 
 def _rough_tokens(state: Any, fields: int) -> int:
-    """Without a tokenizer, which the process that feeds a cluster does not have."""
+    """An estimate from bytes, because the process that feeds a cluster has no tokenizer."""
     text = state if isinstance(state, str) else json.dumps(state, ensure_ascii=False)
     return len(text.encode(errors="replace")) // 4 + 4 + 6 * fields

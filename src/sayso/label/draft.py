@@ -18,9 +18,9 @@ _MOST_LABELS = 255
 _MOST_NUMBERS = 11
 _LONGEST_LABEL = 60
 
-_TRUTHS = ({"true", "false"}, {"yes", "no"}, {"y", "n"}, {"t", "f"}, {"1", "0"})
-_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,14})(\.0+)?")
-_MEASURE = re.compile(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?|\d+[-/.:]\d+([-/.:]\d+([ t].*)?)?")  # or a date
+_BOOLEANS = ({"true", "false"}, {"yes", "no"}, {"y", "n"}, {"t", "f"}, {"1", "0"})
+_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,14})(\.0+)?")
+_DECIMAL_OR_DATE = re.compile(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?|\d+[-/.:]\d+([-/.:]\d+([ t].*)?)?")
 
 _Labels = dict[str, Counter[str]]  # by folded label: how often it was spelled each way
 
@@ -43,7 +43,9 @@ def draft_schema(
             f"Name one of {show_all(table.columns)} with --field.",
         )
     others = [name for name in found if name not in likely]
-    notes = [f"Not taken for labels: {show_all(others)}. To choose the columns, use --field."] * bool(others)
+    notes = (
+        [f"Not taken for labels: {show_all(others)}. To choose the columns, use --field."] if others else []
+    )
     return Schema({name: _question(name, labels) for name, labels in likely.items()}), notes
 
 
@@ -59,7 +61,7 @@ def _collect(table: Table, named: Sequence[str], skipped: set[str]) -> dict[str,
             if labels is None or (isinstance(cell, float) and math.isnan(cell)):
                 continue
             if label := cell_text(cell).strip():
-                label = whole[1] if (whole := _WHOLE.fullmatch(label)) else label
+                label = whole[1] if (whole := _INTEGER.fullmatch(label)) else label
                 labels.setdefault(folded(label), Counter())[label] += 1
                 too_long = not named and len(label) > 4 * _LONGEST_LABEL
                 if len(labels) > most or too_long or isinstance(cell, dict | list):
@@ -84,25 +86,25 @@ def _usable(name: str, found: Mapping[str, _Labels | None]) -> _Labels:
 
 def _looks_like_labels(labels: _Labels) -> bool:
     filled = sum(spellings.total() for spellings in labels.values())
-    if _is_truth(labels) and len(labels) == 2:
+    if _is_boolean(labels) and len(labels) == 2:
         return True
     if not 2 <= len(labels) <= filled * 0.75 or sum(map(len, labels)) > _LONGEST_LABEL * len(labels):
         return False
-    if all(map(_WHOLE.fullmatch, labels)):
+    if all(map(_INTEGER.fullmatch, labels)):
         return len(labels) <= _MOST_NUMBERS
-    numbers = sum(bool(_MEASURE.fullmatch(label) or _WHOLE.fullmatch(label)) for label in labels)
+    numbers = sum(bool(_DECIMAL_OR_DATE.fullmatch(label) or _INTEGER.fullmatch(label)) for label in labels)
     return numbers < len(labels) and (len(labels) <= 20 or len(labels) * 2 <= filled)
 
 
-def _is_truth(labels: _Labels) -> bool:
-    return any(labels.keys() <= pair for pair in _TRUTHS)
+def _is_boolean(labels: _Labels) -> bool:
+    return any(labels.keys() <= pair for pair in _BOOLEANS)
 
 
 def _question(name: str, labels: _Labels) -> Question:
     words = " ".join(re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", name).split()).lower().rstrip("?") or name
-    if _is_truth(labels):
+    if _is_boolean(labels):
         return YesNo(f"Is this true of the text: {words}?")
     instructions = f"What is the {words} of this text?"
-    if all(map(_WHOLE.fullmatch, labels)):
+    if all(map(_INTEGER.fullmatch, labels)):
         return Choice(instructions, sorted(map(int, labels)), ordered=True)
     return Choice(instructions, [labels[label].most_common(1)[0][0] for label in sorted(labels)])

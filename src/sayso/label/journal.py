@@ -3,19 +3,24 @@
 import hashlib
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
-from sayso.label.step import Cells, Stamp
-from sayso.messages import describe_error
+from sayso.errors import SaysoError
+from sayso.label.plan import Cells
+from sayso.messages import describe_error, with_setting
+from sayso.storage import check_format
 from sayso.tables.table import TableError
+
+Stamp = dict[str, str]  # what the cells depend on, each part under the name that a message gives it
+Loaded = TypeVar("Loaded")
 
 FORMAT = 1
 
 _APPLICATION = int.from_bytes(b"SaYr")
 _LONGEST_NAME = 200  # bytes; a file system allows 255
-_RESTART = "pass --restart to discard it and start again"
 
 
 def resume_path(output: Path) -> Path:
@@ -23,20 +28,6 @@ def resume_path(output: Path) -> Path:
     name = target.name.encode(errors="surrogateescape")
     stem = target.name if len(name) <= _LONGEST_NAME else hashlib.sha256(name).hexdigest()
     return target.parent / f".{stem}.sayso-resume"
-
-
-def unfinished_precision(output: Path) -> str | None:
-    """The precision of the run that `output` would resume. Whatever is wrong with its file is said on opening it."""
-    path = resume_path(output)
-    with (
-        suppress(sqlite3.Error, OSError),
-        closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", 0, uri=True)) as database,
-    ):
-        database.execute("PRAGMA locking_mode = EXCLUSIVE")
-        return next(
-            (str(row[0]) for row in database.execute("SELECT value FROM run WHERE part = 'precision'")), None
-        )
-    return None
 
 
 class Journal:
@@ -60,19 +51,31 @@ class Journal:
             self._database.execute("BEGIN")
             self._database.executemany("INSERT OR IGNORE INTO answers VALUES (?, ?)", rows)
 
+    def load_as_saved(self, load: Callable[..., Loaded], **asked: str) -> Loaded:
+        """`load(**asked)`, where a `runtime` or `precision` of "auto" means that of the saved answers."""
+        earlier = {} if self._restart or not self._count() else self._stamp()
+        saved = {part: earlier[part] for part in asked if asked[part] == "auto" and part in earlier}
+        if saved:
+            with suppress(
+                SaysoError
+            ):  # another model or device may not take them, and `begin` says what changed
+                return load(**asked | saved)
+        return load(**asked)
+
     def begin(self, stamp: Stamp) -> int:
         """Check that the saved answers are this run's, and count them."""
-        saved: int = self._database.execute("SELECT count(*) FROM answers").fetchone()[0]
-        earlier = dict(self._database.execute("SELECT part, value FROM run"))
+        saved, earlier = self._count(), self._stamp()
         changed = [part for part in stamp if earlier.get(part) != stamp[part]]
         if len(changed) > 1 and "prompt" in changed:
             changed.remove("prompt")  # it follows from the others
         if saved and changed and not self._restart:
-            before = f" (at the precision {earlier.get('precision')})" * ("precision" in changed)
+            before = f" (at the precision {earlier.get('precision')})" if "precision" in changed else ""
             raise TableError(
                 f"The {' and the '.join(changed)} changed since the unfinished run for {self._name}, which has "
                 f"{saved:,} answers.",
-                f"Run as before{before} to resume it, or {_RESTART}.",
+                _with_restart(
+                    f"Run as before{before} to resume it, or pass {{}} to discard it and start again."
+                ),
             )
         with self._database:
             self._database.execute("BEGIN")
@@ -81,6 +84,12 @@ class Journal:
             self._database.execute("DELETE FROM run")
             self._database.executemany("INSERT INTO run VALUES (?, ?)", stamp.items())
         return 0 if changed else saved
+
+    def _count(self) -> int:
+        return int(self._database.execute("SELECT count(*) FROM answers").fetchone()[0])
+
+    def _stamp(self) -> Stamp:
+        return dict(self._database.execute("SELECT part, value FROM run"))
 
 
 @contextmanager
@@ -115,11 +124,8 @@ def _connect(path: Path | None, name: str, restart: bool) -> sqlite3.Connection:
         )
         usable = (application, version) in ((0, 0), (_APPLICATION, FORMAT))
         if not (usable or restart):
-            raise TableError(
-                f"The unfinished run for {name} is in resume format {version}, and this release reads "
-                f"{FORMAT}.",
-                f"Upgrade sayso, or {_RESTART}.",
-            )
+            check_format(f"The unfinished run for {name}", "resume", version, FORMAT)
+            raise _damaged(name)
         if usable and (not restart or database.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)):
             database.executescript(f"""
                 PRAGMA journal_mode = WAL;
@@ -173,11 +179,16 @@ def _explained(error: sqlite3.Error, path: Path | None, name: str) -> TableError
     if _code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
         return TableError(f"Another run is writing {name}.", "Wait for it, or choose another name.")
     if _is_damage(error):
-        return TableError(f"The resume file for {name} is damaged.", "Pass --restart to start again.")
-    cause = (
-        "the disk is full"
-        if _code(error) == sqlite3.SQLITE_FULL
-        else f"{describe_error(error)}, as on a full disk"
-    )
+        return _damaged(name)
+    full = _code(error) == sqlite3.SQLITE_FULL
+    cause = "the disk is full" if full else f"{describe_error(error)}, as on a full disk"
     fix = "Free some space, or set TMPDIR." if path is None else "Free some space and run again to resume."
-    return TableError(f"Cannot save the progress of {name}: {cause}. {fix}")
+    return TableError(f"Cannot save the progress of {name}: {cause}.", fix)
+
+
+def _damaged(name: str) -> TableError:
+    return TableError(f"The resume file for {name} is damaged.", _with_restart("Pass {} to start again."))
+
+
+def _with_restart(fix: str) -> str:
+    return with_setting(fix, "restart=True", "--restart")

@@ -1,7 +1,6 @@
 """A model that travels to a worker, and the class that labels batches there."""
 
 import os
-import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,15 +11,16 @@ from sayso.checkpoint.source import chosen_model
 from sayso.decide.decider import Decider, DecideSettings, Scoring
 from sayso.decide.fit_folder import is_fit_folder, read_fit
 from sayso.decide.loading import open_model
-from sayso.extract.form import read_either
-from sayso.label.labelling import labelled_cells
-from sayso.label.step import Layout, Step
-from sayso.label.work import Input, column_names, plan_work
+from sayso.extract import MAX_TOKENS
+from sayso.label.decide import BatchDecider
+from sayso.label.plan import LabelPlan
+from sayso.label.read import column_names
+from sayso.label.run import LabelRun
 from sayso.schema import SchemaLike
+from sayso.storage import scratch_folder
 from sayso.tables.columns import state_columns
 from sayso.tables.reader import open_table
 from sayso.tables.table import TableError
-from sayso.tables.writer import add_columns
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,8 @@ class Shipment:
             # Where the folder itself can be seen, a base model that lies beside it is found too.
             if not self.files or _files(Path(self.name)) == self.files:
                 return Decider(*open_model(self.name, runtime, precision, device, threads))
-        with tempfile.TemporaryDirectory(prefix="sayso-") as scratch:
-            (folder := Path(scratch, Path(self.name).name)).mkdir()
+        with scratch_folder() as scratch:
+            (folder := scratch / Path(self.name).name).mkdir()
             for name, content in self.files.items():
                 (folder / name).write_bytes(content)
             return Decider(*open_model(folder, runtime, precision, device, threads))
@@ -77,6 +77,7 @@ class Labeller:
         temperature: float = 1.0,
         calibrated: bool = True,
         truncate: bool = False,
+        max_tokens: int = MAX_TOKENS,
         runtime: str = "auto",
         precision: str = "auto",
         device: str | None = None,
@@ -84,13 +85,12 @@ class Labeller:
     ) -> None:
         self._columns = column_names(column)
         if not self._columns:
-            raise TableError("Name the column that holds the text, so that every batch uses the same one.")
+            raise TableError("No column is named.", "Name the text's, so that every batch uses the same one.")
         settings = DecideSettings(isolate, scoring, temperature, calibrated, truncate)
         shipment = model if isinstance(model, Shipment) else ship(model)
         decider = shipment.open(runtime, precision, device, threads)
-        asked = decider.schema(None) if schema is None else read_either(schema)
-        self._layout = Layout.of(asked, settings, decider.fit, prefix)
-        self._step = Step(decider, self._layout)
+        self._plan = LabelPlan(schema, decider.fit, settings, prefix, max_tokens)
+        self._decide = BatchDecider(decider, self._plan)
 
     def __call__(self, batch: Any) -> Any:
         """A pandas or Arrow table, or a dict of arrays, with the columns added."""
@@ -107,8 +107,7 @@ class Labeller:
             for name in batch
         }
         labelled = self._labelled(pa.table(arrays))
-        return {**batch, **{column.name: labelled[column.name] for column in self._layout.columns}}
+        return {**batch, **{column.name: labelled[column.name] for column in self._plan.columns}}
 
     def _labelled(self, frame: Any) -> Any:
-        work = plan_work(Input(open_table(frame), {}), self._columns, self._layout, None)
-        return add_columns(frame, self._layout.columns, labelled_cells(work, self._step))
+        return LabelRun(self._plan, frame, column=self._columns).to_frame(self._decide)

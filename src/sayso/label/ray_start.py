@@ -34,7 +34,7 @@ def ray_session(address: str) -> Iterator[Any]:
     """The `ray` module, connected to `address`: "local", "auto" or HOST:PORT. An open connection is used as is."""
     if not all(map(importlib.util.find_spec, ("ray", "pandas"))):
         raise missing_extra("ray", "--ray")
-    alone = address == LOCAL or (address != "auto" and _reach(address))
+    alone = address == LOCAL or (address != "auto" and _is_loopback(address))
     defaults = {"RAY_BACKEND_LOG_LEVEL": "fatal"}  # Ray Data's ordinary use of actors is logged as an error
     if address == LOCAL and "RAY_AUTH_TOKEN_PATH" not in os.environ:
         defaults["RAY_AUTH_TOKEN"] = _own_token()  # or Ray would leave one in the user's home folder
@@ -47,13 +47,14 @@ def ray_session(address: str) -> Iterator[Any]:
         if ray.is_initialized():
             yield ray
             return
-        if alone:
-            _replace(stack, ray._private.ray_constants, "ENABLE_RAY_CLUSTER", False)
+        if alone:  # Ray reads that switch only on import, which the caller may have done already
+            _patch_private(stack, ray._private.ray_constants, "ENABLE_RAY_CLUSTER", False)
         if address == LOCAL:
-            # Even with no dashboard and no usage statistics, Ray's API server asks the metadata services
-            # of three clouds where it is. Nothing here needs that server. Detecting a TPU asks Google's.
-            _replace(stack, ray._private.node.Node, "start_api_server", lambda *_, **__: None)
-            settings |= {"include_dashboard": False, "resources": {"TPU": 0}}
+            # Ray 2.61 has no public setting for this. With `include_dashboard=False` it still starts its API
+            # server, whose UsageStatsHead asks the metadata services of three clouds where it is, and only
+            # then looks whether statistics are off. Nothing here needs that server.
+            _patch_private(stack, ray._private.node.Node, "start_api_server", lambda *_, **__: None)
+            settings |= {"include_dashboard": False, "resources": {"TPU": 0}}  # detecting TPUs asks Google
         stack.callback(ray.shutdown)
         try:
             ray.init(address, **settings)
@@ -65,7 +66,7 @@ def ray_session(address: str) -> Iterator[Any]:
         yield ray
 
 
-def _replace(stack: ExitStack, owner: Any, name: str, value: Any) -> None:
+def _patch_private(stack: ExitStack, owner: Any, name: str, value: Any) -> None:
     if not hasattr(owner, name):
         raise SaysoError(
             "This release of Ray cannot be kept off the network.",
@@ -74,8 +75,8 @@ def _replace(stack: ExitStack, owner: Any, name: str, value: Any) -> None:
     stack.enter_context(patch.object(owner, name, value))
 
 
-def _reach(address: str) -> bool:
-    """Whether the cluster is on loopback. Ray would try a wrong address for minutes."""
+def _is_loopback(address: str) -> bool:
+    """Connects to find out, which also refuses a wrong address at once. Ray would try it for minutes."""
     host, _, port = address.rpartition(":")
     if "://" in address:
         raise SaysoError(

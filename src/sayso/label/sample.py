@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sayso.extract.fields import Closed, Record, Union
 from sayso.extract.form import Form, read_form
-from sayso.label.option_cells import option_cells
+from sayso.label.columns import option_cells
 from sayso.schema import Question, Schema, YesNo
 from sayso.tables.columns import StateColumns
 from sayso.tables.table import FORMATS, Column, Row, Table, TableError

@@ -1,12 +1,14 @@
 """What a labelling run found."""
 
+import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from sayso.label.step import EMPTY, Cells, Layout
+from sayso.label.columns import ABSTAINED
+from sayso.label.plan import TOKENS_CUT, Cells, LabelPlan
 from sayso.schema import Value
-from sayso.tables.table import Row, Table
+from sayso.tables.table import ERROR_COLUMN, Row, Table
 
 
 @dataclass(frozen=True)
@@ -33,29 +35,35 @@ class LabelSummary:
 
 
 class Tally:
-    def __init__(self, table: Table, layout: Layout) -> None:
-        self._table, self._layout = table, layout
-        self._answers: dict[str, Counter[Value]] = {name: Counter() for name in layout.positions}
-        self._abstained = {name: 0 for name in layout.positions if name in layout.fitted}
+    """The counts of a run that is under way."""
+
+    def __init__(self, table: Table, plan: LabelPlan, notes: Sequence[str]) -> None:
+        self._table, self._names = table, plan.names
+        self._answers: dict[str, Counter[Value]] = {name: Counter() for name in plan.closed}
+        self._abstained = {name: 0 for name in plan.closed if name in plan.fitted}
+        self._truncate = plan.settings.truncate
         self._first_failure: str | None = None
-        self._empty = self._failed = self._cut = 0
-        self.rows = self.decided = 0
+        self._empty = self._failed = self._cut = self.rows = self.decided = self.resumed = 0
+        self.began, self._notes = time.perf_counter(), notes
 
-    def add(self, row: Row, cells: Cells) -> None:
+    def add(self, row: Row, cells: Cells | None) -> None:
+        """A row with no text has no cells."""
         self.rows += 1
-        if cells[-1] == EMPTY:
+        if cells is None:
             self._empty += 1
-        elif cells[-1] is not None:
+            return
+        named = dict(zip(self._names, cells, strict=True))
+        if (reason := named[ERROR_COLUMN]) is not None:
             self._failed += 1
-            self._first_failure = self._first_failure or f"{self._table.where(row)}: {cells[-1]}"
-        else:
-            self._cut += bool(self._layout.settings.truncate and cells[-2])
-            for name, position in self._layout.positions.items():
-                self._answers[name][cells[position]] += 1
-                if name in self._abstained:
-                    self._abstained[name] += bool(cells[position + 2])
+            self._first_failure = self._first_failure or f"{self._table.where(row)}: {reason}"
+            return
+        self._cut += bool(self._truncate and named[TOKENS_CUT])
+        for name, counts in self._answers.items():
+            counts[named[name]] += 1
+        for name in self._abstained:
+            self._abstained[name] += bool(named[name + ABSTAINED])
 
-    def summary(self, resumed: int, seconds: float, notes: Sequence[str]) -> LabelSummary:
+    def summary(self) -> LabelSummary:
         return LabelSummary(
             rows=self.rows,
             answers={name: dict(counts.most_common()) for name, counts in self._answers.items()},
@@ -65,7 +73,7 @@ class Tally:
             first_failure=self._first_failure,
             cut=self._cut,
             decided=self.decided,
-            resumed=resumed,
-            seconds=seconds,
-            notes=notes,
+            resumed=self.resumed,
+            seconds=time.perf_counter() - self.began,
+            notes=self._notes,
         )

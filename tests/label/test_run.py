@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import sayso
-from sayso.label.step import Step
+from sayso.label.decide import BatchDecider
 from sayso.tables import ReadOptions, open_table
 from tests.label.labels import ADDED, decided, read_back, text_file, texts
 from tests.learn.tickets import SCHEMA, tickets
@@ -31,8 +31,10 @@ def test_every_row_gets_what_decide_gives(tiny_model, tmp_path):
 
 
 def test_a_repeated_state_runs_once_however_far_apart(tiny_model, monkeypatch):
-    seen, call = [], Step.__call__
-    monkeypatch.setattr(Step, "__call__", lambda step, states: seen.extend(states) or call(step, states))
+    seen, call = [], BatchDecider.__call__
+    monkeypatch.setattr(
+        BatchDecider, "__call__", lambda self, states: seen.extend(states) or call(self, states)
+    )
     rows = ["one", *["two"] * 3000, " one\r\n", "three"]
     answers = tiny_model.label(pa.table({"text": rows}), SCHEMA)["team_probability"].to_pylist()
     assert seen == ["one", "two", "three"]

@@ -1,0 +1,70 @@
+"""What is asked about each row, and the cells that the answers become. Planning needs no loaded model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sayso.decide.decider import DecideSettings
+from sayso.decide.fit import Fit
+from sayso.errors import SaysoError
+from sayso.extract import MAX_TOKENS
+from sayso.extract.extractor import check_settings
+from sayso.extract.fields import Closed
+from sayso.extract.form import Form, read_either, read_form
+from sayso.label.columns import answer_columns
+from sayso.messages import Audience, show, with_setting
+from sayso.schema import SchemaLike
+from sayso.tables.table import ERROR_COLUMN, Column, Kind, TableError
+
+Cells = list[Any]  # JSON scalars, one for each added column
+TOKENS_CUT = "tokens_cut"
+
+
+class LabelPlan:
+    """With no `schema`, it asks the fit's own. A row's error is worded for the `audience`."""
+
+    def __init__(
+        self,
+        schema: SchemaLike | Form | None,
+        fit: Fit | None = None,
+        settings: DecideSettings = DecideSettings(),  # noqa: B008 - it is frozen
+        prefix: str = "",
+        max_tokens: int = MAX_TOKENS,
+        audience: Audience = "python",
+    ) -> None:
+        if schema is None:
+            if fit is None:
+                fix = with_setting("Give {}: only a fitted model holds its own.", "one", "--schema")
+                raise SaysoError("There is no schema.", fix)
+            schema = fit.schema
+        if not isinstance(prefix, str):
+            raise TableError(f"The prefix is {show(prefix)}.", "Give text, such as 'model_'.")
+        self.schema, self.settings, self.max_tokens = read_either(schema), settings, max_tokens
+        self.audience = audience
+        self._arguments = self.schema, fit, settings, prefix, max_tokens, audience
+        if isinstance(self.schema, Form):
+            check_settings(settings, max_tokens)
+        self.form = form = read_form(self.schema)
+        self.closed = [name for name, same in form.named.items() if all(isinstance(f, Closed) for f in same)]
+        self.fitted = {  # the fields that can abstain
+            field.name
+            for variable, field in form.variables.items()
+            if fit and settings.calibrated and fit.match(variable.name, variable.question) in fit.fields
+        }
+        self._answers = answer_columns(form, self.fitted)
+        added: list[tuple[str, Kind]] = [(c.field + c.suffix, c.kind) for c in self._answers]
+        if settings.truncate:
+            added.append((TOKENS_CUT, "integer"))
+        added.append((ERROR_COLUMN, "text"))
+        self.names = [name for name, _ in added]  # without the prefix
+        self.columns = [Column(prefix + name, kind) for name, kind in added]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A Ray worker plans afresh, because the columns hold lambdas."""
+        return LabelPlan, self._arguments
+
+    def cells(self, answers: Mapping[str, object], tokens_cut: int) -> Cells:
+        cells = [column.cell(answers.get(column.field)) for column in self._answers]
+        return [*cells, tokens_cut, None] if self.settings.truncate else [*cells, None]
+
+    def failure(self, reason: str) -> Cells:
+        return [reason if name == ERROR_COLUMN else None for name in self.names]
