@@ -9,9 +9,10 @@ from contextlib import contextmanager
 import httpx2
 
 import sayso
-from sayso.server.app import Options, create_app
-from sayso.server.models import Models, gather_models
-from sayso.server.run import Server, listen, url_of
+from sayso.server.app import create_app
+from sayso.server.models import ModelRegistry, gather_models
+from sayso.server.run import ReadyServer, listen, url_of
+from sayso.server.service import ServerSettings
 from tests.scripted import Scripted
 
 PATIENCE = 60  # seconds; only a failing test waits so long
@@ -32,9 +33,9 @@ SHORT = {"state": STATE, "questions": {"refund": {"type": "noul", "instructions"
 @contextmanager
 def serving(model, **options):
     """A client of a server that runs in a thread. Its `url` is the server's."""
-    models = model if isinstance(model, Models) else gather_models(model)
+    models = model if isinstance(model, ModelRegistry) else gather_models(model)
     ready = threading.Event()
-    server = Server(create_app(models, Options(**options)), ready.set)
+    server = ReadyServer(create_app(models, ServerSettings(**options)), ready.set)
     with listen("127.0.0.1", 0) as listener:
         url = url_of(listener)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

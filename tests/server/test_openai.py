@@ -44,8 +44,8 @@ def test_decisions_keep_their_order_names_and_types(client, tiny_model):
     assert [answer.name for answer in response.answers] == ["z", "z", None, "question_3"]
     assert [(p.value, p.label) for p in score.probabilities] == [(0, "b"), (1, "a")]
     assert score.score == pytest.approx(expected["a"].probabilities[1], abs=1e-4)
-    odds = {p.value: p.probability for p in choice.probabilities}
-    assert odds == pytest.approx(expected["b"].probabilities, abs=1e-4)
+    probabilities = {p.value: p.probability for p in choice.probabilities}
+    assert probabilities == pytest.approx(expected["b"].probabilities, abs=1e-4)
     assert choice.choice == expected["b"].value
     assert predicate.probability == pytest.approx(expected["c"].probabilities[True], abs=1e-4)
     assert (predicate.calibrated, predicate.abstained) == (False, False)

@@ -10,7 +10,7 @@ import sys
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from sayso.server.access import Access
+from sayso.server.access import AccessPolicy
 from tests.server.serving import PATIENCE, gated, metric, serving, until
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -159,7 +159,7 @@ def test_no_tab_is_wider_than_a_phone(visit, server):
 
 
 def test_it_asks_for_the_key_and_never_copies_it(visit, tiny_model):
-    with serving(tiny_model, access=Access("s3cret")) as server:
+    with serving(tiny_model, access=AccessPolicy("s3cret")) as server:
         page = visit(server)
         page.get_by_label("API key").fill("wrong")
         page.keyboard.press("Enter")

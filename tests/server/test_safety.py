@@ -4,7 +4,7 @@ import logging
 
 import pytest
 
-from sayso.server.access import Access
+from sayso.server.access import AccessPolicy
 from sayso.server.bodies import zstd
 from sayso.server.errors import RequestError
 from tests.server.serving import SHORT, serving, until
@@ -34,7 +34,7 @@ def test_other_sites_are_refused(server, headers, status):
 
 
 def test_hosts_behind_a_proxy_and_on_other_addresses():
-    proxied, public = Access(hosts=frozenset({"sayso.example"})), Access(loopback=False)
+    proxied, public = AccessPolicy(hosts=frozenset({"sayso.example"})), AccessPolicy(loopback=False)
     proxied.check("/", {"host": "127.0.0.1:8000", "origin": "https://sayso.example"})
     proxied.check("/", {"host": "Sayso.Example:443"})
     public.check("/", {"host": "any.example", "origin": "http://any.example"})
@@ -44,7 +44,7 @@ def test_hosts_behind_a_proxy_and_on_other_addresses():
 
 
 def test_the_key_guards_every_route_that_does_work(tiny_model):
-    with serving(tiny_model, access=Access("s3cret")) as server:
+    with serving(tiny_model, access=AccessPolicy("s3cret")) as server:
         paths = server.get("/openapi.json").json()["paths"]
         guarded = [(method, path) for path in paths.keys() - {"/health"} for method in paths[path]]
         for method, path in [*guarded, ("get", "/page/setup")]:

@@ -6,7 +6,7 @@ import typesafe_sdk
 from typesafe_sdk import TypeSafeAPIError, TypeSafeClient
 
 import sayso
-from sayso.server.routes.confidence import choice_confidence, expected_level, score_confidence
+from sayso.server.routes.hosted import choice_confidence, expected_level, score_confidence
 from tests.server.serving import QUESTIONS, STATE, serving
 
 
@@ -26,8 +26,8 @@ def test_the_answers_are_those_of_isolated_questions_in_process(client, tiny_mod
     assert team.probabilities == pytest.approx(expected["team"].probabilities, abs=1e-4)
     assert team.confidence == pytest.approx(2 * expected["team"].probability - 1, abs=1e-3)
     assert refund.noul == pytest.approx(expected["refund"].probabilities[True], abs=1e-4)
-    odds = expected["anger"].probabilities
-    assert anger.score == pytest.approx(odds[1] + 2 * odds[2], abs=1e-3)
+    probabilities = expected["anger"].probabilities
+    assert anger.score == pytest.approx(probabilities[1] + 2 * probabilities[2], abs=1e-3)
     assert list(anger.legend.values()) == ["calm", "annoyed", "furious"]
     assert sum(anger.probabilities.values()) == pytest.approx(1, abs=1e-12)
     assert response.usage.input_tokens == expected.usage.tokens_run + expected.usage.tokens_cached

@@ -14,6 +14,7 @@ from sayso.cli.flag_groups import ModelFlags
 from sayso.cli.terminal import note
 from sayso.decide.fit_folder import read_fit
 from sayso.errors import SaysoError
+from sayso.messages import show
 from sayso.sql import load_catalog
 from sayso.sql.files import database_path
 
@@ -51,20 +52,24 @@ def serve(
     loading: ModelFlags = ModelFlags(),
 ) -> None:
     """Serve the System One and OpenAI protocols, sayso's own routes, and a page to try them on."""
-    from sayso.server.access import Access, host_name, is_loopback
-    from sayso.server.app import Options, create_app
+    from sayso.server.access import AccessPolicy, host_name, is_loopback
+    from sayso.server.app import create_app
     from sayso.server.models import folder_name, gather_models
     from sayso.server.run import listen, run, url_of
-    from sayso.server.scheduler import Limits
+    from sayso.server.scheduler import AdmissionLimits
+    from sayso.server.service import ServerSettings
 
     key = _api_key(api_key)
     if not is_loopback(host) and key is None and not no_auth:
         raise SaysoError(
-            f"Anyone who can reach {host!r} could use this server.", "Set SAYSO_API_KEY, or pass --no-auth."
+            f"Anyone who can reach {show(host)} could use this server.",
+            "Set SAYSO_API_KEY, or pass --no-auth.",
         )
     if bad := [name for name in allow_host or () if not host_name(name)]:
-        raise SaysoError(f"--allow-host takes a host's name, such as sayso.example.com, not {bad[0]!r}.")
-    access = Access(key, is_loopback(host), frozenset(map(host_name, allow_host or ())))
+        raise SaysoError(
+            f"--allow-host takes a host's name, not {show(bad[0])}.", "Give one such as sayso.example.com."
+        )
+    access = AccessPolicy(key, is_loopback(host), frozenset(map(host_name, allow_host or ())))
     fits = _named(
         "--fit", [f"{folder_name(f)}={f}" if Path(f).is_dir() or "=" not in f else f for f in fit or ()]
     )
@@ -75,17 +80,20 @@ def serve(
         databases = {name: _database(path, stack) for name, path in _named("--db", db or ()).items()}
         listener = stack.enter_context(listen(host, port))
         if fits and loading.model is None and not os.environ.get("SAYSO_MODEL"):
-            fitted = replace(loading, model=next(iter(fits.values()))).load()
-            models = gather_models(fitted, None, fits, aliases)
+            model, fitted_name = replace(loading, model=next(iter(fits.values()))).load(), None
         else:
-            loaded = loading.load()
-            models = gather_models(loaded, folder_name(chosen_model(loading.model)), fits, aliases)
-        running = models.engine.runtime.info.precision
+            model, fitted_name = loading.load(), folder_name(chosen_model(loading.model))
+        models = gather_models(model, fitted_name, fits, aliases)
+        running = model.runtime.info.precision
         for name, base in zip(fits, bases, strict=True):
             if base.precision != running:
-                note(f"{name} was fitted at {base.precision} and runs at {running}, so its odds may drift.")
-        settings = Options(access, Limits(max_requests, max_wait), databases, max_body_mb << 20, not shared)
-        names = ", ".join(name for name, served in models.by_name.items() if name == served.name)
+                note(
+                    f"{name} was fitted at {base.precision} and runs at {running}, so its probabilities may drift."
+                )
+        settings = ServerSettings(
+            access, AdmissionLimits(max_requests, max_wait), databases, max_body_mb << 20, not shared
+        )
+        names = ", ".join(served.name for served in models.served)
         ready = f"Serving {names} at {url_of(listener)}"
         run(create_app(models, settings), listener, lambda: note(ready), quiet=quiet)
 
@@ -107,7 +115,7 @@ def _named(flag: str, pairs: Sequence[str]) -> dict[str, str]:
         if not name or not path:
             raise SaysoError(f"{flag} takes NAME=PATH, such as shop=data/shop.", "Give both.")
         if name in named:
-            raise SaysoError(f"{flag} has the name {name!r} twice.", "Give each its own, as NAME=PATH.")
+            raise SaysoError(f"{flag} has the name {show(name)} twice.", "Give each its own, as NAME=PATH.")
         named[name] = path
     return named
 

@@ -1,10 +1,9 @@
-"""Puts the routes, the scheduler and the gateway together."""
+"""Puts the routes, the scheduler and the middleware together."""
 
 import asyncio
 import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NoReturn
 
@@ -17,44 +16,29 @@ import sayso
 from sayso.checkpoint.bundle import Bundle
 from sayso.decide.decider import DecideSettings
 from sayso.errors import SaysoError
-from sayso.extract.extractor import Extractor
-from sayso.runtime import Request as Pass
+from sayso.runtime import Request as ForwardRequest
 from sayso.runtime.driver import Job
 from sayso.runtime.tree import Tree
 from sayso.schema import Schema, YesNo
-from sayso.server import bodies
-from sayso.server.access import Access
 from sayso.server.errors import RequestError, invalid
-from sayso.server.gateway import Gateway
 from sayso.server.metrics import Metrics
-from sayso.server.models import Models, folder_name
-from sayso.server.routes import chat, decide, decisions, extract, page, sql, status, systemone
-from sayso.server.scheduler import Limits, Scheduler
-from sayso.server.service import Service
+from sayso.server.middleware import RequestMiddleware
+from sayso.server.models import ModelRegistry, folder_name
+from sayso.server.routes import chat, decide, decisions, page, sql, status, systemone
+from sayso.server.scheduler import Scheduler
+from sayso.server.service import ServerSettings, Service
 
-_ROUTES = (systemone, decisions, chat, decide, extract, sql, status, page)
-_WARM_ROWS = 320  # the most that the default runtime takes through its layers at once
-
-
-@dataclass(frozen=True)
-class Options:
-    access: Access = field(default_factory=Access)
-    limits: Limits = field(default_factory=Limits)
-    databases: Mapping[str, Path] = field(default_factory=dict)
-    max_body: int = bodies.MAX_BYTES
-    isolate: bool = True
+_ROUTES = (systemone, decisions, chat, decide, sql, status, page)
+_WARM_UP_TOKENS = 320  # the most that the default runtime takes through its layers at once
 
 
-def create_app(models: Models, options: Options) -> FastAPI:
-    metrics, public_names = Metrics(), _public_names(models, options.databases)
+def create_app(models: ModelRegistry, settings: ServerSettings) -> FastAPI:
+    metrics, public_names = Metrics(), _public_names(models, settings.databases)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        scheduler = Scheduler(models.engine, options.limits, metrics)
-        extractors = {served.name: Extractor(served.decider) for served in models.by_name.values()}
-        app.state.service = Service(
-            models, options.databases, scheduler, metrics, public_names, options.isolate, extractors
-        )
+        scheduler = Scheduler(models.default.jobs.engine, settings.limits, metrics)
+        app.state.service = Service(models, settings, scheduler, metrics, public_names)
         try:
             await _warm_up(app.state.service)
             yield
@@ -70,36 +54,39 @@ def create_app(models: Models, options: Options) -> FastAPI:
         redoc_url=None,
         redirect_slashes=False,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
-        # Only for the OpenAPI document: the gateway checks the key, before it reads the body.
-        dependencies=[Depends(HTTPBearer(auto_error=False))] if options.access.api_key else None,
+        # Only for the OpenAPI document: the middleware checks the key, before it reads the body.
+        dependencies=[Depends(HTTPBearer(auto_error=False))] if settings.access.api_key else None,
         exception_handlers={RequestValidationError: _invalid_body, HTTPException: _no_route},
     )
     for module in _ROUTES:
         app.include_router(module.router)
-    app.add_middleware(Gateway, options.access, options.max_body, metrics, public_names)
+    app.add_middleware(RequestMiddleware, settings.access, settings.max_body, metrics, public_names)
     return app
 
 
 async def _warm_up(service: Service) -> None:
     """The first passes are slow, and the scheduler needs to know the model's speed."""
-    engine = service.models.engine
+    jobs = service.models.default.jobs
+    engine = jobs.engine
     if engine.runtime.info.causal:
         # A runtime's buffers grow with its largest pass. Claimed now, they will not run out under load.
-        rows = min(_WARM_ROWS, engine.runtime.info.context)
+        rows = min(_WARM_UP_TOKENS, engine.runtime.info.context)
 
         def full_pass() -> Job[None]:
-            yield [Pass(Tree.chain([0] * rows), keep=[rows - 1])]
+            yield [ForwardRequest(Tree.chain([0] * rows), keep=[rows - 1])]
 
         await asyncio.to_thread(engine.finish, full_pass())
     schema = Schema({"ready": YesNo("Is the server ready?")})
+    state = "The server has loaded its model, and is about to take its first request. " * 2
     with suppress(SaysoError):  # a model that cannot decide can still generate
         for _ in range(2):
-            state = "The server has loaded its model, and is about to take its first request. " * 2
-            await service.decide(service.models.default, state, lambda: schema, DecideSettings(isolate=True))
+            await service.run(
+                lambda _: jobs.decide(state, schema, DecideSettings(isolate=True)), generates=False
+            )
 
 
-def _public_names(models: Models, databases: Mapping[str, Path]) -> dict[str, str]:
-    checkpoint = models.engine.checkpoint
+def _public_names(models: ModelRegistry, databases: Mapping[str, Path]) -> dict[str, str]:
+    checkpoint = models.default.jobs.engine.checkpoint
     paths = [path for path in (checkpoint.name, str(checkpoint.folder)) if os.sep in path]
     names = {path: folder_name(checkpoint.name) for path in paths if Path(path).is_absolute()}
     if isinstance(checkpoint, Bundle) and Path(source := checkpoint.manifest.source).is_absolute():
@@ -123,11 +110,10 @@ async def _invalid_body(_: Request, error: RequestValidationError) -> NoReturn:
         where.append(fault["loc"][-1])
     message = fault["msg"].removeprefix("Value error, ")[:300].rstrip(".") + "."
     if fault["type"] == "extra_forbidden":
-        message = "This parameter is not supported. Leave it out."
-    raise invalid(message, *where, code=fault["type"])
+        raise invalid("This parameter is not supported.", "Leave it out.", *where, code=fault["type"])
+    raise invalid(message, "", *where, code=fault["type"])
 
 
 async def _no_route(_: Request, error: HTTPException) -> NoReturn:
-    raise RequestError(
-        f"{error.detail}. The routes are listed at /docs.", error.status_code, headers=error.headers
-    )
+    fix = "The routes are listed at /docs."
+    raise RequestError(f"{error.detail}.", fix, error.status_code, headers=error.headers)

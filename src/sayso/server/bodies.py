@@ -14,7 +14,7 @@ from typing import Any
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive
 
-from sayso.messages import show
+from sayso.messages import describe_error, show
 from sayso.server.errors import RequestError, invalid
 
 if sys.version_info >= (3, 14):
@@ -32,8 +32,8 @@ _ZSTD_WINDOW_BITS = 25  # a frame's header says how much memory to set aside
 async def read_body(receive: Receive, headers: Mapping[str, str], limit: int) -> bytes:
     encoding = headers.get("content-encoding", "identity").strip().lower()
     if encoding not in ("identity", "gzip", "zstd"):
-        message = f"The Content-Encoding {show(encoding)} is not supported. Use gzip, zstd or none."
-        raise RequestError(message, 415, "unsupported_encoding")
+        cause = f"The Content-Encoding {show(encoding)} is not supported."
+        raise RequestError(cause, "Use gzip, zstd or none.", 415, "unsupported_encoding")
     if int(headers.get("content-length", 0)) > limit:
         raise _too_large(limit)
     body, more = bytearray(), True
@@ -48,8 +48,8 @@ async def read_body(receive: Receive, headers: Mapping[str, str], limit: int) ->
                 if len(body) > limit:
                     raise _too_large(limit)
     except TimeoutError:
-        message = f"The body did not arrive within {_UPLOAD_SECONDS} s. Send it again."
-        raise RequestError(message, 408, "timeout") from None
+        cause = f"The body did not arrive within {_UPLOAD_SECONDS} s."
+        raise RequestError(cause, "Send it again.", 408, "timeout") from None
     if encoding == "identity":
         return bytes(body)
     return await asyncio.to_thread(_decompress, bytes(body), encoding, limit)
@@ -58,19 +58,24 @@ async def read_body(receive: Receive, headers: Mapping[str, str], limit: int) ->
 def parse_json(body: bytes, content_type: str) -> Any:
     """Stricter than `json.loads`, which would silently drop one of two questions with the same name."""
     kind = content_type.partition(";")[0].strip().lower()
-    if kind.startswith("multipart/"):
-        raise RequestError("Images and files are not supported. Send text or JSON.", 415, "unsupported_type")
     if kind != "application/json":
-        raise RequestError("Send JSON, with 'Content-Type: application/json'.", 415, "unsupported_type")
+        cause = (
+            "Images and files are not supported."
+            if "multipart/" in kind
+            else "The body is not marked as JSON."
+        )
+        raise RequestError(
+            cause, "Send JSON, with 'Content-Type: application/json'.", 415, "unsupported_type"
+        )
     try:
         data = json.loads(body, object_pairs_hook=_unique, parse_constant=_finite, parse_float=_finite)
     except ValueError as error:
-        cause = str(error).partition("; use sys")[0]
-        raise invalid(f"The body is not JSON ({cause}). Correct it.", code="json_invalid") from None
+        reason = describe_error(error).partition("; use sys")[0]  # the rest is advice for a Python programmer
+        raise invalid(f"The body is not JSON ({reason}).", "Correct it.", code="json_invalid") from None
     except RecursionError:
-        raise invalid("The body is nested too deeply. Flatten it.", code="json_invalid") from None
+        raise invalid("The body is nested too deeply.", "Flatten it.", code="json_invalid") from None
     if not isinstance(data, dict):
-        raise invalid("The body must be a JSON object.", code="json_invalid")
+        raise invalid("The body is not a JSON object.", "Send one.", code="json_invalid")
     return data
 
 
@@ -80,16 +85,17 @@ def _decompress(body: bytes, encoding: str, limit: int) -> bytes:
         with gzip.open(packed) if encoding == "gzip" else zstd.ZstdFile(packed, options=window) as file:
             data = file.read(limit + 1)
     except (OSError, EOFError, zlib.error, zstd.ZstdError):
-        message = f"The body cannot be read as {encoding}. Check its Content-Encoding."
-        raise RequestError(message, code="invalid_encoding") from None
+        cause = f"The body cannot be read as {encoding}."
+        raise RequestError(cause, "Check its Content-Encoding.", code="invalid_encoding") from None
     if len(data) > limit:
         raise _too_large(limit)
     return data
 
 
 def _too_large(limit: int) -> RequestError:
-    message = f"The body, uncompressed, is over {limit:,} bytes. Send less, or raise --max-body-mb."
-    return RequestError(message, 413, "body_too_large")
+    return RequestError(
+        f"The body, uncompressed, is over {limit:,} bytes.", "Send less.", 413, "body_too_large"
+    )
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What went wrong, in the shape that each protocol's clients read."""
+"""Error responses, in the shape that each protocol's clients read."""
 
 import logging
 import math
@@ -21,56 +21,64 @@ class RequestError(SaysoError):
 
     def __init__(
         self,
-        message: str,
+        cause: str,
+        fix: str = "",
         status: int = 400,
         code: str | None = None,
         where: Sequence[str | int] = (),
         headers: Mapping[str, str] | None = None,
     ) -> None:
-        super().__init__(message)
+        super().__init__(cause, fix)
         self.status, self.code, self.where, self.headers = status, code, where, dict(headers or {})
 
 
-def invalid(message: str, *where: str | int, code: str = "value_error") -> RequestError:
+def invalid(cause: str, fix: str, *where: str | int, code: str = "value_error") -> RequestError:
     """A fault at one place in a body."""
-    return RequestError(message, 422, code, where)
+    return RequestError(cause, fix, 422, code, where)
 
 
-def busy(seconds: float) -> RequestError:
+def overloaded(seconds: float) -> RequestError:
+    """Backpressure: a 429 that says when to retry."""
     wait = min(max(math.ceil(seconds), 1), 60)
-    message = f"The server has all the work that it can take. Try again in {wait} s."
-    return RequestError(message, 429, "server_busy", headers={"retry-after": str(wait)})
+    cause, fix = "The server has all the work that it can take.", f"Try again in {wait} s."
+    return RequestError(cause, fix, 429, "server_busy", headers={"retry-after": str(wait)})
 
 
-def explain(error: BaseException, public_names: Mapping[str, str]) -> RequestError:
-    """What a client may be told. `public_names` has a name to show for each of the server's paths."""
-    if not isinstance(error, SaysoError):
-        # An exception's message may quote a user's text, so only its type and its frames are logged.
-        frames = traceback.extract_tb(error.__traceback__)
-        places = " < ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames[:-9:-1])
-        log.error("%s at %s", type(error).__name__, places)
-        return RequestError("The server failed on this request. Its log says where.", 500, "internal_error")
-    message = str(error)
-    for path in sorted(public_names, key=len, reverse=True):
-        message = message.replace(path, public_names[path])
+def _as_request_error(error: Exception) -> RequestError:
     if isinstance(error, RequestError):
-        return RequestError(message, error.status, error.code, error.where, error.headers)
-    return RequestError(message, code="context_length_exceeded" if isinstance(error, ContextError) else None)
+        return error
+    if isinstance(error, SaysoError):
+        code = "context_length_exceeded" if isinstance(error, ContextError) else None
+        return RequestError(error.cause, error.fix, code=code)
+    # An exception's message may quote a user's text, so only its type and its frames are logged.
+    frames = traceback.extract_tb(error.__traceback__)
+    places = " < ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames[:-9:-1])
+    log.error("%s at %s", type(error).__name__, places)
+    return RequestError("The server failed on this request.", "Its log says where.", 500, "internal_error")
 
 
-def shaped(error: RequestError, path: str) -> tuple[int, dict[str, Any]]:
-    """The status and body of an error at `path`. sayso's own routes use OpenAI's shape."""
+def error_response(
+    raised: Exception, public_names: Mapping[str, str], path: str = ""
+) -> tuple[dict[str, Any], int, Mapping[str, str]]:
+    """The body, status and headers for an error at `path`. sayso's own routes use OpenAI's shape.
+
+    `public_names` has a name to show in place of each of the server's file paths.
+    """
+    error = _as_request_error(raised)
+    message = error.message("server")
+    for private in sorted(public_names, key=len, reverse=True):
+        message = message.replace(private, public_names[private])
     if path == SYSTEM_ONE:
         if error.status == 422:
-            return 422, {"detail": [{"loc": ["body", *error.where], "msg": str(error), "type": error.code}]}
+            return {"detail": [{"loc": ["body", *error.where], "msg": message, "type": error.code}]}, 422, {}
         too_long = error.code == "context_length_exceeded"
         kind = "max_tokens_exceeded" if too_long else _TYPES.get(error.status, "api_usage_error")
-        return error.status, {"detail": {"error_type": kind, "message": str(error)}}
+        return {"detail": {"error_type": kind, "message": message}}, error.status, error.headers
     param = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error.where)[1:]
     body = {
-        "message": f"{param}: {error}" if param else str(error),
+        "message": f"{param}: {message}" if param else message,
         "type": _TYPES.get(error.status, "invalid_request_error"),
         "param": param or None,
         "code": error.code,
     }
-    return 400 if error.status == 422 else error.status, {"error": body}
+    return {"error": body}, 400 if error.status == 422 else error.status, error.headers

@@ -6,7 +6,7 @@ from typing import Any
 
 from starlette.responses import JSONResponse, StreamingResponse
 
-from sayso.server.errors import explain, shaped
+from sayso.server.errors import error_response
 
 
 def _encode(data: Any) -> str:
@@ -14,12 +14,12 @@ def _encode(data: Any) -> str:
     return json.dumps(data, allow_nan=False, separators=(",", ":"))
 
 
-class Json(JSONResponse):
+class JsonResponse(JSONResponse):
     def render(self, content: Any) -> bytes:
         return _encode(content).encode()
 
 
-class Events(StreamingResponse):
+class EventStream(StreamingResponse):
     """One `data:` line per event. A failure on the way is a last event, `{"error": ...}`."""
 
     media_type = "text/event-stream"
@@ -36,7 +36,7 @@ class Events(StreamingResponse):
                 async for event in events:
                     yield f"data: {_encode(event)}\n\n"
             except Exception as error:
-                yield f"data: {_encode(shaped(explain(error, public_names), '')[1])}\n\n"
+                yield f"data: {_encode(error_response(error, public_names)[0])}\n\n"
             else:
                 if closing:
                     yield f"data: {closing}\n\n"

@@ -10,6 +10,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from sayso.errors import SaysoError
+from sayso.messages import describe_error
 from sayso.server.errors import log
 
 
@@ -19,7 +20,7 @@ def listen(host: str, port: int) -> socket.socket:
         family, *_, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
         listener = socket.create_server(address, family=family)
     except (OSError, ValueError) as error:
-        cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
+        cause = describe_error(error).partition(" (while")[0]
         raise SaysoError(
             f"Cannot listen on {host}:{port}: {cause}.", "Choose another --host or --port."
         ) from None
@@ -33,9 +34,11 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-class Server(uvicorn.Server):
+class ReadyServer(uvicorn.Server):
+    """A uvicorn server that calls `ready` once it takes requests."""
+
     def __init__(self, app: FastAPI, ready: Callable[[], None]) -> None:
-        # uvicorn's access log has paths and queries, which are users' text; the gateway keeps its own.
+        # uvicorn's access log has paths and queries, which are users' text; the middleware keeps its own.
         config = uvicorn.Config(
             app, lifespan="on", ws="none", access_log=False, log_config=None, server_header=False
         )
@@ -52,10 +55,10 @@ def run(app: FastAPI, listener: socket.socket, ready: Callable[[], None], *, qui
     """SIGTERM or Ctrl-C finishes the requests in flight. A second Ctrl-C does not wait."""
     logging.basicConfig(format="%(asctime)s %(message)s")
     log.setLevel(logging.WARNING if quiet else logging.INFO)
-    # The model's thread gives up the interpreter many times a pass. Each time, a thread that is preparing
+    # The model's thread releases the GIL many times a pass. Each time, a thread that is preparing
     # a huge request would otherwise keep it for 5 ms.
     sys.setswitchinterval(0.0002)
-    server = Server(app, ready)
+    server = ReadyServer(app, ready)
     # uvicorn raises the signal again once it has stopped, which would turn a clean stop into a failure.
     signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
     server.run([listener])

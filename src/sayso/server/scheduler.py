@@ -1,7 +1,7 @@
-"""One thread that owns the model, and the bounded queue in front of it.
+"""Continuous batching: one thread that owns the model, and the admission control in front of it.
 
-A request takes a place, is prepared in a pool (reading its schema, tokenising, compiling its grammar), is
-admitted if its lane has time for it, and then shares passes with the others until it ends or is abandoned.
+A request takes a slot, is prepared in a thread pool (reading its schema, tokenising, compiling its grammar),
+is admitted if its queue has time for it, and then shares batches with the others until it ends or is aborted.
 """
 
 import asyncio
@@ -16,64 +16,65 @@ from typing import Any, Generic, TypeVar
 
 from sayso.runtime.driver import Job, Task
 from sayso.runtime.engine import Engine
-from sayso.server.errors import busy
-from sayso.server.lanes import PASS_SECONDS, Lane, Lanes
+from sayso.server.errors import overloaded
 from sayso.server.metrics import Metrics
+from sayso.server.queues import BATCH_SECONDS, FairQueuing, Queue
 
 T = TypeVar("T")
-Piece = TypeVar("Piece")
+Output = TypeVar("Output")
+JobBuilder = Callable[[Callable[[Output], None]], Job[T]]
+"""Builds a job, given the function through which the job streams its outputs."""
 
-_LONG_PATIENCE = 10  # a long request misses a short timeout anyway, so it may wait this many times longer
+_LONG_WAIT_FACTOR = 10  # a long request misses a short timeout anyway, so it may wait longer
 _END: Any = object()
 
 
 @dataclass(frozen=True)
-class Limits:
-    places: int = 128
-    """Requests in progress. Generations may take half, so that they never lock decisions out."""
-    wait: float = 6.0
-    """The seconds of work that a lane accepts. System One's client gives up after 10."""
+class AdmissionLimits:
+    max_requests: int = 128
+    """Slots for requests in progress. Generations may take half, so that they never lock decisions out."""
+    max_wait: float = 6.0
+    """The seconds of work that a queue accepts. System One's client gives up after 10."""
 
 
-class Ticket(Generic[Piece, T]):
-    """One request's job, as the event loop sees it."""
+class RequestHandle(Generic[Output, T]):
+    """One request's job. The event loop awaits it, and the scheduler's threads call its plain methods."""
 
-    def __init__(self, *, writes: bool) -> None:
-        self.writes = writes
-        self.abandoned = False
-        self.unserved_since: float | None = time.monotonic()
+    task: Task[T]
+    """It is set once the job has been prepared."""
+
+    def __init__(self, *, generates: bool) -> None:
+        self.generates, self.aborted = generates, False
+        self.waiting_since: float | None = time.monotonic()  # None from its first batch on
         self._loop = asyncio.get_running_loop()
-        self._pieces: asyncio.Queue[Piece] = asyncio.Queue()
+        self._outputs: asyncio.Queue[Output] = asyncio.Queue()
         self._admitted = asyncio.Event()
-        self._outcome: Callable[[], T] | None = None
+        self._finished = False
 
     async def admitted(self) -> None:
         """Raises if the request was faulty or refused, so that a stream can still answer with a status."""
         await self._admitted.wait()
-        if self._outcome is not None:
-            self._outcome()
+        if self._finished:
+            self.task.result()
 
-    async def pieces(self) -> AsyncIterator[Piece]:
-        while (piece := await self._pieces.get()) is not _END:
-            yield piece
-        self._pieces.put_nowait(_END)
+    async def outputs(self) -> AsyncIterator[Output]:
+        while (output := await self._outputs.get()) is not _END:
+            yield output
+        self._outputs.put_nowait(_END)
 
     async def result(self) -> T:
-        async for _ in self.pieces():
+        async for _ in self.outputs():
             pass
-        assert self._outcome is not None
-        return self._outcome()
+        return self.task.result()
 
-    # The rest is called from other threads.
-
-    def emit(self, piece: Piece) -> None:
-        self._on_loop(self._pieces.put_nowait, piece)
+    def emit(self, output: Output) -> None:
+        self._on_loop(self._outputs.put_nowait, output)
 
     def admit(self) -> None:
         self._on_loop(self._admitted.set)
 
-    def end(self, outcome: Callable[[], T]) -> None:
-        self._outcome = outcome
+    def finish(self) -> None:
+        self._finished = True
         self.admit()
         self.emit(_END)
 
@@ -82,39 +83,42 @@ class Ticket(Generic[Piece, T]):
             self._loop.call_soon_threadsafe(call, *arguments)
 
 
+_Handle = RequestHandle[Any, Any]
+
+
 class Scheduler:
-    def __init__(self, engine: Engine, limits: Limits, metrics: Metrics) -> None:
+    def __init__(self, engine: Engine, limits: AdmissionLimits, metrics: Metrics) -> None:
         self._info, self._driver = engine.runtime.info, engine.driver()
         self._limits, self._metrics = limits, metrics
-        self._lanes = Lanes()
+        self._policy = FairQueuing()
         self._changed = threading.Condition()
-        self._tasks: dict[Ticket[Any, Any], Task[Any]] = {}  # those admitted, oldest first
-        self._places = self._writing = 0
+        self._admitted: list[_Handle] = []  # oldest first
+        self._slots = self._generating_slots = 0
         self._closed = False
         # Large bodies and work without the model have pools of their own, so they cannot fill the first.
         self._small, self._large, self._side = (ThreadPoolExecutor(n, "sayso") for n in (8, 2, 4))
-        self._worker = threading.Thread(target=self._work, name="sayso-model", daemon=True)
+        self._worker = threading.Thread(target=self._run_batches, name="sayso-model", daemon=True)
         self._worker.start()
-        metrics.in_progress.set_function(lambda: self._places)
-        metrics.speed.set_function(lambda: self._lanes.tokens_per_second)
+        metrics.in_progress.set_function(lambda: self._slots)
+        metrics.speed.set_function(lambda: self._policy.tokens_per_second)
 
     def submit(
-        self, start: Callable[[Callable[[Piece], None]], Job[T]], *, writes: bool, large: bool = False
-    ) -> Ticket[Piece, T]:
-        """Run the job that `start(emit)` makes. It is dropped when the asyncio task that asked for it ends."""
-        ticket: Ticket[Piece, T] = Ticket(writes=writes)
-        asker = asyncio.current_task()
-        assert asker is not None
-        self._take_place(writes)
-        asker.add_done_callback(lambda _: setattr(ticket, "abandoned", True))
-        (self._large if large else self._small).submit(self._prepare, ticket, start)
-        return ticket
+        self, build: JobBuilder[Output, T], *, generates: bool, large: bool = False
+    ) -> RequestHandle[Output, T]:
+        """Run a job. It is aborted when the asyncio task that submitted it ends."""
+        handle: RequestHandle[Output, T] = RequestHandle(generates=generates)
+        caller = asyncio.current_task()
+        assert caller is not None
+        self._acquire_slot(generates)
+        caller.add_done_callback(lambda _: setattr(handle, "aborted", True))
+        (self._large if large else self._small).submit(self._prepare, handle, build)
+        return handle
 
-    async def compute(self, work: Callable[[], T]) -> T:
-        """Run slow work that needs no model. Like a generation, it cannot take a decision's place."""
-        self._take_place(writes=True)
+    async def run_in_pool(self, work: Callable[[], T]) -> T:
+        """Run slow work that needs no model. Like a generation, it cannot take a decision's slot."""
+        self._acquire_slot(generates=True)
         future = self._side.submit(work)
-        future.add_done_callback(lambda _: self._leave_place(writes=True))
+        future.add_done_callback(lambda _: self._release_slot(generates=True))
         return await asyncio.wrap_future(future)
 
     def close(self) -> None:
@@ -125,104 +129,103 @@ class Scheduler:
             pool.shutdown(wait=False, cancel_futures=True)
         self._worker.join()
 
-    def _take_place(self, writes: bool) -> None:
+    def _acquire_slot(self, generates: bool) -> None:
+        most = self._limits.max_requests
         with self._changed:
-            if self._places >= self._limits.places or (writes and 2 * self._writing >= self._limits.places):
-                raise busy(1)
-            self._places += 1
-            self._writing += writes
+            if self._slots >= most or (generates and 2 * self._generating_slots >= most):
+                raise overloaded(1)
+            self._slots += 1
+            self._generating_slots += generates
 
-    def _leave_place(self, writes: bool) -> None:
+    def _release_slot(self, generates: bool) -> None:
         with self._changed:
-            self._places -= 1
-            self._writing -= writes
+            self._slots -= 1
+            self._generating_slots -= generates
 
-    def _prepare(self, ticket: Ticket[Piece, T], start: Callable[[Callable[[Piece], None]], Job[T]]) -> None:
+    def _prepare(self, handle: RequestHandle[Output, T], build: JobBuilder[Output, T]) -> None:
         def job() -> Job[T]:
-            if ticket.abandoned:
+            if handle.aborted:
                 raise InterruptedError
             try:
-                return (yield from start(ticket.emit))
+                return (yield from build(handle.emit))
             except (Exception, GeneratorExit):
                 raise
-            except BaseException as panic:  # a Rust library's, which would end the thread
+            except BaseException as panic:  # a Rust library's panic would end the thread
                 raise RuntimeError from panic
 
-        task = Task(job(), self._info)  # runs as far as its first request
+        task = handle.task = Task(job(), self._info)  # the job runs as far as its first forward pass
         with self._changed:
-            if not task.done and (excess := self._excess(ticket, task)) > 0:
-                task.fail(busy(excess))
+            if not task.done and (excess := self._excess_seconds(handle)) > 0:
+                task.fail(overloaded(excess))
             if task.done:
-                self._end(ticket, task)
+                self._finish(handle)
             else:
-                self._tasks[ticket] = task
+                self._admitted.append(handle)
                 self._changed.notify()
-                ticket.admit()
+                handle.admit()
 
-    def _excess(self, ticket: Ticket[Any, Any], task: Task[Any]) -> float:
-        """By how many seconds this task would overfill its lane. An empty lane takes anything."""
-        backlog: Counter[Lane] = Counter()
-        for other, waiting in self._tasks.items():
-            if not other.abandoned:
-                backlog[self._lane(other, waiting)] += waiting.left
-        lane = self._lane(ticket, task)
-        if not backlog[lane]:
+    def _excess_seconds(self, handle: _Handle) -> float:
+        """Admission control: by how much this request would overfill its queue. An empty queue takes anything."""
+        backlog: Counter[Queue] = Counter()
+        for other in self._admitted:
+            if not other.aborted:
+                backlog[self._queue(other)] += other.task.left
+        queue = self._queue(handle)
+        if not backlog[queue]:
             return 0
-        backlog[lane] += task.left
-        return self._lanes.seconds(lane, backlog) - self._patience(lane)
+        backlog[queue] += handle.task.left
+        return self._policy.drain_seconds(queue, backlog) - self._max_wait(queue)
 
-    def _patience(self, lane: Lane) -> float:
-        return self._limits.wait * (_LONG_PATIENCE if lane is Lane.LONG else 1)
+    def _max_wait(self, queue: Queue) -> float:
+        return self._limits.max_wait * (_LONG_WAIT_FACTOR if queue is Queue.LONG else 1)
 
-    def _lane(self, ticket: Ticket[Any, Any], task: Task[Any]) -> Lane:
-        return self._lanes.of(task.size, writes=ticket.writes)
+    def _queue(self, handle: _Handle) -> Queue:
+        return self._policy.classify(handle.task.size, generates=handle.generates)
 
-    def _end(self, ticket: Ticket[Any, T], task: Task[T]) -> None:
-        self._tasks.pop(ticket, None)
-        self._leave_place(ticket.writes)
-        ticket.end(task.result)
+    def _finish(self, handle: _Handle) -> None:
+        self._release_slot(handle.generates)
+        handle.finish()
 
-    def _work(self) -> None:
-        while waiting := self._next_waiting():
-            lane = self._lanes.choose(list(waiting))
-            riding = [Lane.STEP] if lane is not Lane.STEP and Lane.STEP in waiting else []
-            groups = [(list(waiting[each].values()), self._lanes.room(each)) for each in (lane, *riding)]
+    def _run_batches(self) -> None:
+        while waiting := self._wait_for_requests():
+            queue = self._policy.choose(list(waiting))
+            decodes = [Queue.DECODE] if queue is not Queue.DECODE and Queue.DECODE in waiting else []
+            batch = [([h.task for h in waiting[q]], self._policy.token_budget(q)) for q in (queue, *decodes)]
             began = time.perf_counter()
             try:
-                served = self._driver.serve(groups)
+                scheduled = self._driver.serve(batch)
             except BaseException as error:  # a runtime that breaks its protocol must not end the thread
-                served = {}
-                for task in (task for tasks, _ in groups for task in tasks if not task.done):
+                scheduled = {}
+                for task in (task for tasks, _ in batch for task in tasks if not task.done):
                     task.fail(error if isinstance(error, Exception) else RuntimeError())
-            seconds, tokens = time.perf_counter() - began, sum(served.values())
-            self._lanes.charge(lane, tokens, seconds)
+            seconds, tokens = time.perf_counter() - began, sum(scheduled.values())
+            self._policy.charge(queue, tokens, seconds)
             self._metrics.count_pass(tokens, seconds)
-            for ticket, task in waiting[lane].items():
-                if task in served:
-                    ticket.unserved_since = None
+            for handle in waiting[queue]:
+                if handle.task in scheduled:
+                    handle.waiting_since = None
 
-    def _next_waiting(self) -> dict[Lane, dict[Ticket[Any, Any], Task[Any]]]:
-        """End what is done, abandoned or overdue, and wait for work. Nothing is returned only on closing."""
+    def _wait_for_requests(self) -> dict[Queue, list[_Handle]]:
+        """Finish what is done, aborted or overdue, and return the rest. The result is empty only on closing."""
         with self._changed:
             while True:
-                waiting: dict[Lane, dict[Ticket[Any, Any], Task[Any]]] = {}
-                for ticket, task in list(self._tasks.items()):
-                    lane = self._lane(ticket, task)
-                    if ticket.abandoned or self._closed:
-                        task.cancel()
-                    elif not task.done and self._overdue(ticket, lane):
-                        task.fail(busy(1))
-                    if task.done:
-                        self._end(ticket, task)
+                waiting: dict[Queue, list[_Handle]] = {}
+                for handle in list(self._admitted):
+                    if handle.aborted or self._closed:
+                        handle.task.cancel()
+                    elif not handle.task.done and self._overdue(handle):
+                        handle.task.fail(overloaded(1))
+                    if handle.task.done:
+                        self._admitted.remove(handle)
+                        self._finish(handle)
                     else:
-                        waiting.setdefault(lane, {})[ticket] = task
+                        waiting.setdefault(self._queue(handle), []).append(handle)
                 if waiting or self._closed:
                     return waiting
                 self._changed.wait()
 
-    def _overdue(self, ticket: Ticket[Any, Any], lane: Lane) -> bool:
-        """Admission goes by an estimate. Where that was wrong, a late 429 is better than a timeout."""
-        since = ticket.unserved_since
-        if ticket.writes or since is None:
+    def _overdue(self, handle: _Handle) -> bool:
+        """Load shedding. Where admission's estimate was wrong, a late 429 is better than a timeout."""
+        if handle.generates or handle.waiting_since is None:
             return False
-        return time.monotonic() - since > self._patience(lane) + PASS_SECONDS
+        return time.monotonic() - handle.waiting_since > self._max_wait(self._queue(handle)) + BATCH_SECONDS

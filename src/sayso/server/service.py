@@ -1,4 +1,4 @@
-"""What a route has to work with."""
+"""What a route works with: the server's state, and a router that reads bodies strictly."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Mapping
@@ -8,57 +8,55 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.routing import APIRoute
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
-from sayso.decide.answers import Decision
-from sayso.decide.decider import DecideSettings
-from sayso.extract.extractor import Extractor
-from sayso.runtime.driver import Job
-from sayso.schema import Schema
-from sayso.server.bodies import LARGE_BYTES, parse_json
+from sayso.server.access import AccessPolicy
+from sayso.server.bodies import LARGE_BYTES, MAX_BYTES, parse_json
 from sayso.server.metrics import Metrics
-from sayso.server.models import Models, Served
-from sayso.server.responses import Json
-from sayso.server.scheduler import Piece, Scheduler, T, Ticket
+from sayso.server.models import ModelRegistry
+from sayso.server.responses import JsonResponse
+from sayso.server.scheduler import AdmissionLimits, JobBuilder, Output, RequestHandle, Scheduler, T
 
 
-class Body(BaseModel):
+class StrictBody(BaseModel):
     """Nothing is converted, and no unknown key is ignored."""
 
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
+class ModelBody(StrictBody):
+    model: str | None = Field(None, description="A name from /v1/models.")
+
+
+@dataclass(frozen=True)
+class ServerSettings:
+    access: AccessPolicy = field(default_factory=AccessPolicy)
+    limits: AdmissionLimits = field(default_factory=AdmissionLimits)
+    databases: Mapping[str, Path] = field(default_factory=dict)
+    max_body: int = MAX_BYTES
+    isolate: bool = True
+    """The layout of the hosted protocols' questions, where a request does not say."""
+
+
 @dataclass(frozen=True)
 class Service:
-    models: Models
-    databases: Mapping[str, Path]
+    models: ModelRegistry
+    settings: ServerSettings
     scheduler: Scheduler
     metrics: Metrics
     public_names: Mapping[str, str]
     """What to show in place of each of the server's paths."""
-    isolate: bool
-    """The layout of the hosted protocols' questions, where a request does not say."""
-    extractors: Mapping[str, Extractor] = field(default_factory=dict)
-    """By each model's own name."""
     large: bool = False
-    """Whether this request's body is."""
+    """Whether this request's body is large."""
 
-    async def decide(
-        self, served: Served, state: Any, read: Callable[[], Schema], settings: DecideSettings
-    ) -> tuple[Schema, Decision]:
-        """`read` runs off the event loop, since a schema may be huge."""
+    async def submit(self, build: JobBuilder[Output, T], *, generates: bool) -> RequestHandle[Output, T]:
+        """Returns once the job is admitted. `build` runs off the event loop, so read a schema inside it."""
+        handle = self.scheduler.submit(build, generates=generates, large=self.large)
+        await handle.admitted()
+        return handle
 
-        def job(_: object) -> Job[tuple[Schema, Decision]]:
-            schema = read()
-            return schema, (yield from served.decider.job(state, schema, settings))
-
-        return await self.scheduler.submit(job, writes=False, large=self.large).result()
-
-    async def write(self, start: Callable[[Callable[[Piece], None]], Job[T]]) -> Ticket[Piece, T]:
-        """Start a job that generates."""
-        ticket = self.scheduler.submit(start, writes=True, large=self.large)
-        await ticket.admitted()
-        return ticket
+    async def run(self, build: JobBuilder[Any, T], *, generates: bool) -> T:
+        return await self.scheduler.submit(build, generates=generates, large=self.large).result()
 
 
 async def _service(request: Request) -> Service:
@@ -66,10 +64,10 @@ async def _service(request: Request) -> Service:
     return replace(service, large=len(await request.body()) > LARGE_BYTES)
 
 
-Serving = Annotated[Service, Depends(_service)]
+ServiceDep = Annotated[Service, Depends(_service)]
 
 
-class _Parsed(Request):
+class _ParsedRequest(Request):
     data: Any = None
 
     async def json(self) -> Any:
@@ -83,7 +81,7 @@ class _StrictRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def strictly(request: Request) -> Response:
-            parsed = _Parsed(request.scope, request.receive)
+            parsed = _ParsedRequest(request.scope, request.receive)
             if request.method == "POST":
                 body, kind = await parsed.body(), request.headers.get("content-type", "")
                 large = len(body) > LARGE_BYTES
@@ -96,9 +94,8 @@ class _StrictRoute(APIRoute):
 
 
 def new_router(tag: str) -> APIRouter:
-    refusal = {
-        "description": "A faulty request, a missing key (401), or a full queue (429, with Retry-After)."
-    }
+    refusal = "A faulty request, a missing key (401), or a full queue (429, with Retry-After)."
+    responses: dict[int | str, Any] = {"4XX": {"description": refusal}}
     return APIRouter(
-        tags=[tag], route_class=_StrictRoute, default_response_class=Json, responses={"4XX": refusal}
+        tags=[tag], route_class=_StrictRoute, default_response_class=JsonResponse, responses=responses
     )

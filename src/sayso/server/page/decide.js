@@ -36,7 +36,7 @@ function decision({ answers, timing, usage }) {
   return [
     costs(fields.length, timing, usage),
     el("div.cards", fields.map(([name, answer]) => card(name, answer))),
-    raw && el("p.note", "Unless marked calibrated, these are raw odds. Calibrate them with ", el("code", "sayso fit"), "."),
+    raw && el("p.note", "Unless marked calibrated, these are raw probabilities. Calibrate them with ", el("code", "sayso fit"), "."),
   ];
 }
 
@@ -51,9 +51,9 @@ export function costs(fields, timing, usage) {
 
 /** `labels` are the chosen options, where there can be several. */
 export function card(name, answer, labels) {
-  const odds = Object.entries(answer.probabilities ?? {}).map(([key, p]) => ({ label: answer.levels?.[key] ?? key, p }));
-  const chosen = odds.find(({ p }) => p === answer.probability);
-  const ranked = answer.levels ? odds : odds.sort((a, b) => b.p - a.p);
+  const options = Object.entries(answer.probabilities ?? {}).map(([key, p]) => ({ label: answer.levels?.[key] ?? key, p }));
+  const chosen = options.find(({ p }) => p === answer.probability);
+  const ranked = answer.levels ? options : options.sort((a, b) => b.p - a.p);
   const shown = answer.levels || ranked.length <= SHOWN + 1 ? ranked.length : SHOWN;
   const bars = (some) => el("ul.bars", some.map((option) => bar(option, labels?.includes(option.label) ?? option === chosen)));
   const rest = ranked.slice(shown);

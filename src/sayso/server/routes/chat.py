@@ -3,24 +3,26 @@
 import secrets
 import time
 from collections.abc import AsyncIterator, Mapping
+from functools import partial
 from typing import Any, Literal
 
 from fastapi import Response
 from pydantic import ConfigDict, Field
 
 from sayso.generate.results import Generation
-from sayso.generate.settings import GenerateKeywords, GenerateSettings
+from sayso.generate.settings import GenerateSettings
 from sayso.server.errors import invalid
-from sayso.server.responses import Events, Json
+from sayso.server.responses import EventStream, JsonResponse
 from sayso.server.routes.parts import Parts, parts_text
-from sayso.server.scheduler import Ticket
-from sayso.server.service import Body, Serving, new_router
+from sayso.server.scheduler import RequestHandle
+from sayso.server.service import ModelBody, ServiceDep, StrictBody, new_router
 
 router = new_router("OpenAI")
 
 MAX_TOKENS = 2048
 
-_HARMLESS = {
+_SAMPLING = {"temperature", "top_p", "top_k", "min_p", "repetition_penalty", "seed"}
+_IGNORED = {
     *("user", "metadata", "store", "safety_identifier", "service_tier", "prediction", "parallel_tool_calls"),
     *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"),
 }
@@ -43,38 +45,35 @@ _NEUTRAL: Mapping[str, tuple[Any, ...]] = {
 _NEUTRAL_IN_MESSAGE: Mapping[str, tuple[Any, ...]] = {"tool_calls": ([],), "annotations": ([],)}
 
 
-class _Open(Body):
-    """Its other keys are judged by `_refuse_others`."""
+class ChatMessage(StrictBody):
+    model_config = ConfigDict(extra="allow")  # `_refuse_unsupported` judges the other keys
 
-    model_config = ConfigDict(extra="allow")
-
-
-class Message(_Open):
     role: Literal["system", "developer", "user", "assistant"]
     content: Parts | None = None
     parsed: Any = Field(None, description="Ignored: the client's own reading of an earlier answer.")
 
 
-class JsonSchemaFormat(Body):
+class JsonSchemaFormat(StrictBody):
     json_schema: dict[str, Any] = Field(alias="schema")
     name: str | None = None
     description: str | None = None
     strict: bool | None = None
 
 
-class ResponseFormat(Body):
+class ResponseFormat(StrictBody):
     type: Literal["text", "json_object", "json_schema"]
     json_schema: JsonSchemaFormat | None = None
 
 
-class StreamOptions(Body):
+class StreamOptions(StrictBody):
     include_usage: bool | None = None
     include_obfuscation: bool | None = None
 
 
-class ChatRequest(_Open):
-    model: str | None = Field(None, description="A name from /v1/models.")
-    messages: list[Message] = Field(min_length=1, description="Text only.")
+class ChatRequest(ModelBody):
+    model_config = ConfigDict(extra="allow")  # `_refuse_unsupported` judges the other keys
+
+    messages: list[ChatMessage] = Field(min_length=1, description="Text only.")
     response_format: ResponseFormat | None = Field(None, description="text, json_object or json_schema.")
     stream: bool | None = None
     stream_options: StreamOptions | None = None
@@ -92,25 +91,26 @@ class ChatRequest(_Open):
 
 
 @router.post("/v1/chat/completions", summary="Continue a chat")
-async def chat_completions(body: ChatRequest, service: Serving) -> Response:
+async def chat_completions(body: ChatRequest, service: ServiceDep) -> Response:
     """Returns a chat.completion, or with `stream` its chunks. A parameter that cannot be honoured is refused."""
-    _refuse_others({k: v for k, v in (body.model_extra or {}).items() if k not in _HARMLESS}, _NEUTRAL)
-    served = service.models.find(body.model)
-    writer, settings = served.writing(), _settings(body)
+    _refuse_unsupported({k: v for k, v in (body.model_extra or {}).items() if k not in _IGNORED}, _NEUTRAL)
+    served, settings = service.models.find(body.model), _settings(body)
     prompt = [_message(message, index) for index, message in enumerate(body.messages)]
     head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": served.name}
-    ticket: Ticket[str, Generation] = await service.write(lambda emit: writer.job(prompt, settings, emit))
+    handle: RequestHandle[str, Generation] = await service.submit(
+        partial(served.jobs.generate, prompt, settings), generates=True
+    )
     if body.stream:
         with_usage = bool(body.stream_options and body.stream_options.include_usage)
-        return Events(_chunks(ticket, head, with_usage), service.public_names, "[DONE]")
-    done = await ticket.result()
+        return EventStream(_chunks(handle, head, with_usage), service.public_names, "[DONE]")
+    done = await handle.result()
     message = {"role": "assistant", "content": done.text, "refusal": None}
     choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": done.finish_reason}
-    return Json(head | {"object": "chat.completion", "choices": [choice], "usage": _usage(done)})
+    return JsonResponse(head | {"object": "chat.completion", "choices": [choice], "usage": _usage(done)})
 
 
 async def _chunks(
-    ticket: Ticket[str, Generation], head: dict[str, Any], with_usage: bool
+    handle: RequestHandle[str, Generation], head: dict[str, Any], with_usage: bool
 ) -> AsyncIterator[Any]:
     head = head | {"object": "chat.completion.chunk"} | ({"usage": None} if with_usage else {})
 
@@ -120,59 +120,44 @@ async def _chunks(
         }
 
     yield chunk({"role": "assistant", "content": ""})
-    async for piece in ticket.pieces():
+    async for piece in handle.outputs():
         yield chunk({"content": piece})
-    done = await ticket.result()
+    done = await handle.result()
     yield chunk({}, done.finish_reason)
     if with_usage:
         yield head | {"choices": [], "usage": _usage(done)}
 
 
-def _refuse_others(
+def _refuse_unsupported(
     given: Mapping[str, Any], neutral: Mapping[str, tuple[Any, ...]], *where: str | int
 ) -> None:
     for key, value in given.items():
         if value is not None and value not in neutral.get(key, ()):
             raise invalid(
-                "sayso cannot honour this. Leave it out.", *where, key, code="unsupported_parameter"
+                "sayso cannot honour this.", "Leave it out.", *where, key, code="unsupported_parameter"
             )
 
 
-def _message(message: Message, index: int) -> dict[str, str]:
-    _refuse_others(message.model_extra or {}, _NEUTRAL_IN_MESSAGE, "messages", index)
+def _message(message: ChatMessage, index: int) -> dict[str, str]:
+    _refuse_unsupported(message.model_extra or {}, _NEUTRAL_IN_MESSAGE, "messages", index)
     role = "system" if message.role == "developer" else message.role
     return {"role": role, "content": parts_text(message.content, "messages", index, "content")}
 
 
 def _settings(body: ChatRequest) -> GenerateSettings:
     if body.max_tokens and body.max_completion_tokens and body.max_tokens != body.max_completion_tokens:
-        raise invalid("It differs from max_completion_tokens. Give one of them.", "max_tokens")
-    same = {
-        "temperature",
-        "top_p",
-        "seed",
-        "stop",
-        "top_k",
-        "min_p",
-        "repetition_penalty",
-        "regex",
-        "grammar",
-    }
-    keywords: GenerateKeywords = {
-        "max_tokens": body.max_completion_tokens or body.max_tokens or MAX_TOKENS,
-        "json_schema": _json_schema(body.response_format),
-    }
-    keywords.update(body.model_dump(include=same))  # type: ignore[typeddict-item]
-    return GenerateSettings.of(keywords)
+        raise invalid("It differs from max_completion_tokens.", "Give one of them.", "max_tokens")
+    keywords: Any = body.model_dump(include=_SAMPLING | {"stop", "regex", "grammar"})
+    keywords["max_tokens"] = body.max_completion_tokens or body.max_tokens or MAX_TOKENS
+    return GenerateSettings.of(keywords | {"json_schema": _json_schema(body.response_format)})
 
 
 def _json_schema(wanted: ResponseFormat | None) -> dict[str, Any] | None:
     if wanted is None:
         return None
     if (wanted.type == "json_schema") != (wanted.json_schema is not None):
-        raise invalid(
-            "The type json_schema needs this, and no other takes it.", "response_format", "json_schema"
-        )
+        cause = "The type json_schema needs this, and no other takes it."
+        raise invalid(cause, "Give both or neither.", "response_format", "json_schema")
     if wanted.json_schema is not None:
         return wanted.json_schema.json_schema
     return {"type": "object"} if wanted.type == "json_object" else None

@@ -1,4 +1,4 @@
-"""Deciding and the race, with sayso's own schemas and full answers."""
+"""sayso's own routes that take a state and a schema: deciding, extracting and the race."""
 
 from collections.abc import AsyncIterator, Callable
 from dataclasses import asdict
@@ -7,20 +7,23 @@ from typing import Any
 from pydantic import Field
 
 from sayso.compare import Comparison, Event
-from sayso.compare.race import race
+from sayso.decide.answers import Decision
 from sayso.decide.decider import DecideSettings, Scoring
+from sayso.extract import MAX_TOKENS
+from sayso.extract.form import read_form
+from sayso.extract.results import Extraction
+from sayso.messages import worded_for
 from sayso.runtime.driver import Job
 from sayso.schema import Schema, Score, read_schema
 from sayso.server.errors import invalid
-from sayso.server.models import Served
-from sayso.server.responses import Events, Json
-from sayso.server.service import Body, Serving, new_router
+from sayso.server.models import ServedModel
+from sayso.server.responses import EventStream, JsonResponse
+from sayso.server.service import ModelBody, ServiceDep, new_router
 
 router = new_router("sayso")
 
 
-class Asked(Body):
-    model: str | None = Field(None, description="A name from /v1/models.")
+class _SchemaRequest(ModelBody):
     state: Any = Field(description="Text, or any JSON value.")
     questions: dict[str, Any] | str | None = Field(
         None,
@@ -28,53 +31,82 @@ class Asked(Body):
         description="Questions, a JSON Schema or a preset's name. A fitted model has its own.",
     )
 
-    def read(self, served: Served) -> Schema:
+    def read(self, served: ServedModel) -> Schema:
         if self.questions is not None:
             return read_schema(self.questions, files=False)
-        if served.decider.fit is None:
-            raise invalid("Give one: only a fitted model holds its own.", "schema", code="missing")
-        return served.decider.fit.schema
+        if served.jobs.fit is None:
+            raise invalid(
+                "There is none.", "Give one: only a fitted model holds its own.", "schema", code="missing"
+            )
+        return served.jobs.fit.schema
 
 
-class DecideRequest(Asked):
-    isolate: bool = Field(False, description="Keep each question from seeing the others.")
-    scoring: Scoring = Field("forks", description="likelihood scores each option's whole text.")
-    temperature: float = Field(1.0, description="Above 1 flattens the odds.")
-    calibrated: bool = Field(True, description="false gives a fitted model's raw odds.")
+class _AnswersRequest(_SchemaRequest):
+    calibrated: bool = Field(True, description="false gives a fitted model's raw probabilities.")
     truncate: bool = Field(False, description="Cut a state that does not fit the context.")
 
 
-class CompareRequest(Asked):
+class DecideRequest(_AnswersRequest):
+    isolate: bool = Field(False, description="Keep each question from seeing the others.")
+    scoring: Scoring = Field("forks", description="likelihood scores each option's whole text.")
+    temperature: float = Field(1.0, description="Above 1 flattens the probabilities.")
+
+
+class ExtractRequest(_AnswersRequest):
+    max_tokens: int = Field(MAX_TOKENS, ge=1, le=2048, description="The most for each open field.")
+
+
+class CompareRequest(_SchemaRequest):
     max_tokens: int | None = Field(None, ge=1, description="Default: twice the longest answer.")
 
 
 @router.post("/decide", summary="Answer every field of a schema")
-async def decide(body: DecideRequest, service: Serving) -> Json:
+async def decide(body: DecideRequest, service: ServiceDep) -> JsonResponse:
     """Returns {model, values, answers, timing, usage}. A score's answer also has its `levels`."""
     served = service.models.find(body.model)
     settings = DecideSettings(body.isolate, body.scoring, body.temperature, body.calibrated, body.truncate)
-    schema, decision = await service.decide(served, body.state, lambda: body.read(served), settings)
+
+    def job(_: object) -> Job[tuple[Schema, Decision]]:
+        schema = body.read(served)
+        return schema, (yield from served.jobs.decide(body.state, schema, settings))
+
+    schema, decision = await service.run(job, generates=False)
     data = decision.to_dict()
     for name, question in schema.items():
         if isinstance(question, Score):
             data["answers"][name]["levels"] = question.levels
-    return Json({"model": served.name} | data)
+    return JsonResponse({"model": served.name} | data)
 
 
-@router.post("/compare", summary="Race writing JSON against deciding", response_class=Events)
-async def compare(body: CompareRequest, service: Serving) -> Events:
+@router.post("/extract", summary="Fill in a JSON Schema, with open and nested fields")
+async def extract(body: ExtractRequest, service: ServiceDep) -> JsonResponse:
+    """Returns {model, values, answers, overruled, fallback, notes, timing, usage}."""
+    served = service.models.find(body.model)
+    settings = DecideSettings(calibrated=body.calibrated, truncate=body.truncate)
+
+    def job(_: object) -> Job[Extraction]:
+        form = read_form(body.read(served) if body.questions is None else body.questions, files=False)
+        return served.jobs.extract(body.state, form, settings, body.max_tokens)
+
+    data = (await service.run(job, generates=True)).to_dict()
+    data["notes"] = [worded_for(note, "server") for note in data["notes"]]
+    data["fallback"] = data["fallback"] and worded_for(data["fallback"], "server")
+    return JsonResponse({"model": served.name} | data)
+
+
+@router.post("/compare", summary="Race writing JSON against deciding", response_class=EventStream)
+async def compare(body: CompareRequest, service: ServiceDep) -> EventStream:
     """Server-sent events whose `type` is started, text or finished, for each way, and then comparison."""
     served = service.models.find(body.model)
-    writer = served.writing()
 
     def job(emit: Callable[[Event], None]) -> Job[Comparison]:
-        return race(writer, served.decider, body.state, body.read(served), body.max_tokens, emit)
+        return served.jobs.compare(body.state, body.read(served), body.max_tokens, emit)
 
-    ticket = await service.write(job)
+    handle = await service.submit(job, generates=True)
 
     async def events() -> AsyncIterator[Any]:
-        async for event in ticket.pieces():
+        async for event in handle.outputs():
             yield asdict(event)
-        await ticket.result()
+        await handle.result()
 
-    return Events(events(), service.public_names)
+    return EventStream(events(), service.public_names)

@@ -7,8 +7,8 @@ from fastapi.responses import RedirectResponse
 
 from sayso.schema import PRESETS, read_schema, to_json
 from sayso.server.errors import RequestError
-from sayso.server.responses import Json
-from sayso.server.service import Serving, new_router
+from sayso.server.responses import JsonResponse
+from sayso.server.service import ServiceDep, new_router
 
 router = new_router("Page")
 router.include_in_schema = False
@@ -29,23 +29,22 @@ async def docs() -> Response:
 
 
 @router.get("/page/setup")
-def setup(service: Serving) -> Json:
+def setup(service: ServiceDep) -> JsonResponse:
     models = [
         {
-            "name": name,
+            "name": served.name,
             "description": served.description,
-            "writes": served.writer is not None,
-            "schema": served.decider.fit and to_json(served.decider.fit.schema)["questions"],
+            "writes": served.jobs.engine.runtime.info.generates,
+            "schema": served.jobs.fit and to_json(served.jobs.fit.schema)["questions"],
         }
-        for name, served in service.models.by_name.items()
-        if name == served.name
+        for served in service.models.served
     ]
-    return Json(
+    return JsonResponse(
         {
             "models": models,
             "default": service.models.default.name,
             "presets": {name: to_json(read_schema(name, files=False))["questions"] for name in PRESETS},
-            "databases": list(service.databases),
+            "databases": list(service.settings.databases),
         }
     )
 
@@ -53,5 +52,5 @@ def setup(service: Serving) -> Json:
 @router.get("/page/{name}")
 def file(name: str) -> Response:
     if name not in _FILES:
-        raise RequestError("The page has no such file. Reload it.", 404)
+        raise RequestError("The page has no such file.", "Reload it.", 404)
     return Response(_FILES[name].read_bytes(), media_type=_TYPES[_FILES[name].suffix])

@@ -15,20 +15,20 @@ def parts_text(content: object, *where: str | int) -> str:
     if isinstance(content, str):
         return content
     if not isinstance(content, list):
-        raise invalid("Give a string or a list of parts.", *where)
+        raise invalid("It is not text.", "Give a string or a list of parts.", *where)
     return "\n".join(_part_text(part, *where, index) for index, part in enumerate(content))
 
 
 def _part_text(part: object, *where: str | int) -> str:
     if not isinstance(part, dict) or not isinstance(kind := part.get("type"), str):
-        raise invalid("A part is an object with a 'type'.", *where)
+        raise invalid("It is not a part.", "Give an object with a 'type'.", *where)
     if kind == "input_json":
         if not isinstance(part.get("data"), dict | list):
-            raise invalid("Give an object or an array.", *where, "data")
+            raise invalid("It is not JSON data.", "Give an object or an array.", *where, "data")
         return state_text(part["data"])
     if kind not in _TEXT_KEYS:
-        message = f"A part of type {show(kind)} is not supported. Send text or JSON."
-        raise invalid(message, *where, code="unsupported_value")
+        cause = f"A part of type {show(kind)} is not supported."
+        raise invalid(cause, "Send text or JSON.", *where, code="unsupported_value")
     if not isinstance(text := part.get(_TEXT_KEYS[kind]), str):
-        raise invalid("Give a string.", *where, _TEXT_KEYS[kind])
+        raise invalid("It is not text.", "Give a string.", *where, _TEXT_KEYS[kind])
     return text

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,11 @@ from typing import Any
 from fastapi import Response
 from pydantic import Field
 
-from sayso.messages import show
+from sayso.messages import show, worded_for
 from sayso.runtime.driver import Job
 from sayso.server.errors import RequestError, invalid
-from sayso.server.responses import Events, Json
-from sayso.server.service import Body, Service, Serving, new_router
+from sayso.server.responses import EventStream, JsonResponse
+from sayso.server.service import ModelBody, ServiceDep, StrictBody, new_router
 from sayso.sql import Catalog, Checker, Rejection, WrittenQuery, asking, catalog_from_sql, load_catalog
 from sayso.sql.execute import Value
 from sayso.sql.verdict import Mode
@@ -27,9 +27,8 @@ CHECK_SECONDS = 5
 _QUERY_MEMORY_MB = 64
 
 
-class AskRequest(Body):
-    model: str | None = Field(None, description="A name from /v1/models.")
-    database: str | None = Field(None, description="A name given with --db. Optional if there is only one.")
+class AskRequest(ModelBody):
+    database: str | None = Field(None, description="A served database's name. Optional if there is only one.")
     question: str = Field(description="In plain words.")
     notes: str | None = Field(None, description="What the model should know about the data.")
     beams: int | None = Field(None, ge=1, le=8)
@@ -38,8 +37,8 @@ class AskRequest(Body):
     stream: bool = Field(False, description="Send each rejected token as it happens.")
 
 
-class CheckRequest(Body):
-    database: str | None = Field(None, description="A name given with --db. Optional if there is only one.")
+class CheckRequest(StrictBody):
+    database: str | None = Field(None, description="A served database's name. Optional if there is only one.")
     catalog: str | dict[str, Any] | None = Field(
         None, description="In place of a database: CREATE statements, or an entry of a Spider tables.json."
     )
@@ -50,67 +49,75 @@ class CheckRequest(Body):
 
 
 @router.post("/ask", summary="Answer a question from a database")
-async def ask(body: AskRequest, service: Serving) -> Response:
+async def ask(body: AskRequest, service: ServiceDep) -> Response:
     """Returns {model, database, sql, columns, rows, cut, rejected, notices, narrowed_to, usage, timing}."""
-    served, (name, path) = service.models.find(body.model), _database(service, body.database)
-    writer = served.writing()
+    served, (name, path) = (
+        service.models.find(body.model),
+        _database(service.settings.databases, body.database),
+    )
     settings = asking.QuerySettings.of(body.model_dump(include={"notes", "beams", "max_tokens"}))  # type: ignore[arg-type]
 
     def job(emit: Callable[[Rejection], None]) -> Job[WrittenQuery]:
-        return asking.query_job(writer, body.question, path, settings, on_reject=emit)
+        return asking.query_job(served.jobs.generator, body.question, path, settings, on_reject=emit)
 
-    ticket = await replace(service, large=True).write(job)  # preparing it reads the database
+    handle = await replace(service, large=True).submit(job, generates=True)  # `job` reads the database
 
     async def answer() -> dict[str, Any]:
-        written = await ticket.result()
+        written = await handle.result()
 
         def run() -> dict[str, Any]:
             found = written.run(path, max_rows=body.max_rows, max_memory_mb=_QUERY_MEMORY_MB)
-            return asdict(replace(found, rows=[])) | {"rows": [list(map(_cell, row)) for row in found.rows]}
+            rows = [list(map(_cell, row)) for row in found.rows]
+            notices = [worded_for(notice, "server") for notice in found.notices]
+            return asdict(replace(found, rows=[])) | {"rows": rows, "notices": notices}
 
-        return {"model": served.name, "database": name} | await service.scheduler.compute(run)
+        return {"model": served.name, "database": name} | await service.scheduler.run_in_pool(run)
 
     async def events() -> AsyncIterator[Any]:
-        async for rejection in ticket.pieces():
+        async for rejection in handle.outputs():
             yield {"type": "rejected"} | asdict(rejection)
         yield {"type": "answer"} | await answer()
 
-    return Events(events(), service.public_names) if body.stream else Json(await answer())
+    return EventStream(events(), service.public_names) if body.stream else JsonResponse(await answer())
 
 
 @router.post("/sql/check", summary="Judge a batch of SQL prefixes")
-async def check(body: CheckRequest, service: Serving) -> Json:
+async def check(body: CheckRequest, service: ServiceDep) -> JsonResponse:
     """Returns {verdicts}, in order. Each has a `status`: partial, complete, or rejected with a `reason`."""
     if body.catalog is not None and body.database is not None:
-        raise invalid("Give a database or a catalog, not both.", "catalog")
+        raise invalid("There is a database too.", "Give a database or a catalog, not both.", "catalog")
 
     def catalog() -> Catalog:
         if isinstance(body.catalog, str):
             return catalog_from_sql(body.catalog)  # unlike load_catalog, it never takes text for a path
-        return load_catalog(_database(service, body.database)[1] if body.catalog is None else body.catalog)
+        if body.catalog is None:
+            return load_catalog(_database(service.settings.databases, body.database)[1])
+        return load_catalog(body.catalog)
 
-    def judge() -> Json:
+    def judge() -> JsonResponse:
         checker, verdicts = Checker(catalog(), body.mode, body.strict), []
         deadline = time.monotonic() + CHECK_SECONDS
         for text in body.prefixes:
             if time.monotonic() > deadline:
-                raise invalid(f"Judging them takes over {CHECK_SECONDS} s. Send fewer at a time.", "prefixes")
+                raise invalid(
+                    f"Judging them takes over {CHECK_SECONDS} s.", "Send fewer at a time.", "prefixes"
+                )
             verdicts.append(asdict(checker.check(text, body.final)))
-        return Json({"verdicts": verdicts})
+        return JsonResponse({"verdicts": verdicts})
 
-    return await service.scheduler.compute(judge)
+    return await service.scheduler.run_in_pool(judge)
 
 
-def _database(service: Service, name: str | None) -> tuple[str, Path]:
-    if name is None and len(service.databases) == 1:
-        (name,) = service.databases
-    if name is not None and name in service.databases:
-        return name, service.databases[name]
-    known = ", ".join(service.databases)
-    fix = f"Use one of {known}." if known else "Start the server with --db NAME=PATH."
+def _database(databases: Mapping[str, Path], name: str | None) -> tuple[str, Path]:
+    if name is None and len(databases) == 1:
+        (name,) = databases
+    if name is not None and name in databases:
+        return name, databases[name]
+    known = ", ".join(databases)
+    fix = f"Use one of {known}." if known else "Start the server with a database."
     if name is None:
-        raise invalid(f"None is named. {fix}", "database", code="missing")
-    raise RequestError(f"There is no database {show(name)} here. {fix}", 404, "database_not_found")
+        raise invalid("None is named.", fix, "database", code="missing")
+    raise RequestError(f"There is no database {show(name)} here.", fix, 404, "database_not_found")
 
 
 def _cell(value: Value) -> Any:

@@ -8,8 +8,8 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 import sayso
-from sayso.server.responses import Json
-from sayso.server.service import Serving, new_router
+from sayso.server.responses import JsonResponse
+from sayso.server.service import ServiceDep, new_router
 
 router = new_router("Status")
 
@@ -17,7 +17,7 @@ _STARTED = datetime.now(UTC)  # both protocols want a model's date, and a checkp
 
 
 @router.get("/v1/models", summary="List the models and aliases")
-async def models(service: Serving) -> Json:
+async def models(service: ServiceDep) -> JsonResponse:
     """One body for both kinds of client: System One's read `models`, and OpenAI's `data`."""
     listed = [
         {
@@ -27,24 +27,26 @@ async def models(service: Serving) -> Json:
         }
         for name, served in service.models.by_name.items()
     ]
-    return Json({"object": "list", "models": listed, "data": list(map(_entry, service.models.by_name))})
+    return JsonResponse(
+        {"object": "list", "models": listed, "data": list(map(_entry, service.models.by_name))}
+    )
 
 
 @router.get("/v1/models/{name:path}", summary="Look up one model")
-async def model(name: str, service: Serving) -> Json:
+async def model(name: str, service: ServiceDep) -> JsonResponse:
     """Its entry in `data`, or a 404."""
     service.models.find(name)
-    return Json(_entry(name))
+    return JsonResponse(_entry(name))
 
 
 @router.get("/health", summary="See that the server is up")
-async def health() -> Json:
+async def health() -> JsonResponse:
     """Answers once the model is loaded, however full the queue is. It needs no key."""
-    return Json({"status": "ok", "version": sayso.__version__})
+    return JsonResponse({"status": "ok", "version": sayso.__version__})
 
 
 @router.get("/metrics", summary="Read the Prometheus metrics", response_class=PlainTextResponse)
-async def metrics(service: Serving) -> Response:
+async def metrics(service: ServiceDep) -> Response:
     """Requests, latency, passes, tokens, the queue and the process's memory."""
     return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 

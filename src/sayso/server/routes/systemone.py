@@ -5,13 +5,10 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PlainValidator
 
 from sayso.decide.answers import Answer
-from sayso.decide.decider import DecideSettings
-from sayso.schema import Schema, read_schema
-from sayso.schema.errors import FieldError
 from sayso.server.errors import SYSTEM_ONE, invalid
-from sayso.server.responses import Json
-from sayso.server.routes.confidence import choice_confidence, expected_level, score_confidence
-from sayso.server.service import Body, Serving, new_router
+from sayso.server.responses import JsonResponse
+from sayso.server.routes.hosted import HostedRequest, answer_fields
+from sayso.server.service import ServiceDep, StrictBody, new_router
 
 router = new_router("System One")
 
@@ -25,19 +22,19 @@ def _content(value: object) -> object:
 Content = Annotated[Any, PlainValidator(_content, str | dict[str, Any] | list[Any])]
 
 
-class NoulQuestion(Body):
+class NoulQuestion(StrictBody):
     type: Literal["noul"]
     instructions: Content | None = None
     criteria: dict[Literal["true", "false"], Content | None] | None = None
 
 
-class ChoiceQuestion(Body):
+class ChoiceQuestion(StrictBody):
     type: Literal["choice"]
     instructions: Content | None = None
     criteria: dict[str, Content | None]
 
 
-class ScoreQuestion(Body):
+class ScoreQuestion(StrictBody):
     type: Literal["score"]
     instructions: Content | None = None
     criteria: list[Content]
@@ -46,20 +43,7 @@ class ScoreQuestion(Body):
 Question = Annotated[NoulQuestion | ChoiceQuestion | ScoreQuestion, Field(discriminator="type")]
 
 
-class Layout(Body):
-    """sayso's additions to both hosted protocols."""
-
-    isolate: bool | None = Field(
-        None, description="false lets the questions share a prompt, which is faster."
-    )
-    truncate: bool = Field(False, description="Cut a state that does not fit the context.")
-
-    def settings(self, isolate: bool) -> DecideSettings:
-        return DecideSettings(isolate if self.isolate is None else self.isolate, truncate=self.truncate)
-
-
-class SystemOneRequest(Layout):
-    model: str | None = Field(None, description="A name from /v1/models.")
+class SystemOneRequest(HostedRequest):
     state: Content = Field(description="What the questions are about.")
     questions: dict[str, Question] = Field(
         min_length=1, description="noul, choice or score questions, by name."
@@ -68,40 +52,22 @@ class SystemOneRequest(Layout):
 
 
 @router.post(SYSTEM_ONE, summary="Answer System One questions")
-async def system_one(body: SystemOneRequest, service: Serving) -> Json:
+async def system_one(body: SystemOneRequest, service: ServiceDep) -> JsonResponse:
     """Returns {model, answers, usage}. Each answer also has `calibrated` and `abstained`."""
     if body.assets:
-        raise invalid("Images are not supported. Send text or JSON.", "assets")
+        raise invalid("Images are not supported.", "Send text or JSON.", "assets")
     served = service.models.find(body.model)
-
-    def read() -> Schema:
-        return read_schema({"questions": {name: dict(q) for name, q in body.questions.items()}}, files=False)
-
-    try:
-        _, decision = await service.decide(served, body.state, read, body.settings(service.isolate))
-    except FieldError as error:
-        raise invalid(error.fault, "questions", str(error.field)) from None
-    answers = {
-        name: {"type": body.questions[name].type}
-        | _odds(body.questions[name], answer)
-        | {"calibrated": answer.calibrated, "abstained": answer.abstained}
-        for name, answer in decision.answers.items()
-    }
-    usage = {"input_tokens": decision.usage.tokens_run + decision.usage.tokens_cached, "output_tokens": 0}
-    cut = {"tokens_cut": decision.tokens_cut} if body.truncate else {}
-    return Json({"model": served.name, "answers": answers, "usage": usage | cut})
+    decision = await body.decide(
+        service, served, body.state, lambda: {name: dict(q) for name, q in body.questions.items()}
+    )
+    answers = {name: _answer(body.questions[name], answer) for name, answer in decision.answers.items()}
+    return JsonResponse({"model": served.name, "answers": answers, "usage": body.usage(decision)})
 
 
-def _odds(question: Question, answer: Answer) -> dict[str, Any]:
-    odds = list(answer.probabilities.values())
+def _answer(question: Question, answer: Answer) -> dict[str, Any]:
+    fields = answer_fields(question.type, answer)
     if isinstance(question, NoulQuestion):
-        return {"noul": answer.probabilities[True]}
-    if isinstance(question, ChoiceQuestion):
-        confidence = choice_confidence(odds)
-        return {"choice": answer.value, "confidence": confidence, "probabilities": answer.probabilities}
-    return {
-        "score": expected_level(odds),
-        "confidence": score_confidence(odds),
-        "legend": dict(enumerate(question.criteria)),
-        "probabilities": answer.probabilities,
-    }
+        return fields | {"noul": answer.probabilities[True]}
+    if isinstance(question, ScoreQuestion):
+        fields["legend"] = dict(enumerate(question.criteria))
+    return fields | {"probabilities": answer.probabilities}

@@ -1,4 +1,4 @@
-"""What every request passes through: access, its body, errors, the log, and noticing that its client left."""
+"""ASGI middleware for every request: access control, body limits, errors, logging and client disconnects."""
 
 import asyncio
 import secrets
@@ -11,13 +11,13 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from sayso.server.access import Access
+from sayso.server.access import AccessPolicy
 from sayso.server.bodies import read_body
-from sayso.server.errors import explain, log, shaped
+from sayso.server.errors import error_response, log
 from sayso.server.metrics import Metrics
-from sayso.server.responses import Json
+from sayso.server.responses import JsonResponse
 
-_CLIENT_LEFT = 499  # as nginx logs it
+_CLIENT_CLOSED = 499  # as nginx logs it
 _HEADERS = {
     "content-security-policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
     "x-content-type-options": "nosniff",
@@ -26,13 +26,13 @@ _HEADERS = {
 }
 
 
-class _Reply:
+class _ResponseSender:
     """Sends one response, and remembers how far it got."""
 
     def __init__(self, send: Send) -> None:
         self.id = f"req_{secrets.token_hex(12)}"
         self.status: int | None = None
-        self.whole = False
+        self.finished = False
         self._send = send
 
     async def __call__(self, message: Message) -> None:
@@ -41,14 +41,14 @@ class _Reply:
             ids = {"x-request-id": self.id, "x-typesafe-request-id": self.id}
             MutableHeaders(scope=message).update(_HEADERS | ids)
         else:
-            self.whole = not message.get("more_body", False)
+            self.finished = not message.get("more_body", False)
         await self._send(message)
 
 
 @dataclass(frozen=True)
-class Gateway:
+class RequestMiddleware:
     app: ASGIApp
-    access: Access
+    access: AccessPolicy
     max_body: int
     metrics: Metrics
     public_names: Mapping[str, str]
@@ -57,35 +57,34 @@ class Gateway:
         if scope["type"] != "http":
             await self.app(scope, receive, send)
             return
-        began, reply, headers = time.perf_counter(), _Reply(send), Headers(scope=scope)
+        began, sender, headers = time.perf_counter(), _ResponseSender(send), Headers(scope=scope)
         try:
             self.access.check(scope["path"], headers)
-            await self._answer(scope, await read_body(receive, headers, self.max_body), receive, reply)
+            await self._run_route(scope, await read_body(receive, headers, self.max_body), receive, sender)
         except ClientDisconnect:
-            reply.status = _CLIENT_LEFT
+            sender.status = _CLIENT_CLOSED
         except Exception as error:
-            told = explain(error, self.public_names)
-            if reply.status is None:
-                status, body = shaped(told, scope["path"])
-                await Json(body, status, told.headers)(scope, receive, reply)
+            response = JsonResponse(*error_response(error, self.public_names, scope["path"]))
+            if sender.status is None:
+                await response(scope, receive, sender)
         # A path, a query and even a method are the client's own text, so only known ones are recorded.
         route = getattr(scope.get("route"), "path", "-")
         method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "-"
         seconds = time.perf_counter() - began
-        self.metrics.count_request(route, reply.status or 500, seconds)
-        log.info("%s %s %s %.0f ms %s", method, route, reply.status, 1000 * seconds, reply.id)
+        self.metrics.count_request(route, sender.status or 500, seconds)
+        log.info("%s %s %s %.0f ms %s", method, route, sender.status, 1000 * seconds, sender.id)
 
-    async def _answer(self, scope: Scope, body: bytes, receive: Receive, reply: _Reply) -> None:
-        """Run the route as a task of its own. Ending that task is what drops its job (see `Scheduler.submit`)."""
+    async def _run_route(self, scope: Scope, body: bytes, receive: Receive, sender: _ResponseSender) -> None:
+        """Run the route as a task of its own. Ending that task aborts its job (see `Scheduler.submit`)."""
         messages: asyncio.Queue[Message] = asyncio.Queue()
         messages.put_nowait({"type": "http.request", "body": body})
-        route = asyncio.ensure_future(self.app(scope, messages.get, reply))
-        left = asyncio.ensure_future(receive())  # after the body, only a disconnect can come
+        route = asyncio.ensure_future(self.app(scope, messages.get, sender))
+        disconnect = asyncio.ensure_future(receive())  # after the body, only a disconnect can come
         try:
-            await asyncio.wait((route, left), return_when=asyncio.FIRST_COMPLETED)
-            if not (route.done() or reply.whole):
+            await asyncio.wait((route, disconnect), return_when=asyncio.FIRST_COMPLETED)
+            if not (route.done() or sender.finished):
                 raise ClientDisconnect
             await route
         finally:
             route.cancel()
-            left.cancel()
+            disconnect.cancel()
