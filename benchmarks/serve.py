@@ -41,14 +41,16 @@ QUESTIONS = {
         "criteria": {"billing": None, "shipping": None, "technical": None},
     }
 }
-ROUND = 48  # requests
 TIMEOUT = 10  # seconds, as System One's client has it
 
 
 @contextmanager
 def server(arguments):
     command = [sys.executable, "-m", "sayso", "serve", "--port", "0", "--quiet"]
-    command += ["--shared"] * arguments.shared + (["--model", arguments.model] if arguments.model else [])
+    if arguments.shared:
+        command.append("--shared")
+    if arguments.model:
+        command += ["--model", arguments.model]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             for line in process.stderr:
@@ -83,7 +85,7 @@ def ask(port, index):
     return status, time.perf_counter() - began
 
 
-def closed_loop(port, clients, requests=ROUND):
+def closed_loop(port, clients, requests):
     """Each client sends its next request as soon as it has an answer. Returns the latencies and the total."""
     began = time.perf_counter()
     with ThreadPoolExecutor(clients) as pool:
@@ -114,7 +116,7 @@ def clients(arguments):
         latencies, totals = {1: [], 4: [], 16: []}, Counter()
         for _ in range(arguments.rounds):  # interleaved, since a machine's speed drifts
             for count in latencies:
-                seconds, total = closed_loop(port, count)
+                seconds, total = closed_loop(port, count, arguments.requests)
                 latencies[count] += seconds
                 totals[count] += total
         for count, seconds in latencies.items():
@@ -122,7 +124,7 @@ def clients(arguments):
             print(f"{count} clients, {len(seconds)} requests: {rate}, {spread(seconds)}")
 
         tokens, own, extra = [], [], []
-        for index in range(ROUND):
+        for index in range(arguments.requests):
             time.sleep(0.02)  # the other process's threads spin for a moment after a pass
             run, seconds = in_process(index)
             time.sleep(0.02)
@@ -130,13 +132,15 @@ def clients(arguments):
             tokens.append(run)
             own.append(seconds)
         print(f"In process: {statistics.mean(tokens):.0f} tokens a request, {spread(own)}")
-        print(f"One client waits {1000 * statistics.median(extra):.1f} ms longer (median of {ROUND} pairs)")
+        print(
+            f"One client waits {1000 * statistics.median(extra):.1f} ms longer (median of {len(extra)} pairs)"
+        )
 
 
 def overload(arguments):
     with server(arguments) as (port, process), ThreadPoolExecutor(256) as pool:
         before, _ = closed_loop(port, 1, 8)
-        capacity = ROUND / closed_loop(port, 16)[1]
+        capacity = arguments.requests / closed_loop(port, 16, arguments.requests)[1]
         rate, sent, memory = 10 * capacity, [], {}
         began = time.perf_counter()
         for index in range(min(int(rate * arguments.seconds), 100_000)):  # on a clock, whatever comes back
@@ -192,6 +196,7 @@ def main():
     parser.add_argument("--model")
     parser.add_argument("--shared", action="store_true", help="the shared layout, not isolated questions")
     parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--requests", type=int, default=48, help="in a round")
     parser.add_argument("--seconds", type=int, default=60)
     arguments = parser.parse_args()
     parts[arguments.part](arguments)

@@ -11,7 +11,7 @@ import httpx2
 import sayso
 from sayso.server.app import create_app
 from sayso.server.models import ModelRegistry, gather_models
-from sayso.server.run import ReadyServer, listen, url_of
+from sayso.server.run import listen, url_of, uvicorn_server
 from sayso.server.service import ServerSettings
 from tests.scripted import Scripted
 
@@ -35,7 +35,7 @@ def serving(model, **options):
     """A client of a server that runs in a thread. Its `url` is the server's."""
     models = model if isinstance(model, ModelRegistry) else gather_models(model)
     ready = threading.Event()
-    server = ReadyServer(create_app(models, ServerSettings(**options)), ready.set)
+    server = uvicorn_server(create_app(models, ServerSettings(**options), ready.set))
     with listen("127.0.0.1", 0) as listener:
         url = url_of(listener)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

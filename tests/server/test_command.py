@@ -8,10 +8,7 @@ import sys
 
 import httpx2
 import pytest
-from typer.testing import CliRunner
 
-from sayso.cli.main import app
-from sayso.errors import SaysoError
 from tests.server.serving import PATIENCE, STATE
 
 
@@ -66,23 +63,21 @@ def test_it_serves_what_it_is_given_and_sigterm_finishes_what_is_in_flight(fit_f
         (["--alias", "a=nothing"], "stands for 'nothing'"),
     ],
 )
-def test_a_faulty_flag_is_one_line(tiny_folder, flags, words):
-    arguments = ["serve", "--port", "0", "--model", str(tiny_folder), *flags]
-    error = CliRunner().invoke(app, arguments, env={"SAYSO_API_KEY": None}).exception
-    assert isinstance(error, SaysoError)
-    assert words in str(error)
+def test_a_faulty_flag_is_one_line(run, monkeypatch, tiny_folder, flags, words):
+    monkeypatch.delenv("SAYSO_API_KEY", raising=False)
+    _, err = run("serve", "--port", "0", "--model", str(tiny_folder), *flags, status=2)
+    assert words in err.splitlines()[-1]
+    assert "Traceback" not in err
 
 
-def test_a_port_in_use_is_found_before_the_model_loads():
+def test_a_port_in_use_is_found_before_the_model_loads(run):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        result = CliRunner().invoke(
-            app, ["serve", "--port", str(taken.getsockname()[1]), "--model", "./none"]
-        )
-    assert "Choose another --host or --port" in str(result.exception)
+        _, err = run(f"serve --port {taken.getsockname()[1]} --model ./none", status=2)
+    assert "Choose another --host or --port" in err
 
 
-def test_pull_prints_the_folder_of_a_model_or_of_a_fits_base(tiny_folder, fit_folder):
+def test_pull_prints_the_folder_of_a_model_or_of_a_fits_base(run, tiny_folder, fit_folder):
     for folder in (tiny_folder, fit_folder):
-        assert CliRunner().invoke(app, ["pull", str(folder)]).stdout == f"{tiny_folder}\n"
-    pulled = CliRunner().invoke(app, ["pull", "HuggingFaceTB/SmolLM2-135M-Instruct"]).stdout.strip()
+        assert run("pull", str(folder))[0] == f"{tiny_folder}\n"
+    pulled = run("pull HuggingFaceTB/SmolLM2-135M-Instruct")[0].strip()
     assert "model.safetensors" in os.listdir(pulled)  # noqa: PTH208

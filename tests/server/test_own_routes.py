@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pytest
@@ -120,3 +121,38 @@ def test_health_metrics_and_openapi(server):
     assert [metric(server, name) for name in names] == [before[0] + 1, before[1] + usage["tokens_run"]]
     paths = server.get("/openapi.json").json()["paths"]
     assert {"/v1/systemone", "/v1/decisions", "/v1/chat/completions", "/ask", "/compare"} < paths.keys()
+
+
+LONG = "7 " * 2500
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "advice"),
+    [
+        ("/decide", {"state": LONG, "schema": QUESTIONS}, "Shorten it."),
+        ("/extract", {"state": LONG, "schema": QUESTIONS}, "Shorten it."),
+        ("/v1/systemone", {"state": LONG, "questions": QUESTIONS}, "Shorten it."),
+        (
+            "/v1/decisions",
+            {"input": LONG, "questions": [{"type": "predicate", "instructions": "Late?"}]},
+            "Shorten it.",
+        ),
+        ("/compare", {"state": LONG, "schema": QUESTIONS}, "Shorten"),
+        ("/v1/chat/completions", {"messages": [{"role": "user", "content": LONG}]}, "Shorten"),
+        ("/ask", {"question": "7 " * 20_000}, "Shorten it."),
+        ("/decide", {"state": STATE, "model": "none"}, "Use one of"),
+        ("/decide", {"state": "a" * (4 << 20)}, "Send less."),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_advice_names_neither_a_keyword_nor_a_flag(server, path, body, advice):
+    told = server.post(path, json=body).json()
+    message = told.get("error", told.get("detail"))["message"]
+    assert advice in message
+    assert not re.search(r"--\w|\w=|truncate", message)
+
+
+def test_notes_are_worded_for_a_client(sql_server):
+    notices = sql_server.post("/ask", json={"question": "All?", "beams": 1, "max_rows": 1}).json()["notices"]
+    assert "cut after row 1" in notices[0]
+    assert not re.search(r"--\w|\w=", notices[0])

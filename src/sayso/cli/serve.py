@@ -95,7 +95,7 @@ def serve(
         )
         names = ", ".join(served.name for served in models.served)
         ready = f"Serving {names} at {url_of(listener)}"
-        run(create_app(models, settings), listener, lambda: note(ready), quiet=quiet)
+        run(create_app(models, settings, lambda: note(ready)), listener, quiet=quiet)
 
 
 def _api_key(given: str | None) -> str | None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
@@ -32,7 +32,8 @@ _ROUTES = (systemone, decisions, chat, decide, sql, status, page)
 _WARM_UP_TOKENS = 320  # the most that the default runtime takes through its layers at once
 
 
-def create_app(models: ModelRegistry, settings: ServerSettings) -> FastAPI:
+def create_app(models: ModelRegistry, settings: ServerSettings, ready: Callable[[], None]) -> FastAPI:
+    """`ready` is called once the model is warm. From then on, a connection to the listener is answered."""
     metrics, public_names = Metrics(), _public_names(models, settings.databases)
 
     @asynccontextmanager
@@ -41,6 +42,7 @@ def create_app(models: ModelRegistry, settings: ServerSettings) -> FastAPI:
         app.state.service = Service(models, settings, scheduler, metrics, public_names)
         try:
             await _warm_up(app.state.service)
+            ready()
             yield
         finally:
             await asyncio.to_thread(scheduler.close)
@@ -67,22 +69,19 @@ def create_app(models: ModelRegistry, settings: ServerSettings) -> FastAPI:
 async def _warm_up(service: Service) -> None:
     """The first passes are slow, and the scheduler needs to know the model's speed."""
     jobs = service.models.default.jobs
-    engine = jobs.engine
-    if engine.runtime.info.causal:
+    if (info := jobs.engine.runtime.info).causal:
         # A runtime's buffers grow with its largest pass. Claimed now, they will not run out under load.
-        rows = min(_WARM_UP_TOKENS, engine.runtime.info.context)
+        tokens = min(_WARM_UP_TOKENS, info.context)
 
         def full_pass() -> Job[None]:
-            yield [ForwardRequest(Tree.chain([0] * rows), keep=[rows - 1])]
+            yield [ForwardRequest(Tree.chain([0] * tokens), keep=[tokens - 1])]
 
-        await asyncio.to_thread(engine.finish, full_pass())
-    schema = Schema({"ready": YesNo("Is the server ready?")})
+        await asyncio.to_thread(jobs.engine.finish, full_pass())
+    schema, settings = Schema({"ready": YesNo("Is the server ready?")}), DecideSettings(isolate=True)
     state = "The server has loaded its model, and is about to take its first request. " * 2
     with suppress(SaysoError):  # a model that cannot decide can still generate
         for _ in range(2):
-            await service.run(
-                lambda _: jobs.decide(state, schema, DecideSettings(isolate=True)), generates=False
-            )
+            await service.run(lambda _: jobs.decide(state, schema, settings), generates=False)
 
 
 def _public_names(models: ModelRegistry, databases: Mapping[str, Path]) -> dict[str, str]:
@@ -101,9 +100,8 @@ async def _invalid_body(_: Request, error: RequestValidationError) -> NoReturn:
     fault = max(error.errors(), key=lambda fault: len(fault["loc"]))
     where, inside = [], error.body
     for part in fault["loc"][1:]:  # pydantic also lists the members of unions, which the body does not have
-        if isinstance(inside, dict | list) and part in (
-            inside if isinstance(inside, dict) else range(len(inside))
-        ):
+        keys = range(len(inside)) if isinstance(inside, list) else inside if isinstance(inside, dict) else ()
+        if part in keys:
             where.append(part)
             inside = inside[part]
     if fault["type"] == "missing":

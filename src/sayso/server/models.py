@@ -21,6 +21,10 @@ class ServedModel:
     description: str
     jobs: Jobs
 
+    @property
+    def decider(self) -> object:
+        return self.jobs.decider
+
 
 @dataclass(frozen=True)
 class ModelRegistry:

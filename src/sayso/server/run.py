@@ -4,7 +4,6 @@ import logging
 import signal
 import socket
 import sys
-from collections.abc import Callable
 
 import uvicorn
 from fastapi import FastAPI
@@ -20,10 +19,8 @@ def listen(host: str, port: int) -> socket.socket:
         family, *_, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
         listener = socket.create_server(address, family=family)
     except (OSError, ValueError) as error:
-        cause = describe_error(error).partition(" (while")[0]
-        raise SaysoError(
-            f"Cannot listen on {host}:{port}: {cause}.", "Choose another --host or --port."
-        ) from None
+        cause = f"Cannot listen on {host}:{port}: {describe_error(error).partition(' (while')[0]}."
+        raise SaysoError(cause, "Choose another --host or --port.") from None
     # Connections inherit this. Without it, a response's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
@@ -34,31 +31,21 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-class ReadyServer(uvicorn.Server):
-    """A uvicorn server that calls `ready` once it takes requests."""
-
-    def __init__(self, app: FastAPI, ready: Callable[[], None]) -> None:
-        # uvicorn's access log has paths and queries, which are users' text; the middleware keeps its own.
-        config = uvicorn.Config(
-            app, lifespan="on", ws="none", access_log=False, log_config=None, server_header=False
-        )
-        super().__init__(config)
-        self._ready = ready
-
-    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup(sockets)
-        if self.started:
-            self._ready()
+def uvicorn_server(app: FastAPI) -> uvicorn.Server:
+    # uvicorn's access log has paths and queries, which are users' text; the middleware keeps its own.
+    return uvicorn.Server(
+        uvicorn.Config(app, lifespan="on", ws="none", access_log=False, log_config=None, server_header=False)
+    )
 
 
-def run(app: FastAPI, listener: socket.socket, ready: Callable[[], None], *, quiet: bool) -> None:
+def run(app: FastAPI, listener: socket.socket, *, quiet: bool) -> None:
     """SIGTERM or Ctrl-C finishes the requests in flight. A second Ctrl-C does not wait."""
     logging.basicConfig(format="%(asctime)s %(message)s")
     log.setLevel(logging.WARNING if quiet else logging.INFO)
     # The model's thread releases the GIL many times a pass. Each time, a thread that is preparing
     # a huge request would otherwise keep it for 5 ms.
     sys.setswitchinterval(0.0002)
-    server = ReadyServer(app, ready)
+    server = uvicorn_server(app)
     # uvicorn raises the signal again once it has stopped, which would turn a clean stop into a failure.
     signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
     server.run([listener])

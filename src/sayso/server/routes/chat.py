@@ -115,9 +115,8 @@ async def _chunks(
     head = head | {"object": "chat.completion.chunk"} | ({"usage": None} if with_usage else {})
 
     def chunk(delta: dict[str, str], finish_reason: str | None = None) -> dict[str, Any]:
-        return head | {
-            "choices": [{"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish_reason}]
-        }
+        choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish_reason}
+        return head | {"choices": [choice]}
 
     yield chunk({"role": "assistant", "content": ""})
     async for piece in handle.outputs():
@@ -133,9 +132,8 @@ def _refuse_unsupported(
 ) -> None:
     for key, value in given.items():
         if value is not None and value not in neutral.get(key, ()):
-            raise invalid(
-                "sayso cannot honour this.", "Leave it out.", *where, key, code="unsupported_parameter"
-            )
+            cause = "sayso cannot honour this."
+            raise invalid(cause, "Leave it out.", *where, key, code="unsupported_parameter")
 
 
 def _message(message: ChatMessage, index: int) -> dict[str, str]:

@@ -1,4 +1,7 @@
-"""What the two hosted decision protocols share. OpenAI's confidence formulas are not public, so both get System One's."""
+"""What the two hosted decision protocols share.
+
+OpenAI's confidence formulas are not public, so both get System One's.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Any

@@ -27,8 +27,20 @@ CHECK_SECONDS = 5
 _QUERY_MEMORY_MB = 64
 
 
-class AskRequest(ModelBody):
+class _DatabaseRequest(StrictBody):
     database: str | None = Field(None, description="A served database's name. Optional if there is only one.")
+
+    def find(self, databases: Mapping[str, Path]) -> tuple[str, Path]:
+        name = next(iter(databases)) if self.database is None and len(databases) == 1 else self.database
+        fix = f"Use one of {', '.join(databases)}." if databases else "Start the server with a database."
+        if name is None:
+            raise invalid("None is named.", fix, "database", code="missing")
+        if name not in databases:
+            raise RequestError(f"There is no database {show(name)} here.", fix, 404, "database_not_found")
+        return name, databases[name]
+
+
+class AskRequest(_DatabaseRequest, ModelBody):
     question: str = Field(description="In plain words.")
     notes: str | None = Field(None, description="What the model should know about the data.")
     beams: int | None = Field(None, ge=1, le=8)
@@ -37,8 +49,7 @@ class AskRequest(ModelBody):
     stream: bool = Field(False, description="Send each rejected token as it happens.")
 
 
-class CheckRequest(StrictBody):
-    database: str | None = Field(None, description="A served database's name. Optional if there is only one.")
+class CheckRequest(_DatabaseRequest):
     catalog: str | dict[str, Any] | None = Field(
         None, description="In place of a database: CREATE statements, or an entry of a Spider tables.json."
     )
@@ -51,10 +62,8 @@ class CheckRequest(StrictBody):
 @router.post("/ask", summary="Answer a question from a database")
 async def ask(body: AskRequest, service: ServiceDep) -> Response:
     """Returns {model, database, sql, columns, rows, cut, rejected, notices, narrowed_to, usage, timing}."""
-    served, (name, path) = (
-        service.models.find(body.model),
-        _database(service.settings.databases, body.database),
-    )
+    served = service.models.find(body.model)
+    name, path = body.find(service.settings.databases)
     settings = asking.QuerySettings.of(body.model_dump(include={"notes", "beams", "max_tokens"}))  # type: ignore[arg-type]
 
     def job(emit: Callable[[Rejection], None]) -> Job[WrittenQuery]:
@@ -90,34 +99,21 @@ async def check(body: CheckRequest, service: ServiceDep) -> JsonResponse:
     def catalog() -> Catalog:
         if isinstance(body.catalog, str):
             return catalog_from_sql(body.catalog)  # unlike load_catalog, it never takes text for a path
-        if body.catalog is None:
-            return load_catalog(_database(service.settings.databases, body.database)[1])
-        return load_catalog(body.catalog)
+        return load_catalog(
+            body.find(service.settings.databases)[1] if body.catalog is None else body.catalog
+        )
 
     def judge() -> JsonResponse:
         checker, verdicts = Checker(catalog(), body.mode, body.strict), []
         deadline = time.monotonic() + CHECK_SECONDS
         for text in body.prefixes:
             if time.monotonic() > deadline:
-                raise invalid(
-                    f"Judging them takes over {CHECK_SECONDS} s.", "Send fewer at a time.", "prefixes"
-                )
+                cause = f"Judging them takes over {CHECK_SECONDS} s."
+                raise invalid(cause, "Send fewer at a time.", "prefixes")
             verdicts.append(asdict(checker.check(text, body.final)))
         return JsonResponse({"verdicts": verdicts})
 
     return await service.scheduler.run_in_pool(judge)
-
-
-def _database(databases: Mapping[str, Path], name: str | None) -> tuple[str, Path]:
-    if name is None and len(databases) == 1:
-        (name,) = databases
-    if name is not None and name in databases:
-        return name, databases[name]
-    known = ", ".join(databases)
-    fix = f"Use one of {known}." if known else "Start the server with a database."
-    if name is None:
-        raise invalid("None is named.", fix, "database", code="missing")
-    raise RequestError(f"There is no database {show(name)} here.", fix, 404, "database_not_found")
 
 
 def _cell(value: Value) -> Any:
