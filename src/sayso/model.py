@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 from sayso.checkpoint.source import chosen_model
@@ -166,23 +167,28 @@ class Model:
         `output`, it streams them to that file instead, resumes an unfinished run, and returns a
         `sayso.label.LabelSummary`. `progress` is called with the rows that are done, and their total.
         """
-        from sayso.extract.form import Form, read_either
-        from sayso.label.labelling import label_to_frame, label_to_output
-        from sayso.label.step import Layout, Step
-        from sayso.label.work import open_input, plan_work
+        from sayso.label.decide import BatchDecider
+        from sayso.label.plan import LabelPlan
+        from sayso.label.run import LabelRun
 
         settings = DecideSettings(isolate, scoring, temperature, calibrated, truncate)
-        asked = self.jobs.decider.schema(None) if schema is None else read_either(schema)
-        layout = Layout.of(asked, settings, self.jobs.fit, prefix, max_tokens)
-        rows = open_input(source, options, limit)
-        work = plan_work(rows, column, layout, output, overwrite=overwrite, safe=safe)
-        for text in (*work.table.notes, *(asked.notices if isinstance(asked, Form) else ())):
-            warnings.warn(text, stacklevel=2)
-        if output is None:
-            return label_to_frame(work, source, Step(self.jobs.decider, layout), progress)
-        return label_to_output(
-            work, lambda: Step(self.jobs.decider, layout), restart=restart, progress=progress
+        plan = LabelPlan(schema, self.jobs.fit, settings, prefix, max_tokens)
+        run = LabelRun(
+            plan,
+            source,
+            column=column,
+            output=output,
+            limit=limit,
+            options=options,
+            overwrite=overwrite,
+            restart=restart,
+            safe=safe,
+            progress=progress,
+            warn=partial(warnings.warn, stacklevel=3),
         )
+        if output is None:
+            return run.to_frame(BatchDecider(self.jobs.decider, plan))
+        return run.to_output(lambda _: self.jobs.decider)
 
     @property
     def vocabulary(self) -> Vocabulary:
