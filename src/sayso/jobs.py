@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -65,14 +65,13 @@ class Jobs:
         question: str,
         database: CatalogSource,
         settings: QuerySettings,
-        notices: Sequence[str] = (),
         on_reject: Callable[[Rejection], None] = lambda _: None,
     ) -> Job[WrittenQuery]:
         """This call reads the database, and may block. The job never touches it."""
         from sayso.sql.asking import query_job
 
         self.generator.check()
-        return query_job(self.generator, question, database, settings, notices, on_reject)
+        return query_job(self.generator, question, database, settings, on_reject=on_reject)
 
     def compare(
         self, state: Any, schema: Schema, max_tokens: int | None, emit: Callable[[Event], None]

@@ -231,17 +231,15 @@ class Model:
         **settings: Unpack[QueryKeywords],
     ) -> QueryAnswer:
         """Answer a question from a SQLite file, or a CSV file or workbook: `write_sql`, then run it read-only."""
-        from sayso.sql.as_database import as_database
-        from sayso.sql.asking import QuerySettings
+        from sayso.sql.database import open_database
         from sayso.sql.execute import check_limits
-        from sayso.sql.files import database_path
 
         check_limits(max_rows, max_seconds, max_memory_mb)
-        with as_database(database) as (source, notices):
-            path = database_path(source)
-            job = self.jobs.write_sql(question, path, QuerySettings.of(settings), notices)
-            written = self.jobs.engine.finish(job)
-            return written.run(path, max_rows=max_rows, max_seconds=max_seconds, max_memory_mb=max_memory_mb)
+        with open_database(database) as opened:
+            written = self.write_sql(question, opened, **settings)
+            return written.run(
+                opened, max_rows=max_rows, max_seconds=max_seconds, max_memory_mb=max_memory_mb
+            )
 
     def write_sql(
         self, question: str, database: CatalogSource, **settings: Unpack[QueryKeywords]
@@ -251,12 +249,11 @@ class Model:
         `notes` tells the model about the data. It also takes `beams`, `mode`, `schedule`,
         `max_tokens_to_check`, `max_tokens` and `max_prompt_tokens`.
         """
-        from sayso.sql.as_database import as_database
         from sayso.sql.asking import QuerySettings
+        from sayso.sql.database import open_catalog_source
 
-        with as_database(database) as (source, notices):
-            job = self.jobs.write_sql(question, source, QuerySettings.of(settings), notices)
-            return self.jobs.engine.finish(job)
+        with open_catalog_source(database) as source:
+            return self.jobs.engine.finish(self.jobs.write_sql(question, source, QuerySettings.of(settings)))
 
     def compare(
         self, state: Any, schema: SchemaLike | None = None, *, max_tokens: int | None = None
