@@ -2,18 +2,13 @@
 
 import csv
 import json
-import pickle
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
 
 import sayso
-from sayso.cli.main import main
-from sayso.decide.decider import DecideSettings
-from sayso.extract.form import read_form
 from sayso.label.labeller import Labeller
-from sayso.label.step import Layout
 from tests.extract.orders import SCHEMA, STATE, VALUES, WISHES
 from tests.extract.reciting import BOOLEAN, obj, reciting, text
 from tests.learn.tickets import TEAMS, tickets
@@ -25,20 +20,10 @@ def model(tiny_folder):
 
 
 @pytest.fixture
-def run(model, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sayso, "load", lambda *_: model)
+def run(run, model, monkeypatch):
+    monkeypatch.setattr(sayso, "load", lambda *_, **__: model)
     Path("s.json").write_text(json.dumps(SCHEMA))
-
-    def run(*arguments, status=0):
-        monkeypatch.setattr("sys.argv", ["sayso", *arguments, "--schema", "s.json"])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        out, err = capsys.readouterr()
-        assert (stopped.value.code or 0) == status, err
-        return out, err
-
-    return run
+    return lambda *arguments, status=0: run(*arguments, "--schema", "s.json", status=status)
 
 
 def test_extract_prints_the_object_and_says_what_a_rule_changed(run):
@@ -107,12 +92,6 @@ def test_a_unions_variants_share_columns(tiny_folder):
     variants = [obj(t={"const": "a"}, n={"type": "integer"}, only=BOOLEAN), obj(t={"const": "b"}, n=text())]
     (row,) = model.label(pa.table({"text": ["a"]}), obj(u={"oneOf": variants})).to_pylist()
     assert [row[name] for name in ("u_variant", "u.t", "u.n", "u.only")] == ["b", "b", "x", None]
-
-
-def test_a_layout_travels_to_a_worker():
-    layout = Layout.of(read_form(SCHEMA), DecideSettings(), None)
-    columns = layout.columns
-    assert pickle.loads(pickle.dumps(layout)).columns == columns
 
 
 def test_settings_of_decide_are_refused(model):

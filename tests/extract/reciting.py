@@ -23,7 +23,7 @@ def reciting(folder, wishes, **info):
                 for text, p in wanted.items():
                     whole = f" {text}}}".encode()
                     rest = whole[len(found[1]) :] if whole.startswith(found[1]) else b""
-                    for token in vocabulary._grammars._tokens(rest)[:1] if rest else ():
+                    for token in vocabulary.grammars._tokens(rest)[:1] if rest else ():
                         odds[token] = odds.get(token, 0) + p
                 return {token: math.log(p) for token, p in odds.items()}
         return {}

@@ -11,7 +11,7 @@ import sayso
 from sayso.decide.prompt import around_state
 from sayso.extract import branches
 from sayso.extract.form import read_form
-from sayso.extract.prompt import Wording
+from sayso.extract.prompt import FormPrompt
 from tests.extract.reciting import BOOLEAN, obj, reciting, text
 from tests.learn.tickets import SCHEMA, tickets
 from tests.tiny import tiny_checkpoint
@@ -125,29 +125,29 @@ def test_branches_write_what_each_would_write_alone(tiny_model):
     """The slow way: one generation for each field, from its whole prompt as a chain."""
     schema = obj(a=text(9), b=obj(c=text(5, minLength=2), d=text(7)), e=BOOLEAN)
     found, engine = tiny_model.extract("The parcel is late.", schema), tiny_model.jobs.engine
-    opening, lead = around_state(engine.chat, Wording(read_form(schema)).briefing())
+    opening, lead = around_state(engine.chat, FormPrompt(read_form(schema)).briefing())
     cues = {"a": '{"a":', "b.c": '{"b": {"c":', "b.d": '{"b": {"d":'}
     for name, part in zip(cues, (text(9), text(5, minLength=2), text(7)), strict=True):
         rest = [t for p in ("The parcel is late.", lead, cues[name]) for t in engine.tokenizer.encode_rest(p)]
-        constraint = tiny_model.vocabulary._grammars.member(part)
+        constraint = tiny_model.vocabulary.grammars.member(part)
         alone = tiny_model.generate(engine.tokenizer.encode_prompt(opening) + rest, constraint=constraint)
         assert json.JSONDecoder().raw_decode(alone.text.lstrip())[0] == found[name].value
 
 
-def test_guessing_from_the_state_saves_passes_and_changes_nothing(smol, monkeypatch):
+def test_drafting_from_the_state_saves_passes_and_changes_nothing(smol, monkeypatch):
     state = "Write to priya.nair@example.org about order BX-10552."
     schema = obj(
         email=text(40, **{"x-verbatim": True, "format": "email"}), order=text(pattern="^[A-Z]{2}-[0-9]{5}$")
     )
     smol.extract(state, schema)  # caches the prompt
     fast = smol.extract(state, schema)
-    monkeypatch.setattr(branches, "GUESS_TOKENS", 0)
+    monkeypatch.setattr(branches, "DRAFT_TOKENS", 0)
     slow = smol.extract(state, schema)
     assert fast.values == slow.values == {"email": "priya.nair@example.org", "order": "BX-10552"}
     assert fast.usage.forward_passes < slow.usage.forward_passes - 2
 
 
-def test_a_wrong_guess_is_dropped(tiny_folder):
+def test_a_rejected_draft_is_dropped(tiny_folder):
     assert reciting(tiny_folder, {'"a":': '"qzjxw"'}).extract("qzjqqq", obj(a=text())).values == {
         "a": "qzjxw"
     }

@@ -209,10 +209,8 @@ def nested(depth):
     ("rule", "message"),
     [
         ({"json_schema": {"type": "array", "uniqueItems": True}}, "uniqueItems"),
-        ({"json_schema": {"properties": {"a": {"maxlength": 3}}}}, "'maxlength' at #/properties/a"),
         ({"json_schema": {"if": {}, "then": {}}}, "'if'"),
         ({"json_schema": {"x-guidance": {"lenient": True}}}, "x-guidance"),
-        ({"json_schema": {"type": "string", "format": "colour"}}, "colour"),
         ({"json_schema": {"type": "string", "minLength": 5, "maxLength": 2}}, "minLength"),
         ({"json_schema": {"$ref": "#/$defs/none"}}, "none"),
         ({"json_schema": {"const": 10**20 + 1}}, "too large"),
@@ -235,7 +233,7 @@ def test_an_unusable_constraint_is_a_one_line_error(tiny_model, rule, message):
 
 
 def test_compiled_constraints_are_cached_and_never_changed(tiny_model):
-    cache = tiny_model.vocabulary._grammars._compiled
+    cache = tiny_model.vocabulary.grammars._compiled
     constraint = tiny_model.vocabulary.constraint(regex="[xy]{4}z")
     misses = cache.cache_info().misses
     texts = {tiny_model.generate("go", constraint=constraint).text for _ in range(2)}

@@ -69,7 +69,7 @@ def test_an_absurd_number_of_threads_is_refused(tiny_folder):
 
 def test_an_exclusive_bound_is_kept_to(tiny_model):
     schema = {"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1}
-    constraint = tiny_model.vocabulary._grammars.member(schema)
+    constraint = tiny_model.vocabulary.grammars.member(schema)
     allowed = [
         text
         for text in ("0", "0.0", "0.001", "0.50", "1", "1.0")

@@ -1,4 +1,4 @@
-"""Guessing ahead and computing few rows, against one whole row of logits for each token."""
+"""Speculative decoding and computing few rows, against one whole row of logits for each token."""
 
 import json
 from dataclasses import replace
@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 import sayso
-from sayso.generate import speculation as stepping
-from sayso.generate.speculation import Guesser
+from sayso.generate import speculation
+from sayso.generate.speculation import Drafter
 from tests.scripted import scripted
 
 COPY = (
@@ -35,27 +35,27 @@ SCHEMA = {
 def test_the_text_is_the_same(smol, monkeypatch, settings):
     fast = smol.generate(COPY, max_tokens=24, **settings)
     monkeypatch.setattr(smol.runtime, "info", replace(smol.runtime.info, guesses=False))
-    monkeypatch.setattr(stepping, "FEW", 0)
+    monkeypatch.setattr(speculation, "FEW", 0)
     slow = smol.generate(COPY, max_tokens=24, **settings)
     assert fast.token_ids == slow.token_ids
     assert fast.usage.forward_passes <= slow.usage.forward_passes * (1 if settings else 0.6)
 
 
-def test_a_wrong_guess_never_reaches_the_next_turn(tiny_folder):
+def test_a_rejected_draft_never_reaches_the_next_turn(tiny_folder):
     def prefer(tokens):  # goes on as before twice, and then depends on all that it has seen
         return {10 + (len(tokens) % 5 if len(tokens) % 7 else sum(tokens) % 11): 0}
 
-    plain, guessing = scripted(tiny_folder, prefer), scripted(tiny_folder, prefer)
-    guessing.runtime.info = replace(guessing.runtime.info, guesses=True)
+    plain, drafting = scripted(tiny_folder, prefer), scripted(tiny_folder, prefer)
+    drafting.runtime.info = replace(drafting.runtime.info, guesses=True)
     prompt = [10, 11, 12, 13, 14] * 2
     for length in (9, 1, 2, 30, 17):
-        written = guessing.generate(prompt, max_tokens=length).token_ids
+        written = drafting.generate(prompt, max_tokens=length).token_ids
         assert written == plain.generate(prompt, max_tokens=length).token_ids
         prompt += written
-    assert guessing.runtime.passes < plain.runtime.passes
+    assert drafting.runtime.passes < plain.runtime.passes
 
 
-def test_no_guess_passes_the_context(tiny_folder):
+def test_no_draft_passes_the_context(tiny_folder):
     model = scripted(
         tiny_folder, lambda tokens: {10 + len(tokens) % 2: 0} if len(tokens) < 20 else 1 / 0, context=20
     )
@@ -75,13 +75,13 @@ def test_few_rows_fail_as_a_whole_row_does(tiny_folder, logit, message):
         model.generate([5], regex="[12][34]")
 
 
-def test_wrong_guesses_become_rare():
-    guesser, guesses = Guesser([1, 2, 3, 4]), 0
+def test_rejected_drafts_become_rare():
+    drafter, drafts = Drafter([1, 2, 3, 4]), 0
     for _ in range(100):
-        if guesser.guess([1, 2, 3]):
-            guesses += 1
-            guesser.learn(helped=False)
-    assert 5 < guesses < 12
+        if drafter.draft([1, 2, 3]):
+            drafts += 1
+            drafter.record(accepted=False)
+    assert 5 < drafts < 12
 
 
 def test_a_choice_needs_the_whole_output_layer_once(tiny_folder, monkeypatch):

@@ -32,6 +32,17 @@ def test_files_as_editors_save_them(saved, encoding, newline):
             assert read_schema(path) == read_schema(str(path)) == SCHEMA
 
 
+def test_windows_1252_is_read_and_other_encodings_are_refused(saved):
+    assert values(read_schema(saved(f"{CHOICE}[café]".encode("cp1252")))["team"]) == "['café']"
+    assert "UTF-8" in refusal(saved(f"{CHOICE}[請求について, 配送について]".encode("shift_jis")))
+
+
+def test_yaml_may_have_tabs_within_a_line(saved):
+    assert (
+        values(read_schema(saved("team:\n  type:\tchoice\t# a note\n  options: [a]\t\n"))["team"]) == "['a']"
+    )
+
+
 def test_yaml_keeps_options_as_written(saved):
     words = [
         "yes",
@@ -86,7 +97,6 @@ CHAIN = "l0: &l0 [x]\n" + "".join(f"l{i}: &l{i} [*l{i - 1}]\n" for i in range(1,
         ("s.yaml", CHOICE + "[a]\n---\nb: 1", 5, "several YAML documents"),
         ("s.yaml", "team:\n\ttype: choice", 2, "not valid YAML"),
         ("s.yaml", CHOICE + "[a\x07]", 3, "control character"),
-        ("s.yaml", (CHOICE + "[café]").encode("cp1252"), 3, "UTF-8"),
         ("s.yaml", "a: &a [*a]", 1, "contains itself"),
         ("s.yaml", "a: " + "[" * 100_000, 1, "32 levels"),
         ("s.yaml", LAUGHS, 7, "repeat more than"),

@@ -73,10 +73,10 @@ def generate(
     done = stream.result
     written = quantity(len(done.token_ids), "token")
     if done.finish_reason == "length":
-        cause = "Raise --max-tokens." if len(done.token_ids) == max_tokens else "The model's context is full."
+        fix = "Raise --max-tokens." if len(done.token_ids) == max_tokens else "The model's context is full."
         if settings.constraints:
-            raise SaysoError(f"The output was cut after {written}, so it is incomplete. {cause}")
-        note(f"The output was cut after {written}. {cause}")
+            raise SaysoError(f"The output was cut after {written}, so it is incomplete.", fix)
+        note(f"The output was cut after {written}. {fix}")
     if not as_json:
         rate = done.timing.decode_tokens_per_second
         note(f"{written}: the first after {done.timing.first_token_ms:,.0f} ms, then {rate:,.1f} a second.")

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from sayso.compare.events import Comparison, Event, Finished, Started, Text, Way
-from sayso.compare.written import judge, spelled, writing_prompt, writing_schema
+from sayso.compare.written import judge, writing_prompt, writing_schema
 from sayso.decide import decider
 from sayso.decide.states import state_text
 from sayso.generate.generator import TextGenerator
@@ -19,7 +19,7 @@ from sayso.schema import Schema
 
 
 def race(
-    writer: TextGenerator,
+    generator: TextGenerator,
     deciding: decider.Decider,
     state: Any,
     schema: Schema,
@@ -28,12 +28,16 @@ def race(
 ) -> Job[Comparison]:
     """Every way starts with its schema's prompt cached and its constraint compiled, and the state unread."""
     prompt, stateless = writing_prompt(schema, state_text(state)), writing_prompt(schema, "")
-    shared = shared_length(prompt_tokens(writer.engine, prompt), prompt_tokens(writer.engine, stateless))
-    free = GenerateSettings(max_tokens=_enough_tokens(writer, schema) if max_tokens is None else max_tokens)
+    shared = shared_length(
+        prompt_tokens(generator.engine, prompt), prompt_tokens(generator.engine, stateless)
+    )
+    free = GenerateSettings(
+        max_tokens=_enough_tokens(generator, schema) if max_tokens is None else max_tokens
+    )
     constrained = replace(free, json_schema=writing_schema(schema))
-    writer.constraint(constrained)
+    generator.constraint(constrained)
     yield from deciding.job("", schema, decider.DecideSettings())
-    yield from writer.job(stateless, GenerateSettings(max_tokens=1))
+    yield from generator.job(stateless, GenerateSettings(max_tokens=1))
 
     ways: dict[str, Finished] = {}
 
@@ -58,7 +62,9 @@ def race(
     def write(way: Way, settings: GenerateSettings) -> Job[None]:
         emit(Started(way))
         began = time.perf_counter()
-        done = yield from writer.job(prompt, settings, lambda piece: emit(Text(way, piece)), reusable=shared)
+        done = yield from generator.job(
+            prompt, settings, lambda piece: emit(Text(way, piece)), reusable=shared
+        )
         finish(way, began, done.text, done.usage, len(done.token_ids), done.finish_reason == "length")
 
     yield from write("free", free)
@@ -67,7 +73,7 @@ def race(
     began = time.perf_counter()
     decision = yield from deciding.job(state, schema, decider.DecideSettings())
     chosen = {
-        n: spelled(o) for n, value in decision.values.items() for o in schema[n].options if o.value == value
+        n: o.shown for n, value in decision.values.items() for o in schema[n].options if o.value == value
     }
     text = json.dumps(chosen, ensure_ascii=False)
     emit(Text("decide", text))
@@ -81,7 +87,7 @@ def race(
     return comparison
 
 
-def _enough_tokens(writer: TextGenerator, schema: Schema) -> int:
+def _enough_tokens(generator: TextGenerator, schema: Schema) -> int:
     """Twice the longest answer, indented, so that a cut is the model's own doing."""
-    longest = {name: max((str(spelled(o)) for o in q.options), key=len) for name, q in schema.items()}
-    return 2 * len(writer.engine.tokenizer.encode(json.dumps(longest, indent=2))) + 32
+    longest = {name: max((str(o.shown) for o in q.options), key=len) for name, q in schema.items()}
+    return 2 * len(generator.engine.tokenizer.encode(json.dumps(longest, indent=2))) + 32

@@ -11,7 +11,7 @@ _FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Judgement:
     parsed: bool
     problem: str | None
     values: dict[str, Value]
@@ -19,7 +19,7 @@ class Verdict:
 
 def spelled(option: Option) -> Value:
     """A Score's level is written as its label, which a model handles better than an index."""
-    return option.value if option.label is None else option.label
+    return option.shown
 
 
 def writing_prompt(schema: Schema, text: str) -> str:
@@ -31,24 +31,24 @@ def writing_schema(schema: Schema) -> dict[str, Any]:
     return {
         "type": "object",
         "properties": {
-            name: {"enum": list(map(spelled, question.options))} for name, question in schema.items()
+            name: {"enum": [option.shown for option in question.options]} for name, question in schema.items()
         },
         "required": list(schema),
         "additionalProperties": False,
     }
 
 
-def judge(schema: Schema, text: str) -> Verdict:
+def judge(schema: Schema, text: str) -> Judgement:
     fenced = _FENCE.fullmatch(text.strip())
     try:
         data = json.loads(fenced[1].strip() if fenced else text, parse_constant=_refuse)
     except (ValueError, RecursionError) as error:
-        return Verdict(False, f"not JSON: {error}", {})
+        return Judgement(False, f"not JSON: {error}", {})
     if not isinstance(data, dict):
-        return Verdict(True, "not an object", {})
+        return Judgement(True, "not an object", {})
     values, problems = {}, []
     for name, question in schema.items():
-        allowed = {_json(spelled(option)): option.value for option in question.options}
+        allowed = {_json(option.shown): option.value for option in question.options}
         if name not in data:
             problems.append(f"{name} is missing")
         elif (given := _json(data[name])) in allowed:
@@ -56,12 +56,12 @@ def judge(schema: Schema, text: str) -> Verdict:
         else:
             problems.append(f"{name} cannot be {given}")
     problems += [f"{name} is not a field" for name in data if name not in schema]
-    return Verdict(True, "; ".join(problems) or None, values)
+    return Judgement(True, "; ".join(problems) or None, values)
 
 
 def _asked(question: Question) -> str:
     options = question.options[::-1] if isinstance(question, YesNo) else question.options
-    listed = (_json(spelled(o)) + (f" ({o.description})" if o.description else "") for o in options)
+    listed = (_json(o.shown) + (f" ({o.description})" if o.description else "") for o in options)
     return f"{question.instructions} One of {', '.join(listed)}.".lstrip()
 
 

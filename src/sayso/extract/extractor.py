@@ -15,9 +15,9 @@ from sayso.extract import MAX_TOKENS
 from sayso.extract.filling import Filling
 from sayso.extract.form import Form
 from sayso.extract.jobs import Meter
+from sayso.extract.plan import plan_form
 from sayso.extract.results import Extraction
-from sayso.extract.run import Run
-from sayso.extract.script import write_script
+from sayso.extract.run import ExtractionRun
 from sayso.extract.validation import faults
 from sayso.messages import show
 from sayso.runtime.driver import Job
@@ -28,30 +28,27 @@ class Extractor:
 
     def __init__(self, decider: Decider) -> None:
         self.decider, self.engine = decider, decider.engine
-        self._script = functools.lru_cache(maxsize=32)(functools.partial(write_script, decider))
+        self._plan = functools.lru_cache(maxsize=32)(functools.partial(plan_form, decider))
 
     def prompt_tokens(self, form: Form, settings: DecideSettings) -> list[Any]:
         """All that the model reads beside a state, as plain data. A fault of the schema shows here."""
-        script = self._script(form, bool(settings.calibrated))
-        decided = self.decider.prompt_tokens(script.schema, settings) if script.schema else []
-        return [decided, script.opening, script.lead, script.first and script.first.tree.tokens.tolist()]
+        plan = self._plan(form, bool(settings.calibrated))
+        decided = self.decider.prompt_tokens(plan.schema, settings) if plan.schema else []
+        return [decided, plan.preamble, plan.lead, plan.first and plan.first.tree.tokens.tolist()]
 
     def warm(self, form: Form, settings: DecideSettings) -> Job[object]:
         """Cache the form's prompts, and write nothing."""
-        script = self._script(form, bool(settings.calibrated))
-        return Run(self.decider, script, Filling(form), "a", settings, 1).read()
+        plan = self._plan(form, bool(settings.calibrated))
+        return ExtractionRun(self.decider, plan, Filling(form), "a", settings, 1).read()
 
     def job(
         self, state: Any, form: Form, settings: DecideSettings, max_tokens: int = MAX_TOKENS
     ) -> Job[Extraction]:
         began = time.perf_counter()
         check_settings(settings, max_tokens)
-        script = self._script(form, bool(settings.calibrated))
-        run, meter = (
-            Run(self.decider, script, Filling(form), state_text(state), settings, int(max_tokens)),
-            Meter(),
-        )
-        prepared = time.perf_counter()
+        plan = self._plan(form, bool(settings.calibrated))
+        run = ExtractionRun(self.decider, plan, Filling(form), state_text(state), settings, int(max_tokens))
+        meter, prepared = Meter(), time.perf_counter()
         yield from meter.run(run.fill())
         values = run.filling.value(form.root)
         if fault := next(faults(values, form.schema), None):
@@ -59,7 +56,7 @@ class Extractor:
             raise SaysoError(
                 f"Field {show(name)}: its {fault.validator!r} could not be honoured.", "Loosen it."
             )
-        answers, instance = run.filling.extracted(run.text, script.promised), _instance(form, values)
+        answers, instance = run.filling.extracted(run.text, plan.promised), _instance(form, values)
         forward = meter.seconds - run.prefix_seconds
         seconds = prepared - began, run.prefix_seconds, forward, time.perf_counter() - began
         timing, usage = Timing(*(1000 * s for s in seconds)), replace(meter.usage, tokens_cached=run.cached)

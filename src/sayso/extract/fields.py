@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Literal
 
-from sayso.extract.inlining import Node
 from sayso.extract.logic import FALSE, TRUE, Formula, all_of, is_in, negate
 from sayso.schema import Option, Question, Value
+from sayso.schema.jsonschema.keywords import Node
 
 Path = tuple[str, ...]
 ROOT_NAME = "root"  # of a schema that is not an object with fields

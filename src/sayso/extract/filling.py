@@ -8,15 +8,15 @@ from sayso.decide.answers import Answer
 from sayso.errors import SaysoError
 from sayso.extract.fields import MISSING, Closed, Field, Labels, Open, Path, Record, Union, Variable
 from sayso.extract.form import Form
-from sayso.extract.inlining import Node
 from sayso.extract.logic import all_of, cheapest, demands, holds, negate
 from sayso.extract.results import Extracted
 from sayso.extract.verbatim import find_spans
 from sayso.messages import show
+from sayso.schema.jsonschema.keywords import Node
 
 # Among equally likely answers, the likeliest on its own stands, and null goes before leaving a key out.
 _TIE = 1e-5
-_LEAST_ODDS = 1e-300
+_LEAST_PROBABILITY = 1e-300
 
 
 @dataclass
@@ -34,15 +34,15 @@ class Filling:
         absent = [negate(all_of(each.reached, each.given)) for each in self.impossible]
         chosen = cheapest(all_of(self.form.rule, *absent), costs)
         if chosen is None:
-            blamed = next(
+            unmet = next(
                 each
                 for count, each in enumerate(self.impossible, 1)
                 if cheapest(all_of(self.form.rule, *absent[:count]), costs) is None
             )
             fix = "a rule calls for it, but no span of the text fits its schema."
-            if not blamed.presence:
+            if not unmet.presence:
                 fix = "no span of the text fits its schema. Make it optional."
-            raise SaysoError(f"Field {show(blamed.name)}: {fix}")
+            raise SaysoError(f"Field {show(unmet.name)}: {fix}")
         self.chosen = chosen
 
     def _costs(self, variable: Variable) -> list[float]:
@@ -51,7 +51,7 @@ class Filling:
             value, cost = variable.answer(index), _TIE * (state is MISSING)
             if answer is not None:
                 cost += 2 * _TIE * (value != answer.value) - math.log(
-                    max(answer.probabilities[value], _LEAST_ODDS)
+                    max(answer.probabilities[value], _LEAST_PROBABILITY)
                 )
             closed = variable in self.fixed and index != self.chosen[variable]
             costs.append(math.inf if closed else cost)
@@ -132,15 +132,17 @@ class Filling:
             overruled=any(map(changed, used)),
         )
         if isinstance(field, Labels):
-            odds = {o.value: answer.probabilities[True] for o, answer in zip(field.options, own, strict=True)}
-            return replace(extracted, kind="labels", probabilities=odds)
+            probabilities = {
+                o.value: answer.probabilities[True] for o, answer in zip(field.options, own, strict=True)
+            }
+            return replace(extracted, kind="labels", probabilities=probabilities)
         if isinstance(field, Closed | Union):
-            option, odds = field.variable.answer(self.chosen[field.variable]), own[0].probabilities
+            option, probabilities = field.variable.answer(self.chosen[field.variable]), own[0].probabilities
             return replace(
                 extracted,
                 kind="closed" if isinstance(field, Closed) else "variant",
                 variant=option if given and isinstance(field, Union) else None,
-                probability=odds[option] if given else None,
-                probabilities=odds,
+                probability=probabilities[option] if given else None,
+                probabilities=probabilities,
             )
         return extracted

@@ -7,14 +7,16 @@ from typing import Any
 
 from sayso.errors import SchemaError
 from sayso.extract.fields import Closed, Field, Open, Record, Union
-from sayso.extract.inlining import Node, inline
+from sayso.extract.inlining import inline
 from sayso.extract.logic import Demand, all_of, atoms, implies, satisfiable
 from sayso.extract.ordering import set_turns
 from sayso.extract.splitting import closed_field, split
 from sayso.messages import show
 from sayso.schema import Schema, SchemaLike, read_schema, to_json, to_json_schema
 from sayso.schema.errors import FieldError
-from sayso.schema.json_schema import pydantic_document, read_json_schema
+from sayso.schema.jsonschema.keywords import Node
+from sayso.schema.jsonschema.options import read_json_schema
+from sayso.schema.jsonschema.pydantic_export import pydantic_document
 from sayso.schema.limits import MAX_FIELDS
 from sayso.schema.read import is_pydantic, read_notation
 
@@ -35,7 +37,8 @@ class Form:
         else:
             self.schema, depth = inline(json.loads(source))
             self.root = split(self.schema)
-            self.notes += [f"A type that contains itself does so at most {depth} deep."] * (depth is not None)
+            if depth is not None:
+                self.notes.append(f"A type that contains itself does so at most {depth} deep.")
         self.fields = list(self.root.walk())
         self.variables = {variable: field for field in self.fields for variable in field.variables}
         self._check_names()

@@ -5,27 +5,18 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from sayso.errors import SchemaError
 from sayso.extract.fields import Open
-from sayso.extract.inlining import Node, descendants
 from sayso.extract.merging import merged
 from sayso.extract.splitting import find_tag
 from sayso.extract.validation import faults
-from sayso.extract.verbatim import Source, Spans, VerbatimConstraint
+from sayso.extract.verbatim import EscapedText, Spans, VerbatimConstraint
 from sayso.generate.constraint import Constraint
 from sayso.generate.vocabulary import Vocabulary
-from sayso.schema.errors import FieldError
+from sayso.schema.errors import in_field
+from sayso.schema.jsonschema.keywords import Node, descendants
 
 if TYPE_CHECKING:
     from sayso.generate.grammars import GrammarConstraint
-
-_VERSIONED = "^[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-%d[0-9a-fA-F]{3}-[89abAB][0-9a-fA-F]{3}-[0-9a-fA-F]{12}$"
-# What pydantic's own formats ask of a string.
-_FORMATS: dict[str, Node] = {
-    **{name: {} for name in ("binary", "password", "path")},
-    **{f"uuid{version}": {"pattern": _VERSIONED % version} for version in range(1, 9)},
-    "ipvanyaddress": {"anyOf": [{"format": "ipv4"}, {"format": "ipv6"}]},
-}
 
 
 def grammar(vocabulary: Vocabulary, field: Open, schemas: Sequence[Node]) -> "GrammarConstraint":
@@ -36,21 +27,17 @@ def grammar(vocabulary: Vocabulary, field: Open, schemas: Sequence[Node]) -> "Gr
         while "allOf" in part and (flat := merged(part)) != part:
             part.clear()
             part.update(flat)
-        if part.get("format") in _FORMATS and part.keys().isdisjoint(_FORMATS[part["format"]]):
-            part.update(copy.deepcopy(_FORMATS[part.pop("format")]))
         if "oneOf" in part and (tagged := find_tag([merged(variant) for variant in part["oneOf"]])):
             # pydantic does not require a tag that has a default, but only the tag keeps the variants apart.
             part["oneOf"] = [{"allOf": [variant, {"required": [tagged[0]]}]} for variant in part["oneOf"]]
         if part.get("minItems", 0) <= 1 and "prefixItems" not in part:
             part.pop("uniqueItems", None)  # see `drop_repeats`
-    try:
-        return vocabulary._grammars.member(schema)
-    except SchemaError as error:
-        raise FieldError(field.name, str(error)) from None
+    with in_field(field.name):
+        return vocabulary.grammars.member(schema)
 
 
 def text_spans(
-    vocabulary: Vocabulary, field: Open, further: Sequence[Node], source: Source
+    vocabulary: Vocabulary, field: Open, further: Sequence[Node], source: EscapedText
 ) -> dict[Any, Spans]:
     return {
         place: Spans(field.name, source, grammar(vocabulary, field, [schema, *(() if place else further)]))

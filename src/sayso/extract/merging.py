@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from sayso.extract.inlining import NOTES, Node, Part
 from sayso.extract.validation import is_valid
+from sayso.schema.jsonschema.keywords import NOTES, Node, Part
 
 # Keywords that mean something only together.
 _GROUPS = (

@@ -3,19 +3,16 @@
 from graphlib import CycleError, TopologicalSorter
 
 from sayso.extract.fields import Field
-from sayso.extract.inlining import AFTER
 from sayso.messages import did_you_mean, show
 from sayso.schema.errors import FieldError
+from sayso.schema.jsonschema.keywords import AFTER
 
 
 def set_turns(root: Field) -> None:
     """Give each field the fields that it comes after, which include its object's, and then its turn."""
     fields = list(root.walk())
     for field in fields:
-        field.after = [
-            *field.after,
-            *(found for name in _names(field) for found in _find(name, field, fields)),
-        ]
+        field.after = field.after + [found for name in _names(field) for found in _find(name, field, fields)]
         for part in field.parts:
             part.after = field.after
     waits = {field: [part for other in field.after for part in other.walk()] for field in fields}
@@ -45,4 +42,4 @@ def _find(name: str, field: Field, fields: list[Field]) -> list[Field]:
         if found := [other for other in fields if other.path and other.name == whole]:
             return found
     near = did_you_mean(name, (other.name for other in fields if other.path)) or " Correct it."
-    raise FieldError(field.name, f"'{AFTER}' names {show(name)}, which is no field.{near}")
+    raise FieldError(field.name, f"'{AFTER}' names {show(name)}, which is no field.", near.lstrip())

@@ -1,7 +1,7 @@
 """Whether the text gives a field, from how the model begins its value.
 
-A small model opens a quote before it has looked for the value, so the odds of `null` tell little. After the
-quote it either copies with confidence, or writes "none", or spreads its odds over inventions. So the ways of
+A small model opens a quote before it has looked for the value, so the probability of `null` tells little. After the
+quote it either copies with confidence, or writes "none", or spreads itself over inventions. So the ways of
 saying that the field is absent are weighed against the one likeliest way of saying anything else.
 """
 
@@ -21,9 +21,9 @@ SPELLINGS = (f' "{ABSENT}', ' "null', " null")
 
 @dataclass(frozen=True, eq=False)
 class Absence:
-    """The spellings as a tree of its own. A way is a run of tokens after the cue."""
+    """The spellings as a tree of its own. A path is a run of tokens after the cue."""
 
-    nodes: Mapping[tuple[int, ...], int]  # each way that is not yet a whole spelling, shortest first
+    nodes: Mapping[tuple[int, ...], int]  # each path that is not yet a whole spelling, shortest first
     spellings: frozenset[tuple[int, ...]]
 
     @classmethod
@@ -41,9 +41,9 @@ class Absence:
         """Log-probabilities of absent and present, from the logits at each node."""
         reached: dict[tuple[int, ...], float] = {(): 0.0}
         present = -np.inf
-        for way, node in self.nodes.items():
-            odds = reached[way] + log_softmax(logits[node])
-            for token in {other[len(way)] for other in self.spellings if other[:-1][: len(way)] == way}:
-                reached[*way, token], odds[token] = float(odds[token]), -np.inf
-            present = max(present, float(odds.max()))
-        return np.array([np.logaddexp.reduce([reached[way] for way in sorted(self.spellings)]), present])
+        for path, node in self.nodes.items():
+            scores = reached[path] + log_softmax(logits[node])
+            for token in {other[len(path)] for other in self.spellings if other[:-1][: len(path)] == path}:
+                reached[*path, token], scores[token] = float(scores[token]), -np.inf
+            present = max(present, float(scores.max()))
+        return np.array([np.logaddexp.reduce([reached[path] for path in sorted(self.spellings)]), present])

@@ -10,10 +10,10 @@ from sayso.checkpoint.chat import Message
 from sayso.decide.prompt import canonical_options, option_literal
 from sayso.extract.fields import Field, Labels, Open, Path, Record, Variable
 from sayso.extract.form import Form
-from sayso.extract.inlining import Part
 from sayso.extract.merging import listed_values, merged, types, without_null
 from sayso.extract.presence import ABSENT
 from sayso.schema import YesNo
+from sayso.schema.jsonschema.keywords import Part
 
 _TASK = (
     f'Extract the fields from the text, in JSON. Never guess: answer "{ABSENT}" or false unless the text clearly '
@@ -25,8 +25,8 @@ _MOST_EXAMPLES = 40  # of absence, and of labels
 _SHAPE_DEPTH = 4
 
 
-class Wording:
-    """A form's briefing, which is cached, and its fields' cues, which are run for every state."""
+class FormPrompt:
+    """A form's system prompt and examples, which are cached, and its fields' cues, which are run for every state."""
 
     def __init__(self, form: Form) -> None:
         self._form = form
@@ -46,7 +46,7 @@ class Wording:
         seen = [(self._short.get(path, path), value) for path, value in (*field.tags, *known)]
         return _opened(self._keys(field, variable), seen)
 
-    def briefing(self) -> list[Message]:
+    def messages(self) -> list[Message]:
         root = self._form.root
         if isinstance(root, Open):
             task = f"Extract this from the text, as JSON. {root.instructions}".rstrip()
@@ -177,7 +177,7 @@ def _shape(part: Part, depth: int = 0) -> str:
         named = node.get("format") or node.get("type", "anything")
         shape = named if isinstance(named, str) else " or ".join(named)
     note = f" ({node['description']})" if depth and node.get("description") else ""
-    return shape + " or null" * nullable + note
+    return f"{shape} or null{note}" if nullable else shape + note
 
 
 def _json(value: object) -> str:

@@ -44,9 +44,9 @@ class Extracted:
         return self.spans[0] if self.spans and isinstance(self.value, str) else None
 
     def to_dict(self) -> dict[str, Any]:
-        odds = self.probabilities and Answer(next(iter(self.probabilities)), self.probabilities).to_dict()
+        listed = self.probabilities and Answer(next(iter(self.probabilities)), self.probabilities).to_dict()
         spans = [list(span) for span in self.spans]
-        return vars(self) | {"probabilities": odds and odds["probabilities"], "spans": spans}
+        return vars(self) | {"probabilities": listed and listed["probabilities"], "spans": spans}
 
 
 @dataclass(frozen=True)

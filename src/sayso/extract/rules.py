@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from sayso.extract.fields import MISSING, Closed, Field, Labels, Open, Record, Union
-from sayso.extract.inlining import NOTES, Node, Part
 from sayso.extract.logic import (
     FALSE,
     TRUE,
@@ -19,6 +18,7 @@ from sayso.extract.logic import (
 )
 from sayso.extract.merging import listed_values, types
 from sayso.extract.validation import is_valid, judge
+from sayso.schema.jsonschema.keywords import NOTES, Node, Part
 
 CONDITIONS = ("if", "not", "dependentRequired", "dependentSchemas")
 """The keywords that only a formula can honour: no mask can."""
@@ -28,6 +28,9 @@ _LOGIC = {"allOf", "anyOf", "oneOf", "not", "if", "then", "else"}
 
 class UnsplittableError(Exception):
     """A keyword that is about an object or an array as a whole."""
+
+    def __init__(self, clause: str) -> None:
+        self.clause = clause  # follows "it", as in "it lists no 'properties'"
 
 
 def fits(field: Field, schema: Part) -> Formula:

@@ -19,7 +19,6 @@ from sayso.extract.fields import (
     Union,
     Variable,
 )
-from sayso.extract.inlining import AFTER, NOTES, TYPE_NAME, VERBATIM, Node, Part, descendants
 from sayso.extract.logic import Demand, Formula, all_of, atoms, implies, negate, satisfiable
 from sayso.extract.merging import listed_values, merged, types, without_null
 from sayso.extract.rules import CONDITIONS, UnsplittableError, fits, value_fits
@@ -27,7 +26,8 @@ from sayso.extract.validation import judge
 from sayso.messages import show
 from sayso.schema import Choice, Option, Question, Value, YesNo
 from sayso.schema.errors import FieldError
-from sayso.schema.json_schema import field_instructions, make_question, read_options
+from sayso.schema.jsonschema.keywords import AFTER, NOTES, TYPE_NAME, VERBATIM, Node, Part, descendants
+from sayso.schema.jsonschema.options import field_instructions, make_question, read_options
 from sayso.schema.questions import SCALARS
 
 _OPTION_KEYWORDS = {
@@ -49,10 +49,8 @@ class _Place:
     verbatim: bool = False
 
     def basics(self, schema: Node) -> dict[str, Any]:
-        return {"path": self.path, "key": self.name, "instructions": self.instructions} | {
-            "tags": self.tags,
-            "schema": schema,
-        }
+        shared = {"path": self.path, "instructions": self.instructions, "tags": self.tags}
+        return {**shared, "key": self.name, "schema": schema}
 
     @property
     def name(self) -> str:
@@ -81,16 +79,14 @@ def _field(part: Part, place: _Place, optional: bool) -> Field:
         assert isinstance(field, Closed)
         nullable = False
         if optional and None in field.variable.states:  # null already says that it is absent
-            field.variable, optional = (
-                replace(field.variable, states=(*field.variable.states, MISSING)),
-                False,
-            )
+            field.variable = replace(field.variable, states=(*field.variable.states, MISSING))
+            optional = False
     else:
         node, nullable = without_null(node)
         field = _value(node, place)
     if optional or nullable:
         question = YesNo(f"Does the text give this? {place.instructions}")
-        states = (True, *[None] * nullable, *[MISSING] * optional)
+        states = (True, *([None] if nullable else []), *([MISSING] if optional else []))
         field.presence = Variable(f"{place.name}?", "presence", question, states, place.path)
     return field
 
@@ -116,10 +112,10 @@ def _value(node: Node, place: _Place) -> Field:
         if keyword := next((key for part in descendants(node) for key in CONDITIONS if key in part), None):
             raise FieldError(
                 place.name,
-                f"its '{keyword}' cannot be honoured, since it {reason}. Rules work between closed fields, and on "
-                "whether a field is there.",
+                f"its '{keyword}' cannot be honoured, since it {reason.clause}.",
+                "Rules work between closed fields, and on whether a field is there.",
             ) from None
-        field = _open(node, place, str(reason))
+        field = _open(node, place, reason.clause)
     if node.get(VERBATIM) and not any(isinstance(each, Open) and each.verbatim for each in field.walk()):
         raise FieldError(place.name, f"'{VERBATIM}' is for open text, and it has none.", "Remove it.")
     return field
@@ -133,7 +129,7 @@ def _options(node: Node, place: _Place) -> tuple[list[Option], bool] | None:
         values = listed_values(node)
         if values is None or not all(isinstance(value, SCALARS) for value in values):
             return None
-        raise FieldError(place.name, str(error)) from None
+        raise FieldError(place.name, error.cause, error.fix) from None
     allows = judge(node)
     options = [option for option in options if allows(option.value)]
     if not options:
@@ -238,8 +234,8 @@ def _record(node: Node, place: _Place) -> Record:
     listed = dict(node["properties"])
     for name, parts in _named_by_rules(node).items():
         if name in listed and (mark := _mark({"allOf": parts})):
-            fault = f"'{mark}' cannot be honoured within a rule. Move it to the field's own schema."
-            raise FieldError(".".join((*place.path, name)), fault)
+            fault = f"'{mark}' cannot be honoured within a rule."
+            raise FieldError(".".join((*place.path, name)), fault, "Move it to the field's own schema.")
         if others is not False:
             listed.setdefault(name, {"anyOf": parts} if len(parts) > 1 else parts[0] if parts else {})
     listed = {name: {} if part is True else part for name, part in listed.items() if part is not False}
@@ -287,8 +283,10 @@ def _checked(rule: Formula, node: Node, place: _Place) -> Formula:
     if not satisfiable(rule):
         counts = ("minItems", "maxItems", "contains", "minProperties", "maxProperties", "required")
         named = [key for key in (*CONDITIONS, "allOf", *_UNIONS, *counts) if key in node]
-        fault = f"no combination of answers satisfies its rules ({', '.join(named)}). Loosen one."
-        raise FieldError(place.name, fault) if place.path else SchemaError(f"In the JSON Schema, {fault}")
+        fault = f"no combination of answers satisfies its rules ({', '.join(named)})."
+        if place.path:
+            raise FieldError(place.name, fault, "Loosen one.")
+        raise SchemaError(f"In the JSON Schema, {fault}", "Loosen one.")
     return rule
 
 
@@ -315,10 +313,8 @@ def _union(node: Node, keyword: str, place: _Place) -> Union:
     union = Union(**place.basics(node), variable=variable, variants=variants)
     if keyword == "oneOf" and tag is None:
         if len(variants) * sum(1 for _ in descendants(node)) > _MOST_COMPARISONS:
-            fault = (
-                "its 'oneOf' is too large to keep the variants apart. Give each a constant tag, or use anyOf."
-            )
-            raise FieldError(place.name, fault)
+            fault = "its 'oneOf' is too large to keep the variants apart."
+            raise FieldError(place.name, fault, "Give each a constant tag, or use anyOf.")
         apart = (
             implies(union.picks(index), negate(fits(variant, other)))
             for index, variant in enumerate(variants)

@@ -25,7 +25,7 @@ _UNIT = re.compile(rb"\\u....|\\.|[^\x80-\xbf][\x80-\xbf]*", re.DOTALL)  # one c
 _QUOTE, _BACKSLASH = b'"\\'
 
 
-class Source:
+class EscapedText:
     """A state as JSON spells it."""
 
     def __init__(self, text: str) -> None:
@@ -39,7 +39,7 @@ class Spans:
     A beginning is allowed only if some span that it begins fits, so writing never reaches a dead end.
     """
 
-    def __init__(self, name: str, source: Source, constraint: GrammarConstraint) -> None:
+    def __init__(self, name: str, source: EscapedText, constraint: GrammarConstraint) -> None:
         self._name, self._opened = name, constraint.fork()
         self._opened.take(b'"')
         self._text, self._ends = source.data, source.ends

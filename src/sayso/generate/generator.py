@@ -11,15 +11,16 @@ from weakref import WeakKeyDictionary
 from sayso.checkpoint.source import DEFAULT_MODEL
 from sayso.errors import SaysoError
 from sayso.generate import json_schema
-from sayso.generate.backtracking import write_backing_up
+from sayso.generate.backtracking import backtrack
 from sayso.generate.beams import search
-from sayso.generate.constraint import Constraint, DeadEndError, Guide, Stopwatch
+from sayso.generate.constraint import Constraint, DeadEndError
+from sayso.generate.guide import Guide
+from sayso.generate.hypothesis import Hypothesis
 from sayso.generate.loop import write
 from sayso.generate.prompts import Prompt, prompt_tokens
 from sayso.generate.results import Generation, Timing
 from sayso.generate.session import Session
 from sayso.generate.settings import GenerateSettings
-from sayso.generate.text import Draft
 from sayso.generate.vocabulary import Vocabulary
 from sayso.runtime.driver import Job
 from sayso.runtime.engine import Engine
@@ -29,7 +30,7 @@ _MISSING: Any = object()
 
 
 class TextGenerator:
-    """Generates with one engine. Writers on the same engine share its compiled constraints."""
+    """Generates with one engine. Generators on the same engine share its compiled constraints."""
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
@@ -67,17 +68,17 @@ class TextGenerator:
         self.check()
         info = self.engine.runtime.info
         session = Session(self.engine, prompt_tokens(self.engine, prompt), reusable)
-        guide = Guide(self.constraint(settings), self.vocabulary, Stopwatch()).fork()
+        guide = Guide(self.constraint(settings), self.vocabulary).fork()
         budget = min(settings.max_tokens, info.context - (len(session.prompt) if info.causal else 1))
-        start = Draft(guide, settings.stop_strings, budget)
-        if guide.backs_up:
-            drafts = yield from _search_or_back_up(session, start, settings)
-            emit(drafts[0].text)
+        start = Hypothesis(guide, settings.stop_strings, budget)
+        if guide.backtracks:
+            hypotheses = yield from _search_or_backtrack(session, start, settings)
+            emit(hypotheses[0].text)
         elif settings.beams == 1:
-            drafts = [(yield from write(session, start, settings, emit))]
+            hypotheses = [(yield from write(session, start, settings, emit))]
         else:
-            drafts = yield from search(session, start, settings)
-            emit(drafts[0].text)
+            hypotheses = yield from search(session, start, settings)
+            emit(hypotheses[0].text)
         ended = time.perf_counter()
         first = session.prefilled_at or ended
         timing = Timing(
@@ -85,9 +86,9 @@ class TextGenerator:
             total_ms=1000 * (ended - began),
             constraint_ms=1000 * guide.stopwatch.seconds,
             prefill_tokens_per_second=_rate(session.prefill_tokens, session.prefill_seconds),
-            decode_tokens_per_second=_rate(len(drafts[0].tokens) - 1, ended - first),
+            decode_tokens_per_second=_rate(len(hypotheses[0].tokens) - 1, ended - first),
         )
-        best, *others = (_generation(d, session, settings, timing) for d in drafts[: settings.results])
+        best, *others = (_generation(d, session, settings, timing) for d in hypotheses[: settings.results])
         return replace(best, alternatives=others)
 
     def jobs(
@@ -111,29 +112,33 @@ class TextGenerator:
         return (job(*pair) for pair in zip_longest(prompts, constraints, fillvalue=_MISSING))
 
 
-def _search_or_back_up(session: Session, start: Draft, settings: GenerateSettings) -> Job[list[Draft]]:
-    drafts: list[Draft] = []
+def _search_or_backtrack(
+    session: Session, start: Hypothesis, settings: GenerateSettings
+) -> Job[list[Hypothesis]]:
+    hypotheses: list[Hypothesis] = []
     if settings.beams > 1:
         with suppress(DeadEndError):
-            drafts = yield from search(session, start, settings)
-    if not drafts or drafts[0].finish_reason != "stop":
-        drafts = [(yield from write_backing_up(session, start, settings))]
-    return [replace(draft, text=draft.guide.trim(draft.text)) for draft in drafts]
+            hypotheses = yield from search(session, start, settings)
+    if not hypotheses or hypotheses[0].finish_reason != "stop":
+        hypotheses = [(yield from backtrack(session, start, settings))]
+    return [replace(hypothesis, text=hypothesis.guide.trim(hypothesis.text)) for hypothesis in hypotheses]
 
 
-def _generation(draft: Draft, session: Session, settings: GenerateSettings, timing: Timing) -> Generation:
-    assert draft.finish_reason is not None
-    whole_json = settings.json_schema is not None and draft.finish_reason == "stop"
+def _generation(
+    hypothesis: Hypothesis, session: Session, settings: GenerateSettings, timing: Timing
+) -> Generation:
+    assert hypothesis.finish_reason is not None
+    whole_json = settings.json_schema is not None and hypothesis.finish_reason == "stop"
     return Generation(
-        draft.text,
-        draft.tokens,
-        draft.finish_reason,
+        hypothesis.text,
+        hypothesis.tokens,
+        hypothesis.finish_reason,
         timing,
         session.usage,
         len(session.prompt),
-        draft.stop_string,
-        json_schema.parse(settings.json_schema, draft.text) if whole_json else None,
-        draft.score,
+        hypothesis.stop_string,
+        json_schema.parse(settings.json_schema, hypothesis.text) if whole_json else None,
+        hypothesis.score,
     )
 
 

@@ -18,7 +18,7 @@ from sayso.errors import SaysoError, SchemaError
 from sayso.generate import json_schema
 from sayso.generate.constraint import Mask
 from sayso.generate.digits import NumberState
-from sayso.generate.vocabulary import Vocabulary
+from sayso.generate.token_table import TokenTable
 
 MAX_SOURCE = 4 << 20  # characters
 
@@ -31,7 +31,7 @@ _MEMBER = r"""start: " "? @value /[,}\n][,}" \n]{0,8}/?"""
 class GrammarConstraint:
     """A constraint that computes a whole mask at each step."""
 
-    _grammars: Grammars
+    grammars: Grammars
     _matcher: LLMatcher
     _number: NumberState | None  # only in JSON
     _mask: Mask | None = None
@@ -49,7 +49,7 @@ class GrammarConstraint:
         self._check()
         self._mask = None
         if self._number is not None:
-            self._number = self._number.after(self._grammars.vocabulary.pieces[token])
+            self._number = self._number.after(self.grammars.vocabulary.pieces[token])
 
     def fork(self) -> GrammarConstraint:
         return replace(self, _matcher=self._matcher.deep_copy())
@@ -78,19 +78,19 @@ class GrammarConstraint:
         return self._spelling(data) is not None
 
     def _spelling(self, data: bytes) -> list[int] | None:
-        tokens = self._grammars.spell(data)
+        tokens = self.grammars.spell(data)
         return tokens if tokens and self._matcher.validate_tokens(tokens) == len(tokens) else None
 
     def _compute_mask(self) -> Mask:
-        ordinary = self._grammars.vocabulary._ordinary
+        ordinary = self.grammars.vocabulary.ordinary
         bits = np.unpackbits(np.frombuffer(self._matcher.compute_bitmask(), np.uint8), bitorder="little")
         if "NoExtensionBias" not in self._matcher.get_error():  # that one is a dead end: an empty mask
             self._check()
         mask: Mask = bits[: len(ordinary)].view(np.bool_) & ordinary
         if forced := self._matcher.compute_ff_bytes():  # it skips a forced byte that no token begins with
-            mask &= self._grammars.first_bytes == forced[0]
+            mask &= self.grammars.first_bytes == forced[0]
         if self._number is not None and (room := self._number.room) is not None:
-            bounded = mask & (self._grammars.leading_digits <= room)
+            bounded = mask & (self.grammars.leading_digits <= room)
             if bounded.any() or self.can_end():  # unless the schema itself calls for more digits
                 return bounded
         return mask
@@ -105,7 +105,7 @@ class GrammarConstraint:
 class Grammars:
     """Compiles constraints for one vocabulary, and keeps the most recent."""
 
-    def __init__(self, vocabulary: Vocabulary, tokenizer: Tokenizer) -> None:
+    def __init__(self, vocabulary: TokenTable, tokenizer: Tokenizer) -> None:
         self.vocabulary = vocabulary
         pieces = vocabulary.pieces
         self.leading_digits = ints([len(piece) - len(piece.lstrip(b"0123456789")) for piece in pieces])
@@ -170,10 +170,10 @@ class Grammars:
 class _Tokens:
     """The vocabulary as llguidance's `TokenizerWrapper` wants it. Its own reader refuses T5's."""
 
-    def __init__(self, vocabulary: Vocabulary, tokenizer: Tokenizer) -> None:
+    def __init__(self, vocabulary: TokenTable, tokenizer: Tokenizer) -> None:
         # Holding the vocabulary would close a cycle through llguidance, which the collector cannot see into.
         self._tokenizer = tokenizer
-        ordinary = [*vocabulary._ordinary.tolist(), False]
+        ordinary = [*vocabulary.ordinary.tolist(), False]
         # The loop deals with end tokens, so llguidance gets one of its own, past the real vocabulary.
         self.eos_token_id, self.bos_token_id = len(vocabulary), None
         self.special_token_ids = [token for token, plain in enumerate(ordinary) if not plain]

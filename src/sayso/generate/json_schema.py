@@ -1,33 +1,49 @@
-"""Checks a JSON Schema for keywords that would be ignored, and readies it for llguidance."""
+"""Readies a JSON Schema for llguidance, and refuses the keywords that no mask can honour."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from sayso.errors import SchemaError
+from sayso.schema.errors import at_pointer
+from sayso.schema.jsonschema.keywords import NOTES, Node, Part, descendants, map_children
+from sayso.schema.jsonschema.normalise import normalise, with_null
+from sayso.schema.jsonschema.references import References
+from sayso.schema.limits import MAX_DEPTH
 
-MAX_DEPTH = 32
 MAX_PARTS = 50_000
 
-_NOTES = {
-    *("$schema", "$id", "$anchor", "$comment", "title", "description", "default", "examples"),
-    *("deprecated", "readOnly", "writeOnly", "discriminator"),
-}
-_MAPS = {"properties", "patternProperties", "$defs", "definitions"}
-_LISTS = {"anyOf", "oneOf", "allOf", "prefixItems"}
-_SINGLES = {"items", "additionalProperties", "additionalItems"}
-_RULES = {
+_SUPPORTED = {
+    *("properties", "patternProperties", "anyOf", "oneOf", "allOf", "prefixItems", "items", "discriminator"),
     *("type", "enum", "const", "$ref", "required", "minProperties", "maxProperties", "minItems", "maxItems"),
-    *("minLength", "maxLength", "pattern", "format", "multipleOf"),
+    *("additionalProperties", "minLength", "maxLength", "pattern", "format", "multipleOf"),
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
 }
+_TOO_DEEP = f"The JSON Schema is nested more than {MAX_DEPTH} levels deep.", "Flatten it."
+_LLGUIDANCE_FORMATS = [
+    "date-time",
+    "time",
+    "date",
+    "duration",
+    "email",
+    "hostname",
+    "ipv4",
+    "ipv6",
+    "uuid",
+    "uri",
+]
+_UUID = "^[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-%d[0-9a-fA-F]{3}-[89abAB][0-9a-fA-F]{3}-[0-9a-fA-F]{12}$"
 # llguidance's dates let through the year 0000, and 29 February in any year.
 _YEAR = "(?:[1-9][0-9]{3}|0[1-9][0-9]{2}|00[1-9][0-9]|000[1-9])"
 _FOURS = "(?:0[48]|[2468][048]|[13579][26])"
 _REAL_DAY = f"^(?:{_YEAR}-(?:0[13-9]|1[0-2]|02-[01]|02-2[0-8])|(?:[0-9]{{2}}{_FOURS}|{_FOURS}00)-02-29)"
-
-Schema = dict[str, Any]
+# What a format asks of a string, beyond what llguidance knows of it. Any other format is an annotation.
+_FORMAT_RULES: dict[str, Node] = {
+    **{name: {"pattern": _REAL_DAY} for name in ("date", "date-time")},
+    **{f"uuid{version}": {"pattern": _UUID % version} for version in range(1, 9)},
+    "ipvanyaddress": {"anyOf": [{"format": "ipv4"}, {"format": "ipv6"}]},
+}
 
 
 def schema_text(source: Any) -> str:
@@ -41,9 +57,7 @@ def schema_text(source: Any) -> str:
             source = _adapter(source).json_schema()
         return json.dumps({} if source is True else source, allow_nan=False, default=dict)
     except RecursionError:
-        raise SchemaError(
-            f"The JSON Schema is nested more than {MAX_DEPTH} levels deep.", "Flatten it."
-        ) from None
+        raise SchemaError(*_TOO_DEEP) from None
     except (OSError, TypeError, ValueError, RuntimeError) as error:
         cause = str(error).splitlines()[0]
         raise SchemaError(f"json_schema must be a JSON Schema or a pydantic model ({cause}).") from None
@@ -66,16 +80,15 @@ def parse(source: Any, text: str) -> Any:
         ) from error
 
 
-def prepare(text: str) -> Schema:
+def prepare(text: str) -> Node:
     """The schema that llguidance compiles. Whatever fits it fits the user's schema too."""
-    schema = json.loads(text)
-    if not isinstance(schema, dict):
+    document = json.loads(text)
+    if not isinstance(document, dict):
         raise SchemaError(f"A JSON Schema must be an object that something can satisfy, not {text[:40]}.")
-    parts = []
-    for part in _parts(schema, "#", 0):
-        parts.append(part)
-        if len(parts) > MAX_PARTS:
-            raise SchemaError(f"The JSON Schema has more than {MAX_PARTS:,} parts.", "Split it.")
+    schema, definitions = _Translator(document).translate()
+    parts = [part for root in (schema, *definitions.values()) for part in descendants(root)]
+    if definitions:
+        schema["$defs"] = definitions
     # Closing objects keeps a model from inventing keys, but is sound only where no schemas are combined.
     closable = not any(map(_combines, parts))
     for part in parts:
@@ -85,8 +98,11 @@ def prepare(text: str) -> Schema:
             if isinstance(required, list) and all(isinstance(key, str) and key in listed for key in required):
                 part.setdefault("additionalProperties", False)
         _include_bounds(part)
-        if part.get("format") in ("date", "date-time"):
-            part.setdefault("allOf", []).append({"pattern": _REAL_DAY})
+        if isinstance(name := part.get("format"), str):
+            if name in _FORMAT_RULES:
+                part.setdefault("allOf", []).append(_FORMAT_RULES[name])
+            if name not in _LLGUIDANCE_FORMATS:
+                del part["format"]
     # Fixed separators let the keys be forced, but a model that may not break the line after `[` closes it.
     if any(map(_may_hold_array, parts)):
         schema["x-guidance"] = {"whitespace_pattern": r"[ \n]{1,17}"}
@@ -95,7 +111,7 @@ def prepare(text: str) -> Schema:
     return schema
 
 
-def _include_bounds(part: Schema) -> None:
+def _include_bounds(part: Node) -> None:
     """Move each exclusive bound a hair inward and include it. llguidance lets 0 through for 0 < x < 1."""
     ends = (("exclusiveMinimum", "minimum", 1, max), ("exclusiveMaximum", "maximum", -1, min))
     bounds = [part[key] for end in ends for key in end[:2] if key in part]
@@ -115,36 +131,53 @@ def _adapter(source: Any) -> Any:
     return pydantic.TypeAdapter(source)
 
 
-def _parts(schema: Any, where: str, depth: int) -> Iterator[Schema]:
-    if isinstance(schema, bool):
-        return
-    if not isinstance(schema, dict):
-        raise SchemaError(f"The JSON Schema at {where} must be an object.")
-    if depth > MAX_DEPTH:
-        raise SchemaError(f"The JSON Schema is nested more than {MAX_DEPTH} levels deep.", "Flatten it.")
-    for key in [key for key in schema if key.startswith("x-") and key != "x-guidance"]:
-        del schema[key]  # by convention, notes for other tools
-    if schema.get("uniqueItems") is False:
-        del schema["uniqueItems"]
-    yield schema
-    for key, value in schema.items():
-        if key in _MAPS and isinstance(value, dict):
-            for name, part in value.items():
-                yield from _parts(part, f"{where}/{key}/{name}", depth + 1)
-        elif (key in _LISTS or key == "items") and isinstance(value, list):
-            for index, part in enumerate(value):
-                yield from _parts(part, f"{where}/{key}/{index}", depth + 1)
-        elif key in _SINGLES:
-            yield from _parts(value, f"{where}/{key}", depth + 1)
-        elif key in _MAPS | _LISTS:
-            raise SchemaError(f"{key!r} at {where} must be {'an object' if key in _MAPS else 'a list'}.")
-        elif key not in _RULES | _NOTES:
+class _Translator:
+    """Normalises a document, and gathers the targets of its references, wherever they stood."""
+
+    def __init__(self, document: Node) -> None:
+        self._document, self._references = document, References(document)
+        self._names: dict[int, str] = {}  # by the target's id
+        self._targets: list[tuple[Any, str]] = []
+        self._parts = 0
+
+    def translate(self) -> tuple[Node, dict[str, Part]]:
+        """The schema and its `$defs`."""
+        root = self._part(self._document, "#", 0)
+        assert isinstance(root, dict)
+        # The list grows while it is read, as targets name further targets.
+        return root, {self._names[id(target)]: self._part(target, at, 0) for target, at in self._targets}
+
+    def _part(self, given: Any, where: str, depth: int) -> Part:
+        if isinstance(given, bool):
+            return given
+        if not isinstance(given, dict):
+            raise SchemaError(f"The JSON Schema at {where} must be an object.")
+        if depth > MAX_DEPTH:
+            raise SchemaError(*_TOO_DEEP)
+        self._parts += 1
+        if self._parts > MAX_PARTS:
+            raise SchemaError(f"The JSON Schema has more than {MAX_PARTS:,} parts.", "Split it.")
+        node = normalise(given, self._references)
+        nullable = node.pop("nullable", False)
+        if node.get("uniqueItems") is False:
+            del node["uniqueItems"]
+        if refused := sorted((node.keys() - _SUPPORTED - NOTES) | (given.keys() & {"x-guidance"})):
             raise SchemaError(
-                f"The JSON Schema keyword {key!r} at {where} is not supported.",
+                f"The JSON Schema keyword {refused[0]!r} at {where} is not supported.",
                 "Remove it, or check it yourself on the output.",
             )
-        elif key in ("const", "enum"):
-            json.loads(json.dumps(value), parse_int=lambda digits: _check_exact(digits, where))
+        node = {key: value for key, value in node.items() if key in _SUPPORTED}
+        for key in node.keys() & {"const", "enum"}:
+            json.loads(json.dumps(node[key]), parse_int=lambda digits: _check_exact(digits, where))
+        if "$ref" in node:
+            with at_pointer(where):
+                target = self._references.target(given)
+            if id(target) not in self._names:
+                self._names[id(target)] = f"type{len(self._names)}"
+                self._targets.append((target, node["$ref"]))
+            node["$ref"] = f"#/$defs/{self._names[id(target)]}"
+        node = map_children(node, where, lambda child, at, _: self._part(child, at, depth + 1))
+        return with_null(node, {}) if nullable else node
 
 
 def _check_exact(digits: str, where: str) -> None:
@@ -154,13 +187,13 @@ def _check_exact(digits: str, where: str) -> None:
         )
 
 
-def _combines(part: Schema) -> bool:
+def _combines(part: Node) -> bool:
     beside = part.keys() & {"properties", "required", "minProperties", "patternProperties"}
     exclusive = "oneOf" in part and "discriminator" not in part
     return "allOf" in part or exclusive or bool(beside and part.keys() & {"anyOf", "oneOf", "$ref"})
 
 
-def _may_hold_array(part: Schema) -> bool:
+def _may_hold_array(part: Node) -> bool:
     if "type" in part:
         return "array" in str(part["type"])
     return part.keys().isdisjoint({"enum", "const", "$ref", "anyOf", "oneOf", "allOf", "properties"})

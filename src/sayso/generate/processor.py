@@ -7,7 +7,8 @@ import numpy as np
 
 from sayso.arrays import Floats
 from sayso.errors import SaysoError
-from sayso.generate.constraint import Constraint, DeadEndError, Guide, Stopwatch
+from sayso.generate.constraint import Constraint, DeadEndError
+from sayso.generate.guide import Guide
 from sayso.generate.vocabulary import Vocabulary
 
 _Row = tuple[int, tuple[int, ...]]  # which prompt, and the tokens written after it
@@ -28,12 +29,11 @@ class LogitsProcessor:
             raise SaysoError(
                 "This tokenizer names no end token, so transformers could never stop.", "Set eos_token."
             )
-        self._starts = [Guide(one, vocabulary, Stopwatch()).fork() for one in constraints]
+        self._starts = [Guide(one, vocabulary).fork() for one in constraints]
         self._vocabulary = vocabulary
         self._prompts: Any = None
-        self._guides: dict[
-            _Row, Guide | None
-        ] = {}  # None: the row has ended, or is a beam that only fills a place
+        # A row has no guide once it has ended, or if it is a beam that only fills a place.
+        self._guides: dict[_Row, Guide | None] = {}
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
         """[rows, tokens], [rows, vocabulary] -> [rows, vocabulary]. Rows come grouped by prompt."""
@@ -66,7 +66,7 @@ class LogitsProcessor:
             return None
         guide = parent.fork()
         for token in tokens[known:]:
-            if token in self._vocabulary.end_tokens or not guide.allows(np.array([token]))[0]:
+            if token in self._vocabulary.end_tokens or not guide.allows_token(token):
                 return None
             guide.advance(token)
         return guide

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from sayso.checkpoint.chat import Message
-from sayso.checkpoint.tokenizer import CHARACTERS_PER_TOKEN
+from sayso.decide.states import encode_within
 from sayso.errors import ContextError, SaysoError
 from sayso.runtime.engine import Engine
 
@@ -27,6 +27,13 @@ def prompt_tokens(engine: Engine, prompt: Any) -> list[int]:
             "A prompt is a string, a list of chat messages or a list of token ids, and not empty."
         )
     room = info.context - info.causal  # a causal model needs a place for its first token
+
+    def too_long(length: str) -> ContextError:
+        return ContextError(
+            f"The prompt has {length} tokens, which leaves no room in the model's context of {info.context:,}.",
+            "Shorten it.",
+        )
+
     if all(isinstance(token, Integral) for token in prompt):
         tokens = [int(token) for token in prompt]
         if bad := [token for token in tokens if not 0 <= token < info.vocabulary]:
@@ -35,31 +42,19 @@ def prompt_tokens(engine: Engine, prompt: Any) -> list[int]:
             )
     else:
         text = engine.chat.render([_message(index, message) for index, message in enumerate(prompt)])
-        sample = text[: max(room * CHARACTERS_PER_TOKEN, 500_000)]
-        tokens = engine.tokenizer.encode_prompt(sample)
-        if len(sample) < len(text):
-            if len(tokens) > room:
-                raise _too_long(f"about {len(tokens) * len(text) // len(sample):,}", info.context)
-            tokens = engine.tokenizer.encode_prompt(text)
+        tokens = encode_within(engine.tokenizer.encode_prompt, text, room, too_long)
     if not tokens:
         raise SaysoError(
             "The prompt is empty, and this model has no token to begin with.", "Give it some text."
         )
     if len(tokens) > room:
-        raise _too_long(f"{len(tokens):,}", info.context)
+        raise too_long(f"{len(tokens):,}")
     return tokens
-
-
-def _too_long(length: str, context: int) -> ContextError:
-    return ContextError(
-        f"The prompt has {length} tokens, which leaves no room in the model's context of {context:,}.",
-        "Shorten it.",
-    )
 
 
 def _message(index: int, message: Any) -> Message:
     if isinstance(message, str):
-        raise SaysoError("The prompt is a list of strings. For several prompts, use generate_many.")
+        raise SaysoError("The prompt is a list of strings.", "For several prompts, use generate_many.")
     if not isinstance(message, Mapping) or message.keys() != {"role", "content"}:
         raise SaysoError(f"Message {index} must have a 'role' and a 'content', and nothing else.")
     if message["role"] not in _ROLES:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from sayso.generate.text import FinishReason
+from sayso.generate.hypothesis import FinishReason
 from sayso.runtime.driver import Usage
 
 

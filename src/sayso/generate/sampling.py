@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from sayso.arrays import Floats, ints
-from sayso.generate.constraint import Guide, Mask
+from sayso.generate.guide import Guide
 from sayso.generate.settings import GenerateSettings
 
 _NEGLIGIBLE = 1e-3  # of the allowed probability: what may stay unjudged under top-p
 
 
-def penalise(scores: Floats, seen: Sequence[int], penalty: float) -> None:
+def apply_repetition_penalty(scores: Floats, seen: Sequence[int], penalty: float) -> None:
     """Make every token in `seen` less likely, in place (Keskar et al., 2019)."""
     if penalty != 1:
         tokens = np.unique(ints(seen))
@@ -19,39 +19,29 @@ def penalise(scores: Floats, seen: Sequence[int], penalty: float) -> None:
 
 
 def choose(
-    logits: Floats,
-    guide: Guide,
-    settings: GenerateSettings,
-    random: np.random.Generator,
-    mask: Mask | None = None,
+    logits: Floats, guide: Guide, settings: GenerateSettings, random: np.random.Generator
 ) -> int | None:
-    """The constraint comes first, then temperature, top-k, top-p and min-p. None if nothing is allowed.
-
-    `mask` is the guide's, if it has been asked already.
-    """
+    """The constraint comes first, then temperature, top-k, top-p and min-p. None if nothing is allowed."""
     sampling = settings.temperature > 0
-    trimmed = sampling and bool(settings.top_k or settings.top_p < 1 or settings.min_p)
+    truncated = sampling and bool(settings.top_k or settings.top_p < 1 or settings.min_p)
     lazy = guide.batch is not None
-    if mask is not None:
-        logits = np.where(mask, logits, np.float32(-np.inf))
-    elif not lazy:
-        logits = guide.masked(logits)
+    logits = guide.masked(logits)
     if logits.max() == -np.inf:
         return None
     scores = logits
     if sampling:
         scores = (logits - logits.max()) / np.float32(max(settings.temperature, 1e-30))
-    if trimmed:
-        scores = _trim(_judge_enough(scores, guide, settings) if lazy else scores, settings)
+    if truncated:
+        scores = _truncate(_judge_enough(scores, guide, settings) if lazy else scores, settings)
     if sampling:  # the best score after Gumbel noise is an exact sample, among any subset of the tokens
         scores = scores + random.gumbel(size=len(scores)).astype(np.float32)
-    if lazy and not trimmed:
+    if lazy and not truncated:
         return next((int(tokens[ok][0]) for tokens, ok in guide.best(scores) if ok.any()), None)
     return int(scores.argmax()) if scores.max() > -np.inf else None
 
 
 def _judge_enough(scores: Floats, guide: Guide, settings: GenerateSettings) -> Floats:
-    """Judge tokens from the likeliest down, until the rest would be trimmed anyway."""
+    """Judge tokens from the likeliest down, until the rest would be truncated anyway."""
     judged = np.full_like(scores, -np.inf)
     unjudged, found, mass = float(np.exp(scores.astype(np.float64)).sum()), 0, 0.0
     for tokens, allowed in guide.best(scores):
@@ -64,7 +54,7 @@ def _judge_enough(scores: Floats, guide: Guide, settings: GenerateSettings) -> F
     return judged
 
 
-def _trim(scores: Floats, settings: GenerateSettings) -> Floats:
+def _truncate(scores: Floats, settings: GenerateSettings) -> Floats:
     ranked = np.sort(scores[scores > -np.inf])[::-1][: settings.top_k or None]
     if not len(ranked):
         return scores

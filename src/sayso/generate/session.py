@@ -1,4 +1,4 @@
-"""One prompt's dealings with the runtime: the cached start, each step, and what they cost."""
+"""One prompt's requests to the runtime: the prefill, each decode step, and their usage."""
 
 import time
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from sayso.runtime.protocol import STEP_TOKENS, Prefix, Request, Result
 from sayso.runtime.tree import Tree
 
 Step = tuple[Floats, Prefix]
-"""The logits for the next token, and the cache up to it."""
+"""The logits for the next token, and the KV cache up to it."""
 
 
 class Session:
@@ -28,11 +28,11 @@ class Session:
         self._causal = self.info.causal
 
     @property
-    def seen(self) -> list[int]:
-        """The part of the prompt that the output continues, and so could repeat."""
+    def penalised(self) -> list[int]:
+        """The part of the prompt that the repetition penalty counts: what the output continues."""
         return self.prompt if self._causal else []
 
-    def begin(self, output: Sequence[int] = ()) -> Job[Step]:
+    def prefill(self, output: Sequence[int] = ()) -> Job[Step]:
         """Run the prompt, and any `output` that is already known."""
         began = time.perf_counter()
         tokens = [*self.prompt, *output] if self._causal else self.prompt

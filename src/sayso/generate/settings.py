@@ -9,8 +9,11 @@ from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, TypedDict
 
+import numpy as np
+
 from sayso.errors import SaysoError
 from sayso.generate.constraint import Constraint
+from sayso.messages import show
 from sayso.schema import Value
 
 MAX_BEAMS = 64
@@ -72,6 +75,9 @@ class GenerateSettings:
     def stop_strings(self) -> tuple[str, ...]:
         return (self.stop,) if isinstance(self.stop, str) else tuple(self.stop)
 
+    def random(self) -> np.random.Generator:
+        return np.random.default_rng(None if self.seed is None else int(self.seed) % 2**64)
+
     @property
     def constraints(self) -> list[str]:
         """The names of those that were given."""
@@ -109,4 +115,4 @@ class GenerateSettings:
         if value is not None and (
             isinstance(value, bool) or not isinstance(value, kind) or not low <= value <= high
         ):
-            raise SaysoError(f"{name} must be {expected}, not {value!r}.")
+            raise SaysoError(f"{name} must be {expected}, not {show(value)}.")

@@ -1,10 +1,14 @@
-"""The logits after each token of one text, in as few and as cheap passes as will give them."""
+"""Speculative decoding: draft tokens run behind the known ones, and count only if the model then picks them.
+
+A draft only saves passes. Every token is still chosen from its own logits.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from sayso.arrays import Floats, Ints
+from sayso.arrays import Floats
+from sayso.generate.hypothesis import Hypothesis
 from sayso.generate.session import Session
 from sayso.runtime.driver import Job
 from sayso.runtime.prefix_cache import shared_length
@@ -13,77 +17,96 @@ from sayso.runtime.tree import Tree
 
 FEW = 256
 """Up to this many allowed tokens, only their rows of the output layer are computed."""
-_GUESSES = ((6, 7), (3, 3))  # after this many tokens that have been seen before, guess this many more
+_NGRAMS = ((6, 7), (3, 3))  # the length of a matching n-gram, and how many tokens it drafts
 _LONGEST_PAUSE = 16
 
 
-class Guesser:
-    """Guesses that a text goes on as it did the last time, in the prompt or the output (Saxena, 2023)."""
+class Verifier:
+    """One output's KV cache, which may end in a draft, and the logits after each draft token."""
+
+    def __init__(self, prefix: Prefix, output: Sequence[int] = ()) -> None:
+        self.prefix = prefix
+        self._cached = list(output)  # what the prefix ends in
+        self._rows: dict[int, Floats] = {}  # by the number of output tokens that they follow
+
+    def request(self, new: list[int], draft: list[int]) -> Request:
+        nodes = range(len(new) - 1, len(new) + len(draft))
+        return Request(Tree.chain(new + draft), self.prefix, logits=nodes, keep=nodes[-1:])
+
+    def store(self, output: list[int], draft: list[int], rows: Floats, prefix: Prefix) -> None:
+        """`rows` has the logits after `output` and after each token of `draft`. `prefix` ends in both."""
+        self.prefix, self._cached, self._rows = prefix, output + draft, dict(enumerate(rows, len(output)))
+
+    def logits(self, output: list[int]) -> Floats | None:
+        """The logits after `output`, if it has kept to the draft."""
+        return self._rows[len(output)] if output == self._cached[: len(output)] else None
+
+    def roll_back(self, output: list[int]) -> list[int]:
+        """Free the rejected draft tokens' place in the cache. Returns the tokens of `output` still to run."""
+        accepted = shared_length(self._cached, output)
+        if rejected := len(self._cached) - accepted:
+            self.prefix, self._cached = self.prefix.head(len(self.prefix) - rejected), output[:accepted]
+        return output[accepted:]
+
+
+class Drafter:
+    """Prompt lookup (Saxena, 2023): drafts what followed the last n-gram before, in the prompt or the output."""
 
     def __init__(self, prompt: Sequence[int]) -> None:
-        self._prompt = _searchable(prompt)
+        self._text = "".join(map(chr, prompt))  # a character for each token, so that `rfind` does the search
+        self._prompt_length = len(prompt)
         self._pause = self._waiting = 0
 
-    def guess(self, output: Sequence[int]) -> list[int]:
+    def draft(self, output: Sequence[int]) -> list[int]:
+        """`output` only grows from one call to the next."""
         if self._waiting:
             self._waiting -= 1
             return []
-        text = self._prompt + _searchable(output)
-        for seen, more in _GUESSES:
-            if (start := text.rfind(text[-seen:], 0, -1)) >= 0:
-                return list(map(ord, text[start + seen : start + seen + more]))
+        self._text += "".join(map(chr, output[len(self._text) - self._prompt_length :]))
+        for ngram, count in _NGRAMS:
+            if (start := self._text.rfind(self._text[-ngram:], 0, -1)) >= 0:
+                return list(map(ord, self._text[start + ngram : start + ngram + count]))
         return []
 
-    def learn(self, helped: bool) -> None:
-        """A wrong guess costs time, so each one in a row doubles the pause before the next."""
-        self._pause = self._waiting = 0 if helped else min(2 * self._pause or 1, _LONGEST_PAUSE)
+    def record(self, accepted: bool) -> None:
+        """A rejected draft costs time, so each one in a row doubles the pause before the next."""
+        self._pause = self._waiting = 0 if accepted else min(2 * self._pause or 1, _LONGEST_PAUSE)
 
 
-def _searchable(tokens: Sequence[int]) -> str:
-    return "".join(map(chr, tokens))
+class SpeculativeDecoder:
+    """The logits after each token of one hypothesis, in as few and as cheap passes as will give them."""
 
+    def __init__(self, session: Session, prefix: Prefix, hypothesis: Hypothesis) -> None:
+        self._session, self._hypothesis = session, hypothesis
+        self._verifier = Verifier(prefix, hypothesis.tokens)
+        self._drafter = Drafter(session.prompt) if session.info.guesses else None
+        self._draft_start: int | None = None  # where in the output the last pass's draft began
 
-class Stepper:
-    """A guess is run behind the known tokens. It only saves passes: every token is still chosen from its logits."""
+    def verified_prefix(self) -> Prefix:
+        self._verifier.roll_back(self._hypothesis.tokens)
+        return self._verifier.prefix
 
-    def __init__(self, session: Session, prefix: Prefix, output: Sequence[int]) -> None:
-        self._session, self._prefix = session, prefix
-        self._held, self._known = (
-            list(output),
-            len(output),
-        )  # what the prefix ends in, and how much is no guess
-        self._rows: dict[int, Floats] = {}  # the logits after so many of them
-        self._guesser = Guesser(session.prompt) if session.info.guesses else None
-
-    def prefix(self, output: Sequence[int]) -> Prefix:
-        """The cache, as far as it agrees with `output`."""
-        wrong = len(self._held) - shared_length(self._held, output)
-        return self._prefix.head(len(self._prefix) - wrong) if wrong else self._prefix
-
-    def step(self, output: Sequence[int], allowed: Ints | None, room: int) -> Job[Floats]:
-        """The logits after `output`, of at least the `allowed` tokens. At most `room` more tokens will follow."""
-        right = shared_length(self._held, output)
-        if right == len(output):
-            return self._rows[right]
-        if self._guesser is not None and len(self._held) > self._known:
-            self._guesser.learn(right > self._known)
-        # Dropping the wrong guess first frees its place in the cache.
-        self._prefix, new = self.prefix(output), list(output[right:])
-        self._held, self._known = list(output), len(output)
-        if allowed is not None and 0 < len(allowed) <= FEW:
-            return (yield from self._few(new, allowed))
-        guess = self._guesser.guess(output)[: room - 1] if self._guesser else []
-        nodes = range(len(new) - 1, len(new) + len(guess))
-        request = Request(Tree.chain(new + guess), self._prefix, logits=nodes, keep=nodes[-1:])
-        (result,) = yield from self._session.run([request])
-        self._prefix, self._rows = result.prefixes[0], dict(enumerate(result.logits, len(output)))
-        self._held += guess
-        return self._rows[len(output)]
-
-    def _few(self, new: list[int], allowed: Ints) -> Job[Floats]:
-        last = len(new) - 1
-        request = Request(Tree.chain(new), self._prefix, picks=[Pick(last, allowed)], keep=[last])
-        (result,) = yield from self._session.run([request])
-        logits = np.full(self._session.info.vocabulary, -np.inf, np.float32)
-        self._prefix, logits[allowed] = result.prefixes[0], result.picks[0]
-        return logits
+    def next_logits(self) -> Job[Floats]:
+        """The logits of at least the tokens that the constraint allows."""
+        output, verifier, size = self._hypothesis.tokens, self._verifier, self._session.info.vocabulary
+        if (logits := verifier.logits(output)) is not None:
+            return logits
+        new = verifier.roll_back(output)
+        if self._drafter and self._draft_start is not None:
+            self._drafter.record(accepted=len(output) - len(new) > self._draft_start)
+        mask, draft = self._hypothesis.guide.mask(size), []
+        if mask is not None and 0 < np.count_nonzero(mask) <= FEW:
+            pick = Pick(len(new) - 1, np.flatnonzero(mask))
+            request = Request(Tree.chain(new), verifier.prefix, picks=[pick], keep=[pick.node])
+            (result,) = yield from self._session.run([request])
+            rows = np.full((1, size), -np.inf, np.float32)
+            rows[0, mask] = result.picks[0]
+        else:
+            if self._drafter:
+                draft = self._drafter.draft(output)[: self._hypothesis.budget - len(output) - 1]
+            (result,) = yield from self._session.run([verifier.request(new, draft)])
+            rows = result.logits
+        self._draft_start = len(output) if draft else None
+        verifier.store(output, draft, rows, result.prefixes[0])
+        first: Floats = rows[0]
+        return first

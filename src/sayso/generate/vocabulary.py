@@ -1,4 +1,4 @@
-"""Each token's bytes: what streaming and constraints need to know about a tokenizer."""
+"""A model's tokens as users get them, with the constraints that compile against them."""
 
 from __future__ import annotations
 
@@ -10,33 +10,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from sayso.checkpoint.source import Checkpoint, find_checkpoint
 from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.errors import SaysoError
+from sayso.generate.token_table import TokenTable
 
 if TYPE_CHECKING:
     from sayso.generate.constraint import Constraint
     from sayso.generate.grammars import Grammars
     from sayso.schema import Value
 
-_BYTE = re.compile(r"<0x([0-9A-F]{2})>")
 
-
-class Vocabulary:
+class Vocabulary(TokenTable):
     """A model's tokens. Get one from `model.vocabulary`, or from `Vocabulary.of` without loading a model."""
-
-    def __init__(self, tokenizer: Tokenizer) -> None:
-        self._tokenizer = tokenizer
-        self.end_tokens: frozenset[int] = tokenizer.end_tokens
-        """Every token that ends a text."""
-        self.pieces: Sequence[bytes] = _pieces(tokenizer)
-        """Each token's bytes, by id. A special token has none, and a token may hold part of a character."""
-        first = tokenizer.encode(" a")
-        self.drops_first_space: bool = self._bytes(first) != tokenizer.decode(first).encode()
-        """Whether one space at the very start is no part of the text, as with SentencePiece."""
 
     @classmethod
     def of(cls, source: Any) -> Vocabulary:
@@ -51,14 +37,6 @@ class Vocabulary:
             source.save_pretrained(folder)
             return cls(Tokenizer(Checkpoint(type(source).__name__, Path(folder))))
 
-    def __len__(self) -> int:
-        return len(self.pieces)
-
-    def decode(self, tokens: Sequence[int]) -> str:
-        """The text of an output that begins with `tokens`."""
-        text = self._bytes(tokens).decode(errors="replace")
-        return text.removeprefix(" ") if self.drops_first_space else text
-
     def constraint(
         self,
         *,
@@ -68,49 +46,10 @@ class Vocabulary:
         choices: Sequence[Value] | None = None,
     ) -> Constraint:
         """Compile one of: a JSON Schema or pydantic model, a regex, a Lark grammar, a list of choices."""
-        return self._grammars.compile(json_schema, regex, grammar, choices)
+        return self.grammars.compile(json_schema, regex, grammar, choices)
 
     @cached_property
-    def _ordinary(self) -> NDArray[np.bool_]:
-        """The tokens that a constraint is asked about: those that are plain text."""
-        ordinary = np.array([bool(piece) for piece in self.pieces])
-        ordinary[list(self._tokenizer.control)] = False
-        return ordinary
-
-    @cached_property
-    def _basic(self) -> NDArray[np.int64]:
-        """The end tokens, and those of one byte."""
-        single = [token for token, piece in enumerate(self.pieces) if len(piece) == 1]
-        return np.array([*self.end_tokens, *single], np.int64)
-
-    @cached_property
-    def _grammars(self) -> Grammars:
+    def grammars(self) -> Grammars:
         from sayso.generate.grammars import Grammars
 
         return Grammars(self, self._tokenizer)
-
-    def _bytes(self, tokens: Sequence[int]) -> bytes:
-        return b"".join(self.pieces[token] for token in tokens if token < len(self.pieces))
-
-
-def _pieces(tokenizer: Tokenizer) -> list[bytes]:
-    # Byte-level BPE spells each unprintable byte as the next free character from U+0100 on.
-    unprintable = [byte for byte in range(256) if byte <= 32 or 127 <= byte <= 160 or byte == 173]
-    to_latin1 = {256 + index: byte for index, byte in enumerate(unprintable)}
-    byte_level = "".join(map(tokenizer.piece, tokenizer.encode("a a"))).endswith("Ġa")
-    before = tokenizer.encode("a")
-    skip = len(tokenizer.decode(before))
-
-    def piece(token: int) -> bytes:
-        spelling = tokenizer.piece(token)
-        if token in tokenizer.special:
-            return b""
-        if byte_level:
-            latin1 = spelling.translate(to_latin1)
-            if max(latin1, default="") <= "\xff":
-                return latin1.encode("latin-1")
-        elif fallback := _BYTE.fullmatch(spelling):
-            return bytes.fromhex(fallback[1])
-        return tokenizer.decode([*before, token])[skip:].encode()
-
-    return [piece(token) for token in range(tokenizer.size)]

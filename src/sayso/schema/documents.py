@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sayso.errors import SchemaError
+from sayso.charsets import decode_text
+from sayso.errors import SaysoError, SchemaError
 from sayso.messages import show
 from sayso.schema.errors import LineError
 from sayso.schema.limits import MAX_DEPTH, MAX_FILE_BYTES, TOO_DEEP
@@ -24,18 +25,15 @@ class Document:
 
 
 def read_text(path: Path) -> str:
-    """The file's text, from UTF-8, UTF-16 or UTF-32, with its line endings made '\\n'."""
+    """The file's text, with its line endings made '\\n'."""
     with path.open("rb") as file:
         raw = file.read(MAX_FILE_BYTES + 1)
     if len(raw) > MAX_FILE_BYTES:
         raise SchemaError(f"it is over {MAX_FILE_BYTES >> 20} MB, too large for a schema.", "Check the path.")
-    # The standard library's rule (a byte order mark, else where the zero bytes fall) suits YAML too.
-    encoding = json.detect_encoding(raw)
     try:
-        text = raw.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = raw[: error.start].decode(encoding, "replace").count("\n") + 1
-        raise LineError(line, "this is not Unicode text.", "Save the file as UTF-8.") from None
+        text = decode_text(raw, "it")
+    except SaysoError as error:  # a schema has no setting that names its encoding
+        raise SchemaError(error.cause, "Save the file as UTF-8.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -46,12 +44,12 @@ def parse_json(text: str) -> Document:
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
         raise LineError(
             error.lineno,
-            f"not valid JSON at column {error.colno} ({cause}). "
+            f"not valid JSON at column {error.colno} ({cause}).",
             "JSON needs double quotes, and allows no comments or trailing commas.",
         ) from None
     except RecursionError:
         _scan_keys(text)  # finds the line
-        raise SchemaError(TOO_DEEP) from None
+        raise SchemaError(*TOO_DEEP) from None
     except ValueError:
         raise SchemaError("a number has thousands of digits.", "Write it as text.") from None
     return Document(data, _scan_keys(text))
@@ -70,7 +68,7 @@ def _scan_keys(text: str) -> dict[tuple[object, ...], int]:
         if token[1]:
             key = path[-1] = json.loads(token[1])
             if key in keys[-1]:
-                raise LineError(line, repeated_key(key, path[:-1]))
+                raise LineError(line, *repeated_key(key, path[:-1]))
             keys[-1].add(key)
             if len(path) <= FIELD_DEPTH:
                 lines[tuple(path)] = line
@@ -78,15 +76,15 @@ def _scan_keys(text: str) -> dict[tuple[object, ...], int]:
             path.append(None)
             keys.append(set())
             if len(path) > MAX_DEPTH:
-                raise LineError(line, TOO_DEEP)
+                raise LineError(line, *TOO_DEEP)
         else:
             path.pop()
             keys.pop()
     return lines
 
 
-def repeated_key(key: object, parents: list[object]) -> str:
-    return f"the key {show(key)} appears twice{under(parents)}. Remove or rename one."
+def repeated_key(key: object, parents: list[object]) -> tuple[str, str]:
+    return f"the key {show(key)} appears twice{under(parents)}.", "Remove or rename one."
 
 
 def under(parents: list[object]) -> str:

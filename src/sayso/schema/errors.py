@@ -30,3 +30,12 @@ def in_field(name: object) -> Iterator[None]:
         yield
     except SchemaError as error:
         raise FieldError(name, error.cause, error.fix) from None
+
+
+@contextmanager
+def at_pointer(where: str) -> Iterator[None]:
+    """Name the place in a JSON Schema, as a JSON Pointer, in any schema error raised within."""
+    try:
+        yield
+    except SchemaError as error:
+        raise SchemaError(joined(f"At {where}, ", error.cause), error.fix) from None

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from sayso.errors import SchemaError
 from sayso.messages import show
-from sayso.schema.errors import FieldError
+from sayso.schema.errors import in_field
 from sayso.schema.limits import MAX_OPTIONS, TOO_MANY_OPTIONS, check_field_count
 from sayso.schema.questions import SCALARS, Choice, Option, Question, Score, YesNo
 
@@ -28,11 +28,9 @@ class Schema(Mapping[str, Question]):
         self._questions = dict(questions)
         self._hash: int | None = None
         for name, question in self._questions.items():
-            try:
+            with in_field(name):
                 _check_text(name, "its name")
                 _check_question(question)
-            except SchemaError as error:
-                raise FieldError(name, str(error)) from None
 
     @property
     def questions(self) -> Mapping[str, Question]:
@@ -87,11 +85,11 @@ def _check_question(question: object) -> None:
 
 def _check_options(question: Choice | Score) -> None:
     if question._fault:
-        raise SchemaError(question._fault)
+        raise SchemaError(*question._fault)
     if not question.options:
         raise SchemaError("it has no options.", "Give it at least one.")
     if len(question.options) > MAX_OPTIONS:
-        raise SchemaError(TOO_MANY_OPTIONS)
+        raise SchemaError(*TOO_MANY_OPTIONS)
     seen: dict[object, object] = {}
     for option in question.options:
         if isinstance(question, Score):

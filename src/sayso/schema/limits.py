@@ -15,10 +15,12 @@ CHARACTERS_PER_VALUE = 32
 _LEAVES = (str, int, type(None))  # tested first, because a test for Mapping is slow
 _CONTAINERS = (dict, list, tuple, Mapping)
 
-TOO_DEEP = f"the schema nests more than {MAX_DEPTH} levels deep, or contains itself. Flatten it."
-TOO_MANY_OPTIONS = f"it has more than {MAX_OPTIONS:,} options. Split it into several questions."
+# Each is a cause and its fix.
+TOO_DEEP = f"the schema nests more than {MAX_DEPTH} levels deep, or contains itself.", "Flatten it."
+TOO_MANY_OPTIONS = f"it has more than {MAX_OPTIONS:,} options.", "Split it into several questions."
 TOO_REPEATED = (
-    f"aliases or references repeat more than {MAX_REPEATED:,} values in the schema. Use a smaller schema."
+    f"aliases or references repeat more than {MAX_REPEATED:,} values in the schema.",
+    "Use a smaller schema.",
 )
 
 
@@ -34,8 +36,8 @@ def weight(scalar: object) -> int:
     return 1 + len(scalar) // CHARACTERS_PER_VALUE if isinstance(scalar, str) else 1
 
 
-def shape_fault(data: object) -> str | None:
-    """Why `data` is too deep or too repetitive to walk, if it is. Visits each container once."""
+def check_shape(data: object) -> None:
+    """Refuse `data` that is too deep or too repetitive to walk. Visits each container once."""
     # id -> (height, size with repeats written out, the container: holding it keeps its id unique)
     seen: dict[int, tuple[int, int, object]] = {}
     repeated = 0
@@ -49,7 +51,7 @@ def shape_fault(data: object) -> str | None:
             repeated += size
             return height, size
         if depth > MAX_DEPTH:
-            raise SchemaError(TOO_DEEP)
+            raise SchemaError(*TOO_DEEP)
         height, size = 0, 1
         for child in node.values() if isinstance(node, Mapping) else node:
             child_height, child_size = measure(child, depth + 1)
@@ -57,10 +59,7 @@ def shape_fault(data: object) -> str | None:
         seen[id(node)] = (height + 1, size, node)
         return height + 1, size
 
-    try:
-        height, _ = measure(data, 1)
-    except SchemaError:
-        return TOO_DEEP
-    if height > MAX_DEPTH:
-        return TOO_DEEP
-    return TOO_REPEATED if repeated > MAX_REPEATED else None
+    if measure(data, 1)[0] > MAX_DEPTH:
+        raise SchemaError(*TOO_DEEP)
+    if repeated > MAX_REPEATED:
+        raise SchemaError(*TOO_REPEATED)

@@ -7,9 +7,9 @@ from typing import Any
 
 from sayso.errors import SchemaError
 from sayso.messages import did_you_mean, show
-from sayso.schema.errors import FieldError
+from sayso.schema.errors import in_field
 from sayso.schema.fields import Schema
-from sayso.schema.limits import MAX_OPTIONS, TOO_MANY_OPTIONS, check_field_count, shape_fault
+from sayso.schema.limits import MAX_OPTIONS, TOO_MANY_OPTIONS, check_field_count, check_shape
 from sayso.schema.questions import Choice, Option, Question, Score, YesNo
 
 KINDS: dict[str, type[Question]] = {
@@ -31,10 +31,8 @@ def read_questions(fields: Mapping[Any, Any]) -> Schema:
     check_field_count(len(fields))
     questions = {}
     for name, given in fields.items():
-        try:
+        with in_field(name):
             questions[name] = given if isinstance(given, Question) else _question(name, given)
-        except SchemaError as error:
-            raise FieldError(name, str(error)) from None
     return Schema(questions)
 
 
@@ -59,7 +57,7 @@ def _question(name: object, given: object) -> Question:
         fix = did_you_mean(type_name, KINDS) or " Use choice, boolean or score."
         if "enum" in given or type_name in ("string", "integer"):
             fix += " In a JSON Schema, the fields go under 'properties'."
-        raise SchemaError(cause + fix)
+        raise SchemaError(cause, fix.lstrip())
     _check_keys(given, _KEYS)
     kind, options = KINDS[type_name], _one_of(given, _OPTION_KEYS)
     instructions = _text(_one_of(given, _INSTRUCTION_KEYS))
@@ -88,7 +86,7 @@ def _check_keys(given: Mapping[Any, Any], known: tuple[str, ...]) -> None:
     for key in given:
         if key not in known:
             fix = did_you_mean(key, known) or f" The keys are {', '.join(known)}."
-            raise SchemaError(f"the key {show(key)} is unknown.{fix}")
+            raise SchemaError(f"the key {show(key)} is unknown.", fix.lstrip())
 
 
 def _one_of(given: Mapping[Any, Any], synonyms: tuple[str, ...]) -> Any:
@@ -100,7 +98,7 @@ def _one_of(given: Mapping[Any, Any], synonyms: tuple[str, ...]) -> Any:
 
 def _check_count(options: Any) -> None:
     if len(options) > MAX_OPTIONS:
-        raise SchemaError(TOO_MANY_OPTIONS)
+        raise SchemaError(*TOO_MANY_OPTIONS)
 
 
 def _options(given: Any, value_key: str) -> Any:
@@ -147,8 +145,7 @@ def _text(content: Any) -> Any:
         return content
     if not isinstance(content, list | tuple | Mapping):
         return content  # refused, or taken as a level, when the schema is built
-    if fault := shape_fault(content):
-        raise SchemaError(fault)
+    check_shape(content)
     try:
         return json.dumps(content, ensure_ascii=False, allow_nan=False)
     except (TypeError, ValueError):

@@ -62,7 +62,7 @@ class Choice:
     instructions: str
     options: tuple[Option, ...]
     ordered: bool
-    _fault: str | None = field(init=False, repr=False, compare=False)
+    _fault: tuple[str, str] | None = field(init=False, repr=False, compare=False)
 
     def __init__(
         self,
@@ -101,7 +101,7 @@ class Score:
 
     instructions: str
     options: tuple[Option, ...]
-    _fault: str | None = field(init=False, repr=False, compare=False)
+    _fault: tuple[str, str] | None = field(init=False, repr=False, compare=False)
 
     def __init__(
         self, instructions: str, levels: Iterable[str | float | Option | Enum] | Mapping[Any, str | None]
@@ -136,17 +136,17 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _listed(given: Any, ordered: bool) -> tuple[tuple[Option, ...], str | None]:
-    """The options in `given`, or why it is no list of options."""
+def _listed(given: Any, ordered: bool) -> tuple[tuple[Option, ...], tuple[str, str] | None]:
+    """The options in `given`, or the cause and fix of its being no list of options."""
     if isinstance(given, str | bytes) or not isinstance(given, Iterable):
-        return (), f"its options must be a list, such as ['a', 'b'], not {show(given)}."
+        return (), (f"its options must be a list, such as ['a', 'b'], not {show(given)}.", "")
     # One past the limit is enough to refuse, and keeps range(10**9) from being built.
     if isinstance(given, Mapping):
         return tuple(Option(*pair) for pair in islice(given.items(), MAX_OPTIONS + 1)), None
     options = [o if isinstance(o, Option) else Option(o) for o in islice(given, MAX_OPTIONS + 1)]
     if isinstance(given, Set) and not isinstance(given, KeysView):
         if ordered:
-            return (), "a set has no order. Give the levels as a list, lowest first."
+            return (), ("a set has no order.", "Give the levels as a list, lowest first.")
         options.sort(key=lambda option: option.value if type(option.value) is str else show(option.value))
     return tuple(options), None
 

@@ -12,8 +12,8 @@ from sayso.messages import did_you_mean, show
 from sayso.schema.documents import Document, parse_json, read_text
 from sayso.schema.errors import FieldError, LineError
 from sayso.schema.fields import Schema
-from sayso.schema.json_schema import read_json_schema, read_pydantic
-from sayso.schema.limits import MAX_FIELDS, check_field_count, shape_fault
+from sayso.schema.jsonschema.options import read_json_schema, read_pydantic
+from sayso.schema.limits import MAX_FIELDS, check_field_count, check_shape
 from sayso.schema.question_dicts import KINDS, read_questions
 from sayso.schema.questions import Question
 from sayso.schema.write import FORMAT_KEY, FORMAT_VERSION
@@ -73,8 +73,10 @@ def _read_data(data: object, read_json: JsonReader[T]) -> Schema | T:
         )
     if len(data) > MAX_FIELDS:
         check_field_count(len(data))
-    if fault := shape_fault(data):
-        raise SchemaError(fault[0].upper() + fault[1:])
+    try:
+        check_shape(data)
+    except SchemaError as error:
+        raise SchemaError(error.cause.capitalize(), error.fix) from None
     if _holds_fields(data.get("questions")):
         return read_questions(_unwrap(data))
     if isinstance(data.get("type"), str) and data["type"] in KINDS:
@@ -118,7 +120,7 @@ def _read_named(source: str | os.PathLike[str], files: bool, read_json: JsonRead
         return _read_document("The schema", name, True, read_json)
     if not files:
         raise SchemaError(
-            f"There is no preset {show(name)}, and files are not read here.{_presets_hint(name)}"
+            f"There is no preset {show(name)}, and files are not read here.", _presets_hint(name)
         )
     return _read_file(name, read_json)
 
@@ -137,7 +139,7 @@ def _read_file(name: str, read_json: JsonReader[T]) -> Schema | T:
         raise _located(where, error) from None
     except (FileNotFoundError, NotADirectoryError, ValueError):
         hint = _files_hint(path) or _presets_hint(name)
-        raise SchemaError(f"There is no preset or file named {show(name)}.{hint}") from None
+        raise SchemaError(f"There is no preset or file named {show(name)}.", hint) from None
     except OSError as error:
         raise SchemaError(
             f"Cannot read the schema {show(name)}: {error.strerror}.",
@@ -166,17 +168,17 @@ def _read_document(where: str, text: str, is_json: bool, read_json: JsonReader[T
         name = error.field if isinstance(error.field, str | int | float | None) else None
         paths = [("questions", name), ("properties", name), (name,)]
         line = next((document.lines[path] for path in paths if path in document.lines), None)
-        raise _located(where, error if line is None else LineError(line, str(error))) from None
+        raise _located(where, error if line is None else LineError(line, error.cause, error.fix)) from None
     except SchemaError as error:
         raise _located(where, error) from None
 
 
 def _located(where: str, error: SchemaError) -> SchemaError:
-    return SchemaError(f"{where}{', ' if isinstance(error, LineError) else ': '}{error}")
+    return SchemaError(f"{where}{', ' if isinstance(error, LineError) else ': '}{error.cause}", error.fix)
 
 
 def _presets_hint(name: str) -> str:
-    return f"{did_you_mean(name, PRESETS)} The presets are {', '.join(PRESETS)}."
+    return f"{did_you_mean(name, PRESETS)} The presets are {', '.join(PRESETS)}.".lstrip()
 
 
 def _files_hint(path: Path) -> str:
@@ -187,4 +189,4 @@ def _files_hint(path: Path) -> str:
     except (OSError, ValueError):
         return ""
     near = get_close_matches(path.name[:200], names, n=1, cutoff=0.7)
-    return f" Did you mean {show(str(path.with_name(near[0])))}?" if near else ""
+    return f"Did you mean {show(str(path.with_name(near[0])))}?" if near else ""

@@ -2,6 +2,7 @@
 
 PyYAML's loaders follow YAML 1.1, where `no` is false and `010` is 8; they also keep the last of two equal
 keys and recurse without a limit. So only its parser is used, and the values are built here.
+ruamel.yaml would not do: its own parser refuses a tab after a colon or before a comment, and is many times slower.
 """
 
 import json
@@ -45,11 +46,11 @@ def parse_yaml(text: str) -> Document:
             line = event.start_mark.line + 1 if event.start_mark else line
             builder.take(event, line)
     except SchemaError as error:
-        raise LineError(line, str(error)) from None
+        raise LineError(line, error.cause, error.fix) from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else line
         if "nesting depth" in str(error.problem):  # libyaml reads ahead, so it can notice first
-            raise LineError(line, limits.TOO_DEEP) from None
+            raise LineError(line, *limits.TOO_DEEP) from None
         raise LineError(
             line,
             f"not valid YAML ({error.problem}).",
@@ -82,7 +83,7 @@ class _Builder:
         elif isinstance(event, yaml.CollectionStartEvent):
             _refuse_tag(event.tag)
             if len(self.open) == limits.MAX_DEPTH:
-                raise SchemaError(limits.TOO_DEEP)
+                raise SchemaError(*limits.TOO_DEEP)
             empty: object = {} if isinstance(event, yaml.MappingStartEvent) else []
             self.open.append(_Node(empty, height=1, anchor=event.anchor))
         elif isinstance(event, yaml.CollectionEndEvent):
@@ -120,15 +121,15 @@ class _Builder:
 
     def _alias(self, anchor: str) -> _Node:
         if any(node.anchor == anchor for node in self.open):
-            raise SchemaError(limits.TOO_DEEP)
+            raise SchemaError(*limits.TOO_DEEP)
         if anchor not in self.anchors:
             raise SchemaError(f"the alias *{anchor} has no anchor.", "Define it first, or put it in quotes.")
         node = self.anchors[anchor]
         self.repeated += node.size
         if self.repeated > limits.MAX_REPEATED:
-            raise SchemaError(limits.TOO_REPEATED)
+            raise SchemaError(*limits.TOO_REPEATED)
         if len(self.open) + node.height > limits.MAX_DEPTH:
-            raise SchemaError(limits.TOO_DEEP)
+            raise SchemaError(*limits.TOO_DEEP)
         return _Node(node.value, node.size, node.height)
 
     def _add(self, node: _Node, line: int) -> None:
@@ -157,7 +158,7 @@ class _Builder:
         if isinstance(key, list | dict):
             raise SchemaError(f"the key {show(key)} is a list or a mapping.", "Put it in quotes.")
         if key in parent.value:
-            raise SchemaError(repeated_key(key, self._path()))
+            raise SchemaError(*repeated_key(key, self._path()))
         parent.key = key
         if len(self.open) <= FIELD_DEPTH:
             self.lines[tuple(self._path())] = line

@@ -1,4 +1,4 @@
-"""Reading a JSON Schema, or a pydantic model through the one it exports.
+"""Reading a flat JSON Schema of closed fields as questions.
 
 Every option read here validates against its property, so any keyword that could forbid an option is
 either applied or refused. Keywords that only annotate are ignored, as the standard says.
@@ -9,18 +9,20 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
-from urllib.parse import unquote
 
 from sayso.errors import SchemaError
 from sayso.messages import show
 from sayso.schema import limits
 from sayso.schema.errors import FieldError, in_field
 from sayso.schema.fields import Schema
+from sayso.schema.jsonschema.keywords import AFTER, ASSERTIONS, VERBATIM
+from sayso.schema.jsonschema.normalise import normalise
+from sayso.schema.jsonschema.pydantic_export import pydantic_document
+from sayso.schema.jsonschema.references import References
 from sayso.schema.question_dicts import words
 from sayso.schema.questions import Choice, Option, Question, YesNo
 
 MAX_RANGE = 101  # 0 to 100
-NO_JSON = "JSON cannot hold this type"
 
 # keyword -> (the type it applies to, whether a value meets it)
 _TESTS: dict[str, tuple[str, Callable[[Any, float], bool]]] = {
@@ -35,16 +37,7 @@ _TESTS: dict[str, tuple[str, Callable[[Any, float], bool]]] = {
 _SOURCES = ("enum", "const", "anyOf", "oneOf")
 _FIELD_KEYWORDS = {"type", "nullable", *_SOURCES, *_TESTS}
 _ROOT_KEYWORDS = {"type", "properties", "required", "additionalProperties", "unevaluatedProperties"}
-_CONSTRAINTS = {
-    *_FIELD_KEYWORDS,
-    *_ROOT_KEYWORDS,
-    *("allOf", "not", "if", "then", "else", "pattern", "$dynamicRef", "$recursiveRef"),
-    *("items", "prefixItems", "additionalItems", "unevaluatedItems", "minItems", "maxItems", "uniqueItems"),
-    *("contains", "minContains", "maxContains", "minProperties", "maxProperties", "propertyNames"),
-    *("patternProperties", "dependencies", "dependentRequired", "dependentSchemas"),
-    *("ge", "gt", "le", "lt"),  # pydantic's own names, which it writes where it cannot place a bound
-    *("x-after", "x-verbatim"),  # sayso's own, for extracting
-}
+_CONSTRAINTS = {*ASSERTIONS, "nullable", AFTER, VERBATIM}
 _READ = {*_CONSTRAINTS, "description"}
 _KINDS = {
     str: {"string"},
@@ -67,42 +60,8 @@ def read_pydantic(model: Any) -> Schema:
     return read_json_schema(pydantic_document(model))
 
 
-def pydantic_document(model: Any) -> dict[str, Any]:
-    from pydantic import PydanticUndefinedAnnotation, PydanticUserError
-    from pydantic.json_schema import GenerateJsonSchema
-
-    class Lenient(GenerateJsonSchema):
-        """Leaves a type that JSON cannot hold open, so that it is refused by its field's name."""
-
-        def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
-            return {"$comment": NO_JSON}
-
-        def datetime_schema(self, schema: Any) -> dict[str, Any]:
-            """The format `date-time` has a time zone, which a naive one must not."""
-            if schema.get("tz_constraint") != "naive":
-                return dict(super().datetime_schema(schema))
-            day, time = (
-                "[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])",
-                "([01][0-9]|2[0-3])(:[0-5][0-9]){2}",
-            )
-            return {"type": "string", "pattern": f"^{day}T{time}$"}
-
-        def decimal_schema(self, schema: Any) -> dict[str, Any]:
-            """As a number only: the pattern of its text form looks ahead, which no mask can."""
-            described = super().decimal_schema(schema)
-            places = schema.get("decimal_places")
-            step = {} if places is None else {"multipleOf": float(f"1e-{places}")}
-            return step | dict(described.get("anyOf", [described])[0])
-
-    try:
-        return dict(model.model_json_schema(schema_generator=Lenient))
-    except (PydanticUserError, PydanticUndefinedAnnotation) as error:
-        cause = error.message.splitlines()[0]
-        raise SchemaError(f"pydantic cannot describe {model.__name__}: {cause}") from None
-
-
 def read_json_schema(document: Node) -> Schema:
-    reader = _Reader(document)
+    reader = _OptionReader(document)
     properties = reader.properties()
     limits.check_field_count(len(properties))
     descriptions = {}
@@ -128,12 +87,7 @@ def field_instructions(name: str, given: Node, inherited: str | None, shared: bo
 
 def read_options(node: Node) -> tuple[list[Option], bool]:
     """The options of one field that has no references, and whether they are a scale."""
-    return _Reader(node).options(node, 0)
-
-
-def follow(document: Node, reference: object) -> object:
-    """The part of `document` that a $ref names."""
-    return _Reader(document).target(reference)
+    return _OptionReader(node).options(node, 0)
 
 
 def make_question(instructions: str, options: list[Option], ordered: bool) -> Question:
@@ -143,11 +97,12 @@ def make_question(instructions: str, options: list[Option], ordered: bool) -> Qu
     return Choice(instructions, options, ordered=ordered)
 
 
-class _Reader:
+class _OptionReader:
     """Follows the references of one document, and counts how much they repeat."""
 
     def __init__(self, document: Node) -> None:
-        self.document = document
+        self.document, self.references = document, References(document)
+        self.normalised: dict[int, Node] = {}  # by the id of the schema as given
         self.lists: dict[tuple[str, int], list[Option]] = {}  # by keyword and the list's id
         self.repeated = 0
 
@@ -156,7 +111,7 @@ class _Reader:
             root, _ = self.flatten(self.document, 0)
             _refuse_other_keywords(root, _ROOT_KEYWORDS)
         except SchemaError as error:
-            raise SchemaError(f"At the top of the JSON Schema: {error}") from None
+            raise error.within("At the top of the JSON Schema") from None
         properties, required = root.get("properties"), root.get("required", [])
         if root.get("type", "object") not in ("object", ["object"]) or not isinstance(properties, Mapping):
             raise SchemaError("A JSON Schema must be an object with one entry in 'properties' per field.")
@@ -167,16 +122,17 @@ class _Reader:
                 raise FieldError(name, "it is required but is not in 'properties'.", "Add it there.")
         return properties
 
-    def flatten(self, node: object, depth: int) -> tuple[Node, int]:
-        """`node` with its $ref and allOf merged in, and the depth reached. Its own annotations win."""
+    def flatten(self, given: object, depth: int) -> tuple[Node, int]:
+        """`given` with its $ref and allOf merged in, and the depth reached. Its own annotations win."""
         if depth > limits.MAX_DEPTH:
-            raise SchemaError(limits.TOO_DEEP)
-        if not isinstance(node, Mapping):
-            raise SchemaError(f"{show(node)} lists no options. {_CLOSED}")
-        if "$id" in node and node is not self.document and "$ref" in node:
-            raise SchemaError("a '$ref' beside an inner '$id' is not supported.", "Remove the '$id'.")
+            raise SchemaError(*limits.TOO_DEEP)
+        if not isinstance(given, Mapping):
+            raise SchemaError(f"{show(given)} lists no options.", _CLOSED)
+        if id(given) not in self.normalised:
+            self.normalised[id(given)] = normalise(given, self.references)
+        node = self.normalised[id(given)]
         if "$ref" in node:
-            keyword, target = "$ref", self.target(node["$ref"])
+            keyword, target = "$ref", self.references.target(given)
         elif isinstance(node.get("allOf"), list | tuple) and len(node["allOf"]) == 1:
             keyword, target = "allOf", node["allOf"][0]
         else:
@@ -188,18 +144,6 @@ class _Reader:
         # Only what is read later is copied, so a reference costs the same however large its target is.
         merged = {key: inner[key] for key in _READ if key in inner}
         return merged | {key: node[key] for key in _READ if key in node and key != keyword}, depth
-
-    def target(self, reference: object) -> object:
-        if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
-            raise SchemaError(f"the $ref {show(reference)} leaves this schema.", "Use '#/$defs/Name'.")
-        node: Any = self.document
-        for step in unquote(reference).split("/")[1:]:
-            key = step.replace("~1", "/").replace("~0", "~")
-            try:
-                node = node[int(key)] if isinstance(node, list | tuple) and key.isdigit() else node[key]
-            except (LookupError, TypeError, ValueError):
-                raise SchemaError(f"the $ref {show(reference)} points to nothing.", "Define it.") from None
-        return node
 
     def description(self, given: object) -> str | None:
         """The description of a field or, failing that, of its type, optional or not."""
@@ -218,7 +162,7 @@ class _Reader:
         sources = [key for key in _SOURCES if key in node]
         if not sources and (types is None or not types <= {"boolean", "integer", "null"}):
             kind = "any value" if types is None else f"an open {' or '.join(sorted(types - {'null'}))}"
-            raise SchemaError(f"{kind} cannot be decided, only a fixed set of options. {_CLOSED}")
+            raise SchemaError(f"{kind} cannot be decided, only a fixed set of options.", _CLOSED)
         _refuse_other_keywords(node, _FIELD_KEYWORDS)
         if sources == ["enum", "const"] and node["enum"] == [node["const"]]:
             sources = ["const"]  # some versions of pydantic write a Literal of one value both ways
@@ -244,12 +188,12 @@ class _Reader:
         if not isinstance(items, list | tuple):
             raise SchemaError(f"'{keyword}' must be a list, not {show(items)}.")
         if len(items) > limits.MAX_OPTIONS:
-            raise SchemaError(limits.TOO_MANY_OPTIONS)
+            raise SchemaError(*limits.TOO_MANY_OPTIONS)
         key = (keyword, id(items))
         if key in self.lists:
             self.repeated += len(self.lists[key])
             if self.repeated > limits.MAX_REPEATED:
-                raise SchemaError(limits.TOO_REPEATED)
+                raise SchemaError(*limits.TOO_REPEATED)
         elif keyword == "enum":
             self.lists[key] = [Option(value) for value in items]
         else:
@@ -265,7 +209,7 @@ class _Reader:
                 branch = [Option(branch[0].value, note or _annotation(item, "title"))]
             options += branch
             if len(options) > limits.MAX_OPTIONS:
-                raise SchemaError(limits.TOO_MANY_OPTIONS)
+                raise SchemaError(*limits.TOO_MANY_OPTIONS)
         # The types in an anyOf may overlap, but a constant that is written twice is a mistake.
         may_overlap = keyword == "anyOf" and not all("const" in item for item in items)
         unique: dict[tuple[type, object], Option] = {}
@@ -297,7 +241,7 @@ def _types(node: Node) -> set[str] | None:
     for name in names:
         if name not in known:
             fix = 'Put "null" in quotes.' if name is None else f"Use one of {', '.join(known)}."
-            raise SchemaError(f"{show(name)} is not a JSON Schema type. {fix}")
+            raise SchemaError(f"{show(name)} is not a JSON Schema type.", fix)
     return set(names)
 
 
@@ -330,7 +274,7 @@ def _integers(node: Node) -> range:
     step, high = _step(node), min(highs)
     low = max(lows) + -max(lows) % step
     if low > high:
-        raise SchemaError("no integer lies within its bounds. Widen them.")
+        raise SchemaError("no integer lies within its bounds.", "Widen them.")
     if (high - low) // step >= MAX_RANGE:
         raise SchemaError(
             f"its range has more than {MAX_RANGE} integers.", "Narrow it, or list bands instead."

@@ -7,13 +7,14 @@ from bisect import bisect_left
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from sayso.generate.constraint import Guide
+from sayso.generate.constraint import DeadEndError
+from sayso.generate.guide import Guide
 
 FinishReason = Literal["stop", "length"]
 
 
 @dataclass
-class Draft:
+class Hypothesis:
     guide: Guide
     stop_strings: tuple[str, ...]
     budget: int
@@ -22,17 +23,17 @@ class Draft:
     finish_reason: FinishReason | None = None
     stop_string: str | None = None
     score: float | None = None
-    _partial: bytes = b""  # the start of a character
+    partial: bytes = b""  # the first bytes of a character that is not yet whole
     _begun: bool = False
 
-    def fork(self) -> Draft:
+    def fork(self) -> Hypothesis:
         return replace(self, guide=self.guide.fork(), tokens=self.tokens.copy())
 
     def append(self, token: int) -> None:
         self.tokens.append(token)
         if token in self.guide.vocabulary.end_tokens:
             self.finish_reason = "stop"
-            self.text += self._partial.decode(errors="replace")
+            self.text += self.partial.decode(errors="replace")
             return
         self.guide.advance(token)
         self._write(token)
@@ -40,6 +41,16 @@ class Draft:
             self.finish_reason = "stop"
         elif len(self.tokens) >= self.budget:
             self.finish_reason = "length"
+
+    def accept(self, token: int | None) -> None:
+        """Append the chosen token, and those that the constraint then forces. None: no token was allowed."""
+        if token is not None:
+            self.append(token)
+            self.append_forced()
+        elif self.guide.can_end():  # the model has no end token
+            self.finish_reason = "stop"
+        else:
+            raise DeadEndError(self.text)
 
     def append_forced(self) -> None:
         while self.finish_reason is None and (forced := self.guide.forced()):
@@ -63,13 +74,13 @@ class Draft:
 
     def _write(self, token: int) -> None:
         vocabulary = self.guide.vocabulary
-        data = self._partial + vocabulary._bytes([token])
+        data = self.partial + vocabulary._bytes([token])
         if data and not self._begun:
             self._begun = True
             data = data.removeprefix(b" ") if vocabulary.drops_first_space else data
         new, used = codecs.utf_8_decode(data, "replace", False)
         old = len(self.text)
-        self.text, self._partial = self.text + new, data[used:]
+        self.text, self.partial = self.text + new, data[used:]
         found = [(self.text.find(stop, max(old - len(stop) + 1, 0)), stop) for stop in self.stop_strings]
         if hits := [hit for hit in found if hit[0] >= 0]:
             start, self.stop_string = min(hits)

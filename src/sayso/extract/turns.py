@@ -1,4 +1,4 @@
-"""One turn's questions and open fields as a token tree, and the odds that are read from it."""
+"""One turn's questions and open fields as a token tree, and the probabilities that are read from it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from sayso.decide.prompt import Prompt, canonical_options, json_branch
 from sayso.extract.fields import Field, Open, Path, Variable
 from sayso.extract.merging import types
 from sayso.extract.presence import SPELLINGS, Absence
-from sayso.extract.prompt import Wording, literals
+from sayso.extract.prompt import FormPrompt, literals
 from sayso.runtime.logits import check_finite
 from sayso.runtime.protocol import Pick, Prefix, Request, Result
 from sayso.runtime.tree import Tree, TreeBuilder
@@ -29,8 +29,8 @@ Known = Callable[[Field], Iterable[tuple[Path, Any]]]
 class Start:
     """Where an open field's branch begins."""
 
-    nodes: list[int]  # the end of its cue, then each token of `guess`
-    guess: list[int]
+    nodes: list[int]  # the end of its cue, then each token of `draft`
+    draft: list[int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,10 @@ class Turn:
             prefix,
             picks=[Pick(pick.node + shift, pick.tokens) for pick in (self.plan.picks if self.plan else ())],
             logits=[node + shift for node in self.read],
-            keep=[*(start.nodes[-1] + shift for start in self.starts.values()), *[shift - 1] * bool(trunk)],
+            keep=[
+                *(start.nodes[-1] + shift for start in self.starts.values()),
+                *([shift - 1] if trunk else []),
+            ],
         )
 
     def answers(self, result: Result | None) -> dict[Variable, Answer]:
@@ -68,30 +71,30 @@ class Turn:
         answers = {}
         for variable, logits in zip((*self.choices, *self.presences), scores, strict=True):
             values = [option.value for option in canonical_options(variable.question)]
-            odds = dict(zip(values, softmax(logits).tolist(), strict=True))
-            in_order = {option.value: odds[option.value] for option in variable.question.options}
+            probabilities = dict(zip(values, softmax(logits).tolist(), strict=True))
+            in_order = {option.value: probabilities[option.value] for option in variable.question.options}
             answers[variable] = Answer(values[int(logits.argmax())], in_order)
         return answers
 
     def begun(self, result: Result) -> dict[Open, tuple[Floats, list[int], Prefix]]:
-        """What `Branch.accept` takes, for each open field."""
+        """What `OpenBranch.accept` takes, for each open field."""
         return {
-            field: (result.logits[np.searchsorted(self.read, start.nodes)], start.guess, prefix)
+            field: (result.logits[np.searchsorted(self.read, start.nodes)], start.draft, prefix)
             for (field, start), prefix in zip(self.starts.items(), result.prefixes, strict=False)
         }
 
 
 @dataclass(frozen=True)
-class Asker:
+class TurnBuilder:
     tokenizer: Tokenizer
-    wording: Wording
+    prompt: FormPrompt
 
     def encode(self, text: str) -> list[int]:
         return self.tokenizer.encode_rest(self.tokenizer.escape(text))
 
-    def turn(self, variables: Mapping[Variable, Field], fields: Sequence[Open], known: Known) -> Turn:
+    def build(self, variables: Mapping[Variable, Field], fields: Sequence[Open], known: Known) -> Turn:
         def cue_of(variable: Variable) -> str:
-            return self.wording.cue(variables[variable], variable, known(variables[variable]))
+            return self.prompt.cue(variables[variable], variable, known(variables[variable]))
 
         ordered = sorted(variables, key=lambda variable: variable.name)
         choices = [variable for variable in ordered if variable.kind != "presence"]
@@ -108,9 +111,9 @@ class Asker:
         }
         starts = {}
         for field in sorted(fields, key=lambda field: field.key):
-            text = self.wording.cue(field, known=known(field))
+            text = self.prompt.cue(field, known=known(field))
             bare, kinds = self.encode(text), types(field.schema)
             opened = self.encode(text + (' "' if "string" in kinds else " " if "integer" in kinds else ""))
-            guess = opened[len(bare) :] if opened[: len(bare)] == bare else []
-            starts[field] = Start([builder.add(bare + guess[:n]) for n in range(len(guess) + 1)], guess)
+            draft = opened[len(bare) :] if opened[: len(bare)] == bare else []
+            starts[field] = Start([builder.add(bare + draft[:n]) for n in range(len(draft) + 1)], draft)
         return Turn(builder.build(), plan, choices, presences, starts)

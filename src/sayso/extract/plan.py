@@ -6,31 +6,31 @@ from dataclasses import dataclass, replace
 from sayso.decide.decider import Decider
 from sayso.decide.prompt import around_state
 from sayso.extract import masks
-from sayso.extract.asking import Asker, Turn
 from sayso.extract.fields import Variable
 from sayso.extract.filling import Filling
 from sayso.extract.form import Form
-from sayso.extract.inlining import AFTER
 from sayso.extract.logic import TRUE
-from sayso.extract.prompt import Wording
+from sayso.extract.prompt import FormPrompt
+from sayso.extract.turns import Turn, TurnBuilder
 from sayso.generate.generator import TextGenerator
 from sayso.runtime.prefix_cache import Tokens
 from sayso.schema import Schema
 from sayso.schema.errors import FieldError
+from sayso.schema.jsonschema.keywords import AFTER
 
 
 @dataclass(frozen=True, eq=False)
-class Script:
+class FormPlan:
     decided: Mapping[str, Variable]  # asked by the decider, in a prompt of its own
     schema: Schema | None  # their questions
     promised: set[Variable]  # those whose fit has an error promise
-    asker: Asker
-    opening: Tokens = ()
+    turns: TurnBuilder
+    preamble: Tokens = ()  # before the state
     lead: Tokens = ()  # from the state to the answer
     first: Turn | None = None  # None if the decider asks everything
 
 
-def write_script(decider: Decider, form: Form, calibrated: bool) -> Script:
+def plan_form(decider: Decider, form: Form, calibrated: bool) -> FormPlan:
     engine, fit = decider.engine, decider.fit if calibrated else None
     matches = {v: fit.fields.get(fit.match(v.name, v.question) or "") for v in form.variables} if fit else {}
     fitted = {variable: found for variable, found in matches.items() if found}
@@ -48,29 +48,27 @@ def write_script(decider: Decider, form: Form, calibrated: bool) -> Script:
             raise FieldError(variable.name, f"'{AFTER}' cannot be honoured, since {why}.", "Remove it.")
     schema = Schema({name: variable.question for name, variable in decided.items()}) if decided else None
     promised = {variable for variable, found in fitted.items() if found.threshold is not None}
-    script = Script(decided, schema, promised, Asker(engine.tokenizer, Wording(form)))
+    plan = FormPlan(decided, schema, promised, TurnBuilder(engine.tokenizer, FormPrompt(form)))
     if len(decided) == len(form.variables) and not form.open:
-        return script
-    for field in form.open:
-        masks.grammar(
-            TextGenerator(engine).vocabulary, field, [field.schema]
-        )  # refuses what cannot be honoured
+        return plan
+    for field in form.open:  # compiling refuses what cannot be honoured
+        masks.grammar(TextGenerator(engine).vocabulary, field, [field.schema])
     for demand in form.demands:
         masks.grammar(TextGenerator(engine).vocabulary, demand.field, [demand.field.schema, demand.schema])
-    opening, lead = around_state(engine.chat, script.asker.wording.briefing())
+    preamble, lead = around_state(engine.chat, plan.turns.prompt.messages())
     return replace(
-        script,
-        opening=tuple(engine.tokenizer.encode_prompt(opening)),
+        plan,
+        preamble=tuple(engine.tokenizer.encode_prompt(preamble)),
         lead=tuple(engine.tokenizer.encode_rest(lead)),
-        first=plan_turn(script, Filling(form), 0),
+        first=plan_turn(plan, Filling(form), 0),
     )
 
 
-def plan_turn(script: Script, filling: Filling, number: int) -> Turn:
+def plan_turn(plan: FormPlan, filling: Filling, number: int) -> Turn:
     """An open field begins beside the questions, unless their answers are likely to change its schema."""
     form = filling.form
-    asked = {v: f for v, f in form.variables.items() if f.turn == number and v.name not in script.decided}
+    asked = {v: f for v, f in form.variables.items() if f.turn == number and v.name not in plan.decided}
     early = [
         f for f in form.open if f.turn == number and f.path and f.reached is TRUE and f not in form.demanded
     ]
-    return script.asker.turn(asked, early, filling.known)
+    return plan.turns.build(asked, early, filling.known)

@@ -1,0 +1,1 @@
+"""JSON Schema: one meaning of its keywords and references, for deciding, generating and extracting."""
