@@ -22,7 +22,7 @@ def extract(
     schema: options.OptionalSchema = None,
     file: options.TextFile = None,
     as_json: Annotated[
-        bool, Option("--json", help="Print the probabilities, offsets and usage too, with the object under values.")
+        bool, Option("--json", help="Print probabilities, offsets and usage too, beside the values.")
     ] = False,
     max_tokens: options.MaxTokens = MAX_TOKENS,
     raw: options.Raw = False,
