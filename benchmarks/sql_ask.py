@@ -18,7 +18,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import sayso
-from sayso.generate import settings as writing
+from sayso.generate.settings import GenerateSettings
 from sayso.runtime.driver import Reply
 from sayso.sql import NoQueryError, asking, run_query
 from sayso.sql.lexer import tokenize
@@ -59,18 +59,16 @@ def query(model, row: dict, keywords: dict | None):
         _, prompt, _ = asking.question_prompt(
             model.jobs.generator, row["question"], row["database"], settings
         )
-        free = writing.GenerateSettings(max_tokens=settings.max_tokens, stop=["```", ";"])
+        free = GenerateSettings(max_tokens=settings.max_tokens, stop=["```", ";"])
         return (yield from model.jobs.generator.job(prompt, free)).text.strip()
     try:
-        return (
-            yield from asking.query_job(model.jobs.generator, row["question"], row["database"], settings)
-        ).sql
+        return (yield from model.jobs.write_sql(row["question"], row["database"], settings)).sql
     except NoQueryError:
         return None
 
 
 @dataclass(frozen=True, eq=False)
-class Spelled:
+class TokenPrefix:
     """A cached prefix that knows its tokens."""
 
     tokens: tuple
@@ -84,10 +82,10 @@ class Spelled:
         return self.prefix.nbytes
 
     def head(self, length):
-        return Spelled(self.tokens[:length], self.prefix.head(length))
+        return TokenPrefix(self.tokens[:length], self.prefix.head(length))
 
 
-def together(jobs: dict):
+def share_passes(jobs: dict):
     """Several jobs as one, running each text once. So every setting sees the very same logits."""
     known, results, waiting = {}, {}, dict.fromkeys(jobs)
 
@@ -109,7 +107,7 @@ def together(jobs: dict):
         new = {text(r): r for requests in waiting.values() for r in requests if text(r) not in known}
         reply = yield [replace(r, prefix=r.prefix and r.prefix.prefix) for r in new.values()]
         for tokens, result in zip(new, reply.results, strict=True):
-            known[tokens] = replace(result, prefixes=[Spelled(tokens, result.prefixes[0])])
+            known[tokens] = replace(result, prefixes=[TokenPrefix(tokens, result.prefixes[0])])
 
 
 def same_rows(gold: list, rows: list, ordered: bool) -> bool:
@@ -128,7 +126,7 @@ def same_rows(gold: list, rows: list, ordered: bool) -> bool:
     )
 
 
-def judged(row: dict, queries: dict) -> list[dict]:
+def score_queries(row: dict, queries: dict) -> list[dict]:
     gold = run_query(row["database"], row["gold"], max_rows=100_000).rows
     ordered = any(token.kind == "ORDER" for token in tokenize(row["gold"]))
     outcomes = {None: {"runs": False, "correct": False}}
@@ -160,12 +158,12 @@ def measure(model, questions: list[dict], makers: dict, path: Path, seconds: flo
         if left and len(running) < 8 and time.monotonic() < deadline:
             row = left.pop()
             jobs = {name: make(row) for name, make in makers.items() if (row["id"], name) not in done}
-            running[driver.add(together(jobs))] = row
+            running[driver.add(share_passes(jobs))] = row
         driver.step()
         for task in [task for task in running if task.done]:
             with path.open("a", encoding="utf-8") as file:
                 file.writelines(
-                    json.dumps(result) + "\n" for result in judged(running.pop(task), task.result())
+                    json.dumps(result) + "\n" for result in score_queries(running.pop(task), task.result())
                 )
     print(f"{len(left)} questions are left.")
 

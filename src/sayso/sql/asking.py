@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, TypedDict
+from typing import TypedDict
 
 from sayso.errors import ContextError, SaysoError
 from sayso.generate.constraint import DeadEndError
@@ -19,8 +19,9 @@ from sayso.sql.checker import Checker
 from sayso.sql.constraint import QueryConstraint, Rejection, Schedule, check_settings
 from sayso.sql.database import Database
 from sayso.sql.definitions import Table
-from sayso.sql.execute import QueryResult, Value, check_limit, run_query
+from sayso.sql.execute import QueryResult, run_query
 from sayso.sql.prompt import build_prompt
+from sayso.sql.settings import check_limit
 from sayso.sql.values import matching_values
 from sayso.sql.verdict import Mode, excerpts
 
@@ -99,11 +100,8 @@ class WrittenQuery:
 
 
 @dataclass(frozen=True)
-class QueryAnswer(WrittenQuery):
-    columns: list[str]
-    rows: list[tuple[Value, ...]]
-    cut: Literal["rows", "time", "memory"] | None
-    """The limit that ended the query early. None when `rows` is the whole answer."""
+class QueryAnswer(QueryResult, WrittenQuery):
+    """A written query with its result."""
 
 
 def cut_notices(result: QueryResult) -> list[str]:

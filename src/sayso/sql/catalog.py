@@ -5,8 +5,7 @@ import functools
 import os
 import re
 import sqlite3
-import threading
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -66,9 +65,6 @@ class Catalog:
 
 CatalogSource: TypeAlias = Catalog | str | os.PathLike[str] | Mapping[str, Any]
 
-_cache: OrderedDict[Hashable, Catalog] = OrderedDict()  # keyed by the schema itself, so never stale
-_cache_lock = threading.Lock()
-
 
 def load_catalog(source: CatalogSource) -> Catalog:
     """The current schema of a SQLite file, of CREATE statements, or of one entry of a tables.json.
@@ -114,17 +110,16 @@ def catalog_from_sql(script: str) -> Catalog:
     return _cached(script, lambda: _from_script(script))
 
 
-def _cached(key: Hashable, build: Callable[[], Catalog]) -> Catalog:
-    with _cache_lock:
-        if key in _cache:
-            _cache.move_to_end(key)
-            return _cache[key]
-    catalog = build()  # outside the lock, so that a slow schema holds up no other
-    with _cache_lock:
-        catalog = _cache.setdefault(key, catalog)
-        while len(_cache) > MAX_CACHED:
-            _cache.popitem(last=False)
-    return catalog
+def _cached(schema: Hashable, build: Callable[[], Catalog]) -> Catalog:
+    if not (slot := _cache_slot(schema)):
+        slot.append(build())
+    return slot[0]
+
+
+@functools.lru_cache(MAX_CACHED)
+def _cache_slot(schema: Hashable) -> list[Catalog]:
+    """The key is the schema itself, so an entry is never stale."""
+    return []
 
 
 def _from_file(path: Path) -> Catalog:
@@ -147,8 +142,9 @@ def _from_connection(connection: sqlite3.Connection, entries: Sequence[SchemaRow
 
 
 def _from_script(script: str) -> Catalog:
+    memory = _SCRIPT_MEMORY_MB << 20
     *messages, (ending, detail) = run_worker(
-        uri=":memory:", script=script, seconds=_SCRIPT_SECONDS, memory=_SCRIPT_MEMORY_MB << 20
+        uri=":memory:", script=script, seconds=_SCRIPT_SECONDS, memory=memory
     )
     if ending == "cut":
         raise SchemaError(

@@ -1,14 +1,12 @@
 """Checking a query, or the beginning of one, against a database."""
 
-from typing import get_args
-
-from sayso.errors import SaysoError
 from sayso.sql import sqlite_file
 from sayso.sql.catalog import Catalog, CatalogSource, load_catalog, source_path
 from sayso.sql.compiler import CompileLimitError
 from sayso.sql.lexer import Token, quote
 from sayso.sql.lexical import invalid_text
 from sayso.sql.partial_token import check_partial
+from sayso.sql.settings import check_choice
 from sayso.sql.validator import Validator
 from sayso.sql.verdict import Diagnostic, Mode, Verdict, excerpts
 
@@ -31,10 +29,7 @@ class Checker:
     """
 
     def __init__(self, source: CatalogSource, mode: Mode = "guards", strict: bool = False) -> None:
-        if mode not in get_args(Mode):
-            raise SaysoError(
-                f"There is no checker mode {mode!r}.", f"Use one of: {', '.join(get_args(Mode))}."
-            )
+        check_choice("mode", mode, Mode)
         self._path = source_path(source)
         # The version is taken before the schema is read, so that no write goes unnoticed.
         version = self._path and sqlite_file.file_version(self._path)

@@ -5,18 +5,17 @@ import copy
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Self, get_args
+from typing import Literal, Self
 
 from sayso.arrays import Ints
 from sayso.errors import SaysoError
 from sayso.generate.constraint import Revision
 from sayso.generate.vocabulary import Vocabulary
-from sayso.messages import show
 from sayso.sql.backtracking import backtrack_points
 from sayso.sql.catalog import CatalogSource, load_catalog
 from sayso.sql.checker import Checker
-from sayso.sql.execute import check_limit
 from sayso.sql.lexer import Lexer, Token
+from sayso.sql.settings import check_choice, check_limit
 from sayso.sql.verdict import Mode, Verdict
 
 Schedule = Literal["incremental", "finalizing"]
@@ -170,11 +169,8 @@ class QueryConstraint:
 
 
 def check_settings(mode: Mode, schedule: Schedule, max_tokens_to_check: int) -> None:
-    for name, value, kind in (("mode", mode, Mode), ("schedule", schedule, Schedule)):
-        if value not in get_args(kind):
-            raise SaysoError(
-                f"There is no {name} {show(value)}.", f"Use one of: {', '.join(get_args(kind))}."
-            )
+    check_choice("mode", mode, Mode)
+    check_choice("schedule", schedule, Schedule)
     check_limit("max_tokens_to_check", max_tokens_to_check, int, 1, 1024)
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sayso.errors import SaysoError
-from sayso.messages import joined, show, with_setting
 from sayso.sql.lexer import tokenize
 from sayso.sql.lexical import invalid_text, not_a_query
 from sayso.sql.sandbox import run_worker
+from sayso.sql.settings import check_limit
 from sayso.sql.sqlite_file import database_path, read_only_uri
 from sayso.sql.verdict import excerpt
 
@@ -66,11 +66,3 @@ def check_limits(max_rows: int, max_seconds: float, max_memory_mb: int) -> None:
     check_limit("max_rows", max_rows, int, 1, 10**9)
     check_limit("max_seconds", max_seconds, float, 0.001, 86_400)
     check_limit("max_memory_mb", max_memory_mb, int, 8, 2**20)
-
-
-def check_limit(name: str, value: object, kind: type[float], low: float, high: float) -> None:
-    if isinstance(value, bool) or not isinstance(value, (int, kind)) or not low <= value <= high:
-        noun = "a whole number" if kind is int else "a number"
-        setting = with_setting("{}", name, f"--{name.replace('_', '-')}", "A limit")
-        cause = joined(setting, f" must be {noun} from {low} to {high:,}, not {show(value)}.")
-        raise SaysoError(cause, "Give one in that range.")

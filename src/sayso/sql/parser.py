@@ -1,6 +1,7 @@
 """Outlining tokens that SQLite's parser has already accepted. This is no grammar: it only finds the names."""
 
 import contextlib
+from collections.abc import Iterator
 
 from sayso.sql.lexer import NAMES, Token
 from sayso.sql.syntax_tree import (
@@ -43,38 +44,43 @@ class _Parser:
     def __init__(self, tokens: list[Token]) -> None:
         self.tokens = tokens
         self.kinds = [token.kind for token in tokens]
-        self.at = 0
+        self.index = 0
 
     def peek(self, ahead: int = 0) -> str:
         try:
-            return self.kinds[self.at + ahead]
+            return self.kinds[self.index + ahead]
         except IndexError:
             raise _EndOfOutline from None
 
     def take(self) -> Token:
         self.peek()
-        self.at += 1
-        return self.tokens[self.at - 1]
+        self.index += 1
+        return self.tokens[self.index - 1]
 
-    def accept(self, kind: str) -> bool:
-        if self.peek() != kind:
+    def accept(self, *kinds: str) -> bool:
+        if self.peek() not in kinds:
             return False
-        self.at += 1
+        self.index += 1
         return True
 
     def expect(self, kind: str) -> None:
         if not self.accept(kind):
             raise _EndOfOutline
 
+    def comma_list(self) -> Iterator[None]:
+        """Yields once for each element of a list, and takes the commas between."""
+        yield
+        while self.accept(","):
+            yield
+
     def refuse(self, reason: str) -> DiagnosticError:
         """For mistakes that SQLite's parser reports only some tokens later."""
-        return DiagnosticError(Diagnostic(reason, self.tokens[self.at].start, syntax=True))
+        return DiagnosticError(Diagnostic(reason, self.tokens[self.index].start, syntax=True))
 
     def select(self, select: Select) -> None:
         if self.accept("WITH"):
             self.accept("RECURSIVE")
-            self.cte(select)
-            while self.accept(","):
+            for _ in self.comma_list():
                 self.cte(select)
         self.core(select)
         while self.peek() in _COMPOUND:
@@ -82,12 +88,12 @@ class _Parser:
             self.accept("ALL")
             self.core(select)
         if self.peek() == "ORDER":
-            select.complete_until = self.tokens[self.at].start
+            select.complete_until = self.tokens[self.index].start
             self.order(select.order)
         if self.peek() == "LIMIT":
             select.complete_until = self.take().start
             self.expression(select.limit)
-            if self.accept("OFFSET") or self.accept(","):
+            if self.accept("OFFSET", ","):
                 self.expression(select.limit)
         if self.peek() in _COMPOUND:
             raise self.refuse(f"ORDER BY and LIMIT must come after {self.peek()}, not before")
@@ -108,8 +114,7 @@ class _Parser:
         self.subquery(cte.select)
 
     def names(self, names: list[Token]) -> None:
-        names.append(self.take())
-        while self.accept(","):
+        for _ in self.comma_list():
             names.append(self.take())
         self.expect(")")
 
@@ -120,11 +125,11 @@ class _Parser:
         select.cores.append(core)
         if core.is_values:
             return self.values(core)
-        _ = self.accept("DISTINCT") or self.accept("ALL")
+        self.accept("DISTINCT", "ALL")
         self.results(core)
         if self.peek() == "FROM":
             core.from_position = self.take().start
-            self.items(core.items, core)
+            self.from_items(core.items, core)
         core.closed = True
         if self.accept("WHERE"):
             self.expression(core.row_uses)
@@ -133,12 +138,10 @@ class _Parser:
             self.expressions(core.row_uses)
         if self.accept("HAVING"):
             self.expression(core.having)
-        more = self.accept("WINDOW")
-        while more:
+        for _ in self.comma_list() if self.accept("WINDOW") else ():
             self.take()
             self.expect("AS")
             self.window(core.windows)
-            more = self.accept(",")
         return None
 
     def values(self, core: SelectCore) -> None:
@@ -152,17 +155,15 @@ class _Parser:
             self.expect(")")
 
     def results(self, core: SelectCore) -> None:
-        while True:
-            result, start = ResultColumn(), self.at
+        for _ in self.comma_list():
+            result, start = ResultColumn(), self.index
             core.results.append(result)
             if self.peek() == "*":
                 result.uses.append(ColumnRef([self.take()], start, closed=True))
             else:
                 self.expression(result.uses)
-            result.tokens = self.tokens[start : self.at]
+            result.tokens = self.tokens[start : self.index]
             result.alias = self.alias()
-            if not self.accept(","):
-                return
 
     def alias(self) -> Token | None:
         if self.accept("AS"):
@@ -171,12 +172,12 @@ class _Parser:
             return None
         return self.take() if self.peek() in _ALIASES else None
 
-    def items(self, items: list[FromItem], core: SelectCore) -> None:
+    def from_items(self, items: list[FromItem], core: SelectCore) -> None:
         natural = False
         while True:
             item = FromItem(natural=natural)
             items.append(item)
-            self.item(item, core)
+            self.from_item(item, core)
             if self.peek() in ("ON", "USING") and len(items) == 1:
                 raise self.refuse(f"a JOIN is required before {self.peek()}")
             if self.accept("USING"):
@@ -191,10 +192,10 @@ class _Parser:
                     if self.peek() not in JOIN_WORDS:
                         raise self.refuse("unknown join type: JOIN must follow")
                     natural |= self.take().kind == "NATURAL"
-            if not (self.accept("JOIN") or self.accept(",")):
+            if not self.accept("JOIN", ","):
                 return
 
-    def item(self, item: FromItem, core: SelectCore) -> None:
+    def from_item(self, item: FromItem, core: SelectCore) -> None:
         if not self.accept("("):
             self.table(item, core.row_uses)
         elif self.peek() in _QUERY:
@@ -202,7 +203,7 @@ class _Parser:
             self.subquery(item.select)
         else:
             item.joined = []
-            self.items(item.joined, core)
+            self.from_items(item.joined, core)
             self.expect(")")
         item.alias = self.alias()
         item.named = True
@@ -226,13 +227,11 @@ class _Parser:
     def order(self, uses: list[Use]) -> None:
         self.expect("ORDER")
         self.expect("BY")
-        while True:
+        for _ in self.comma_list():
             self.expression(uses)
-            _ = self.accept("ASC") or self.accept("DESC")
+            self.accept("ASC", "DESC")
             if self.accept("NULLS"):
                 self.take()
-            if not self.accept(","):
-                return
 
     def window(self, uses: list[Use]) -> None:
         self.expect("(")
@@ -252,9 +251,8 @@ class _Parser:
             depth += (kind == "(") - (kind == ")")
 
     def expressions(self, uses: list[Use]) -> int:
-        count = 1
-        self.expression(uses)
-        while self.accept(","):
+        count = 0
+        for _ in self.comma_list():
             self.expression(uses)
             count += 1
         return count
@@ -263,39 +261,33 @@ class _Parser:
         """Precedence does not affect scope, so an expression is just operands with operators between."""
         self.operand(uses)
         while True:
-            kind = self.peek()
-            if kind in _INFIX:
-                self.at += 1
+            if self.peek() in _INFIX:
+                self.index += 1
                 self.operand(uses)
             elif self.accept("REGEXP"):  # a function, which most builds lack
-                uses.append(FunctionCall(self.tokens[self.at - 1]))
+                uses.append(FunctionCall(self.tokens[self.index - 1]))
                 self.operand(uses)
-            elif kind in ("NOT", "ISNULL", "NOTNULL"):
-                self.at += 1
-                if kind == "NOT":
-                    self.accept("NULL")
-            elif kind == "IS":
-                self.at += 1
+            elif self.accept("NOT"):
+                self.accept("NULL")
+            elif self.accept("IS"):
                 self.accept("NOT")
                 if self.accept("DISTINCT"):
                     self.expect("FROM")
                 self.operand(uses)
-            elif kind == "IN":
-                self.at += 1
+            elif self.accept("IN"):
                 if self.peek() == "(":
                     self.operand(uses)
                 else:
                     uses.append(item := FromItem())
                     self.table(item, uses)
-            elif kind == "COLLATE":
-                self.at += 1
+            elif self.accept("COLLATE"):
                 self.take()
-            else:
+            elif not self.accept("ISNULL", "NOTNULL"):
                 return
 
     def operand(self, uses: list[Use]) -> None:
         while self.peek() in _PREFIX:
-            self.at += 1
+            self.index += 1
         token = self.take()
         if token.kind in _LITERAL or (token.kind == "string" and self.peek() != "."):
             return
@@ -322,7 +314,7 @@ class _Parser:
             raise _EndOfOutline
 
     def reference(self, first: Token, uses: list[Use]) -> None:
-        uses.append(reference := ColumnRef([first], self.at - 1))
+        uses.append(reference := ColumnRef([first], self.index - 1))
         if self.accept("("):
             uses[-1] = call = FunctionCall(first)
             return self.call(call)
@@ -334,21 +326,21 @@ class _Parser:
         return None
 
     def call(self, call: FunctionCall) -> None:
-        _ = self.accept("DISTINCT") or self.accept("ALL") or self.accept("*")
+        self.accept("DISTINCT", "ALL", "*")
         count = 0 if self.peek() in (")", "ORDER") else self.expressions(call.arguments)
         if self.peek() == "ORDER":
             self.order(call.arguments)
         self.expect(")")
         call.count = count
         if self.peek() == "FILTER" and self.peek(1) == "(":
-            self.at += 2
+            self.index += 2
             self.expect("WHERE")
             self.expression(call.window)
             self.expect(")")
         if self.peek() != "OVER" or (self.peek(1) != "(" and self.peek(1) not in NAMES):
             call.plain = True
         elif self.peek(1) == "(":
-            self.at += 1
+            self.index += 1
             self.window(call.window)
         else:
-            self.at += 2
+            self.index += 2

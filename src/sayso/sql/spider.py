@@ -15,8 +15,7 @@ def spider_tables(entry: Mapping[str, Any]) -> tuple[Table, ...]:
         detail = f"it lacks or misnumbers {error}" if isinstance(error, KeyError) else str(error)
         raise SchemaError(
             f"This is not an entry of a Spider-style tables.json: {detail}.",
-            "Give one entry, "
-            "with table_names_original, and column_names_original as [table number, name] pairs.",
+            "Give one entry, with table_names_original, and column_names_original as [table number, name] pairs.",
         ) from None
 
 

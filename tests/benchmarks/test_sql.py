@@ -1,0 +1,73 @@
+import json
+import runpy
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.sql.believer import believing
+
+GOLD = "SELECT name FROM singer"
+ENTRY = {
+    "db_id": "music",
+    "table_names_original": ["singer"],
+    "column_names_original": [[-1, "*"], [0, "name"]],
+}
+
+
+@pytest.fixture
+def data(tmp_path):
+    broken = "SELECT age FROM singer WHERE 1"
+    predictions = [
+        {"sql": GOLD, "sqlite_error": None},
+        {"sql": broken, "sqlite_error": "no such column: age"},
+    ]
+    files = {
+        "spider/tables.json": json.dumps([ENTRY]),
+        "spider/train_gold.sql": f"{GOLD}\tmusic\n",
+        "spider/dev_gold.sql": f"{GOLD}\tmusic\n{broken}\tmusic\n",
+        "spider/dev.json": json.dumps([{"db_id": "music", "question": "Who sings?", "query": GOLD}]),
+        "bird/dev_tables.json": json.dumps([ENTRY]),
+        "bird/mini_dev.json": json.dumps([{"db_id": "music", "SQL": GOLD}]),
+        "spider-predictions/predictions.jsonl": "\n".join(
+            json.dumps(p | {"db_id": "music"}) for p in predictions
+        ),
+        "spider/database/music/music.sqlite": "",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    with closing(sqlite3.connect(tmp_path / "spider/database/music/music.sqlite")) as connection:
+        connection.executescript("CREATE TABLE singer (name TEXT); INSERT INTO singer VALUES ('Ada')")
+    return tmp_path
+
+
+@pytest.fixture
+def script(monkeypatch, capsys):
+    def script(name, *arguments):
+        monkeypatch.setattr("sys.argv", [name, *map(str, arguments)])
+        runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    return script
+
+
+def test_checker_figures(script, data):
+    out = script("sql.py", "checker", data)
+    assert "Spider dev: 1 of 2 compile; 0 of 24 prefixes rejected" in out
+    assert "the verdict is SQLite's on 2 of 2" in out
+    assert "Rejected before the last token: 1 of 1" in out
+    assert out.count("99th percentile") == 10
+
+
+def test_asking_figures(script, data, tiny_folder, monkeypatch):
+    model = believing(tiny_folder, {"SELECT age FROM singer;": 9, f"{GOLD};": 1})
+    monkeypatch.setattr("sayso.load", lambda: model)
+    results, only = data / "results.jsonl", ["--only", "unconstrained", "guards, 1 beam"]
+    assert script("sql_ask.py", "run", data, results, *only) == "0 questions are left.\n"
+    assert script("sql_ask.py", "report", results).splitlines()[1:] == [
+        "| guards, 1 beam | 1 | 100.0% | 100.0% | 100.0% | 1 | 0 |",
+        "| unconstrained | 1 | 100.0% | 0.0% | 0.0% | 0 | 0 |",
+    ]
+    assert script("sql_ask.py", "time", data, *only).count("n=1") == 3
