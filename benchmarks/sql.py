@@ -115,7 +115,7 @@ def speed(gold, entries, strict: bool) -> None:
 
     def extensions(sql: str) -> list[str]:
         text = sql[: rng.choice(tokenize(sql)).end]
-        return [f"{text} {word}" for word in rng.sample(words, 20)]
+        return [f"{text} {word}" for word in rng.sample(words, min(len(words), 20))]
 
     workloads = {
         "every prefix in turn": lambda sql: [sql[:end] for end in range(1, len(sql) + 1)],

@@ -140,12 +140,11 @@ def query_job(
     question: str,
     database: CatalogSource,
     settings: QuerySettings,
-    notices: Sequence[str] = (),
     on_reject: Callable[[Rejection], None] = lambda rejection: None,
 ) -> Job[WrittenQuery]:
     """The job that writes a query. This call reads the database and may block; the job never touches it."""
     catalog, prompt, shown = question_prompt(generator, question, database, settings)
-    reading_notices = database.notices if isinstance(database, Database) else notices
+    reading_notices = database.notices if isinstance(database, Database) else ()
     all_notices = [*reading_notices, *_narrowing_notices(catalog, shown)]
     rejected: list[Rejection] = []
 

@@ -91,7 +91,7 @@ class Validator:
         if error == "incomplete input":
             return Diagnostic("the query is unfinished", len(text))
         diagnostic = self._finished_names(text, tokens) if self.scoped and not _is_syntax(error) else None
-        return diagnostic or _located(error, tokens)
+        return diagnostic or _locate_error(error, tokens)
 
     @functools.cached_property
     def _known_names(self) -> set[str]:
@@ -147,7 +147,7 @@ class Validator:
             and not finished
             and (error := self._compiler.error(text[: select.complete_until]))
         ):
-            return _located(error, [token for token in tokens if token.start < select.complete_until])
+            return _locate_error(error, [token for token in tokens if token.start < select.complete_until])
         return resolver.deferred
 
 
@@ -168,7 +168,7 @@ def _without_double_quotes(text: str, tokens: list[Token]) -> str:
     return "".join(pieces) + text[done:]
 
 
-def _located(error: str, tokens: list[Token]) -> Diagnostic:
+def _locate_error(error: str, tokens: list[Token]) -> Diagnostic:
     """SQLite's message, at the last use of the name that it mentions, or else at the last token."""
     reason = excerpt(error, 200)
     mention = _NAME_IN_MESSAGE.search(reason)
