@@ -1,5 +1,6 @@
 """Real servers on loopback, for the tests to drive."""
 
+import json
 import re
 import socket
 import threading
@@ -60,6 +61,11 @@ def until(condition):
 def metric(client, name):
     found = re.search(rf"^{re.escape(name)} (\S+)$", client.get("/metrics").text, re.MULTILINE)
     return float(found[1]) if found else 0
+
+
+def events(response):
+    assert response.headers["content-type"].startswith("text/event-stream")
+    return [json.loads(line.removeprefix("data: ")) for line in response.text.split("\n\n") if line]
 
 
 def send_only(client, path, body):

@@ -73,7 +73,8 @@ def serve(
     fits = _named(
         "--fit", [f"{folder_name(f)}={f}" if Path(f).is_dir() or "=" not in f else f for f in fit or ()]
     )
-    bases = [read_fit(folder).base for folder in fits.values()]  # a bad folder fails before the model loads
+    # Reading each fit now makes a bad folder fail before the model loads.
+    bases = {name: read_fit(folder).base for name, folder in fits.items()}
     aliases = [(name, target or None) for name, _, target in (each.partition("=") for each in alias or ())]
 
     with ExitStack() as stack:
@@ -84,12 +85,9 @@ def serve(
         else:
             model, fitted_name = loading.load(), folder_name(chosen_model(loading.model))
         models = gather_models(model, fitted_name, fits, aliases)
-        running = model.runtime.info.precision
-        for name, base in zip(fits, bases, strict=True):
-            if base.precision != running:
-                note(
-                    f"{name} was fitted at {base.precision} and runs at {running}, so its probabilities may drift."
-                )
+        for name, base in bases.items():
+            if warning := base.drift_warning(name, model.jobs.engine):
+                note(warning)
         settings = ServerSettings(
             access, AdmissionLimits(max_requests, max_wait), databases, max_body_mb << 20, not shared
         )

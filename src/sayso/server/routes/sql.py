@@ -67,7 +67,7 @@ async def ask(body: AskRequest, service: ServiceDep) -> Response:
     settings = asking.QuerySettings.of(body.model_dump(include={"notes", "beams", "max_tokens"}))  # type: ignore[arg-type]
 
     def job(emit: Callable[[Rejection], None]) -> Job[WrittenQuery]:
-        return asking.query_job(served.jobs.generator, body.question, path, settings, on_reject=emit)
+        return served.jobs.write_sql(body.question, path, settings, on_reject=emit)
 
     handle = await replace(service, large=True).submit(job, generates=True)  # `job` reads the database
 

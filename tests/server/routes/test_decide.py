@@ -1,0 +1,34 @@
+import pytest
+
+from tests.server.serving import QUESTIONS, STATE, events
+
+
+@pytest.mark.parametrize("settings", [{}, {"isolate": True, "scoring": "likelihood", "temperature": 2}])
+def test_decide_gives_the_full_decision(server, tiny_model, settings):
+    body = server.post("/decide", json={"state": {"a": 1}, "schema": QUESTIONS, **settings}).json()
+    expected = tiny_model.decide({"a": 1}, QUESTIONS, **settings).to_dict()
+    assert body.keys() == {"model", *expected}
+    assert body["values"] == expected["values"]
+    for name, answer in expected["answers"].items():
+        assert body["answers"][name]["probabilities"] == pytest.approx(answer["probabilities"], abs=1e-4)
+    assert body["answers"]["anger"]["levels"] == ["calm", "annoyed", "furious"]
+
+
+def test_only_a_fitted_model_needs_no_schema(server):
+    def calibrated(**body):
+        return server.post("/decide", json={"state": STATE, **body}).json()["answers"]["refund"]["calibrated"]
+
+    assert calibrated(model="triage")
+    assert not calibrated(model="triage", calibrated=False)
+    assert server.post("/decide", json={"state": STATE}).json()["error"]["param"] == "schema"
+
+
+def test_compare_streams_the_race(server, tiny_model):
+    body = {"state": STATE, "schema": QUESTIONS, "max_tokens": 8}
+    *seen, last = events(server.post("/compare", json=body))
+    expected = tiny_model.compare(STATE, QUESTIONS, max_tokens=8).result
+    assert [event["way"] for event in seen if event["type"] == "started"] == ["free", "constrained", "decide"]
+    for way, end in expected.ways.items():
+        assert "".join(e["text"] for e in seen if e["type"] == "text" and e["way"] == way) == end.text
+    assert last["type"] == "comparison"
+    assert server.post("/compare", json=body | {"schema": {}}).status_code == 400
