@@ -15,8 +15,6 @@ from sayso.cli.terminal import note
 from sayso.decide.fit_folder import read_fit
 from sayso.errors import SaysoError
 from sayso.messages import show
-from sayso.sql import load_catalog
-from sayso.sql.files import database_path
 
 Names = list[str] | None
 
@@ -119,10 +117,9 @@ def _named(flag: str, pairs: Sequence[str]) -> dict[str, str]:
 
 
 def _database(path: str, stack: ExitStack) -> Path:
-    from sayso.sql.as_database import as_database
+    from sayso.sql.database import open_database
 
-    source, notices = stack.enter_context(as_database(path))
-    for notice in notices:
+    database = stack.enter_context(open_database(path))
+    for notice in database.notices:
         note(notice)
-    load_catalog(found := database_path(source))
-    return found
+    return database.path

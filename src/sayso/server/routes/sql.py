@@ -1,6 +1,5 @@
 """Questions to the databases named at start, and the checker for other people's decoders."""
 
-import math
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import asdict, replace
@@ -16,7 +15,7 @@ from sayso.server.errors import RequestError, invalid
 from sayso.server.responses import EventStream, JsonResponse
 from sayso.server.service import ModelBody, ServiceDep, StrictBody, new_router
 from sayso.sql import Catalog, Checker, Rejection, WrittenQuery, asking, catalog_from_sql, load_catalog
-from sayso.sql.execute import Value
+from sayso.sql.execute import json_rows
 from sayso.sql.verdict import Mode
 
 router = new_router("SQL")
@@ -76,9 +75,8 @@ async def ask(body: AskRequest, service: ServiceDep) -> Response:
 
         def run() -> dict[str, Any]:
             found = written.run(path, max_rows=body.max_rows, max_memory_mb=_QUERY_MEMORY_MB)
-            rows = [list(map(_cell, row)) for row in found.rows]
             notices = [worded_for(notice, "server") for notice in found.notices]
-            return asdict(replace(found, rows=[])) | {"rows": rows, "notices": notices}
+            return asdict(replace(found, rows=[])) | {"rows": json_rows(found.rows), "notices": notices}
 
         return {"model": served.name, "database": name} | await service.scheduler.run_in_pool(run)
 
@@ -114,12 +112,3 @@ async def check(body: CheckRequest, service: ServiceDep) -> JsonResponse:
         return JsonResponse({"verdicts": verdicts})
 
     return await service.scheduler.run_in_pool(judge)
-
-
-def _cell(value: Value) -> Any:
-    """JSON has neither bytes nor infinity."""
-    if isinstance(value, bytes):
-        return {"hex": value.hex()}
-    if isinstance(value, float) and math.isinf(value):
-        return "Infinity" if value > 0 else "-Infinity"
-    return value
