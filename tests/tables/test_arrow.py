@@ -80,7 +80,7 @@ def test_tables_in_memory(make):
     assert type(extended) is type(frame)
     assert cells(frame) == right
     assert cells(extended)[1:] == [(*row, *values) for row, values in zip(right[1:], VALUES, strict=True)]
-    with pytest.raises(TableError, match="--prefix"):
+    with pytest.raises(TableError, match="prefix="):
         add_columns(frame, [Column("Text")], [["x"], ["y"]])
 
 

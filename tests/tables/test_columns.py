@@ -48,6 +48,6 @@ def test_json_states(tmp_path):
 def test_the_only_plausible_column(tmp_path):
     assert states(saved(tmp_path, "id,text,team\n1,荷物はどこですか,ship\n")) == ["荷物はどこですか"]
     table = open_table(saved(tmp_path, "id,subject,body\n1,My parcel is late,It has not come\n"))
-    with pytest.raises(TableError, match=r"any of 'subject', 'body'\. Pass --column"):
+    with pytest.raises(TableError, match=r"any of 'subject', 'body'\. Pass column="):
         state_columns(table)
     assert state_columns(table, exclude=[1]).names == ("body",)

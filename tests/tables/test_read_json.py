@@ -90,7 +90,7 @@ def test_standard_input_can_be_read_twice_and_leaves_no_file(monkeypatch, tmp_pa
 def test_a_live_stream_gives_rows_before_it_ends(monkeypatch, capsysbinary):
     pipe(monkeypatch, b'{"a": 1.0}\n{"a": 2, "late": 1}\n{"a": 3, "Team": 1}\n')
     table = open_table("-", live=True)
-    with pytest.raises(TableError, match=r"line 3 already has a column 'Team'.*--prefix"):
+    with pytest.raises(TableError, match=r"line 3 already has a column 'Team'.*prefix="):
         write_table("-", table, [Column("team")], ((row, ["x"]) for row in table.rows()))
     assert capsysbinary.readouterr().out == b'{"a": 1.0, "team": "x"}\n{"a": 2, "late": 1, "team": "x"}\n'
 
@@ -99,3 +99,12 @@ def test_a_live_stream_names_a_bad_byte(monkeypatch):
     pipe(monkeypatch, b'{"a": 1}\n{"a": "\xff"}\n')
     with pytest.raises(TableError, match="line 2: a byte"):
         list(open_table("-", live=True).rows())
+
+
+def test_an_array_longer_than_the_buffer(tmp_path, monkeypatch):
+    monkeypatch.setattr("sayso.tables.read_json.MAX_CHARACTERS", 2000)
+    table = open_table(saved(tmp_path, json.dumps(OBJECTS, indent=1), "t.json"))
+    assert [row.cells for row in table.rows()] == [tuple(o.values()) for o in OBJECTS]
+    for size in (2500, 100_000):
+        with pytest.raises(TableError, match="characters long"):
+            open_table(saved(tmp_path, json.dumps([{"a": "x" * size}]), "t.json"))

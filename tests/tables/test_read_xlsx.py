@@ -65,7 +65,7 @@ def test_sheets(tmp_path):
     assert cells(path) == RIGHT
     assert "not 'Notes'" in open_table(path).notes[0]
     path = workbook(tmp_path, {"May": [["a", "b"], ["x", "y"]], "June": DATA})
-    with pytest.raises(TableError, match=r"several sheets: 'May', 'June'\. Pass --sheet"):
+    with pytest.raises(TableError, match=r"several sheets: 'May', 'June'\. Pass sheet="):
         open_table(path)
     assert cells(path, sheet="june ") == cells(path, sheet="2") == RIGHT
     with pytest.raises(TableError, match="no sheet 'July'"):

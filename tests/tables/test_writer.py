@@ -188,7 +188,7 @@ def test_a_file_that_appears_meanwhile_is_kept(tmp_path):
 @pytest.mark.parametrize(
     ("name", "added", "message"),
     [
-        ("o.csv", [Column("TEXT")], "already has a column 'text'. Pass --prefix"),
+        ("o.csv", [Column("TEXT")], "already has a column 'text'. Pass prefix="),
         ("o.csv", [Column("a"), Column("a")], "Two new columns"),
         ("o.txt", [], "gives no format"),
         ("none/o.csv", [], "does not exist"),

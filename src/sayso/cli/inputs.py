@@ -1,30 +1,24 @@
 """Reads a command's text from its argument, a file or standard input."""
 
-import codecs
 import os
 import sys
 from pathlib import Path
 
+from sayso.charsets import ENCODING_FIX, decode_text, detect_encoding
 from sayso.cli.terminal import note
 from sayso.errors import SaysoError
 
 MAX_BYTES = 64 << 20
 
 
-_MARKS = (  # UTF-32's mark begins with UTF-16's
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-)
-
-
-def read_text(argument: str | None, file: Path | None) -> str:
+def read_text(argument: str | None, file: Path | None, encoding: str | None = None) -> str:
     """The text from wherever it was given. `-` or no argument means standard input."""
     if argument is not None and file is not None:
-        raise SaysoError("Give the text as an argument or with --file, not both.")
+        raise SaysoError("The text was given both as an argument and with --file.", "Give one, not both.")
     if file is not None:
-        text = read_file(file)
+        text = read_file(file, encoding)
     elif argument == "-" or (argument is None and sys.stdin is not None and not sys.stdin.isatty()):
-        text = _decode(sys.stdin.buffer.read(MAX_BYTES + 1), "Standard input")
+        text = _decode(sys.stdin.buffer.read(MAX_BYTES + 1), "Standard input", encoding)
     else:
         # Under an ASCII locale, Python hands over an argument's other bytes undecoded.
         text = os.fsencode(argument or "").decode("utf-8", "surrogateescape")
@@ -35,26 +29,23 @@ def read_text(argument: str | None, file: Path | None) -> str:
     return text
 
 
-def read_file(path: Path) -> str:
+def read_file(path: Path, encoding: str | None = None) -> str:
     try:
         with path.open("rb") as file:
-            return _decode(file.read(MAX_BYTES + 1), str(path))
+            return _decode(file.read(MAX_BYTES + 1), str(path), encoding)
     except OSError as error:
         raise SaysoError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from error
 
 
-def _decode(data: bytes, source: str) -> str:
+def _decode(data: bytes, source: str, encoding: str | None) -> str:
     """The same text however it was saved: any Unicode form or Windows-1252, any line ends, a last newline."""
     if len(data) > MAX_BYTES:
-        raise SaysoError(f"{source} is larger than {MAX_BYTES >> 20} MB, far more than a model can read.")
-    marked = next((encoding for marks, encoding in _MARKS if data.startswith(marks)), None)
-    for encoding in [marked] if marked else ["utf-8-sig", "cp1252"]:
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            if encoding == "cp1252":
-                note(f"{source} is not UTF-8, so it was read as Windows-1252.")
-            return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\n")
-    raise SaysoError(f"{source} is not text in an encoding that can be recognised.", "Save it as UTF-8.")
+        raise SaysoError(
+            f"{source} is larger than {MAX_BYTES >> 20} MB, far more than a model can read.", "Shorten it."
+        )
+    if encoding is None and (encoding := detect_encoding(data, source)) == "cp1252":
+        note(f"{source} is not UTF-8, so it was read as Windows-1252.")
+    text = decode_text(data, source, encoding)
+    if "\0" in text:
+        raise SaysoError(f"{source} is not text in an encoding that can be recognised.", ENCODING_FIX)
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\n")

@@ -1,16 +1,16 @@
 """Finds columns by name, and makes a row's state from them."""
 
-import difflib
 import json
 import math
 import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from itertools import islice
 from typing import Any
 
-from sayso.messages import show, show_all
+from sayso.messages import show, show_all, with_setting
 from sayso.tables.cells import cell_json, cell_text
 from sayso.tables.table import ERROR_COLUMN, Row, Table, TableError
 
@@ -42,10 +42,10 @@ def find_column(table: Table, name: str) -> int:
     if name.strip() in (numbers := [str(i + 1) for i in range(len(table.columns))]):
         return numbers.index(name.strip())
     by_fold = {folded(column): column for column in table.columns}
-    near = [by_fold[key] for key in difflib.get_close_matches(folded(name), by_fold, n=1)]
-    guess = f" Did you mean {show(near[0])}?" if near else ""
+    near = [by_fold[key] for key in get_close_matches(folded(name), by_fold, n=1)]
+    suggestion = f"Did you mean {show(near[0])}? " if near else ""
     raise TableError(
-        f"{table.name} has no column {show(name)}.{guess} Choose from {show_all(table.columns)}."
+        f"{table.name} has no column {show(name)}.", f"{suggestion}Choose from {show_all(table.columns)}."
     )
 
 
@@ -58,13 +58,13 @@ class StateColumns:
 
     def state(self, row: Row) -> Any:
         """One column's text, or an object of several. None if there is nothing in them."""
-        values = [_tidy(row.cells[position]) for position in self.positions]
+        values = [_normalized(row.cells[position]) for position in self.positions]
         if not any(values):
             return None
         return values[0] if len(values) == 1 else dict(zip(self.names, values, strict=True))
 
 
-def _tidy(cell: Any) -> Any:
+def _normalized(cell: Any) -> Any:
     """The same content gives the same state, whichever program saved it and in whichever format."""
     if isinstance(cell, dict | list | tuple):
         return json.loads(_SURROGATE.sub("\ufffd", cell_json(cell)), parse_int=_integer)
@@ -86,7 +86,7 @@ def state_columns(table: Table, names: Sequence[str] = (), *, exclude: Sequence[
         names = [names]
     if not names:
         own = [i for i, name in enumerate(table.columns) if not name.endswith(ERROR_COLUMN)]
-        position = _only_plausible(table, [i for i in own if i not in exclude])
+        position = _infer_text_column(table, [i for i in own if i not in exclude])
         return StateColumns((table.columns[position],), (position,))
     positions = tuple(find_column(table, name) for name in names)
     if len(set(positions)) < len(positions):
@@ -99,25 +99,27 @@ def state_columns(table: Table, names: Sequence[str] = (), *, exclude: Sequence[
     return StateColumns(tuple(keys), positions)
 
 
-def _only_plausible(table: Table, positions: list[int]) -> int:
+def _infer_text_column(table: Table, positions: list[int]) -> int:
     if not positions:
         raise TableError(f"{table.name} has no column left for the state.", "Add one with the text.")
     if len(positions) == 1:
         return positions[0]
-    if table.count is None:  # a live stream has no rows to spare for a look
-        raise TableError(f"Pass --column to say which of {show_all(table.columns)} holds the text.")
-    sample = list(islice(table.rows(), 200))
-    values = {i: [value for row in sample if (value := _tidy(row.cells[i]))] for i in positions}
-    words = {i: sum(map(_words, found)) / len(found) for i, found in values.items() if found}
+    # A live stream has no rows to spare for a sample, so every column stays a candidate.
+    sample = [] if table.count is None else list(islice(table.rows(), 200))
+    values = {i: [value for row in sample if (value := _normalized(row.cells[i]))] for i in positions}
+    words = {i: sum(map(_word_count, found)) / len(found) for i, found in values.items() if found}
     worded = [i for i in words if words[i] >= 0.5]
     # Sentences stand out from names and categories, which are short or repeat.
     candidates = [i for i in worded if words[i] >= 3] or [i for i in worded if words[i] > 1] or worded
     if len(candidates) == 1:
         return candidates[0]
     names = show_all([table.columns[i] for i in candidates or positions])
-    raise TableError(f"The text in {table.name} could be in any of {names}.", "Pass --column to choose.")
+    raise TableError(
+        f"The text in {table.name} could be in any of {names}.",
+        with_setting("Pass {} to choose.", "column=", "--column"),
+    )
 
 
-def _words(value: Any) -> float:
+def _word_count(value: Any) -> float:
     text = cell_text(value)[:1000]
     return sum(bool(_WORD.search(word)) for word in text.split()) + len(_UNSPACED_SCRIPT.findall(text)) / 2

@@ -1,10 +1,9 @@
 """Reads a folder of files as one table, and writes one back as a folder of the same files."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 from sayso.messages import quantity, show_all
 from sayso.storage import (
@@ -16,7 +15,7 @@ from sayso.storage import (
     writing,
 )
 from sayso.tables.reader import open_table, reading
-from sayso.tables.table import FORMATS, Column, ReadOptions, Row, Table, TableError, table_errors
+from sayso.tables.table import FORMATS, Column, ReadOptions, Row, Rows, Table, TableError, table_errors
 from sayso.tables.writer import check_names, check_output, write_table
 
 Parts = dict[Path, Table]  # by their place within the folder, in order
@@ -94,12 +93,7 @@ def check_folder(output: Path, parts: Parts, added: Sequence[Column], overwrite:
 
 @table_errors()
 def write_folder(
-    output: Path,
-    parts: Parts,
-    added: Sequence[Column],
-    rows: Iterable[tuple[Row, Sequence[Any]]],
-    overwrite: bool,
-    safe: bool,
+    output: Path, parts: Parts, added: Sequence[Column], rows: Rows, overwrite: bool, safe: bool
 ) -> None:
     """A new folder appears whole. In one that exists, files of the same names are replaced, and others stay."""
     rows = iter(rows)

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from sayso.messages import quantity, show
 from sayso.tables.cells import cell_text, is_blank
-from sayso.tables.header import Record, check_header, find_header, is_units_row, name_columns
-from sayso.tables.table import ReadOptions, Row, Table, TableError
+from sayso.tables.header import check_header, find_header, is_units_row, name_columns
+from sayso.tables.table import ReadOptions, Record, Row, Table, TableError, assumed, with_option
 
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum|summe|gesamt):?\s*", re.IGNORECASE)
 
@@ -27,7 +27,7 @@ class Grid:
 
 
 @dataclass
-class _Survey:
+class _RowStats:
     used: set[int]  # positions of the columns that have a name or a value
     count: int = 0
     blank: int = 0
@@ -40,12 +40,12 @@ class _Survey:
 def grid_table(grid: Grid, options: ReadOptions, limit: int | None) -> Table:
     """Find the header, then check every row, so that a fault shows before any work is spent."""
     name, unit = grid.name, grid.unit
-    top, notes = _top(grid, options)
+    top, notes = _leading_records(grid, options)
     first = top[0][0] + options.header
     width = len(top[0][1])
     headings = [cell_text(cell) for cell in top[0][1]] if options.header else []
-    survey = _survey(grid, first, width, headings, limit)
-    keep = sorted(survey.used) if options.header else list(range(max(survey.used, default=0) + 1))
+    stats = _scan_rows(grid, first, width, headings, limit)
+    keep = sorted(stats.used) if options.header else list(range(max(stats.used, default=0) + 1))
     if options.header:
         headings = [headings[i] if i < width else "" for i in keep]
         columns, renamed = name_columns(headings, name)
@@ -53,18 +53,18 @@ def grid_table(grid: Grid, options: ReadOptions, limit: int | None) -> Table:
     else:
         columns = tuple(headings := [f"column_{i + 1}" for i in keep])
 
-    if survey.blank:
-        notes.append(f"Skipped {quantity(survey.blank, f'empty {unit}')} in {name}.")
-    if survey.short:
+    if stats.blank:
+        notes.append(f"Skipped {quantity(stats.blank, f'empty {unit}')} in {name}.")
+    if stats.short:
         notes.append(
-            f"{name} has {quantity(survey.short, 'line')} with too few cells, first at line "
-            f"{survey.first_short}. The missing cells were read as empty."
+            f"{name} has {quantity(stats.short, 'line')} with too few cells, first at line "
+            f"{stats.first_short}. The missing cells were read as empty."
         )
     if options.header and is_units_row(top[1:]):
         notes.append(f"{name}, {unit} {top[1][0]} looks like units, and was read as a row. If so, delete it.")
-    if survey.first_repeat:
-        notes.append(f"{name}, {unit} {survey.first_repeat} repeats the column names, and was read as a row.")
-    number, cells = survey.last
+    if stats.first_repeat:
+        notes.append(f"{name}, {unit} {stats.first_repeat} repeats the column names, and was read as a row.")
+    number, cells = stats.last
     if len(keep) > 1 and any(isinstance(cell, str) and _TOTAL.fullmatch(cell) for cell in cells[:2]):
         notes.append(f"{name}, {unit} {number} looks like a total, and was read as a row. If so, delete it.")
 
@@ -77,7 +77,7 @@ def grid_table(grid: Grid, options: ReadOptions, limit: int | None) -> Table:
                 cells = [*cells[:size], *padding[len(cells) :]]
             yield Row(number, tuple(cells) if len(keep) == size else tuple(cells[i] for i in keep))
 
-    return Table(name, columns, rows, survey.count, tuple(notes), unit, headings=tuple(headings))
+    return Table(name, columns, rows, stats.count, tuple(notes), unit, headings=tuple(headings))
 
 
 def _is_empty(cells: Sequence[Any], width: int) -> bool:
@@ -85,14 +85,15 @@ def _is_empty(cells: Sequence[Any], width: int) -> bool:
     return all(map(is_blank, cells)) and not (width == 1 and cells == [""])
 
 
-def _top(grid: Grid, options: ReadOptions) -> tuple[list[Record], list[str]]:
+def _leading_records(grid: Grid, options: ReadOptions) -> tuple[list[Record], list[str]]:
     """The first records that are not blank, from the header on."""
     start = options.header_row or 0
     top = list(islice((r for r in grid.records() if r[0] >= start and not all(map(is_blank, r[1]))), 60))
     if options.header_row is not None:
         if not top or top[0][0] != start:
             raise TableError(
-                f"{grid.name}, {grid.unit} {start} holds no column names.", "Correct --header-row."
+                f"{grid.name}, {grid.unit} {start} holds no column names.",
+                with_option("Correct {}.", "header_row="),
             )
         return top, []
     if not top:
@@ -103,18 +104,19 @@ def _top(grid: Grid, options: ReadOptions) -> tuple[list[Record], list[str]]:
     notes = check_header(top[skip:], grid.name, grid.unit)
     if skip:
         title = next(cell for cell in top[0][1] if not is_blank(cell))
-        notes.append(
+        note = (
             f"Took {grid.unit} {top[skip][0]} of {grid.name} as the column names, and skipped "
-            f"{quantity(skip, grid.unit)} above it ({show(title)}). If wrong, pass --header-row."
+            f"{quantity(skip, grid.unit)} above it ({show(title)})."
         )
+        notes.append(assumed(note, "header_row="))
     return top[skip:], notes
 
 
-def _survey(grid: Grid, first: int, width: int, headings: list[str], limit: int | None) -> _Survey:
-    survey = _Survey({i for i, heading in enumerate(headings) if heading.strip()})
-    named = max(survey.used, default=width - 1) + 1
+def _scan_rows(grid: Grid, first: int, width: int, headings: list[str], limit: int | None) -> _RowStats:
+    stats = _RowStats({i for i, heading in enumerate(headings) if heading.strip()})
+    named = max(stats.used, default=width - 1) + 1
     if not headings and grid.unit == "line":
-        survey.used.update(range(width))
+        stats.used.update(range(width))
     lines, blank = grid.unit == "line", 0
     for record in grid.records():
         number, cells = record
@@ -127,18 +129,21 @@ def _survey(grid: Grid, first: int, width: int, headings: list[str], limit: int 
             raise TableError(
                 f"{grid.name}, line {number}: {len(cells)} cells, but the table has "
                 f"{quantity(width, 'column')}.",
-                "Put double quotes around text that holds the delimiter, "
-                "or pass --delimiter or --header-row.",
+                with_option(
+                    "Put double quotes around text that holds the delimiter, or pass {} or {}.",
+                    "delimiter=",
+                    "header_row=",
+                ),
             )
         if lines and len(cells) < named:
-            survey.short += 1
-            survey.first_short = survey.first_short or number
-        if len(survey.used) < width or len(cells) > width:
-            survey.used.update(i for i, cell in enumerate(cells) if not is_blank(cell))
+            stats.short += 1
+            stats.first_short = stats.first_short or number
+        if len(stats.used) < width or len(cells) > width:
+            stats.used.update(i for i, cell in enumerate(cells) if not is_blank(cell))
         if cells == headings:
-            survey.first_repeat = survey.first_repeat or number
-        survey.count += 1
-        survey.blank, survey.last = blank, record  # blank lines after the last row are not worth a note
-        if survey.count == limit:
+            stats.first_repeat = stats.first_repeat or number
+        stats.count += 1
+        stats.blank, stats.last = blank, record  # blank lines after the last row are not worth a note
+        if stats.count == limit:
             break
-    return survey
+    return stats

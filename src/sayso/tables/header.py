@@ -3,26 +3,27 @@
 import re
 from collections.abc import Sequence
 from statistics import median, median_high
-from typing import Any
 
-from sayso.messages import show, show_all
+from sayso.messages import Wording, show, show_all
 from sayso.tables.cells import cell_text
-from sayso.tables.table import TableError
-
-Record = tuple[int, Sequence[Any]]  # a line or row number, and its cells
+from sayso.tables.table import Record, TableError, assumed
 
 _MAX_TITLE_ROWS = 20
-_FIGURE = re.compile(r"[-+$€£]?\d[\d.,:/ T-]*%?|true|false", re.IGNORECASE)  # a number, date or boolean
+_NUMERIC = re.compile(r"[-+$€£]?\d[\d.,:/ T-]*%?|true|false", re.IGNORECASE)  # a number, date or boolean
 _YEAR_OR_DATE = re.compile(r"(19|20)\d\d([-/].*)?")
 
 
 def find_header(records: Sequence[Record]) -> int:
     """The index of the first record that is no title. None of the records is blank."""
-    rows = [[cell_text(cell).strip() for cell in cells] for _, cells in records]
-    start = _after_details(records, rows)
+    rows = _texts(records)
+    start = _after_preamble(records, rows)
     while start < min(len(rows) - 1, _MAX_TITLE_ROWS) and _is_title(rows[start:]):
         start += 1
     return start
+
+
+def _texts(records: Sequence[Record]) -> list[list[str]]:
+    return [[cell_text(cell).strip() for cell in cells] for _, cells in records]
 
 
 def _filled(row: Sequence[str]) -> int:
@@ -33,7 +34,7 @@ def _extent(row: Sequence[str]) -> int:
     return max(i for i, cell in enumerate(row, 1) if cell)
 
 
-def _after_details(records: Sequence[Record], rows: Sequence[Sequence[str]]) -> int:
+def _after_preamble(records: Sequence[Record], rows: Sequence[Sequence[str]]) -> int:
     """The index after a narrow block, such as "Exported on, 3 May", that an empty row sets apart."""
     for i in range(1, min(len(rows) - 1, _MAX_TITLE_ROWS + 1)):
         (above, above_cells), (number, cells) = records[i - 1], records[i]
@@ -54,7 +55,7 @@ def _is_title(rows: Sequence[Sequence[str]]) -> bool:
     most = max(filled[1:])
     if filled[0] >= most:
         return False
-    if first[0].startswith("# ") or (filled[1] == most and _names_figures(rows[1:])):
+    if first[0].startswith("# ") or (filled[1] == most and _heads_numbers(rows[1:])):
         return True
     if filled[0] > 1 or (not first[0] and max(map(_extent, rows)) == 2):  # pandas leaves its index unnamed
         return False
@@ -62,18 +63,18 @@ def _is_title(rows: Sequence[Sequence[str]]) -> bool:
     titles = next(i for i, count in enumerate(filled) if count > 1)
     wide = sum(count > 1 for count in filled)
     table_follows = filled[titles] >= 3 or (wide > titles and wide * 2 > len(rows) - titles)
-    return filled[titles] * 2 > most and (table_follows or _names_figures(rows[titles:]))
+    return filled[titles] * 2 > most and (table_follows or _heads_numbers(rows[titles:]))
 
 
 def _all_names(row: Sequence[str]) -> bool:
     names = [cell for cell in row if cell]
-    return len(set(names)) == len(names) and not any(_FIGURE.fullmatch(name) for name in names)
+    return len(set(names)) == len(names) and not any(_NUMERIC.fullmatch(name) for name in names)
 
 
-def _names_figures(rows: Sequence[Sequence[str]]) -> bool:
-    """Whether the first row is all words, though some column below it holds only figures."""
+def _heads_numbers(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the first row is all words, though some column below it holds only numbers."""
     return _all_names(rows[0]) and any(
-        len(name) > 1 and name.casefold() not in ("na", "n/a", "nan", "null", "none") and _figures(values)
+        len(name) > 1 and name.casefold() not in ("na", "n/a", "nan", "null", "none") and _all_numeric(values)
         for name, values in _by_column(rows)
     )
 
@@ -83,21 +84,21 @@ def _by_column(rows: Sequence[Sequence[str]]) -> list[tuple[str, list[str]]]:
     return [(name, [row[i] for row in body if i < len(row) and row[i]]) for i, name in enumerate(rows[0])]
 
 
-def _figures(values: Sequence[str]) -> bool:
-    return bool(values) and all(_FIGURE.fullmatch(value) for value in values)
+def _all_numeric(values: Sequence[str]) -> bool:
+    return bool(values) and all(_NUMERIC.fullmatch(value) for value in values)
 
 
 def check_header(records: Sequence[Record], name: str, unit: str) -> list[str]:
     """Refuse a first record that is plainly data, and give a note for one that may be."""
-    rows = [[cell_text(cell).strip() for cell in cells] for _, cells in records]
+    rows = _texts(records)
     if rows[0] == [str(i) for i in range(len(rows[0]))]:  # the names that pandas makes up
         return []
     values_like = prose_like = names_like = 0
     columns = [(heading, values) for heading, values in _by_column(rows) if heading and values]
     for heading, values in columns:
         words, usual = len(heading.split()), median(len(value.split()) for value in values)
-        if _figures(values):
-            if not _FIGURE.fullmatch(heading):
+        if _all_numeric(values):
+            if not _NUMERIC.fullmatch(heading):
                 return []
             values_like += not _YEAR_OR_DATE.fullmatch(heading)
         elif heading in values:
@@ -109,18 +110,22 @@ def check_header(records: Sequence[Record], name: str, unit: str) -> list[str]:
     number = records[0][0]
     cause = f"{name}, {unit} {number} looks like data, not column names ({show_all(rows[0], 3)})."
     if values_like and not names_like and values_like + prose_like >= min(2, len(columns)):
-        raise TableError(f"{cause} Pass --no-header, or --header-row {number} if these are the names.")
+        fix = Wording(
+            f"Pass header=False, or header_row={number} if these are the names.",
+            f"Pass --no-header, or --header-row {number} if these are the names.",
+        )
+        raise TableError(cause, fix)
     if (values_like or prose_like) and not names_like:
-        return [f"{cause} It was read as the names. If wrong, pass --no-header."]
+        return [assumed(f"{cause} It was read as the names.", "header=False")]
     return []
 
 
 def is_units_row(records: Sequence[Record]) -> bool:
-    """Whether the first record holds only short words above columns of figures, as "kg" or "$" would be."""
-    rows = [[cell_text(cell).strip() for cell in cells] for _, cells in records]
+    """Whether the first record holds only short words above columns of numbers, as "kg" or "$" would be."""
+    rows = _texts(records)
     units = [(unit, values) for unit, values in _by_column(rows) if unit] if rows else []
     return bool(units) and all(
-        len(unit) <= 12 and not _FIGURE.fullmatch(unit) and _figures(values) for unit, values in units
+        len(unit) <= 12 and not _NUMERIC.fullmatch(unit) and _all_numeric(values) for unit, values in units
     )
 
 

@@ -14,6 +14,7 @@ from sayso.tables.header import name_columns
 from sayso.tables.table import ArrowOrigin, Row, Table, TableError
 
 _BATCH = 1024
+_FRAME_CLASSES = ("DataFrame", "Table", "RecordBatch")
 
 
 def read_parquet(path: Path, name: str, limit: int | None) -> Table:
@@ -43,11 +44,7 @@ def library_of(frame: object) -> str:
     """Which library's table this is, found without importing any."""
     for kind in type(frame).__mro__:
         library = kind.__module__.partition(".")[0]
-        if library in ("pandas", "polars", "pyarrow") and kind.__name__ in (
-            "DataFrame",
-            "Table",
-            "RecordBatch",
-        ):
+        if library in ("pandas", "polars", "pyarrow") and kind.__name__ in _FRAME_CLASSES:
             return library
     raise TableError(
         f"A {type(frame).__name__} is not a table.", "Give a path, or a pandas, Polars or Arrow table."
@@ -124,7 +121,7 @@ def _microseconds(kind: Any) -> Any:
 
 
 def _value(scalar: Any) -> Any:
-    """A moment that Python cannot hold, being too fine or too far off, becomes text."""
+    """A date or time that Python cannot hold, being too fine or too far off, becomes text."""
     kind = scalar.type
     if not scalar.is_valid:
         return None

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
 from sayso.messages import show_all
 from sayso.tables.grid import Grid, grid_table
-from sayso.tables.header import Record
-from sayso.tables.table import ReadOptions, Table, TableError
+from sayso.tables.table import ReadOptions, Record, Table, TableError, assumed, with_option
 from sayso.tables.text import MAX_CHARACTERS, TextFile
 
 _DELIMITERS = ",;\t|"
@@ -55,14 +55,13 @@ def read_csv(file: TextFile, options: ReadOptions, limit: int | None, *, tabs: b
     return replace(table, notes=(*notes, *table.notes), delimiter=dialect.delimiter)
 
 
+def _csv_format(delimiter: str, quotes: bool, spaced: bool) -> dict[str, Any]:
+    return {"delimiter": delimiter, "quotechar": '"' if quotes else None, "skipinitialspace": spaced}
+
+
 def _records(file: TextFile, dialect: _Dialect) -> Iterator[Record]:
-    reader = csv.reader(
-        islice(file.lines(), dialect.skip, None),
-        delimiter=dialect.delimiter,
-        quoting=csv.QUOTE_MINIMAL if dialect.quotes else csv.QUOTE_NONE,
-        skipinitialspace=dialect.spaced,
-        strict=True,
-    )
+    lines = islice(file.lines(), dialect.skip, None)
+    reader = csv.reader(lines, strict=True, **_csv_format(dialect.delimiter, dialect.quotes, dialect.spaced))
     number = dialect.skip + 1
     try:
         for cells in reader:
@@ -74,12 +73,11 @@ def _records(file: TextFile, dialect: _Dialect) -> Iterator[Record]:
         elif "end of data" in str(error):
             cause = "a quote opens a cell and is never closed"
         else:
-            cause = (
-                f"a quoted cell has text after its closing quote, on line {dialect.skip + reader.line_num}"
-            )
+            line = dialect.skip + reader.line_num
+            cause = f"a quoted cell has text after its closing quote, on line {line}"
         raise _QuoteError(
             f"{file.name}, line {number}: {cause}.",
-            "Close the quote and double any inside the cell, or pass --no-quotes.",
+            with_option("Close the quote and double any inside the cell, or pass {}.", "quotes=False"),
         ) from None
 
 
@@ -100,7 +98,9 @@ def _refuse_joined_lines(file: TextFile, table: Table) -> None:
         if any("\n" in cell or "\r" in cell for cell in row.cells):
             raise TableError(
                 f"{file.name}, line {row.number}: a quote joins several lines that each look like a row.",
-                "Pass --no-quotes if they are rows, or --quotes if they are one cell.",
+                with_option(
+                    "Pass {} if they are rows, or {} if they are one cell.", "quotes=False", "quotes=True"
+                ),
             )
 
 
@@ -111,7 +111,7 @@ def _dialect(file: TextFile, options: ReadOptions, tabs: bool) -> tuple[_Dialect
         lines.append(line)
         if (size := size + len(line)) > 1 << 20 and len(lines) > 5:
             break
-    delimiter, notes = options.delimiter, []
+    delimiter, notes = options.delimiter, list[str]()
     quotes = options.quotes is not False
     if lines and (declared := _SEP_LINE.fullmatch(lines[0])):
         delimiter, skip, lines = delimiter or declared[1], skip + 1, lines[1:]
@@ -119,7 +119,7 @@ def _dialect(file: TextFile, options: ReadOptions, tabs: bool) -> tuple[_Dialect
         delimiter = _delimiter(file.name, lines, options, tabs)
     if delimiter == _NO_DELIMITER:
         if any(len(cells) > 1 for other in _DELIMITERS for cells in _split(lines, other, quotes)):
-            notes.append(f"Read {file.name} as one column of whole lines. If wrong, pass --delimiter.")
+            notes.append(assumed(f"Read {file.name} as one column of whole lines.", "delimiter="))
         return _Dialect(delimiter, skip, quotes), notes
     wide = [cells[1:] for cells in _split(lines, delimiter, quotes, spaced=False) if any(cells[1:])][:20]
     spaced = bool(wide) and all(cell.startswith(" ") for cell in wide[0] if cell)
@@ -128,12 +128,7 @@ def _dialect(file: TextFile, options: ReadOptions, tabs: bool) -> tuple[_Dialect
 
 def _split(lines: list[str], delimiter: str, quotes: bool, spaced: bool = True) -> list[list[str]]:
     """A lenient parse of the sample, without its blank lines."""
-    reader = csv.reader(
-        lines,
-        delimiter=delimiter,
-        quoting=csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE,
-        skipinitialspace=spaced,
-    )
+    reader = csv.reader(lines, **_csv_format(delimiter, quotes, spaced))
     try:
         return [cells for cells in reader if any(map(str.strip, cells))]
     except csv.Error:
@@ -145,7 +140,10 @@ def _all_spaced(rows: list[list[str]]) -> bool:
 
 
 def _delimiter(name: str, lines: list[str], options: ReadOptions, tabs: bool) -> str:
-    """The delimiter that splits the most rows evenly."""
+    """The delimiter that splits the most rows evenly.
+
+    `csv.Sniffer` and CleverCSV cannot be used: on some files they silently choose a comma within sentences.
+    """
     quotes = options.quotes is not False
     scores: dict[str, tuple[float, bool, bool, bool]] = {}
     for delimiter in _DELIMITERS:
@@ -179,7 +177,10 @@ def _delimiter(name: str, lines: list[str], options: ReadOptions, tabs: bool) ->
     if len(best) > 1:
         best = [delimiter for delimiter in best if _parses(lines, delimiter)] or best
     if len(best) > 1:
-        raise TableError(f"{name} splits evenly at each of {show_all(best)}.", "Pass --delimiter to choose.")
+        raise TableError(
+            f"{name} splits evenly at each of {show_all(best)}.",
+            with_option("Pass {} to choose.", "delimiter="),
+        )
     return best[0] if best else _NO_DELIMITER
 
 

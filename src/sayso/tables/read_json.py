@@ -2,20 +2,23 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
-from typing import Any, TextIO
+from typing import Any, TextIO, cast
 
 from sayso.messages import quantity, show
 from sayso.tables.cells import Number
 from sayso.tables.header import name_columns
-from sayso.tables.table import JsonOrigin, Row, Table, TableError
+from sayso.tables.table import JsonOrigin, Row, Table, TableError, with_option
 from sayso.tables.text import MAX_CHARACTERS, TextFile, bounded_lines
 
 _Object = tuple[int, dict[str, Any], str]  # its line, its value and its text
-_SPACE = re.compile(r"[ \t\r\n]*")
+_SEPARATOR = re.compile(r"[ \t\r\n]*([,\]]?)[ \t\r\n]*")
 _MAX_KEYS = 16_384
 _MAX_DEPTH = 100
+_TOO_LONG = f"an object is over {MAX_CHARACTERS:,} characters long"
+_FAULTS = (json.JSONDecodeError, RecursionError, TableError)
 
 
 def _integer(text: str) -> int | Number:
@@ -26,11 +29,8 @@ def _integer(text: str) -> int | Number:
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     value = dict(pairs)
     if len(value) < len(pairs):
-        seen = set()
-        for key, _ in pairs:
-            if key in seen:
-                raise ValueError(f"an object has the key {show(key)} twice. Keep one of them.")
-            seen.add(key)
+        key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise TableError(f"an object has the key {show(key)} twice.", "Keep one of them.")
     return value
 
 
@@ -79,7 +79,9 @@ def read_live(stream: TextIO, name: str, limit: int | None) -> Table:
     def lines() -> Iterator[str]:
         for number, line in enumerate(bounded_lines(stream, name), 1):
             if not line.isascii() and re.search("[\udc80-\udcff]", line):
-                raise TableError(f"{name}, line {number}: a byte is not valid here.", "Pass --encoding.")
+                raise TableError(
+                    f"{name}, line {number}: a byte is not valid here.", with_option("Pass {}.", "encoding=")
+                )
             yield line
 
     objects = islice(_lines(lines(), name), limit)
@@ -117,11 +119,51 @@ def _lines(lines: Iterable[str], name: str) -> Iterator[_Object]:
         if text := line.lstrip("\ufeff").strip():
             try:
                 value = _DECODER.decode(text)
-            except (ValueError, RecursionError) as error:
-                raise _refusal(
-                    name, number, error, "Give one object a line, or an array of objects."
-                ) from None
+            except _FAULTS as error:
+                raise _parse_error(error).within(f"{name}, line {number}") from None
             yield _checked(name, number, value, text)
+
+
+def _array(file: TextFile) -> Iterator[_Object]:
+    """The json module parses each object. Streaming parsers give neither its line nor its own text."""
+
+    def broken(cause: str) -> TableError:
+        return TableError(f"{file.name}, line {line}: {cause}.", "Give one whole JSON array of objects.")
+
+    with file.open() as stream:
+        text, more = stream.read(1 << 16), True
+        at = len(text) - len(text.lstrip()) + 1  # past the opening bracket
+        line, first = 1 + _line_breaks(text[:at]), True
+        while True:
+            if more and len(text) - at <= MAX_CHARACTERS:  # so the buffer holds any object within the limit
+                chunk = stream.read(2 * MAX_CHARACTERS)
+                text, at, more = text[at:] + chunk, 0, len(chunk) == 2 * MAX_CHARACTERS
+            gap = cast(re.Match[str], _SEPARATOR.match(text, at))
+            start, line, mark = gap.end(), line + _line_breaks(gap[0]), gap[1]
+            if mark == "]":
+                break
+            if start == len(text):
+                raise broken("the file ends before the array does")
+            if first == bool(mark):
+                raise broken("a comma comes before the first item" if first else "a comma is missing")
+            try:
+                value, at = _DECODER.raw_decode(text, start)
+            except _FAULTS as error:
+                if isinstance(error, json.JSONDecodeError):
+                    if more and (error.msg.startswith("Unterminated") or error.pos > len(text) - 16):
+                        raise broken(_TOO_LONG) from None
+                    line += _line_breaks(text[start : error.pos])
+                raise _parse_error(error).within(f"{file.name}, line {line}") from None
+            if at - start > MAX_CHARACTERS:
+                raise broken(_TOO_LONG)
+            yield _checked(file.name, line, value, text[start:at])
+            line, first = line + _line_breaks(text[start:at]), False
+        if start < len(text) or stream.read(MAX_CHARACTERS).strip():
+            raise broken("there is text after the array")
+
+
+def _line_breaks(text: str) -> int:
+    return text.count("\n") + text.count("\r") - text.count("\r\n")
 
 
 def _checked(name: str, line: int, value: Any, text: str) -> _Object:
@@ -135,92 +177,19 @@ def _checked(name: str, line: int, value: Any, text: str) -> _Object:
             inner = chain.from_iterable(item.values() if isinstance(item, dict) else item for item in level)
             level = [item for item in inner if isinstance(item, dict | list)]
         if level:
-            raise _refusal(name, line, RecursionError(), "")
+            raise _parse_error(RecursionError()).within(f"{name}, line {line}")
     return line, value, text
 
 
-def _refusal(name: str, line: int, error: Exception, fix: str) -> TableError:
-    if isinstance(error, RecursionError):
-        return TableError(f"{name}, line {line}: nested over {_MAX_DEPTH} levels deep.", "Flatten it.")
+def _parse_error(error: Exception) -> TableError:
+    if isinstance(error, TableError):
+        return error
     if not isinstance(error, json.JSONDecodeError):
-        return TableError(f"{name}, line {line}: {error}")
+        return TableError(f"nested over {_MAX_DEPTH} levels deep.", "Flatten it.")
     before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
     if rest.startswith(("//", "/*", "#")):
-        cause, fix = "JSON has no comments", "Remove the comment."
-    elif rest.strip() == "," or (before.endswith(",") and rest.startswith(("]", "}"))):
-        cause, fix = "a comma follows the last item", "Remove it."
-    else:
-        cause = f"not valid JSON ({error.msg.removesuffix(' at')} at {show(rest) if rest else 'the end'})"
-    return TableError(f"{name}, line {line}: {cause}. {fix}")
-
-
-def _breaks(text: str) -> int:
-    return text.count("\n") + text.count("\r") - text.count("\r\n")
-
-
-class _Window:
-    """The part of a long JSON text that is being parsed."""
-
-    def __init__(self, stream: TextIO, name: str) -> None:
-        self.stream, self.name = stream, name
-        self.text, self.at, self.line = "", 0, 1
-
-    def grow(self) -> bool:
-        more = self.stream.read(max(1 << 16, len(self.text) - self.at))
-        if more.endswith("\r"):
-            more += self.stream.read(1)  # keeps a CRLF together
-        if more:
-            self.text, self.at = self.text[self.at :] + more, 0
-        return bool(more)
-
-    def take(self, end: int) -> str:
-        taken, self.at = self.text[self.at : end], end
-        self.line += _breaks(taken)
-        return taken
-
-    def peek(self) -> str:
-        """The next character that is not a space, or "" at the end."""
-        while True:
-            if space := _SPACE.match(self.text, self.at):
-                self.take(space.end())
-            if self.at < len(self.text) or not self.grow():
-                return self.text[self.at : self.at + 1]
-
-    def item(self) -> _Object:
-        self.peek()
-        while True:
-            try:
-                value, end = _DECODER.raw_decode(self.text, self.at)
-            except json.JSONDecodeError as error:
-                cut = error.msg.startswith("Unterminated") or error.pos > len(self.text) - 16
-                if cut and len(self.text) - self.at > MAX_CHARACTERS:
-                    raise self.error(f"an object is over {MAX_CHARACTERS:,} characters long") from None
-                if not (cut and self.grow()):
-                    line = self.line + _breaks(self.text[self.at : error.pos])
-                    raise _refusal(self.name, line, error, "Correct it there.") from None
-            except (ValueError, RecursionError) as error:
-                raise _refusal(self.name, self.line, error, "") from None
-            else:
-                return _checked(self.name, self.line, value, self.take(end))
-
-    def error(self, cause: str) -> TableError:
-        return TableError(f"{self.name}, line {self.line}: {cause}.", "Give one whole JSON array of objects.")
-
-
-def _array(file: TextFile) -> Iterator[_Object]:
-    with file.open() as stream:
-        window = _Window(stream, file.name)
-        if window.peek() != "[":
-            raise window.error("there is text before the array")
-        window.at += 1
-        while window.peek() != "]":
-            yield window.item()
-            if (mark := window.peek()) == ",":
-                window.at += 1
-                if window.peek() == "]":
-                    raise window.error("a comma follows the last item")
-            elif mark != "]":
-                raise window.error("a comma is missing" if mark else "the file ends before the array does")
-        window.at += 1
-        if window.peek():
-            raise window.error("there is text after the array")
+        return TableError("JSON has no comments.", "Remove the comment.")
+    if rest.strip() == "," or (before.endswith(",") and rest.startswith(("]", "}"))):
+        return TableError("a comma follows the last item.", "Remove it.")
+    cause = f"not valid JSON ({error.msg.removesuffix(' at')} at {show(rest) if rest else 'the end'})."
+    return TableError(cause, "Correct it there: give one object a line, or an array of objects.")

@@ -6,7 +6,7 @@ from itertools import islice
 from sayso.messages import quantity, show, show_all
 from sayso.tables.cells import is_blank
 from sayso.tables.grid import Grid, NoRowsError, grid_table
-from sayso.tables.table import ReadOptions, Table, TableError
+from sayso.tables.table import ReadOptions, Table, TableError, assumed, with_option
 from sayso.tables.workbook import Sheet, Workbook, sheet_records
 
 _NOTE_ROWS = 10  # a sheet of one column with more rows than this may well be the data
@@ -18,17 +18,20 @@ def read_xlsx(book: Workbook, options: ReadOptions, limit: int | None) -> Table:
     shapes = {sheet: _shape(book, sheet) for sheet in book.sheets if not sheet.hidden}
     filled = [sheet for sheet, (height, _) in shapes.items() if height]
     if not filled:
-        raise NoRowsError(f"{book.name} is empty.", "Give a table, or pass --sheet to read a hidden sheet.")
+        raise NoRowsError(
+            f"{book.name} is empty.",
+            with_option("Give a table, or pass {} to read a hidden sheet.", "sheet="),
+        )
     tables = [s for s, (height, width) in shapes.items() if height > (1 if width > 1 else _NOTE_ROWS)]
     if len(filled) > 1 and len(tables) != 1:
         titles = show_all([sheet.title for sheet in filled])
-        raise TableError(f"{book.name} has several sheets: {titles}.", "Pass --sheet to choose one.")
+        raise TableError(
+            f"{book.name} has several sheets: {titles}.", with_option("Pass {} to choose one.", "sheet=")
+        )
     chosen = (tables or filled)[0]
     table = read_sheet(book, chosen, options, limit)
     if others := [sheet.title for sheet in filled if sheet != chosen]:
-        note = (
-            f"Read sheet {show(chosen.title)} of {book.name}, not {show_all(others)}. If wrong, pass --sheet."
-        )
+        note = assumed(f"Read sheet {show(chosen.title)} of {book.name}, not {show_all(others)}.", "sheet=")
         return replace(table, notes=(note, *table.notes))
     return table
 
@@ -53,7 +56,7 @@ def named_sheet(book: Workbook, wanted: str) -> Sheet:
     )
     if not matches:
         titles = show_all([sheet.title for sheet in book.sheets])
-        raise TableError(f"{book.name} has no sheet {show(wanted)}.", f"Pass --sheet with one of {titles}.")
+        raise TableError(f"{book.name} has no sheet {show(wanted)}.", f"Choose from {titles}.")
     return matches[0]
 
 

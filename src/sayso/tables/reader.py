@@ -4,28 +4,28 @@ import io
 import os
 import shutil
 import sys
-import tempfile
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import IO
 
-from sayso.messages import describe_error
+from sayso.messages import describe_error, joined
+from sayso.storage import scratch_folder
 from sayso.tables.read_csv import read_csv
 from sayso.tables.read_json import read_json, read_live
-from sayso.tables.table import FORMATS, Format, ReadOptions, Row, Table, TableError
+from sayso.tables.table import FORMATS, Format, ReadOptions, Row, Table, TableError, with_option
 from sayso.tables.text import text_file
 
 _STDIN = "standard input"
-_REFUSED = {
-    b"\xd0\xcf\x11\xe0": "is an old .xls or a password-protected workbook. Save it as plain .xlsx or CSV.",
-    b"\x1f\x8b": "is compressed with gzip. Unpack it first.",
-    b"\x28\xb5\x2f\xfd": "is compressed with zstd. Unpack it first.",
-    b"\xfd7zXZ": "is compressed with xz. Unpack it first.",
-    b"SQLite format 3\0": "is a SQLite database. Export the table as CSV.",
-    b"%PDF-": "is a PDF. Export the table as CSV or XLSX.",
+_REFUSED = {  # by magic number: what the file is, and the fix
+    b"\xd0\xcf\x11\xe0": ("an old .xls or a password-protected workbook", "Save it as plain .xlsx or CSV."),
+    b"\x1f\x8b": ("compressed with gzip", "Unpack it first."),
+    b"\x28\xb5\x2f\xfd": ("compressed with zstd", "Unpack it first."),
+    b"\xfd7zXZ": ("compressed with xz", "Unpack it first."),
+    b"SQLite format 3\0": ("a SQLite database", "Export the table as CSV."),
+    b"%PDF-": ("a PDF", "Export the table as CSV or XLSX."),
 }
 
 
@@ -40,7 +40,7 @@ def open_table(
     """
     options = options or ReadOptions()
     if limit is not None and limit < 1:
-        raise TableError(f"--limit is {limit}.", "Give 1 or more.")
+        raise TableError(f"The limit is {limit} rows.", "Give 1 or more.")
     if not isinstance(source, str | os.PathLike):
         from sayso.tables.read_arrow import read_frame
 
@@ -50,7 +50,7 @@ def open_table(
         refuse_options(options, _STDIN, "encoding")
         if not live:
             return _open_copy(sys.stdin.buffer, _STDIN, ".jsonl", options, limit)
-        stream = _Borrowed(sys.stdin.buffer, options.encoding or "utf-8", "surrogateescape", newline="")
+        stream = _BorrowedStream(sys.stdin.buffer, options.encoding or "utf-8", "surrogateescape", newline="")
         return read_live(stream, _STDIN, limit)
     path = Path(source)
     with reading(path.name):
@@ -60,7 +60,7 @@ def open_table(
         return _open_file(existing_file(path), path.name, options, limit)
 
 
-class _Borrowed(io.TextIOWrapper):
+class _BorrowedStream(io.TextIOWrapper):
     def close(self) -> None:
         """Leave the stream underneath open, as it belongs to the process."""
 
@@ -85,24 +85,23 @@ def existing_file(path: Path) -> Path:
 def refuse_options(options: ReadOptions, name: str, *allowed: str) -> None:
     for field in fields(options):
         if field.name not in allowed and getattr(options, field.name) != field.default:
-            flag = "no-header" if field.name == "header" else field.name.replace("_", "-")
-            raise TableError(f"--{flag} does not apply to {name}.", "Leave it out.")
+            setting = with_option("{}", "header=False" if field.name == "header" else f"{field.name}=")
+            raise TableError(joined(setting, f" does not apply to {name}."), "Leave it out.")
 
 
 def binary_format(path: Path, name: str) -> Format | None:
     """The format if the file is Parquet or a workbook, whatever it is called."""
     with path.open("rb") as stream:
         head = stream.read(16)
-    for magic, refusal in _REFUSED.items():
+    for magic, (kind, fix) in _REFUSED.items():
         if head.startswith(magic):
-            raise TableError(f"{name} {refusal}")
+            raise TableError(f"{name} is {kind}.", fix)
     if not head:
         raise TableError(f"{name} is empty.", "Give a table with at least one row.")
     if head.startswith(b"PK\x03\x04"):
         return "xlsx"
-    return (
-        "parquet" if head.startswith(b"PAR1\x15") or FORMATS.get(path.suffix.lower()) == "parquet" else None
-    )
+    is_parquet = head.startswith(b"PAR1\x15") or FORMATS.get(path.suffix.lower()) == "parquet"
+    return "parquet" if is_parquet else None
 
 
 def _open_file(path: Path, name: str, options: ReadOptions, limit: int | None) -> Table:
@@ -159,22 +158,17 @@ def _read(path: Path, name: str, options: ReadOptions, limit: int | None) -> Tab
 
 
 def _open_copy(stream: IO[bytes], name: str, suffix: str, options: ReadOptions, limit: int | None) -> Table:
-    folder = Path(tempfile.mkdtemp(prefix="sayso-"))
-    try:
-        path = folder / f"input{suffix}"
+    """Spools a stream to a temporary file, which lasts as long as the table."""
+    with ExitStack() as stack:
         try:
+            path = stack.enter_context(scratch_folder()) / f"input{suffix}"
             with path.open("wb") as copy:
                 shutil.copyfileobj(stream, copy)
         except OSError as error:
-            raise TableError(
-                f"Cannot copy {name} to {folder.parent}: {describe_error(error)}.",
-                "Free space, or set TMPDIR.",
-            ) from None
+            cause = f"Cannot copy {name} to the temporary folder: {describe_error(error)}."
+            raise TableError(cause, "Free space, or set TMPDIR.") from None
         table = _open_file(path, name, options, limit)
-    except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
-        raise
-    weakref.finalize(table.rows, shutil.rmtree, folder, ignore_errors=True)
+        weakref.finalize(table.rows, stack.pop_all().close)
 
     def rows() -> Iterator[Row]:  # an unfinished iterator holds `table`, and so the copy
         yield from table.rows()

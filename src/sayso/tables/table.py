@@ -1,16 +1,19 @@
 """What every reader gives and every writer takes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from sayso.errors import SaysoError
+from sayso.messages import Wording, joined
 from sayso.storage import WriteError
 
 Format = Literal["csv", "tsv", "jsonl", "json", "parquet", "xlsx"]
 Kind = Literal["text", "integer", "number", "boolean"]
+
+Record = tuple[int, Sequence[Any]]  # a line or row number, and its cells
 
 ERROR_COLUMN = "sayso_error"  # where `label` says why a row has no answer
 
@@ -29,6 +32,19 @@ FORMATS: dict[str, Format] = {
 
 class TableError(SaysoError):
     """A table is broken or ambiguous, or cannot be written as asked."""
+
+
+def with_option(template: str, *names: str) -> Wording:
+    """`template` with a setting for each `{}`. Each is named as its keyword, such as `sheet=` or `header=False`."""
+    flags = [
+        ("--no-" if "False" in name else "--") + name.partition("=")[0].replace("_", "-") for name in names
+    ]
+    return Wording(template.format(*names), template.format(*flags))
+
+
+def assumed(note: str, name: str) -> Wording:
+    """A note on what was assumed, which ends with the setting that overrules it."""
+    return joined(note, with_option(" If wrong, pass {}.", name))
 
 
 @contextmanager
@@ -57,9 +73,14 @@ class ReadOptions:
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
             raise TableError(f"{self.delimiter!r} cannot be a delimiter.", "Give one character, or 'tab'.")
         if self.header_row is not None and self.header_row < 1:
-            raise TableError(f"--header-row is {self.header_row}.", "Count rows from 1.")
+            raise TableError(
+                f"There is no row {self.header_row} to hold the column names.", "Count rows from 1."
+            )
         if self.header_row is not None and not self.header:
-            raise TableError("--header-row and --no-header contradict each other.", "Give one of them.")
+            raise TableError(
+                with_option("{} and {} contradict each other.", "header_row=", "header=False"),
+                "Give one of them.",
+            )
         if self.encoding is not None:
             try:
                 "a".encode(self.encoding)
@@ -91,6 +112,9 @@ class Row:
     cells: tuple[Any, ...]
     # Lets a writer of the same format copy the row, since Python's values do not hold all of its detail.
     origin: JsonOrigin | ArrowOrigin | None = field(default=None, compare=False, repr=False)
+
+
+Rows = Iterable[tuple[Row, Sequence[Any]]]  # each row, with its values for the added columns
 
 
 @dataclass(frozen=True)

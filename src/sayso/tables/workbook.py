@@ -24,8 +24,7 @@ from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel, from_I
 
 from sayso.messages import describe_error
 from sayso.tables.cells import fits_float
-from sayso.tables.header import Record
-from sayso.tables.table import TableError
+from sayso.tables.table import Record, TableError
 
 _MAX_BYTES = 2 << 30  # of one part, unpacked
 _MAX_RATIO = 200  # real sheets unpack to 5 to 30 times their size
@@ -95,7 +94,7 @@ def _elements(archive: zipfile.ZipFile, part: str, *tags: str) -> Iterator[Eleme
                 parents[-1].remove(element)
 
 
-def _links(archive: zipfile.ZipFile, part: str) -> dict[str, tuple[str, str]]:
+def _relationships(archive: zipfile.ZipFile, part: str) -> dict[str, tuple[str, str]]:
     """The type and the path of each part that this one points to, by id."""
     folder, file = posixpath.split(part)
     return {
@@ -109,18 +108,15 @@ def _links(archive: zipfile.ZipFile, part: str) -> dict[str, tuple[str, str]]:
 
 def open_workbook(path: Path, name: str) -> Workbook:
     with _archive(path, name) as archive:
-        main = dict(_links(archive, "").values())["officeDocument"]
-        links = _links(archive, main)
+        main = dict(_relationships(archive, "").values())["officeDocument"]
+        links = _relationships(archive, main)
         sheets, epoch = [], WINDOWS_EPOCH
         for element in _elements(archive, main, "sheet", "workbookPr"):
             fields = {_local(key): value for key, value in element.items()}
             if fields.get("date1904") in ("1", "true"):
                 epoch = MAC_EPOCH
-            if (
-                _local(element.tag) == "sheet"
-                and (link := links.get(fields["id"]))
-                and link[0] == "worksheet"
-            ):
+            link = links.get(fields["id"]) if _local(element.tag) == "sheet" else None
+            if link and link[0] == "worksheet":
                 sheets.append(Sheet(fields["name"], link[1], fields.get("state", "visible") != "visible"))
         parts = dict(links.values())
         shared = _elements(archive, parts["sharedStrings"], "si") if "sharedStrings" in parts else ()
@@ -210,25 +206,25 @@ def _number(text: str, code: str, epoch: datetime) -> Any:
             number = int(number)
         elif abs(number) < 1e30 and fits_float(text):  # a long id, which Excel stores as 1.2345E+17
             number = int(Decimal(text))
-    meaning, template = _meaning(code)
-    if meaning == "padded" and isinstance(number, int) and number >= 0:
+    kind, template = _format_kind(code)
+    if kind == "padded" and isinstance(number, int) and number >= 0:
         places = template.count("0")
         digits = str(number).zfill(places)
         spare = len(digits) - places + 1
         return template.replace("0", "{}").format(digits[:spare], *digits[spare:])
-    if meaning in ("date", "datetime", "duration") and (number >= 0 or meaning == "duration"):
+    if kind in ("date", "datetime", "duration") and (number >= 0 or kind == "duration"):
         try:
-            moment = from_excel(number, epoch, timedelta=meaning == "duration")
+            moment = from_excel(number, epoch, timedelta=kind == "duration")
         except (OverflowError, ValueError):
             return number
-        if meaning == "date" and isinstance(moment, datetime) and moment.time() == time():
+        if kind == "date" and isinstance(moment, datetime) and moment.time() == time():
             return moment.date()
         return moment
     return number
 
 
 @lru_cache(maxsize=1024)
-def _meaning(code: str) -> tuple[str, str]:
+def _format_kind(code: str) -> tuple[str, str]:
     """What a number format makes of a number. Zero padding, as in 00000 or 000-0000, has a template."""
     positive = code.split(";")[0]
     if is_timedelta_format(code):

@@ -10,8 +10,8 @@ import pyarrow as pa
 from sayso.messages import describe_error
 from sayso.tables.cells import INT64, Number, cell_text, fits_float
 from sayso.tables.read_arrow import library_of
-from sayso.tables.table import ArrowOrigin, Column, Row, Table, TableError
-from sayso.tables.write_text import Rows, utf8
+from sayso.tables.table import ArrowOrigin, Column, Row, Rows, Table, TableError
+from sayso.tables.write_text import utf8
 
 _GROUP_ROWS = 8192
 _GROUP_CHARACTERS = 32 << 20

@@ -6,9 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from sayso.tables.cells import cell_json, cell_text
-from sayso.tables.table import Column, JsonOrigin, Row, Table, TableError
-
-Rows = Iterable[tuple[Row, Sequence[Any]]]
+from sayso.tables.table import Column, JsonOrigin, Rows, Table, TableError
 
 # The csv module quotes only for its own delimiter. Quoting for every common one keeps a cell whole in
 # a program that guesses another, as Excel does where the semicolon is the custom.

@@ -16,8 +16,8 @@ from xlsxwriter.exceptions import FileCreateError
 from xlsxwriter.utility import xl_range_abs
 
 from sayso.tables.cells import Number, cell_text, fits_float
-from sayso.tables.table import Column, Table, TableError
-from sayso.tables.write_text import Rows, utf8
+from sayso.tables.table import Column, Rows, Table, TableError
+from sayso.tables.write_text import utf8
 
 MAX_ROWS = 1_048_576
 _MAX_COLUMNS = 16_384
@@ -35,7 +35,7 @@ _FORMATS = {
 _CHAINED_ESCAPE = re.compile(r"_x[0-9A-Fa-f]{4}(_x[0-9A-Fa-f]{4}_|[\x00-\x08\x0b-\x1f\ufffe\uffff])")
 
 
-class _Exact(float):
+class _ExactFloat(float):
     def __format__(self, _: str) -> str:
         """XlsxWriter asks for 16 digits, and a float can need 17."""
         return repr(float(self))
@@ -46,21 +46,19 @@ def check_fits(table: Table, added: Sequence[Column]) -> None:
     _check_count(table, table.count or 0)
     for row in table.rows():
         for cell in row.cells:
-            _stored(cell, table.where(row))
+            _cell_value(cell, table.where(row))
 
 
 def _check_count(table: Table, count: int) -> None:
     if count >= MAX_ROWS:
-        raise TableError(f"{table.name} has more than the {MAX_ROWS - 1:,} rows that fit a sheet. {_FIX}")
+        raise TableError(f"{table.name} has more than the {MAX_ROWS - 1:,} rows that fit a sheet.", _FIX)
 
 
 def _header(table: Table, added: Sequence[Column]) -> list[str]:
     names = [*(table.headings or table.columns), *(column.name for column in added)]
     if len(names) > _MAX_COLUMNS:
-        raise TableError(
-            f"{len(names):,} columns are more than the {_MAX_COLUMNS:,} that fit a sheet. {_FIX}"
-        )
-    return [_stored(name, f"The column names of {table.name}") for name in names]
+        raise TableError(f"{len(names):,} columns are more than the {_MAX_COLUMNS:,} that fit a sheet.", _FIX)
+    return [_cell_value(name, f"The column names of {table.name}") for name in names]
 
 
 def write_xlsx(path: Path, table: Table, added: Sequence[Column], rows: Rows) -> None:
@@ -71,7 +69,7 @@ def write_xlsx(path: Path, table: Table, added: Sequence[Column], rows: Rows) ->
             stream, {"constant_memory": True, "tmpdir": path.parent, "use_zip64": True}
         )
         try:
-            _fill(book, table, added, header, rows)
+            _write_sheet(book, table, added, header, rows)
             book.close()
         except FileCreateError as error:
             _close_archive(error.args[0])
@@ -91,7 +89,7 @@ def _close_archive(error: OSError) -> None:
                     value.close()
 
 
-def _fill(book: Any, table: Table, added: Sequence[Column], header: list[str], rows: Rows) -> None:
+def _write_sheet(book: Any, table: Table, added: Sequence[Column], header: list[str], rows: Rows) -> None:
     book.set_properties({"created": datetime(2000, 1, 1)})  # so that the same rows give the same bytes
     styles = {kind: book.add_format({"num_format": code}) for kind, code in _FORMATS.items()}
     bold = book.add_format({"bold": True, "num_format": "@"})
@@ -109,7 +107,7 @@ def _fill(book: Any, table: Table, added: Sequence[Column], header: list[str], r
         _check_count(table, count)
         place = table.where(row)
         for i, cell in enumerate([*row.cells, *values]):
-            _put(sheet, count, i, _stored(cell, place), styles)
+            _write_cell(sheet, count, i, _cell_value(cell, place), styles)
             if count <= 100:
                 widths[i] = max(widths[i], len(cell_text(cell)))
     for i, column in enumerate(added, first_added):
@@ -136,13 +134,13 @@ def _add_drop_downs(
         for i, column in enumerate(columns.values()):
             if index < len(column.options):
                 option = cell_text(column.options[index]) if column.kind == "text" else column.options[index]
-                _put(lists, index, i, _stored(option, f"The options of {column.name}"), styles)
+                _write_cell(lists, index, i, _cell_value(option, f"The options of {column.name}"), styles)
     for i, (position, column) in enumerate(columns.items()):
         source = f"=Options!{xl_range_abs(0, i, len(column.options) - 1, i)}"
         sheet.data_validation(1, position, max(count, 1), position, {"validate": "list", "source": source})
 
 
-def _put(sheet: Any, row: int, column: int, value: Any, styles: dict[type, Any]) -> None:
+def _write_cell(sheet: Any, row: int, column: int, value: Any, styles: dict[type, Any]) -> None:
     if isinstance(value, str):
         if value:
             # A cell in the text format shows as ### in some versions of Excel when it is longer than this.
@@ -152,12 +150,12 @@ def _put(sheet: Any, row: int, column: int, value: Any, styles: dict[type, Any])
     elif isinstance(value, int):
         sheet.write_number(row, column, value, styles[int])
     elif isinstance(value, float):
-        sheet.write_number(row, column, _Exact(value))
+        sheet.write_number(row, column, _ExactFloat(value))
     else:
         sheet.write_datetime(row, column, value, styles[type(value)])
 
 
-def _stored(cell: Any, place: str) -> Any:
+def _cell_value(cell: Any, place: str) -> Any:
     """The cell in a type that a workbook holds exactly, or else as text."""
     if isinstance(cell, bool) or (isinstance(cell, int) and abs(cell) < 10**15):
         return cell
@@ -165,22 +163,20 @@ def _stored(cell: Any, place: str) -> Any:
         exact = fits_float(cell_text(cell)) if isinstance(cell, Number | Decimal) else math.isfinite(cell)
         if exact and not (isinstance(cell, Decimal) and len(cell.normalize().as_tuple().digits) > 15):
             return float(cell)
-    elif type(cell) in (date, datetime, time, timedelta) and _is_plain_moment(cell):
+    elif type(cell) in (date, datetime, time, timedelta) and _fits_excel_time(cell):
         return cell
     text = cell_text(cell)
     utf8(text, place)
     if len(text) > _MAX_TEXT // 2 and (length := len(text.encode("utf-16-le")) // 2) > _MAX_TEXT:
         raise TableError(
-            f"{place}: a cell has {length:,} characters, and a workbook allows {_MAX_TEXT:,}. {_FIX}"
+            f"{place}: a cell has {length:,} characters, and a workbook allows {_MAX_TEXT:,}.", _FIX
         )
     if "_x" in text and _CHAINED_ESCAPE.search(text):
-        raise TableError(
-            f"{place}: a workbook would take part of the text for an escape like _x000D_. {_FIX}"
-        )
+        raise TableError(f"{place}: a workbook would take part of the text for an escape like _x000D_.", _FIX)
     return text
 
 
-def _is_plain_moment(cell: Any) -> bool:
+def _fits_excel_time(cell: Any) -> bool:
     """A workbook has no time zones, nothing finer than a millisecond, and no sound date before March 1900."""
     if isinstance(cell, timedelta):
         return 0 <= cell.days < 100_000 and cell.microseconds % 1000 == 0

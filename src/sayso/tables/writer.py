@@ -2,14 +2,24 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from sayso.messages import show
 from sayso.storage import atomic_file, check_file_destination, write_error
 from sayso.tables.columns import folded
-from sayso.tables.table import FORMATS, Column, Format, JsonOrigin, Row, Table, TableError, table_errors
+from sayso.tables.table import (
+    FORMATS,
+    Column,
+    Format,
+    JsonOrigin,
+    Rows,
+    Table,
+    TableError,
+    table_errors,
+    with_option,
+)
 from sayso.tables.write_text import csv_lines, json_array, json_lines
 
 Destination = str | os.PathLike[str]
@@ -20,7 +30,7 @@ def write_table(
     destination: Destination,
     table: Table,
     added: Sequence[Column],
-    rows: Iterable[tuple[Row, Sequence[Any]]],
+    rows: Rows,
     *,
     overwrite: bool = False,
     safe: bool = False,
@@ -85,7 +95,7 @@ def check_names(names: Iterable[str], added: Sequence[Column], place: str) -> No
         if key in taken:
             raise TableError(
                 f"{place} already has a column {show(taken[key])}.",
-                "Pass --prefix to rename the new columns.",
+                with_option("Pass {} to rename the new columns.", "prefix="),
             )
         if key in new:
             raise TableError(f"Two new columns would be called {show(column.name)}.", "Rename one field.")
@@ -103,7 +113,9 @@ def _checked_format(
             "End it with .csv, .tsv, .jsonl, .json, .parquet or .xlsx.",
         )
     if safe and form not in ("csv", "tsv", "xlsx"):
-        raise TableError(f"--safe is for CSV and TSV, not {form}.", "Leave it out.")
+        raise TableError(
+            f"Escaping formulas is for CSV and TSV, not {form}.", with_option("Leave out {}.", "safe=True")
+        )
     if table.count is None and form not in ("json", "jsonl"):
         raise TableError(f"The columns of {table.name} are not known in advance.", "Write it as JSONL.")
     check_names(table.columns, added, table.name)
@@ -112,9 +124,7 @@ def _checked_format(
     return form
 
 
-def _checked_rows(
-    table: Table, added: Sequence[Column], rows: Iterable[tuple[Row, Sequence[Any]]]
-) -> Iterator[tuple[Row, Sequence[Any]]]:
+def _checked_rows(table: Table, added: Sequence[Column], rows: Rows) -> Rows:
     for row, values in rows:
         if len(values) != len(added):
             raise ValueError(f"{len(values)} values for {len(added)} added columns")
