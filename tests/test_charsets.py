@@ -16,6 +16,7 @@ def test_every_saved_form_gives_the_text(text):
 @settings(derandomize=True, max_examples=100, deadline=None, database=None)
 @given(st.lists(st.sampled_from([*" ,\n$é—“€£©ßЖ你🙂│\xa0\x1b", "the ", "word"]), max_size=12).map("".join))
 @example("the £c")
+@example("```json\n{}\n```")
 @example("ÄÖÜ äöü ß")
 @example("a\x1b[31mred\x1b[0m é")
 def test_valid_utf8_is_never_taken_for_anything_else(text):

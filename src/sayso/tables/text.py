@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import filterfalse, islice
+from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
@@ -77,10 +77,11 @@ def _sample(path: Path, whole: bool) -> bytes:
     """The first bytes that tell encodings apart, however late they come, without the ASCII that would dilute them."""
     with path.open("rb") as stream:
         chunks = islice(iter(partial(stream.read, _CHUNK), b""), None if whole else 256)
-        chunk = bytearray(next(filterfalse(_is_plain, chunks), b""))
+        chunk = bytearray(next((data for data in chunks if not _is_plain(data)), b""))
         while _MID_CHARACTER.match(chunk[-2:]) and len(chunk) < MAX_CHARACTERS and (more := stream.read(4)):
             chunk += more
-    return b"".join(filterfalse(_is_plain, (chunk[i : i + _BLOCK] for i in range(0, len(chunk), _BLOCK))))
+    blocks = (chunk[i : i + _BLOCK] for i in range(0, len(chunk), _BLOCK))
+    return b"".join(block for block in blocks if not _is_plain(block))
 
 
 def _first_bad_byte(path: Path, name: str, encoding: str) -> str:
