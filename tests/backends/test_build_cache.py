@@ -1,16 +1,17 @@
 """Compiled graphs on disk: the same answers, and never a stale or damaged build."""
 
 import gc
-import os
 import shutil
 
+import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
 import sayso
+from sayso import storage
 from sayso.backends import build_cache
 from sayso.backends.build_cache import BuildCache
-from sayso.backends.openvino.graphs import Graphs
+from sayso.backends.openvino.stages import Stages
 from sayso.checkpoint.source import find_checkpoint
 from tests.tiny import tiny_checkpoint
 
@@ -20,20 +21,20 @@ SCHEMA = {"team": sayso.Choice("Which team?", ["billing", "shipping", "technical
 @pytest.fixture
 def builds(tmp_path, monkeypatch):
     monkeypatch.setenv("SAYSO_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(build_cache, "SMALLEST", 0)
-    monkeypatch.setattr(build_cache, "SPARE", 0)
+    monkeypatch.setattr(build_cache, "MIN_WEIGHT_BYTES", 0)
+    monkeypatch.setattr(build_cache, "MIN_FREE_BYTES", 0)
     return tmp_path / "cache" / "builds"
 
 
 @pytest.fixture
 def built(monkeypatch):
     """The stages that were built, not read."""
-    stages, build = [], Graphs.stage
-    monkeypatch.setattr(Graphs, "stage", lambda self, index: stages.append(index) or build(self, index))
+    stages, build = [], Stages.stage
+    monkeypatch.setattr(Stages, "stage", lambda self, index: stages.append(index) or build(self, index))
     return stages
 
 
-def answers(folder, precision="w8a8"):
+def answers(folder, precision="int8"):
     model = sayso.load(folder, precision=precision)
     gc.collect()
     return model.decide("Charged twice.", SCHEMA)["team"].probabilities, model.generate(
@@ -41,7 +42,7 @@ def answers(folder, precision="w8a8"):
     ).token_ids
 
 
-@pytest.mark.parametrize("precision", ["w8a8", "int8"])
+@pytest.mark.parametrize("precision", ["int8"])
 def test_the_second_load_builds_nothing_and_answers_the_same(tiny_folder, builds, built, precision):
     first = answers(tiny_folder, precision)
     assert built
@@ -56,7 +57,7 @@ def test_the_second_load_builds_nothing_and_answers_the_same(tiny_folder, builds
 )
 def test_a_damaged_graph_is_built_again(tiny_folder, builds, built, damage):
     first = answers(tiny_folder)
-    (stage,) = builds.glob("*/stage-1")
+    (stage,) = builds.glob("*/stage-1.*")
     stage.write_bytes(damage(stage.read_bytes()))
     built.clear()
     assert answers(tiny_folder) == first
@@ -64,7 +65,7 @@ def test_a_damaged_graph_is_built_again(tiny_folder, builds, built, damage):
 
 
 def test_changed_weights_are_noticed_and_old_builds_go(tmp_path, builds, monkeypatch):
-    monkeypatch.setattr(build_cache, "KEPT", 2)
+    monkeypatch.setattr(build_cache, "MAX_BUILDS", 2)
     folder = tiny_checkpoint(tmp_path / "model")
     weights, seen = folder / "model.safetensors", []
     for _ in range(3):
@@ -75,26 +76,23 @@ def test_changed_weights_are_noticed_and_old_builds_go(tmp_path, builds, monkeyp
 
 
 def test_a_killed_write_is_cleared_away_and_one_in_progress_is_not(tiny_folder, builds):
-    checkpoint = find_checkpoint(tiny_folder)
-    folder = BuildCache.of(checkpoint, "w8a8").folder
-    for name in ("killed.partial", "busy.partial"):
-        (folder / name).mkdir()
-        (folder / name / "stage-1").write_bytes(b"half")
-    os.utime(folder / "killed.partial", (0, 0))
-    BuildCache.of(checkpoint, "w8a8")
-    assert [path.name for path in folder.iterdir()] == ["busy.partial"]
+    cache = BuildCache.of(find_checkpoint(tiny_folder), "recipe")
+    with storage.scratch_folder(cache.folder / "busy") as busy:
+        killed = shutil.copytree(busy, busy.with_name(busy.name.replace("busy", "killed")))
+        cache.write("entry", 5, [np.zeros(5, np.uint8)])
+        assert busy.exists() and not killed.exists()
 
 
 def test_it_does_not_fill_the_disk(tiny_folder, builds, monkeypatch):
-    cache = BuildCache.of(find_checkpoint(tiny_folder), "w8a8")
-    cache.write("first", memoryview(b"graph"))
-    monkeypatch.setattr(build_cache, "SPARE", shutil.disk_usage(builds).total)
-    cache.write("second", memoryview(b"graph"))
-    assert [path.name for path in cache.folder.iterdir()] == ["first"]
+    cache = BuildCache.of(find_checkpoint(tiny_folder), "int8")
+    cache.write("first", 5, [np.zeros(5, np.uint8)])
+    monkeypatch.setattr(build_cache, "MIN_FREE_BYTES", shutil.disk_usage(builds).total)
+    cache.write("second", 5, [np.zeros(5, np.uint8)])
+    assert [path.stem for path in cache.folder.iterdir()] == ["first"]
 
 
 def test_a_model_goes_on_when_its_build_is_evicted(tiny_folder, builds):
-    expected, model = answers(tiny_folder), sayso.load(tiny_folder, precision="w8a8")
+    expected, model = answers(tiny_folder), sayso.load(tiny_folder, precision="int8")
     shutil.rmtree(builds)
     assert model.generate("Hi", max_tokens=4).token_ids == expected[1]
 

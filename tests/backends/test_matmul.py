@@ -4,16 +4,20 @@ import numpy as np
 import pytest
 
 from sayso.backends.openvino import attention
-from sayso.backends.openvino.compiler import Compiler, padded_size
+from sayso.backends.openvino.compiler import CompiledGraph, cpu_settings, padded_size
 from sayso.backends.openvino.library import ops, ov
 from sayso.backends.openvino.matmul import Products
 from sayso.backends.openvino.quantization import Basis
 
 
+def compiled(graph):
+    return CompiledGraph(ov.Core().compile_model(graph, "CPU", cpu_settings(1)))
+
+
 def multiply(products, x, weight, gain=None):
     given = ops.parameter([-1, x.shape[1]], np.float32)
     graph = ov.Model(products(given, [weight], 0.5, gain), [given])
-    return Compiler("w8a8", 1, None).exact(graph)(x)[0].copy()
+    return compiled(graph)(x)[0].copy()
 
 
 def error(found, x, weight):
@@ -73,5 +77,5 @@ def test_padding_adds_little_and_leaves_few_sizes():
 def test_attention_in_numpy_equals_the_graphs():
     queries, keys, values = normal(2, 4, 64) / 4, normal(2, 2500, 64, seed=1), normal(2, 2500, 64, seed=2)
     mask = np.where(normal(1, 4, 2500, seed=3) > 0, np.float32(0), np.float32(-1e30))
-    (expected,) = Compiler("fp32", 1, None).exact(attention._graph(64))(queries, keys, values, mask)
+    (expected,) = compiled(attention._graph(64))(queries, keys, values, mask)
     assert np.allclose(attention._in_numpy(queries, keys, values, mask), expected, atol=1e-5)

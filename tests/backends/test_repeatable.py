@@ -21,7 +21,7 @@ def test_a_seed_gives_the_same_text_whatever_is_cached(model):
     assert first.token_ids == again.token_ids == later.token_ids
 
 
-def test_short_states_get_the_same_odds_packed_or_alone(model):
+def test_short_states_get_the_same_probabilities_packed_or_alone(model):
     states = ["Charged twice.", "Where is my parcel?", "The app crashes when I log in.", "Hello"] * 2
     for state, packed in zip(states, model.decide_many(states, SCHEMA), strict=True):
         alone = model.decide(state, SCHEMA)["team"].probabilities

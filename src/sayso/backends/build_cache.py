@@ -1,4 +1,4 @@
-"""Keeps a model's compiled graphs on disk, so that the next process starts sooner.
+"""Keeps what a runtime builds from a checkpoint on disk, so that the next process starts sooner.
 
 Nothing here is ever needed: an entry that is missing, damaged or cannot be written is built again.
 """
@@ -7,106 +7,87 @@ from __future__ import annotations
 
 import hashlib
 import os
-import platform
 import shutil
-import tempfile
-import time
-import zlib
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64
 
-from sayso.backends.openvino.library import ov
+from sayso import storage
 from sayso.checkpoint import decoder
 from sayso.checkpoint.source import Checkpoint
+from sayso.errors import SaysoError
 
-SMALLEST = 50_000_000
-"""Bytes of weights, below which building is quick anyway."""
-KEPT = 3
-"""Builds. The one that was used longest ago goes first."""
-SPARE = 1 << 30
-"""Bytes of the disk that are left free for others."""
+MIN_WEIGHT_BYTES = 50_000_000
+"""A smaller model is quick to build anyway."""
+MAX_BUILDS = 3
+"""The least recently used goes first."""
+MIN_FREE_BYTES = 1 << 30
+"""So much of the disk is left for others."""
 
-_PARTIAL = ".partial"
-_ABANDONED = 600  # seconds, after which a write that never ended is taken to have been killed
-_SOURCES = [*sorted(Path(__file__).parent.glob("openvino/*.py")), Path(decoder.__file__)]
-# Read as it is imported: a process that outlives an upgrade still builds with the old code.
-_CODE = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()
+Bytes = NDArray[np.uint8]
+
+
+def code_digest(*folders: Path) -> str:
+    """Stands for the code that makes a build. Take it on import: a process may outlive an upgrade."""
+    files = [Path(decoder.__file__), *sorted(file for folder in folders for file in folder.glob("*.py"))]
+    return xxh3_64(b"".join(map(Path.read_bytes, files))).hexdigest()
 
 
 @dataclass(frozen=True)
 class BuildCache:
+    """One build: a private folder of entries, each in a file called NAME.CHECKSUM."""
+
     folder: Path
 
     @classmethod
-    def of(cls, checkpoint: Checkpoint, precision: str) -> BuildCache | None:
+    def of(cls, checkpoint: Checkpoint, recipe: object) -> BuildCache | None:
+        """`recipe` is all that the build depends on, besides the checkpoint."""
         setting = os.environ.get("SAYSO_CACHE")
         weights = [(path.resolve(), path.stat()) for path in checkpoint.weight_files]
-        if (
-            setting == "off"
-            or precision not in ("w8a8", "int8")
-            or sum(s.st_size for _, s in weights) < SMALLEST
-        ):
+        if setting == "off" or sum(stat.st_size for _, stat in weights) < MIN_WEIGHT_BYTES:
             return None
-        core = ov.Core()
-        built_from = (
-            [(str(path), s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in weights],
-            checkpoint.config,
-            precision,
-            _CODE,
-            ov.__version__,
-            platform.platform(),
-            [core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")],
-            _instruction_sets(),
-        )
-        name = hashlib.sha256(repr(built_from).encode()).hexdigest()[:32]
+        versions = [(str(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in weights]
+        name = hashlib.sha256(repr((versions, checkpoint.config, recipe)).encode()).hexdigest()[:32]
         try:
             home = Path(setting or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "sayso")).expanduser()
             folder = home.absolute() / "builds" / name
             folder.mkdir(0o700, parents=True, exist_ok=True)
-        except (OSError, RuntimeError):  # no home folder, or a read-only one
+        except (OSError, RuntimeError):  # there is no home folder, or it is read-only
             return None
-        with suppress(OSError):  # another process is tidying too, or the builds can only be read
-            _tidy(folder)
+        with suppress(OSError):  # another process is evicting too, or the builds can only be read
+            _evict_others(folder)
         return cls(folder)
 
-    def read(self, name: str) -> NDArray[np.uint8] | None:
-        """Mapped, so that processes which run the same model share it."""
-        try:
-            saved = np.memmap(self.folder / name, np.uint8, "c")
-        except (OSError, ValueError):
-            return None
-        return saved[:-4] if _checksum(saved[:-4].data) == saved[-4:].tobytes() else None
+    def read(self, name: str) -> Bytes | None:
+        """The entry, mapped, so that processes which run the same model share it."""
+        for path in self.folder.glob(f"{name}.*"):
+            with suppress(OSError, ValueError), path.open("rb") as file:
+                # The checksum reads the file and not the map, so that unused rows never take memory.
+                if f".{hashlib.file_digest(file, xxh3_64).hexdigest()}" == path.suffix:
+                    return np.asarray(np.memmap(file, np.uint8, "c"))
+        return None
 
-    def write(self, name: str, graph: memoryview) -> None:
-        with suppress(OSError), tempfile.TemporaryDirectory(_PARTIAL, dir=self.folder) as scratch:
-            if shutil.disk_usage(scratch).free < graph.nbytes + SPARE:
+    def write(self, name: str, size: int, chunks: Iterable[Bytes]) -> None:
+        """Saves an entry of `size` bytes, if there is room for it."""
+        with suppress(OSError, SaysoError), storage.scratch_folder(self.folder / name) as scratch:
+            if shutil.disk_usage(scratch).free < size + MIN_FREE_BYTES:
                 return
-            with Path(scratch, name).open("wb") as file:
-                file.writelines([graph, _checksum(graph)])
-            Path(scratch, name).replace(self.folder / name)
+            checksum = xxh3_64()
+            with (scratch / name).open("wb") as file:
+                for chunk in chunks:
+                    checksum.update(chunk.data)
+                    file.write(chunk.data)
+            # There is no fsync: if the power fails, the checksum shows it.
+            (scratch / name).replace(self.folder / f"{name}.{checksum.hexdigest()}")
 
 
-def _tidy(used: Path) -> None:
-    """Mark a build as used, and remove the older ones and whatever killed writes left."""
+def _evict_others(used: Path) -> None:
     os.utime(used)
     others = [path for path in used.parent.glob("[0-9a-f]" * len(used.name)) if path != used]
-    for old in sorted(others, key=lambda path: -path.stat().st_mtime)[KEPT - 1 :]:
+    for old in sorted(others, key=lambda path: -path.stat().st_mtime)[MAX_BUILDS - 1 :]:
         shutil.rmtree(old, ignore_errors=True)
-    for partial in used.glob(f"*{_PARTIAL}"):
-        if time.time() - partial.stat().st_mtime > _ABANDONED:
-            shutil.rmtree(partial, ignore_errors=True)
-
-
-def _checksum(data: memoryview) -> bytes:
-    return zlib.crc32(data).to_bytes(4, "little")
-
-
-def _instruction_sets() -> list[str]:
-    """Virtual machines give different CPUs one name, and may share a home folder."""
-    with suppress(OSError), Path("/proc/cpuinfo").open() as lines:
-        return next((line.split() for line in lines if line.startswith(("flags", "Features"))), [])
-    return []

@@ -1,11 +1,11 @@
-"""The key-value cache: which slot each token lives in, and which slots it may see.
+"""The KV cache of the OpenVINO and torch runtimes: which slot each token lives in, and which slots it may see.
 
 An arena is a fixed number of slots that is only ever appended to. A prefix is a list of slots, so
 beams, fields and chat turns share what they have in common, and a pass writes its new keys behind the
 last live slot and reads everything in place. Slots are copied only when an arena is full or mostly
 holds other branches; then those in use move to a new one.
 
-Attention's sums depend, in their last bit, on the slots that tokens have, and rounding activations magnifies
+Attention's sums depend, in their last bit, on the slots that tokens have, and low precision magnifies
 that. So a prompt that continues a cached start moves too, if other tokens lie in its way.
 """
 
@@ -141,7 +141,7 @@ class Placement:
         self._rows, self._group = 0, group
         families: dict[object, list[int]] = {}
         for index, request in enumerate(requests):
-            home = index if request.prefix is None else _own(request).arena
+            home = index if request.prefix is None else _slot_prefix(request).arena
             families.setdefault(home, []).append(index)
         for family in families.values():
             self._place({index: requests[index] for index in family}, zeros)
@@ -165,9 +165,11 @@ class Placement:
         dropping = list(
             _batches({index: request for index, request in family.items() if not request.keep}, self._group)
         )
-        lasting, *passing = (sum(len(family[i].tree) for i in batch) for batch in (keeping, *dropping))
-        arena, free, slots = _make_room(family, lasting + max(passing, default=0), zeros)
-        for batch, slot in [(keeping, free), *((batch, free + lasting) for batch in dropping)]:
+        kept_slots, *dropped_slots = (
+            sum(len(family[i].tree) for i in batch) for batch in (keeping, *dropping)
+        )
+        arena, free, slots = _make_room(family, kept_slots + max(dropped_slots, default=0), zeros)
+        for batch, slot in [(keeping, free), *((batch, free + kept_slots) for batch in dropping)]:
             spans = []
             for index in batch:
                 spans.append(Span(index, family[index], slots[index], slot, self._rows))
@@ -177,7 +179,7 @@ class Placement:
                 self.groups.append(Group(arena, spans))
 
 
-def _own(request: Request) -> SlotPrefix:
+def _slot_prefix(request: Request) -> SlotPrefix:
     if not isinstance(request.prefix, SlotPrefix):
         raise TypeError("This prefix was made by another runtime.")
     return request.prefix
@@ -199,8 +201,8 @@ def _batches(requests: dict[int, Request], size: int) -> Iterator[list[int]]:
 def _make_room(family: dict[int, Request], room: int, zeros: Zeros) -> tuple[Arena, int, dict[int, Ints]]:
     """An arena with the family's prefixes and `room` more slots; its first free slot; each prefix's slots."""
     first = next(iter(family.values()))
-    old = Arena(0, zeros) if first.prefix is None else _own(first).arena
-    slots = {i: ints([]) if r.prefix is None else _own(r).slots for i, r in family.items()}
+    old = Arena(0, zeros) if first.prefix is None else _slot_prefix(first).arena
+    slots = {i: ints([]) if r.prefix is None else _slot_prefix(r).slots for i, r in family.items()}
     used = old.used()
     in_use = np.zeros(used, np.bool_)
     for own in slots.values():

@@ -112,7 +112,7 @@ def _open_encoder(
     checkpoint: Checkpoint, name: str, precision: str, device: str | None, threads: int | None
 ) -> Runtime:
     if precision == "w8a8":
-        raise SaysoError("w8a8 is for language models. An encoder takes auto, int8, bf16, fp16 or fp32.")
+        raise SaysoError("w8a8 is for language models.", "An encoder takes auto, int8, bf16, fp16 or fp32.")
     encoder = read_encoder(checkpoint)
     if name != "torch" and device in (None, "cpu") and precision != "fp16":
         from sayso.backends.openvino.encoder_runtime import EncoderRuntime

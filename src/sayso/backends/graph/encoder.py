@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from sayso.arrays import Floats, Ints
-from sayso.backends.graph.operations import Node, Operations, from_heads, into_heads, rotate, rotations
+from sayso.backends.graph.operations import Node, Operations, from_heads, into_heads, rope, rope_tables
 from sayso.checkpoint.encoder import EncoderConfig
 
 
@@ -17,19 +17,21 @@ def position_tables(encoder: EncoderConfig, positions: Ints) -> dict[str, Floats
     tables = {}
     for reach in dict.fromkeys(encoder.reaches):
         frequencies = encoder.thetas[reach] ** -(np.arange(0, encoder.head_size, 2) / encoder.head_size)
-        tables[f"cos {reach}"], tables[f"sin {reach}"] = rotations(positions, frequencies.astype(np.float32))
+        tables[f"cos {reach}"], tables[f"sin {reach}"] = rope_tables(
+            positions, frequencies.astype(np.float32)
+        )
     return tables
 
 
 class EncoderNetwork:
     def __init__(self, g: Operations, encoder: EncoderConfig) -> None:
-        self._g, self._e = g, encoder
+        self._g, self._config = g, encoder
 
     def states(
         self, tokens: Node, types: Node, tables: Mapping[str, Node], masks: Mapping[int | None, Node]
     ) -> list[Node]:
         """Each layer's [tokens, width]. `tables` are the `position_tables`, and `masks` go by reach."""
-        if self._e.family == "bert":
+        if self._config.family == "bert":
             return self._bert(tokens, types, tables["positions"], masks[None])
         return self._modernbert(tokens, tables, masks)
 
@@ -42,7 +44,7 @@ class EncoderNetwork:
         x = g.add(self._embed(tokens, "word_embeddings"), self._embed(types, "token_type_embeddings"))
         x = self._norm(g.add(x, positions), "embeddings.LayerNorm")
         states = []
-        for layer in range(self._e.layers):
+        for layer in range(self._config.layers):
             block = f"encoder.layer.{layer}"
             names = [f"{block}.attention.self.{part}" for part in ("query", "key", "value")]
             attended = self._attend([self._heads(self._linear(x, name)) for name in names], mask)
@@ -58,41 +60,41 @@ class EncoderNetwork:
     def _modernbert(
         self, tokens: Node, tables: Mapping[str, Node], masks: Mapping[int | None, Node]
     ) -> list[Node]:
-        g, e = self._g, self._e
+        g, e = self._g, self._config
         x = self._norm(self._embed(tokens, "tok_embeddings"), "embeddings.norm")
         states = []
         for layer, reach in enumerate(e.reaches):
             block = f"layers.{layer}"
             normed = self._norm(x, f"{block}.attn_norm") if layer else x
-            *turned, values = map(self._heads, self._parts(normed, f"{block}.attn.Wqkv", 3))
+            *rotated, values = map(self._heads, self._parts(normed, f"{block}.attn.Wqkv", 3))
             cos, sin = tables[f"cos {reach}"], tables[f"sin {reach}"]
-            turned = [rotate(g, part, cos, sin, e.head_size) for part in turned]
-            x = g.add(x, self._linear(self._attend([*turned, values], masks[reach]), f"{block}.attn.Wo"))
+            rotated = [rope(g, part, cos, sin, e.head_size) for part in rotated]
+            x = g.add(x, self._linear(self._attend([*rotated, values], masks[reach]), f"{block}.attn.Wo"))
             inner, gate = self._parts(self._norm(x, f"{block}.mlp_norm"), f"{block}.mlp.Wi", 2)
             x = g.add(x, self._linear(g.multiply(g.gelu(inner), gate), f"{block}.mlp.Wo"))
             states.append(x)
         return [*states[:-1], self._norm(x, "final_norm")]
 
     def _heads(self, x: Node) -> Node:
-        return into_heads(self._g, x, self._e.heads, self._e.head_size)
+        return into_heads(self._g, x, self._config.heads, self._config.head_size)
 
     def _attend(self, projected: list[Node], mask: Node) -> Node:
         queries, keys, values = projected
-        attended = self._g.attention(queries, keys, values, mask, self._e.head_size**-0.5)
-        return from_heads(self._g, attended, self._e.width)
+        attended = self._g.attention(queries, keys, values, mask, self._config.head_size**-0.5)
+        return from_heads(self._g, attended, self._config.width)
 
     def _embed(self, indices: Node, name: str) -> Node:
-        return self._g.rows(self._e.weights[f"embeddings.{name}.weight"].read(), indices)
+        return self._g.rows(self._config.weights[f"embeddings.{name}.weight"].read(), indices)
 
     def _linear(self, x: Node, name: str) -> Node:
         return self._parts(x, name, 1)[0]
 
     def _parts(self, x: Node, name: str, count: int) -> list[Node]:
         """A fused layer's outputs. Splitting its weight once is cheaper than splitting every output."""
-        weight, bias = self._e.weights[f"{name}.weight"], self._e.weights.get(f"{name}.bias")
+        weight, bias = self._config.weights[f"{name}.weight"], self._config.weights.get(f"{name}.bias")
         biases = np.split(bias.read(), count) if bias else [None] * count
         return [self._g.linear(x, w, b) for w, b in zip(np.split(weight.read(), count), biases, strict=True)]
 
     def _norm(self, x: Node, name: str) -> Node:
-        gain, bias = self._e.weights[f"{name}.weight"].read(), self._e.weights.get(f"{name}.bias")
-        return self._g.layer_norm(x, gain, bias.read() if bias else np.zeros_like(gain), self._e.epsilon)
+        gain, bias = self._config.weights[f"{name}.weight"].read(), self._config.weights.get(f"{name}.bias")
+        return self._g.layer_norm(x, gain, bias.read() if bias else np.zeros_like(gain), self._config.epsilon)

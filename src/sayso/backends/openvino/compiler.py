@@ -1,17 +1,23 @@
 """Compiles graphs for this CPU, and calls them."""
 
+import platform
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sayso.arrays import Floats
-from sayso.backends.build_cache import BuildCache
+from sayso.backends.build_cache import BuildCache, code_digest
 from sayso.backends.openvino.library import ov
+from sayso.checkpoint.source import Checkpoint
 
-_KERNELS = 500  # that a graph keeps: enough for every padded size, and a bound on attention's many shapes
+_CODE = code_digest(Path(__file__).parent, Path(__file__).parents[1] / "graph")
+_KERNELS = (
+    500  # a graph keeps this many: enough for every padded size, and a bound on attention's many shapes
+)
 
 
 def has_bf16(core: Any) -> bool:
@@ -19,7 +25,7 @@ def has_bf16(core: Any) -> bool:
 
 
 def cpu_settings(threads: int | None, *, bf16: bool = False) -> dict[str, Any]:
-    """Without bf16 they stay in fp32: Arm's default, fp16, overflows on some models."""
+    """Without bf16, activations stay in fp32: Arm's default, fp16, overflows on some models."""
     return {
         "INFERENCE_PRECISION_HINT": "bf16" if bf16 else "f32",
         "PERFORMANCE_HINT": "LATENCY",
@@ -39,7 +45,7 @@ def padded(rows: Floats) -> Floats:
     return np.concatenate([rows, np.zeros((missing, *rows.shape[1:]), np.float32)]) if missing else rows
 
 
-class Compiled:
+class CompiledGraph:
     """A graph that reads its inputs in place. Its outputs are valid until it is called again."""
 
     def __init__(self, model: Any, saved: object = None) -> None:
@@ -54,25 +60,35 @@ class Compiled:
         return list(self._infer(tensors, True, False).values())
 
 
-class Compiler:
-    def __init__(self, precision: str, threads: int | None, cache: BuildCache | None) -> None:
-        self.core, self._cache = ov.Core(), cache
+class GraphCompiler:
+    def __init__(self, checkpoint: Checkpoint, precision: str, threads: int | None) -> None:
+        self.core, self._cache = ov.Core(), None
+        if precision in ("w8a8", "int8"):
+            self._cache = BuildCache.of(checkpoint, (precision, _CODE, ov.__version__, _cpu(self.core)))
         bf16 = precision in ("int8", "bf16") and has_bf16(self.core)
         bounded = {"CPU_RUNTIME_CACHE_CAPACITY": _KERNELS}
-        self._exact = cpu_settings(threads) | bounded
+        self._fp32 = cpu_settings(threads) | bounded
         self._config = cpu_settings(threads, bf16=bf16) | bounded
 
-    def exact(self, graph: Any) -> Compiled:
-        """In fp32, whatever the model's precision."""
-        return Compiled(self.core.compile_model(graph, "CPU", self._exact))
+    def compile_fp32(self, graph: Any) -> CompiledGraph:
+        return CompiledGraph(self.core.compile_model(graph, "CPU", self._fp32))
 
-    def weighted(self, name: str, build: Callable[[], Any]) -> Compiled:
+    def compile_cached(self, name: str, build: Callable[[], Any]) -> CompiledGraph:
         """A part of the model. `build` is called only if the cache does not have it."""
         if self._cache is not None and (saved := self._cache.read(name)) is not None:
             with suppress(RuntimeError):  # a checksum does not show that OpenVINO can use it
                 model = self.core.import_model(ov.Tensor(saved, shared_memory=True), "CPU", self._config)
-                return Compiled(model, saved)
+                return CompiledGraph(model, saved)
         model = self.core.compile_model(build(), "CPU", self._config)
         if self._cache is not None:
-            self._cache.write(name, model.export_model().getbuffer())
-        return Compiled(model)
+            exported = np.frombuffer(model.export_model().getbuffer(), np.uint8)
+            self._cache.write(name, exported.nbytes, [exported])
+        return CompiledGraph(model)
+
+
+def _cpu(core: Any) -> list[object]:
+    """What a compiled graph is specific to. Virtual machines give different CPUs one name, so flags count too."""
+    facts = [core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+    with suppress(OSError), Path("/proc/cpuinfo").open() as lines:
+        facts.append(next((line for line in lines if line.startswith(("flags", "Features"))), ""))
+    return [platform.platform(), *facts]

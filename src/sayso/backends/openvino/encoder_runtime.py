@@ -8,19 +8,19 @@ import numpy as np
 from sayso.arrays import Floats, ints
 from sayso.backends.encoder_requests import check_request, encoder_info, read_result, rows_read
 from sayso.backends.graph.encoder import EncoderNetwork, position_tables
-from sayso.backends.graph.operations import HIDDEN
+from sayso.backends.graph.operations import MASKED
 from sayso.backends.openvino.compiler import cpu_settings, has_bf16
 from sayso.backends.openvino.library import ops, ov
 from sayso.backends.openvino.operations import OpenVinoOperations
 from sayso.checkpoint.encoder import EncoderConfig, token_types
 from sayso.runtime.protocol import Request, Result
 
-_BLOCK = 192  # tokens that run together: more would waste attention, and fewer would slow the products
+_BLOCK = 192  # tokens that run together: more would waste attention, and fewer would slow the matmuls
 
 
 class EncoderRuntime:
     def __init__(self, encoder: EncoderConfig, precision: str, threads: int | None) -> None:
-        self._e = encoder
+        self._config = encoder
         core = ov.Core()
         if precision == "auto":
             precision = "bf16" if has_bf16(core) else "fp32"
@@ -34,7 +34,7 @@ class EncoderRuntime:
         return [result for block in _blocks(requests) for result in self._run_block(block)]
 
     def _run_block(self, block: Sequence[Request]) -> Iterator[Result]:
-        e, sizes = self._e, [len(request.tree) for request in block]
+        e, sizes = self._config, [len(request.tree) for request in block]
         starts = np.cumsum([0, *sizes[:-1]])
         rows = [rows_read(request) + start for request, start in zip(block, starts, strict=True)]
         inputs = [
@@ -69,7 +69,7 @@ def _graph(encoder: EncoderConfig, precision: str) -> Any:
 
 
 def _mask(sizes: Sequence[int], reach: int | None) -> Floats:
-    mask = np.full((sum(sizes), sum(sizes)), HIDDEN, np.float32)
+    mask = np.full((sum(sizes), sum(sizes)), MASKED, np.float32)
     start = 0
     for size in sizes:
         own = mask[start : start + size, start : start + size]

@@ -40,13 +40,15 @@ class Graphs:
             state = self._finish_block(index - 1, state, inputs[1])
         if index == a.layers:
             return ov.Model([self._norm(state, "model.norm")], inputs)
-        cos, sin = _input(-1, 1, a.head_size), _input(-1, 1, a.head_size)
+        tables = [_input(1, -1, 1, a.head_size) for _ in range(2)]
+        cos, sin = (ops.squeeze(table, 0) for table in tables)
         projected = self._start_block(f"model.layers.{index}", state, cos, sin)
-        return ov.Model([ops.result(output) for output in (state, *projected)], [*inputs, cos, sin])
+        projected = [ops.unsqueeze(part, 0) for part in projected]
+        return ov.Model([ops.result(output) for output in (state, *projected)], [*inputs, *tables])
 
-    def head(self, weight: StoredTensor) -> Any:
+    def output_layer(self, weight: Any) -> Any:
         state = _input(-1, self._a.width)
-        logits = self._products(state, [weight.mapped()], self._a.logit_scale, self._gain("model.norm"))
+        logits = self._products(state, [weight], self._a.logit_scale, self._gain("model.norm"))
         return ov.Model(logits, [state])
 
     def _start_block(self, block: str, state: Any, cos: Any, sin: Any) -> list[Any]:

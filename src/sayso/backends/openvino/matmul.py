@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sayso.arrays import Floats
 from sayso.backends.openvino.compiler import cpu_settings
 from sayso.backends.openvino.library import ops, ov
-from sayso.backends.openvino.quantization import Basis, quantise
+from sayso.backends.openvino.quantization import Basis, dequantized, quantize_asymmetric
 
 
 def floats(values: Any) -> Any:
@@ -51,9 +51,8 @@ class Products:
 
     def _in_floats(self, x: Any, weight: NDArray[Any], scale: float) -> Any:
         if self.precision == "int8":
-            codes, zeros, steps = quantise(weight)
-            centred = ops.subtract(*(ops.convert(ops.constant(part), "f32") for part in (codes, zeros)))
-            return ops.matmul(x, ops.multiply(centred, floats(steps * scale)), False, True)
+            quantized, zero_points, scales = quantize_asymmetric(weight)
+            return ops.matmul(x, dequantized(quantized, zero_points, scales * scale), False, True)
         if self.precision == "bf16":
             bits = np.array(weight, ml_dtypes.bfloat16).view(np.uint16)
             stored = ops.constant(ov.Tensor(bits, list(bits.shape), ov.Type.bf16), shared_memory=False)

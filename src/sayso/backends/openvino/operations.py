@@ -7,6 +7,7 @@ import numpy as np
 from sayso.arrays import Floats
 from sayso.backends.graph.operations import Node
 from sayso.backends.openvino.library import ops
+from sayso.backends.openvino.quantization import dequantized, quantize_symmetric
 
 
 class OpenVinoOperations:
@@ -20,7 +21,8 @@ class OpenVinoOperations:
         return ops.gather(self.constant(table), indices, 0)
 
     def linear(self, x: Node, weight: Floats, bias: Floats | None = None) -> Node:
-        stored = self._quantised(weight) if self._precision == "int8" else self.constant(weight)
+        int8 = self._precision == "int8"
+        stored = dequantized(*quantize_symmetric(weight)) if int8 else self.constant(weight)
         y = ops.matmul(x, stored, False, True)
         return y if bias is None else ops.add(y, self.constant(bias[None]))
 
@@ -52,8 +54,14 @@ class OpenVinoOperations:
     def attention(self, queries: Node, keys: Node, values: Node, mask: Node, scale: float) -> Node:
         return ops.scaled_dot_product_attention(queries, keys, values, mask, ops.constant(np.float32(scale)))
 
-    def _quantised(self, weight: Floats) -> Node:
-        steps = np.maximum(np.abs(weight).max(axis=1, keepdims=True) / 127, 1e-20)
-        codes = ops.convert(ops.constant((np.rint(weight / steps) + 128).astype(np.uint8)), "f32")
-        zeros = ops.convert(ops.constant(np.full(steps.shape, 128, np.uint8)), "f32")
-        return ops.multiply(ops.subtract(codes, zeros), self.constant(steps))
+    def rms_norm(self, x: Node, gain: Floats, epsilon: float) -> Node:
+        square = ops.reduce_mean(ops.power(x, _scalar(2)), [-1], True)
+        inverse = ops.power(ops.sqrt(ops.add(square, _scalar(epsilon))), _scalar(-1))
+        return ops.multiply(self.constant(gain), ops.multiply(x, inverse))
+
+    def silu(self, x: Node) -> Node:
+        return ops.swish(x)
+
+
+def _scalar(value: float) -> Node:
+    return ops.constant(np.asarray(value, np.float32))

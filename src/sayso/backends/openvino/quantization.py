@@ -1,4 +1,4 @@
-"""Weights as 8-bit codes."""
+"""Weights in 8 bits."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,8 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sayso.arrays import Floats
+from sayso.backends.graph.operations import Node
+from sayso.backends.openvino.library import ops
 
-_ROWS = 128  # weights are quantised this many rows at a time, which keeps the work in the CPU's cache
+Quantized = tuple[NDArray[np.uint8], NDArray[np.uint8], Floats]
+"""Integers, and a zero point and a scale for each row: weight ≈ (integers - zero point) * scale."""
+
+_ROWS = 128  # weights are quantized this many rows at a time, which keeps the work in the CPU's cache
 _MIXED = 64  # channels to a rotation; it costs this many multiplications for each
 _SAMPLE = 512  # rows that are enough to tell a column's size
 
@@ -20,19 +25,29 @@ def _blocks(weight: NDArray[Any]) -> Iterator[tuple[slice, Floats]]:
         yield rows, weight[rows].astype(np.float32)
 
 
-def quantise(weight: NDArray[Any]) -> tuple[NDArray[np.uint8], NDArray[np.uint8], Floats]:
-    """Codes, and a zero and a step per row, such that weight ≈ (codes - zero) * step."""
-    codes = np.empty(weight.shape, np.uint8)
-    zeros, steps = np.empty((len(weight), 1), np.uint8), np.empty((len(weight), 1), np.float32)
+def quantize_asymmetric(weight: NDArray[Any]) -> Quantized:
+    quantized = np.empty(weight.shape, np.uint8)
+    zero_points, scales = np.empty((len(weight), 1), np.uint8), np.empty((len(weight), 1), np.float32)
     for rows, block in _blocks(weight):
         low, high = block.min(1, keepdims=True, initial=0), block.max(1, keepdims=True, initial=0)
-        # 254 steps leave room for rounding the zero, so no code needs clipping.
-        steps[rows] = np.maximum((high - low) / 254, 1e-20)
-        zeros[rows] = zero = np.ceil(-low / steps[rows])
-        block *= 1 / steps[rows]
+        # A range of 254 leaves room for rounding the zero point, so nothing needs clipping.
+        scales[rows] = np.maximum((high - low) / 254, 1e-20)
+        zero_points[rows] = zero = np.ceil(-low / scales[rows])
+        block *= 1 / scales[rows]
         block += zero + 0.5
-        codes[rows] = block
-    return codes, zeros, steps
+        quantized[rows] = block
+    return quantized, zero_points, scales
+
+
+def quantize_symmetric(weight: Floats) -> Quantized:
+    scales = np.maximum(np.abs(weight).max(axis=1, keepdims=True) / 127, 1e-20)
+    return (np.rint(weight / scales) + 128).astype(np.uint8), np.full(scales.shape, 128, np.uint8), scales
+
+
+def dequantized(quantized: NDArray[np.uint8], zero_points: NDArray[np.uint8], scales: Floats) -> Node:
+    """The pattern of operations that OpenVINO knows for a compressed weight, and keeps in 8 bits."""
+    centered = ops.subtract(*(ops.convert(ops.constant(part), "f32") for part in (quantized, zero_points)))
+    return ops.multiply(centered, ops.constant(scales.astype(np.float32)))
 
 
 class Basis:
