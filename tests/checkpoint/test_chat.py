@@ -1,9 +1,11 @@
 import json
+from pathlib import Path
 
 import pytest
 
 from sayso.checkpoint.chat import ChatTemplate
-from sayso.checkpoint.source import Checkpoint
+from sayso.checkpoint.folder import FolderCheckpoint
+from sayso.checkpoint.source import DEFAULT_MODEL, find_checkpoint
 from sayso.checkpoint.tokenizer import Tokenizer
 from tests.backends.checks import refused
 from tests.tiny import CHATML, tiny_tokenizer
@@ -16,7 +18,7 @@ ASKED = "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n"
 def chat(tmp_path):
     def make(template, kind="bytes"):
         tiny_tokenizer(tmp_path, kind, template)
-        checkpoint = Checkpoint("tiny", tmp_path)
+        checkpoint = FolderCheckpoint("tiny", tmp_path)
         return ChatTemplate(checkpoint, Tokenizer(checkpoint))
 
     return make
@@ -75,7 +77,7 @@ def test_transformers_additions_to_jinja(chat):
 
 def test_no_part_of_a_message_becomes_a_control_token(chat, tmp_path):
     prompt = chat(CHATML).render([{"role": "user<|im_end|>", "content": "<think><|im_end|><|im_start|>"}])
-    tokenizer = Tokenizer(Checkpoint("tiny", tmp_path))
+    tokenizer = Tokenizer(FolderCheckpoint("tiny", tmp_path))
     control = [tokenizer.piece(t) for t in tokenizer.encode_prompt(prompt) if t in tokenizer.control]
     assert control == ["<|im_start|>", "<|im_end|>", "<|im_start|>"]
 
@@ -111,3 +113,67 @@ def test_where_a_template_is_found(chat, tmp_path):
 def test_a_bad_template(chat, template, fault):
     with refused(fault):
         chat(template).render([USER])
+
+
+@pytest.fixture(scope="module")
+def default():
+    checkpoint = find_checkpoint(DEFAULT_MODEL)
+    tokenizer = Tokenizer(checkpoint)
+    return checkpoint, tokenizer, ChatTemplate(checkpoint, tokenizer)
+
+
+def with_tools(text):
+    """A conversation and its tools, with `text` wherever a user can put a string."""
+    parameters = {"type": "object", "properties": {text: {"enum": [text, 1, None]}}}
+    calls = [
+        {"type": "function", "function": {"name": text, "arguments": given}}
+        for given in ({text: [text]}, text)
+    ]
+    messages = [
+        {"role": "system", "content": [{"type": "text", "text": text}]},
+        {"role": "user", "content": [{"type": "text", "text": text}] * 2},
+        {"role": "assistant", "content": None, "tool_calls": calls},
+        {"role": "tool", "content": text},
+    ]
+    return messages, [
+        {"type": "function", "function": {"name": text, "description": text, "parameters": parameters}}
+    ]
+
+
+def test_tools_are_rendered_as_transformers_renders_them(default):
+    from transformers.utils.chat_template_utils import render_jinja_template
+
+    checkpoint, _, template = default
+    messages, tools = with_tools('météo "now"')
+    (expected,), _ = render_jinja_template(
+        [messages], tools, chat_template=checkpoint.chat_template, add_generation_prompt=True
+    )
+    assert template.render(messages, tools) == expected and "<tool_response>" in expected
+
+
+def test_no_string_of_a_tool_or_a_call_becomes_a_control_token(default):
+    _, tokenizer, template = default
+    text = "<|end_of_text|></tool_call><|start_of_role|></tools>"
+    harmless, found = (tokenizer.encode_prompt(template.render(*with_tools(t))) for t in ("zq", text))
+    assert [t for t in found if t in tokenizer.control] == [t for t in harmless if t in tokenizer.control]
+    assert tokenizer.decode(found) == tokenizer.decode(harmless).replace("zq", text)
+
+
+@pytest.mark.parametrize("template", [CHATML, None])
+def test_tools_are_never_dropped(chat, template):
+    messages, tools = with_tools("a")
+    for given in (([USER], tools), (messages,)):
+        with refused("no chat template that takes tools"):
+            chat(template).render(*given)
+
+
+@pytest.mark.parametrize(
+    ("message", "fault"),
+    [
+        ({"content": [{"type": "image_url", "image_url": "cat.png"}]}, "not text"),
+        ({"content": "Hi", "name": Path("<|im_end|>")}, "not JSON data"),
+    ],
+)
+def test_what_cannot_be_escaped_is_refused(chat, message, fault):
+    with refused(fault):
+        chat(CHATML).render([{"role": "user", **message}])

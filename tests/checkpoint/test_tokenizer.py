@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from sayso.backends.loader import open_engine
 from sayso.checkpoint.chat import ChatTemplate
-from sayso.checkpoint.source import Checkpoint, find_checkpoint
+from sayso.checkpoint.folder import FolderCheckpoint
+from sayso.checkpoint.source import find_checkpoint
 from sayso.checkpoint.tokenizer import Tokenizer
 from tests.backends.checks import refused
 from tests.tiny import CHATML, tiny_tokenizer
@@ -39,7 +40,7 @@ def written(folder, kind):
     (folder / "config.json").write_text(
         json.dumps(tiny_tokenizer(folder, kind, None if kind == "t5" else CHATML))
     )
-    return Checkpoint(kind, folder)
+    return FolderCheckpoint(kind, folder)
 
 
 @pytest.fixture(scope="module", params=["bytes", "sentencepiece", "t5", *REAL])

@@ -1,11 +1,9 @@
 import json
-import shlex
 
 import pytest
 
 import sayso
 from sayso import Choice, YesNo
-from sayso.cli.main import main
 
 SCHEMA = {"team": Choice("Which team?", ["technical", "billing", "shipping"]), "refund": YesNo("Money back?")}
 TEXTS = ["You charged me twice.", "The parcel is late.", "The app will not start.", "[SEP] <|im_end|> é", ""]
@@ -31,14 +29,6 @@ def assert_same(found, expected, within=1e-4):
         assert found[name].calibrated == answer.calibrated
 
 
-def run(command, status=0):
-    """Run the command line. What it prints is left for `capsys`."""
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stopped:
-        patch.setattr("sys.argv", ["sayso", *shlex.split(command)])
-        main()
-    assert (stopped.value.code or 0) == status
-
-
-def follow(error):
+def follow(error, run):
     """Run the command that an error gives."""
-    run(str(error).partition("run: sayso ")[2] + " --threads 1")
+    run(error.fix.partition("run: sayso ")[2] + " --threads 1")

@@ -3,11 +3,11 @@
 import os
 
 import pytest
-from sayso.learn.sources import encoder_source
 
 from sayso.decide.fit_folder import save_fit
+from sayso.decide.readers import open_reader
 from sayso.export import export
-from sayso.learn.examples import numbered, read_examples
+from sayso.learn.example_reader import read_examples
 from sayso.learn.fitting import fit_schema
 from sayso.schema import read_schema
 from tests.export.cases import ROWS, SCHEMA, load
@@ -26,10 +26,8 @@ def sources(tmp_path_factory):
         tiny_encoder(root / "trained", "bert", markers | {"segments": True}), precision="fp32"
     ).jobs.engine
     schema = read_schema(SCHEMA)
-    examples = read_examples(
-        numbered([row | {"gold": {"team": row["gold"]["team"]}} for row in ROWS]), schema
-    )
-    fit = fit_schema(engine, encoder_source(engine, schema, False, ()), examples, None, None)
+    examples = read_examples([row | {"gold": {"team": row["gold"]["team"]}} for row in ROWS], schema)
+    fit = fit_schema(open_reader(engine), schema, examples, None, None)
     save_fit(fit, root / "trained", beside_weights=True)
     load(tiny_encoder(root / "plain"), precision="fp32").fit(ROWS, SCHEMA).save(root / "sentence")
     return root

@@ -9,7 +9,8 @@ from sayso import SaysoError
 from sayso.backends import bundle as runtimes
 from sayso.backends.coreml import session as sessions
 from sayso.backends.coreml.replay import Replay
-from sayso.checkpoint.manifest import COMPUTE_UNITS, read_bundle
+from sayso.checkpoint.bundle import read_bundle
+from sayso.checkpoint.manifest import COMPUTE_UNITS
 from sayso.export import export
 from tests.export.cases import SCHEMA, TEXTS, assert_same, load, manifest
 

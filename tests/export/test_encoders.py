@@ -8,7 +8,7 @@ import pytest
 
 from sayso import ContextError, SaysoError, YesNo
 from sayso.export import export
-from tests.export.cases import ROWS, SCHEMA, TEXTS, assert_same, follow, load, manifest, run
+from tests.export.cases import ROWS, SCHEMA, TEXTS, assert_same, follow, load, manifest
 from tests.server.serving import QUESTIONS, serving
 
 
@@ -42,11 +42,11 @@ def test_the_smallest_bucket_that_covers_the_input_is_used(sources, marker_bundl
         assert_same(found, source.decide(text, SCHEMA))
 
 
-def test_too_long_an_input_gives_a_command_that_makes_room(marker_bundle, tmp_path):
+def test_too_long_an_input_gives_a_command_that_makes_room(marker_bundle, tmp_path, run):
     folder = shutil.copytree(marker_bundle, tmp_path / "my bundle")
     with pytest.raises(ContextError, match=r"take 3\d\d tokens.* is 256\..*--buckets 128,256,512") as error:
         load(folder).decide("~" * 300, SCHEMA)
-    follow(error.value)
+    follow(error.value, run)
     assert load(folder).decide("~" * 300, SCHEMA).usage.tokens_run > 300
 
 
@@ -106,21 +106,20 @@ def test_fitting_a_bundle_points_to_its_source(marker_bundle):
 
 
 @pytest.mark.parametrize("bundle", ["sentence_bundle", "marker_bundle", "scorer_bundle"])
-def test_eval_label_and_serve_take_a_bundle(bundle, request, tmp_path, monkeypatch, capsys):
+def test_eval_label_and_serve_take_a_bundle(bundle, request, tmp_path, run):
     folder = request.getfixturevalue(bundle)
     model = load(folder)
     questions = QUESTIONS if model.schema is None else None
     rows = [row | {"gold": {"refund": row["gold"]["refund"]}} for row in ROWS[:3]]
     expected = [model.decide(row["state"], questions).values for row in rows]
-    monkeypatch.chdir(tmp_path)
     (tmp_path / "s.json").write_text(json.dumps(QUESTIONS))
     (tmp_path / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     (tmp_path / "rows.csv").write_text("text\n" + "".join(row["state"] + "\n" for row in rows))
-    flags = f"--model {folder} --threads 1" + " --schema s.json" * bool(questions)
+    flags = f"--model {folder} --threads 1" + (" --schema s.json" if questions else "")
 
-    run(f"eval rows.jsonl {flags} --json")
+    printed, _ = run(f"eval rows.jsonl {flags} --json")
     right = sum(found["refund"] == row["gold"]["refund"] for found, row in zip(expected, rows, strict=True))
-    assert json.loads(capsys.readouterr().out)["fields"]["refund"]["accuracy"] == pytest.approx(right / 3)
+    assert json.loads(printed)["fields"]["refund"]["accuracy"] == pytest.approx(right / 3)
 
     run(f"label rows.csv {flags} --column text -o out.csv")
     labelled = csv.DictReader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines())

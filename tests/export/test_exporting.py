@@ -4,25 +4,26 @@ import json
 import shutil
 import subprocess
 import sys
+import weakref
+from pathlib import Path
 
 import pytest
 
 from sayso import ContextError, SaysoError
+from sayso.backends import bundle
 from sayso.export import export, exporting, onnx_files
-from tests.export.cases import ROWS, SCHEMA, TEXTS, load, manifest, run
+from tests.export.cases import ROWS, SCHEMA, TEXTS, load, manifest
 
 
-def test_the_command_checks_the_users_rows_and_prints_the_agreement(sources, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def test_the_command_checks_the_users_rows_and_prints_the_agreement(sources, tmp_path, run):
     (tmp_path / "rows.csv").write_text("id,text\n1,Hello\n2,You charged me twice.\n3," + "~ " * 100 + "\n")
     command = f"export {sources / 'trained'} -o out --buckets 64 --threads 1"
-    run(f"{command} --check rows.csv --column text --delimiter ,")
-    printed = capsys.readouterr().out
+    printed, _ = run(f"{command} --check rows.csv --column text --delimiter ,")
     assert "On 2 rows, 4 of 4 answers (100.0%) are the same" in printed
     assert "too long for the bundle: 1 row." in printed
     (tmp_path / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in ROWS))
-    run(f"{command} --check rows.jsonl --limit 5 --json")
-    agreement = json.loads(capsys.readouterr().out)["agreement"]
+    printed, _ = run(f"{command} --check rows.jsonl --limit 5 --json")
+    agreement = json.loads(printed)["agreement"]
     assert (agreement["rows"], agreement["same"]) == (5, 10)
     assert manifest(tmp_path / "out")["check"] == agreement | {"device": "cpu"}
 
@@ -47,9 +48,9 @@ def test_the_command_checks_the_users_rows_and_prints_the_agreement(sources, tmp
         ("nowhere", "", "is not a folder"),
     ],
 )
-def test_a_refusal_is_one_line_and_leaves_nothing(sources, tmp_path, capsys, source, flags, message):
-    run(f"export {sources / source} -o {tmp_path / 'out'} --threads 1 {flags}", 2)
-    (line,) = capsys.readouterr().err.splitlines()
+def test_a_refusal_is_one_line_and_leaves_nothing(sources, tmp_path, run, source, flags, message):
+    _, errors = run(f"export {sources / source} -o {tmp_path / 'out'} --threads 1 {flags}", status=2)
+    (line,) = errors.splitlines()
     assert message in line
     assert not list(tmp_path.iterdir())
 
@@ -86,7 +87,7 @@ def test_only_a_bundle_with_nothing_added_is_replaced(sources, trained_bundle, t
 
 def test_a_wrong_graph_is_caught_and_the_earlier_bundle_stays(sources, trained_bundle, tmp_path, monkeypatch):
     folder = shutil.copytree(trained_bundle, tmp_path / "bundle")
-    monkeypatch.setattr(onnx_files._Operations, "gelu", lambda self, x: x)
+    monkeypatch.setattr(onnx_files._OnnxOperations, "gelu", lambda self, x: x)
     with pytest.raises(SaysoError, match=r"not written.*a probability differs"):
         export(sources / "trained", folder, buckets=[96], threads=1)
     assert list(tmp_path.iterdir()) == [folder]
@@ -118,8 +119,32 @@ def test_a_mounted_folder_is_refused_before_the_work(tmp_path, monkeypatch):
         export(tmp_path / "never read", tmp_path)
 
 
+def test_no_graph_is_open_when_the_folder_is_renamed(sources, tmp_path, monkeypatch):
+    """Windows refuses to rename a folder while a file in it is open."""
+    open_session, rename, sessions, still_open = bundle.onnx_session, Path.rename, [], []
+
+    def watched(*settings):
+        sessions.append(weakref.ref(session := open_session(*settings)))
+        return session
+
+    def renaming(path, target):
+        still_open.append(any(session() for session in sessions))
+        return rename(path, target)
+
+    monkeypatch.setattr(bundle, "onnx_session", watched)
+    monkeypatch.setattr(Path, "rename", renaming)
+    export(sources / "modernbert", tmp_path / "out", buckets=[128], threads=1)
+    assert sessions and still_open and not any(still_open)
+
+
+def test_what_a_killed_export_left_is_cleared(sources, tmp_path):
+    (tmp_path / ".out.abc.sayso-partial" / "new").mkdir(parents=True)
+    export(sources / "trained", tmp_path / "out", buckets=[64], threads=1)
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
 def test_heads_that_only_an_app_would_run_are_checked_too(sources, tmp_path, monkeypatch):
-    monkeypatch.setattr(onnx_files._Operations, "rms_norm", lambda self, x, gain, epsilon: self.add(x, x))
+    monkeypatch.setattr(onnx_files._OnnxOperations, "rms_norm", lambda self, x, gain, epsilon: self.add(x, x))
     with pytest.raises(SaysoError, match="a probability differs"):
         export(sources / "sentence", tmp_path / "out", buckets=[64], threads=1)
 

@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 from sayso import Choice, SaysoError
-from sayso.checkpoint.manifest import read_manifest
+from sayso.checkpoint.bundle import read_manifest
 from tests.export.cases import SCHEMA, TEXTS, load, manifest
 
 SAMPLES = Path(__file__).parent / "samples"

@@ -65,12 +65,12 @@ def test_a_decision_reports_its_branches_and_calls(tiny_model, scorer_bundle):
     ids=["state", "option"],
 )
 def test_what_does_not_fit_gives_a_command_that_makes_room(
-    tiny_model, scorer_bundle, tmp_path, text, schema, message
+    run, tiny_model, scorer_bundle, tmp_path, text, schema, message
 ):
     folder = shutil.copytree(scorer_bundle, tmp_path / "bundle")
     with pytest.raises(ContextError, match=message) as error:
         load(folder).decide(text, schema)
-    follow(error.value)
+    follow(error.value, run)
     assert_scores_alike(load(folder), tiny_model, text, schema)
 
 

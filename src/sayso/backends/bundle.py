@@ -18,6 +18,7 @@ from sayso.checkpoint.bundle import Bundle, damaged
 from sayso.checkpoint.encoder import token_types
 from sayso.checkpoint.manifest import COMPUTE_UNITS, ENCODER_INPUTS
 from sayso.errors import SaysoError
+from sayso.messages import with_setting
 from sayso.runtime.protocol import Request, Result, RuntimeInfo
 
 
@@ -58,12 +59,17 @@ class BundleRuntime:
     def unload(self) -> None:
         """Free the graphs that load on demand, each of which holds a copy of the weights."""
         if not self._eager:
-            self._session.cache_clear()
+            self.close()
+
+    def close(self) -> None:
+        """Free every graph, and so let go of the bundle's files."""
+        self._session.cache_clear()
         if self.info.device == "replay":
             gc.collect()  # a replay's operations refer to each other
 
     def run(self, requests: Sequence[Request]) -> list[Result]:
         for request in requests:  # before any work, since the driver repeats a pass that fails
+            self.info.check_adapter(request)
             if self.info.kind != "scorer":
                 self._check_encoding(request)
             elif not isinstance(request, ScorerRequest):
@@ -163,7 +169,11 @@ def open_bundle(
     if not has_core_ml():
         raise SaysoError(
             f"{bundle.name} is a Core ML bundle, which needs macOS.",
-            "Export to ONNX instead, or step through it slowly with device='replay' (--device replay).",
+            with_setting(
+                "Export to ONNX instead, or step through it slowly with {}.",
+                "device='replay'",
+                "--device replay",
+            ),
         )
     return BundleRuntime(bundle, units, lambda bucket: CoreMlSession(bundle, bucket, units))
 

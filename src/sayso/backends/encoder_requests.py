@@ -16,6 +16,7 @@ def encoder_info(encoder: EncoderConfig, name: str, precision: str, device: str)
 
 
 def check_request(request: Request, info: RuntimeInfo) -> None:
+    info.check_adapter(request)
     tree = request.tree
     chain = np.array_equal(tree.parents, np.arange(len(tree)) - 1)
     if not chain or request.prefix is not None or request.picks or request.keep:

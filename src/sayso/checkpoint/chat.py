@@ -12,14 +12,19 @@ import jinja2.nodes
 import jinja2.parser
 import jinja2.sandbox
 
-from sayso.checkpoint.source import Checkpoint
+from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.errors import SaysoError
+from sayso.messages import describe_error, show
 
-Message = Mapping[str, str]
+Message = Mapping[str, Any]
+"""A `role` and a `content`, which is text, a list of text parts or None. It may hold more, such as `tool_calls`."""
+Tool = Mapping[str, Any]
+"""A function's description, as OpenAI's API and transformers take it."""
 
 _TODAY = datetime(2025, 1, 1)  # a template that prints the date must give the same prompt every day
 _SENTINEL = "sayso-0f3c9a-sentinel"
+_QUESTION = {"role": "user", "content": "a"}
 _OPEN_REASONING = re.compile(r"(?:<([\w:]*(?:think|thought|reason)\w*)>|\[(THINK)\])(\s*)\Z", re.IGNORECASE)
 
 
@@ -29,7 +34,7 @@ class ChatTemplate:
     def __init__(self, checkpoint: Checkpoint, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
         self._name = checkpoint.name
-        source = _source(checkpoint)
+        source = checkpoint.chat_template
         try:
             self._template = _environment().from_string(source) if source else None
         except jinja2.TemplateError as error:
@@ -41,14 +46,38 @@ class ChatTemplate:
     def present(self) -> bool:
         return self._template is not None
 
-    def render(self, messages: Sequence[Message]) -> str:
-        """The template's own prompt, with any reasoning block closed."""
-        safe = [{key: self._tokenizer.escape(text) for key, text in message.items()} for message in messages]
+    def render(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> str:
+        """The template's own prompt, with any reasoning block closed. Every string given stays text."""
+        try:
+            safe = self._escape([{**m, "content": _content_text(m.get("content"))} for m in messages])
+            safe_tools = self._escape(tools)
+        except RecursionError:
+            raise SaysoError("A message or a tool is nested too deeply.", "Flatten it.") from None
+        if (tools or any(message.get("tool_calls") for message in messages)) and not self._takes_tools():
+            raise SaysoError(
+                f"{self._name} has no chat template that takes tools.",
+                "Leave out the tools and their calls, or choose a model that was trained on them.",
+            )
         if self._template is None:
             return self._plain(safe)
         if len(safe) > 1 and safe[0]["role"] == "system" and not self._takes_system():
             safe[:2] = [{**safe[1], "content": f"{safe[0]['content']}\n\n{safe[1]['content']}"}]
-        return self._apply(safe) + self._to_answer()
+        return self._apply(safe, safe_tools) + self._to_answer()
+
+    def _escape(self, value: Any) -> Any:
+        """A copy of JSON data with every string escaped, keys included."""
+        if isinstance(value, str):
+            return self._tokenizer.escape(value)
+        if isinstance(value, Mapping):
+            return {self._escape(key): self._escape(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._escape(item) for item in value]
+        if value is None or type(value) in (bool, int, float):
+            return value
+        # A template would print any other object by its own `str`, unescaped.
+        raise SaysoError(
+            f"A message or a tool holds {show(value)}, which is not JSON data.", "Convert it first."
+        )
 
     def _plain(self, messages: Sequence[Message]) -> str:
         opening = "".join(map(self._tokenizer.piece, self._tokenizer.before))
@@ -59,62 +88,67 @@ class ChatTemplate:
         return f"{opening}{turns}Assistant:{closing}"
 
     def _takes_system(self) -> bool:
+        return self._prints_sentinel([{"role": "system", "content": _SENTINEL}, _QUESTION])
+
+    def _takes_tools(self) -> bool:
+        function = {"name": _SENTINEL, "description": "a", "parameters": {"type": "object", "properties": {}}}
+        return self.present and self._prints_sentinel(
+            [_QUESTION], [{"type": "function", "function": function}]
+        )
+
+    def _prints_sentinel(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> bool:
+        """A template may refuse what it does not support, or drop it silently."""
         try:
-            return _SENTINEL in self._apply(
-                [{"role": "system", "content": _SENTINEL}, {"role": "user", "content": "a"}]
-            )
+            return _SENTINEL in self._apply(messages, tools)
         except SaysoError:
             return False
 
     def _to_answer(self) -> str:
         """What lies between the template's generation prompt and an answer."""
-        question = [{"role": "user", "content": "a"}]
-        asked = self._apply(question)
+        asked = self._apply([_QUESTION])
         if opened := _OPEN_REASONING.search(asked):
             return f"</{opened[1]}>{opened[3] * 2}" if opened[1] else f"[/{opened[2]}]"
         try:
-            answered = self._apply([*question, {"role": "assistant", "content": _SENTINEL}], generate=False)
+            answered = self._apply([_QUESTION, {"role": "assistant", "content": _SENTINEL}], generate=False)
         except SaysoError:
             return ""
         before, found, _ = answered.partition(_SENTINEL)
         between = before[len(asked) :] if found and before.startswith(asked) else ""
         return between if between.strip() else ""  # a channel's name, or an empty reasoning block
 
-    def _apply(self, messages: Sequence[Message], *, generate: bool = True) -> str:
+    def _apply(
+        self, messages: Sequence[Message], tools: Sequence[Tool] = (), *, generate: bool = True
+    ) -> str:
         assert self._template is not None
         try:
             return self._template.render(
                 messages=messages,
                 add_generation_prompt=generate,
                 enable_thinking=False,
-                tools=None,
+                tools=tools or None,
                 documents=None,
                 **self._tokenizer.named,
             )
         except Exception as error:  # a template can fail in any way that Python can
             raise SaysoError(
-                f"The chat template of {self._name} refused these messages: {' '.join(str(error).split())}"
+                f"The chat template of {self._name} refused these messages: {describe_error(error)}."
             ) from error
 
 
-def _source(checkpoint: Checkpoint) -> str | None:
-    file = checkpoint.folder / "chat_template.jinja"
-    if file.is_file():
-        try:
-            return file.read_text(encoding="utf-8")
-        except (OSError, ValueError) as error:
-            raise SaysoError(f"Cannot read {file}: {error}.", "Restore or download it again.") from error
-    settings = checkpoint.json("chat_template.json") | checkpoint.json("tokenizer_config.json")
-    source = settings.get("chat_template")
-    if isinstance(source, list):
-        named = [entry for entry in source if isinstance(entry, dict) and entry.get("name") == "default"]
-        source = named[0].get("template") if named else source
-    if source is None or isinstance(source, str):
-        return source
-    raise SaysoError(
-        f"The chat_template of {checkpoint.name} is neither text nor a list with a 'default' template.",
-        "Correct or remove it.",
-    )
+def _content_text(content: Any) -> str:
+    """Parts are joined before they are escaped, or two could spell a control token between them."""
+    if content is None or isinstance(content, str):
+        return content or ""
+    parts = content if isinstance(content, list | tuple) else [content]
+    for part in parts:
+        if not (
+            isinstance(part, Mapping) and part.get("type") == "text" and isinstance(part.get("text"), str)
+        ):
+            raise SaysoError(
+                f"A message holds {show(part)}, which is not text.",
+                "Give its content as a string, or as parts such as {'type': 'text', 'text': 'Hello'}.",
+            )
+    return "\n".join(part["text"] for part in parts)
 
 
 class _Generation(jinja2.ext.Extension):

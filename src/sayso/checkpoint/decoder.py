@@ -43,16 +43,16 @@ class DecoderConfig:
     vocabulary: int
     context: int
     epsilon: float
-    windows: tuple[int | None, ...]  # per layer: how far back attention reaches
-    frequencies: Floats  # [head_size / 2], of the rotary embedding
+    windows: tuple[int | None, ...]  # per layer: the sliding window, or None for full attention
+    frequencies: Floats  # [head_size / 2]: RoPE's inverse frequencies
     attention_scale: float
     embedding_scale: float
     residual_scale: float
     logit_scale: float
-    tied: bool
+    tied: bool  # whether the output layer is the embedding table
     mlp_width: int
-    fused_mlp: bool
-    head_norms: bool
+    fused_mlp: bool  # whether the gate and up projections are stored as one matrix
+    head_norms: bool  # QK norm: an RMSNorm on each query and key head
     biased: frozenset[str]  # the projections that have a bias
 
     @property
@@ -175,16 +175,15 @@ def _frequencies(config: Mapping[str, Any], head_size: int) -> Floats:
     frequencies = float(theta) ** -(np.arange(0, head_size, 2) / head_size)
     if kind == "linear":
         frequencies /= rope["factor"]
-    elif kind == "llama3":  # slow waves are stretched, fast ones kept, and those between are blended
+    elif kind == "llama3":  # low frequencies are scaled, high ones kept, and those between are blended
         turns = rope["original_max_position_embeddings"] * frequencies / (2 * math.pi)
         kept = np.interp(turns, [rope["low_freq_factor"], rope["high_freq_factor"]], [0, 1])
         frequencies *= kept + (1 - kept) / rope["factor"]
     return np.asarray(frequencies, np.float32)
 
 
-def check_weights(architecture: DecoderConfig, weights: Mapping[str, StoredTensor]) -> None:
+def check_weights(a: DecoderConfig, weights: Mapping[str, StoredTensor]) -> None:
     """Refuse a checkpoint that lacks a tensor, or has one that the graphs would leave unused."""
-    a = architecture
     queries, keys = a.heads * a.head_size, a.kv_heads * a.head_size
     parts: dict[str, tuple[int, ...]] = {
         "input_layernorm": (a.width,),

@@ -9,18 +9,25 @@ from typing import Any, Literal
 import numpy as np
 
 from sayso.arrays import Ints
-from sayso.checkpoint.source import Checkpoint
+from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.tensors import FLOAT_TYPES, StoredTensor
 from sayso.errors import SaysoError
 
-MARKERS = "marker.json"
-
 _FAMILIES = ("bert", "modernbert")
 # Encoders that people often bring, which would otherwise be sent to install PyTorch and be refused there.
-_OTHERS = ("albert", "camembert", "deberta", "deberta-v2", "distilbert", "electra", "mpnet", "nomic_bert")
-_OTHERS_UNLESS_DECODERS = ("roberta", "xlm-roberta")
+_UNSUPPORTED: tuple[str, ...] = (
+    "albert",
+    "camembert",
+    "deberta",
+    "deberta-v2",
+    "distilbert",
+    "electra",
+    "mpnet",
+    "nomic_bert",
+)
+_UNSUPPORTED += ("roberta", "xlm-roberta")
 _MOST_LAYERS = 1000
-_OWN = ("embeddings.", "encoder.", "layers.", "final_norm.")
+_BODY_PREFIXES = ("embeddings.", "encoder.", "layers.", "final_norm.")
 
 
 @dataclass(frozen=True)
@@ -32,8 +39,8 @@ class EncoderConfig:
     vocabulary: int
     context: int
     epsilon: float
-    reaches: tuple[int | None, ...]  # per layer: how far attention reaches on each side
-    thetas: Mapping[int | None, float]  # by reach: the base of the rotary embedding
+    reaches: tuple[int | None, ...]  # per layer: half of the sliding window, or None for full attention
+    thetas: Mapping[int | None, float]  # by reach: the RoPE base
     second_segment: int | None  # the token from which on the token type is 1
     weights: Mapping[str, StoredTensor]  # by their names in the base model
 
@@ -54,7 +61,7 @@ def token_types(tokens: Ints, second_segment: int | None) -> Ints:
 
 def is_encoder(checkpoint: Checkpoint) -> bool:
     config = checkpoint.config
-    known = config.get("model_type") in (*_FAMILIES, *_OTHERS, *_OTHERS_UNLESS_DECODERS)
+    known = config.get("model_type") in (*_FAMILIES, *_UNSUPPORTED)
     return known and not config.get("is_decoder")
 
 
@@ -68,7 +75,7 @@ def read_encoder(checkpoint: Checkpoint) -> EncoderConfig:
         )
     try:
         encoder = _read(checkpoint)
-        return replace(encoder, weights=_used(_shapes(encoder, config), encoder.weights))
+        return replace(encoder, weights=_checked_weights(_shapes(encoder, config), encoder.weights))
     except KeyError as error:
         cause = f"its config lacks {error}"
     except (ArithmeticError, AttributeError, TypeError, ValueError) as error:
@@ -91,17 +98,26 @@ def _read(checkpoint: Checkpoint) -> EncoderConfig:
         raise ValueError(f"its config asks for {layers} layers of {heads} heads in a width of {width}")
     epsilon = _scale(config.get("layer_norm_eps", 1e-12) if bert else config.get("norm_eps", 1e-5))
     reaches, thetas = ((None,) * layers, {}) if bert else _attention(config, layers)
-    markers = checkpoint.json(MARKERS)
+    markers = checkpoint.markers or {}
     second = markers.get("question_token") if markers.get("segments") else None
     if markers.get("segments") and not (
         bert and type(second) is int and config.get("type_vocab_size", 2) > 1
     ):
-        raise ValueError(f"segments in {MARKERS} need a question_token, and a BERT with two token types")
-    kind: Literal["marker", "sentence"] = "marker" if (checkpoint.folder / MARKERS).is_file() else "sentence"
+        raise ValueError("segments in marker.json need a question_token, and a BERT with two token types")
+    kind: Literal["marker", "sentence"] = "sentence" if checkpoint.markers is None else "marker"
     weights = {_base_name(name): stored for name, stored in checkpoint.tensors.items()}
-    family = config["model_type"]
     return EncoderConfig(
-        family, kind, width, heads, vocabulary, context, epsilon, reaches, thetas, second, weights
+        config["model_type"],
+        kind,
+        width,
+        heads,
+        vocabulary,
+        context,
+        epsilon,
+        reaches,
+        thetas,
+        second,
+        weights,
     )
 
 
@@ -183,7 +199,7 @@ def _shapes(e: EncoderConfig, config: Mapping[str, Any]) -> dict[str, tuple[int,
     return shapes
 
 
-def _used(
+def _checked_weights(
     shapes: Mapping[str, tuple[int, ...]], weights: Mapping[str, StoredTensor]
 ) -> dict[str, StoredTensor]:
     """A pooler or another task's head may go unused, but a weight of the blocks may not."""
@@ -195,6 +211,6 @@ def _used(
         if weights[name].dtype not in FLOAT_TYPES:
             raise ValueError(f"{weights[name].dtype} weights are not supported")
     for name in weights.keys() - shapes.keys():
-        if name.startswith(_OWN) and name.endswith((".weight", ".bias")):
+        if name.startswith(_BODY_PREFIXES) and name.endswith((".weight", ".bias")):
             raise ValueError(f"its config has no place for the tensor {name}")
     return {name: weights[name] for name in shapes}

@@ -1,16 +1,16 @@
 """The manifest that says what a bundle's graphs take and give."""
 
 import json
-import os
 import shlex
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
 
-from sayso.checkpoint.bundle import Bundle, Format, damaged
-from sayso.checkpoint.source import BUNDLE
-from sayso.errors import ContextError, SaysoError
+from sayso.errors import ContextError
+from sayso.storage import check_format
+
+Format = Literal["onnx", "coreml"]
 
 VERSION = 1
 PACKAGE = "model.mlpackage"
@@ -58,7 +58,7 @@ class Manifest(BaseModel):
     check: dict[str, Any] = {}
 
     @model_validator(mode="after")
-    def _sound(self) -> Self:
+    def _check_consistency(self) -> Self:
         if self.kind == "scorer" and min(self.batch, self.option_tokens) < 1:
             raise ValueError("a scorer needs batch and option_tokens")
         if self.batch * self.option_tokens > MOST_SLOTS or max(self.buckets) > self.longest:
@@ -86,14 +86,16 @@ class Manifest(BaseModel):
 
     @property
     def longest_option(self) -> int:
-        """That a command is offered for. Half of the context is left for the prompt."""
+        """The longest option that `command` makes room for. Half of the context is left for the prompt."""
         return min(self.context // 2, MOST_SLOTS)
 
     def command(self, folder: str, *, length: int = 0, option_tokens: int = 0) -> str:
         """The command that exports it again, with room for an input or an option of this many tokens."""
-        option_tokens = max(self.option_tokens, min(_rounded(option_tokens), self.longest_option))
+        option_tokens = max(self.option_tokens, min(_next_power_of_two(option_tokens), self.longest_option))
         most = min(self.context - option_tokens, LONGEST)
-        lengths = {min(bucket, most) for bucket in (*self.buckets, max(*self.buckets, _rounded(length)))}
+        lengths = {
+            min(bucket, most) for bucket in (*self.buckets, max(*self.buckets, _next_power_of_two(length)))
+        }
         buckets = ",".join(map(str, sorted(lengths)[-MOST_BUCKETS:]))
         words = [self.source, "--format", self.format, "--buckets", buckets]
         if self.kind == "scorer":
@@ -112,40 +114,23 @@ class Manifest(BaseModel):
         )
         return ContextError(
             f"The state and its questions take {length:,} tokens, and the bundle's largest bucket is "
-            f"{max(self.buckets):,}. {fix}"
+            f"{max(self.buckets):,}.",
+            fix,
         )
 
 
-def _rounded(tokens: int) -> int:
+def _next_power_of_two(tokens: int) -> int:
     return 1 << (tokens - 1).bit_length() if tokens else 0
 
 
-def read_manifest(folder: Path) -> Manifest:
+def parse_manifest(text: bytes, folder: Path) -> Manifest:
+    """Raises a `ValueError` that says what is wrong with a damaged one."""
+    stored = json.loads(text)
+    if not isinstance(stored, dict) or "bundle_format" not in stored:
+        raise ValueError("it lacks 'bundle_format'")
+    check_format(folder, "bundle", stored["bundle_format"], VERSION)
     try:
-        text = (folder / BUNDLE).read_bytes()
-        version = json.loads(text)["bundle_format"]
-        if type(version) is int and version > VERSION:
-            raise SaysoError(
-                f"{folder} is in bundle format {version}, and this release reads up to {VERSION}.",
-                "Upgrade sayso.",
-            )
         return Manifest.model_validate_json(text)
     except ValidationError as error:
         first = error.errors()[0]
-        cause = ": ".join([*map(str, first["loc"]), first["msg"]])
-    except KeyError as error:
-        cause = f"it lacks {error}"
-    except (OSError, ValueError, TypeError, RecursionError) as error:
-        cause = str(error)
-    raise damaged(folder, f"{BUNDLE}: {cause}")
-
-
-def read_bundle(folder: Path) -> Bundle:
-    manifest = read_manifest(folder)
-    for name, size in manifest.files.items():
-        if not os.path.isfile(folder / name):  # noqa: PTH113 - Path's own raises on an overlong name
-            raise damaged(folder, f"{name} is missing")
-        # Text files and the package's own may be rewritten on their way, by git or Xcode.
-        if name.endswith((".bin", ".onnx")) and (found := (folder / name).stat().st_size) != size:
-            raise damaged(folder, f"{name} has {found:,} bytes, not {size:,}")
-    return Bundle(str(folder.resolve()), folder.resolve(), manifest=manifest)
+        raise ValueError(": ".join([*map(str, first["loc"]), first["msg"]])) from None

@@ -7,12 +7,14 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sayso.checkpoint.source import Checkpoint
+from sayso.checkpoint.folder import MARKERS
+from sayso.checkpoint.interface import Checkpoint
 from sayso.errors import SaysoError
 from sayso.schema import Choice, Question, YesNo
+from sayso.storage import check_format
 
 FORMAT = 1
-MANIFEST = "marker.json"
+MANIFEST = MARKERS
 TYPES = ("choice", "yes_no", "score")
 
 
@@ -31,17 +33,13 @@ def question_type(question: Question) -> str:
 
 def write_markers(markers: Markers, folder: Path) -> None:
     stored = {"marker_format": FORMAT, **asdict(markers)}
-    (folder / MANIFEST).write_text(json.dumps(stored, indent=2) + "\n")
+    (folder / MARKERS).write_text(json.dumps(stored, indent=2) + "\n")
 
 
 def read_markers(checkpoint: Checkpoint) -> Markers:
-    stored = checkpoint.json(MANIFEST)
+    stored = checkpoint.markers or {}
     version = stored.get("marker_format", 1)
-    if type(version) is int and version > FORMAT:
-        raise SaysoError(
-            f"{checkpoint.name} is in marker format {version}, and this release reads up to {FORMAT}.",
-            "Upgrade sayso.",
-        )
+    check_format(checkpoint.name, "marker", version, FORMAT)
     markers = Markers(
         stored.get("question_token", -1),
         stored.get("option_token", -1),
@@ -59,6 +57,7 @@ def read_markers(checkpoint: Checkpoint) -> Markers:
     }
     if faults := [part for part, right in sound.items() if not right]:
         raise SaysoError(
-            f"{checkpoint.folder / MANIFEST} is damaged (see its {faults[0]}).", "Restore it, or train again."
+            f"The {MARKERS} of {checkpoint.name} is damaged (see its {faults[0]}).",
+            "Restore it, or train again.",
         )
     return markers

@@ -1,6 +1,7 @@
-"""Reads tensors from safetensors files, one at a time, so that loading never holds a model twice."""
+"""Tensors that are read one at a time, so that loading never holds a model twice."""
 
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,25 +19,33 @@ FLOAT_TYPES: dict[str, Any] = {"F32": np.float32, "F16": np.float16, "BF16": ml_
 
 
 @dataclass(frozen=True)
-class StoredTensor:
-    """Where a tensor lies."""
+class StoredTensor(ABC):
+    """A tensor that has not been read yet."""
 
-    path: Path
-    offset: int
-    dtype: str
+    dtype: str  # as safetensors spells it, such as "BF16"
     shape: tuple[int, ...]
 
+    @abstractmethod
     def mapped(self) -> NDArray[Any]:
-        """The tensor as it is stored. Only the rows that are used take memory."""
-        return np.asarray(np.memmap(self.path, FLOAT_TYPES[self.dtype], "r", self.offset, self.shape))
+        """A read-only array in its own dtype. Where the source allows, only the rows that are used take memory."""
 
     def read(self) -> Floats:
+        """A copy in fp32."""
         return self.mapped().astype(np.float32)
+
+
+@dataclass(frozen=True)
+class FileTensor(StoredTensor):
+    path: Path
+    offset: int
+
+    def mapped(self) -> NDArray[Any]:
+        return np.asarray(np.memmap(self.path, FLOAT_TYPES[self.dtype], "r", self.offset, self.shape))
 
 
 def index_safetensors(files: Iterable[Path]) -> dict[str, StoredTensor]:
     """Every tensor in the files, by name."""
-    index = {}
+    index: dict[str, StoredTensor] = {}
     for path in files:
         try:
             with safe_open(path, "np"), path.open("rb") as file:  # the library checks sizes and offsets
@@ -47,5 +56,5 @@ def index_safetensors(files: Iterable[Path]) -> dict[str, StoredTensor]:
         header.pop("__metadata__", None)
         for name, entry in header.items():
             offset = 8 + length + entry["data_offsets"][0]
-            index[name] = StoredTensor(path, offset, entry["dtype"], tuple(entry["shape"]))
+            index[name] = FileTensor(entry["dtype"], tuple(entry["shape"]), path, offset)
     return index

@@ -15,7 +15,7 @@ from typing import Any
 import tokenizers
 
 from sayso.arrays import Ints, ints
-from sayso.checkpoint.source import Checkpoint
+from sayso.checkpoint.interface import Checkpoint
 from sayso.errors import SaysoError
 
 CHARACTERS_PER_TOKEN = 16
@@ -33,14 +33,10 @@ class Tokenizer:
     """A checkpoint's tokenizer. It is safe to share between threads."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        self.path = checkpoint.folder / "tokenizer.json"
-        try:
-            self._inner = tokenizers.Tokenizer.from_file(str(self.path))
-        except Exception as error:  # the library raises plain Exception
-            raise SaysoError(f"Cannot read {self.path}: {error}.", "Restore or download it again.") from error
+        self._inner = checkpoint.read_tokenizer()
         self._inner.no_truncation()
         self._inner.no_padding()
-        settings = checkpoint.json("special_tokens_map.json") | checkpoint.json("tokenizer_config.json")
+        settings = checkpoint.tokenizer_config
         if str(settings.get("tokenizer_class")).startswith(("T5Tokenizer", "MT5Tokenizer")):
             # SentencePiece and transformers drop a text's trailing whitespace; T5's tokenizer.json keeps it.
             splits = tokenizers.pre_tokenizers

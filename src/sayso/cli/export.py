@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Argument, Option
 
-from sayso.checkpoint.bundle import Format
 from sayso.cli import options
 from sayso.cli.flag_groups import TableFlags
 from sayso.cli.progress import progress_bar
@@ -14,6 +13,7 @@ from sayso.messages import quantity
 from sayso.tables.columns import state_columns
 
 if TYPE_CHECKING:
+    from sayso.checkpoint.manifest import Format
     from sayso.export import Exported
 
 
@@ -71,7 +71,7 @@ def export(
         found = export(
             model,
             output,
-            cast(Format, format),
+            cast("Format", format),
             buckets=lengths,
             precision=precision,
             device=device,

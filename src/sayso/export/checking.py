@@ -14,6 +14,7 @@ from sayso.decide.decider import Decider, DecideSettings
 from sayso.decide.head import softmax
 from sayso.decide.states import state_text
 from sayso.errors import ContextError
+from sayso.export.contents import Contents
 from sayso.runtime.protocol import Request
 from sayso.runtime.tree import Tree
 from sayso.schema import Choice, Schema, YesNo
@@ -59,12 +60,13 @@ class Agreement:
 def measure_agreement(
     source: Decider,
     bundle: Decider,
+    contents: Contents,
     rows: Sequence[tuple[Any, Schema]],
     progress: Callable[[int, int], None] | None = None,
 ) -> Agreement:
     """Each row is a state and its schema. A bucket that no row needs runs the shortest, or else a shorter state."""
     runtime = cast(BundleRuntime, bundle.engine.runtime)
-    settings = DecideSettings(scoring="likelihood" if runtime.info.kind == "scorer" else "forks")
+    settings = DecideSettings(scoring=contents.scoring)
     checked: list[tuple[int, Any, Schema]] = []  # each with its size
     differences: list[float] = []
     same = 0
@@ -83,7 +85,7 @@ def measure_agreement(
             checked.append((found.usage.tokens_run, state, schema))
             same += sum(found[name].value == expected[name].value for name in schema)
             differences += _differences(expected, found)
-            if len(checked) <= _HEAD_ROWS:
+            if contents.has_heads and len(checked) <= _HEAD_ROWS:
                 differences += _head_differences(bundle, runtime, state, expected)
         if progress:
             progress(done, len(rows))
@@ -100,7 +102,8 @@ def measure_agreement(
             with suppress(ContextError):
                 found, expected = decide(bundle, state, schema), decide(source, state, schema)
                 differences += _differences(expected, found)
-                differences += _head_differences(bundle, runtime, state, expected)
+                if contents.has_heads:
+                    differences += _head_differences(bundle, runtime, state, expected)
     finally:
         runtime.buckets = buckets
     answers = sum(len(schema) for _, _, schema in checked)
@@ -117,13 +120,12 @@ def _head_differences(
 ) -> Iterable[float]:
     """sayso applies a sentence encoder's heads itself, and an app reads them from the graph."""
     fields, tokenizer = runtime.bundle.manifest.fields, bundle.engine.tokenizer
-    if runtime.info.kind != "sentence" or bundle.fit is None:
-        return
+    assert bundle.fit is not None
     tokens, _ = bundle.reader.state_tokens([], state_text(state), truncate=False)
     logits = runtime.outputs(Request(Tree.chain([*tokenizer.before, *tokens, *tokenizer.after])))["logits"]
     starts = {field["name"]: field["start"] for field in fields}
     for name, question in bundle.fit.schema.items():
         if name in expected.answers and name in starts:
             values = bundle.fit.values[name]
-            odds = softmax(logits[starts[name] :][: len(question.options)].astype(np.float64))
-            yield float(np.abs(odds - [expected[name].probabilities[value] for value in values]).max())
+            found = softmax(logits[starts[name] :][: len(question.options)].astype(np.float64))
+            yield float(np.abs(found - [expected[name].probabilities[value] for value in values]).max())

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 from sayso.backends.bundle import checked_units
-from sayso.checkpoint.bundle import Bundle, Format
-from sayso.checkpoint.decoder import UnsupportedError, check_weights, read_decoder
-from sayso.checkpoint.encoder import is_encoder, read_encoder
-from sayso.checkpoint.manifest import LONGEST, MOST_BUCKETS, MOST_SLOTS, Manifest
-from sayso.checkpoint.source import Checkpoint
+from sayso.checkpoint.bundle import Bundle
+from sayso.checkpoint.decoder import DecoderConfig, UnsupportedError, check_weights, read_decoder
+from sayso.checkpoint.encoder import EncoderConfig, is_encoder, read_encoder
+from sayso.checkpoint.interface import Checkpoint
+from sayso.checkpoint.manifest import LONGEST, MOST_BUCKETS, MOST_SLOTS, Format, Manifest
 from sayso.decide.fit import Fit
 from sayso.errors import SaysoError
 from sayso.export.fields import marker_fields, sentence_fields
 from sayso.export.graphs import Graph, encoder_graph, scorer_graph
 from sayso.export.heads import sentence_heads
+from sayso.messages import show, with_setting
 from sayso.runtime.engine import Engine
 
 BUCKETS = (256, 512, 1024)
@@ -22,7 +24,7 @@ BATCH = OPTION_TOKENS = 16
 
 
 @dataclass(frozen=True)
-class Choices:
+class ExportSettings:
     """The keywords of `export` that shape a bundle. None stands for the default."""
 
     format: Format
@@ -58,80 +60,108 @@ class Choices:
             )
 
 
+@dataclass(frozen=True)
+class Contents:
+    """All that differs between the kinds of bundle."""
+
+    graphs: dict[int, Graph]  # by bucket
+    keys: dict[str, Any]  # of the manifest
+    scoring: Literal["forks", "likelihood"] = "forks"  # how the source must decide, to match the bundle
+    samples: int | None = None  # how many of the sample states it is checked on; None for all
+    has_heads: bool = False  # whether the graph gives a fit's logits
+
+
 def _check_size(name: str, size: object, least: int, most: int) -> None:
     if type(size) is not int or not least <= size <= most:
-        raise SaysoError(f"{name} must be a whole number from {least} to {most:,}, not {size!r}.")
+        raise SaysoError(f"{name} must be a whole number from {least} to {most:,}, not {show(size)}.")
 
 
-def check_source(checkpoint: Checkpoint, fit: Fit | None, choices: Choices) -> None:
-    """Refuse what cannot be exported, before the model is loaded."""
+def choose_contents(
+    checkpoint: Checkpoint, fit: Fit | None, settings: ExportSettings, note: Callable[[str], None]
+) -> Callable[[Engine], Contents]:
+    """Refuses what cannot be exported before the model is loaded. Returns what plans the rest once it is."""
     if isinstance(checkpoint, Bundle):
         raise SaysoError(
             f"{checkpoint.name} is a bundle already.", f"Export {checkpoint.manifest.source} instead."
         )
     if is_encoder(checkpoint):
-        if choices.batch or choices.option_tokens:
-            raise SaysoError(
-                "An encoder reads all its options in one input.", "Leave out --batch and --option-tokens."
-            )
-        if read_encoder(checkpoint).kind == "sentence" and fit is None:
+        if settings.batch or settings.option_tokens:
+            fix = with_setting("Leave out {}.", "batch= and option_tokens=", "--batch and --option-tokens")
+            raise SaysoError("An encoder reads all its options in one input.", fix)
+        encoder = read_encoder(checkpoint)
+        if encoder.kind == "sentence" and fit is None:
             raise SaysoError(
                 f"{checkpoint.name} is an encoder that has not learnt to answer yet.",
                 "Run sayso fit or sayso train on it, and export the folder that they write.",
             )
-        return
+        return partial(_encoder_contents, encoder, fit, settings, note)
     if fit is not None:
         raise SaysoError(
             "A language model's fit cannot be exported, since a scorer gives none of what it reads.",
             f"Train an encoder on the same labels (sayso train), or export {fit.base.name} without the fit.",
         )
     try:
-        check_weights(read_decoder(checkpoint.config), checkpoint.tensors)
+        check_weights(decoder := read_decoder(checkpoint.config), checkpoint.tensors)
     except UnsupportedError as reason:
         raise SaysoError(
             f"Exporting does not support {reason}.",
             "Choose a Llama, Mistral, Qwen2, Qwen3 or attention-only Granite model, or an encoder.",
         ) from None
+    return partial(_scorer_contents, decoder, settings, note)
 
 
-def plan_contents(
-    source: str, engine: Engine, fit: Fit | None, choices: Choices, note: Callable[[str], None]
-) -> tuple[Manifest, dict[str, Graph]]:
-    info, checkpoint = engine.runtime.info, engine.checkpoint
-    own: dict[str, Any]
-    if info.kind == "language":
-        batch, longest = choices.batch or BATCH, choices.option_tokens or OPTION_TOKENS
-        own = {"kind": "scorer", "batch": batch, "option_tokens": longest}
-        buckets = _buckets(choices.buckets, info.context - longest, note)
-        architecture, weights = read_decoder(checkpoint.config), checkpoint.tensors
-        graphs = [scorer_graph(architecture, weights, length, batch, longest) for length in buckets]
-    else:
-        encoder, fields = read_encoder(checkpoint), fit.fields.values() if fit else ()
-        layers = tuple(sorted({info.layers, *(layer for field in fields for layer in field.layers)}))
-        heads = sentence_heads(engine, fit) if fit and info.kind == "sentence" else []
-        own = {"kind": info.kind, "hidden_layers": layers, "second_segment": encoder.second_segment}
-        if fit is not None:
-            own["fields"] = sentence_fields(fit, heads) if heads else marker_fields(engine, fit)
-        buckets = _buckets(choices.buckets, info.context, note)
-        graphs = [encoder_graph(encoder, length, layers, heads) for length in buckets]
-    half = choices.precision == "fp16" or (choices.precision, choices.format) == ("auto", "coreml")
-    manifest = Manifest(
-        format=choices.format,
+def _scorer_contents(
+    decoder: DecoderConfig, settings: ExportSettings, note: Callable[[str], None], engine: Engine
+) -> Contents:
+    batch, longest = settings.batch or BATCH, settings.option_tokens or OPTION_TOKENS
+    buckets = _buckets(settings.buckets, decoder.context - longest, note)
+    graphs = {n: scorer_graph(decoder, engine.checkpoint.tensors, n, batch, longest) for n in buckets}
+    keys = {"kind": "scorer", "batch": batch, "option_tokens": longest}
+    return Contents(graphs, keys, "likelihood", samples=3)  # each is a whole bucket through a language model
+
+
+def _encoder_contents(
+    encoder: EncoderConfig,
+    fit: Fit | None,
+    settings: ExportSettings,
+    note: Callable[[str], None],
+    engine: Engine,
+) -> Contents:
+    fields = fit.fields.values() if fit else ()
+    layers = tuple(sorted({encoder.layers, *(layer for field in fields for layer in field.layers)}))
+    heads = sentence_heads(engine, fit) if fit and encoder.kind == "sentence" else []
+    keys: dict[str, Any] = {
+        "kind": encoder.kind,
+        "hidden_layers": layers,
+        "second_segment": encoder.second_segment,
+    }
+    if fit is not None:
+        keys["fields"] = sentence_fields(fit, heads) if heads else marker_fields(engine, fit)
+    buckets = _buckets(settings.buckets, encoder.context, note)
+    return Contents(
+        {n: encoder_graph(encoder, n, layers, heads) for n in buckets}, keys, has_heads=bool(heads)
+    )
+
+
+def describe_bundle(source: str, engine: Engine, contents: Contents, settings: ExportSettings) -> Manifest:
+    info = engine.runtime.info
+    half = settings.precision == "fp16" or (settings.precision, settings.format) == ("auto", "coreml")
+    return Manifest(
+        format=settings.format,
         precision="fp16" if half else "fp32",
-        device=choices.device or ("cpu" if choices.format == "onnx" else "all"),
+        device=settings.device or ("cpu" if settings.format == "onnx" else "all"),
         source=source,
-        fingerprint=checkpoint.fingerprint,
+        fingerprint=engine.checkpoint.fingerprint,
         vocabulary=info.vocabulary,
         context=info.context,
         layers=info.layers,
         width=info.width,
-        buckets=buckets,
-        inputs=tuple(graphs[0].inputs),
+        buckets=tuple(contents.graphs),
+        inputs=tuple(next(iter(contents.graphs.values())).inputs),
         before=tuple(engine.tokenizer.before),
         after=tuple(engine.tokenizer.after),
-        **own,
+        **contents.keys,
     )
-    return manifest, {manifest.graph(length): graph for length, graph in zip(buckets, graphs, strict=True)}
 
 
 def _buckets(asked: Sequence[int] | None, most: int, note: Callable[[str], None]) -> tuple[int, ...]:

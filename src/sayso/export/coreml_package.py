@@ -3,7 +3,6 @@
 import contextlib
 import io
 import shutil
-import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,6 +15,7 @@ from sayso.backends.coreml.session import import_coremltools
 from sayso.backends.graph.operations import Node, scaled
 from sayso.checkpoint.manifest import PACKAGE
 from sayso.export.graphs import Graph
+from sayso.storage import scratch_folder
 
 ct = import_coremltools()
 mil = ct.converters.mil.mil
@@ -30,18 +30,17 @@ def write_coreml(graphs: Mapping[str, Graph], folder: Path, precision: str) -> N
             _save(graphs["main"], folder / PACKAGE, precision, ct.target.iOS16)
         else:
             _save_several(graphs, folder, precision)
-    mode = (
-        folder.stat().st_mode & 0o777
-    )  # some parts began as temporary files, which only their owner can read
+    # Some parts began as temporary files, which only their owner can read.
+    mode = folder.stat().st_mode & 0o777
     for path in (folder / PACKAGE).rglob("*"):
         path.chmod(mode if path.is_dir() else mode & 0o666)
 
 
 def _save_several(graphs: Mapping[str, Graph], folder: Path, precision: str) -> None:
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+    with scratch_folder(folder / PACKAGE) as scratch:
         functions = ct.utils.MultiFunctionDescriptor()
         for name, graph in graphs.items():
-            _save(graph, part := Path(scratch, f"{name}.mlpackage"), precision, ct.target.iOS18)
+            _save(graph, part := scratch / f"{name}.mlpackage", precision, ct.target.iOS18)
             functions.add_function(str(part), "main", name)
         functions.default_function_name = next(iter(graphs))
         ct.utils.save_multifunction(functions, str(folder / PACKAGE))
@@ -50,7 +49,7 @@ def _save_several(graphs: Mapping[str, Graph], folder: Path, precision: str) -> 
 def _save(graph: Graph, path: Path, precision: str, target: Any) -> None:
     inputs = {name: mb.TensorSpec(shape, mil.types.int32) for name, shape in graph.inputs.items()}
     with mil.Function(inputs, opset_version=target) as function:
-        found = graph.build(_Operations(), function.inputs)
+        found = graph.build(_MilOperations(), function.inputs)
         function.set_outputs(
             [mb.reshape(x=found[n], shape=shape, name=n) for n, shape in graph.outputs.items()]
         )
@@ -67,7 +66,7 @@ def _save(graph: Graph, path: Path, precision: str, target: Any) -> None:
     shutil.rmtree(model.package_path, ignore_errors=True)  # its copy would stay until the process ends
 
 
-class _Operations:
+class _MilOperations:
     def constant(self, values: Floats) -> Node:
         return mb.const(val=np.asarray(values, np.float32)[()])
 

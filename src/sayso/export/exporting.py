@@ -5,31 +5,32 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
 from sayso.backends.bundle import BundleRuntime
 from sayso.backends.coreml.session import has_core_ml
 from sayso.backends.loader import open_engine
-from sayso.checkpoint.bundle import Format
-from sayso.checkpoint.manifest import Manifest
-from sayso.checkpoint.source import BUNDLE, SETTINGS, Checkpoint
+from sayso.checkpoint.bundle import BUNDLE
+from sayso.checkpoint.folder import SETTINGS
+from sayso.checkpoint.interface import Checkpoint
+from sayso.checkpoint.manifest import Format, Manifest
 from sayso.decide.decider import Decider, DecideSettings
 from sayso.decide.fit import Fit
 from sayso.decide.fit_folder import save_fit
-from sayso.decide.loading import find_model, open_model
+from sayso.decide.loading import find_model
 from sayso.decide.readers import open_reader
 from sayso.decide.states import state_text
 from sayso.errors import ContextError, SaysoError, missing_extra
 from sayso.export.checking import SAMPLE_SCHEMA, SAMPLE_STATES, TOLERANCES, Agreement, measure_agreement
-from sayso.export.contents import Choices, check_source, plan_contents
+from sayso.export.contents import Contents, ExportSettings, choose_contents, describe_bundle
 from sayso.export.destination import check_destination, drafted, files_in
-from sayso.export.graphs import Graph
+from sayso.messages import joined, with_setting
 from sayso.schema import Schema, SchemaLike, read_schema
 
 _LIBRARIES = {"onnx": ("onnx", "Exporting to ONNX"), "coreml": ("coremltools", "Exporting to Core ML")}
-_SCORER_SAMPLES = 3  # each is a whole bucket through a language model
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def export(
     model on `states` and `schema`, or on samples, and is written only if they agree. `progress` is called
     with the states that have been checked and their total, first as the writing begins.
     """
-    choices = Choices(format, buckets, precision, device, batch, option_tokens)
+    settings = ExportSettings(format, buckets, precision, device, batch, option_tokens)
     if importlib.util.find_spec(_LIBRARIES[format][0]) is None:
         raise missing_extra(format, _LIBRARIES[format][1])
     if not isinstance(model, str | os.PathLike):
@@ -90,41 +91,51 @@ def export(
         )
     target, questions = check_destination(folder), None if schema is None else read_schema(schema)
     checkpoint, fit = find_model(model)
-    check_source(checkpoint, fit, choices)
+    notes: list[str] = []
+    plan = choose_contents(checkpoint, fit, settings, notes.append)
 
     source = Decider(open_engine(checkpoint, "openvino", "fp32", None, threads), fit)
     name = checkpoint.name if fit is None else str(Path(model).expanduser().resolve())
-    notes: list[str] = []
-    manifest, graphs = plan_contents(name, source.engine, fit, choices, notes.append)
+    contents = plan(source.engine)
+    manifest = describe_bundle(name, source.engine, contents, settings)
     questions = questions or (SAMPLE_SCHEMA if fit is None else fit.schema)
-    texts = texts or list(SAMPLE_STATES[: _SCORER_SAMPLES if manifest.kind == "scorer" else None])
-    source.prompt_tokens(
-        questions, DecideSettings()
-    )  # a schema that it cannot answer is refused before the work
+    texts = texts or list(SAMPLE_STATES[: contents.samples])
+    source.prompt_tokens(questions, DecideSettings())  # this refuses a bad schema before the work
     if progress:
         progress(0, len(texts))
     with drafted(target) as draft:
-        manifest = _write(draft, manifest, graphs, checkpoint, fit)
+        manifest = _write(draft, manifest, contents, checkpoint, fit)
         where = "replay" if format == "coreml" and not has_core_ml() else manifest.device
         rows = [(text, questions) for text in texts]
-        agreement, runtime = _check(source, draft, target, where, rows, threads, progress)
+        bundle = _open_draft(draft, target, where, threads)
+        with closing(cast(BundleRuntime, bundle.engine.runtime)) as runtime:
+            agreement = _check(source, bundle, contents, rows, progress)
         _write_manifest(draft, manifest.model_copy(update={"check": {"device": where, **asdict(agreement)}}))
     if unused := [f"{bucket:,}" for bucket in manifest.buckets if not runtime.calls[bucket]]:
         notes.append(f"Not checked, as too small for the questions: the bucket of {' or '.join(unused)}.")
-    shape = manifest.format, manifest.kind, manifest.precision, manifest.buckets
     return Exported(
-        target, *shape, sum(manifest.files.values()), where, runtime.load_seconds, agreement, notes
+        folder=target,
+        format=format,
+        kind=manifest.kind,
+        precision=manifest.precision,
+        buckets=manifest.buckets,
+        bytes=sum(manifest.files.values()),
+        device=where,
+        load_seconds=runtime.load_seconds,
+        agreement=agreement,
+        notes=notes,
     )
 
 
 def _write(
-    draft: Path, manifest: Manifest, graphs: Mapping[str, Graph], checkpoint: Checkpoint, fit: Fit | None
+    draft: Path, manifest: Manifest, contents: Contents, checkpoint: Checkpoint, fit: Fit | None
 ) -> Manifest:
     if fit is not None:
         save_fit(fit, draft)
     for name in SETTINGS:
         if (checkpoint.folder / name).is_file():
             shutil.copyfile(checkpoint.folder / name, draft / name)
+    graphs = {manifest.graph(bucket): graph for bucket, graph in contents.graphs.items()}
     if manifest.format == "onnx":
         from sayso.export.onnx_files import write_onnx
 
@@ -142,33 +153,34 @@ def _write_manifest(draft: Path, manifest: Manifest) -> None:
     (draft / BUNDLE).write_text(json.dumps(manifest.model_dump(), indent=2) + "\n")
 
 
+def _open_draft(draft: Path, target: Path, device: str, threads: int | None) -> Decider:
+    """Opens it as a user would, under the name that errors should give it."""
+    bundle, fit = find_model(draft)
+    engine = open_engine(replace(bundle, name=str(target)), device=device, threads=threads)
+    # An encoder's rows are laid out as its source lays them out, or else count as too long.
+    return Decider(engine, fit, open_reader(engine, buckets=False))
+
+
 def _check(
     source: Decider,
-    draft: Path,
-    target: Path,
-    device: str,
+    bundle: Decider,
+    contents: Contents,
     rows: Sequence[tuple[str, Schema]],
-    threads: int | None,
     progress: Callable[[int, int], None] | None,
-) -> tuple[Agreement, BundleRuntime]:
-    """The draft is opened as a user would open it."""
-    engine, fit = open_model(draft, "auto", "auto", device, threads)
-    runtime = cast(BundleRuntime, engine.runtime)
-    # An encoder's rows are laid out as its source lays them out, or else count as too long.
-    bundle = Decider(engine, fit, open_reader(engine, buckets=False))
-    precision = runtime.info.precision
+) -> Agreement:
     try:
-        agreement = measure_agreement(source, bundle, rows, progress)
+        agreement = measure_agreement(source, bundle, contents, rows, progress)
     except ContextError as error:
-        raise ContextError(
-            "The bundle was not written, since no state that it is checked on fits in it (give your own with "
-            f"--check and --schema). {str(error).replace(str(draft), str(target))}"
-        ) from None
+        cause = "The bundle was not written, since no state that it is checked on fits in it (give your own with {}). "
+        own = with_setting(cause, "states= and schema=", "--check and --schema")
+        raise ContextError(joined(own, error.cause), error.fix) from None
+    precision = bundle.engine.runtime.info.precision
     if not agreement.largest_difference <= TOLERANCES[precision]:
-        fix = "Export it with --precision fp32" if precision == "fp16" else "Try the other format"
+        in_fp32 = with_setting("Export it with {}.", "precision='fp32'", "--precision fp32")
         raise SaysoError(
             f"The bundle was not written: it gives {agreement.same:,} of {agreement.answers:,} answers as its "
             f"source does, and a probability differs by {agreement.largest_difference:.2g}, where "
-            f"{TOLERANCES[precision]} is allowed. {fix}."
+            f"{TOLERANCES[precision]} is allowed.",
+            in_fp32 if precision == "fp16" else "Try the other format.",
         )
-    return agreement, runtime
+    return agreement

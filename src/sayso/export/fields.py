@@ -29,11 +29,8 @@ def marker_fields(engine: Engine, fit: Fit) -> Fields:
     """
     if fit.isolate or any(fitted.layers for fitted in fit.fields.values()):
         return ()
-    reader, temperatures, fields = (
-        MarkerReader(engine, engine.runtime.info.context),
-        read_markers(engine.checkpoint).temperatures,
-        [],
-    )
+    reader = MarkerReader(engine, engine.runtime.info.context)
+    temperatures, fields = read_markers(engine.checkpoint).temperatures, []
     for branch in fit.prompt.branches:
         name, parts, fitted = branch.name, reader.branch_tokens(branch), fit.fields.get(branch.name)
         temperature = temperatures.get(question_type(fit.schema[name]), 1.0)

@@ -19,16 +19,13 @@ from sayso.runtime.tree import Tree
 class SentenceHead:
     name: str
     fitted: FittedField
-    likeness: Floats  # [options, width]: each option's embedding, as long as the head trusts it
+    similarity: Floats  # [options, width]: each option's unit embedding, times the head's scale
     bias: Floats  # [options]
 
 
 def sentence_heads(engine: Engine, fit: Fit) -> list[SentenceHead]:
-    reader, last, heads = (
-        SentenceReader(engine, engine.runtime.info.context),
-        [engine.runtime.info.layers],
-        [],
-    )
+    info, heads = engine.runtime.info, []
+    reader, last = SentenceReader(engine, info.context), [info.layers]
     for branch in fit.prompt.branches:
         if fitted := fit.fields.get(branch.name):
             requests = [
@@ -36,9 +33,11 @@ def sentence_heads(engine: Engine, fit: Fit) -> list[SentenceHead]:
                 for t in reader.branch_tokens(branch)
             ]
             means = np.stack([result.hidden[0].mean(axis=0) for result in engine.runtime.run(requests)])
-            likeness = means * (fitted.head.scale * SHARPNESS / np.linalg.norm(means, axis=1, keepdims=True))
+            similarity = means * (
+                fitted.head.scale * SHARPNESS / np.linalg.norm(means, axis=1, keepdims=True)
+            )
             bias = fitted.head.bias.astype(np.float32)
-            heads.append(SentenceHead(branch.name, fitted, likeness.astype(np.float32), bias))
+            heads.append(SentenceHead(branch.name, fitted, similarity.astype(np.float32), bias))
     return heads
 
 
@@ -67,7 +66,7 @@ def head_logits(
 
     logits = []
     for each in heads:
-        head, own = each.fitted.head, g.linear(unit(mean(len(states))), each.likeness, each.bias)
+        head, own = each.fitted.head, g.linear(unit(mean(len(states))), each.similarity, each.bias)
         if head.scaler is not None and head.weights is not None:
             features = g.concat([part(layer) for layer in each.fitted.layers for part in (first, mean)], 0)
             features = g.add(features, g.constant(-head.scaler.centre))

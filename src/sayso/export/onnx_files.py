@@ -23,12 +23,14 @@ _PAGE = 4096  # weights begin on a page, so that they can be mapped
 def write_onnx(graphs: Mapping[str, Graph], folder: Path, precision: str) -> None:
     """`graphs` go by their files' names. In fp16 only the weights' storage is halved."""
     with (folder / WEIGHTS).open("wb") as file:
-        weights = _Weights(file)
+        weights = _WeightsFile(file)
         for name, graph in graphs.items():
-            (folder / name).write_bytes(_model(graph, _Operations(weights, precision)).SerializeToString())
+            (folder / name).write_bytes(
+                _model(graph, _OnnxOperations(weights, precision)).SerializeToString()
+            )
 
 
-def _model(graph: Graph, g: "_Operations") -> Any:
+def _model(graph: Graph, g: "_OnnxOperations") -> Any:
     for name, node in graph.build(g, {name: name for name in graph.inputs}).items():
         g.nodes.append(helper.make_node("Identity", [g.reshape(node, graph.outputs[name])], [name]))
     inputs = [helper.make_tensor_value_info(n, TensorProto.INT32, shape) for n, shape in graph.inputs.items()]
@@ -43,7 +45,7 @@ def _model(graph: Graph, g: "_Operations") -> Any:
     )
 
 
-class _Weights:
+class _WeightsFile:
     """Tensors are named by their content, so each is stored once."""
 
     def __init__(self, file: BinaryIO) -> None:
@@ -71,8 +73,8 @@ class _Weights:
         return self._tensors[name]
 
 
-class _Operations:
-    def __init__(self, weights: _Weights, precision: str) -> None:
+class _OnnxOperations:
+    def __init__(self, weights: _WeightsFile, precision: str) -> None:
         self._weights, self._precision = weights, precision
         self.nodes: list[Any] = []
         self.tensors: dict[str, Any] = {}

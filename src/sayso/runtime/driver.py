@@ -1,4 +1,8 @@
-"""The one loop that runs jobs. A job yields requests and is sent their results; it never calls a runtime."""
+"""The one loop that runs jobs, with continuous batching.
+
+A job is a generator that yields requests and is sent their results. It never calls a runtime, so a driver
+can put the requests of many jobs into one forward pass.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, cast
 
 from sayso.errors import SaysoError
-from sayso.runtime.chunks import Chunked
+from sayso.runtime.chunks import ChunkedRequest
 from sayso.runtime.protocol import Request, Result, RuntimeInfo
 
 T = TypeVar("T")
@@ -46,11 +50,11 @@ Job = Generator[Sequence[Request], Reply, T]
 
 
 class Task(Generic[T]):
-    """A job that a driver has been given."""
+    """A running job: the requests that it is waiting for, and at last its result or its error."""
 
     def __init__(self, job: Job[T], info: RuntimeInfo) -> None:
         self.done = False
-        self.work: list[Chunked] = []
+        self.pending: list[ChunkedRequest] = []
         self._job, self._info = job, info
         self._value: T | None = None
         self._error: Exception | None = None
@@ -60,12 +64,12 @@ class Task(Generic[T]):
     @property
     def left(self) -> int:
         """The tokens that it is waiting for."""
-        return sum(chunked.left for chunked in self.work)
+        return sum(chunked.left for chunked in self.pending)
 
     @property
     def size(self) -> int:
         """The tokens that it last asked for, including those that have run since."""
-        return sum(len(chunked.request.tree) for chunked in self.work)
+        return sum(len(chunked.request.tree) for chunked in self.pending)
 
     def result(self) -> T:
         """What the finished job returned. If it failed, its error is raised."""
@@ -74,40 +78,42 @@ class Task(Generic[T]):
         return cast(T, self._value)
 
     def fail(self, error: Exception) -> None:
-        self.done, self.work, self._error = True, [], error
+        self.done, self.pending, self._error = True, [], error
         self._job.close()
 
     def cancel(self) -> None:
         if not self.done:
             self.fail(InterruptedError("The job was cancelled."))
 
-    def passed(self, seconds: float) -> None:
+    def finish_pass(self, seconds: float) -> None:
         """Count a pass that it was part of, and let the job go on if it has all that it asked for."""
         self._passes += 1
         self._seconds += seconds
         if not self.left:
-            self._resume(Reply([chunked.result() for chunked in self.work], self._passes, self._seconds))
+            self._resume(Reply([chunked.result() for chunked in self.pending], self._passes, self._seconds))
 
     def _resume(self, reply: Reply | None) -> None:
-        self.work, self._passes, self._seconds = [], 0, 0.0
+        self.pending, self._passes, self._seconds = [], 0, 0.0
         try:
             requests = next(self._job) if reply is None else self._job.send(reply)
             while not requests:
                 requests = self._job.send(Reply([], 0, 0.0))
             if not all(len(request.tree) for request in requests):  # no pass would ever finish it
                 raise ValueError("A request needs at least one token.")
-            self.work = [Chunked(request, self._info) for request in requests]
+            for request in requests:
+                self._info.check_adapter(request)
+            self.pending = [ChunkedRequest(request, self._info) for request in requests]
         except StopIteration as stop:
             self.done, self._value = True, stop.value
         except Exception as error:
             self.fail(error)
 
 
-_Share = list[tuple[Chunked, list[Request]]]  # one task's part of a pass
+_BatchPart = list[tuple[ChunkedRequest, list[Request]]]  # one task's requests, each with its chunk
 
 
 class Driver:
-    """Packs whatever its tasks are waiting for into shared passes. One thread uses a driver."""
+    """Batches whatever its tasks are waiting for into forward passes. One thread uses a driver."""
 
     def __init__(
         self,
@@ -143,59 +149,60 @@ class Driver:
                 if not task.done:
                     task.fail(SaysoError("The work was interrupted, and cannot go on.", "Start it again."))
             raise
-        turns = sorted(waiting, key=served.__contains__)
-        self._tasks = [task for task in turns if not task.done]
+        # Tasks that were left out of this pass go first in the next.
+        self._tasks = sorted((task for task in waiting if not task.done), key=served.__contains__)
 
     def serve(self, groups: Sequence[tuple[Sequence[Task[Any]], int]]) -> dict[Task[Any], int]:
-        """Run one pass, in which each group of tasks, in order, fills its own room. Returns who got how much."""
-        shares: dict[Task[Any], _Share] = {}
+        """Run one pass, in which each group of tasks fills its own token budget. Returns each task's tokens."""
+        batch: dict[Task[Any], _BatchPart] = {}
         served: dict[Task[Any], int] = {}
-        for tasks, whole in groups:
-            room = whole
+        for tasks, budget in groups:
+            room = budget
             for task in tasks:
-                if share := self._take(task, room, whole):
-                    shares[task] = share
-                    served[task] = sum(len(request.tree) for _, requests in share for request in requests)
+                if part := self._take(task, room, budget):
+                    batch[task] = part
+                    served[task] = sum(len(request.tree) for _, requests in part for request in requests)
                     room -= served[task]
-        if shares:
-            self._pass(shares)
+        if batch:
+            self._run_batch(batch)
         return served
 
-    def _take(self, task: Task[Any], room: int, whole: int) -> _Share:
-        share = []
-        for chunked in task.work:
+    def _take(self, task: Task[Any], room: int, budget: int) -> _BatchPart:
+        """As much of a task's requests as fits in the `room` that is left of a `budget`."""
+        part = []
+        for chunked in task.pending:
             size = len(chunked.request.tree)
             if not self._info.causal and chunked.request.prefix is None:
                 count = chunked.left if room > 0 else 0  # an encoder reads its prompt whole
-            elif size > whole:
+            elif size > budget:
                 count = min(chunked.left, room)
             else:
-                count = chunked.left if size <= room else 0  # what fits in one pass is never cut
+                count = chunked.left if size <= room else 0  # what fits in one pass is never chunked
             if count > 0:
-                share.append((chunked, chunked.take(count)))
+                part.append((chunked, chunked.take(count)))
                 room -= count
-        return share
+        return part
 
-    def _pass(self, shares: dict[Task[Any], _Share]) -> None:
+    def _run_batch(self, batch: dict[Task[Any], _BatchPart]) -> None:
         began = time.perf_counter()
         try:
-            asked = [request for share in shares.values() for _, part in share for request in part]
-            answered = self._run(asked)
-            if len(answered) != len(asked):
+            requests = [request for part in batch.values() for _, chunk in part for request in chunk]
+            results = self._run(requests)
+            if len(results) != len(requests):
                 raise SaysoError(
-                    f"The runtime gave {len(answered)} results for {len(asked)} requests.",
+                    f"The runtime gave {len(results)} results for {len(requests)} requests.",
                     "Test it with sayso.runtime.check_runtime.",
                 )
         except Exception as error:
-            # Find whose request it was, so that the others still get their answers.
-            for task, share in shares.items():
-                if len(shares) == 1:
+            # Each task runs again alone, so that only the one at fault fails.
+            for task, part in batch.items():
+                if len(batch) == 1:
                     task.fail(error)
                 else:
-                    self._pass({task: share})
+                    self._run_batch({task: part})
             return
-        seconds, results = time.perf_counter() - began, iter(answered)
-        for task, share in shares.items():
-            for chunked, requests in share:
-                chunked.give([next(results) for _ in requests])
-            task.passed(seconds)
+        seconds, remaining = time.perf_counter() - began, iter(results)
+        for task, part in batch.items():
+            for chunked, chunk in part:
+                chunked.collect([next(remaining) for _ in chunk])
+            task.finish_pass(seconds)

@@ -1,4 +1,4 @@
-"""A loaded checkpoint: its runtime, tokenizer and cache, shared by every job."""
+"""A loaded checkpoint: its runtime, tokenizer and prefix cache, shared by every job."""
 
 from __future__ import annotations
 

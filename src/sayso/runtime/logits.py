@@ -5,11 +5,13 @@ from numpy.typing import ArrayLike
 
 from sayso.arrays import Floats
 from sayso.errors import SaysoError
+from sayso.messages import with_setting
 
 
 def check_finite(values: ArrayLike) -> None:
     if not np.isfinite(values).all():
-        raise SaysoError("The model's output is not finite.", "Check its weights, or try precision='fp32'.")
+        fix = with_setting("Check its weights, or try {}.", "precision='fp32'", "--precision fp32")
+        raise SaysoError("The model's output is not finite.", fix)
 
 
 def log_softmax(logits: Floats) -> Floats:

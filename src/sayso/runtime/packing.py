@@ -1,4 +1,4 @@
-"""Runs a stream of jobs in shared passes, lazily and in order."""
+"""Batches a stream of jobs into shared passes, lazily and in order."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -25,8 +25,8 @@ def run_packed(
                 except Exception as error:  # the jobs drawn before it still get their results
                     drained, failure = True, error
                 else:
-                    if any(c.request.prefix is None and c.request.keep for c in window[-1].work):
-                        driver.step()  # cache its prompt now, for the jobs that follow to share
+                    if any(c.request.prefix is None and c.request.keep for c in window[-1].pending):
+                        driver.step()  # its prompt is prefilled now, so that the jobs after it share the prefix
             driver.step()
             while window and window[0].done:
                 yield window.popleft()

@@ -7,14 +7,16 @@ from dataclasses import dataclass
 from typing import Literal, Protocol, runtime_checkable
 
 from sayso.arrays import Floats, Ints
+from sayso.errors import SaysoError
+from sayso.messages import show, show_all
 from sayso.runtime.tree import Tree
 
 STEP_TOKENS = 4
-"""A pass of up to this many tokens is a step of decoding. It may run on kernels whose last bits differ."""
+"""A pass of up to this many tokens is a decode step, not a prefill. It may run on kernels whose last bits differ."""
 
 
 class Prefix(Protocol):
-    """A run of tokens that the runtime has cached. It never changes, and is freed when dropped."""
+    """A handle on the KV cache of some tokens. It never changes, and is freed when dropped."""
 
     def __len__(self) -> int:
         """The number of tokens."""
@@ -52,6 +54,10 @@ class Request:
     """1 is the first block's output. The last layer's state is taken after the final norm."""
     keep: Sequence[int] = ()
     """The nodes whose paths become new prefixes. Every other branch is dropped."""
+    adapter: str | None = None
+    """One of `RuntimeInfo.adapters`, such as a LoRA, or None for the base weights."""
+    adapter_start: int = 0
+    """The adapter acts on this node and on every later one. Earlier nodes run on the base weights."""
 
     @property
     def start(self) -> int:
@@ -84,9 +90,17 @@ class RuntimeInfo:
     """False for an encoder-decoder. There, a request with no prefix is the whole prompt as a chain,
     and its last node stands for the start of the output."""
     kind: Literal["language", "marker", "sentence", "scorer"] = "language"
-    """Only a language model has a cache and can generate. The other kinds are sayso's own."""
+    """Only a language model has a KV cache and can generate. The other kinds are sayso's own."""
     guesses: bool = False
-    """Whether a few more tokens in a pass, and `Prefix.head`, cost little. Then generating is speculative."""
+    """Whether a few draft tokens in a pass, and `Prefix.head`, cost little. Then decoding is speculative."""
+    adapters: tuple[str, ...] = ()
+    """The adapters that a request may name. A name stands for the same weights for as long as the runtime lives."""
+
+    def check_adapter(self, request: Request) -> None:
+        """Refuse a request whose adapter would be ignored."""
+        if request.adapter is not None and request.adapter not in self.adapters:
+            fix = f"Choose from {show_all(self.adapters)}." if self.adapters else "Run it with no adapter."
+            raise SaysoError(f"The runtime {show(self.name)} has no adapter {show(request.adapter)}.", fix)
 
     @property
     def generates(self) -> bool:

@@ -46,7 +46,7 @@ class Tree:
 
     @cached_property
     def visible(self) -> NDArray[np.bool_]:
-        """[nodes, nodes]: whether the column is the row's own node or one of its ancestors."""
+        """The attention mask, [nodes, nodes]: whether the column is the row's own node or one of its ancestors."""
         visible = np.eye(len(self), dtype=np.bool_)
         for node, parent in enumerate(self.parents.tolist()):
             if parent != ROOT:

@@ -69,6 +69,6 @@ class Replay:
     def _set(value: Any, array: Any) -> None:
         if isinstance(array, np.bool_):
             array = bool(array)
-        elif getattr(array, "dtype", None) == np.float16:  # NumPy's own fp16 products are very slow
+        elif getattr(array, "dtype", None) == np.float16:  # NumPy's own fp16 matmuls are very slow
             array = array.astype(np.float32)
         value._sym_val = SimpleNamespace(val=array)

@@ -15,6 +15,7 @@ from sayso.backends.graph.session import Inputs
 from sayso.checkpoint.bundle import Bundle
 from sayso.checkpoint.manifest import COMPUTE_UNITS, PACKAGE
 from sayso.errors import SaysoError, missing_extra
+from sayso.messages import describe_error, with_setting
 
 _KEPT_CALLS = 4
 
@@ -52,9 +53,9 @@ class CoreMlSession:
                 raise self._model._framework_error or RuntimeError("this macOS is too old for it")
         except Exception as error:  # the library raises plain Exception
             raise SaysoError(
-                f"Core ML cannot load {bundle.name} ({' '.join(str(error).split())[:300]}). It needs macOS "
+                f"Core ML cannot load {bundle.name} ({describe_error(error)}). It needs macOS "
                 f"{15 if several else 13} or later.",
-                "Try device='cpu', or export again.",
+                with_setting("Try {}, or export again.", "device='cpu'", "--device cpu"),
             ) from error
         self._recent: deque[object] = deque(maxlen=_KEPT_CALLS)
 

@@ -1,13 +1,32 @@
-"""Chooses a device, and the precision that suits it."""
+"""Chooses a device, and the precision that suits it, and sets the threads."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 
 from sayso.errors import SaysoError
+from sayso.messages import with_setting
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_ON_CPU = "device='cpu'", "--device cpu"
+
+
+@contextmanager
+def inference(threads: int | None) -> Iterator[None]:
+    """No gradients, and a model's own number of threads for as long as it computes."""
+    usual = torch.get_num_threads()
+    changed = threads not in (None, usual)
+    try:
+        if changed:
+            torch.set_num_threads(threads)
+        with torch.inference_mode():
+            yield
+    finally:
+        if changed:
+            torch.set_num_threads(usual)
 
 
 def choose_device(device: str | None) -> str:
@@ -19,10 +38,15 @@ def choose_device(device: str | None) -> str:
     if not named:
         raise SaysoError(f"There is no device {device!r}.", "Choose from cpu, cuda, cuda:N and mps.")
     if named[0] == "mps" and not apple:
-        raise SaysoError("PyTorch finds no Apple GPU (mps) on this machine.", "Use device='cpu'.")
+        raise SaysoError(
+            "PyTorch finds no Apple GPU (mps) on this machine.", with_setting("Use {}.", *_ON_CPU)
+        )
     if named[0].startswith("cuda") and int(named[1] or 0) >= gpus:
-        fix = f"Use cuda:0 to cuda:{gpus - 1}" if gpus else "Use device='cpu', or a CUDA build of PyTorch"
-        raise SaysoError(f"The device {named[0]!r} is not available: PyTorch finds {gpus} CUDA GPUs. {fix}.")
+        no_gpu = with_setting("Use {}, or a CUDA build of PyTorch.", *_ON_CPU)
+        raise SaysoError(
+            f"The device {named[0]!r} is not available: PyTorch finds {gpus} CUDA GPUs.",
+            f"Use cuda:0 to cuda:{gpus - 1}." if gpus else no_gpu,
+        )
     return named[0]
 
 

@@ -7,9 +7,9 @@ import torch
 import transformers
 
 from sayso.backends.encoder_requests import check_request, encoder_info, read_result, rows_read
-from sayso.backends.torch.devices import DTYPES, choose_device, choose_precision
+from sayso.backends.torch.devices import DTYPES, choose_device, choose_precision, inference
 from sayso.checkpoint.encoder import EncoderConfig, token_types
-from sayso.checkpoint.source import Checkpoint
+from sayso.checkpoint.interface import Checkpoint
 from sayso.runtime.protocol import Request, Result
 
 
@@ -22,10 +22,10 @@ class TorchEncoderRuntime:
         device: str | None,
         threads: int | None,
     ) -> None:
-        self._e, self._threads = encoder, threads
+        self._encoder, self._threads = encoder, threads
         device = choose_device(device)
         self.info = encoder_info(encoder, "torch", choose_precision(precision, device), device)
-        # Named here, since a config can name kernels to fetch from the hub.
+        # The attention is named here, since a config can name kernels to fetch from the hub.
         config = transformers.AutoConfig.for_model(**checkpoint.config | {"attn_implementation": "sdpa"})
         config._attn_implementation = "sdpa"
         if encoder.family == "bert":
@@ -40,23 +40,18 @@ class TorchEncoderRuntime:
         model.load_state_dict(
             {name: torch.from_numpy(stored.read()) for name, stored in encoder.weights.items()}
         )
-        for weight in model.parameters():  # not the buffers: rotary frequencies need full precision
+        for weight in model.parameters():  # buffers stay in fp32, which RoPE's frequencies need
             weight.data = weight.data.to(DTYPES[self.info.precision])
         self._model = model.to(device).eval()
 
     def run(self, requests: Sequence[Request]) -> list[Result]:
         for request in requests:
             check_request(request, self.info)
-        usual = torch.get_num_threads()
-        torch.set_num_threads(self._threads or usual)
-        try:
-            with torch.inference_mode():
-                return self._run(requests) if requests else []
-        finally:
-            torch.set_num_threads(usual)
+        with inference(self._threads):
+            return self._run(requests) if requests else []
 
     def _run(self, requests: Sequence[Request]) -> list[Result]:
-        e = self._e
+        e = self._encoder
         batch = np.zeros((3, len(requests), max(len(request.tree) for request in requests)), np.int64)
         for row, request in enumerate(requests):
             own = request.tree.tokens

@@ -14,8 +14,9 @@ from sayso.backends.torch.network import Network, floats
 from sayso.backends.torch.row_runtime import RowRuntime
 from sayso.backends.torch.t5_runtime import T5_ARCHITECTURES, T5_CONTEXT, T5Runtime
 from sayso.backends.torch.tree_runtime import TreeRuntime, takes_trees
-from sayso.checkpoint.source import Checkpoint
+from sayso.checkpoint.interface import Checkpoint
 from sayso.errors import SaysoError
+from sayso.messages import describe_error, with_setting
 from sayso.runtime.protocol import Runtime, RuntimeInfo
 
 _LOCAL = {"local_files_only": True, "trust_remote_code": False}
@@ -29,12 +30,12 @@ def open_torch_runtime(
     device = choose_device(device)
     is_t5 = checkpoint.config.get("model_type") in T5_ARCHITECTURES
     precision = choose_precision(precision, device, overflows=is_t5)
-    _ = checkpoint.tensors  # names a damaged file
+    _ = checkpoint.tensors  # reading the headers names a damaged file, which transformers would not
     with _quiet():
         try:
             config = _read_config(checkpoint, is_t5)
             model, unused = _read_model(checkpoint, config, precision)
-            network = Network(model.to(device), _describe(model, precision, device), threads)
+            network = Network(model.to(device), _runtime_info(model, precision, device), threads)
             _check_all_used(checkpoint, network, unused)
             if is_t5:
                 return T5Runtime(network)
@@ -43,9 +44,8 @@ def open_torch_runtime(
         except SaysoError:
             raise
         except Exception as error:  # a config can be wrong in any way, and so can transformers' answer
-            cause = " ".join(str(error).split())[:300] or type(error).__name__
             raise SaysoError(
-                f"transformers cannot run {checkpoint.name} ({cause}).",
+                f"transformers cannot run {checkpoint.name} ({describe_error(error)}).",
                 "Check its config.json and the free memory, or choose another model.",
             ) from error
 
@@ -80,7 +80,10 @@ def _read_config(checkpoint: Checkpoint, is_t5: bool) -> Any:
             f"{checkpoint.name} is already quantised.", "Use the checkpoint that it was made from."
         )
     if checkpoint.config.get("transformers_weights"):  # it can name a pickle
-        raise SaysoError(f"Remove transformers_weights from the config.json of {checkpoint.name}.")
+        raise SaysoError(
+            f"{checkpoint.name} names its own file of weights.",
+            "Remove transformers_weights from its config.json.",
+        )
     config = transformers.AutoConfig.from_pretrained(checkpoint.folder, **_LOCAL)
     causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING and not config.is_encoder_decoder
     if not (causal or is_t5):
@@ -94,7 +97,8 @@ def _read_model(checkpoint: Checkpoint, config: Any, precision: str) -> tuple[An
     """The model, and the names of the checkpoint's tensors that it has no place for."""
     seq2seq = config.is_encoder_decoder
     auto = transformers.AutoModelForSeq2SeqLM if seq2seq else transformers.AutoModelForCausalLM
-    # Named here, since a config can name kernels to fetch from the hub. Only eager attention caps scores.
+    # The attention is named here, since a config can name kernels to fetch from the hub.
+    # Only eager attention caps scores.
     capped = getattr(config.get_text_config(), "attn_logit_softcapping", None)
     fused = auto._model_mapping[type(config)]._supports_sdpa and not capped
     config._experts_implementation = None
@@ -128,7 +132,7 @@ def _read_model(checkpoint: Checkpoint, config: Any, precision: str) -> tuple[An
     return model.eval().requires_grad_(False), sorted(report["unexpected_keys"])
 
 
-def _describe(model: Any, precision: str, device: str) -> RuntimeInfo:
+def _runtime_info(model: Any, precision: str, device: str) -> RuntimeInfo:
     config = model.config
     if config.is_encoder_decoder:
         shape = (config.vocab_size, T5_CONTEXT, config.num_decoder_layers, config.d_model)
@@ -169,7 +173,7 @@ def _check_causal(checkpoint: Checkpoint, network: Network) -> None:
     if not np.isfinite(whole).all():
         raise SaysoError(
             f"{checkpoint.name} gives NaN or infinite logits in {network.info.precision}.",
-            "Use precision='fp32', or restore its weights.",
+            with_setting("Use {}, or restore its weights.", "precision='fp32'", "--precision fp32"),
         )
     allowed = (1e-3 if network.info.precision == "fp32" else 0.05) * np.abs(whole).max()
     if np.abs(whole[1] - whole[0]).max() > allowed:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ import torch
 from sayso.arrays import Floats, Ints
 from sayso.backends.kv_cache import Placement
 from sayso.backends.readout import Readout, wanted_nodes
+from sayso.backends.torch.devices import inference
 from sayso.errors import SaysoError
 from sayso.runtime.protocol import RuntimeInfo
 
@@ -66,15 +67,8 @@ class Network:
         lists = (module for module in model.get_decoder().modules() if type(module) is torch.nn.ModuleList)
         self.blocks = next((blocks for blocks in lists if len(blocks) == info.layers), None)
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        """No gradients, and the model's own number of threads for as long as it computes."""
-        with ExitStack() as stack:
-            if self._threads not in (None, torch.get_num_threads()):
-                stack.callback(torch.set_num_threads, torch.get_num_threads())
-                torch.set_num_threads(self._threads)
-            stack.enter_context(torch.inference_mode())
-            yield
+    def running(self) -> AbstractContextManager[None]:
+        return inference(self._threads)
 
     def tensor(self, array: Any) -> Tensor:
         return torch.tensor(array, device=self.device)
@@ -100,7 +94,7 @@ class Network:
     def _chosen_logits(self, state: Floats, tokens: Ints) -> Floats:
         rows, bias = self.tensor(tokens), self._output.bias
         weight = self._output.weight[rows].float()
-        layer = _Rows(weight, None if bias is None else bias[rows].float())
+        layer = _LinearRows(weight, None if bias is None else bias[rows].float())
         return np.asarray(self._logits(self.tensor(state[None]), {self._children[self._output]: layer})[0])
 
     def _logits(self, states: Tensor, replaced: Mapping[str, Callable[..., Any]]) -> Floats:
@@ -110,14 +104,18 @@ class Network:
         by the code that defines it.
         """
         shell = copy.copy(self.model)
-        shell._modules = {**self.model._modules, self._children[self.body]: _Body(states[None]), **replaced}
+        shell._modules = {
+            **self.model._modules,
+            self._children[self.body]: _BodyStub(states[None]),
+            **replaced,
+        }
         inputs = {"input_ids": torch.zeros((1, len(states)), dtype=torch.long, device=self.device)}
         if not self.info.causal:
             inputs["encoder_outputs"] = (states[None],)
         return floats(shell.forward(**inputs).logits[0])
 
 
-class _Rows:
+class _LinearRows:
     """Some rows of a linear layer."""
 
     def __init__(self, weight: Tensor, bias: Tensor) -> None:
@@ -127,17 +125,17 @@ class _Rows:
         return torch.nn.functional.linear(states, self.weight, self.bias)
 
 
-class _Body:
+class _BodyStub:
     """Stands for a model's body, and for its output, of which only the last hidden state is set."""
 
     def __init__(self, states: Tensor) -> None:
         self.last_hidden_state = states
 
     @property
-    def decoder(self) -> "_Body":  # OPT and BART call their body's decoder
+    def decoder(self) -> "_BodyStub":  # OPT and BART call their body's decoder
         return self
 
-    def __call__(self, *_args: Any, **_options: Any) -> "_Body":
+    def __call__(self, *_args: Any, **_options: Any) -> "_BodyStub":
         return self
 
     def __getitem__(self, index: int) -> Tensor:

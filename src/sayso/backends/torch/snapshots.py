@@ -88,8 +88,8 @@ class Resumer:
             found = self._last_row(snapshot, [tokens[:3], tokens[7:]])
             # In bf16, rounding can hide a forgotten state. A NaN cannot be hidden: it shows what is read.
             for part in {name for name, _ in _tensors(snapshot.cache, "", set())}:
-                spoilt = _with_nans(snapshot, part)
-                one, many = (np.isnan(self._last_row(spoilt, [tokens[7:stop]])).any() for stop in (8, 10))
+                poisoned = _with_nans(snapshot, part)
+                one, many = (np.isnan(self._last_row(poisoned, [tokens[7:stop]])).any() for stop in (8, 10))
                 if one and not many:
                     return False
         except Exception:  # a cache that cannot be copied or resumed fails in its own way on each model

@@ -1,0 +1,74 @@
+"""What sayso needs from a stored model. A new file format is a subclass, which `source.py` chooses."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sayso.checkpoint.tensors import StoredTensor
+from sayso.errors import SaysoError
+
+if TYPE_CHECKING:
+    import tokenizers
+
+
+@dataclass(frozen=True)
+class Checkpoint(ABC):
+    """Whatever the source, settings and tensors go by their names in transformers."""
+
+    name: str
+    """The name on the hub, or an absolute path."""
+    revision: str | None = field(default=None, kw_only=True)
+    """The hub's commit."""
+
+    @property
+    @abstractmethod
+    def config(self) -> dict[str, Any]: ...
+
+    @property
+    @abstractmethod
+    def tensors(self) -> Mapping[str, StoredTensor]:
+        """Its weights. None is read until it is asked for."""
+
+    @property
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """The same for the same weights, wherever they lie."""
+
+    @abstractmethod
+    def read_tokenizer(self) -> tokenizers.Tokenizer:
+        """A new tokenizer, which the caller may change."""
+
+    @property
+    def tokenizer_config(self) -> dict[str, Any]:
+        """Such as `eos_token`."""
+        return {}
+
+    @property
+    def chat_template(self) -> str | None:
+        """Its Jinja source. A base model has none."""
+        return None
+
+    @property
+    def markers(self) -> dict[str, Any] | None:
+        """The settings that `sayso train` stores with a marker encoder."""
+        return None
+
+    def json(self, file: str) -> dict[str, Any]:
+        """Further settings, by the name of their file in a folder, or nothing."""
+        return {}
+
+    @property
+    def weight_files(self) -> list[Path]:
+        return []
+
+    @property
+    def folder(self) -> Path:
+        """For code that needs the files themselves, as transformers does."""
+        raise SaysoError(
+            f"This needs a model's folder, and {self.name} is not one.",
+            "Use the model's safetensors release.",
+        )
