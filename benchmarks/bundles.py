@@ -23,8 +23,7 @@ ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 CAUSAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 HEADING = (
     "| Source | Format | MB | Rows | Rows with every answer the same | Largest difference in a probability |\n"
-    + "| --- " * 6
-    + "|"
+    "| --- | --- | --- | --- | --- | --- |"
 )
 
 
@@ -40,7 +39,7 @@ def agreement_lines(
 ) -> Iterator[str]:
     """A line under `HEADING` for each format. Core ML gets the first `replayed` states. `shape` is for `export`."""
     source = sayso.load(model, precision="fp32", threads=threads)
-    scoring = "likelihood" if source.runtime.info.kind == "language" else "forks"
+    scoring = "likelihood" if source.runtime.info.generates else "forks"
     expected = list(source.decide_many(states, schema, scoring=scoring))
     for format, count in (("onnx", len(states)), ("coreml", min(replayed, len(states)))):
         if not count:
@@ -58,7 +57,8 @@ def agreement_lines(
             for value, probability in right[name].probabilities.items()
         )
         how = {"onnx": "ONNX", "coreml": "Core ML"}[format] + f", {made.precision}"
-        how += ", replayed" * (made.device == "replay")
+        if made.device == "replay":
+            how += ", replayed"
         yield f"| {title} | {how} | {made.bytes / 1e6:.0f} | {count} | {same / count:.1%} | {difference:.1g} |"
 
 
