@@ -140,7 +140,7 @@ def test_what_cannot_be_checked_is_refused(runtime):
 
 @pytest.mark.usefixtures("one_thread")
 def test_the_manuals_runtime_works(tiny_folder, tiny_model):
-    page = (Path(__file__).parents[2] / "docs/runtimes.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/own-runtime.md").read_text(encoding="utf-8")
     names = {"folder": tiny_folder, "__name__": __name__}
     for block in re.findall(r"```python\n(.*?)```", page.split("## A runtime of your own")[1], re.DOTALL):
         exec(block, names)

@@ -1,5 +1,6 @@
 """One routine that checks a runtime against the whole protocol."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,12 @@ from sayso.runtime.tree import ROOT, Tree
 _SHORTEST_CONTEXT = 64
 _LONG = 700  # past the blocks, batches and first allocations of the built-in runtimes
 
+# Outside fp32, rounding can move a single row as far as a wrong port does. But it is small on average, and it
+# scales nothing, so two more limits tell the two apart. docs/own-runtime.md has the figures behind them.
+_ROW_ERROR_FP32, _ROW_ERROR = 1e-3, 0.5
+_MEAN_ERROR, _MEAN_ERROR_ALONE = 0.15, 0.08
+_SCALE_ERROR = 0.03
+
 
 def check_runtime(
     runtime: Runtime, reference: Runtime | None = None, tolerance: float | None = None
@@ -21,9 +28,11 @@ def check_runtime(
 
     Seeded random trees are run over cached prefixes, and every result is compared with the same tokens
     run alone as a plain chain. The chains run on `reference` if given, which also shows that the two
-    compute the same model. An error is a row's largest difference over its largest expected magnitude.
-    `tolerance` defaults to 0.001 in fp32. Other precisions get 0.5, which finds only gross faults.
-    Returns the largest error seen.
+    compute the same model.
+
+    `tolerance` bounds each row's largest difference over its largest expected magnitude. It defaults to
+    0.001 in fp32. In other precisions the default is 0.5, and also bounds each case's mean error and the
+    scale of the outputs. Returns the largest error of a row.
     """
     if not isinstance(runtime, Runtime):
         raise SaysoError("A runtime needs `info` and `run`.", "See sayso.runtime.Runtime.")
@@ -34,30 +43,33 @@ def check_runtime(
     context = min(runtime.info.context, reference.info.context)
     if context < _SHORTEST_CONTEXT:
         raise SaysoError(f"The check needs a context of {_SHORTEST_CONTEXT} tokens or more, not {context}.")
-    if tolerance is None:
-        tolerance = 1e-3 if runtime.info.precision == reference.info.precision == "fp32" else 0.5
-    check = _Check(runtime, reference, tolerance)
-    _scenario(check, min(_LONG, context - 24))
+    exact = runtime.info.precision == reference.info.precision == "fp32"
+    default = _ROW_ERROR_FP32 if exact else _ROW_ERROR
+    check = _Check(runtime, reference, default if tolerance is None else tolerance)
+    _run_cases(check, min(_LONG, context - 24))
+    if tolerance is None and not exact:
+        check.require_only_rounding(_MEAN_ERROR_ALONE if reference is runtime else _MEAN_ERROR)
     return check.worst
 
 
 @dataclass(frozen=True)
-class _Text:
+class _Cached:
     """A prefix, and the tokens that it should stand for."""
 
     tokens: tuple[int, ...] = ()
     prefix: Prefix | None = None
-    prompt: int = 0  # how many of them an encoder read
+    split: int = 0  # how many of them an encoder read, or came before the adapter began
+    adapter: str | None = None
 
 
-_Asked = tuple[_Text, Request]
+_Probe = tuple[_Cached, Request]
 
 
-def _scenario(check: "_Check", long: int) -> None:
+def _run_cases(check: "_Check", long: int) -> None:
     ((first,),) = check.run("a chain with no prefix", check.prompt(19))
     (second,), (third,) = check.run("two requests with no prefix", check.prompt(1), check.prompt(33))
     if check.info.causal:
-        check.run("a tree with no prefix", check.tree(_Text(), 9))
+        check.run("a tree with no prefix", check.tree(_Cached(), 9))
     check.run("a tree over a prefix", check.tree(first, 12))
     mixed = [
         check.tree(first, 6),
@@ -95,7 +107,12 @@ def _scenario(check: "_Check", long: int) -> None:
     check.run("a tree over a long prefix", check.tree(end, 4))
     text, request = check.tree(first, 6)
     wide = Tree(check.tokens(400), ints([ROOT] * 200 + list(range(200))))
-    check.run("a wide tree", (text, check.reading(wide, text, [0, 199, 200, 399])), (text, request))
+    check.run("a wide tree", (text, check.request(wide, text, [0, 199, 200, 399])), (text, request))
+
+    for adapter in check.info.adapters if check.info.causal else ():
+        text, request = check.tree(first, 8)
+        adapted = replace(request, adapter=adapter, adapter_start=3)
+        check.run("an adapter beside the base weights", (text, adapted), (text, request))
 
     earlier = (first, second, longer, heads[1], beams[0], start)
     check.run("prefixes after later passes", *(check.chain(text, 2) for text in earlier))
@@ -107,36 +124,40 @@ class _Check:
         self._runtime, self._reference, self._tolerance = runtime, reference, tolerance
         self._random = np.random.default_rng(0)
         self._layers = sorted({1, (self.info.layers + 1) // 2, self.info.layers}, reverse=True)
-        self._known: dict[tuple[int, ...], tuple[Floats, Floats]] = {}
+        self._known: dict[_Cached, tuple[Floats, Floats]] = {}
+        self._errors: dict[str, list[float]] = defaultdict(list)  # by case: each row's relative L2 error
+        self._scales: dict[str, list[float]] = defaultdict(
+            list
+        )  # by output: each row's norm over the expected
         self._case = ""
 
     def tokens(self, count: int) -> Ints:
         return self._random.integers(self.info.vocabulary, size=count)
 
-    def reading(self, tree: Tree, text: _Text, nodes: Sequence[int]) -> Request:
+    def request(self, tree: Tree, text: _Cached, nodes: Sequence[int]) -> Request:
         picks = [Pick(node, self.tokens(1 + index % 4)) for index, node in enumerate([*nodes, nodes[0]])]
         return Request(tree, text.prefix, picks, logits=nodes, hidden=nodes[::-1], layers=self._layers)
 
-    def prompt(self, length: int) -> _Asked:
-        return self.chain(_Text(), length)
+    def prompt(self, length: int) -> _Probe:
+        return self.chain(_Cached(), length)
 
-    def chain(self, text: _Text, length: int) -> _Asked:
-        request = self.reading(Tree.chain(self.tokens(length)), text, [length - 1])
+    def chain(self, text: _Cached, length: int) -> _Probe:
+        request = self.request(Tree.chain(self.tokens(length)), text, [length - 1])
         return text, replace(request, keep=[length - 1])
 
-    def tree(self, text: _Text, size: int, *, normalize: bool = False) -> _Asked:
+    def tree(self, text: _Cached, size: int, *, normalize: bool = False) -> _Probe:
         parents = [ROOT, 0, 0, *(int(self._random.integers(ROOT, node)) for node in range(3, size))]
         tree = Tree(self.tokens(size), ints(parents))
-        return text, replace(self.reading(tree, text, list(range(size))[::-1]), normalize=normalize)
+        return text, replace(self.request(tree, text, list(range(size))[::-1]), normalize=normalize)
 
-    def head(self, text: _Text, length: int) -> _Text:
+    def head(self, text: _Cached, length: int) -> _Cached:
         assert text.prefix is not None
         self._case = "the head of a prefix"
         head = text.prefix.head(length)
         self._require(len(head) == length, f"head({length}) has the length {len(head)}")
-        return _Text(text.tokens[:length], head, text.prompt)
+        return _Cached(text.tokens[:length], head, text.split)
 
-    def run(self, case: str, *asked: _Asked) -> list[list[_Text]]:
+    def run(self, case: str, *asked: _Probe) -> list[list[_Cached]]:
         """Run one pass and check all that it returns. Gives each request's kept prefixes."""
         self._case = case
         results = self._runtime.run([request for _, request in asked])
@@ -150,7 +171,23 @@ class _Check:
                 array[...] = np.nan
         return kept
 
-    def _result(self, text: _Text, request: Request, result: Result) -> list[_Text]:
+    def require_only_rounding(self, mean_error: float) -> None:
+        """Judges all the rows that have been compared."""
+        for case, errors in self._errors.items():
+            self._case, mean = case, np.mean(errors)
+            self._require(
+                bool(mean <= mean_error),
+                f"its rows are {mean:.3g} off on average, where rounding explains {mean_error}",
+            )
+        self._case = "all cases together"
+        for output, scales in self._scales.items():
+            scale = np.median(scales)
+            self._require(
+                bool(abs(scale - 1) <= _SCALE_ERROR),
+                f"its {output} are {scale:.3g} times as large as a plain chain's",
+            )
+
+    def _result(self, text: _Cached, request: Request, result: Result) -> list[_Cached]:
         info, tree = self.info, request.tree
         shapes = {
             "logits": (result.logits, (len(request.logits), info.vocabulary)),
@@ -166,22 +203,29 @@ class _Check:
         for name, (array, shape) in shapes.items():
             right = isinstance(array, np.ndarray) and array.dtype == np.float32 and array.shape == shape
             self._require(right, f"{name} must be a float32 NumPy array of shape {shape}")
-        prompt = 0 if info.causal else text.prompt or len(tree)
 
-        def at(node: int) -> _Text:
-            return _Text((*text.tokens, *tree.tokens[tree.path(node)].tolist()), None, prompt)
+        def at(node: int) -> _Cached:
+            path = tree.path(node)
+            tokens = (*text.tokens, *tree.tokens[path].tolist())
+            if request.adapter is not None and node >= request.adapter_start:
+                bare = len(text.tokens) + int((path < request.adapter_start).sum())
+                return _Cached(tokens, None, bare, request.adapter)
+            return _Cached(tokens, None, 0 if info.causal else text.split or len(tree))
 
         for node, row in zip(request.logits, result.logits, strict=True):
-            self._compare(f"the logits of node {node}", row, self._plain(at(node))[0])
+            expected = self._plain(at(node))[0]
+            self._compare(f"the logits of node {node}", row, expected)
+            self._record("logits", row, expected)
         for pick, row in zip(request.picks, result.picks, strict=True):
             logits = self._plain(at(pick.node))[0]
             shift = np.logaddexp.reduce(logits.astype(np.float64)) if request.normalize else 0
-            name = f"the {'normalized ' * request.normalize}picks of node {pick.node}"
+            name = f"the {'normalized picks' if request.normalize else 'picks'} of node {pick.node}"
             self._compare(name, row, logits[pick.tokens] - shift, float(np.abs(logits).max()))
         for layer, rows in zip(request.layers, result.hidden, strict=True):
             for node, row in zip(request.hidden, rows, strict=True):
                 expected = self._plain(at(node))[1][self._layers.index(layer)]
                 self._compare(f"the hidden states of node {node} at layer {layer}", row, expected)
+                self._record(f"hidden states at layer {layer}", row, expected)
         kept = [
             replace(at(n), prefix=prefix) for n, prefix in zip(request.keep, result.prefixes, strict=True)
         ]
@@ -192,25 +236,37 @@ class _Check:
             self._require(prefix.nbytes >= 0, "a prefix's nbytes is negative")
         return kept
 
-    def _plain(self, text: _Text) -> tuple[Floats, Floats]:
+    def _plain(self, text: _Cached) -> tuple[Floats, Floats]:
         """The logits and hidden states after `text`, from a chain that runs alone."""
-        key = (text.prompt, *text.tokens)
-        if key not in self._known:
+        if text not in self._known:
             tokens, prefix = text.tokens, None
-            if 0 < text.prompt < len(tokens):
-                encoding = Request(Tree.chain(tokens[: text.prompt]), keep=[text.prompt - 1])
-                tokens, prefix = tokens[text.prompt :], self._reference.run([encoding])[0].prefixes[0]
+            if 0 < text.split < len(tokens):
+                before = Request(Tree.chain(tokens[: text.split]), keep=[text.split - 1])
+                tokens, prefix = tokens[text.split :], self._reference.run([before])[0].prefixes[0]
             last = [len(tokens) - 1]
-            request = Request(Tree.chain(tokens), prefix, logits=last, hidden=last, layers=self._layers)
+            request = Request(
+                Tree.chain(tokens),
+                prefix,
+                logits=last,
+                hidden=last,
+                layers=self._layers,
+                adapter=text.adapter,
+            )
             (result,) = self._reference.run([request])
-            self._known[key] = result.logits[0].copy(), result.hidden[:, 0].copy()
-        return self._known[key]
+            self._known[text] = result.logits[0].copy(), result.hidden[:, 0].copy()
+        return self._known[text]
 
     def _compare(self, name: str, found: Floats, expected: Floats, scale: float | None = None) -> None:
         error = float(np.abs(found - expected).max()) / (scale or float(np.abs(expected).max()) or 1.0)
         allowed = f"the tolerance is {self._tolerance:g}"
         self._require(error <= self._tolerance, f"{name} are {error:.3g} off a plain chain's, and {allowed}")
         self.worst = max(self.worst, error)
+
+    def _record(self, output: str, found: Floats, expected: Floats) -> None:
+        """Rows are centred first, since an offset that all logits share would hide their differences."""
+        if spread := float(expected.std()):
+            self._errors[self._case].append(float((found - expected).std()) / spread)
+            self._scales[output].append(float(found.std()) / spread)
 
     def _require(self, holds: bool, fault: str) -> None:
         if not holds:
