@@ -182,7 +182,7 @@ def test_a_dead_end_is_not_searched_through_the_whole_vocabulary(tiny_folder, vo
 
 @BEAMS
 @pytest.mark.parametrize("family", ["tiny_folder", "tiny_t5_folder"])
-def test_backing_up_leaves_a_real_cache_right(request, family, beams):
+def test_backtracking_leaves_a_real_cache_right(request, family, beams):
     """Random weights write no SQL, so a bias leads them astray and back; the logits must still be their own."""
     folder = request.getfixturevalue(family)
     plain = sayso.load(folder, precision="fp32")
@@ -220,7 +220,7 @@ def test_backing_up_leaves_a_real_cache_right(request, family, beams):
     written = model.generate(START, constraint=constraint, beams=beams, max_tokens=60)
     assert written.text == "select age from singer"
 
-    logits, _ = plain.jobs.engine.finish(Session(plain.jobs.engine, START).begin(written.token_ids[:-1]))
+    logits, _ = plain.jobs.engine.finish(Session(plain.jobs.engine, START).prefill(written.token_ids[:-1]))
     np.testing.assert_allclose(seen[tuple(written.token_ids[:-1])], logits, atol=1e-4)
 
 
