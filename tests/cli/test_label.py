@@ -102,7 +102,7 @@ def test_a_run_killed_again_and_again_ends_with_the_same_bytes(run, tmp_path):
     run("label in.csv -s s.yaml -o whole.parquet")
     command = "label in.csv -s s.yaml -o out.parquet"
     moments = ["sayso.label.plan.LabelPlan cells 60", "sayso.label.summary.Tally add 110"]
-    for moment in [*moments, "pathlib.Path hardlink_to 1"]:
+    for moment in [*moments, "sayso.storage _finish 1"]:
         killed = subprocess.run([sys.executable, "-c", KILLED, *moment.split(), *command.split()])
         assert killed.returncode == -signal.SIGKILL
         assert not (tmp_path / "out.parquet").exists()

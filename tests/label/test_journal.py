@@ -1,3 +1,5 @@
+import hashlib
+import json
 import random
 import shutil
 import sqlite3
@@ -9,7 +11,8 @@ import pytest
 import sayso
 from sayso.label.batches import state_key
 from sayso.label.journal import open_journal, resume_path
-from tests.label.labels import StopError, stop_after, text_file, texts
+from sayso.tables import cell_text
+from tests.label.labels import StopError, read_back, stop_after, text_file, texts
 from tests.learn.tickets import SCHEMA, tickets
 from tests.tiny import tiny_checkpoint
 
@@ -120,3 +123,30 @@ def test_format_1_is_still_read(tmp_path):
         assert journal.begin({"input": "0" * 32, "precision": "int8"}) == 2
         assert journal.get(state_key("Un café")) == ["billing", 0.75, False, None]
         assert journal.get(state_key({"subject": "Late", "body": ""})) == [None, None, None, "Too long."]
+
+
+FORM = {
+    "type": "object",
+    "properties": {"who": {"type": "string", "maxLength": 4}, "late": {"type": "boolean"}},
+    "required": ["who", "late"],
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "schema", "keywords"), [("decide", SCHEMA, {}), ("extract", FORM, {"max_tokens": 8})]
+)
+def test_a_run_that_the_first_release_began_resumes(tiny_folder, tmp_path, name, schema, keywords):
+    """Release 0.1.0 wrote these files, with the tiny model, and was stopped after a batch."""
+    model = sayso.load(tiny_folder, runtime="openvino", precision="fp32")
+    source, output = text_file(tmp_path / "in.csv", texts(50)), tmp_path / "out.csv"
+    shutil.copy(SAMPLE.with_name(f"interrupted-{name}.sayso-resume"), resume_path(output))
+    # The tiny model's weights and config depend on the libraries that make it, so only this digest is redone.
+    checkpoint = model.jobs.engine.checkpoint
+    digest = hashlib.sha256(json.dumps([checkpoint.fingerprint, checkpoint.config]).encode()).hexdigest()[:32]
+    with closing(sqlite3.connect(resume_path(output))) as database, database:
+        database.execute("UPDATE run SET value = ? WHERE part = 'model'", (digest,))
+        saved = dict(database.execute("SELECT state, cells FROM answers"))
+    summary = model.label(source, schema, output=output, **keywords)
+    assert 10 <= summary.resumed == len(saved) == 50 - summary.decided
+    first = list(read_back(output)[0].values())[2:]
+    assert first == list(map(cell_text, json.loads(saved[state_key(texts(1)[0])])))
