@@ -94,7 +94,7 @@ def test_a_fault_of_the_schema_stops_the_run(tiny_model, tmp_path):
 
 def test_a_clash_points_to_prefix(tiny_model):
     frame = pa.table({"text": texts(1), "Team": ["mine"]})
-    with pytest.raises(sayso.SaysoError, match=r"'Team'.*--prefix"):
+    with pytest.raises(sayso.SaysoError, match=r"'Team'.*prefix="):
         tiny_model.label(frame, SCHEMA)
     names = tiny_model.label(frame, SCHEMA, prefix="m_").column_names
     assert names == ["text", "Team", *(f"m_{name}" for name in ADDED)]
@@ -180,7 +180,7 @@ def test_a_folder_gives_one_file_or_a_folder(tiny_model, tmp_path):
     parts = [cells(path)[1:] for path in sorted((tmp_path / "out").rglob("*.parquet"))]
     assert parts == [whole[:4], [], whole[4:]]
     (tmp_path / "out" / "mine.txt").touch()
-    with pytest.raises(sayso.SaysoError, match="--overwrite"):
+    with pytest.raises(sayso.SaysoError, match="overwrite=True"):
         tiny_model.label(folder, SCHEMA, output=tmp_path / "out")
     tiny_model.label(folder, SCHEMA, output=tmp_path / "out", overwrite=True, prefix="x_")
     assert "x_team" in open_table(tmp_path / "out" / "a.parquet").columns

@@ -32,7 +32,7 @@ def test_rows_keep_their_cells_and_those_without_text_are_left_out(tmp_path, for
 
 def test_a_clash_and_an_empty_draw_are_errors(tmp_path):
     table, schema = open_table(pa.table({"text": [""], "team": ["a"]})), read_schema(SCHEMA)
-    with pytest.raises(sayso.SaysoError, match="--prefix"):
+    with pytest.raises(sayso.SaysoError, match="prefix="):
         write_sample(tmp_path / "s.csv", table, schema, 1, 0)
     with pytest.raises(sayso.SaysoError, match="no row with text"):
         write_sample(tmp_path / "s.csv", table, schema, 1, 0, prefix="x", state=state_columns(table, "text"))

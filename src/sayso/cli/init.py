@@ -44,7 +44,7 @@ def init(
 
         table = reading.open(source)
         if output is not None:
-            check_file_destination(output, inputs=[table.path] if table.path else [], overwrite=overwrite)
+            check_file_destination(output, inputs=table.inputs, overwrite=overwrite)
         schema, notes = draft_schema(table, field or (), column or ())
         for text in (*notes, "The questions are made from the columns' names. Reword them."):
             note(text)
