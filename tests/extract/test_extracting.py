@@ -125,7 +125,7 @@ def test_branches_write_what_each_would_write_alone(tiny_model):
     """The slow way: one generation for each field, from its whole prompt as a chain."""
     schema = obj(a=text(9), b=obj(c=text(5, minLength=2), d=text(7)), e=BOOLEAN)
     found, engine = tiny_model.extract("The parcel is late.", schema), tiny_model.jobs.engine
-    opening, lead = around_state(engine.chat, FormPrompt(read_form(schema)).briefing())
+    opening, lead = around_state(engine.chat, FormPrompt(read_form(schema)).messages())
     cues = {"a": '{"a":', "b.c": '{"b": {"c":', "b.d": '{"b": {"d":'}
     for name, part in zip(cues, (text(9), text(5, minLength=2), text(7)), strict=True):
         rest = [t for p in ("The parcel is late.", lead, cues[name]) for t in engine.tokenizer.encode_rest(p)]
