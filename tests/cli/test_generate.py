@@ -20,6 +20,11 @@ def test_generate(run, tmp_path):
     assert "cut after 3 tokens" in run("generate", "go", "--max-tokens", "3")[1]
 
 
+def test_a_file_is_read_in_the_encoding_that_is_named(run, tmp_path):
+    (tmp_path / "g.lark").write_bytes('start: "да"'.encode("cp1251"))
+    assert run("generate", "go", "--grammar", "g.lark", "--encoding", "cp1251")[0] == "да\n"
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

@@ -24,12 +24,13 @@ def compare(
     schema: options.SchemaName,
     text: Annotated[str | None, Argument(metavar="TEXT", help="The state. Default: standard input.")] = None,
     file: options.TextFile = None,
+    encoding: options.Encoding = None,
     max_tokens: Annotated[int | None, Option(metavar="N", help="Default: twice the longest answer.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print each event as a line of JSON.")] = False,
     loading: ModelFlags = ModelFlags(),
 ) -> None:
     """Race three ways to answer a schema: writing JSON freely, writing it under the schema, and deciding."""
-    questions, state = read_schema(schema), read_text(text, file)
+    questions, state = read_schema(schema), read_text(text, file, encoding)
     events = loading.load().compare(state, questions, max_tokens=max_tokens)
     note("Caching each way's prompt, off the clock.")
     for event in events:

@@ -21,6 +21,7 @@ def extract(
     text: Annotated[str | None, Argument(metavar="TEXT", help="The state. Default: standard input.")] = None,
     schema: options.OptionalSchema = None,
     file: options.TextFile = None,
+    encoding: options.Encoding = None,
     as_json: Annotated[
         bool, Option("--json", help="Print probabilities, offsets and usage too, beside the values.")
     ] = False,
@@ -32,7 +33,7 @@ def extract(
     """Fill in a JSON Schema from a text, and print the JSON."""
     form = read_form(needed_schema(schema, loading.model, read_form))
     check_settings(DecideSettings(), max_tokens)
-    state = read_text(text, file)
+    state = read_text(text, file, encoding)
     found = loading.load().extract(state, form, max_tokens=max_tokens, calibrated=not raw, truncate=truncate)
     print_json(found.to_dict() if as_json else found.values)
     for line in form.notices:

@@ -19,6 +19,7 @@ from sayso.messages import quantity
 def generate(
     prompt: Annotated[str | None, Argument(metavar="PROMPT", help="Default: standard input.")] = None,
     file: options.TextFile = None,
+    encoding: options.Encoding = None,
     system: Annotated[str | None, Option(metavar="TEXT", help="A system message.")] = None,
     json_schema: Annotated[
         str | None, Option(metavar="FILE", help="Write JSON that fits this schema: a file, or JSON itself.")
@@ -42,9 +43,9 @@ def generate(
 ) -> None:
     """Generate text, freely or under a constraint. Constrained output that was cut exits with status 2."""
     keywords = GenerateKeywords(
-        json_schema=None if json_schema is None else _schema(json_schema),
+        json_schema=None if json_schema is None else _schema(json_schema, encoding),
         regex=regex,
-        grammar=None if grammar is None else read_file(grammar),
+        grammar=None if grammar is None else read_file(grammar, encoding),
         choices=choice,
         max_tokens=max_tokens,
         temperature=temperature,
@@ -62,7 +63,7 @@ def generate(
     if results > 1 and not as_json:
         raise SaysoError("Several results need --json, which keeps them apart.")
     messages = [{"role": "system", "content": system}] if system else []
-    messages.append({"role": "user", "content": read_text(prompt, file)})
+    messages.append({"role": "user", "content": read_text(prompt, file, encoding)})
     stream = loading.load().stream(messages, **keywords)
     if as_json:
         print_json(asdict(stream.result))
@@ -82,5 +83,5 @@ def generate(
         note(f"{written}: the first after {done.timing.first_token_ms:,.0f} ms, then {rate:,.1f} a second.")
 
 
-def _schema(source: str) -> Any:
-    return source if source.lstrip().startswith("{") else read_file(Path(source))
+def _schema(source: str, encoding: str | None) -> Any:
+    return source if source.lstrip().startswith("{") else read_file(Path(source), encoding)

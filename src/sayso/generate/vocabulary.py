@@ -10,7 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sayso.checkpoint.source import Checkpoint, find_checkpoint
+from sayso.checkpoint.folder import FolderCheckpoint
+from sayso.checkpoint.source import find_checkpoint
 from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.errors import SaysoError
 from sayso.generate.token_table import TokenTable
@@ -35,7 +36,7 @@ class Vocabulary(TokenTable):
             )
         with tempfile.TemporaryDirectory() as folder:
             source.save_pretrained(folder)
-            return cls(Tokenizer(Checkpoint(type(source).__name__, Path(folder))))
+            return cls(Tokenizer(FolderCheckpoint(type(source).__name__, Path(folder))))
 
     def constraint(
         self,
