@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
-from sayso import Choice, Schema
 from sayso.backends.loader import open_engine
 from sayso.checkpoint.source import find_checkpoint
 from sayso.decide.decider import Decider, DecideSettings
+from sayso.schema import Choice, Schema
 from tests.backends.checks import refused
 from tests.checkpoint.memory import in_memory
 from tests.tiny_encoders import tiny_encoder

@@ -15,7 +15,7 @@ _SHORTEST_CONTEXT = 64
 _LONG = 700  # past the blocks, batches and first allocations of the built-in runtimes
 
 # Outside fp32, rounding can move a single row as far as a wrong port does. But it is small on average, and it
-# scales nothing, so two more limits tell the two apart. docs/own-runtime.md has the figures behind them.
+# scales nothing, so two more limits tell the two apart.
 _ROW_ERROR_FP32, _ROW_ERROR = 1e-3, 0.5
 _MEAN_ERROR, _MEAN_ERROR_ALONE = 0.15, 0.08
 _SCALE_ERROR = 0.03
