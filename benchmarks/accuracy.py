@@ -26,12 +26,12 @@ import sayso
 from sayso.checkpoint.source import DEFAULT_MODEL
 from sayso.decide.head import softmax
 from sayso.decide.readers.reader import FieldGroup, Reading
-from sayso.learn.examples import Example, numbered, read_examples
-from sayso.learn.field import fit_field
+from sayso.learn.example_reader import read_examples
+from sayso.learn.examples import Example, run_examples
+from sayso.learn.field_fit import fit_field
 from sayso.learn.fitting import field_data, head_layers
-from sayso.learn.heads import Labelled
+from sayso.learn.heads import FieldData
 from sayso.learn.linear import folds
-from sayso.learn.running import run_examples
 from sayso.learn.summary import logit_figures
 from sayso.schema import Schema, read_schema
 
@@ -74,7 +74,7 @@ class Task:
         return [row for row in rows if self.field in row["gold"]][:count]
 
     def examples(self, split: str, count: int = TEST_ROWS) -> list[Example]:
-        return list(read_examples(numbered(self.rows(split, count)), self.schema).rows)
+        return list(read_examples(self.rows(split, count), self.schema).rows)
 
     def readings(self, examples: list[Example]) -> dict[str, Reading]:
         """With every layer's states, so that the cache outlives a change in the layers that heads read."""
@@ -101,7 +101,7 @@ class Task:
                 readings[text] = Reading(stored["scores"], stored["cue"], stored["mean"])
         return readings
 
-    def arrays(self, examples: list[Example]) -> Labelled:
+    def arrays(self, examples: list[Example]) -> FieldData:
         """What `Model.fit` would estimate from."""
         used = [layer - 1 for layer in head_layers(load(self.model, self.precision).runtime.info.layers)]
         readings = {
@@ -109,21 +109,21 @@ class Task:
         }
         return field_data(examples, readings, self.field, self.schema[self.field])
 
-    def test(self, count: int = TEST_ROWS) -> Labelled:
+    def test(self, count: int = TEST_ROWS) -> FieldData:
         """Every row counts, copies included."""
         examples = self.examples("test", count)
         rows = [self.arrays([example]) for example in examples]
         parts = [
             np.concatenate([getattr(row, name) for row in rows]) for name in ("scores", "features", "labels")
         ]
-        return Labelled(*parts, np.arange(len(rows)), rows[0].ordered)
+        return FieldData(*parts, np.arange(len(rows)), rows[0].ordered)
 
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 
-def fitted_figures(train: Labelled, test: Labelled, max_error: float | None = None):
+def fitted_figures(train: FieldData, test: FieldData, max_error: float | None = None):
     found = fit_field(train, max_error)
     return logit_figures(found.estimate.apply(test), test, found.threshold)
 
@@ -253,7 +253,7 @@ def drift(task) -> None:
         here, there = (softmax(estimate.apply(each.test(100))) for each in (home, away))
         moved = np.abs(here - there).max(axis=1)
         rows.append([name, moved.mean(), moved.max(), int((here.argmax(1) != there.argmax(1)).sum())])
-    table(["Task", "Mean move of the odds in fp32", "Largest", "Answers changed"], rows)
+    table(["Task", "Mean move of a probability in fp32", "Largest", "Answers changed"], rows)
 
 
 def speed(task) -> None:

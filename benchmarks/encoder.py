@@ -55,6 +55,7 @@ class Bench:
     threads: int
     tasks: tuple[str, ...]
     mix_rows: int = MIX_ROWS
+    encoder: str = ENCODER
 
     def rows(self, task: str, split: str, count: int | None = None) -> list[dict]:
         rows = map(json.loads, (self.data / task / f"{split}.jsonl").read_text("utf-8").split("\n")[:-1])
@@ -92,7 +93,14 @@ class Bench:
 
         def run() -> dict:
             done = train_encoder(
-                rows, self.work / name, schema, threads=self.threads, overwrite=True, watch=watch, **settings
+                rows,
+                self.work / name,
+                schema,
+                model=self.encoder,
+                threads=self.threads,
+                overwrite=True,
+                watch=watch,
+                **settings,
             )
             return {"rows": done.rows + done.held_out, "epochs": done.epochs, "tokens": done.tokens}
 
@@ -156,7 +164,7 @@ def distilled(bench: Bench) -> None:
         "An encoder trained on those labels alone": bench.train(
             "snips-alone", rows[:TEACHER_LABELS], bench.schema(task), epochs=4
         ),
-        f"An encoder that was also taught {UNLABELLED:,} unlabelled rows": bench.train(
+        f"An encoder that was also distilled on {UNLABELLED:,} unlabelled rows": bench.train(
             "snips-distilled", rows, None, teacher=bench.work / teacher, epochs=2
         ),
     }
@@ -172,7 +180,7 @@ def distilled(bench: Bench) -> None:
 def sentence(bench: Bench) -> None:
     rows = []
     for labels in (300, 1000):
-        name = bench.fitted("banking77", labels, ENCODER)
+        name = bench.fitted("banking77", labels, bench.encoder)
         first, whole = (
             bench.figures(name, "banking77", count=count)["intent"] for count in (TEST_ROWS, 1000)
         )
@@ -199,7 +207,7 @@ def reordered(model: sayso.Model, schema: Schema, states: list) -> list[float]:
 
     Returns the share of answers that changed, the share that fell on the first slot, and an unbiased model's.
     """
-    engine, rng = model.jobs.decider.engine, random.Random(0)
+    engine, rng = model.jobs.engine, random.Random(0)
     reader, (branch,) = open_reader(engine), write_encoder_prompt(schema).branches
     count = len(branch.options)
 
@@ -240,7 +248,9 @@ def order(bench: Bench) -> None:
 def speed(bench: Bench) -> None:
     """`decide_many` on the same 24 fresh rows in turn, over three rounds after one to warm up."""
     pairs = [(task, bench.trained(task), bench.fitted(task)) for task in bench.tasks]
-    pairs.append(("banking77", bench.fitted("banking77", 1000, ENCODER), bench.fitted("banking77", 1000)))
+    pairs.append(
+        ("banking77", bench.fitted("banking77", 1000, bench.encoder), bench.fitted("banking77", 1000))
+    )
     rows = []
     for task, *names in pairs:
         states = [row["state"] for row in bench.rows(task, "test", 74)]
@@ -277,13 +287,19 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--tasks", nargs="+", choices=list(EPOCHS), default=list(EPOCHS), help="to train on")
     parser.add_argument("--mix-rows", type=int, default=MIX_ROWS, help="for `unseen` and `order`")
+    parser.add_argument("--encoder", default=ENCODER, help="the checkpoint to start from")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(parts):
         parser.error(f"there is no part {unknown.pop()}")
     arguments.work.mkdir(parents=True, exist_ok=True)
     describe_machine(arguments.threads)
     bench = Bench(
-        arguments.data, arguments.work, arguments.threads, tuple(arguments.tasks), arguments.mix_rows
+        arguments.data,
+        arguments.work,
+        arguments.threads,
+        tuple(arguments.tasks),
+        arguments.mix_rows,
+        arguments.encoder,
     )
     for name in arguments.parts or parts:
         parts[name](bench)

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sayso.decide.head import softmax
-from sayso.learn.field import fit_field
-from sayso.learn.heads import Labelled
+from sayso.learn.field_fit import fit_field
+from sayso.learn.heads import FieldData
 
 MAX_ERROR = 0.05
 OPTIONS, WIDTH = 4, 12
@@ -26,13 +26,13 @@ class World:
     noise: float  # the share of labels that are wrong, however clear the state is
     labels: int
 
-    def draw(self, rows: int, rng: np.random.Generator) -> Labelled:
+    def draw(self, rows: int, rng: np.random.Generator) -> FieldData:
         """Features in clusters, and a model whose scores are biased and overconfident."""
         truth = rng.integers(OPTIONS, size=rows)
         features = self.separation * np.eye(WIDTH)[truth] + rng.normal(size=(rows, WIDTH))
         logits = 3 * (features[:, :OPTIONS] + rng.normal(size=(rows, OPTIONS))) + 2 * np.arange(OPTIONS)
         labels = (truth + (rng.random(rows) < self.noise) * rng.integers(1, OPTIONS, size=rows)) % OPTIONS
-        return Labelled(
+        return FieldData(
             np.log(softmax(logits)), features[:, None].astype(np.float32), labels, np.arange(rows)
         )
 
@@ -57,10 +57,10 @@ def main() -> None:
         for _ in range(fits):
             found = fit_field(world.draw(world.labels, rng), MAX_ERROR)
             if found.held_out is not None:
-                odds = softmax(found.estimate.apply(fresh))
-                answered = odds.max(axis=1) >= found.threshold
+                probabilities = softmax(found.estimate.apply(fresh))
+                answered = probabilities.max(axis=1) >= found.threshold
                 shares.append(answered.mean())
-                broken += (odds.argmax(axis=1) != fresh.labels)[answered].mean() > MAX_ERROR
+                broken += (probabilities.argmax(axis=1) != fresh.labels)[answered].mean() > MAX_ERROR
         print(
             f"| {world.name} | {world.labels} | {fits} | {len(shares)} | {broken} | {sum(shares) / fits:.2f} |"
         )

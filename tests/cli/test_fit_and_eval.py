@@ -3,14 +3,12 @@ import json
 
 import pytest
 
-from sayso.cli.main import main
 from sayso.schema import read_schema, to_yaml
 from tests.learn.tickets import SCHEMA, tickets
 
 
-@pytest.fixture
-def run(tiny_folder, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(autouse=True)
+def files(tiny_folder, tmp_path, monkeypatch):
     monkeypatch.setenv("SAYSO_MODEL", str(tiny_folder))
     (tmp_path / "s.yaml").write_text(to_yaml(read_schema(SCHEMA)))
     (tmp_path / "test.jsonl").write_text("".join(json.dumps(row) + "\n" for row in tickets(20, seed=1)))
@@ -18,21 +16,11 @@ def run(tiny_folder, tmp_path, monkeypatch, capsys):
         rows = [[row["state"], row["gold"]["team"].title(), row["gold"]["anger"]] for row in tickets(100)]
         csv.writer(file).writerows([["Message", "Queue", "anger"], *rows])
 
-    def run(command, status=0):
-        monkeypatch.setattr("sys.argv", ["sayso", *command.split()])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        out, err = capsys.readouterr()
-        assert (stopped.value.code or 0) == status, err
-        return out, err
-
-    return run
-
 
 def test_fit_then_decide_and_evaluate_without_a_schema(run, tmp_path):
     out, err = run("fit train.csv -s s.yaml --gold team=queue -c message --max-error 0.1 -o triage")
     assert "head" in out
-    assert "team answers at any odds: 100%" in out
+    assert "team answers at any probability: 100%" in out
     assert err.count("'anger' abstains on everything") == 1
     assert "no labels for 'urgent'" in err
 
@@ -48,7 +36,7 @@ def test_fit_then_decide_and_evaluate_without_a_schema(run, tmp_path):
     assert "anger answered 0.0% of the rows" in out
     assert "most confident mistakes on anger" in out
 
-    assert "--overwrite" in run("fit test.jsonl -m triage -o triage", 2)[1]
+    assert "--overwrite" in run("fit test.jsonl -m triage -o triage", status=2)[1]
     summary = json.loads(run("fit test.jsonl -m triage -o triage --overwrite --json")[0])
     assert summary["fields"]["urgent"]["labels"] == 20
 
@@ -68,6 +56,6 @@ def test_fit_then_decide_and_evaluate_without_a_schema(run, tmp_path):
     ],
 )
 def test_faults_show_before_the_model_loads(run, command, message):
-    out, err = run(f"{command} --model ./absent", 2)
+    out, err = run(f"{command} --model ./absent", status=2)
     assert (out, err.count("\n")) == ("", 1)
     assert message in err

@@ -3,30 +3,18 @@ import json
 
 import pytest
 
-from sayso.cli.main import main
 from sayso.schema import read_schema, to_yaml
 from tests.learn.tickets import SCHEMA, tickets
 from tests.tiny_encoders import tiny_encoder
 
 
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(autouse=True)
+def files(tmp_path):
     tiny_encoder(tmp_path / "bert", num_hidden_layers=1)
     (tmp_path / "s.yaml").write_text(to_yaml(read_schema({"team": SCHEMA["team"]})))
     rows = [[row["state"], row["gold"]["team"]] for row in tickets(60)]
     with (tmp_path / "train.csv").open("w", newline="") as file:
         csv.writer(file).writerows([["Message", "Queue"], *rows])
-
-    def run(command, status=0):
-        monkeypatch.setattr("sys.argv", ["sayso", *command.split()])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        out, err = capsys.readouterr()
-        assert (stopped.value.code or 0) == status, err
-        return out, err
-
-    return run
 
 
 def test_train_then_decide_and_evaluate(run):
@@ -36,8 +24,8 @@ def test_train_then_decide_and_evaluate(run):
     assert "right on held-out rows" in err
     assert json.loads(run("decide hello -m triage --json")[0])["answers"]["team"]["calibrated"]
     assert json.loads(run(f"eval {labels} -m triage --json")[0])["fields"]["team"]["rows"] == 60
-    assert "can decide but not generate" in run("generate hello -m triage", 2)[1]
-    assert "--overwrite" in run(f"train {labels} -s s.yaml -m bert -o triage", 2)[1]
+    assert "can decide but not generate" in run("generate hello -m triage", status=2)[1]
+    assert "--overwrite" in run(f"train {labels} -s s.yaml -m bert -o triage", status=2)[1]
 
 
 def test_a_head_on_a_sentence_encoder_teaches_from_a_table_with_no_labels(run):
@@ -45,11 +33,11 @@ def test_a_head_on_a_sentence_encoder_teaches_from_a_table_with_no_labels(run):
     out, err = run(
         "train train.csv -c message --teacher head -m bert --epochs 1 --threads 1 -o student --json"
     )
-    assert "Asking the teacher: 100%" in err
+    assert "The teacher answered 60 rows." in err
     assert (json.loads(out)["rows"], json.loads(out)["held_out"]) == (48, 12)
     assert not json.loads(run("decide hello -m student --json")[0])["answers"]["team"]["calibrated"]
 
 
 def test_without_torch_it_gives_the_install_command(run, monkeypatch):
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    assert "[torch]" in run("train train.csv -s s.yaml -m bert -o triage", 2)[1]
+    assert "[torch]" in run("train train.csv -s s.yaml -m bert -o triage", status=2)[1]

@@ -28,7 +28,7 @@ SCHEMA = {
 }
 
 
-def odds(decision):
+def probabilities(decision):
     return {(name, repr(value)): p for name in decision for value, p in decision[name].probabilities.items()}
 
 
@@ -125,7 +125,7 @@ def test_the_order_of_fields_and_options_changes_nothing(tiny_folder, isolate):
         for name, q in reversed(SCHEMA.items())
     }
     first, second = (model.decide(STATE, schema, isolate=isolate) for schema in (SCHEMA, turned))
-    assert odds(first) == odds(second)
+    assert probabilities(first) == probabilities(second)
     assert list(second.values) == list(turned) and list(second["outcome"].probabilities) == REFUNDS[::-1]
 
 
@@ -162,13 +162,13 @@ def test_many_options_are_all_scored(tiny_model, count, isolate):
     assert sum(answer.probabilities.values()) == pytest.approx(1)
 
 
-def test_forty_questions_give_the_same_odds_in_one_pass_or_many(tiny_model):
+def test_forty_questions_give_the_same_probabilities_in_one_pass_or_many(tiny_model):
     schema = read_schema({f"q{n}": Choice(f"Number {n}?", REFUNDS) for n in range(40)})
     whole = tiny_model.decide(STATE, schema)
     driver = tiny_model.jobs.engine.driver(pass_tokens=50)
     split = driver.finish(driver.add(tiny_model.jobs.decider.job(STATE, schema, DecideSettings())))
     assert len(whole) == 40 and split.usage.forward_passes > 2
-    assert odds(split) == pytest.approx(odds(whole), abs=1e-4)
+    assert probabilities(split) == pytest.approx(probabilities(whole), abs=1e-4)
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -176,7 +176,7 @@ def test_presets(tiny_model, preset):
     assert list(tiny_model.decide(STATE, preset).values) == list(read_schema(preset))
 
 
-def test_temperature_is_a_power_of_the_odds(tiny_model):
+def test_temperature_is_a_power_of_the_probabilities(tiny_model):
     plain, warm, cold = (tiny_model.decide(STATE, SCHEMA, temperature=t)["anger"] for t in (1, 2, 1e-300))
     roots = np.sqrt(list(plain.probabilities.values()))
     assert list(warm.probabilities.values()) == pytest.approx(roots / roots.sum())
@@ -237,11 +237,11 @@ def test_other_templates_and_base_models(tmp_path, template, ending, tokenizer):
 
 def test_decide_many_is_lazy_ordered_and_packed(tiny_model, monkeypatch):
     states = [f"state {n} " * (1 + n % 5) for n in range(30)] + [{"a": [1, None]}, "", 7]
-    alone = [odds(tiny_model.decide(state, SCHEMA)) for state in states]
+    alone = [probabilities(tiny_model.decide(state, SCHEMA)) for state in states]
     passes, run = [], tiny_model.runtime.run
     monkeypatch.setattr(tiny_model.runtime, "run", lambda requests: passes.append(requests) or run(requests))
     for decision, expected in zip(tiny_model.decide_many(states, SCHEMA), alone, strict=True):
-        assert odds(decision) == pytest.approx(expected, abs=1e-4)
+        assert probabilities(decision) == pytest.approx(expected, abs=1e-4)
     assert len(passes) < 10
     endless = itertools.count()
     next(tiny_model.decide_many(endless, SCHEMA))
@@ -259,7 +259,7 @@ def test_decide_many_gives_the_answers_before_a_bad_state_and_names_it(tiny_mode
 
 def test_threads_share_a_model(tiny_model):
     def decide(n):
-        return odds(tiny_model.decide(f"state {n} " * n, {"q": Choice(f"{n % 3}?", REFUNDS)}))
+        return probabilities(tiny_model.decide(f"state {n} " * n, {"q": Choice(f"{n % 3}?", REFUNDS)}))
 
     with ThreadPoolExecutor(6) as pool:
         for n, found in enumerate(list(pool.map(decide, range(36)))):

@@ -39,7 +39,7 @@ def head(sentence):
     return sentence.fit(tickets(80), SCHEMA)
 
 
-def odds(decision):
+def probabilities(decision):
     return {(name, repr(v)): p for name, a in decision.answers.items() for v, p in a.probabilities.items()}
 
 
@@ -92,7 +92,9 @@ def test_packing_and_isolation_are_exact(marker, head):
     states = [row["state"] for row in tickets(12)] + ["", {"a": [1, None]}]
     for model in (marker, head):
         for state, packed in zip(states, model.decide_many(states, SCHEMA), strict=True):
-            assert odds(packed) == pytest.approx(odds(model.decide(state, SCHEMA)), abs=1e-4)
+            assert probabilities(packed) == pytest.approx(
+                probabilities(model.decide(state, SCHEMA)), abs=1e-4
+            )
     alone = marker.decide(STATE, {"team": SCHEMA["team"]})["team"].probabilities
     assert marker.decide(STATE, SCHEMA, isolate=True)["team"].probabilities == pytest.approx(alone, abs=1e-4)
     assert marker.decide(STATE, SCHEMA)["team"].probabilities != pytest.approx(alone, abs=1e-4)
@@ -167,7 +169,9 @@ def test_a_long_state_is_cut_only_on_request(marker, head):
             model.decide("a " * 600, SCHEMA)
         cut = model.decide("a " * 600, SCHEMA, truncate=True)
         assert not cut["team"].calibrated
-        assert odds(cut) == pytest.approx(odds(model.decide("a " * (600 - cut.tokens_cut), SCHEMA)))
+        assert probabilities(cut) == pytest.approx(
+            probabilities(model.decide("a " * (600 - cut.tokens_cut), SCHEMA))
+        )
 
 
 def test_a_question_is_never_cut(marker):
@@ -204,8 +208,8 @@ def test_a_head_on_a_sentence_encoder_learns_and_is_saved(head, tmp_path):
     assert found["team"].accuracy > 0.9
     assert found["team"].calibrated
     head.save(tmp_path / "head")
-    assert odds(sayso.load(tmp_path / "head").decide(STATE)) == pytest.approx(
-        odds(head.decide(STATE)), abs=1e-5
+    assert probabilities(sayso.load(tmp_path / "head").decide(STATE)) == pytest.approx(
+        probabilities(head.decide(STATE)), abs=1e-5
     )
 
 

@@ -48,7 +48,7 @@ def test_a_field_without_labels_stays_raw_and_costs_nothing_more(tiny_model, fit
 
 
 @pytest.mark.parametrize("settings", [{}, {"isolate": True}, {"scoring": "likelihood"}])
-def test_a_fitted_question_gets_the_same_odds_however_it_is_asked(tiny_model, fitted, settings):
+def test_a_fitted_question_gets_the_same_probabilities_however_it_is_asked(tiny_model, fitted, settings):
     team = Choice(SCHEMA["team"].instructions, reversed(TEAMS))
     decision = fitted.decide(STATE, {"spam": SPAM, "renamed": team}, **settings)
     assert close(decision["renamed"], fitted.decide(STATE)["team"])
@@ -93,7 +93,7 @@ def test_questions_that_only_a_name_tells_apart(tiny_model):
         fitted.decide(STATE, {"c": SPAM})
 
 
-def test_raw_odds_are_the_base_models(tiny_model, fitted):
+def test_raw_probabilities_are_the_base_models(tiny_model, fitted):
     raw, plain = fitted.decide(STATE, calibrated=False), tiny_model.decide(STATE, SCHEMA)
     assert all(close(raw[name], plain[name]) and not raw[name].calibrated for name in SCHEMA)
 

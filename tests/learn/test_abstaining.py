@@ -3,8 +3,8 @@ import pytest
 
 from sayso.decide.fit import NEVER
 from sayso.learn.abstaining import held_out_count, last_passing, plan_thresholds, rows_to_pass
-from sayso.learn.field import fit_field
-from sayso.learn.heads import Labelled
+from sayso.learn.field_fit import fit_field
+from sayso.learn.heads import FieldData
 
 
 def answers(rng, rows, floor):
@@ -16,7 +16,9 @@ def answers(rng, rows, floor):
 def clear_task(rows, copies=1):
     labels = np.random.default_rng(0).integers(2, size=rows).repeat(copies)
     scores = np.log(np.eye(2)[labels] * 0.8 + 0.1)
-    return Labelled(scores, np.zeros((len(labels), 0, 0), np.float32), labels, np.arange(rows).repeat(copies))
+    return FieldData(
+        scores, np.zeros((len(labels), 0, 0), np.float32), labels, np.arange(rows).repeat(copies)
+    )
 
 
 @pytest.mark.parametrize(("rows", "wrong"), [(45, 0), (77, 1), (105, 2), (306, 10)])

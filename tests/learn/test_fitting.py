@@ -8,7 +8,7 @@ from tests.learn.tickets import SCHEMA, TEAMS, tickets
 STATE = "x1 PARCEL LOST PARCEL LOST"
 
 
-def odds(model):
+def probabilities(model):
     return [p for answer in model.decide(STATE).answers.values() for p in answer.probabilities.values()]
 
 
@@ -16,7 +16,7 @@ def test_order_and_copies_of_rows_change_nothing(tiny_model):
     rows, calls = tickets(30), []
     once = tiny_model.fit(rows, SCHEMA)
     thrice = tiny_model.fit(rows[::-1] * 3, SCHEMA, progress=lambda *counts: calls.append(counts))
-    assert odds(thrice) == odds(once)
+    assert probabilities(thrice) == probabilities(once)
     assert thrice.fit_summary.fields == once.fit_summary.fields
     assert "repeat another's text: 60" in thrice.fit_summary.notes[0]
     assert calls == [(done, 30) for done in range(1, 31)]
@@ -31,7 +31,7 @@ def test_near_copies_cannot_make_noise_look_learnable(tiny_model):
 
 
 @pytest.mark.parametrize("count", [1, 2, 7, 13])
-def test_a_few_labels_give_modest_odds(tiny_model, count):
+def test_a_few_labels_give_modest_probabilities(tiny_model, count):
     rows = [{**row, "gold": {"team": "billing", "only": "one"}} for row in tickets(count)]
     fitted = tiny_model.fit(rows, {"team": SCHEMA["team"], "only": Choice("Which?", ["one"])})
     decision = fitted.decide(STATE)
@@ -53,7 +53,9 @@ def test_a_promise_that_cannot_be_made_is_a_warning_and_abstention(tiny_model):
 
 def test_fitting_again_starts_afresh(tiny_model):
     first = tiny_model.fit(tickets(20), SCHEMA)
-    assert odds(first.fit(tickets(20, seed=1))) == odds(tiny_model.fit(tickets(20, seed=1), SCHEMA))
+    assert probabilities(first.fit(tickets(20, seed=1))) == probabilities(
+        tiny_model.fit(tickets(20, seed=1), SCHEMA)
+    )
 
 
 @pytest.mark.parametrize("max_error", [0, 0.0, 1, 5, -0.1, math.nan, "5%", True])

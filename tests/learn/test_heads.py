@@ -4,19 +4,19 @@ import numpy as np
 import pytest
 
 from sayso.decide.head import softmax
-from sayso.learn.heads import Labelled, cross_validate, estimate_head
-from sayso.learn.linear import fit_discriminant, fit_ridge, folds, make_space
+from sayso.learn.heads import FieldData, cross_validate, estimate_head
+from sayso.learn.linear import fit_discriminant, fit_ridge, folds, scale_features
 
 
 def task(rows, seed=0, *, options=3, sharpness=1.0, bias=0.0, signal=0.0, width=16):
-    """The scores are the true log-odds, before `sharpness` and `bias`. Only the first block has `signal`."""
+    """The scores are the true log-probabilities, before `sharpness` and `bias`. Only the first block has `signal`."""
     rng = np.random.default_rng(seed)
     labels = rng.integers(options, size=rows)
     logits = 1.5 * (1.5 * np.eye(options)[labels] + rng.normal(size=(rows, options)))
     features = rng.normal(size=(rows, 2, width)).astype(np.float32)
     features[:, 0] += signal * np.eye(width)[labels]
     scores = np.log(softmax(sharpness * logits + bias * np.eye(options)[0]))
-    return Labelled(scores, 100 + 10 * features, labels, np.arange(rows))
+    return FieldData(scores, 100 + 10 * features, labels, np.arange(rows))
 
 
 def accuracy(logits, data):
@@ -26,8 +26,8 @@ def accuracy(logits, data):
 def test_left_out_predictions_match_refitting_without_the_group():
     data = task(20, signal=2)
     groups, targets = np.minimum(data.groups, 16), np.eye(3)[data.labels]
-    space = make_space(data.features)
-    ridge = fit_ridge(space.products, targets, groups, np.array([0.3]))
+    space = scale_features(data.features)
+    ridge = fit_ridge(space.gram, targets, groups, np.array([0.3]))
     rows = space.rows.astype(np.float64) / np.sqrt(2)
 
     def refit(kept):
@@ -44,8 +44,8 @@ def test_left_out_predictions_match_refitting_without_the_group():
 
 def test_the_discriminant_matches_whitening_the_features_themselves():
     data = task(20, signal=2)
-    space = make_space(data.features)
-    found = fit_discriminant(space.products, np.eye(4)[data.labels], data.groups)
+    space = scale_features(data.features)
+    found = fit_discriminant(space.gram, np.eye(4)[data.labels], data.groups)
     rows = space.rows.astype(np.float64) / np.sqrt(2)
 
     def refit(kept):
@@ -106,9 +106,9 @@ def test_a_scale_is_learnt_better_for_its_order():
 
 
 def test_early_blocks_stand_alone_only_where_nothing_is_lost():
-    enough = estimate_head(replace(task(300, sharpness=0, signal=3), early=1))
+    enough = estimate_head(replace(task(300, sharpness=0, signal=3), early_blocks=1))
     assert (enough.head.scale, enough.blocks) == (0, 1)
-    assert estimate_head(replace(task(300, signal=1), early=1)).head.scale > 0
+    assert estimate_head(replace(task(300, signal=1), early_blocks=1)).head.scale > 0
 
 
 def test_a_group_never_straddles_a_fold():

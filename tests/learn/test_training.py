@@ -10,12 +10,13 @@ import pytest
 import sayso
 from sayso import Choice, ContextError, SaysoError, YesNo
 from sayso.decide.marker_layout import Marked
+from sayso.jobs import Jobs
 from sayso.learn import train_encoder
-from sayso.learn.examples import numbered, read_examples
-from sayso.learn.training import loop as descent
-from sayso.learn.training.batches import Lesson, Target, epoch
-from sayso.learn.training.checks import Check, check_scores
-from sayso.learn.training.rows import split_rows
+from sayso.learn.example_reader import read_examples
+from sayso.learn.training import loop
+from sayso.learn.training.batches import EncodedRow, Target, epoch
+from sayso.learn.training.split import split_rows
+from sayso.learn.training.validation import Validation, validate_scores
 from sayso.schema import read_schema
 from sayso.server.models import gather_models
 from tests.learn.tickets import SCHEMA, TEAMS, tickets
@@ -77,7 +78,7 @@ def test_a_moved_folder_runs_without_torch(trained, tmp_path):
 def test_it_is_served_under_its_own_name_alone(trained):
     models = gather_models(sayso.load(trained[0]), "triage")
     assert {served.name for served in models.by_name.values()} == {"triage"}
-    assert models.default.decider.fit is not None
+    assert models.default.jobs.fit is not None
 
 
 def test_labels_that_it_trained_on_cannot_calibrate_it(trained):
@@ -85,9 +86,9 @@ def test_labels_that_it_trained_on_cannot_calibrate_it(trained):
     summary = model.fit(rows + tickets(20, seed=5)).fit_summary
     assert summary.fields["team"].labels == 130 + 20
     assert "Labels left out because the encoder was trained on them: 340." in summary.notes
-    split = split_rows(read_examples(numbered(rows), read_schema(SHORT)).rows, 0.1)
+    split = split_rows(read_examples(rows, read_schema(SHORT)).rows, 0.1)
     with pytest.raises(SaysoError, match="trained on all of these labels"):
-        model.fit([rows[index] for index in split.trained])
+        model.fit([rows[index] for index in split.train])
 
 
 @pytest.mark.parametrize("family", ["bert", "modernbert"])
@@ -96,8 +97,8 @@ def test_the_saved_model_is_the_one_that_was_trained(family, tmp_path):
     rows, start = tickets(50), tiny_encoder(tmp_path / "base", family, prefix="bert." * (family == "bert"))
     done = train_encoder(rows, tmp_path / "out", SCHEMA, model=start, epochs=1, **SMALL)
     model = sayso.load(tmp_path / "out", precision="fp32")
-    split = split_rows(read_examples(numbered(rows), model.schema).rows, None)
-    found = sayso.Model(model.jobs.engine).evaluate([rows[index] for index in split.checked], SCHEMA)
+    split = split_rows(read_examples(rows, model.schema).rows, None)
+    found = sayso.Model(Jobs(model.jobs.engine)).evaluate([rows[index] for index in split.validation], SCHEMA)
     assert np.mean([found[name].log_loss for name in SCHEMA]) == pytest.approx(done.log_loss, abs=1e-4)
 
 
@@ -107,11 +108,11 @@ def test_a_killed_run_resumes_to_the_same_weights(base, tmp_path, monkeypatch):
         return (tmp_path / name / "model.safetensors").read_bytes()
 
     whole, updates = run("whole"), []
-    monkeypatch.setattr(descent, "_SAVE_SECONDS", 0)
+    monkeypatch.setattr(loop, "_SAVE_SECONDS", 0)
     with pytest.raises(Killed):
         run("parts", watch=kill_at("Training", 0.6))
     assert not (tmp_path / "parts").exists()
-    with pytest.raises(SaysoError, match=r"other settings.*--restart"):
+    with pytest.raises(SaysoError, match=r"other settings.*restart=True"):
         run("parts", epochs=3)
     assert run("parts", watch=updates.append) == whole
     assert updates[0].note.startswith("Resuming at step")
@@ -120,14 +121,14 @@ def test_a_killed_run_resumes_to_the_same_weights(base, tmp_path, monkeypatch):
 
 
 def test_it_stops_early_and_keeps_the_best_weights(base, tmp_path, monkeypatch):
-    losses, real, weights = iter([0.9, 0.5, 0.6, 0.7, 0.8, 0.9, 0.5]), descent.Descent._check, []
+    losses, real, weights = iter([0.9, 0.5, 0.6, 0.7, 0.8, 0.9, 0.5]), loop.TrainingLoop._validate, []
 
     def check(self, held_out):
         weights.append(self._network.weights()["marks"])
-        return Check(0, next(losses), real(self, held_out).temperatures)
+        return Validation(0, next(losses), real(self, held_out).temperatures)
 
-    monkeypatch.setattr(descent.Descent, "_check", check)
-    monkeypatch.setattr(descent, "_LEAST_STEPS", 0)
+    monkeypatch.setattr(loop.TrainingLoop, "_validate", check)
+    monkeypatch.setattr(loop, "_MIN_STEPS", 0)
     done = train_encoder(tickets(20), tmp_path / "out", SHORT, model=base, epochs=100, **SMALL)
     assert done.stopped_early
     assert done.best_step < done.steps / 2
@@ -163,23 +164,23 @@ def test_rows_may_carry_their_own_questions(trained, tmp_path):
     assert model.evaluate(tickets(40, seed=1), SHORT, isolate=True)["team"].accuracy > 0.85
 
 
-def test_shuffling_moves_odds_with_their_options_and_spares_a_scale():
+def test_shuffling_moves_probabilities_with_their_options_and_spares_a_scale():
     def target(mark, count, ordered):
         options = tuple((n,) for n in range(count))
         return Target(Marked((mark,), options), np.eye(count)[1], ordered, "choice")
 
-    lessons = [
-        Lesson([n], [target(0, 3, False), target(1, 3, True), target(2, 77, False)]) for n in range(600)
+    rows = [
+        EncodedRow([n], [target(0, 3, False), target(1, 3, True), target(2, 77, False)]) for n in range(600)
     ]
-    drawn = [lesson for group in epoch(lessons, 200, 0, 0) for lesson in group]
-    assert sorted(lesson.state[0] for lesson in drawn) == list(range(600))
+    drawn = [row for group in epoch(rows, 200, 0, 0) for row in group]
+    assert sorted(row.state[0] for row in drawn) == list(range(600))
     slots = {0: [], 1: [], 2: []}
-    for each in (each for lesson in drawn for each in lesson.targets):
-        assert each.marked.options[each.odds.argmax()] == (1,)
-        slots[each.marked.question[0]].append(each.odds.argmax())
+    for each in (each for row in drawn for each in row.targets):
+        assert each.marked.options[each.probabilities.argmax()] == (1,)
+        slots[each.marked.question[0]].append(each.probabilities.argmax())
     assert np.bincount(slots[0]) / len(slots[0]) == pytest.approx([1 / 3] * 3, abs=0.07)
     assert (set(slots[1]), set(slots[2])) == ({1}, set(range(24)))
-    first = [lesson.targets[0].marked.question[0] for lesson in drawn]
+    first = [row.targets[0].marked.question[0] for row in drawn]
     assert np.bincount(first) / 600 == pytest.approx([1 / 3] * 3, abs=0.07)
 
 
@@ -190,13 +191,15 @@ def test_each_type_gets_the_temperature_that_made_its_labels():
             label = (logits + rng.gumbel(size=4)).argmax()
             targets.append(Target(None, np.eye(4)[label], False, kind))
             scores.append(logits * temperature)
-    assert check_scores(targets, scores).temperatures == pytest.approx({"choice": 3.0, "score": 0.5}, rel=0.1)
+    assert validate_scores(targets, scores).temperatures == pytest.approx(
+        {"choice": 3.0, "score": 0.5}, rel=0.1
+    )
 
 
 def test_copies_of_a_state_are_never_parted():
     rows = tickets(200) + [row | {"state": row["state"].upper()} for row in tickets(200)]
-    split = split_rows(read_examples(numbered(rows), read_schema(SHORT)).rows, 0.2)
-    for part in (split.trained, split.checked, split.tested):
+    split = split_rows(read_examples(rows, read_schema(SHORT)).rows, 0.2)
+    for part in (split.train, split.validation, split.test):
         assert part
         assert len(part) == 2 * len({index % 200 for index in part})
 
@@ -238,7 +241,7 @@ def test_it_trains_only_encoders_and_overwrites_only_its_own(base, tiny_folder, 
         run(base, overwrite=True)
     old = shutil.copytree(trained[0], tmp_path / "old")
     (old / "notes.txt").write_text("mine")
-    with pytest.raises(SaysoError, match="--overwrite"):
+    with pytest.raises(SaysoError, match="overwrite=True"):
         run(old)
     run(old, overwrite=True)
     assert sayso.load(old).fit_summary.max_error is None
@@ -263,7 +266,7 @@ def test_training_format_1_still_resumes(tmp_path):
     updates, kept = [], tmp_path / ".out.sayso-training"
     shutil.copytree(SAMPLES / "training-1", kept)
     (kept / "descent.safetensors").write_bytes(b"cut short")
-    with pytest.raises(SaysoError, match=r"damaged.*--restart"):
+    with pytest.raises(SaysoError, match=r"damaged.*restart=True"):
         run()
     shutil.copytree(SAMPLES / "training-1", kept, dirs_exist_ok=True)
     run()

@@ -25,12 +25,12 @@ def decide(
     as_json: options.AsJson = False,
     isolate: options.Isolate = False,
     scoring: Annotated[str, Option(metavar="NAME", help="forks or likelihood.")] = "forks",
-    temperature: Annotated[float, Option(metavar="T", help="Above 1 flattens the odds.")] = 1.0,
+    temperature: Annotated[float, Option(metavar="T", help="Above 1 flattens the probabilities.")] = 1.0,
     raw: options.Raw = False,
     truncate: options.Truncate = False,
     loading: ModelFlags = ModelFlags(),
 ) -> None:
-    """Answer a schema's questions about a text, with the odds of each answer."""
+    """Answer a schema's questions about a text, with the probability of each answer."""
     questions = needed_schema(schema, loading.model, read_schema)
     settings = DecideSettings(isolate, cast(Scoring, scoring), temperature, not raw, truncate)
     state = read_text(text, file)
@@ -51,7 +51,7 @@ def _print_table(decision: sayso.Decision, schema: Schema) -> None:
     columns = [
         Column("field", overflow="fold"),
         Column("answer", overflow="fold"),
-        Column("odds", justify="right"),
+        Column("probability", justify="right"),
     ]
     table = Table(*columns, Column(no_wrap=True), box=None, pad_edge=False, header_style="dim")
     for name, answer in decision.answers.items():
@@ -66,15 +66,13 @@ def _print_table(decision: sayso.Decision, schema: Schema) -> None:
             table.add_row("", f"({len(rest):,} more)", f"{sum(p for _, p in rest):.1%}", "", style="dim")
     Console(highlight=False).print(table)
     raw = [name for name, answer in decision.answers.items() if not answer.calibrated]
-    odds = (
-        "calibrated" if not raw else "not calibrated" + (f" for {', '.join(raw)}" * (len(raw) < len(schema)))
-    )
-    passes = quantity(decision.usage.forward_passes, "forward pass", "forward passes")
-    timing = decision.timing
-    once = f" (one of them, {timing.prefix_ms:,.0f} ms, for the schema)" * (
-        timing.prefix_ms > 0 and decision.usage.forward_passes == 2
-    )
-    note(f"{timing.total_ms:,.0f} ms in {passes}{once}. The odds are {odds}.")
+    which = f" for {', '.join(raw)}" if len(raw) < len(schema) else ""
+    calibration = f"not calibrated{which}" if raw else "calibrated"
+    passes, timing = decision.usage.forward_passes, decision.timing
+    cost = f"{timing.total_ms:,.0f} ms in {quantity(passes, 'forward pass', 'forward passes')}"
+    if timing.prefix_ms > 0 and passes == 2:
+        cost += f" (one of them, {timing.prefix_ms:,.0f} ms, for the schema)"
+    note(f"{cost}. The probabilities are {calibration}.")
 
 
 def _bar(probability: float) -> str:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from sayso.cli import labelled, options
+from sayso.cli import options
+from sayso.cli.examples import Data, Gold, print_figures, print_notes, read_labelled
 from sayso.cli.fitted import given_schema
 from sayso.cli.flag_groups import ModelFlags, TableFlags
 from sayso.cli.progress import progress_bar
@@ -18,17 +19,16 @@ from sayso.schema import Schema, Score, Value
 from sayso.storage import atomic_file, check_file_destination
 
 if TYPE_CHECKING:
-    from sayso.learn.evaluation import FieldEvaluation
-    from sayso.learn.matching import MatchEvaluation
+    from sayso.learn.field_evaluation import FieldEvaluation, MatchEvaluation
 
 _MISTAKES = 3  # per field; --json and --report have more
 
 
 def evaluate(
-    data: labelled.Data,
+    data: Data,
     schema: options.OptionalSchema = None,
     column: options.Columns = None,
-    gold: labelled.Gold = None,
+    gold: Gold = None,
     as_json: options.AsJson = False,
     report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report with plots.")] = None,
     overwrite: options.Overwrite = False,
@@ -41,15 +41,15 @@ def evaluate(
     max_tokens: options.MaxTokens = MAX_TOKENS,
 ) -> None:
     """Measure accuracy and calibration on labelled rows."""
-    from sayso.learn.evaluation import FieldEvaluation
-    from sayso.learn.examples import Examples
+    from sayso.learn.examples import Example
+    from sayso.learn.field_evaluation import FieldEvaluation
 
     questions = given_schema(schema, loading.model, read_either)
     table = reading.open(data, limit=limit)
     inputs = [] if table.path is None else [table.path]
     if report is not None:
         check_file_destination(report, inputs=inputs, overwrite=overwrite)
-    examples = labelled.read_labelled(table, questions, column, gold)
+    examples = read_labelled(table, questions, column, gold)
     loaded = loading.load()
     with progress_bar() as progress:
         found = loaded.evaluate(
@@ -61,18 +61,19 @@ def evaluate(
             max_tokens=max_tokens,
             progress=progress,
         )
-    for text in found.notes[len(examples.notes) :]:
-        note(text)
+    print_notes(found.notes, examples.notes)
     if as_json:
         print_json(found.to_dict())
     else:
-        one = isinstance(examples, Examples) and all(example.schema == questions for example in examples.rows)
         closed = {name: f for name, f in found.fields.items() if isinstance(f, FieldEvaluation)}
         matched = {name: f for name, f in found.fields.items() if not isinstance(f, FieldEvaluation)}
         if closed:
-            _print(closed, questions if one and isinstance(questions, Schema) else None)
+            _print_closed(
+                closed, {row.where: row.schema for row in examples.rows if isinstance(row, Example)}
+            )
+        if closed and matched:
+            print()
         if matched:
-            print("\n" * bool(closed), end="")
             _print_matches(matched)
     if report is not None:
         with atomic_file(report, inputs=inputs, overwrite=overwrite) as draft:
@@ -80,7 +81,8 @@ def evaluate(
         note(f"Wrote {report}.")
 
 
-def _print(fields: "Mapping[str, FieldEvaluation]", schema: Schema | None) -> None:
+def _print_closed(fields: "Mapping[str, FieldEvaluation]", schemas: Mapping[str, Schema]) -> None:
+    """`schemas` has each row's own, by its place, to name the levels of a scale."""
     headings = "field", "labels", "accuracy", "95% interval", "commonest", "macro F1", "log loss"
     rows = [
         [
@@ -97,7 +99,7 @@ def _print(fields: "Mapping[str, FieldEvaluation]", schema: Schema | None) -> No
         for name, f in fields.items()
     ]
     wrapped = [heading.replace(" ", "\n") for heading in (*headings, "calib. error", "mean error")]
-    labelled.print_figures(wrapped, rows)
+    print_figures(wrapped, rows)
     for name, f in fields.items():
         if f.answered < 1:
             wrong = "" if f.answered_error is None else f", and {f.answered_error:.1%} of those were wrong"
@@ -105,7 +107,7 @@ def _print(fields: "Mapping[str, FieldEvaluation]", schema: Schema | None) -> No
         if f.mistakes:
             print(printable(f"\nThe most confident mistakes on {name}:"))
         for m in f.mistakes[:_MISTAKES]:
-            said, label = (_named(schema, name, value) for value in (m.value, m.gold))
+            said, label = (_named(schemas.get(m.where), name, value) for value in (m.value, m.gold))
             print(printable(f"  {m.where}: said {said} ({m.probability:.0%}), labelled {label}"))
             print(printable(f"    {_short(m.state)}"))
 
@@ -122,7 +124,7 @@ def _print_matches(fields: "Mapping[str, MatchEvaluation]") -> None:
         ]
         for name, f in fields.items()
     ]
-    labelled.print_figures(["field", "labels", "exact\nmatch", "95%\ninterval", "invented", "missed"], rows)
+    print_figures(["field", "labels", "exact\nmatch", "95%\ninterval", "invented", "missed"], rows)
     for name, f in fields.items():
         if f.mistakes:
             print(printable(f"\nThe first mistakes on {name}:"))
@@ -138,6 +140,6 @@ def _short(text: str) -> str:
 
 def _named(schema: Schema | None, name: str, value: Value) -> str:
     question = schema.get(name) if schema else None
-    if isinstance(question, Score) and isinstance(value, int) and 0 <= value < len(question.levels):
+    if isinstance(question, Score) and isinstance(value, int):
         value = question.levels[value]
     return json.dumps(value, ensure_ascii=False)

@@ -1,35 +1,32 @@
 """sayso train"""
 
 import shlex
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from sayso.cli import labelled, options
+from sayso.cli import options
+from sayso.cli.examples import Data, Gold, MaxError, print_notes, read_labelled
 from sayso.cli.fit import print_summary
 from sayso.cli.flag_groups import TableFlags
+from sayso.cli.progress import progress_bar
 from sayso.cli.terminal import note, print_json, printable
-from sayso.learn.training.settings import DEFAULT_ENCODER, TrainSettings, Update, Watcher
+from sayso.learn.training.settings import DEFAULT_ENCODER, TrainSettings, Update
 from sayso.messages import quantity
-from sayso.schema import Schema, read_schema
-from sayso.tables import Table
+from sayso.schema import read_schema
 
 if TYPE_CHECKING:
-    from sayso.learn.examples import Examples
     from sayso.learn.training.train import Trained
 
 
 def train(
-    data: labelled.Data,
+    data: Data,
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The trained encoder's folder.")],
     schema: options.OptionalSchema = None,
     column: options.Columns = None,
-    gold: labelled.Gold = None,
+    gold: Gold = None,
     model: Annotated[
         str,
         Option(
@@ -37,12 +34,10 @@ def train(
         ),
     ] = DEFAULT_ENCODER,
     teacher: Annotated[
-        str | None, Option(metavar="MODEL", help="Learn this fitted model's odds where rows have no label.")
+        str | None,
+        Option(metavar="MODEL", help="Learn this fitted model's answers where rows have no label."),
     ] = None,
-    max_error: Annotated[
-        float | None,
-        Option(metavar="SHARE", help="Abstain so that at most this share of answers is wrong, such as 0.05."),
-    ] = None,
+    max_error: MaxError = None,
     epochs: Annotated[
         int | None,
         Option(metavar="N", help="The most passes over the rows. Default: 4, or more for few rows."),
@@ -73,10 +68,15 @@ def train(
     check_output(output, overwrite)
     questions = stored_schema(teacher, model) if schema is None else read_schema(schema)
     table = reading.open(data, limit=limit)
-    examples = (labelled.read_labelled if teacher is None else _read_unlabelled)(
-        table, questions, column, gold
-    )
-    with _watching() as watch:
+    examples = read_labelled(table, questions, column, gold, need_labels=teacher is None)
+    with progress_bar() as progress:
+
+        def watch(update: Update) -> None:
+            if update.share:  # under --minutes, how many rows there will be is an estimate
+                progress(update.rows, round(update.rows / update.share), update.stage)
+            if update.note:
+                note(update.note)
+
         trained = train_encoder(
             examples,
             output,
@@ -93,10 +93,9 @@ def train(
     if as_json:
         print_json(asdict(trained))
     else:
-        _print(trained, taught=teacher is not None)
+        _print(trained, distilled=teacher is not None)
     warnings = trained.fit.warnings if trained.fit else []
-    for text in (*trained.notes[len(examples.notes) :], *warnings):
-        note(text)
+    print_notes([*trained.notes, *warnings], examples.notes)
     if warnings:
         note(
             "Those are counts of held-out labels. sayso fit can make the promise on new rows, without training again."
@@ -105,48 +104,9 @@ def train(
     note(f'Wrote {output}. Try: sayso decide "some text" --model {shlex.quote(str(output))}{asked}')
 
 
-def _read_unlabelled(
-    table: Table, schema: Schema | None, columns: list[str] | None, gold: list[str] | None
-) -> "Examples":
-    from sayso.learn.training.rows import read_unlabelled
-    from sayso.learn.unlabelled import unlabelled_rows
-
-    sources = labelled.gold_columns(gold, schema)
-    examples = read_unlabelled(unlabelled_rows(table, schema, columns or (), sources), schema)
-    for text in examples.notes:
-        note(text)
-    return examples
-
-
-@contextmanager
-def _watching() -> Iterator[Watcher]:
-    """A bar on a terminal. A log gets a line per tenth of each stage."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    live, last = sys.stderr.isatty(), Update("", 0)
-    with Progress(console=Console(stderr=True), transient=True, disable=not live) as bar:
-        task = bar.add_task("Loading", total=None)
-
-        def watch(update: Update) -> None:
-            nonlocal last
-            if update.stage != last.stage:
-                bar.reset(task, total=1, completed=int(update.share), description=update.stage)
-            bar.update(task, completed=update.share)
-            if update.note:
-                note(update.note)
-            elif (
-                not live and update.stage != "Calibrating" and int(update.share * 10) != int(last.share * 10)
-            ):
-                note(f"{update.stage}: {update.share:.0%}.")
-            last = update
-
-        yield watch
-
-
-def _print(trained: "Trained", taught: bool) -> None:
-    early = ", and stopped when held-out rows no longer gained" * trained.stopped_early
-    agreement = "right, or as the teacher answers," if taught else "right"
+def _print(trained: "Trained", distilled: bool) -> None:
+    early = ", and stopped when held-out rows no longer gained" if trained.stopped_early else ""
+    agreement = "right, or as the teacher answers," if distilled else "right"
     text = (
         f"Trained {trained.base} on {quantity(trained.rows, 'row')} for {trained.epochs:g} epochs in "
         f"{trained.seconds / 60:.1f} minutes{early}.\n"

@@ -38,8 +38,8 @@ def plan_thresholds(confidence: Scores, wrong: Flags, held_out: int, max_error: 
     A test of the very surest answers fails for want of rows, and would end the search. So it starts at the
     threshold that looks likeliest to pass.
     """
-    thresholds, errors = _outlook(confidence, wrong, max_error)
-    chances = _chances(held_out, errors, max_error)
+    thresholds, errors = _expected_errors(confidence, wrong, max_error)
+    chances = _pass_chances(held_out, errors, max_error)
     return np.asarray(thresholds[int(np.argmax(chances >= 0.98 * chances.max())) :])
 
 
@@ -56,19 +56,19 @@ def last_passing(thresholds: Scores, confidence: Scores, wrong: Flags, max_error
 
 def labels_needed(confidence: Scores, wrong: Flags, max_error: float) -> int | None:
     """About how many labels would pass, if answers stayed as good as these. None if no number would."""
-    _, errors = _outlook(confidence, wrong, max_error)
+    _, errors = _expected_errors(confidence, wrong, max_error)
     for growth in np.geomspace(1.25, 1000, 40):
         rows = int(float(f"{growth * max(len(wrong), rows_to_pass(max_error)):.1e}"))
-        if _chances(held_out_count(rows, max_error), errors, max_error).max() >= 0.7:
+        if _pass_chances(held_out_count(rows, max_error), errors, max_error).max() >= 0.7:
             return rows
     return None
 
 
-def _outlook(confidence: Scores, wrong: Flags, max_error: float) -> tuple[Scores, Scores]:
-    """A threshold for each share answered, and a guess at the error above it.
+def _expected_errors(confidence: Scores, wrong: Flags, max_error: float) -> tuple[Scores, Scores]:
+    """A threshold for each share answered, and an estimate of the error above it.
 
-    The guess is midway between the error seen, which is noisy, and what the odds claim. It has a margin, since
-    even the surest answers meet the odd wrong label.
+    The estimate is midway between the error seen, which is noisy, and what the probabilities claim. It has
+    a margin, since even the surest answers meet the odd wrong label.
     """
     thresholds = np.append(np.quantile(confidence, 1 - _COVERAGES[:-1]), 0.0)
     blend = (wrong + 1 - confidence) / 2
@@ -76,8 +76,8 @@ def _outlook(confidence: Scores, wrong: Flags, max_error: float) -> tuple[Scores
     return thresholds, np.minimum(errors + max_error / 8, 1)
 
 
-def _chances(held_out: int, errors: Scores, max_error: float) -> Scores:
-    """The chance of passing at each share answered. How many rows will reach a threshold is itself a guess."""
+def _pass_chances(held_out: int, errors: Scores, max_error: float) -> Scores:
+    """The chance of passing at each share answered. How many rows will reach a threshold is itself uncertain."""
     shares = (_COVERAGES + np.linspace(-0.15, 0.15, 13)[:, None]).clip(0, 1)
     counts = np.round(shares * held_out)
     allowed = binom.ppf(RISK, counts, max_error) - 1

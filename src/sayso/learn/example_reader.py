@@ -1,32 +1,116 @@
 """Reads labelled rows from a list, a file or a data frame, and checks them against their questions."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, overload
 
+from sayso.decide.states import state_text
 from sayso.errors import SaysoError
 from sayso.extract.form import Form
-from sayso.learn import examples
-from sayso.learn.form_examples import FormExamples, read_form_examples
-from sayso.learn.table_rows import is_table, open_labelled
+from sayso.learn.examples import Example, Examples, FormExamples, LabelledState, at_row
+from sayso.learn.form_labels import FormLabels
+from sayso.learn.labels import SHOWN, SchemaLabels, list_places
+from sayso.learn.table_rows import table_rows
+from sayso.messages import did_you_mean, show, show_all
 from sayso.schema import Schema
+from sayso.tables.reader import open_table
+from sayso.tables.table import Table
+
+GoldColumns = Mapping[str, str] | None
+
+_ROW = 'A row is {"state": ..., "gold": {field: label}}.'
 
 
+@overload
+def read_examples(source: Any, schema: Schema | None, *, need_labels: bool = True) -> Examples: ...
+@overload
+def read_examples(
+    source: Any,
+    schema: Schema | Form | None,
+    columns: Sequence[str],
+    gold: GoldColumns,
+    *,
+    need_labels: bool = True,
+) -> Examples | FormExamples: ...
 def read_examples(
     source: Any,
     schema: Schema | Form | None,
     columns: Sequence[str] = (),
-    gold: Mapping[str, str] | None = None,
-) -> examples.Examples | FormExamples:
-    if isinstance(source, examples.Examples | FormExamples):
+    gold: GoldColumns = None,
+    *,
+    need_labels: bool = True,
+) -> Examples | FormExamples:
+    """A row's own "questions" stand in for `schema`. `columns` and `gold` say where a table has what.
+
+    Rows without a label are skipped, unless `need_labels` is false because a teacher will label them.
+    """
+    if isinstance(source, Examples | FormExamples):
         return source
-    if is_table(source):
-        rows, notes = open_labelled(source, schema, columns, gold or {})
-    elif columns or gold:
+    rows, notes = _open_rows(source, schema, columns, gold or {}, need_labels)
+    labels = FormLabels(schema) if isinstance(schema, Form) else SchemaLabels(schema)
+    kept: list[LabelledState] = []
+    unlabelled, stateless = [], []
+    for where, row in rows:
+        with at_row(where):
+            state, given = _state_and_gold(row)
+            example = labels.read(LabelledState(where, state_text(state), given), row.get("questions"))
+        if need_labels and not example.gold:
+            unlabelled.append(where)
+        elif state is None or not (need_labels or example.text.strip()):
+            stateless.append(where)
+        else:
+            kept.append(example)
+    asked, doubts = labels.finish()
+    skipped = (("no label", unlabelled), ("no text", stateless))
+    notes += [f"Skipped for having {lack}: {list_places(places)}." for lack, places in skipped if places]
+    labelled = {name for example in kept for name in example.gold}
+    if need_labels or labelled or labels.unasked:
+        notes += _field_notes(asked, labelled, list(labels.unasked)) + doubts
+    if isinstance(schema, Form):
+        return FormExamples(kept, notes, schema)
+    return Examples([example for example in kept if isinstance(example, Example)], notes)
+
+
+def _open_rows(
+    source: Any,
+    fields: Collection[str] | None,
+    columns: Sequence[str],
+    gold: Mapping[str, str],
+    need_labels: bool,
+) -> tuple[Iterable[tuple[str, Any]], list[str]]:
+    """Each row with its place, and the notes on a table that is opened here."""
+    if isinstance(source, Table):
+        return table_rows(source, fields, columns, gold, need_labels), []
+    if isinstance(source, str | os.PathLike) or hasattr(source, "columns"):
+        table = open_table(source)
+        return table_rows(table, fields, columns, gold, need_labels), list(table.notes)
+    if columns or gold:
         raise SaysoError(
             "column= and gold= are for a file or a data frame.", "Leave them out for a list of rows."
         )
-    else:
-        rows, notes = iter(examples.numbered(source)), ()
-    if isinstance(schema, Form):
-        return read_form_examples(rows, schema, notes)
-    return examples.read_examples(rows, schema, notes)
+    if isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
+        raise SaysoError(
+            f"The examples must be a list of rows, a file or a data frame, not {show(source)}.", _ROW
+        )
+    return ((f"row {number}", row) for number, row in enumerate(source, 1)), []
+
+
+def _state_and_gold(row: Any) -> tuple[Any, Mapping[str, Any]]:
+    if not isinstance(row, Mapping) or "state" not in row:
+        raise SaysoError(f'{show(row)} has no "state".', _ROW)
+    gold = {} if row.get("gold") is None else row["gold"]
+    if not isinstance(gold, Mapping):
+        raise SaysoError(f'its "gold" is {show(gold)}, which names no field.', _ROW)
+    return row["state"], gold
+
+
+def _field_notes(asked: Collection[str], labelled: Collection[str], unasked: Sequence[str]) -> list[str]:
+    """Which labels have no field, and which fields have no labels. If no field has any, that is an error."""
+    names = show_all(unasked, SHOWN)
+    if not labelled:
+        found = f" The labels are for {names}.{did_you_mean(unasked[0], asked)}" if unasked else ""
+        raise SaysoError(f"No row has both a state and a label for a field of the schema.{found}", _ROW)
+    notes = [f"The schema has no field for the labels of {names}."] if unasked else []
+    if bare := [name for name in asked if name not in labelled]:
+        notes.append(f"There are no labels for {show_all(bare, SHOWN)}.")
+    return notes

@@ -14,15 +14,14 @@ from sayso.decide.prompt import canonical_options
 from sayso.decide.readers import open_reader
 from sayso.decide.readers.reader import FieldGroup, Reader, Reading
 from sayso.errors import ContextError, SaysoError
-from sayso.learn.examples import Example, Examples, located
-from sayso.learn.field import fit_field
-from sayso.learn.form_examples import FormExamples, closed_examples
-from sayso.learn.heads import Labelled
+from sayso.learn.examples import Example, Examples, FormExamples, Progress, at_row, run_examples
+from sayso.learn.field_fit import fit_field
+from sayso.learn.form_labels import closed_examples
+from sayso.learn.heads import FieldData
 from sayso.learn.labels import folded
-from sayso.learn.running import Progress, run_examples
-from sayso.learn.seen import read_seen, unseen
-from sayso.learn.summary import FitSummary, summarise_field
-from sayso.messages import show
+from sayso.learn.summary import MAX_ERROR, FitSummary, summarise_field
+from sayso.learn.trained_labels import read_trained_labels, without_trained_labels
+from sayso.messages import joined, show
 from sayso.runtime.engine import Engine
 from sayso.schema import Question, Schema
 
@@ -49,7 +48,7 @@ def fit_examples(
         )
     if not reader.traits.reads_questions:  # it has nothing to say about a field without labels
         schema = Schema({name: q for name, q in schema.items() if any(name in e.gold for e in examples.rows)})
-    examples = unseen(examples, read_seen(engine.checkpoint))
+    examples = without_trained_labels(examples, read_trained_labels(engine.checkpoint))
     if not examples.rows:
         raise SaysoError(
             f"{engine.checkpoint.name} was trained on all of these labels, so they cannot show how it does "
@@ -74,19 +73,20 @@ def fit_schema(
     isolate: bool = False,
     layers: tuple[int, ...] = (),
     truncate: bool = False,
-    untouched: Container[str] | None = None,
+    test_texts: Container[str] | None = None,
 ) -> Fit:
-    """`untouched` has the only texts that a promise may be tested on. They must come first by `shuffle_key`."""
+    """`test_texts` has the only texts that a promise may be tested on. They must come first by `shuffle_key`."""
     engine, traits, prompt = reader.engine, reader.traits, reader.write_prompt(schema, isolate)
     plans = [reader.plan(FieldGroup(prompt, frozenset(schema), isolate, layers))]
-    # Sorted, so that the order of the rows changes nothing, not even which of them share a pass.
+    # The states are sorted, so that the order of the rows changes nothing, not even which of them share a pass.
     distinct = sorted({e.text: e for e in reversed(examples.rows)}.values(), key=lambda e: e.text)
     _check_size(len(distinct), schema, len(layers) * engine.runtime.info.width)
-    for example in distinct:  # now, and not after minutes of work
+    for example in distinct:  # a state that is too long is refused now, and not after minutes of work
         try:
             reader.state_tokens(plans, example.text, truncate)
         except ContextError as error:
-            raise located(ContextError(error.cause, "Shorten it or leave it out."), example.where) from None
+            with at_row(example.where):
+                raise ContextError(error.cause, "Shorten it or leave it out.") from None
     read = run_examples(engine, distinct, lambda e: reader.read(plans, e.text, truncate), progress)
     readings = {example.text: found.groups[0] for example, found in zip(distinct, read, strict=True)}
 
@@ -96,11 +96,13 @@ def fit_schema(
             own = {example.text: readings[example.text][name] for example in labelled}
             data = field_data(labelled, own, name, schema[name])
             if not traits.stops_early:
-                data = replace(data, early=0)
+                data = replace(data, early_blocks=0)
             if traits.temperatures is not None:
-                data = replace(data, trust=1 / traits.temperatures.get(question_type(schema[name]), 1.0))
-            tested = {shuffle_key(text) for text in own if untouched is not None and text in untouched}
-            found = fit_field(data, max_error, None if untouched is None else len(tested))
+                data = replace(
+                    data, score_weight=1 / traits.temperatures.get(question_type(schema[name]), 1.0)
+                )
+            tested = {shuffle_key(text) for text in own if test_texts is not None and text in test_texts}
+            found = fit_field(data, max_error, None if test_texts is None else len(tested))
             used = layers[: found.estimate.blocks // 2]
             fields[name] = FittedField(found.estimate.head, used, found.threshold)
             summaries[name] = summarise_field(found, data, schema[name], used)
@@ -121,13 +123,14 @@ def shuffle_key(text: str) -> bytes:
 def check_max_error(max_error: object) -> None:
     if max_error is not None and not (isinstance(max_error, float) and 1e-6 <= max_error < 1):
         raise SaysoError(
-            f"max_error must be a share between 0 and 1, such as 0.05 for 5%, not {show(max_error)}."
+            joined(MAX_ERROR, f" must be a share between 0 and 1, not {show(max_error)}."),
+            "Give one such as 0.05 for 5%.",
         )
 
 
 def field_data(
     examples: Sequence[Example], readings: Mapping[str, Reading], name: str, question: Question
-) -> Labelled:
+) -> FieldData:
     """One row per distinct state and label. A hash of the text shuffles them."""
     positions = {option.value: i for i, option in enumerate(canonical_options(question))}
     texts: dict[tuple[bytes, int], str] = {}
@@ -137,13 +140,13 @@ def field_data(
     keys = sorted(texts)
     groups = {group: number for number, group in enumerate(dict(keys))}
     rows = [readings[texts[key]] for key in keys]
-    return Labelled(
+    return FieldData(
         np.stack([row.scores for row in rows]),
         np.stack([row.features(range(len(row.cue))) for row in rows]),
         ints([label for _, label in keys]),
         ints([groups[group] for group, _ in keys]),
         question.ordered,
-        early=2 * max(len(rows[0].cue) - 1, 0),
+        early_blocks=2 * max(len(rows[0].cue) - 1, 0),
     )
 
 
@@ -155,8 +158,8 @@ def _one_schema(examples: Sequence[Example]) -> Schema:
             first, where = questions.setdefault(name, (question, example.where))
             if question_key(name, first) != question_key(name, question):
                 raise SaysoError(
-                    f"Field {show(name)} is one question at {where} and another at {example.where}. "
-                    "A fit learns fixed questions: give them different names, or leave some rows out."
+                    f"Field {show(name)} is one question at {where} and another at {example.where}.",
+                    "A fit learns fixed questions: give them different names, or leave some rows out.",
                 )
     return Schema({name: question for name, (question, _) in questions.items()})
 

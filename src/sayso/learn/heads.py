@@ -2,7 +2,7 @@
 
 Every method is a small logistic model: a weighted sum of *terms*, each of which is a logit per option, plus
 a bias per option. A head's terms include what linear predictors make of rows that they have not seen, so
-their weights, and the odds, are set by how they do on new states.
+their weights, and the probabilities, are set by how they do on new states.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -14,28 +14,30 @@ from scipy.optimize import minimize
 
 from sayso.arrays import Floats, Ints, Scores
 from sayso.decide.head import Head, softmax
-from sayso.learn.linear import fit_discriminant, fit_ridge, folds, make_space
+from sayso.learn.linear import fit_discriminant, fit_ridge, folds, scale_features
 
 Method = Literal["temperature", "bias", "head"]
 
 _BIAS_DEVIATION = 0.8
-_LEAST_FOR_BIAS, _LEAST_FOR_HEAD, _LEAST_FOR_DISCRIMINANT, _LEAST_FOR_EARLY = 6, 12, 50, 200  # labels
+_MIN_FOR_BIAS, _MIN_FOR_HEAD, _MIN_FOR_DISCRIMINANT, _MIN_FOR_EARLY = 6, 12, 50, 200  # labels
 
 
 @dataclass(frozen=True, eq=False)
-class Labelled:
+class FieldData:
+    """One field's training set."""
+
     scores: Scores  # [rows, options]: the model's own log-probabilities; zeros if it has none
     features: Floats  # [rows, blocks, width]; there may be no blocks
     labels: Ints  # [rows]
     groups: Ints  # [rows]: rows with the same number are never split apart
     ordered: bool = False
-    early: int = 0  # how many of the first blocks come cheaper than the scores do
-    trust: float = 0.45  # the likeliest weight of the scores: a language model's are about twice too sure
+    early_blocks: int = 0  # how many of the first blocks come cheaper than the scores do
+    score_weight: float = 0.45  # its prior mean: a language model's scores are about twice too sure
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def take(self, rows: Ints) -> "Labelled":
+    def take(self, rows: Ints) -> "FieldData":
         return replace(
             self,
             scores=self.scores[rows],
@@ -52,18 +54,18 @@ class Estimate:
     blocks: int  # how many of the first blocks the head reads
     logits: Scores  # [rows, options], cross-validated
 
-    def apply(self, data: Labelled) -> Scores:
+    def apply(self, data: FieldData) -> Scores:
         return self.head.logits(data.scores, data.features[:, : self.blocks])
 
 
 @dataclass(frozen=True, eq=False)
 class _Term:
-    """Logits, and a normal prior on their weight, which is never below `least`."""
+    """Logits, and a normal prior on their weight, which is never below `minimum`."""
 
     logits: Scores  # [rows, options]
     mean: float
     deviation: float
-    least: float | None = 0.0
+    minimum: float | None = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +77,7 @@ class _Candidate:
     blocks: int = 0
 
 
-def estimate_head(data: Labelled) -> Estimate:
+def estimate_head(data: FieldData) -> Estimate:
     """The method with the least cross-validated log loss, fitted on every row."""
     tried = [(candidate, _cross_validate(candidate, data)) for candidate in _candidates(data)]
     losses = [_losses(logits, data.labels) for _, logits in tried]
@@ -85,7 +87,7 @@ def estimate_head(data: Labelled) -> Estimate:
     return Estimate(head, candidate.method, candidate.blocks, logits)
 
 
-def cross_validate(data: Labelled) -> Scores:
+def cross_validate(data: FieldData) -> Scores:
     """Each row's logits when the whole of `estimate_head`, its choices included, has not seen the row."""
     logits = data.scores.copy()
     for inside, outside in folds(data.groups):
@@ -93,52 +95,52 @@ def cross_validate(data: Labelled) -> Scores:
     return logits
 
 
-def _candidates(data: Labelled) -> Iterator[_Candidate]:
+def _candidates(data: FieldData) -> Iterator[_Candidate]:
     options, distinct = data.scores.shape[1], len(np.unique(data.groups))
-    own = _Term(data.scores, data.trust, 0.35, least=0.02)
+    own = _Term(data.scores, data.score_weight, 0.35, minimum=0.02)
     yield _Candidate("temperature", [own], 0, lambda w, bias: Head(float(w[0]), bias))
-    if distinct < _LEAST_FOR_BIAS or options < 2:
+    if distinct < _MIN_FOR_BIAS or options < 2:
         return
-    # The model's leaning, which no label is needed to see.
-    usual = data.scores.mean(axis=0)
-    centred = replace(own, logits=data.scores - usual)
-    leaning = _Term(np.broadcast_to(usual, data.scores.shape), 0.05, 0.15, None)
+    # The model's mean score for each option is its label bias, which shows without any label.
+    mean_scores = data.scores.mean(axis=0)
+    centred = replace(own, logits=data.scores - mean_scores)
+    label_bias = _Term(np.broadcast_to(mean_scores, data.scores.shape), 0.05, 0.15, None)
     yield _Candidate(
         "bias",
-        [centred, leaning],
+        [centred, label_bias],
         _BIAS_DEVIATION,
-        lambda w, bias: Head(float(w[0]), bias + (w[1] - w[0]) * usual),
+        lambda w, bias: Head(float(w[0]), bias + (w[1] - w[0]) * mean_scores),
     )
-    if distinct < _LEAST_FOR_HEAD or not data.features.shape[1] or len(np.unique(data.labels)) < 2:
+    if distinct < _MIN_FOR_HEAD or not data.features.shape[1] or len(np.unique(data.labels)) < 2:
         return
-    yield _head_candidate(data, data.features.shape[1], [centred, leaning])
+    yield _head_candidate(data, data.features.shape[1], [centred, label_bias])
     # Only the model's own scores can speak for an option that has no labels.
-    if data.early and distinct >= _LEAST_FOR_EARLY and len(np.unique(data.labels)) == options:
-        yield _head_candidate(data, data.early, [])
+    if data.early_blocks and distinct >= _MIN_FOR_EARLY and len(np.unique(data.labels)) == options:
+        yield _head_candidate(data, data.early_blocks, [])
 
 
-def _head_candidate(data: Labelled, blocks: int, own: list[_Term]) -> _Candidate:
-    options, usual = data.scores.shape[1], data.scores.mean(axis=0)
-    space, targets = make_space(data.features[:, :blocks]), np.eye(options)[data.labels]
-    ridge = fit_ridge(space.products, targets, data.groups)
+def _head_candidate(data: FieldData, blocks: int, own: list[_Term]) -> _Candidate:
+    options, mean_scores = data.scores.shape[1], data.scores.mean(axis=0)
+    scaled, targets = scale_features(data.features[:, :blocks]), np.eye(options)[data.labels]
+    ridge = fit_ridge(scaled.gram, targets, data.groups)
     predictors = [(ridge, 3.0, 5.0)]  # each with the mean and deviation of its weight's prior
-    if options > 2 and len(data) >= _LEAST_FOR_DISCRIMINANT:
-        predictors.append((fit_discriminant(space.products, targets, data.groups), 0.0, 10.0))
+    if options > 2 and len(data) >= _MIN_FOR_DISCRIMINANT:
+        predictors.append((fit_discriminant(scaled.gram, targets, data.groups), 0.0, 10.0))
     if options > 2 and data.ordered:  # the trend across the levels, which every label informs
         levels = np.arange(options) - (options - 1) / 2
         predictors.append((ridge.mixed(np.outer(levels, levels) / (levels @ levels)), 0.0, 5.0))
 
     def head(w: Scores, bias: Scores) -> Head:
-        scale, shift = (float(w[0]), (w[1] - w[0]) * usual) if own else (0.0, 0.0)
+        scale, shift = (float(w[0]), (w[1] - w[0]) * mean_scores) if own else (0.0, 0.0)
         dual = np.tensordot(w[len(own) :], [predictor.dual for predictor, *_ in predictors], 1)
         offset = w[len(own) :] @ [predictor.offset for predictor, *_ in predictors]
-        return Head(scale, bias + shift + offset, space.scaler, space.weights(dual))
+        return Head(scale, bias + shift + offset, scaled.scaler, scaled.weights(dual))
 
     terms = [_Term(predictor.left_out, *prior) for predictor, *prior in predictors]
     return _Candidate("head", [*own, *terms], _BIAS_DEVIATION, head, blocks)
 
 
-def _cross_validate(candidate: _Candidate, data: Labelled) -> Scores:
+def _cross_validate(candidate: _Candidate, data: FieldData) -> Scores:
     logits = data.scores.copy()
     for inside, outside in folds(data.groups):
         weights, bias = _solve(candidate, data, inside)
@@ -152,8 +154,8 @@ def _losses(logits: Scores, labels: Ints) -> Scores:
     return np.asarray(np.logaddexp.reduce(logits, axis=1) - logits[np.arange(len(labels)), labels])
 
 
-def _solve(candidate: _Candidate, data: Labelled, rows: Ints) -> tuple[Scores, Scores]:
-    """The likeliest weights and bias. Each is solved for in units of its prior's deviation."""
+def _solve(candidate: _Candidate, data: FieldData, rows: Ints) -> tuple[Scores, Scores]:
+    """The maximum a posteriori weights and bias. Each is solved for in units of its prior's deviation."""
     count, options = len(candidate.terms), data.scores.shape[1]
     terms = np.stack([term.logits[rows] for term in candidate.terms]).reshape(count, -1)
     mean = np.array([term.mean for term in candidate.terms] + [0.0] * options)
@@ -163,13 +165,13 @@ def _solve(candidate: _Candidate, data: Labelled, rows: Ints) -> tuple[Scores, S
     def loss(units: Scores) -> tuple[float, Scores]:
         found = mean + unit * units
         logits = (found[:count] @ terms).reshape(-1, options) + found[count:]
-        misses = softmax(logits)
-        total = units @ units / 2 - np.log(misses[each, labels] + 1e-300).sum()
-        misses[each, labels] -= 1
-        return total, units + unit * np.concatenate([terms @ misses.ravel(), misses.sum(axis=0)])
+        residuals = softmax(logits)
+        total = units @ units / 2 - np.log(residuals[each, labels] + 1e-300).sum()
+        residuals[each, labels] -= 1
+        return total, units + unit * np.concatenate([terms @ residuals.ravel(), residuals.sum(axis=0)])
 
-    least = [None if t.least is None else (t.least - t.mean) / t.deviation for t in candidate.terms]
-    bounds = [(low, None) for low in least + [None] * options]
+    minimum = [None if t.minimum is None else (t.minimum - t.mean) / t.deviation for t in candidate.terms]
+    bounds = [(low, None) for low in minimum + [None] * options]
     solved = minimize(loss, np.zeros(len(mean)), jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-7)
     found = mean + unit * solved.x
     return found[:count], found[count:]

@@ -4,11 +4,17 @@ import json
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 from decimal import Decimal
+from difflib import get_close_matches
 from typing import Any
 
-from sayso.messages import did_you_mean, show
-from sayso.schema import Option, Question, Score, Value
+from sayso.errors import SaysoError
+from sayso.learn.examples import Example, LabelledState
+from sayso.messages import show, show_all, with_setting
+from sayso.schema import Option, Question, Schema, Score, Value, read_schema
+
+SHOWN = 5  # how many rows or labels a message lists
 
 _TRUTH = {
     **dict.fromkeys(("true", "yes", "y", "t", "1"), True),
@@ -18,17 +24,13 @@ _NUMBER = re.compile(r"[+-]?\d{1,300}(\.\d{0,300})?(e[+-]?\d{1,3})?", re.ASCII)
 
 
 class UnknownLabelError(Exception):
-    """Its text says what is wrong with the label."""
+    def __init__(self, fault: str) -> None:
+        self.fault = fault  # a predicate, such as "is not an option"
 
 
 def folded(text: str) -> str:
-    """Text without differences of case or spacing."""
+    """Text without differences of case or spacing. Trained encoders store digests of it, so it never changes."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-
-
-def option_text(option: Option) -> Value:
-    """What a person calls the option."""
-    return option.value if option.label is None else option.label
 
 
 class LabelReader:
@@ -40,7 +42,7 @@ class LabelReader:
         self._exact = {(type(o.value), o.value): o for o in question.options}
         self._spelled: list[dict[object, list[Option]]] = [{} for _ in _keys("")]
         for option in question.options:
-            for known, key in zip(self._spelled, _keys(_text(option_text(option))), strict=True):
+            for known, key in zip(self._spelled, _keys(_text(option.shown)), strict=True):
                 if key is not None:
                     known.setdefault(key, []).append(option)
         # On a scale labelled 1 to 5, the text "0" is a sign of a column of indexes, of which "3" is one.
@@ -64,7 +66,7 @@ class LabelReader:
         if isinstance(label, str) or not self._scale:
             for known, key in zip(self._spelled, _keys(text), strict=True):
                 if len(found := known.get(key, [])) > 1:
-                    both = " or ".join(show(option_text(option)) for option in found[:2])
+                    both = " or ".join(show(option.shown) for option in found[:2])
                     raise UnknownLabelError(f"could be {both}")
                 if found:
                     return found[0]
@@ -73,14 +75,74 @@ class LabelReader:
         if as_index and number is not None and number in range(len(self._options)):
             self.indexes.add(int(number))
             return self._options[int(number)]
-        near = did_you_mean(text, (_text(option_text(option)) for option in self._options))
-        raise UnknownLabelError("is not an option" + (near and f" (did{near[4:]})"))
+        near = get_close_matches(text[:200].lower(), [_text(option.shown) for option in self._options], n=1)
+        raise UnknownLabelError("is not an option" + (f" (did you mean {show(near[0])}?)" if near else ""))
 
     @property
     def allowed(self) -> str:
-        shown = ", ".join(show(option_text(option)) for option in self._options[:12])
-        more = f" and {len(self._options) - 12:,} more" if len(self._options) > 12 else ""
-        return shown + more + (f", or an index from 0 to {len(self._options) - 1}" if self._indexed else "")
+        indexes = f", or an index from 0 to {len(self._options) - 1}" if self._indexed else ""
+        return show_all([option.shown for option in self._options]) + indexes
+
+
+class SchemaLabels:
+    """Reads rows' labels for closed questions. Unknown labels are gathered, and reported together."""
+
+    def __init__(self, schema: Schema | None) -> None:
+        self._schema = schema
+        self._readers: dict[tuple[str, Question], LabelReader] = {}
+        self._unknown: dict[tuple[LabelReader, str, str], tuple[str, list[str]]] = {}  # a fault, and its rows
+        self._schemas: dict[Schema, None] = {}
+        self.unasked: dict[str, None] = {}
+
+    def read(self, row: LabelledState, questions: Any) -> Example:
+        schema = self._schema if questions is None else read_schema(questions, files=False)
+        if schema is None:
+            fix = 'Give one ({}), or give each row its own "questions".'
+            raise SaysoError("there is no schema.", with_setting(fix, "schema=", "--schema"))
+        self._schemas[schema] = None
+        values = {}
+        for name, label in row.gold.items():
+            if name not in schema:
+                self.unasked[str(name)] = None
+            elif option := self._option(name, schema[name], label, row.where):
+                values[name] = option.value
+        return Example(row.where, row.text, values, schema)
+
+    def _option(self, name: str, question: Question, label: Any, where: str) -> Option | None:
+        if (reader := self._readers.get((name, question))) is None:
+            reader = self._readers[name, question] = LabelReader(question)
+        if (key := (reader, name, show(label))) in self._unknown:
+            self._unknown[key][1].append(where)
+        elif len(self._unknown) <= SHOWN:  # suggesting an option is slow, and no more would be listed
+            try:
+                return reader.read(label)
+            except UnknownLabelError as error:
+                self._unknown[key] = error.fault, [where]
+        return None
+
+    def finish(self) -> tuple[list[str], list[str]]:
+        """The fields that were asked, and notes on doubtful labels. Raises if any label was unknown."""
+        if self._unknown:
+            faults = [
+                f"{label} for {show(name)} {fault}, at {list_places(places)}"
+                for (_, name, label), (fault, places) in self._unknown.items()
+            ]
+            faults[SHOWN:] = ["and others"] if faults[SHOWN:] else []
+            reader, name, _ = next(iter(self._unknown))
+            raise SaysoError(
+                f"Unknown labels: {'; '.join(faults)}.",
+                f"Correct them, or add them to the schema. {show(name)} takes {reader.allowed}.",
+            )
+        doubts = dict.fromkeys(
+            f"Field {show(name)}: numbers were read as level indexes, which count from 0, but no label is 0."
+            for (name, _), reader in self._readers.items()
+            if len(reader.indexes) > 1 and 0 not in reader.indexes
+        )
+        return list(dict.fromkeys(name for schema in self._schemas for name in schema)), list(doubts)
+
+
+def list_places(places: Sequence[str]) -> str:
+    return ", ".join(places[:SHOWN]) + (f" and {len(places) - SHOWN:,} more" if len(places) > SHOWN else "")
 
 
 def _text(value: Value) -> str:

@@ -1,6 +1,6 @@
 """Two linear predictors of a row's label, each with its predictions for rows that it has not seen.
 
-Both are solved through the rows' inner products, since there are fewer rows than features.
+Both are solved in the dual, through the rows' Gram matrix, since there are fewer rows than features.
 """
 
 from collections.abc import Iterator
@@ -18,12 +18,10 @@ _INTERCEPT = 100.0  # a constant feature so large that it goes unpenalised
 
 
 @dataclass(frozen=True, eq=False)
-class Space:
-    """Scaled features."""
-
+class ScaledFeatures:
     scaler: Scaler
     rows: Floats  # [rows, blocks * width]
-    products: Scores  # [rows, rows]
+    gram: Scores  # [rows, rows]
 
     def weights(self, dual: Scores) -> Floats:
         """[rows, options] -> [options, blocks * width]"""
@@ -32,7 +30,7 @@ class Space:
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """A row's prediction is its inner products with the rows @ dual + offset."""
+    """A row's prediction is its dot product with each of the rows @ dual + offset."""
 
     dual: Scores  # [rows, options]
     offset: Scores  # [options]
@@ -42,13 +40,13 @@ class Predictor:
         return Predictor(self.dual @ mix, self.offset @ mix, self.left_out @ mix)
 
 
-def make_space(features: Floats) -> Space:
+def scale_features(features: Floats) -> ScaledFeatures:
     """`features` is [rows, blocks, width]."""
     variance = features.var(axis=0)
     floor = np.median(variance, axis=1, keepdims=True) / 10 + np.float32(1e-12)
     scaler = Scaler(features.mean(axis=0), np.sqrt(variance + floor))
     rows = scaler(features)
-    return Space(scaler, rows, (rows @ rows.T).astype(np.float64) / features.shape[1])
+    return ScaledFeatures(scaler, rows, (rows @ rows.T).astype(np.float64) / features.shape[1])
 
 
 def folds(groups: Ints, count: int = 5) -> Iterator[tuple[Ints, Ints]]:
@@ -58,11 +56,11 @@ def folds(groups: Ints, count: int = 5) -> Iterator[tuple[Ints, Ints]]:
         yield np.flatnonzero(fold != index), np.flatnonzero(fold == index)
 
 
-def fit_ridge(products: Scores, targets: Scores, groups: Ints, penalties: Scores = _PENALTIES) -> Predictor:
+def fit_ridge(gram: Scores, targets: Scores, groups: Ints, penalties: Scores = _PENALTIES) -> Predictor:
     """Predicts how far a one-hot label is from the mean, at the penalty that does best on left-out rows."""
-    values, vectors = np.linalg.eigh(products + _INTERCEPT)
+    values, vectors = np.linalg.eigh(gram + _INTERCEPT)
     centred = targets - targets.mean(axis=0)
-    turned, squares = vectors.T @ centred, np.square(vectors)
+    rotated, squares = vectors.T @ centred, np.square(vectors)
     shared = [np.flatnonzero(groups == group) for group in np.flatnonzero(np.bincount(groups) > 1)]
     sums = centred.copy()
     for members in shared:
@@ -71,12 +69,12 @@ def fit_ridge(products: Scores, targets: Scores, groups: Ints, penalties: Scores
 
     def solve(penalty: float) -> Predictor:
         inverse = 1 / (values.clip(min=0) + penalty)
-        dual = vectors @ (inverse[:, None] * turned)
-        misses = dual / (squares @ inverse)[:, None]
+        dual = vectors @ (inverse[:, None] * rotated)
+        residuals = dual / (squares @ inverse)[:, None]
         for members in shared:
             block = (vectors[members] * inverse) @ vectors[members].T
-            misses[members] = np.linalg.solve(block, dual[members])
-        return Predictor(dual, _INTERCEPT * dual.sum(axis=0), centred - misses - others)
+            residuals[members] = np.linalg.solve(block, dual[members])
+        return Predictor(dual, _INTERCEPT * dual.sum(axis=0), centred - residuals - others)
 
     def agreement(ridge: Predictor) -> float:
         """Whatever the scale, which calibration sets later."""
@@ -85,14 +83,14 @@ def fit_ridge(products: Scores, targets: Scores, groups: Ints, penalties: Scores
     return max(map(solve, penalties.tolist()), key=agreement)
 
 
-def fit_discriminant(products: Scores, targets: Scores, groups: Ints) -> Predictor:
+def fit_discriminant(gram: Scores, targets: Scores, groups: Ints) -> Predictor:
     """Compares a row with the direction of each option's mean, once the spread within options is whitened.
 
     Unlike a regression, it is as ready to give an option that has three labels as one that has thirty.
     """
 
     def solve(rows: Ints) -> Scores:
-        seen, inner = targets[rows].any(axis=0), products[np.ix_(rows, rows)]
+        seen, inner = targets[rows].any(axis=0), gram[np.ix_(rows, rows)]
         members = targets[rows][:, seen]
         total = np.linalg.solve(inner + _SHRINKAGE * np.eye(len(rows)), members)
         means = (inner @ members / members.sum(axis=0)).T
@@ -105,5 +103,5 @@ def fit_discriminant(products: Scores, targets: Scores, groups: Ints) -> Predict
 
     left_out = np.zeros_like(targets)
     for inside, outside in folds(groups, 10 if len(groups) < 2000 else 4):
-        left_out[outside] = products[np.ix_(outside, inside)] @ solve(inside)
+        left_out[outside] = gram[np.ix_(outside, inside)] @ solve(inside)
     return Predictor(solve(np.arange(len(groups))), np.zeros(targets.shape[1]), left_out)

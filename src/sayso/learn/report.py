@@ -5,14 +5,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
-from typing import TYPE_CHECKING
 
 import jinja2
 
+from sayso.learn.field_evaluation import FieldEvaluation, FieldRecord, MatchEvaluation
 from sayso.learn.metrics import Outcome, error_by_coverage, reliability
-
-if TYPE_CHECKING:
-    from sayso.learn.evaluation import Evaluation, FieldRecord
 
 _MATRIX = 12  # more options than this are listed as pairs instead
 _PAIRS = 12
@@ -27,7 +24,13 @@ class _Confusion:
     pairs: Sequence[tuple[tuple[str, str], int]]
 
 
-def render_report(evaluation: "Evaluation", records: "Mapping[str, FieldRecord]") -> str:
+def render_report(
+    model: str,
+    rows: int,
+    notes: Sequence[str],
+    figures: Mapping[str, FieldEvaluation | MatchEvaluation],
+    records: Mapping[str, FieldRecord],
+) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -37,16 +40,16 @@ def render_report(evaluation: "Evaluation", records: "Mapping[str, FieldRecord]"
     fields = [
         {
             "name": name,
-            "figures": evaluation[name],
+            "figures": figures[name],
             "bins": reliability(record.outcomes),
             "confusion": _confusion(record),
-            "mistakes": list(zip(evaluation[name].mistakes, record.mistakes, strict=True)),
+            "mistakes": list(zip(figures[name].mistakes, record.mistakes, strict=True)),
             **_coverage(record.outcomes),
         }
         for name, record in records.items()
     ]
-    matches = {name: found for name, found in evaluation.fields.items() if name not in records}
-    return template.render(evaluation=evaluation, fields=fields, matches=matches)
+    matches = {name: found for name, found in figures.items() if name not in records}
+    return template.render(model=model, rows=rows, notes=notes, fields=fields, matches=matches)
 
 
 def _coverage(outcomes: Sequence[Outcome]) -> dict[str, object]:
@@ -57,7 +60,7 @@ def _coverage(outcomes: Sequence[Outcome]) -> dict[str, object]:
     return {"curve": points, "top": next(top for top in (0.1, 0.2, 0.4, 0.6, 0.8, 1.0) if top >= highest)}
 
 
-def _confusion(record: "FieldRecord") -> _Confusion:
+def _confusion(record: FieldRecord) -> _Confusion:
     counts = Counter((outcome.gold, outcome.answer) for outcome in record.outcomes)
     used = {option for pair in counts for option in pair}
     options = [option for option in record.options if option in used or len(record.options) <= _MATRIX]

@@ -10,12 +10,13 @@ from sayso.arrays import Scores
 from sayso.decide.fit import NEVER
 from sayso.decide.head import softmax
 from sayso.decide.prompt import canonical_options
-from sayso.learn.field import FieldFit
-from sayso.learn.heads import Labelled, cross_validate
-from sayso.learn.labels import option_text
+from sayso.learn.field_fit import FieldFit
+from sayso.learn.heads import FieldData, cross_validate
 from sayso.learn.metrics import Figures, Outcome, figures
-from sayso.messages import show
+from sayso.messages import joined, show, with_setting
 from sayso.schema import Question, Value
+
+MAX_ERROR = with_setting("{}", "max_error", "--max-error")
 
 
 @dataclass(frozen=True)
@@ -44,19 +45,9 @@ class FitSummary:
     @property
     def warnings(self) -> list[str]:
         """One line for each field that abstains on everything."""
-        return [
-            f"Field {show(name)} abstains on everything: {field.labels:,} labels cannot show an error of "
-            f"at most {self.max_error * 100:g}%. "
-            + (
-                f"About {field.labels_needed:,} would. Add labels, or raise max_error."
-                if field.labels_needed
-                else "Even its surest answers are wrong too often, so more labels help only if they make it "
-                f"more accurate. Try {max(4 * field.labels, 300):,} or more, a larger model, "
-                "or a higher max_error."
-            )
-            for name, field in self.fields.items()
-            if self.max_error is not None and field.threshold is None
-        ]
+        if self.max_error is None:
+            return []
+        return [_abstains(name, f, self.max_error) for name, f in self.fields.items() if f.threshold is None]
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON data."""
@@ -74,8 +65,22 @@ class FitSummary:
         return cls(fields, data["max_error"], data["notes"])
 
 
+def _abstains(name: str, field: FieldSummary, max_error: float) -> str:
+    cause = (
+        f"Field {show(name)} abstains on everything: {field.labels:,} labels cannot show an error of "
+        f"at most {max_error * 100:g}%. "
+    )
+    if field.labels_needed:
+        return joined(cause, f"About {field.labels_needed:,} would. Add labels, or raise ", MAX_ERROR, ".")
+    fix = (
+        "Even its surest answers are wrong too often, so more labels help only if they make it more accurate. "
+        f"Try {max(4 * field.labels, 300):,} or more, a larger model, or a higher "
+    )
+    return joined(cause, fix, MAX_ERROR, ".")
+
+
 def summarise_field(
-    found: FieldFit, data: Labelled, question: Question, layers: Sequence[int]
+    found: FieldFit, data: FieldData, question: Question, layers: Sequence[int]
 ) -> FieldSummary:
     rows = data if found.held_out is None else data.take(found.held_out)
     logits = cross_validate(data) if found.held_out is None else found.estimate.apply(rows)
@@ -88,17 +93,24 @@ def summarise_field(
         after=logit_figures(logits, rows, found.threshold),
         threshold=None if found.threshold == NEVER else found.threshold,
         labels_needed=found.labels_needed,
-        unseen=[option_text(o) for i, o in enumerate(canonical_options(question)) if i not in seen],
+        unseen=[o.shown for i, o in enumerate(canonical_options(question)) if i not in seen],
     )
 
 
-def logit_figures(logits: Scores, data: Labelled, threshold: float | None = None) -> Figures:
+def logit_figures(logits: Scores, data: FieldData, threshold: float | None = None) -> Figures:
     outcomes = []
-    for odds, gold in zip(softmax(logits), data.labels.tolist(), strict=True):
-        answer = int(np.argmax(odds))
+    for probabilities, gold in zip(softmax(logits), data.labels.tolist(), strict=True):
+        answer = int(np.argmax(probabilities))
         distance = abs(answer - gold) if data.ordered else None
-        abstained = threshold is not None and bool(odds[answer] < threshold)
+        abstained = threshold is not None and bool(probabilities[answer] < threshold)
         outcomes.append(
-            Outcome(str(gold), str(answer), float(odds[answer]), float(odds[gold]), distance, abstained)
+            Outcome(
+                str(gold),
+                str(answer),
+                float(probabilities[answer]),
+                float(probabilities[gold]),
+                distance,
+                abstained,
+            )
         )
     return figures(outcomes)

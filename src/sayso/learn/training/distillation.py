@@ -1,4 +1,4 @@
-"""The odds that each row is trained towards: its labels, or else a teacher's."""
+"""The probabilities that each row is trained towards: its labels, or else a teacher's."""
 
 import time
 from collections.abc import Sequence
@@ -8,26 +8,26 @@ import numpy as np
 from sayso.arrays import Scores
 from sayso.decide.decider import Decider, DecideSettings
 from sayso.decide.prompt import canonical_options
-from sayso.learn.examples import Example
-from sayso.learn.running import run_examples
-from sayso.learn.training.resume import Resume
+from sayso.learn.examples import Example, run_examples
+from sayso.learn.training.resume import TrainingResume
 from sayso.learn.training.settings import Update, Watcher
+from sayso.messages import quantity
 
-Odds = dict[str, Scores]  # by field, in canonical order
+Distributions = dict[str, Scores]  # by field, in canonical order
 
 _SAVE_SECONDS = 15.0
 
 
-def label_odds(row: Example) -> Odds:
+def one_hot_targets(row: Example) -> Distributions:
     return {
         name: np.array([option.value == gold for option in canonical_options(row.schema[name])], np.float64)
         for name, gold in row.gold.items()
     }
 
 
-def taught_odds(
-    teacher: Decider, rows: Sequence[Example], truncate: bool, resume: Resume, watch: Watcher
-) -> list[Odds]:
+def teacher_targets(
+    teacher: Decider, rows: Sequence[Example], truncate: bool, resume: TrainingResume, watch: Watcher
+) -> list[Distributions]:
     """For the fields that have no label. The teacher may take longer than the training, so this resumes too."""
     asked = [row for row in rows if len(row.gold) < len(row.schema)]
     tensors, numbers = resume.load("teacher") or ({"odds": np.zeros(0, np.float32)}, {"rows": 0})
@@ -38,17 +38,16 @@ def taught_odds(
     )
     for count, (row, decision) in enumerate(zip(rest, decisions, strict=True), done + 1):
         for name in sorted(row.schema):
-            odds = [
-                decision[name].probabilities[option.value] for option in canonical_options(row.schema[name])
-            ]
-            found.append(np.array(odds, np.float32))
+            by_value, options = decision[name].probabilities, canonical_options(row.schema[name])
+            found.append(np.array([by_value[option.value] for option in options], np.float32))
         if count == len(asked) or time.monotonic() - saved >= _SAVE_SECONDS:
             resume.save("teacher", {"odds": np.concatenate(found)}, {"rows": count})
             saved = time.monotonic()
-        watch(Update("Asking the teacher", count / len(asked)))
+        note = f"The teacher answered {quantity(count, 'row')}." if count == len(asked) else None
+        watch(Update("Asking the teacher", count / len(asked), note, count))
     flat, start = np.concatenate(found).astype(np.float64), 0
-    taught: list[Odds] = [{} for _ in rows]
-    for row, own in zip(rows, taught, strict=True):
+    targets: list[Distributions] = [{} for _ in rows]
+    for row, own in zip(rows, targets, strict=True):
         for name in sorted(row.schema) if len(row.gold) < len(row.schema) else ():
             own[name] = flat[start : (start := start + len(row.schema[name].options))]
-    return taught
+    return targets

@@ -20,6 +20,7 @@ from sayso.checkpoint.source import Checkpoint
 from sayso.decide.marker_layout import MarkerLayout
 from sayso.errors import SaysoError
 from sayso.learn.training.batches import Batch
+from sayso.messages import describe_error
 
 _HEAD = "marker_head."
 _TOKENIZER = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")
@@ -46,7 +47,7 @@ def open_network(
 
 
 class Network:
-    """Words keep their embeddings, which are half of a small model and which a few rows could only spoil."""
+    """The word embeddings stay frozen: they are half of a small model, and a few rows could only spoil them."""
 
     def __init__(self, checkpoint: Checkpoint, layout: MarkerLayout, device: str) -> None:
         markers, tokenizer = layout.markers, layout.tokenizer
@@ -57,12 +58,12 @@ class Network:
         self._head = torch.nn.ModuleDict(
             {"dense": torch.nn.Linear(width, width), "score": torch.nn.Linear(width, 1)}
         )
-        self._hints = torch.nn.Linear(width, 2 * width, bias=False)
-        torch.nn.init.zeros_(self._hints.weight)
-        # Large enough to reach the bend in the GELU, without which the head is linear.
+        self._probes = torch.nn.Linear(width, 2 * width, bias=False)
+        torch.nn.init.zeros_(self._probes.weight)
+        # The initial weights are large enough to reach the bend in the GELU, without which the head is linear.
         gain = [m for m in self._body.modules() if isinstance(m, torch.nn.LayerNorm)][-1].weight
         torch.nn.init.normal_(self._head["dense"].weight, std=1 / gain.norm().item())
-        self.usual_rate = min(2e-4 * (384 / width) ** 2, 2e-3)
+        self.default_rate = min(2e-4 * (384 / width) ** 2, 2e-3)
         # New markers start as tokens that already stand for no word.
         mask = [
             token for token, text in tokenizer.control.items() if text == tokenizer.named.get("mask_token")
@@ -77,36 +78,41 @@ class Network:
         self._marks = torch.nn.Parameter(self._words[list(like)].clone().to(device))
         self._body.to(device)
         self._head.to(device)
-        self._hints.to(device)
+        self._probes.to(device)
         self.parameters: dict[str, Any] = {
             "marks": self._marks,
-            "hints": self._hints.weight,
+            "hints": self._probes.weight,
             **{_HEAD + name: p for name, p in self._head.named_parameters()},
             **{name: p for name, p in self._body.named_parameters() if p.requires_grad},
         }
-        """Those that learn, the new ones first."""
-        self.new = 2 + len(list(self._head.parameters()))
+        """The trainable ones, with the new ones first. Resume folders store these names."""
+        self.new_parameters = 2 + len(list(self._head.parameters()))
 
     def loss(self, batch: Batch) -> Any:
-        """The cross-entropy, summed over the batch's questions, and that of two hints.
+        """The cross-entropy, summed over the batch's questions, and that of two auxiliary probes.
 
         A marker's score is a product of what its option says and what the state says. While a model sees
         neither there, no small step helps, and it stays at chance for hundreds of steps. So two linear probes,
         which are not saved, ask each marker which option it stands before and which option is right.
         """
         states, sizes = self._states(batch), [len(places) for places in batch.places]
-        parts = (found.split(sizes) for found in (self._scores(states), self._hints(states)))
+        parts = (found.split(sizes) for found in (self._scores(states), self._probes(states)))
         total = 0.0
-        for target, scores, hints in zip(batch.targets, *parts, strict=True):
-            odds = torch.tensor(target.odds, dtype=torch.float32, device=self.device)
+        for target, scores, probes in zip(batch.targets, *parts, strict=True):
+            probabilities = torch.tensor(target.probabilities, dtype=torch.float32, device=self.device)
             keys = torch.stack([self._words[list(option[1:])].sum(0) for option in target.marked.options])
             keys = torch.nn.functional.normalize(keys, dim=1)
             keys = torch.nn.functional.normalize(keys - keys.mean(0), dim=1, eps=1e-3)  # [options, width]
-            own, right = ((hint @ keys.T).log_softmax(1) for hint in hints.chunk(2, dim=1))
-            total = total - odds @ scores.log_softmax(0) - own.diagonal().mean() - (right @ odds).mean()
+            own, right = ((probe @ keys.T).log_softmax(1) for probe in probes.chunk(2, dim=1))
+            total = (
+                total
+                - probabilities @ scores.log_softmax(0)
+                - own.diagonal().mean()
+                - (right @ probabilities).mean()
+            )
         return total
 
-    def read(self, batch: Batch) -> list[Scores]:
+    def predict(self, batch: Batch) -> list[Scores]:
         """Each target's scores."""
         with torch.inference_mode():
             scores = self._scores(self._states(batch)).cpu().numpy().astype(np.float64)
@@ -172,7 +178,10 @@ def _read_body(checkpoint: Checkpoint) -> Any:
     family = checkpoint.config["model_type"]
     _ = checkpoint.tensors  # names a damaged file
     if checkpoint.config.get("transformers_weights"):  # it can name a pickle
-        raise SaysoError(f"Remove transformers_weights from the config.json of {checkpoint.name}.")
+        raise SaysoError(
+            f"The config.json of {checkpoint.name} names its own weights file.",
+            "Remove transformers_weights from it.",
+        )
     kind = transformers.BertModel if family == "bert" else transformers.ModernBertModel
     with _quiet():
         try:
@@ -191,9 +200,9 @@ def _read_body(checkpoint: Checkpoint) -> Any:
                 **({"add_pooling_layer": False} if family == "bert" else {}),
             )
         except Exception as error:  # a config can be wrong in any way, and so can transformers' answer
-            cause = " ".join(str(error).split())[:300] or type(error).__name__
             raise SaysoError(
-                f"transformers cannot read {checkpoint.name} ({cause}).", "Choose another model."
+                f"transformers cannot read {checkpoint.name} ({describe_error(error)}).",
+                "Choose another model.",
             ) from error
     if missing := sorted(report["missing_keys"]):
         raise SaysoError(f"{checkpoint.name} lacks the tensor {missing[0]}.", "Restore or download it again.")

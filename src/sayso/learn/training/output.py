@@ -1,46 +1,32 @@
 """Where a trained encoder goes."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from sayso.checkpoint.markers import MANIFEST
-from sayso.errors import SaysoError
+from sayso.decide.fit_folder import HEADS_GLOB
+from sayso.storage import atomic_folder, check_folder_destination, exists_error, user_path
 
-_REPLACED = (
-    "config.json",
-    "fit.json",
-    "heads-*.safetensors",
-    "special_tokens_map.json",
-    "tokenizer_config.json",
-)
+_OPTIONAL_FILES = "fit.json", HEADS_GLOB, "special_tokens_map.json", "tokenizer_config.json"
 
 
 def check_output(path: str | os.PathLike[str], overwrite: bool) -> Path:
     """Only an empty folder, or an earlier trained encoder, is ever written into."""
-    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in os.fspath(path):
-        raise SaysoError(f"{path!r} is not a path.", "Give a folder's name.")
-    folder = Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111 - Path's raises on an unknown ~user
-    try:
-        if (folder / MANIFEST).is_file() and (folder / "model.safetensors").is_file():
-            if not overwrite:
-                raise SaysoError(
-                    f"{path} holds a trained encoder.", "Choose another name, or pass --overwrite."
-                )
-        elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            raise SaysoError(
-                f"{os.fspath(path)!r} exists and is not a trained encoder's folder.", "Choose a new name."
-            )
-    except OSError as error:
-        raise SaysoError(f"Cannot write {path}: {error.strerror}.", "Choose another place.") from error
-    return folder
+    folder = user_path(path)
+    if check_folder_destination(folder, "a trained encoder's folder", _is_trained) and not overwrite:
+        raise exists_error(f"{path} holds a trained encoder.")
+    return Path(os.path.realpath(folder))
 
 
-def publish(draft: Path, folder: Path) -> None:
-    """A new folder appears whole. An old one does not load until it is whole again, and keeps its other files."""
-    if not folder.exists():
-        draft.rename(folder)
-        return
-    for old in (old for pattern in _REPLACED for old in list(folder.glob(pattern))):
-        old.unlink()
-    for new in sorted(draft.iterdir(), key=lambda path: path.name == "config.json"):
-        new.replace(folder / new.name)
+@contextmanager
+def encoder_draft(folder: Path) -> Iterator[Path]:
+    """An old encoder loses its config first and gets the new one last, so a mix of the two never loads."""
+    with atomic_folder(folder, last="config.json", stale=_OPTIONAL_FILES) as draft:
+        yield draft
+        (folder / "config.json").unlink(missing_ok=True)
+
+
+def _is_trained(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file() and (folder / "model.safetensors").is_file()

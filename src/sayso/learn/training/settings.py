@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from sayso.errors import SaysoError
-from sayso.messages import show
+from sayso.messages import joined, show, with_setting
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -26,14 +26,20 @@ class TrainSettings:
         for name, least, most in (("epochs", 1, 1000), ("batch_tokens", 1, 1 << 20), ("seed", 0, 2**32 - 1)):
             value = getattr(self, name)
             if not (type(value) is int and least <= value <= most) and (name, value) != ("epochs", None):
-                raise SaysoError(
-                    f"{name} must be a whole number from {least} to {most:,}, not {show(value)}."
-                )
+                raise setting_error(name, f"a whole number from {least} to {most:,}", value)
         for name, limit in (("minutes", math.inf), ("learning_rate", 1)):
             value = getattr(self, name)
             if value is not None and not (type(value) in (int, float) and 0 < value < limit):
-                below = f" and below {limit}" * (limit < math.inf)
-                raise SaysoError(f"{name} must be a number above 0{below}, not {show(value)}.")
+                below = f" and below {limit}" if limit < math.inf else ""
+                raise setting_error(name, f"a number above 0{below}", value)
+
+
+def setting_name(keyword: str) -> str:
+    return with_setting("{}", keyword, "--" + keyword.replace("_", "-"))
+
+
+def setting_error(keyword: str, allowed: str, value: object) -> SaysoError:
+    return SaysoError(joined(setting_name(keyword), f" must be {allowed}, not {show(value)}."))
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,8 @@ class Update:
     """How much of the stage is done."""
     note: str | None = None
     """A line that is worth keeping in a log."""
+    rows: int = 0
+    """How many rows the stage has been through."""
 
 
 Watcher = Callable[[Update], None]

@@ -4,7 +4,6 @@ import functools
 import hashlib
 import json
 import os
-import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -23,16 +22,18 @@ from sayso.decide.loading import open_model
 from sayso.decide.marker_layout import MarkerLayout
 from sayso.decide.readers import open_reader
 from sayso.errors import SaysoError
-from sayso.learn.examples import Example, Examples, located, numbered, read_examples
+from sayso.learn.example_reader import read_examples
+from sayso.learn.examples import Example, Examples, at_row
 from sayso.learn.fitting import check_max_error, fit_schema
-from sayso.learn.seen import read_seen, unseen, write_seen
 from sayso.learn.summary import FitSummary
-from sayso.learn.training.batches import Lesson, Target
-from sayso.learn.training.distillation import label_odds, taught_odds
-from sayso.learn.training.output import check_output, publish
+from sayso.learn.trained_labels import read_trained_labels, without_trained_labels, write_trained_labels
+from sayso.learn.training.batches import EncodedRow, Target
+from sayso.learn.training.distillation import one_hot_targets, teacher_targets
+from sayso.learn.training.output import check_output, encoder_draft
 from sayso.learn.training.resume import open_resume
-from sayso.learn.training.rows import Split, read_unlabelled, split_rows
-from sayso.learn.training.settings import DEFAULT_ENCODER, TrainSettings, Update, Watcher
+from sayso.learn.training.settings import DEFAULT_ENCODER, TrainSettings, Update, Watcher, setting_error
+from sayso.learn.training.split import Split, split_rows
+from sayso.messages import Wording, show
 from sayso.schema import Schema, SchemaLike, read_schema, to_json
 
 Name = str | os.PathLike[str]
@@ -50,7 +51,7 @@ class Trained:
     best_step: int  # whose weights were kept
     stopped_early: bool
     tokens: int
-    seconds: float  # in the training loop, over every sitting
+    seconds: float  # in the training loop, summed over resumed runs
     accuracy: float  # on held-out rows; where a teacher labelled them, agreement with it
     log_loss: float
     notes: Sequence[str]
@@ -78,67 +79,78 @@ def train_encoder(
     `learning_rate`, `batch_tokens`, `seed`, `truncate` and `max_error`. The same call resumes an unfinished run.
     """
     if unknown := sorted(settings.keys() - (known := asdict(TrainSettings()))):
-        raise SaysoError(f"There is no setting {unknown[0]!r}.", f"Choose from {', '.join(known)}.")
+        raise SaysoError(f"There is no setting {show(unknown[0])}.", f"Choose from {', '.join(known)}.")
     chosen = TrainSettings(**settings)
     check_training(chosen, threads)
     folder = check_output(output, overwrite)
     questions = stored_schema(teacher, model) if schema is None else read_schema(schema)
-    if not isinstance(examples, Examples):
-        examples = (read_examples if teacher is None else read_unlabelled)(numbered(examples), questions)
+    examples = read_examples(examples, questions, need_labels=teacher is None)
     rows = examples.rows
     split = split_rows(rows, chosen.max_error)
     shared = _shared_schema(rows, questions, chosen.max_error)
     checkpoint = find_base(read_fit(model), model) if is_fit_folder(model) else find_checkpoint(model)
-    layout, seen = _layout(checkpoint), read_seen(checkpoint)
+    layout, seen = _layout(checkpoint), read_trained_labels(checkpoint)
     marked = functools.cache(lambda own: {b.name: layout.mark(b) for b in write_encoder_prompt(own).branches})
     states = []
     for row in rows:
-        try:
+        with at_row(row.where):
             states.append(layout.state(row.text, list(marked(row.schema).values()), chosen.truncate))
-        except SaysoError as error:
-            raise located(error, row.where) from None
     notes = list(examples.notes)
     if cut := sum(tokens_cut > 0 for _, tokens_cut in states):
         notes.append(f"States that were cut to fit the context: {cut:,}.")
 
-    from sayso.learn.training.loop import Descent
+    from sayso.learn.training.loop import TrainingLoop
     from sayso.learn.training.network import open_network
 
     with open_network(checkpoint, layout, chosen.seed, device, threads) as network:
-        master = None if teacher is None else Decider(*open_model(teacher, "auto", "auto", device, threads))
-        with open_resume(folder, _stamp(rows, checkpoint, master, chosen), restart) as resume:
-            odds = list(map(label_odds, rows))
-            if master is not None:
-                taught = taught_odds(master, rows, chosen.truncate, resume, watch)
-                odds, master = [guess | gold for guess, gold in zip(taught, odds, strict=True)], None
+        decider = None if teacher is None else Decider(*open_model(teacher, "auto", "auto", device, threads))
+        with open_resume(folder, _stamp(rows, checkpoint, decider, chosen), restart) as resume:
+            targets = list(map(one_hot_targets, rows))
+            if decider is not None:
+                soft = teacher_targets(decider, rows, chosen.truncate, resume, watch)
+                targets = [answers | labels for answers, labels in zip(soft, targets, strict=True)]
+                del decider  # frees the teacher's memory
 
-            def lesson(index: int) -> Lesson:
+            def encoded(index: int) -> EncodedRow:
                 own = rows[index].schema
-                targets = [
-                    Target(tokens, odds[index].get(name), own[name].ordered, question_type(own[name]))
+                questions = [
+                    Target(tokens, targets[index].get(name), own[name].ordered, question_type(own[name]))
                     for name, tokens in marked(own).items()
                 ]
-                return Lesson(states[index][0], targets)
+                return EncodedRow(states[index][0], questions)
 
-            lessons, held_out = ([lesson(index) for index in part] for part in (split.trained, split.checked))
-            at, check = Descent(network, layout, chosen, resume).run(lessons, held_out, watch)
-            counts = len(lessons), len(rows) - len(lessons), round(at.rows / len(lessons), 2), at.steps
-            ending = at.best_step, at.stopped_early, at.tokens, round(at.seconds, 1)
-            trained = Trained(checkpoint.name, *counts, *ending, check.accuracy, check.loss, notes)
-
-            shutil.rmtree(draft := resume.folder / "output", ignore_errors=True)
-            draft.mkdir()
-            network.save(draft)
-            write_seen(seen, (rows[index] for index in split.trained), draft)
-            # A type that it never met gets the most cautious temperature.
-            temperatures = dict.fromkeys(TYPES, max(check.temperatures.values())) | check.temperatures
+            state, validation = TrainingLoop(network, layout, chosen, resume).run(
+                list(map(encoded, split.train)), list(map(encoded, split.validation)), watch
+            )
+            trained = Trained(
+                base=checkpoint.name,
+                rows=len(split.train),
+                held_out=len(rows) - len(split.train),
+                epochs=round(state.rows / len(split.train), 2),
+                steps=state.steps,
+                best_step=state.best_step,
+                stopped_early=state.stopped_early,
+                tokens=state.tokens,
+                seconds=round(state.seconds, 1),
+                accuracy=validation.accuracy,
+                log_loss=validation.loss,
+                notes=notes,
+            )
+            # A type of question that training never met gets the most cautious temperature.
+            temperatures = (
+                dict.fromkeys(TYPES, max(validation.temperatures.values())) | validation.temperatures
+            )
             record = {k: v for k, v in asdict(trained).items() if k != "fit"} | {"settings": asdict(chosen)}
-            write_markers(replace(layout.markers, temperatures=temperatures, training=record), draft)
-            if shared is not None:
-                fit = _calibrate(draft, shared, rows, split, chosen, threads, watch)
-                save_fit(replace(fit, base=replace(fit.base, name=str(folder))), draft, beside_weights=True)
-                trained = replace(trained, fit=FitSummary.from_dict(fit.summary))
-            publish(draft, folder)
+            with encoder_draft(folder) as draft:
+                network.save(draft)
+                write_trained_labels(seen, (rows[index] for index in split.train), draft)
+                write_markers(replace(layout.markers, temperatures=temperatures, training=record), draft)
+                if shared is not None:
+                    fit = _calibrate(draft, shared, rows, split, chosen, threads, watch)
+                    save_fit(
+                        replace(fit, base=replace(fit.base, name=str(folder))), draft, beside_weights=True
+                    )
+                    trained = replace(trained, fit=FitSummary.from_dict(fit.summary))
     return trained
 
 
@@ -146,7 +158,7 @@ def check_training(settings: TrainSettings, threads: int | None) -> None:
     """All that can be refused before the rows are read."""
     check_max_error(settings.max_error)
     if threads is not None and not (type(threads) is int and 1 <= threads <= MAX_THREADS):
-        raise SaysoError(f"threads must be a whole number from 1 to {MAX_THREADS:,}, not {threads!r}.")
+        raise setting_error("threads", f"a whole number from 1 to {MAX_THREADS:,}", threads)
     need_torch("Training")
 
 
@@ -160,9 +172,10 @@ def _shared_schema(rows: Sequence[Example], given: Schema | None, max_error: flo
     schemas = {row.schema for row in rows}
     shared = given if given in schemas else next(iter(schemas)) if len(schemas) == 1 else None
     if shared is None and max_error is not None:
+        fix = "Name the one that it is for ({}), or leave out {}."
         raise SaysoError(
             "An error promise is for one schema, and these rows have many.",
-            "Name the one that it is for (--schema), or leave out max_error.",
+            Wording(fix.format("schema=", "max_error"), fix.format("--schema", "--max-error")),
         )
     return shared
 
@@ -171,8 +184,7 @@ def _layout(checkpoint: Checkpoint) -> MarkerLayout:
     if not is_encoder(checkpoint):
         raise SaysoError(
             f"{checkpoint.name} is not an encoder.",
-            f"Train a BERT or ModernBERT checkpoint, such as "
-            f"{DEFAULT_ENCODER}, or use sayso fit for a language model.",
+            f"Train a BERT or ModernBERT checkpoint, such as {DEFAULT_ENCODER}, or use sayso fit for a language model.",
         )
     encoder, tokenizer = read_encoder(checkpoint), Tokenizer(checkpoint)
     if tokenizer.size > encoder.vocabulary:
@@ -191,6 +203,7 @@ def _layout(checkpoint: Checkpoint) -> MarkerLayout:
 def _stamp(
     rows: Sequence[Example], base: Checkpoint, teacher: Decider | None, settings: TrainSettings
 ) -> dict[str, str]:
+    """What a resumed run must share with the unfinished one. Resume folders store these keys and values."""
     written = functools.cache(lambda schema: hashlib.sha256(json.dumps(to_json(schema)).encode()).hexdigest())
     digest = hashlib.sha256()
     for row in rows:
@@ -212,15 +225,17 @@ def _calibrate(
     threads: int | None,
     watch: Watcher,
 ) -> Fit:
-    """On the runtime that will answer, so that a promise is about the numbers that users get."""
+    """Calibrates on the runtime that will answer, so that a promise is about the numbers that users get."""
     engine = open_engine(find_checkpoint(draft), threads=threads)
-    held_out = [rows[i] for i in (*split.tested, *split.checked) if rows[i].gold and rows[i].schema == schema]
+    held_out = [
+        rows[i] for i in (*split.test, *split.validation) if rows[i].gold and rows[i].schema == schema
+    ]
     return fit_schema(
         open_reader(engine),
         schema,
-        unseen(Examples(held_out, []), read_seen(engine.checkpoint)),
+        without_trained_labels(Examples(held_out, []), read_trained_labels(engine.checkpoint)),
         settings.max_error,
-        lambda done, total: watch(Update("Calibrating", done / total)),
+        lambda done, total: watch(Update("Calibrating", done / total, rows=done)),
         truncate=settings.truncate,
-        untouched={rows[index].text for index in split.tested},
+        test_texts={rows[index].text for index in split.test},
     )

@@ -16,7 +16,7 @@ FILE = "seen.bin"  # sorted digests, end to end; a part of the marker format
 _SIZE = 6  # bytes
 
 
-def read_seen(checkpoint: Checkpoint) -> set[bytes]:
+def read_trained_labels(checkpoint: Checkpoint) -> set[bytes]:
     path = checkpoint.folder / FILE
     try:
         stored = path.read_bytes() if path.is_file() else b""
@@ -27,12 +27,12 @@ def read_seen(checkpoint: Checkpoint) -> set[bytes]:
     return {stored[start : start + _SIZE] for start in range(0, len(stored), _SIZE)}
 
 
-def write_seen(earlier: set[bytes], rows: Iterable[Example], folder: Path) -> None:
+def write_trained_labels(earlier: set[bytes], rows: Iterable[Example], folder: Path) -> None:
     digests = earlier | {digest for row in rows for _, digest in _digests(row)}
     (folder / FILE).write_bytes(b"".join(sorted(digests)))
 
 
-def unseen(examples: Examples, seen: set[bytes]) -> Examples:
+def without_trained_labels(examples: Examples, seen: set[bytes]) -> Examples:
     """Without the labels that training saw, and with a note if there were any."""
     if not seen:
         return examples
@@ -42,11 +42,11 @@ def unseen(examples: Examples, seen: set[bytes]) -> Examples:
     ]
     lost = sum(len(old.gold) - len(new.gold) for old, new in zip(examples.rows, rows, strict=True))
     note = f"Labels left out because the encoder was trained on them: {lost:,}."
-    return Examples([row for row in rows if row.gold], [*examples.notes, *[note] * (lost > 0)])
+    return Examples([row for row in rows if row.gold], [*examples.notes, note] if lost else examples.notes)
 
 
 def _digests(row: Example) -> Iterator[tuple[str, bytes]]:
-    """Of the state and the field's name, so a question that is reworded still counts as seen."""
+    """A digest covers the state and the field's name, so a reworded question still counts as seen."""
     text = folded(row.text)
     for name in row.gold:
         yield name, hashlib.sha256(json.dumps([text, name]).encode()).digest()[:_SIZE]

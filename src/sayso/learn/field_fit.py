@@ -8,7 +8,7 @@ from sayso.arrays import Ints, Scores
 from sayso.decide.fit import NEVER
 from sayso.decide.head import softmax
 from sayso.learn import abstaining
-from sayso.learn.heads import Estimate, Labelled, estimate_head
+from sayso.learn.heads import Estimate, FieldData, estimate_head
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +19,7 @@ class FieldFit:
     labels_needed: int | None = None  # if the promise could not be made, and more labels would help
 
 
-def fit_field(data: Labelled, max_error: float | None, held_out: int | None = None) -> FieldFit:
+def fit_field(data: FieldData, max_error: float | None, held_out: int | None = None) -> FieldFit:
     """`data.groups` must be numbered in a random order, since the lowest are the ones held out.
 
     `held_out` says how many, where only so many played no part in the model itself.
@@ -42,7 +42,7 @@ def fit_field(data: Labelled, max_error: float | None, held_out: int | None = No
     return FieldFit(estimate, NEVER, labels_needed=needed)
 
 
-def _answers(logits: Scores, data: Labelled) -> tuple[Scores, abstaining.Flags]:
+def _answers(logits: Scores, data: FieldData) -> tuple[Scores, abstaining.Flags]:
     """Confidence, and whether the answer is wrong, once per group: copies of a state are no new evidence."""
     _, first, group = np.unique(data.groups, return_index=True, return_inverse=True)
     wrong = np.bincount(group, logits.argmax(axis=1) != data.labels) > 0

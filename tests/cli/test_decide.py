@@ -1,4 +1,3 @@
-import io
 import json
 import os
 import re
@@ -7,27 +6,12 @@ import sys
 
 import pytest
 
-from sayso.cli.main import main
-from sayso.schema import PRESETS, read_schema
-
 TEXT = "Café charged me twice.\nFix it."
 
 
-@pytest.fixture
-def run(tiny_folder, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(autouse=True)
+def tiny_default(tiny_folder, monkeypatch):
     monkeypatch.setenv("SAYSO_MODEL", str(tiny_folder))
-
-    def run(*arguments, status=0, stdin=b""):
-        monkeypatch.setattr("sys.argv", ["sayso", *arguments])
-        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin)))
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        out, err = capsys.readouterr()
-        assert (stopped.value.code or 0) == status, err
-        return out, err
-
-    return run
 
 
 def test_decide_prints_a_table_in_which_text_stays_text(run):
@@ -56,15 +40,6 @@ def test_a_cut_is_reported(run):
     assert f"{json.loads(out)['usage']['tokens_cut']:,} tokens were cut" in err
 
 
-@pytest.mark.parametrize("preset", PRESETS)
-def test_init_writes_a_commented_schema_and_keeps_an_edited_one(run, tmp_path, preset):
-    run("init", preset, "-o", "s.yaml")
-    assert read_schema(tmp_path / "s.yaml") == read_schema(preset)
-    assert (tmp_path / "s.yaml").read_text(encoding="utf-8").startswith("#")
-    assert "--overwrite" in run("init", "-o", "s.yaml", status=2)[1]
-    assert read_schema(tmp_path / "s.yaml") == read_schema(preset)
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -76,35 +51,12 @@ def test_init_writes_a_commented_schema_and_keeps_an_edited_one(run, tmp_path, p
         (["decide", "a", "-s", "support-triage", "--precision", "int2"], "int8"),
         (["decide", "a", "-s", "support-triage", "--threads", "many"], "--threads"),
         (["decide", "x y " * 3000, "-s", "support-triage"], "--truncate"),
-        (["generate", "a", "--regex", "("], "regex"),
-        (["generate", "a", "--json-schema", "none.json"], "none.json"),
-        (["generate", "a", "--regex", "a{99}", "--max-tokens", "3"], "incomplete"),
         (["nonsense"], "nonsense"),
     ],
 )
 def test_an_error_is_one_line_and_status_2(run, arguments, message):
     _, err = run(*arguments, status=2)
     assert message in err and err.count("\n") == 1
-
-
-def test_generate(run, tmp_path):
-    (tmp_path / "s.json").write_text('{"type": "integer", "minimum": 10, "maximum": 19}')
-    (tmp_path / "g.lark").write_text('start: "a" ("b" | "c")')
-    assert int(run("generate", "go", "--json-schema", "s.json")[0]) in range(10, 20)
-    assert run("generate", "go", "--grammar", "g.lark")[0] in ("ab\n", "ac\n")
-    done = json.loads(
-        run("generate", "go", "--choice", "x", "--choice", "y", "--beams", "2", "--results", "2", "--json")[0]
-    )
-    assert {done["text"], done["alternatives"][0]["text"]} == {"x", "y"}
-    assert "cut after 3 tokens" in run("generate", "go", "--max-tokens", "3")[1]
-
-
-def test_compare(run):
-    arguments = "compare", TEXT, "-s", "support-triage", "--max-tokens", "150"
-    out, _ = run(*arguments)
-    assert re.search(r"^free .* no +no", out, re.MULTILINE)
-    assert re.search(r"^decide +[\d,]+ +1 .* yes +yes", out, re.MULTILINE)
-    assert json.loads(run(*arguments, "--json")[0].split("\n")[-2])["type"] == "comparison"
 
 
 def test_the_real_command_works_without_torch_in_an_ascii_locale(tiny_folder):

@@ -7,15 +7,15 @@ import pytest
 
 import sayso
 from sayso.extract.form import read_form
-from sayso.learn.form_examples import read_form_examples
+from sayso.learn.example_reader import read_examples
 from tests.extract.reciting import obj
 
 DATE = {"type": "string", "format": "date"}
 
 
 def read(schema, label):
-    rows = [("row 1", {"state": "a", "gold": {"v": label}})]
-    return read_form_examples(rows, read_form(obj(v=schema))).rows[0].gold["v"]
+    rows = [{"state": "a", "gold": {"v": label}}]
+    return read_examples(rows, read_form(obj(v=schema))).rows[0].gold["v"]
 
 
 @pytest.mark.parametrize(

@@ -1,70 +1,25 @@
-"""Labelled rows for a schema that is extracted. Labels are nested as the values are, or named by their paths."""
+"""Labels for a schema that is extracted. They are nested as the values are, or named by their paths."""
 
 import datetime
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from sayso.decide.states import state_text
 from sayso.errors import SaysoError
 from sayso.extract.fields import ROOT_NAME, Closed, Field, Labels, Open, Record, Union
 from sayso.extract.form import Form
 from sayso.extract.logic import TRUE
 from sayso.extract.merging import types
 from sayso.extract.validation import faults
-from sayso.learn.examples import Example, Examples, located, row_notes, row_parts
+from sayso.learn.examples import Example, Examples, FormExamples, LabelledState
 from sayso.learn.labels import LabelReader, UnknownLabelError
 from sayso.messages import show
 from sayso.schema import Choice, Schema, Value
 
 _BLANK: Any = object()
-
-
-@dataclass(frozen=True)
-class FormExample:
-    where: str
-    text: str
-    gold: Mapping[str, Any]  # None for a field that is absent, and True for an object that is present
-
-
-@dataclass(frozen=True)
-class FormExamples:
-    form: Form
-    rows: Sequence[FormExample]  # each has at least one label
-    notes: Sequence[str]
-
-
-def read_form_examples(
-    rows: Iterable[tuple[str, Any]], form: Form, notes: Sequence[str] = ()
-) -> FormExamples:
-    reader = _Reader(form)
-    examples, unlabelled, stateless = [], [], []
-    for where, row in rows:
-        try:
-            state, gold = row_parts(row)
-            if row.get("questions") is not None:
-                raise SaysoError(
-                    'its own "questions" cannot stand in for a nested or open schema.', "Remove them."
-                )
-            text, labels = state_text(state), reader.labels(gold)
-        except SaysoError as error:
-            raise located(error, where) from None
-        if not labels:
-            unlabelled.append(where)
-        elif state is None:
-            stateless.append(where)
-        else:
-            examples.append(FormExample(where, text, labels))
-    labelled = {name for example in examples for name in example.gold}
-    asked = [
-        name for name, fields in form.named.items() if not all(isinstance(f, Record | Union) for f in fields)
-    ]
-    found = row_notes(asked, labelled, reader.unasked, unlabelled, stateless)
-    return FormExamples(form, examples, [*notes, *found])
 
 
 def closed_examples(examples: FormExamples) -> Examples:
@@ -80,7 +35,7 @@ def closed_examples(examples: FormExamples) -> Examples:
         )
     schema = Schema({name: question for name, question in examples.form.questions.items() if name in names})
     rows = [
-        Example(r.where, r.text, schema, gold) for r, gold in zip(examples.rows, golds, strict=True) if gold
+        Example(r.where, r.text, gold, schema) for r, gold in zip(examples.rows, golds, strict=True) if gold
     ]
     return Examples(rows, examples.notes)
 
@@ -96,7 +51,9 @@ def _answers(field: Field, gold: Mapping[str, Any]) -> Iterator[tuple[str, Value
         yield from ((v.name, o.value in label) for v, o in zip(field.labels, field.options, strict=True))
 
 
-class _Reader:
+class FormLabels:
+    """Reads each label as the value that a right answer would have."""
+
     def __init__(self, form: Form) -> None:
         self.form = form
         self.unasked: dict[str, None] = {}
@@ -104,7 +61,19 @@ class _Reader:
         self.options = {f: LabelReader(f.variable.question) for f in form.fields if isinstance(f, Closed)}
         self.items = {f: LabelReader(Choice("", f.options)) for f in form.fields if isinstance(f, Labels)}
 
-    def labels(self, gold: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    def read(self, row: LabelledState, questions: Any) -> LabelledState:
+        if questions is not None:
+            raise SaysoError(
+                'its own "questions" cannot stand in for a nested or open schema.', "Remove them."
+            )
+        return LabelledState(row.where, row.text, self._labels(row.gold))
+
+    def finish(self) -> tuple[list[str], list[str]]:
+        """The fields that take a label, and no notes: a doubtful label is an error at its row."""
+        named = self.form.named.items()
+        return [name for name, fields in named if not all(isinstance(f, Record | Union) for f in fields)], []
+
+    def _labels(self, gold: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         if isinstance(self.form.root, Open) and gold and gold.keys() != {ROOT_NAME}:
             gold = {ROOT_NAME: gold}
         found: dict[str, Any] = {}
@@ -115,7 +84,7 @@ class _Reader:
                 label = _parsed(label)
             if name in self.objects and isinstance(label, Mapping):
                 found |= {name: True} if any(f.presence for f in fields) else {}
-                found |= self.labels(label, f"{name}.")
+                found |= self._labels(label, f"{name}.")
             elif not fields:
                 self.unasked[name] = None
             elif (value := self._label(name, fields, label)) is not _BLANK:
@@ -137,7 +106,7 @@ class _Reader:
                 if isinstance(field, Labels | Open):
                     return _BLANK if label is None else self._value(field, label)
             except UnknownLabelError as error:
-                fault = str(error)
+                fault = error.fault
         raise SaysoError(f"the label {show(label)} for {show(name)} {fault}.", "Correct it, or the schema.")
 
     def _value(self, field: Labels | Open, label: Any) -> Any:
@@ -148,7 +117,7 @@ class _Reader:
                 raise UnknownLabelError("is not a list of options")
             chosen = {self.items[field].read(item) for item in items}
             return [option.value for option in field.options if option in chosen]
-        spellings = [_plain(label)]
+        spellings = [_as_json(label)]
         if field.schema.get("format") == "date" and types(field.schema) == {"string"}:
             spellings = [_day(str(label))]
         elif isinstance(label, str) and field.schema.get("format") == "date-time":
@@ -168,7 +137,7 @@ def _parsed(text: str) -> Any:
 
 
 def _day(text: str) -> str:
-    """As a date is written. In a table it may have gained a time."""
+    """The date in ISO form. In a table it may have gained a time of midnight."""
     with suppress(ValueError):
         moment = datetime.datetime.fromisoformat(text.strip())
         if moment.time() == datetime.time.min:
@@ -176,7 +145,7 @@ def _day(text: str) -> str:
     raise UnknownLabelError("is not a date such as 2025-03-31")
 
 
-def _plain(label: Any) -> Any:
+def _as_json(label: Any) -> Any:
     def spelled(value: Any) -> Any:
         if isinstance(value, datetime.date | datetime.time):
             return value.isoformat()

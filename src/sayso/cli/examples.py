@@ -1,20 +1,20 @@
-"""What `eval` and `fit` share: labelled rows, progress and tables of figures."""
+"""What `eval`, `fit` and `train` share: their labelled rows, and tables of figures."""
 
 import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, overload
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from sayso.cli.terminal import note, printable
 from sayso.errors import SaysoError
 from sayso.extract.form import Form
+from sayso.messages import show
 from sayso.schema import Schema
 from sayso.tables import Table
 
 if TYPE_CHECKING:
-    from sayso.learn.examples import Examples
-    from sayso.learn.form_examples import FormExamples
+    from sayso.learn.examples import Examples, FormExamples
 
 Data = Annotated[
     str, Argument(metavar="DATA", help="Labelled rows: JSONL or any table. - is standard input.")
@@ -23,12 +23,14 @@ Gold = Annotated[
     list[str] | None,
     Option("--gold", metavar="FIELD=COLUMN", help="Where a field's labels are, if not under its own name."),
 ]
-
-
+MaxError = Annotated[
+    float | None,
+    Option(metavar="SHARE", help="Abstain so that at most this share of answers is wrong, such as 0.05."),
+]
 Names = Sequence[str] | None
 
 
-def gold_columns(gold: Names, schema: Schema | Form | None) -> dict[str, str]:
+def _gold_columns(gold: Names, schema: Schema | Form | None) -> dict[str, str]:
     sources: dict[str, str] = {}
     for pair in gold or ():
         # A field's name may itself hold a "=".
@@ -36,29 +38,29 @@ def gold_columns(gold: Names, schema: Schema | Form | None) -> dict[str, str]:
         name = max(named, key=len, default=pair.partition("=")[0])
         if not pair[len(name) + 1 :] or name in sources:
             raise SaysoError(
-                f"--gold {pair!r} is not understood.", "Give --gold FIELD=COLUMN, once per field."
+                f"--gold {show(pair)} is not understood.", "Give --gold FIELD=COLUMN, once per field."
             )
         sources[name] = pair[len(name) + 1 :]
     return sources
 
 
-@overload
-def read_labelled(table: Table, schema: Schema | None, columns: Names, gold: Names) -> "Examples": ...
-@overload
-def read_labelled(table: Table, schema: Form, columns: Names, gold: Names) -> "FormExamples": ...
 def read_labelled(
-    table: Table, schema: Schema | Form | None, columns: Names, gold: Names
+    table: Table, schema: Schema | Form | None, columns: Names, gold: Names, *, need_labels: bool = True
 ) -> "Examples | FormExamples":
-    """Checked before the model loads, so that a bad label is reported at once."""
-    from sayso.learn.examples import read_examples
-    from sayso.learn.form_examples import read_form_examples
-    from sayso.learn.table_rows import labelled_rows
+    """Commands call this before the model loads, so that a bad label is reported at once."""
+    from sayso.learn.example_reader import read_examples
 
-    rows = labelled_rows(table, schema, columns or (), gold_columns(gold, schema))
-    examples = read_form_examples(rows, schema) if isinstance(schema, Form) else read_examples(rows, schema)
-    for text in examples.notes:
-        note(text)
+    examples = read_examples(
+        table, schema, columns or (), _gold_columns(gold, schema), need_labels=need_labels
+    )
+    print_notes(examples.notes)
     return examples
+
+
+def print_notes(notes: Iterable[str], already: Sequence[str] = ()) -> None:
+    for text in notes:
+        if text not in already:
+            note(text)
 
 
 def print_figures(headings: Sequence[str], rows: Sequence[Sequence[str]], *, text: int = 1) -> None:

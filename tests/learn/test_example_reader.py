@@ -6,8 +6,7 @@ import polars as pl
 import pytest
 
 from sayso import Choice, SaysoError, Score, YesNo
-from sayso.learn.examples import numbered, read_examples
-from sayso.learn.table_rows import open_labelled
+from sayso.learn.example_reader import read_examples
 from sayso.schema import read_schema
 from tests.learn.tickets import SCHEMA
 
@@ -19,13 +18,11 @@ Team = enum.Enum("Team", {"BILLING": "billing"})
 
 def read(question, *labels):
     rows = [{"state": f"text {i}", "gold": {"f": label}} for i, label in enumerate(labels)]
-    return read_examples(numbered(rows), read_schema({"f": question}))
+    return read_examples(rows, read_schema({"f": question}))
 
 
 def from_table(source, columns=(), gold=None, schema=SCHEMA):
-    questions = read_schema(schema)
-    rows, notes = open_labelled(source, questions, columns, gold or {})
-    return read_examples(rows, questions, notes)
+    return read_examples(source, read_schema(schema), columns, gold)
 
 
 @pytest.mark.parametrize(
@@ -86,7 +83,7 @@ def test_what_is_skipped_or_doubtful_is_noted():
     assert examples.notes[0] == "Skipped for having no label: row 2, row 3, row 4."
     assert "count from 0, but no label is 0" in examples.notes[1]
     rows = [{"state": "a", "gold": {"team": "billing", "urgnet": True}}]
-    assert read_examples(numbered(rows), read_schema(SCHEMA)).notes == [
+    assert read_examples(rows, read_schema(SCHEMA)).notes == [
         "The schema has no field for the labels of 'urgnet'.",
         "There are no labels for 'urgent', 'anger'.",
     ]
@@ -106,12 +103,12 @@ def test_what_is_skipped_or_doubtful_is_noted():
 )
 def test_malformed_rows(rows, message):
     with pytest.raises(SaysoError, match=message):
-        read_examples(numbered(rows), read_schema(SCHEMA))
+        read_examples(rows, read_schema(SCHEMA))
 
 
 def test_a_row_may_bring_its_own_questions():
     row = {"state": "a", "questions": {"q": {"type": "boolean", "instructions": "Ok?"}}, "gold": {"q": "no"}}
-    (example,) = read_examples(numbered([row]), None).rows
+    (example,) = read_examples([row], None).rows
     assert (example.schema["q"], example.gold) == (YesNo("Ok?"), {"q": False})
 
 
@@ -136,7 +133,7 @@ def test_every_kind_of_table_gives_the_same_examples(tmp_path):
 @pytest.mark.parametrize(
     ("columns", "gold", "message"),
     [
-        ((), {}, "--gold FIELD=COLUMN"),
+        ((), {}, "with gold={field: column}"),
         ((), {"taem": "label"}, "which is no field"),
         ((), {"team": "lable"}, "Did you mean 'label'"),
         ((), {"team": 2}, "Name columns as text"),
@@ -153,3 +150,20 @@ def test_jsonl_rows_are_taken_as_they_are(tmp_path):
     path.write_text('\n{"state": {"a": " x ", "n": 1.50}, "gold": {"f": 3}}\n')
     (example,) = from_table(path, schema={"f": STARS}).rows
     assert (example.where, example.text, example.gold) == ("line 2", "a:  x \nn: 1.5", {"f": 3})
+
+
+def test_rows_for_a_teacher_need_no_labels_but_keep_those_that_they_have(tmp_path):
+    def found(source, schema):
+        examples = read_examples(source, schema and read_schema(schema), need_labels=False)
+        return [(row.text, row.gold, list(row.schema)) for row in examples.rows], examples.notes
+
+    rows = [{"state": "a"}, {"state": " "}, {"state": "b", "gold": {"team": "Billing"}}]
+    expected = [("a", {}, ["team"]), ("b", {"team": "billing"}, ["team"])]
+    assert found(rows, {"team": TEAM}) == (expected, ["Skipped for having no text: row 2."])
+    assert found(pd.DataFrame({"text": ["a", "b"], "team": [None, "billing"]}), {"team": TEAM}) == (
+        expected,
+        [],
+    )
+    assert found(pd.DataFrame({"id": ["x y z"], "state": ["a"]}), {"team": TEAM}) == (expected[:1], [])
+    (tmp_path / "own.jsonl").write_text('{"state": " a", "questions": {"q": {"type": "boolean"}}}\n')
+    assert found(tmp_path / "own.jsonl", None) == ([(" a", {}, ["q"])], [])

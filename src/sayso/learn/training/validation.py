@@ -11,32 +11,34 @@ from sayso.learn.training.batches import Target
 
 
 @dataclass(frozen=True)
-class Check:
-    accuracy: float  # against the likeliest option, where the target is a teacher's odds
+class Validation:
+    accuracy: float  # against the likeliest option, where the target is a teacher's probabilities
     loss: float
     temperatures: dict[str, float]  # for the types that were asked
 
 
-def check_scores(targets: Sequence[Target], scores: Sequence[Scores]) -> Check:
+def validate_scores(targets: Sequence[Target], scores: Sequence[Scores]) -> Validation:
     """Being too sure is cured by a temperature, so it is no reason to stop training."""
     pairs: dict[str, list[tuple[Scores, Scores]]] = {}
     for target, found in zip(targets, scores, strict=True):
-        assert target.odds is not None
-        pairs.setdefault(target.type, []).append((found - found.max(), target.odds))
-    right = sum(found.argmax() == odds.argmax() for same in pairs.values() for found, odds in same)
+        assert target.probabilities is not None
+        pairs.setdefault(target.type, []).append((found - found.max(), target.probabilities))
+    right = sum(
+        found.argmax() == probabilities.argmax() for same in pairs.values() for found, probabilities in same
+    )
     fitted = {kind: _temperature(same) for kind, same in sorted(pairs.items())}
     loss = sum(loss for _, loss in fitted.values()) / len(targets)
-    return Check(float(right / len(targets)), loss, {kind: found for kind, (found, _) in fitted.items()})
+    return Validation(float(right / len(targets)), loss, {kind: found for kind, (found, _) in fitted.items()})
 
 
 def _temperature(pairs: Sequence[tuple[Scores, Scores]]) -> tuple[float, float]:
     """The temperature, and the summed log loss at it. A weak prior keeps it sane when every answer is right."""
-    scores, odds = (np.concatenate(part) for part in zip(*pairs, strict=True))
+    scores, probabilities = (np.concatenate(part) for part in zip(*pairs, strict=True))
     starts = np.cumsum([0, *(len(found) for found, _ in pairs[:-1])])
 
     def loss(log: float) -> float:
         logits = scores / np.exp(log)
-        return float(np.log(np.add.reduceat(np.exp(logits), starts)).sum() - odds @ logits)
+        return float(np.log(np.add.reduceat(np.exp(logits), starts)).sum() - probabilities @ logits)
 
     log = float(minimize_scalar(lambda log: loss(log) + 2 * log**2, bounds=(-3, 4), method="bounded").x)
     return round(float(np.exp(log)), 4), loss(log)

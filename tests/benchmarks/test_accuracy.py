@@ -1,0 +1,59 @@
+"""Runs accuracy.py, encoder.py and promise.py once, on tiny models and made-up tasks."""
+
+import json
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+from sayso.schema import read_schema, to_json
+from tests.learn.tickets import SCHEMA, tickets
+from tests.tiny_encoders import tiny_encoder
+
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+
+
+@pytest.fixture
+def data(tmp_path):
+    for task, field in {"snips": "intent", "sms-spam": "spam", "sst5": "sentiment"}.items():
+        (folder := tmp_path / "data" / task).mkdir(parents=True)
+        (folder / "questions.json").write_text(json.dumps(to_json(read_schema({field: SCHEMA["team"]}))))
+        for split, rows in {"train": tickets(20), "test": tickets(4, seed=1)}.items():
+            lines = [
+                json.dumps({"state": row["state"], "gold": {field: row["gold"]["team"]}}) for row in rows
+            ]
+            (folder / f"{split}.jsonl").write_text("\n".join(lines) + "\n")
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def script(monkeypatch, capsys):
+    def run(name, *arguments):
+        monkeypatch.syspath_prepend(BENCHMARKS)
+        monkeypatch.setattr("sys.argv", [name, *map(str, arguments)])
+        runpy.run_path(str(BENCHMARKS / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_accuracy(script, data, tiny_folder, tmp_path):
+    model = "--model", tiny_folder, "--precision", "fp32"
+    out = script("accuracy.py", data, "drift", "speed", *model, "--cache", tmp_path / "cache")
+    assert "| sst5 | 0.000 | 0.000 | 0 |" in out
+    assert re.search(r"^\| snips \| head \| \d \| \d+ \| \d+ \| [\d.]+ \|$", out, re.MULTILINE)
+
+
+def test_encoder(script, data, tiny_folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("SAYSO_MODEL", str(tiny_folder))
+    model = "--encoder", tiny_encoder(tmp_path / "bert", num_hidden_layers=1), "--threads", 1
+    out = script("encoder.py", data, "trained", "--tasks", "snips", *model, "--work", tmp_path / "work")
+    assert re.search(r"^\| snips \| intent (\| [01]\.\d{3} ){4}\|$", out, re.MULTILINE)
+    assert "| snips | 20 | 1 |" in out
+
+
+def test_promise(script):
+    out = script("promise.py", "--fits", 4)
+    assert "| Easy | 300 | 1 | 1 | 0 |" in out
+    assert "failed in 0 of 4 fits" in out
