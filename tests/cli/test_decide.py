@@ -35,6 +35,13 @@ def test_the_text_gives_the_same_answers_from_anywhere(run, tmp_path):
         assert answers("--file", "t.txt")["answers"] == expected["answers"]
 
 
+def test_a_file_in_another_encoding_is_read_once_that_is_named(run, tmp_path):
+    text, asked = "Привет, верните мне деньги за заказ", ["-s", "support-triage", "--json"]
+    (tmp_path / "t.txt").write_bytes(text.encode("cp1251"))
+    found = json.loads(run("decide", "--file", "t.txt", "--encoding", "cp1251", *asked)[0])
+    assert found["answers"] == json.loads(run("decide", text, *asked)[0])["answers"]
+
+
 def test_a_cut_is_reported(run):
     out, err = run("decide", "x y " * 3000, "-s", "support-triage", "--json", "--truncate")
     assert f"{json.loads(out)['usage']['tokens_cut']:,} tokens were cut" in err

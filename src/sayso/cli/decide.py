@@ -22,6 +22,7 @@ def decide(
     text: Annotated[str | None, Argument(metavar="TEXT", help="The state. Default: standard input.")] = None,
     schema: options.OptionalSchema = None,
     file: options.TextFile = None,
+    encoding: options.Encoding = None,
     as_json: options.AsJson = False,
     isolate: options.Isolate = False,
     scoring: Annotated[str, Option(metavar="NAME", help="forks or likelihood.")] = "forks",
@@ -33,7 +34,7 @@ def decide(
     """Answer a schema's questions about a text, with the probability of each answer."""
     questions = needed_schema(schema, loading.model, read_schema)
     settings = DecideSettings(isolate, cast(Scoring, scoring), temperature, not raw, truncate)
-    state = read_text(text, file)
+    state = read_text(text, file, encoding)
     decision = loading.load().decide(state, questions, **vars(settings))
     if decision.tokens_cut:
         note(f"The text was too long: its last {quantity(decision.tokens_cut, 'token')} were cut.")

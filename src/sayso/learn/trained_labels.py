@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from sayso.checkpoint.source import Checkpoint
+from sayso.checkpoint.interface import Checkpoint
 from sayso.errors import SaysoError
 from sayso.learn.examples import Example, Examples
 from sayso.learn.labels import folded
@@ -17,6 +17,8 @@ _SIZE = 6  # bytes
 
 
 def read_trained_labels(checkpoint: Checkpoint) -> set[bytes]:
+    if checkpoint.markers is None:
+        return set()
     path = checkpoint.folder / FILE
     try:
         stored = path.read_bytes() if path.is_file() else b""

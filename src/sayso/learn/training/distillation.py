@@ -30,6 +30,7 @@ def teacher_targets(
 ) -> list[Distributions]:
     """For the fields that have no label. The teacher may take longer than the training, so this resumes too."""
     asked = [row for row in rows if len(row.gold) < len(row.schema)]
+    # Resume folders hold the probabilities under the key "odds".
     tensors, numbers = resume.load("teacher") or ({"odds": np.zeros(0, np.float32)}, {"rows": 0})
     found, done, saved = [tensors["odds"]], numbers["rows"], time.monotonic()
     settings, rest = DecideSettings(truncate=truncate), asked[done:]

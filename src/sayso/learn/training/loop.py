@@ -71,14 +71,8 @@ class TrainingLoop:
         labels = sum(t.probabilities is not None for row in rows for t in row.targets) / steps
         interval = min(max(len(rows), 25 * len(rows) // steps), 6 * len(validation_rows))  # rows
         if self._load():
-            watch(
-                Update(
-                    "Training",
-                    self._state.share,
-                    f"Resuming at step {self._state.steps:,}.",
-                    self._state.rows,
-                )
-            )
+            resuming = f"Resuming at step {self._state.steps:,}."
+            watch(Update("Training", self._state.share, resuming, self._state.rows))
         state, saved, clock = self._state, self._state.seconds, time.monotonic() - self._state.seconds
         for group in self._remaining_batches(rows, epochs):
             if state.share >= 1 or state.stopped_early:

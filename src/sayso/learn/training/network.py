@@ -15,8 +15,7 @@ import transformers
 from sayso.arrays import Floats, Scores
 from sayso.backends.torch.devices import choose_device
 from sayso.backends.torch.loading import _quiet
-from sayso.checkpoint.markers import MANIFEST
-from sayso.checkpoint.source import Checkpoint
+from sayso.checkpoint.interface import Checkpoint
 from sayso.decide.marker_layout import MarkerLayout
 from sayso.errors import SaysoError
 from sayso.learn.training.batches import Batch
@@ -69,7 +68,7 @@ class Network:
             token for token, text in tokenizer.control.items() if text == tokenizer.named.get("mask_token")
         ]
         like = [*tokenizer.after, 0][0], [*mask, *tokenizer.before, 0][0]
-        if checkpoint.json(MANIFEST):
+        if checkpoint.markers is not None:
             like = markers.question_token, markers.option_token
             stored = checkpoint.tensors
             self._head.load_state_dict(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sayso.checkpoint.markers import MANIFEST
+from sayso.checkpoint.folder import MARKERS
 from sayso.decide.fit_folder import HEADS_GLOB
 from sayso.storage import atomic_folder, check_folder_destination, exists_error, user_path
 
@@ -29,4 +29,4 @@ def encoder_draft(folder: Path) -> Iterator[Path]:
 
 
 def _is_trained(folder: Path) -> bool:
-    return (folder / MANIFEST).is_file() and (folder / "model.safetensors").is_file()
+    return (folder / MARKERS).is_file() and (folder / "model.safetensors").is_file()

@@ -11,8 +11,9 @@ from typing import Any
 
 from sayso.backends.loader import MAX_THREADS, need_torch, open_engine
 from sayso.checkpoint.encoder import is_encoder, read_encoder
+from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.markers import TYPES, Markers, question_type, read_markers, write_markers
-from sayso.checkpoint.source import Checkpoint, find_checkpoint
+from sayso.checkpoint.source import find_checkpoint
 from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.decide.decider import Decider
 from sayso.decide.encoder_prompt import write_encoder_prompt

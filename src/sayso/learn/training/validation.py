@@ -23,9 +23,7 @@ def validate_scores(targets: Sequence[Target], scores: Sequence[Scores]) -> Vali
     for target, found in zip(targets, scores, strict=True):
         assert target.probabilities is not None
         pairs.setdefault(target.type, []).append((found - found.max(), target.probabilities))
-    right = sum(
-        found.argmax() == probabilities.argmax() for same in pairs.values() for found, probabilities in same
-    )
+    right = sum(found.argmax() == target.argmax() for same in pairs.values() for found, target in same)
     fitted = {kind: _temperature(same) for kind, same in sorted(pairs.items())}
     loss = sum(loss for _, loss in fitted.values()) / len(targets)
     return Validation(float(right / len(targets)), loss, {kind: found for kind, (found, _) in fitted.items()})
