@@ -46,7 +46,8 @@ def test_a_saved_fit_gives_the_same_answers(fitted, saved):
 
 
 def test_it_loads_at_another_precision(fitted, saved):
-    answer = sayso.load(saved, precision="int8").decide(STATE)["team"]
+    with pytest.warns(UserWarning, match="fitted at fp32 and runs at int8"):
+        answer = sayso.load(saved, precision="int8").decide(STATE)["team"]
     assert answer.probabilities == pytest.approx(fitted.decide(STATE)["team"].probabilities, abs=0.05)
 
 
