@@ -92,8 +92,8 @@ class Model:
         """Answer every field of `schema` about `state`, which is text or any JSON value.
 
         `isolate` keeps each question from seeing the others. `scoring="likelihood"` scores each option's
-        whole text. `temperature` above 1 flattens the odds. `calibrated=False` gives a fitted model's raw
-        odds. `truncate` cuts a state that does not fit the context, instead of raising `ContextError`.
+        whole text. `temperature` above 1 flattens the probabilities, and `calibrated=False` gives a fitted
+        model's raw ones. `truncate` cuts a state that does not fit, instead of raising `ContextError`.
         A fitted model needs no `schema`.
         """
         settings = DecideSettings(isolate, scoring, temperature, calibrated, truncate)
@@ -131,7 +131,7 @@ class Model:
     ) -> Extraction:
         """Fill in a JSON Schema or a pydantic model from `state`. The result's `values` validate against it.
 
-        Closed fields are decided, with odds, and open ones are written side by side, each in at most
+        Closed fields are decided, with probabilities, and open ones are written side by side, each in at most
         `max_tokens` tokens. `calibrated` and `truncate` are as for `decide`.
         """
         from sayso.extract.form import read_form

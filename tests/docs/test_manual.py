@@ -5,10 +5,9 @@ import re
 from functools import partial
 
 import pytest
-from typer.main import get_command
 
 from sayso.checkpoint.source import DEFAULT_MODEL
-from sayso.cli.main import app
+from sayso.cli.main import COMMANDS
 from sayso.learn.training.train import DEFAULT_ENCODER
 from tests.docs.pages import PAGES, ROOT, anchors, examples, links
 from tests.docs.reader import follow, follow_on_ray
@@ -59,4 +58,4 @@ def test_the_readme_lists_every_page_and_command():
     readme, *others = PAGES
     assert {str(page.relative_to(ROOT)) for page in others} <= set(links(readme))
     text = readme.read_text(encoding="utf-8")
-    assert [name for name in get_command(app).commands if f"`{name}`" not in text] == []
+    assert [name for name in COMMANDS if f"`{name}`" not in text] == []

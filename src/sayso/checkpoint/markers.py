@@ -14,7 +14,6 @@ from sayso.schema import Choice, Question, YesNo
 from sayso.storage import check_format
 
 FORMAT = 1
-MANIFEST = MARKERS
 TYPES = ("choice", "yes_no", "score")
 
 

@@ -4,51 +4,33 @@ import io
 import os
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterable
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 import sayso
-from sayso.cli import ask, compare, decide, fit, generate, init
-from sayso.cli.eval import evaluate
-from sayso.cli.export import export
-from sayso.cli.extract import extract
 from sayso.cli.flag_groups import expand_groups
-from sayso.cli.label import LabelCommand, label
-from sayso.cli.pull import pull
-from sayso.cli.sample import sample
-from sayso.cli.serve import serve
 from sayso.cli.terminal import note, printable
-from sayso.cli.train import train
 from sayso.errors import SaysoError
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-
-_COMMANDS: dict[str, Callable[..., None]] = {
-    "decide": decide.decide,
-    "extract": extract,
-    "generate": generate.generate,
-    "ask": ask.ask,
-    "compare": compare.compare,
-    "init": init.init,
-    "sample": sample,
-    "eval": evaluate,
-    "fit": fit.fit,
-    "label": label,
-    "train": train,
-    "export": export,
-    "serve": serve,
-    "pull": pull,
-}
-for name, command in _COMMANDS.items():
-    summary = (command.__doc__ or "").partition(". ")[0].removesuffix(".") + "."  # or it is cut to one line
-    app.command(name, cls=LabelCommand if command is label else None, short_help=summary)(
-        expand_groups(command)
-    )
+COMMANDS = "decide extract generate ask compare init sample eval fit label train export serve pull".split()  # noqa: SIM905
+"""Each is a module of this package, with a function of its name."""
 
 
-@app.callback(invoke_without_command=True)
+def build_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback(invoke_without_command=True)(_root)
+    for name in commands:
+        module = import_module(f"sayso.cli.{name}")
+        command = getattr(module, "evaluate" if name == "eval" else name)
+        summary = command.__doc__.partition(". ")[0].removesuffix(".") + "."  # or it is cut to one line
+        parser = module.LabelCommand if name == "label" else None
+        app.command(name, cls=parser, short_help=summary)(expand_groups(command))
+    return app
+
+
 def _root(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
@@ -70,6 +52,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # Only the command that is run is imported, so that it starts sooner.
+    app = build_app([name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

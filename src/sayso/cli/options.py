@@ -39,7 +39,7 @@ OptionalSchema = Annotated[
         help="A preset's name, or a JSON or YAML file. A fitted model holds its own.",
     ),
 ]
-Raw = Annotated[bool, Option("--raw", help="Give a fitted model's raw odds.")]
+Raw = Annotated[bool, Option("--raw", help="Give a fitted model's raw probabilities.")]
 TextFile = Annotated[
     Path | None, Option("--file", "-f", metavar="FILE", help="Read the text from this file.")
 ]
