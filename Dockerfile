@@ -3,7 +3,7 @@
 
 FROM python:3.11-slim AS build
 COPY . /source
-RUN python -m venv /opt/sayso && /opt/sayso/bin/pip install --no-cache-dir /source
+RUN python -m venv /opt/sayso && /opt/sayso/bin/pip install --no-cache-dir '/source[openvino]'
 
 FROM python:3.11-slim
 COPY --from=build /opt/sayso /opt/sayso

@@ -3,6 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLER ?= $(BIN)/pip install
 TICKET := You charged my card twice for the March invoice. Refund the second payment today, or I am cancelling.
+NATIVE := src/sayso/backends/native
+KERNELS := hatch_build.py $(NATIVE)/build.py $(wildcard $(NATIVE)/csrc/*.[ch] $(NATIVE)/csrc/kernels/*.c)
 
 .PHONY: demo test lint installs browser
 
@@ -34,10 +36,11 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("sayso needs Python 3.11 or later. Try: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 
-.venv/plain: pyproject.toml | $(BIN)/pip
+# An editable install compiles the kernels.
+.venv/plain: pyproject.toml $(KERNELS) | $(BIN)/pip
 	$(INSTALLER) --quiet --editable .
 	@touch $@
 
-.venv/dev: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/dev: pyproject.toml constraints.txt $(KERNELS) | $(BIN)/pip
 	$(INSTALLER) --quiet --editable '.[dev]' --constraint constraints.txt
 	@touch $@ .venv/plain

@@ -19,6 +19,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
+from sayso.backends.native import build
 from sayso.checkpoint.source import DEFAULT_MODEL
 from tests.commands import serving
 from tests.tiny import tiny_checkpoint
@@ -36,6 +37,8 @@ class User:
         self.folder, self.environment, tools = root / "work", root / "environment", root / "tools"
         tools.mkdir()
         (tools / "uv").symlink_to(Path(sys.executable).with_name("uv"))
+        for compiler in ("cc", "gcc", "clang", "ld"):  # this user has none
+            (tools / compiler).symlink_to(shutil.which("false"))
         others = [part for part in os.get_exec_path() if not Path(part).is_relative_to(ROOT)]
         self.variables = {k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "SAYSO", "RAY"))}
         self.variables |= {
@@ -104,10 +107,27 @@ def user(someone, wheel, request):
     return someone
 
 
-def test_the_wheel_holds_the_source_and_nothing_else(someone, wheel):
+def test_the_wheel_holds_the_source_and_the_library_and_nothing_else(someone, wheel):
     source = someone.run("git -C", ROOT / "src", "ls-files", "--cached", "--others", "--exclude-standard")
+    expected = {*source.splitlines(), f"sayso/backends/native/{build.LIBRARY.name}"}
     with zipfile.ZipFile(wheel) as archive:
-        assert {name for name in archive.namelist() if ".dist-info/" not in name} == set(source.splitlines())
+        assert {name for name in archive.namelist() if ".dist-info/" not in name} == expected
+    assert "-py3-none-" in wheel.name and not wheel.name.endswith("-any.whl")
+
+
+@pytest.mark.parametrize(
+    ("target", "magic"),
+    [
+        ("aarch64-macos.11.0", b"\xcf\xfa\xed\xfe"),
+        ("x86_64-macos.11.0", b"\xcf\xfa\xed\xfe"),
+        ("x86_64-windows-gnu", b"MZ"),
+        ("aarch64-windows-gnu", b"MZ"),
+    ],
+)
+def test_the_kernels_compile_for_other_systems(target, magic, tmp_path):
+    """They are linked, but not run."""
+    build.build(library := tmp_path / ("libsayso.dll" if "windows" in target else "libsayso.dylib"), target)
+    assert library.read_bytes().startswith(magic) and b"sayso_run_blocks" in library.read_bytes()
 
 
 @pytest.mark.parametrize("user", ["wheel", "git"], indirect=True)
@@ -166,8 +186,9 @@ EXTRAS = {
 
 
 def test_every_extra_is_tried():
+    """On x86, a plain install has OpenVINO already."""
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
-    assert extras.keys() - {"dev"} == EXTRAS.keys()
+    assert extras.keys() - {"dev", "openvino"} == EXTRAS.keys()
 
 
 @pytest.mark.parametrize(("extra", "user"), [(e, kind) for e, (kind, _) in EXTRAS.items()], indirect=["user"])

@@ -14,7 +14,6 @@ import urllib.request
 from pathlib import Path
 
 from sayso.checkpoint.source import DEFAULT_MODEL, find_checkpoint
-from sayso.compare.written import spelled
 from sayso.schema import read_schema
 
 _LOCAL = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -103,7 +102,7 @@ def fastest_transformers(name, threads, tokens):
 def gbnf(schema):
     """The one-line JSON that sayso writes. llama.cpp's own converter allows indentation, which costs it tokens."""
     fields = (
-        f"{json.dumps(json.dumps(name) + ': ')} ({' | '.join(json.dumps(json.dumps(spelled(o))) for o in q.options)})"
+        f"{json.dumps(json.dumps(name) + ': ')} ({' | '.join(json.dumps(json.dumps(o.shown)) for o in q.options)})"
         for name, q in schema.items()
     )
     return 'root ::= "{" ' + ' ", " '.join(fields) + ' "}"'

@@ -1,4 +1,4 @@
-"""The conformance routine over both runtimes, against transformers' plain forward pass."""
+"""The conformance routine over every runtime, against transformers' plain forward pass."""
 
 import json
 
@@ -82,12 +82,12 @@ T5S = {
 
 
 @pytest.mark.parametrize("case", BOTH)
-def test_both_runtimes_match_transformers(case, tmp_path):
+def test_all_runtimes_match_transformers(case, tmp_path):
     architecture, config = BOTH[case]
     folder = tiny_checkpoint(tmp_path, architecture, **config)
     reference = Plain(folder)
     runtimes = [opened(folder, "auto", precision) for precision in ("fp32", "bf16", "int8", "w8a8")]
-    assert {runtime.info.name for runtime in runtimes} == {"openvino"}
+    assert [runtime.info.name for runtime in runtimes] == ["openvino"] * 3 + ["native"]
     errors = [
         check_runtime(*run) for run in zip(runtimes, [reference] * 4, (1e-4, 0.1, 0.2, 0.2), strict=True)
     ]

@@ -1,9 +1,10 @@
-"""Compiled graphs on disk: the same answers, and never a stale or damaged build."""
+"""Builds on disk: the same answers, and never a stale or damaged build."""
 
 import gc
 import shutil
 
 import numpy as np
+import psutil
 import pytest
 from safetensors.numpy import load_file, save_file
 
@@ -11,7 +12,6 @@ import sayso
 from sayso import storage
 from sayso.backends import build_cache
 from sayso.backends.build_cache import BuildCache
-from sayso.backends.openvino.stages import Stages
 from sayso.checkpoint.source import find_checkpoint
 from tests.tiny import tiny_checkpoint
 
@@ -28,13 +28,15 @@ def builds(tmp_path, monkeypatch):
 
 @pytest.fixture
 def built(monkeypatch):
-    """The stages that were built, not read."""
-    stages, build = [], Stages.stage
-    monkeypatch.setattr(Stages, "stage", lambda self, index: stages.append(index) or build(self, index))
-    return stages
+    """The entries that were built, not read."""
+    names, write = [], BuildCache.write
+    monkeypatch.setattr(
+        BuildCache, "write", lambda self, name, *rest: names.append(name) or write(self, name, *rest)
+    )
+    return names
 
 
-def answers(folder, precision="int8"):
+def answers(folder, precision="w8a8"):
     model = sayso.load(folder, precision=precision)
     gc.collect()
     return model.decide("Charged twice.", SCHEMA)["team"].probabilities, model.generate(
@@ -42,7 +44,7 @@ def answers(folder, precision="int8"):
     ).token_ids
 
 
-@pytest.mark.parametrize("precision", ["int8"])
+@pytest.mark.parametrize("precision", ["w8a8", "int8"])
 def test_the_second_load_builds_nothing_and_answers_the_same(tiny_folder, builds, built, precision):
     first = answers(tiny_folder, precision)
     assert built
@@ -55,13 +57,32 @@ def test_the_second_load_builds_nothing_and_answers_the_same(tiny_folder, builds
     "damage",
     [lambda b: b"", lambda b: bytes(4), lambda b: b[:-9], lambda b: b[:999] + bytes([b[999] ^ 1]) + b[1000:]],
 )
-def test_a_damaged_graph_is_built_again(tiny_folder, builds, built, damage):
-    first = answers(tiny_folder)
-    (stage,) = builds.glob("*/stage-1.*")
-    stage.write_bytes(damage(stage.read_bytes()))
+@pytest.mark.parametrize(
+    ("precision", "entry"),
+    [("w8a8", "blocks"), ("w8a8", "output"), ("w8a8", "embed_tokens"), ("int8", "stage-1")],
+)
+def test_a_damaged_entry_is_built_again(tiny_folder, builds, built, damage, precision, entry):
+    first = answers(tiny_folder, precision)
+    (file,) = builds.glob(f"*/{entry}.*")
+    file.write_bytes(damage(file.read_bytes()))
     built.clear()
-    assert answers(tiny_folder) == first
-    assert built == [1]
+    assert answers(tiny_folder, precision) == first
+    assert built == [entry]
+
+
+@pytest.mark.parametrize(
+    ("precision", "cache"), [("w8a8", "on"), ("w8a8", "off"), ("int8", "on"), ("fp32", "on")]
+)
+def test_a_model_goes_on_when_its_checkpoint_is_overwritten(edited, builds, monkeypatch, precision, cache):
+    if cache == "off":
+        monkeypatch.setenv("SAYSO_CACHE", "off")
+    model = sayso.load(folder := edited(), precision=precision)
+    expected = answers(shutil.copytree(folder, folder.with_name("copy")), precision)[1]
+    assert str(folder) not in "".join(
+        region.path for region in psutil.Process().memory_maps()
+    )  # or the next lines would end in SIGBUS
+    (folder / "model.safetensors").write_bytes(b"")
+    assert model.generate("Hi", max_tokens=4).token_ids == expected
 
 
 def test_changed_weights_are_noticed_and_old_builds_go(tmp_path, builds, monkeypatch):
@@ -92,7 +113,7 @@ def test_it_does_not_fill_the_disk(tiny_folder, builds, monkeypatch):
 
 
 def test_a_model_goes_on_when_its_build_is_evicted(tiny_folder, builds):
-    expected, model = answers(tiny_folder), sayso.load(tiny_folder, precision="int8")
+    expected, model = answers(tiny_folder), sayso.load(tiny_folder, precision="w8a8")
     shutil.rmtree(builds)
     assert model.generate("Hi", max_tokens=4).token_ids == expected[1]
 

@@ -1,6 +1,7 @@
 """Choosing a runtime. What OpenVINO does not implement is an error or a fall back, never ignored."""
 
 import importlib.util
+import sys
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from sayso.checkpoint.source import find_checkpoint
 from sayso.runtime import check_runtime
 from tests.backends.checks import opened, refused
 from tests.runtime.plain import Plain
+from tests.tiny_encoders import tiny_encoder
 
 
 @pytest.mark.parametrize(
@@ -46,10 +48,10 @@ from tests.runtime.plain import Plain
         ({"max_position_embeddings": None}, "malformed"),
     ],
 )
-def test_openvino_names_what_it_lacks(edited, config, named):
+def test_a_runtime_names_what_it_lacks(edited, config, named):
     folder = edited(**config)
     for name, precision in (("openvino", "fp32"), ("auto", "int8"), ("auto", "w8a8")):
-        with refused(f"openvino runtime does not support .*{named}"):
+        with refused(f"{'native' if precision == 'w8a8' else 'openvino'} runtime does not support .*{named}"):
             opened(folder, name, precision)
 
 
@@ -70,8 +72,35 @@ def test_a_stored_output_layer_wins_over_a_config_that_says_tied(edited):
     check_runtime(opened(file.parent, "openvino"), Plain(file.parent), 1e-4)
 
 
+@pytest.mark.parametrize(
+    ("asked", "expected"),
+    [
+        (("auto", "auto"), ("native", "w8a8")),
+        (("native", "auto"), ("native", "w8a8")),
+        (("openvino", "w8a8"), ("native", "w8a8")),
+        (("openvino", "auto"), ("openvino", "int8")),
+    ],
+)
+def test_w8a8_is_the_native_runtimes(tiny_folder, asked, expected):
+    info = opened(tiny_folder, *asked).info
+    assert (info.name, info.precision) == expected
+
+
+@pytest.mark.usefixtures("one_thread")
+def test_without_openvino_only_its_own_precision_is_refused(tiny_folder, tmp_path, monkeypatch):
+    for name in [name for name in sys.modules if name.startswith("sayso.backends.openvino")]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.delattr("sayso.backends.openvino", raising=False)
+    monkeypatch.setitem(sys.modules, "openvino", None)
+    assert opened(tiny_folder, precision="auto").info.name == "native"
+    assert opened(tiny_folder, precision="fp32").info.name == "torch"
+    assert opened(tiny_encoder(tmp_path), precision="auto").info.name == "torch"
+    with refused(r"OpenVINO.*\[openvino\]"):
+        opened(tiny_folder, precision="int8")
+
+
 def test_without_torch_the_error_names_the_extra(edited, monkeypatch):
-    monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: name == "openvino" or None)
     with refused(r"hidden_act='gelu'.*pip install .*\[torch\]"):
         opened(edited(hidden_act="gelu"))
 
@@ -82,6 +111,8 @@ def test_without_torch_the_error_names_the_extra(edited, monkeypatch):
         ({"runtime": "onnx"}, "no runtime 'onnx'"),
         ({"runtime": object()}, "`info` and `run`"),
         ({"precision": "int4"}, "no precision 'int4'"),
+        ({"runtime": "native", "precision": "fp32"}, "runs at w8a8"),
+        ({"runtime": "native", "device": "cuda"}, "native runtime does not support the device"),
         ({"threads": 0}, "threads"),
         ({"threads": True}, "threads"),
         ({"runtime": "openvino", "device": "cuda"}, "the device 'cuda'"),

@@ -6,9 +6,10 @@ Nothing here is ever needed: an entry that is missing, damaged or cannot be writ
 from __future__ import annotations
 
 import hashlib
+import mmap
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +20,7 @@ from xxhash import xxh3_64
 
 from sayso import storage
 from sayso.checkpoint import decoder
-from sayso.checkpoint.source import Checkpoint
+from sayso.checkpoint.interface import Checkpoint
 from sayso.errors import SaysoError
 
 MIN_WEIGHT_BYTES = 50_000_000
@@ -42,15 +43,15 @@ def code_digest(*folders: Path) -> str:
 class BuildCache:
     """One build: a private folder of entries, each in a file called NAME.CHECKSUM."""
 
-    folder: Path
+    folder: Path | None = None  # without one, nothing is kept
 
     @classmethod
-    def of(cls, checkpoint: Checkpoint, recipe: object) -> BuildCache | None:
+    def of(cls, checkpoint: Checkpoint, recipe: object) -> BuildCache:
         """`recipe` is all that the build depends on, besides the checkpoint."""
         setting = os.environ.get("SAYSO_CACHE")
         weights = [(path.resolve(), path.stat()) for path in checkpoint.weight_files]
         if setting == "off" or sum(stat.st_size for _, stat in weights) < MIN_WEIGHT_BYTES:
-            return None
+            return cls()
         versions = [(str(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in weights]
         name = hashlib.sha256(repr((versions, checkpoint.config, recipe)).encode()).hexdigest()[:32]
         try:
@@ -58,14 +59,28 @@ class BuildCache:
             folder = home.absolute() / "builds" / name
             folder.mkdir(0o700, parents=True, exist_ok=True)
         except (OSError, RuntimeError):  # there is no home folder, or it is read-only
-            return None
+            return cls()
         with suppress(OSError):  # another process is evicting too, or the builds can only be read
             _evict_others(folder)
         return cls(folder)
 
+    def load(self, name: str, size: int, build: Callable[[], Iterable[Bytes]]) -> Bytes:
+        """The entry, or else the `size` bytes that `build` yields: on disk if they can be, and else in memory."""
+        if (entry := self.read(name)) is None:
+            self.write(name, size, build())
+            entry = self.read(name)
+        if entry is not None and len(entry) == size:
+            return entry
+        memory = np.frombuffer(mmap.mmap(-1, size), np.uint8)  # aligned, as a file's map is
+        start = 0
+        for chunk in build():
+            memory[start : start + len(chunk)] = chunk
+            start += len(chunk)
+        return memory
+
     def read(self, name: str) -> Bytes | None:
         """The entry, mapped, so that processes which run the same model share it."""
-        for path in self.folder.glob(f"{name}.*"):
+        for path in self.folder.glob(f"{name}.*") if self.folder else ():
             with suppress(OSError, ValueError), path.open("rb") as file:
                 # The checksum reads the file and not the map, so that unused rows never take memory.
                 if f".{hashlib.file_digest(file, xxh3_64).hexdigest()}" == path.suffix:
@@ -74,6 +89,8 @@ class BuildCache:
 
     def write(self, name: str, size: int, chunks: Iterable[Bytes]) -> None:
         """Saves an entry of `size` bytes, if there is room for it."""
+        if self.folder is None:
+            return
         with suppress(OSError, SaysoError), storage.scratch_folder(self.folder / name) as scratch:
             if shutil.disk_usage(scratch).free < size + MIN_FREE_BYTES:
                 return

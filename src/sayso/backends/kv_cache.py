@@ -84,7 +84,7 @@ class SlotPrefix:
 
 
 @dataclass(frozen=True, eq=False)
-class Span:
+class RequestSlots:
     """Where one request lives during a pass."""
 
     index: int  # among the pass's requests
@@ -99,7 +99,7 @@ class Group:
     """Requests that attend in one call. They take consecutive rows, and consecutive slots of one arena."""
 
     arena: Arena
-    spans: Sequence[Span]
+    spans: Sequence[RequestSlots]
 
     @property
     def rows(self) -> range:
@@ -172,7 +172,7 @@ class Placement:
         for batch, slot in [(keeping, free), *((batch, free + kept_slots) for batch in dropping)]:
             spans = []
             for index in batch:
-                spans.append(Span(index, family[index], slots[index], slot, self._rows))
+                spans.append(RequestSlots(index, family[index], slots[index], slot, self._rows))
                 slot += len(family[index].tree)
                 self._rows += len(family[index].tree)
             if spans:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib.util
-import platform
 from concurrent.futures import ThreadPoolExecutor
 
 from sayso.checkpoint.bundle import Bundle
@@ -12,12 +11,15 @@ from sayso.checkpoint.encoder import is_encoder, read_encoder
 from sayso.checkpoint.source import Checkpoint
 from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.errors import SaysoError, missing_extra
+from sayso.messages import with_setting
 from sayso.runtime.engine import Engine
 from sayso.runtime.protocol import Runtime
 
-RUNTIMES = ("auto", "openvino", "torch")
+RUNTIMES = ("auto", "native", "openvino", "torch")
 PRECISIONS = ("auto", "w8a8", "int8", "bf16", "fp16", "fp32")
 MAX_THREADS = 4096
+
+_USE_TORCH = with_setting("Use {}, at bf16, fp16 or fp32.", "runtime='torch'", "--runtime torch")
 
 
 def open_engine(
@@ -65,7 +67,7 @@ def open_runtime(
     device: str | None = None,
     threads: int | None = None,
 ) -> Runtime:
-    """OpenVINO where it implements the checkpoint and the settings, else torch."""
+    """The first of native, OpenVINO and torch that implements the checkpoint and the settings."""
     if name not in RUNTIMES:
         raise SaysoError(f"There is no runtime {name!r}.", f"Choose from {', '.join(RUNTIMES)}.")
     if precision not in PRECISIONS:
@@ -80,23 +82,42 @@ def open_runtime(
         return open_bundle(checkpoint, name, precision, device, threads)
     if is_encoder(checkpoint):
         return _open_encoder(checkpoint, name, precision, device, threads)
-    purpose = "The torch runtime"
-    if name != "torch":
-        from sayso.checkpoint.decoder import UnsupportedError
+    return _open_language_model(checkpoint, name, precision, device, threads)
 
+
+def _open_language_model(
+    checkpoint: Checkpoint, name: str, precision: str, device: str | None, threads: int | None
+) -> Runtime:
+    from sayso.checkpoint.decoder import UnsupportedError
+
+    if name == "native" and precision not in ("auto", "w8a8"):
+        raise SaysoError(
+            f"The native runtime runs at w8a8, not at {precision}.", "Leave out one or the other."
+        )
+    # Only the native runtime has w8a8, so that precision chooses it even where openvino is named.
+    native = precision == "w8a8" or (precision == "auto" and name != "openvino")
+    can_fall_back = name == "auto" and precision not in ("w8a8", "int8")
+    purpose = "The torch runtime"
+    if name != "torch" and (native or has_openvino() or not can_fall_back):
         try:
             if device not in (None, "cpu"):
                 raise UnsupportedError(f"the device {device!r}")
             if precision == "fp16":
                 raise UnsupportedError("fp16")
+            if native:
+                from sayso.backends.native.runtime import NativeRuntime
+
+                return NativeRuntime(checkpoint, threads)
             from sayso.backends.openvino.runtime import OpenVinoRuntime
 
-            return OpenVinoRuntime(checkpoint, cpu_precision() if precision == "auto" else precision, threads)
+            return OpenVinoRuntime(checkpoint, "int8" if precision == "auto" else precision, threads)
         except UnsupportedError as reason:
-            refusal = f"The openvino runtime does not support {reason}"
-            if name == "openvino" or precision in ("w8a8", "int8"):
-                raise SaysoError(f"{refusal}.", "Use runtime='torch', at bf16, fp16 or fp32.") from None
+            refusal = f"The {'native' if native else 'openvino'} runtime does not support {reason}"
+            if not can_fall_back:
+                raise SaysoError(f"{refusal}.", _USE_TORCH) from None
             purpose = f"{refusal}, so {checkpoint.name}"
+    elif name != "torch":
+        purpose = f"OpenVINO is not installed, so {precision}"
     need_torch(purpose)
     from sayso.backends.torch.loading import open_torch_runtime
 
@@ -104,8 +125,7 @@ def open_runtime(
 
 
 def cpu_precision() -> str:
-    """OpenVINO's integer kernels are for x86. On Arm, 8-bit weights are widened as they are used."""
-    return "w8a8" if platform.machine().lower() in ("x86_64", "amd64") else "int8"
+    return "w8a8"
 
 
 def _open_encoder(
@@ -113,17 +133,27 @@ def _open_encoder(
 ) -> Runtime:
     if precision == "w8a8":
         raise SaysoError("w8a8 is for language models.", "An encoder takes auto, int8, bf16, fp16 or fp32.")
+    if name == "native":
+        raise SaysoError(
+            "The native runtime is for language models.", "An encoder runs on openvino or torch."
+        )
     encoder = read_encoder(checkpoint)
-    if name != "torch" and device in (None, "cpu") and precision != "fp16":
+    on_openvino = name == "openvino" or (name == "auto" and has_openvino())
+    if on_openvino and device in (None, "cpu") and precision != "fp16":
         from sayso.backends.openvino.encoder_runtime import EncoderRuntime
 
         return EncoderRuntime(encoder, precision, threads)
     if name == "openvino":
-        raise SaysoError("The openvino runtime runs on the CPU, and not in fp16.", "Use runtime='torch'.")
-    need_torch("An encoder on a GPU, in fp16 or on the torch runtime")
+        raise SaysoError("The openvino runtime runs on the CPU, and not in fp16.", _USE_TORCH)
+    need_torch("An encoder on a GPU, in fp16 or without OpenVINO")
     from sayso.backends.torch.encoder_runtime import TorchEncoderRuntime
 
     return TorchEncoderRuntime(checkpoint, encoder, precision, device, threads)
+
+
+def has_openvino() -> bool:
+    """It has no wheel for some platforms, where sayso installs without it."""
+    return importlib.util.find_spec("openvino") is not None
 
 
 def need_torch(purpose: str) -> None:

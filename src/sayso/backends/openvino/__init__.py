@@ -1,1 +1,1 @@
-"""The default CPU runtime: OpenVINO graphs built straight from config.json and safetensors."""
+"""OpenVINO graphs built straight from a checkpoint: encoders, and decoders with float activations."""

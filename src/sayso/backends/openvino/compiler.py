@@ -12,7 +12,8 @@ import numpy as np
 from sayso.arrays import Floats
 from sayso.backends.build_cache import BuildCache, code_digest
 from sayso.backends.openvino.library import ov
-from sayso.checkpoint.source import Checkpoint
+from sayso.backends.threads import default_threads
+from sayso.checkpoint.interface import Checkpoint
 
 _CODE = code_digest(Path(__file__).parent, Path(__file__).parents[1] / "graph")
 _KERNELS = (
@@ -30,7 +31,7 @@ def cpu_settings(threads: int | None, *, bf16: bool = False) -> dict[str, Any]:
         "INFERENCE_PRECISION_HINT": "bf16" if bf16 else "f32",
         "PERFORMANCE_HINT": "LATENCY",
         "ENABLE_CPU_PINNING": False,
-        **({"INFERENCE_NUM_THREADS": threads} if threads else {}),
+        "INFERENCE_NUM_THREADS": threads or default_threads(),
     }
 
 
@@ -62,9 +63,9 @@ class CompiledGraph:
 
 class GraphCompiler:
     def __init__(self, checkpoint: Checkpoint, precision: str, threads: int | None) -> None:
-        self.core, self._cache = ov.Core(), None
-        if precision in ("w8a8", "int8"):
-            self._cache = BuildCache.of(checkpoint, (precision, _CODE, ov.__version__, _cpu(self.core)))
+        self.core, self.cache = ov.Core(), BuildCache()
+        if precision == "int8":  # at the others, nothing is slow to build
+            self.cache = BuildCache.of(checkpoint, (precision, _CODE, ov.__version__, _cpu(self.core)))
         bf16 = precision in ("int8", "bf16") and has_bf16(self.core)
         bounded = {"CPU_RUNTIME_CACHE_CAPACITY": _KERNELS}
         self._fp32 = cpu_settings(threads) | bounded
@@ -75,14 +76,14 @@ class GraphCompiler:
 
     def compile_cached(self, name: str, build: Callable[[], Any]) -> CompiledGraph:
         """A part of the model. `build` is called only if the cache does not have it."""
-        if self._cache is not None and (saved := self._cache.read(name)) is not None:
+        if (saved := self.cache.read(name)) is not None:
             with suppress(RuntimeError):  # a checksum does not show that OpenVINO can use it
                 model = self.core.import_model(ov.Tensor(saved, shared_memory=True), "CPU", self._config)
                 return CompiledGraph(model, saved)
         model = self.core.compile_model(build(), "CPU", self._config)
-        if self._cache is not None:
+        if self.cache.folder is not None:
             exported = np.frombuffer(model.export_model().getbuffer(), np.uint8)
-            self._cache.write(name, exported.nbytes, [exported])
+            self.cache.write(name, exported.nbytes, [exported])
         return CompiledGraph(model)
 
 

@@ -4,6 +4,8 @@ import importlib
 import sys
 from typing import Any
 
+from sayso.errors import missing_extra
+
 _CONVERTER = "openvino.tools.ovc"
 
 
@@ -16,6 +18,10 @@ def _import_quietly() -> Any:
         modules[_CONVERTER] = None
     try:
         module: Any = importlib.import_module("openvino")
+    except ModuleNotFoundError as error:
+        raise missing_extra(
+            "openvino", "This runs on OpenVINO, which has no wheel for some platforms, and so"
+        ) from error
     finally:
         if hide:
             del modules[_CONVERTER]

@@ -7,7 +7,7 @@ import numpy as np
 from sayso.arrays import Floats
 from sayso.backends.graph.operations import Node
 from sayso.backends.openvino.library import ops
-from sayso.backends.openvino.quantization import dequantized, quantize_symmetric
+from sayso.backends.openvino.quantization import int8_weight
 
 
 class OpenVinoOperations:
@@ -22,7 +22,7 @@ class OpenVinoOperations:
 
     def linear(self, x: Node, weight: Floats, bias: Floats | None = None) -> Node:
         int8 = self._precision == "int8"
-        stored = dequantized(*quantize_symmetric(weight)) if int8 else self.constant(weight)
+        stored = int8_weight(weight, symmetric=True) if int8 else self.constant(weight)
         y = ops.matmul(x, stored, False, True)
         return y if bias is None else ops.add(y, self.constant(bias[None]))
 

@@ -1,7 +1,7 @@
 """Weights in 8 bits."""
 
-import math
-from collections.abc import Iterator, Sequence
+import platform
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,8 @@ from sayso.arrays import Floats
 from sayso.backends.graph.operations import Node
 from sayso.backends.openvino.library import ops
 
-Quantized = tuple[NDArray[np.uint8], NDArray[np.uint8], Floats]
-"""Integers, and a zero point and a scale for each row: weight ≈ (integers - zero point) * scale."""
-
+_ON_ARM = platform.machine().lower() in ("aarch64", "arm64")
 _ROWS = 128  # weights are quantized this many rows at a time, which keeps the work in the CPU's cache
-_MIXED = 64  # channels to a rotation; it costs this many multiplications for each
-_SAMPLE = 512  # rows that are enough to tell a column's size
 
 
 def _blocks(weight: NDArray[Any]) -> Iterator[tuple[slice, Floats]]:
@@ -25,7 +21,8 @@ def _blocks(weight: NDArray[Any]) -> Iterator[tuple[slice, Floats]]:
         yield rows, weight[rows].astype(np.float32)
 
 
-def quantize_asymmetric(weight: NDArray[Any]) -> Quantized:
+def _asymmetric(weight: NDArray[Any]) -> tuple[NDArray[np.uint8], NDArray[np.uint8], Floats]:
+    """Integers, and a zero point and a scale for each row: weight ≈ (integers - zero point) * scale."""
     quantized = np.empty(weight.shape, np.uint8)
     zero_points, scales = np.empty((len(weight), 1), np.uint8), np.empty((len(weight), 1), np.float32)
     for rows, block in _blocks(weight):
@@ -39,60 +36,21 @@ def quantize_asymmetric(weight: NDArray[Any]) -> Quantized:
     return quantized, zero_points, scales
 
 
-def quantize_symmetric(weight: Floats) -> Quantized:
-    scales = np.maximum(np.abs(weight).max(axis=1, keepdims=True) / 127, 1e-20)
-    return (np.rint(weight / scales) + 128).astype(np.uint8), np.full(scales.shape, 128, np.uint8), scales
-
-
-def dequantized(quantized: NDArray[np.uint8], zero_points: NDArray[np.uint8], scales: Floats) -> Node:
-    """The pattern of operations that OpenVINO knows for a compressed weight, and keeps in 8 bits."""
-    centered = ops.subtract(*(ops.convert(ops.constant(part), "f32") for part in (quantized, zero_points)))
-    return ops.multiply(centered, ops.constant(scales.astype(np.float32)))
-
-
-class Basis:
-    """A change of basis in which a layer's input, too, can be rounded to 8 bits.
-
-    A few of an input's channels are far larger than the rest, and would take the whole range. So each
-    channel is scaled to be as large in the input as in the weights (Xiao et al., 2023), and neighbours are
-    mixed by a Hadamard rotation (Ashkboos et al., 2024). With `x' = (x / balance) @ rotation` and
-    `w' = (w * balance) @ rotation`, the product stays the same. No data is needed: the gain of the norm
-    before the layer, if there is one, stands for the input's size.
-    """
-
-    def __init__(self, weights: Sequence[NDArray[Any]], gain: Floats | None) -> None:
-        stride = max(sum(map(len, weights)) // _SAMPLE, 1)
-        sample = np.concatenate([weight[::stride] for weight in weights]).astype(np.float32)
-        columns = _floored(np.sqrt(np.square(sample).mean(0)))
-        self.balance: Floats = np.sqrt((1 if gain is None else _floored(np.abs(gain))) / columns)
-        self.rotation = np.ones((1, 1), np.float32)  # applied to each run of this many channels
-        while len(self.rotation) < math.gcd(len(columns), _MIXED):
-            self.rotation = np.kron(np.array([[1, 1], [1, -1]], np.float32) / math.sqrt(2), self.rotation)
-
-    def quantise(self, weight: NDArray[Any]) -> tuple[NDArray[np.int8], Floats]:
-        """Codes and a step per row, such that w' ≈ codes * step."""
-        codes, steps = np.empty(weight.shape, np.int8), np.empty((len(weight), 1), np.float32)
-        for rows, block in _blocks(weight):
-            block *= self.balance
-            # As a stack of small products, for which BLAS starts no threads of its own.
-            mixed = (block.reshape(len(block), -1, len(self.rotation)) @ self.rotation).reshape(block.shape)
-            # Without VNNI, x86 adds the products of two neighbours in 16 bits. With inputs of up to 255,
-            # that is exact only while the two codes add up to 128 or less.
-            pairs = mixed[:, :-1:2] + mixed[:, 1::2]
-            top = np.maximum(np.abs(mixed).max(1), np.abs(pairs).max(1, initial=0))
-            steps[rows, 0] = np.maximum(top / 127, 1e-20)
-            mixed *= 1 / steps[rows]
-            codes[rows] = np.rint(mixed, out=mixed)
-        return codes, steps
-
-
-def _floored(sizes: Floats) -> Floats:
-    """So that a dead channel is not scaled without bound."""
-    floored: Floats = np.maximum(sizes, sizes.mean() / 100 + np.float32(1e-12))
-    return floored
-
-
-def peak(weight: NDArray[Any]) -> float:
-    """The largest weight, over the typical one."""
-    sizes = np.abs(weight.astype(np.float32))
-    return float(sizes.max() / (sizes.mean() + 1e-20))
+def int8_weight(weight: NDArray[Any], scale: float = 1, *, symmetric: bool = False) -> Node:
+    """`scale * weight`, in the pattern of operations that OpenVINO knows as a compressed weight."""
+    if symmetric or _ON_ARM:
+        exact = weight.astype(np.float32)
+        scales = np.maximum(np.abs(exact).max(axis=1, keepdims=True) / 127, 1e-20)
+        quantized, zero_points = (
+            (np.rint(exact / scales) + 128).astype(np.uint8),
+            np.full(scales.shape, 128, np.uint8),
+        )
+    else:
+        quantized, zero_points, scales = _asymmetric(weight)
+    if _ON_ARM:  # there, OpenVINO widens unsigned weights with a zero point to fp32 as it loads them
+        centered = ops.convert(ops.constant((quantized ^ 128).view(np.int8)), "f32")
+    else:
+        centered = ops.subtract(
+            *(ops.convert(ops.constant(part), "f32") for part in (quantized, zero_points))
+        )
+    return ops.multiply(centered, ops.constant(np.asarray(scales * scale, np.float32)))

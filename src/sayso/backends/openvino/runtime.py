@@ -6,17 +6,16 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from sayso.arrays import Floats, Ints
+from sayso.arrays import Floats
 from sayso.backends.graph.operations import rope_tables
 from sayso.backends.kv_cache import Placement
 from sayso.backends.openvino.attention import CachedAttention
 from sayso.backends.openvino.compiler import CompiledGraph, GraphCompiler, padded, padded_size
-from sayso.backends.openvino.graphs import Graphs
-from sayso.backends.openvino.matmul import Products
 from sayso.backends.openvino.stages import Stages
 from sayso.backends.readout import Readout, wanted_nodes
+from sayso.backends.token_tables import TokenTables
 from sayso.checkpoint.decoder import check_weights, read_decoder
-from sayso.checkpoint.source import Checkpoint
+from sayso.checkpoint.interface import Checkpoint
 from sayso.runtime.protocol import Request, Result, RuntimeInfo
 
 _BLOCK = 160  # rows that go through the layers together; every stage keeps buffers of this size
@@ -33,19 +32,15 @@ class OpenVinoRuntime:
             "openvino", precision, "cpu", c.vocabulary, c.context, c.layers, c.width, guesses=True
         )
         self._compiler = GraphCompiler(checkpoint, precision, threads)
-        self._graphs = (
-            Graphs(c, weights, Products.fastest(self._compiler.core, precision))
-            if precision == "w8a8"
-            else Stages(c, weights, precision)
-        )
+        self._graphs = Stages(c, weights, precision)
         with ThreadPoolExecutor(min(threads or 4, 4)) as pool:
             self._stages = list(pool.map(self._compile_stage, range(c.layers + 1)))
         self._attention = CachedAttention(c, self._compiler)
-        self._embeddings = weights["model.embed_tokens.weight"].mapped()
-        self._output = weights.get("lm_head.weight") or weights["model.embed_tokens.weight"]
-        self._output_rows = self._output.mapped()
+        self._tables = TokenTables(checkpoint, c, self._compiler.cache)
 
     def run(self, requests: Sequence[Request]) -> list[Result]:
+        for request in requests:
+            self.info.check_adapter(request)
         placement = Placement(requests, lambda _, shape: np.zeros(shape, np.float32), group=1)
         states: list[dict[int, dict[int, Floats]]] = [{} for _ in requests]
         wanted: dict[int, dict[int, tuple[dict[int, Floats], int]]] = {}  # layer -> row -> where it goes
@@ -60,7 +55,7 @@ class OpenVinoRuntime:
                 for row, state in zip(rows[layer], found, strict=True):
                     held, node = wanted[layer][row]
                     held[node] = state
-        readout = Readout(self.info, self._full_logits, self._chosen_logits)
+        readout = Readout(self.info, self._full_logits, self._tables.chosen_logits)
         return readout.results(requests, states, placement.kept())
 
     def _forward(
@@ -71,8 +66,7 @@ class OpenVinoRuntime:
         groups = self._attention.groups(placement, block)
         positions = placement.positions[rows]
         cos, sin = (padded(table[0].swapaxes(0, 1))[None] for table in rope_tables(positions, c.frequencies))
-        state = self._embeddings[placement.tokens[rows]].astype(np.float32) * np.float32(c.embedding_scale)
-        state = padded(state)
+        state = padded(self._tables.embed(placement.tokens[rows]))
         _, *projected = self._stages[0](state, cos, sin)
         for layer in range(1, depth + 1):
             attended = self._attention(layer - 1, groups, *(part[0] for part in projected))
@@ -91,15 +85,12 @@ class OpenVinoRuntime:
     @cached_property
     def _output_layer(self) -> CompiledGraph:
         """The whole output layer. Deciding does without it, so it is built on first use."""
-        return self._compiler.compile_cached("output", partial(self._graphs.output_layer, self._output_rows))
+        return self._compiler.compile_cached(
+            "output", partial(self._graphs.output_layer, self._tables.output)
+        )
 
     def _full_logits(self, states: Floats) -> Floats:
         return self._output_layer(padded(states))[0][: len(states)].copy()
-
-    def _chosen_logits(self, state: Floats, tokens: Ints) -> Floats:
-        # einsum, since BLAS would wake a second pool of threads to spin beside OpenVINO's.
-        logits: Floats = np.einsum("tw,w->t", self._output_rows[tokens].astype(np.float32), state)
-        return logits * np.float32(self._config.logit_scale)
 
 
 def _blocks(rows: int) -> list[range]:

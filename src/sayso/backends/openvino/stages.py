@@ -16,7 +16,7 @@ from sayso.backends.graph.decoder import DecoderNetwork
 from sayso.backends.graph.operations import Node, scaled
 from sayso.backends.openvino.library import ops, ov
 from sayso.backends.openvino.operations import OpenVinoOperations
-from sayso.backends.openvino.quantization import dequantized, quantize_asymmetric
+from sayso.backends.openvino.quantization import int8_weight
 from sayso.checkpoint.decoder import DecoderConfig
 from sayso.checkpoint.tensors import StoredTensor
 
@@ -48,8 +48,7 @@ class Stages(DecoderNetwork):
     def matmul(self, x: Node, weight: NDArray[Any], bias: Floats | None = None, scale: float = 1) -> Node:
         g = self._g
         if self._precision == "int8":
-            quantized, zero_points, scales = quantize_asymmetric(weight)
-            y = ops.matmul(x, dequantized(quantized, zero_points, scales * scale), False, True)
+            y = ops.matmul(x, int8_weight(weight, scale), False, True)
         else:
             stored = _in_bf16(weight) if self._precision == "bf16" else g.constant(weight)
             y = scaled(g, ops.matmul(x, stored, False, True), scale)

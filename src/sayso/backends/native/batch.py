@@ -1,0 +1,107 @@
+"""Lays out a pass's requests for the kernels. C trusts what it is given, so every index is checked here."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from sayso.arrays import Floats, Ints, ints
+from sayso.backends.native.library import CBatch, CSegment, CSequence, address, padded
+from sayso.backends.native.prefix import SegmentPrefix, segment_shape
+from sayso.backends.native.weights import PackedModel
+from sayso.checkpoint.decoder import DecoderConfig
+from sayso.runtime.protocol import Request
+from sayso.runtime.tree import Tree
+
+
+class PlacedTree:
+    """One request's tree on its prefix, with room for the tree's own keys and values."""
+
+    def __init__(self, request: Request, config: DecoderConfig, empty: SegmentPrefix) -> None:
+        prefix = empty if request.prefix is None else request.prefix
+        if not isinstance(prefix, SegmentPrefix) or prefix.owner is not empty.owner:
+            raise TypeError("This prefix was made by another runtime.")
+        # A copy is checked anew, and nobody can change it during the pass.
+        self.tree = tree = Tree(
+            np.array(request.tree.tokens, np.int64), np.array(request.tree.parents, np.int64)
+        )
+        nodes = [*request.logits, *request.hidden, *request.keep, *(pick.node for pick in request.picks)]
+        tokens = np.concatenate([tree.tokens, *(pick.tokens for pick in request.picks)])
+        _check_range("node", ints(nodes), 0, len(tree))
+        _check_range("token", tokens, 0, config.vocabulary)
+        _check_range("layer", ints(request.layers), 1, config.layers + 1)
+
+        self._prefix, start = prefix, len(prefix)
+        self.positions, self.keys = start + tree.depths, start + len(tree)
+        shape = segment_shape(config, len(tree))
+        if request.keep:
+            self._segment = np.empty(shape, np.float32)
+        else:  # a layer's keys are not needed again, so all layers take turns in the same memory
+            self._segment = np.broadcast_to(np.empty(shape[1:], np.float32), shape)
+        segments = (CSegment * len(prefix.segments))(*map(_c_segment, prefix.segments))
+        self.struct = CSequence(
+            segments, len(segments), _c_segment(self._segment), address(tree.parents), address(self.positions)
+        )
+
+    def prefix_to(self, node: int) -> SegmentPrefix:
+        return self._prefix.extended(self._segment, self.tree.path(node))
+
+
+def _check_range(kind: str, values: Ints, start: int, stop: int) -> None:
+    if len(values) and not start <= values.min() <= values.max() < stop:
+        raise IndexError(f"A request names a {kind} outside {start} to {stop - 1}.")
+
+
+def _c_segment(segment: Floats) -> CSegment:
+    layer_stride, head_stride = (stride // segment.itemsize for stride in segment.strides[:2])
+    return CSegment(segment.ctypes.data, segment.shape[2], layer_stride, head_stride)
+
+
+class Batch:
+    """Some nodes of each tree as consecutive rows, and the activations of those rows."""
+
+    def __init__(
+        self, model: PackedModel, trees: Sequence[PlacedTree], nodes: Sequence[Ints], tile_queries: int
+    ) -> None:
+        """`nodes` ascend within each tree."""
+        c, block, counts = model.config, model.struct.blocks[0], list(map(len, nodes))
+        self.starts: list[int] = np.cumsum([0, *counts]).tolist()  # each tree's first row, and then the end
+        self._trees = trees
+        self._rows = np.stack([np.repeat(np.arange(len(trees)), counts), np.concatenate(nodes)], 1)
+
+        sharing = c.heads // c.kv_heads
+        self._tiles = np.array(
+            [
+                (first, min(tile_queries, stop * sharing - first))
+                for start, stop in pairwise(self.starts)
+                for first in range(start * sharing, stop * sharing, tile_queries)
+            ],
+            np.int64,
+        )
+        positions = np.concatenate([tree.positions[own] for tree, own in zip(trees, nodes, strict=True)])
+        angles = positions[:, None].astype(np.float32) * c.frequencies
+        self._rope = np.concatenate([np.cos(angles), np.sin(angles)], 1)
+
+        widths = padded(c.width), block.qkv.outputs, block.attention_output.inputs, block.down.inputs
+        self._activations = [_aligned_zeros(len(self), width) for width in widths]
+        padded_x, self.qkv, self.attended, _ = self._activations
+        self.x = padded_x[:, : c.width]
+        self.struct = CBatch(
+            (CSequence * len(trees))(*(tree.struct for tree in trees)),
+            *map(address, (self._rows, self._tiles)),
+            len(self._rows),
+            len(self._tiles),
+            max(tree.keys for tree in trees),
+            *map(address, (self._rope, *self._activations)),
+        )
+
+    def __len__(self) -> int:
+        return self.starts[-1]
+
+
+def _aligned_zeros(rows: int, columns: int) -> Floats:
+    """Starts on a cache line, so that no vector straddles two."""
+    memory = np.zeros(rows * columns + 16, np.float32)
+    return memory[-address(memory) % 64 // 4 :][: rows * columns].reshape(rows, columns)

@@ -1,0 +1,49 @@
+// The forward pass. A block is cut before its attention, where Python can drop the rows that nobody reads.
+#include "kernel.h"
+
+EXPORT const char sayso_source_digest[] = SOURCE_DIGEST;
+
+// Computes each row's queries, and puts its keys and values in the KV cache.
+EXPORT bool sayso_start_block(const Kernel *kernel, Pool *pool, const Model *model, const Batch *batch,
+                              int64_t layer) {
+    Matmul qkv = {
+        &model->blocks[layer].qkv, batch->x, batch->qkv, batch->row_count, STORE, model->width, model->epsilon,
+    };
+    if (!kernel->matmul(pool, qkv)) return false;
+    kernel->rope_and_cache(pool, (Attention){model, batch, layer});
+    return true;
+}
+
+// Adds attention, and then the MLP, to the residual stream.
+EXPORT bool sayso_finish_block(const Kernel *kernel, Pool *pool, const Model *model, const Batch *batch,
+                               int64_t layer) {
+    const Block *block = &model->blocks[layer];
+    int64_t rows = batch->row_count;
+    Matmul output = {&block->attention_output, batch->attended, batch->x, rows, ADD};
+    Matmul gate_up = {&block->gate_up, batch->x, batch->gated, rows, SWIGLU, model->width, model->epsilon};
+    Matmul down = {&block->down, batch->gated, batch->x, rows, ADD};
+    return kernel->attention(pool, (Attention){model, batch, layer}) && kernel->matmul(pool, output) &&
+           kernel->matmul(pool, gate_up) && kernel->matmul(pool, down);
+}
+
+EXPORT bool sayso_run_blocks(const Kernel *kernel, Pool *pool, const Model *model, const Batch *batch,
+                             int64_t first, int64_t stop) {
+    for (int64_t layer = first; layer < stop; layer++)
+        if (!sayso_start_block(kernel, pool, model, batch, layer) ||
+            !sayso_finish_block(kernel, pool, model, batch, layer))
+            return false;
+    return true;
+}
+
+// y [rows][outputs] from x [rows][inputs].
+EXPORT bool sayso_linear(const Kernel *kernel, Pool *pool, const Linear *linear, const float *x, float *y,
+                         int64_t rows) {
+    return kernel->matmul(pool, (Matmul){linear, x, y, rows, STORE});
+}
+
+// Fills a Linear's weights and scales from `rows`, [outputs][inputs], which it overwrites.
+EXPORT void sayso_pack(const Kernel *kernel, float *rows, int64_t outputs, int64_t inputs, uint8_t *weights,
+                       float *scales) {
+    for (int64_t i = 0; i < outputs; i += PANEL)
+        kernel->pack_panel(rows + i * inputs, inputs, weights + i * inputs, scales + i);
+}

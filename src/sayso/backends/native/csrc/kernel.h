@@ -1,0 +1,42 @@
+// A kernel: the arithmetic of a pass, compiled for one instruction set. Each is a file in kernels/.
+#pragma once
+#include "model.h"
+#include "pool.h"
+
+typedef enum {
+    STORE,  // y = W x + b
+    ADD,    // y += W x + b
+    SWIGLU, // y = silu(gate) * up, which has half as many columns as W has rows
+} Epilogue;
+
+// One linear layer, applied to some rows.
+typedef struct {
+    const Linear *linear;
+    const float *x; // [rows][inputs]
+    float *y;
+    int64_t rows;
+    Epilogue epilogue;
+    int64_t norm_width; // if not 0, x first goes through RMSNorm over this many columns
+    float epsilon;
+    void *quantized; // x in int8, by tile
+    float *scratch;  // [threads][inputs]
+} Matmul;
+
+// One block's attention, for all rows of a batch.
+typedef struct {
+    const Model *model;
+    const Batch *batch;
+    int64_t layer;
+    char *scratch; // [threads][scratch_bytes]
+    int64_t scratch_bytes;
+} Attention;
+
+// The functions that take a pool return false if there is no memory.
+typedef struct {
+    const char *name;
+    int64_t tile_queries; // the most in a QueryTile
+    void (*pack_panel)(float *rows, int64_t inputs, uint8_t *panel, float *scales);
+    bool (*matmul)(Pool *pool, Matmul job);
+    void (*rope_and_cache)(Pool *pool, Attention job);
+    bool (*attention)(Pool *pool, Attention job);
+} Kernel;

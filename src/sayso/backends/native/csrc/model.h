@@ -1,0 +1,84 @@
+// What Python hands to the library. library.py mirrors these structures, and checks every index in them.
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    PADDING = 64,     // a linear layer's inputs and outputs are padded with zeros to a multiple of this
+    PANEL = 16,       // outputs whose weights are stored together
+    HEAD_PADDING = 8, // likewise for a head in the KV cache
+};
+
+// y = W x + b, with W in int8. quantize.h explains the scaling and the rotation of x.
+typedef struct {
+    const uint8_t *weights;    // [outputs / PANEL][inputs / 4][PANEL][4], each plus 128
+    const float *scales;       // [outputs]
+    const float *biases;       // [outputs]
+    const float *input_scales; // [inputs], with the gain of the norm before the layer
+    int64_t inputs, outputs;
+    int64_t terms; // 1, or 2 to quantize what rounding x left over as well, which makes x nearly exact
+} Linear;
+
+typedef struct {
+    Linear qkv, attention_output;
+    Linear gate_up; // each panel has 8 rows of the gate, then the same 8 of the up projection
+    Linear down;
+    const float *query_norm, *key_norm; // [head_size] gains, or NULL
+    int64_t window;                     // how many positions a token sees, with its own
+} Block;
+
+typedef struct {
+    const Block *blocks;
+    int64_t width, heads, kv_heads, head_size;
+    float epsilon, attention_scale;
+} Model;
+
+// Part of a KV cache: [layers][2 * kv_heads][tokens][padded head size], with the keys' heads first.
+typedef struct {
+    float *data;
+    int64_t tokens;
+    int64_t layer_stride, head_stride; // in floats
+} Segment;
+
+// One request: a token tree on a cached prefix.
+typedef struct {
+    const Segment *prefix;
+    int64_t prefix_segments;
+    Segment tree;             // receives the tree's own keys and values
+    const int64_t *parents;   // [nodes]: an earlier node, or -1
+    const int64_t *positions; // [nodes]
+} Sequence;
+
+typedef struct {
+    int64_t sequence, node;
+} Row;
+
+// Queries of one sequence that attend together. For each KV head, they are numbered row by row, and
+// within a row by the heads that share that KV head. Their nodes ascend.
+typedef struct {
+    int64_t first, count;
+} QueryTile;
+
+// The tokens of one forward pass, a row each.
+typedef struct {
+    const Sequence *sequences;
+    const Row *rows;
+    const QueryTile *tiles;
+    int64_t row_count, tile_count;
+    int64_t max_keys;  // the most tokens in a sequence, with its prefix
+    const float *rope; // [rows][head_size]: the cosines, then the sines
+    float *x;          // [rows][padded width]: the residual stream
+    float *qkv;        // [rows][qkv.outputs]
+    float *attended;   // [rows][attention_output.inputs]
+    float *gated;      // [rows][down.inputs]
+} Batch;
+
+static inline int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+static inline int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
+
+#ifdef _WIN32
+#define EXPORT __declspec(dllexport)
+#else
+#define EXPORT __attribute__((visibility("default")))
+#endif

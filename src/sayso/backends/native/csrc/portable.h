@@ -1,0 +1,13 @@
+// The part of a kernel that is written once, and compiled for each instruction set. Its file first defines
+//   KERNEL       its name
+//   LANES        the floats in a vector register, and REGISTERS, how many of those there are
+//   TILE_ROWS    the rows, and TILE_PANELS, the panels of weights, whose sums fill the registers
+// and afterwards `multiply_tile`.
+#pragma once
+#include "attention.h"
+#include "matmul.h"
+
+#define QUOTE(name) #name
+#define NAME_OF(macro) QUOTE(macro)
+
+const Kernel KERNEL = {NAME_OF(KERNEL), TILE_QUERIES, pack_panel, matmul, rope_and_cache, attention};

@@ -1,0 +1,135 @@
+// Rounds weights and activations to int8, with one scale for each row.
+//
+// A few channels of an activation are far larger than the rest, and would take the whole range. So each is
+// scaled to be as large in x as in W (SmoothQuant, Xiao et al., 2023), and then both go through the same
+// Hadamard rotation (QuaRot, Ashkboos et al., 2024), which spreads what is left and keeps their product.
+//
+// The scales also let AVX2 sum in 16 bits, whatever the input:
+//  - It multiplies unsigned weights by pairs of activations, and saturates. Each pair adds up to 128 at
+//    most, and 255 * 128 fits.
+//  - It adds the first pairs of 8 quads in one sum, and the second pairs in another. Those 16 activations
+//    have a norm of at most ACTIVATION_NORM, and their weights of WEIGHT_NORM, so by Cauchy-Schwarz it fits.
+#pragma once
+#include "model.h"
+#include "vectors.h"
+
+enum { QUADS = 8, GROUP = 4 * QUADS, ACTIVATION_NORM = 176, WEIGHT_NORM = 186 };
+_Static_assert(ACTIVATION_NORM * WEIGHT_NORM <= INT16_MAX, "a group's sums must fit in 16 bits");
+
+// GROUP inputs of TILE_ROWS rows, in the order in which a kernel reads them. Weights are stored plus 128, so a
+// sum that starts at an offset, -128 times its activations' total, ends at the true value even if it wraps.
+typedef struct {
+    int16_t offsets[TILE_ROWS][2];
+    int8_t quads[QUADS][TILE_ROWS][4];
+} Group;
+
+typedef struct {
+    float scales[TILE_ROWS];
+    int32_t offsets[TILE_ROWS]; // for a sum over the whole row
+    Group groups[];
+} Tile;
+
+static inline int64_t tile_bytes(int64_t inputs) { return sizeof(Tile) + inputs / GROUP * sizeof(Group); }
+
+// The rotation mixes runs of this many channels: the largest power of two that divides their number.
+static inline int64_t rotation_size(int64_t inputs) { return min(inputs & -inputs, 1024); }
+
+// The fast Walsh-Hadamard transform, in place. It multiplies a norm by the root of rotation_size.
+static void rotate(float *x, int64_t inputs) {
+    for (f32x8 *run = (f32x8 *)x; run < (f32x8 *)(x + inputs); run += 8) {
+        f32x8 v[8];
+        UNROLL for (int i = 0; i < 8; i++) {
+            f32x8 a = run[i];
+            a = a * (f32x8){1, -1, 1, -1, 1, -1, 1, -1} + SHUFFLE(a, 1, 0, 3, 2, 5, 4, 7, 6);
+            a = a * (f32x8){1, 1, -1, -1, 1, 1, -1, -1} + SHUFFLE(a, 2, 3, 0, 1, 6, 7, 4, 5);
+            v[i] = a * (f32x8){1, 1, 1, 1, -1, -1, -1, -1} + SHUFFLE(a, 4, 5, 6, 7, 0, 1, 2, 3);
+        }
+        UNROLL for (int step = 1; step < 8; step *= 2)
+            UNROLL for (int i = 0; i < 8; i++)
+                if (!(i & step)) {
+                    f32x8 a = v[i], b = v[i + step];
+                    v[i] = a + b, v[i + step] = a - b;
+                }
+        UNROLL for (int i = 0; i < 8; i++) run[i] = v[i];
+    }
+    for (int64_t step = 64; step < rotation_size(inputs); step *= 2)
+        for (float *run = x; run < x + inputs; run += 2 * step)
+            for (int64_t i = 0; i < step; i += 8) {
+                f32x8 *low = (f32x8 *)(run + i), *high = (f32x8 *)(run + i + step), a = *low, b = *high;
+                *low = a + b, *high = a - b;
+            }
+}
+
+// Magnitudes are compared by their bits, where a NaN is the largest. So it reaches the scale, and the result.
+INLINE void keep_largest(i32x8 *largest, const f32x8 *values) {
+    i32x8 bits = (i32x8)*values & INT32_MAX, wins = bits > *largest;
+    *largest = (bits & wins) | (*largest & ~wins);
+}
+
+// The smallest scale that keeps the bounds above. Rounding adds up to 1 to a pair's sum, and 2 to a norm.
+INLINE float choose_scale(const float *x, int64_t inputs, float max_norm, bool bound_pairs) {
+    i32x8 peaks = {0}, squared_norms = {0};
+    for (const float *group = x; group < x + inputs; group += GROUP) {
+        f32x8 squares = {0};
+        UNROLL for (int i = 0; i < GROUP; i += 8) {
+            f32x8 v = *(f32x8 *)(group + i), pairs = v + SHUFFLE(v, 1, 0, 3, 2, 5, 4, 7, 6);
+            keep_largest(&peaks, &v);
+            if (bound_pairs) keep_largest(&peaks, &pairs);
+            squares += v * v;
+        }
+        squares += SHUFFLE(squares, 1, 0, 3, 2, 5, 4, 7, 6);
+        squares += SHUFFLE(squares, 4, 5, 6, 7, 0, 1, 2, 3);
+        keep_largest(&squared_norms, &squares);
+    }
+    int32_t peak = 0, squared_norm = 0;
+    for (int lane = 0; lane < 8; lane++) {
+        peak = peaks[lane] > peak ? peaks[lane] : peak;
+        squared_norm = squared_norms[lane] > squared_norm ? squared_norms[lane] : squared_norm;
+    }
+    float by_norm = sqrtf(float_from_bits(squared_norm)) / (max_norm - 2);
+    return larger(1e-15f, larger(by_norm, float_from_bits(peak) / 127)); // below that, squares underflow
+}
+
+// Rounds a rotated x into one row of a tile. With `keep_remainder`, x becomes what the rounding left over.
+INLINE void quantize_row(float *x, int64_t inputs, Tile *tile, int row, bool keep_remainder) {
+    typedef uint8_t u8x32 VECTOR(32);
+    typedef uint32_t u32x8 VECTOR(32);
+    float scale = choose_scale(x, inputs, ACTIVATION_NORM, true), inverse = 1 / scale;
+    uint32_t total = 0;
+    for (int64_t g = 0; g < inputs / GROUP; g++) {
+        Group *group = &tile->groups[g];
+        u32x8 sums = {0};
+        UNROLL for (int quad = 0; quad < QUADS; quad += 2) {
+            f32x8 *v = (f32x8 *)(x + g * GROUP + 4 * quad), rounded = *v * inverse + ROUNDER;
+            if (keep_remainder) *v -= (rounded - ROUNDER) * scale;
+            sums += (u32x8)rounded;
+            u8x32 bytes = SHUFFLE((u8x32)rounded, 0, 4, 8, 12, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, //
+                                  16, 20, 24, 28, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31);
+            uint32_t first = ((u32x8)bytes)[0], second = ((u32x8)bytes)[4];
+            memcpy(group->quads[quad][row], &first, 4);
+            memcpy(group->quads[quad + 1][row], &second, 4);
+        }
+        sums += SHUFFLE(sums, 1, 0, 3, 2, 5, 4, 7, 6);
+        sums += SHUFFLE(sums, 4, 5, 6, 7, 0, 1, 2, 3);
+        int16_t first_pairs = (int16_t)sums[0], second_pairs = (int16_t)sums[2]; // the casts drop ROUNDER's bits
+        group->offsets[row][0] = (int16_t)(-128 * first_pairs);
+        group->offsets[row][1] = (int16_t)(-128 * second_pairs);
+        total += first_pairs + second_pairs;
+    }
+    tile->scales[row] = scale;
+    tile->offsets[row] = (int32_t)(-128 * total);
+}
+
+static void pack_panel(float *rows, int64_t inputs, uint8_t *panel, float *scales) {
+    for (int row = 0; row < PANEL; row++) {
+        float *w = rows + row * inputs;
+        rotate(w, inputs);
+        float scale = choose_scale(w, inputs, WEIGHT_NORM, false), inverse = 1 / scale;
+        for (int64_t i = 0; i < inputs; i += 4)
+            for (int j = 0; j < 4; j++) {
+                float rounded = w[i + j] * inverse + ROUNDER;
+                panel[i * PANEL + row * 4 + j] = (uint8_t)load_int32(&rounded) ^ 128;
+            }
+        scales[row] = scale / rotation_size(inputs); // undoes the growth from both rotations
+    }
+}

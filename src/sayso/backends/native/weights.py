@@ -1,0 +1,136 @@
+"""A checkpoint's weights as the kernels read them. They are packed once, and then mapped from the build cache."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sayso.arrays import Floats
+from sayso.backends.build_cache import BuildCache, Bytes, code_digest
+from sayso.backends.native.build import source_digest
+from sayso.backends.native.library import PANEL, CBlock, CModel, Kernels, address, padded
+from sayso.backends.native.linear import PackedLinear, linear_layout, pack_linear
+from sayso.backends.token_tables import TokenTables
+from sayso.checkpoint.decoder import DecoderConfig
+from sayso.checkpoint.interface import Checkpoint
+
+_CODE = code_digest(Path(__file__).parent), source_digest()
+_NO_WINDOW = 1 << 60
+
+
+class PackedModel:
+    """Once made, it reads none of the checkpoint's files, so they may be replaced while it runs."""
+
+    def __init__(self, checkpoint: Checkpoint, config: DecoderConfig, kernels: Kernels) -> None:
+        self.config, self._kernels = config, kernels
+        self.cache = BuildCache.of(checkpoint, (_CODE, kernels.name))
+        c, tensors, shapes = config, checkpoint.tensors, _linear_shapes(config)
+        self.block_bytes = sum(linear_layout(*shape).itemsize for shape in shapes)
+        self.tables = TokenTables(checkpoint, config, self.cache)
+        packed = self.cache.load(
+            "blocks", c.layers * self.block_bytes, _BlockPacker(checkpoint, c, kernels).pack
+        )
+        self._final_gain = tensors["model.norm.weight"].read()
+        self._packed_output: PackedLinear | None = None
+
+        self._alive: list[object] = []  # what the structures point to
+        blocks = (CBlock * c.layers)()
+        for layer, window in enumerate(c.windows):
+            linears = []
+            for shape in shapes:
+                linears.append(PackedLinear(packed, *shape))
+                packed = packed[linears[-1].nbytes :]
+            names = [f"model.layers.{layer}.self_attn.{part}_norm.weight" for part in "qk"]
+            norms = [tensors[name].read() for name in names] if c.head_norms else []
+            self._alive += [*linears, *norms]
+            blocks[layer] = CBlock(*(linear.struct for linear in linears), *map(address, norms))
+            blocks[layer].window = min(window or _NO_WINDOW, _NO_WINDOW)
+        self.struct = CModel(blocks, c.width, c.heads, c.kv_heads, c.head_size, c.epsilon, c.attention_scale)
+
+    def final_norm(self, x: Floats) -> Floats:
+        normed: Floats = x / np.sqrt(np.square(x).mean(1, keepdims=True) + np.float32(self.config.epsilon))
+        return normed * self._final_gain
+
+    def logits(self, states: Floats) -> Floats:
+        """[rows, width], after the final norm -> [rows, vocabulary]"""
+        return self._output_layer(self._kernels, states)
+
+    @property
+    def _output_layer(self) -> PackedLinear:
+        """Deciding reads only a few of its rows, so it is packed on first use."""
+        if self._packed_output is None:
+            weight, scale = self.tables.output, self.config.logit_scale
+
+            def pack() -> Iterator[Bytes]:
+                yield pack_linear(self._kernels, weight, scale=scale, two_terms=True)
+
+            packed = self.cache.load("output", linear_layout(*weight.shape).itemsize, pack)
+            self._packed_output = PackedLinear(packed, *weight.shape)
+        return self._packed_output
+
+
+def _linear_shapes(c: DecoderConfig) -> list[tuple[int, int]]:
+    """The outputs and inputs of a block's qkv, attention_output, gate_up and down."""
+    return [
+        ((c.heads + 2 * c.kv_heads) * c.head_size, c.width),
+        (c.width, c.heads * c.head_size),
+        (2 * padded(c.mlp_width), c.width),
+        (c.width, c.mlp_width),
+    ]
+
+
+class _BlockPacker:
+    def __init__(self, checkpoint: Checkpoint, config: DecoderConfig, kernels: Kernels) -> None:
+        self._checkpoint, self._config, self._kernels = checkpoint, config, kernels
+
+    def pack(self) -> Iterator[Bytes]:
+        """Every block's layers in turn, so that only one is in memory at a time."""
+        c, kernels = self._config, self._kernels
+        for layer in range(c.layers):
+            # A few layers get activations in two terms, since rounding costs most there: the one that reads
+            # the embeddings, the peaked one, and those of the last block, which runs on few rows anyway.
+            last = layer == c.layers - 1
+            qkv = self._stacked(layer, *(f"self_attn.{part}_proj" for part in "qkv"))
+            yield pack_linear(kernels, *qkv, gain=self._gain(layer, "input_layernorm"), two_terms=layer == 0)
+            output = self._stacked(layer, "self_attn.o_proj")
+            yield pack_linear(kernels, *output, scale=c.residual_scale, two_terms=last)
+            names = ["shared_mlp.input_linear"] if c.fused_mlp else ["mlp.gate_proj", "mlp.up_proj"]
+            weight, bias = map(_interleaved, self._stacked(layer, *names))
+            gain = self._gain(layer, "post_attention_layernorm")
+            yield pack_linear(kernels, weight, bias, gain=gain, two_terms=last)
+            peaked = layer == self._peaked_layer
+            yield pack_linear(kernels, *self._down(layer), scale=c.residual_scale, two_terms=last or peaked)
+
+    @cached_property
+    def _peaked_layer(self) -> int:
+        """One early layer has a few huge weights, which make the huge activations (Yu et al., 2024)."""
+
+        def peak(layer: int) -> float:
+            sizes = np.abs(self._down(layer)[0].astype(np.float32))
+            return float(sizes.max() / (sizes.mean() + 1e-20))
+
+        return max(range(-(-self._config.layers // 2)), key=peak)
+
+    def _down(self, layer: int) -> tuple[NDArray[Any], Floats]:
+        return self._stacked(layer, "shared_mlp.output_linear" if self._config.fused_mlp else "mlp.down_proj")
+
+    def _gain(self, layer: int, norm: str) -> Floats:
+        return self._checkpoint.tensors[f"model.layers.{layer}.{norm}.weight"].read()
+
+    def _stacked(self, layer: int, *names: str) -> tuple[NDArray[Any], Floats]:
+        """The weight and the bias of the named layers, one below the other."""
+        tensors, block = self._checkpoint.tensors, f"model.layers.{layer}"
+        weight = np.concatenate([tensors[f"{block}.{name}.weight"].mapped() for name in names])
+        biases = [tensors[f"{block}.{name}.bias"].read() for name in names if name in self._config.biased]
+        return weight, np.concatenate(biases) if biases else np.zeros(len(weight), np.float32)
+
+
+def _interleaved(gate_up: NDArray[Any]) -> NDArray[Any]:
+    """Gives each panel some rows of the gate and the same rows of the up projection, so SwiGLU can be fused."""
+    rows, rest = len(gate_up) // 2, gate_up.shape[1:]
+    halves = np.zeros((2, padded(rows), *rest), gate_up.dtype)
+    halves[:, :rows] = gate_up.reshape(2, rows, *rest)
+    return halves.reshape(2, -1, PANEL // 2, *rest).swapaxes(0, 1).reshape(-1, *rest)

@@ -1,0 +1,175 @@
+"""The native runtime's checks, memory, threads, forks and interrupts."""
+
+import gc
+import os
+import signal
+import threading
+import time
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import psutil
+import pytest
+
+from sayso.arrays import ints
+from sayso.backends.native import runtime as native
+from sayso.backends.native.runtime import NativeRuntime
+from sayso.backends.openvino.runtime import OpenVinoRuntime
+from sayso.runtime import Pick, Request, Tree, check_runtime
+from sayso.runtime.driver import Driver
+from tests.backends.checks import step
+from tests.backends.native.kernel_checks import odd_checkpoint, random_tree
+
+
+@pytest.fixture(scope="module")
+def checkpoint(tmp_path_factory):
+    return odd_checkpoint(tmp_path_factory.mktemp("odd"))
+
+
+@pytest.fixture(scope="module")
+def runtime(checkpoint):
+    return NativeRuntime(checkpoint, threads=3)
+
+
+def test_odd_shapes_match_fp32_and_plain_chains(runtime, checkpoint):
+    assert check_runtime(runtime, OpenVinoRuntime(checkpoint, "fp32", 1), 0.1) > 1e-4
+    assert check_runtime(runtime) < 0.02  # picks come from the stored output layer, and full logits from int8
+
+
+@pytest.mark.parametrize("pass_tokens", [1, 7, 64])
+def test_a_tree_split_across_passes_gets_the_same_bits(runtime, pass_tokens):
+    nodes = list(range(0, 150, 7))
+    picks = [Pick(node, ints([3, 50])) for node in nodes]
+    request = Request(random_tree(150), picks=picks, logits=nodes, hidden=nodes, layers=[1, 2])
+
+    def job():
+        return (yield [request]).results[0]
+
+    driver = Driver(runtime.run, runtime.info, pass_tokens)
+    (whole,), split = runtime.run([request]), driver.finish(driver.add(job()))
+    for name in ("picks", "logits", "hidden"):
+        assert np.array_equal(getattr(split, name), getattr(whole, name))
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"tree": Tree.chain([1, 101])},
+        {"tree": Tree.chain([-1, 2])},
+        {"picks": [Pick(0, ints([101]))]},
+        {"picks": [Pick(2, ints([1]))]},
+        {"logits": [-1]},
+        {"keep": [2]},
+        {"hidden": [2], "layers": [1]},
+        {"hidden": [0], "layers": [0]},
+        {"hidden": [0], "layers": [3]},
+    ],
+)
+def test_an_index_out_of_range_never_reaches_c(runtime, fault):
+    with pytest.raises(IndexError, match="outside"):
+        runtime.run([replace(Request(Tree.chain([1, 2]), logits=[1]), **fault)])
+
+
+def test_a_changed_tree_and_a_foreign_prefix_are_refused(runtime, checkpoint):
+    tree = Tree.chain([1, 2])
+    tree.parents[1] = 10**9
+    with pytest.raises(ValueError, match="after its parent"):
+        runtime.run([Request(tree, logits=[1])])
+    with pytest.raises(TypeError, match="another runtime"):
+        step(runtime, [1], step(NativeRuntime(checkpoint, 1), [1, 2])[1])
+
+
+def test_decoding_leaves_few_segments_and_a_dropped_prefix_is_freed(runtime):
+    _, prefix = step(runtime, [1] * 100)
+    token_bytes = prefix.nbytes // 100
+    tracemalloc.start()
+    try:
+        for _ in range(320):
+            _, prefix = step(runtime, [2], prefix)
+        assert (len(prefix), len(prefix.segments), prefix.nbytes) == (420, 21, 420 * token_bytes)
+        held = tracemalloc.get_traced_memory()[0]
+        del prefix
+        assert held - tracemalloc.get_traced_memory()[0] >= 320 * token_bytes
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_pass_runs_no_deeper_and_no_wider_than_what_is_read(runtime, monkeypatch):
+    calls, run = [], runtime.kernels.run
+
+    def record(function, model, batch, *layers):
+        calls.append((function.removeprefix("sayso_"), batch.row_count, *layers))
+        run(function, model, batch, *layers)
+
+    monkeypatch.setattr(runtime.kernels, "run", record)
+    runtime.run([Request(Tree.chain(range(30)), hidden=[29, 4], layers=[1])])
+    assert calls == [("start_block", 30, 0), ("finish_block", 2, 0)]
+    calls.clear()
+    runtime.run([Request(Tree.chain(range(30)), keep=[29])])
+    assert calls == [("run_blocks", 30, 0, 1), ("start_block", 30, 1)]
+
+
+def test_several_runtimes_run_at_once_and_their_threads_end_with_them(checkpoint, runtime):
+    def threads():
+        return {thread.id for thread in psutil.Process().threads()}
+
+    expected, before = step(runtime, range(90))[0], threads()
+    runtimes = [NativeRuntime(checkpoint, count) for count in (1, 2, 9)]
+    workers = threads() - before
+    assert len(workers) == 9
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda each: step(each, range(90))[0], runtimes * 10))
+    assert all(np.array_equal(logits, expected) for logits in found)
+    del runtimes
+    gc.collect()
+    for _ in range(500):  # the system lists a thread for a moment after it has been joined
+        if not workers & threads():
+            break
+        time.sleep(0.01)
+    assert not workers & threads()
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+def test_a_child_that_is_forked_during_a_pass_goes_on(runtime):
+    expected, done = step(runtime, range(90))[0], threading.Event()
+
+    def keep_busy():
+        while not done.is_set():
+            step(runtime, [5] * 500)
+
+    with ThreadPoolExecutor(1) as pool:
+        busy = pool.submit(keep_busy)
+        try:
+            for _ in range(5):
+                while not runtime.kernels._pool.lock.locked() and not busy.done():
+                    time.sleep(0.001)
+                if (child := os.fork()) == 0:
+                    signal.alarm(30)
+                    try:
+                        os._exit(0 if np.array_equal(step(runtime, range(90))[0], expected) else 1)
+                    finally:
+                        os._exit(2)
+                assert os.waitpid(child, 0)[1] == 0
+        finally:
+            done.set()
+        busy.result()
+
+
+def test_ctrl_c_ends_a_long_pass_between_blocks_and_the_runtime_goes_on(tmp_path, monkeypatch):
+    runtime = NativeRuntime(odd_checkpoint(tmp_path, layers=6), threads=2)
+    expected, calls, run = step(runtime, range(90))[0], [], runtime.kernels.run
+
+    def interrupted(function, *arguments):
+        calls.append(arguments[2:])
+        run(function, *arguments)
+        if len(calls) == 2:
+            signal.raise_signal(signal.SIGINT)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(native, "_CALL_MULTIPLICATIONS", 1e6)
+        patch.setattr(runtime.kernels, "run", interrupted)
+        step(runtime, range(90))
+    assert calls == [(0, 1), (1, 2)]
+    assert np.array_equal(step(runtime, range(90))[0], expected)
