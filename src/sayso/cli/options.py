@@ -14,7 +14,7 @@ ModelName = Annotated[
         help="A model on Hugging Face, or a folder. Default: $SAYSO_MODEL, else granite-4.0-350m.",
     ),
 ]
-RuntimeName = Annotated[str, Option("--runtime", metavar="NAME", help="auto, openvino or torch.")]
+RuntimeName = Annotated[str, Option("--runtime", metavar="NAME", help="auto, native, openvino or torch.")]
 Precision = Annotated[
     str, Option("--precision", metavar="NAME", help="auto, w8a8, int8, bf16, fp16 or fp32.")
 ]
