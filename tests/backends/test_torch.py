@@ -81,7 +81,7 @@ def test_a_model_that_looks_ahead_is_refused(architecture, config, tmp_path):
         ({"tie_word_embeddings": False}, "lm_head.weight"),
         ({"attention_bias": True}, "lacks 8 of the tensors"),
         ({"intermediate_size": 96}, "has the shape"),
-        ({"quantization_config": {"quant_method": "gptq"}}, "already quantised"),
+        ({"quantization_config": {"quant_method": "gptq"}}, "already quantized"),
         ({"hidden_size": "wide"}, "transformers cannot run"),
         ({"transformers_weights": "adapter_model.bin", "hidden_act": "gelu"}, "Remove transformers_weights"),
     ],

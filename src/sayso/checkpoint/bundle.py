@@ -33,10 +33,9 @@ class Bundle(FolderCheckpoint):
 
     def check_unchanged(self, bucket: int) -> None:
         """Buckets load on demand, and by then another export may have taken the folder."""
-        now, free = read_manifest(self.folder), {"source", "device", "buckets", "files", "check"}
-        if bucket not in now.buckets or now.model_dump(exclude=free) != self.manifest.model_dump(
-            exclude=free
-        ):
+        now, own = read_manifest(self.folder), self.manifest
+        free = {"source", "device", "buckets", "files", "check"}
+        if bucket not in now.buckets or now.model_dump(exclude=free) != own.model_dump(exclude=free):
             raise SaysoError(f"{self.name} has been replaced since it was loaded.", "Load it again.")
 
 

@@ -24,6 +24,7 @@ Tool = Mapping[str, Any]
 
 _TODAY = datetime(2025, 1, 1)  # a template that prints the date must give the same prompt every day
 _SENTINEL = "sayso-0f3c9a-sentinel"
+_SYSTEM = {"role": "system", "content": _SENTINEL}
 _QUESTION = {"role": "user", "content": "a"}
 _OPEN_REASONING = re.compile(r"(?:<([\w:]*(?:think|thought|reason)\w*)>|\[(THINK)\])(\s*)\Z", re.IGNORECASE)
 
@@ -60,7 +61,7 @@ class ChatTemplate:
             )
         if self._template is None:
             return self._plain(safe)
-        if len(safe) > 1 and safe[0]["role"] == "system" and not self._takes_system():
+        if len(safe) > 1 and safe[0]["role"] == "system" and not self._prints_sentinel([_SYSTEM, _QUESTION]):
             safe[:2] = [{**safe[1], "content": f"{safe[0]['content']}\n\n{safe[1]['content']}"}]
         return self._apply(safe, safe_tools) + self._to_answer()
 
@@ -86,9 +87,6 @@ class ChatTemplate:
             return opening + "\n\n".join(message["content"] for message in messages) + closing
         turns = "".join(f"{message['role'].capitalize()}: {message['content']}\n" for message in messages)
         return f"{opening}{turns}Assistant:{closing}"
-
-    def _takes_system(self) -> bool:
-        return self._prints_sentinel([{"role": "system", "content": _SENTINEL}, _QUESTION])
 
     def _takes_tools(self) -> bool:
         function = {"name": _SENTINEL, "description": "a", "parameters": {"type": "object", "properties": {}}}
@@ -151,7 +149,7 @@ def _content_text(content: Any) -> str:
     return "\n".join(part["text"] for part in parts)
 
 
-class _Generation(jinja2.ext.Extension):
+class _GenerationBlock(jinja2.ext.Extension):
     """transformers' {% generation %} block, which marks text for training and prints it unchanged."""
 
     tags = {"generation"}  # noqa: RUF012 - Jinja declares it so
@@ -169,7 +167,7 @@ def _environment() -> jinja2.Environment:
         return json.dumps(value, ensure_ascii=ensure_ascii, **options)
 
     environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=[jinja2.ext.loopcontrols, _Generation]
+        trim_blocks=True, lstrip_blocks=True, extensions=[jinja2.ext.loopcontrols, _GenerationBlock]
     )
     environment.filters["tojson"] = to_json
     environment.globals.update(raise_exception=refuse, strftime_now=_TODAY.strftime)

@@ -15,17 +15,8 @@ from sayso.errors import SaysoError
 
 _FAMILIES = ("bert", "modernbert")
 # Encoders that people often bring, which would otherwise be sent to install PyTorch and be refused there.
-_UNSUPPORTED: tuple[str, ...] = (
-    "albert",
-    "camembert",
-    "deberta",
-    "deberta-v2",
-    "distilbert",
-    "electra",
-    "mpnet",
-    "nomic_bert",
-)
-_UNSUPPORTED += ("roberta", "xlm-roberta")
+_ROBERTAS = ("camembert", "roberta", "xlm-roberta")
+_UNSUPPORTED = ("albert", "deberta", "deberta-v2", "distilbert", "electra", "mpnet", "nomic_bert", *_ROBERTAS)
 _MOST_LAYERS = 1000
 _BODY_PREFIXES = ("embeddings.", "encoder.", "layers.", "final_norm.")
 
@@ -87,7 +78,8 @@ def read_encoder(checkpoint: Checkpoint) -> EncoderConfig:
 
 def _read(checkpoint: Checkpoint) -> EncoderConfig:
     config = checkpoint.config
-    bert = config["model_type"] == "bert"
+    family = config["model_type"]
+    bert = family == "bert"
     plain = {"hidden_act": "gelu", "position_embedding_type": "absolute"} if bert else {}
     for key, value in {"hidden_activation": "gelu", "quantization_config": None, **plain}.items():
         if config.get(key) not in (None, value):
@@ -107,17 +99,7 @@ def _read(checkpoint: Checkpoint) -> EncoderConfig:
     kind: Literal["marker", "sentence"] = "sentence" if checkpoint.markers is None else "marker"
     weights = {_base_name(name): stored for name, stored in checkpoint.tensors.items()}
     return EncoderConfig(
-        config["model_type"],
-        kind,
-        width,
-        heads,
-        vocabulary,
-        context,
-        epsilon,
-        reaches,
-        thetas,
-        second,
-        weights,
+        family, kind, width, heads, vocabulary, context, epsilon, reaches, thetas, second, weights
     )
 
 

@@ -1,6 +1,6 @@
 """Checks a bundle against the model that it came from."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
@@ -72,21 +72,22 @@ def measure_agreement(
     same = 0
     refusal = ContextError("There are no states to check the bundle on.", "Give at least one.")
 
-    def decide(decider: Decider, state: Any, schema: Schema) -> Decision:
-        return decider.engine.finish(decider.job(state, schema, settings))
+    def compare(state: Any, schema: Schema, *, heads: bool) -> tuple[Decision, Decision]:
+        found, expected = (d.engine.finish(d.job(state, schema, settings)) for d in (bundle, source))
+        for name, answer in expected.answers.items():
+            differences.extend(abs(p - found[name].probabilities[v]) for v, p in answer.probabilities.items())
+        if heads and contents.has_heads:
+            differences.extend(_head_differences(bundle, runtime, state, expected))
+        return found, expected
 
     for done, (state, schema) in enumerate(rows, 1):
         try:
-            found = decide(bundle, state, schema)
+            found, expected = compare(state, schema, heads=len(checked) < _HEAD_ROWS)
         except ContextError as error:
             refusal = error
         else:
-            expected = decide(source, state, schema)
             checked.append((found.usage.tokens_run, state, schema))
             same += sum(found[name].value == expected[name].value for name in schema)
-            differences += _differences(expected, found)
-            if contents.has_heads and len(checked) <= _HEAD_ROWS:
-                differences += _head_differences(bundle, runtime, state, expected)
         if progress:
             progress(done, len(rows))
     if not checked:
@@ -100,19 +101,11 @@ def measure_agreement(
             runtime.unload()
             runtime.buckets = [bucket]
             with suppress(ContextError):
-                found, expected = decide(bundle, state, schema), decide(source, state, schema)
-                differences += _differences(expected, found)
-                if contents.has_heads:
-                    differences += _head_differences(bundle, runtime, state, expected)
+                compare(state, schema, heads=True)
     finally:
         runtime.buckets = buckets
     answers = sum(len(schema) for _, _, schema in checked)
     return Agreement(len(checked), answers, same, float(np.max(differences)), len(rows) - len(checked))
-
-
-def _differences(expected: Decision, found: Decision) -> Iterator[float]:
-    for name, answer in expected.answers.items():
-        yield max(abs(p - found[name].probabilities[value]) for value, p in answer.probabilities.items())
 
 
 def _head_differences(

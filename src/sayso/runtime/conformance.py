@@ -126,9 +126,7 @@ class _Check:
         self._layers = sorted({1, (self.info.layers + 1) // 2, self.info.layers}, reverse=True)
         self._known: dict[_Cached, tuple[Floats, Floats]] = {}
         self._errors: dict[str, list[float]] = defaultdict(list)  # by case: each row's relative L2 error
-        self._scales: dict[str, list[float]] = defaultdict(
-            list
-        )  # by output: each row's norm over the expected
+        self._scales: dict[str, list[float]] = defaultdict(list)  # by output: each row's relative norm
         self._case = ""
 
     def tokens(self, count: int) -> Ints:

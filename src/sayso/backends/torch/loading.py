@@ -10,7 +10,7 @@ import numpy as np
 import transformers
 
 from sayso.backends.torch.devices import DTYPES, choose_device, choose_precision
-from sayso.backends.torch.network import Network, floats
+from sayso.backends.torch.network import TorchNetwork, floats
 from sayso.backends.torch.row_runtime import RowRuntime
 from sayso.backends.torch.t5_runtime import T5_ARCHITECTURES, T5_CONTEXT, T5Runtime
 from sayso.backends.torch.tree_runtime import TreeRuntime, takes_trees
@@ -35,7 +35,7 @@ def open_torch_runtime(
         try:
             config = _read_config(checkpoint, is_t5)
             model, unused = _read_model(checkpoint, config, precision)
-            network = Network(model.to(device), _runtime_info(model, precision, device), threads)
+            network = TorchNetwork(model.to(device), _runtime_info(model, precision, device), threads)
             _check_all_used(checkpoint, network, unused)
             if is_t5:
                 return T5Runtime(network)
@@ -77,7 +77,7 @@ def _read_config(checkpoint: Checkpoint, is_t5: bool) -> Any:
         )
     if checkpoint.config.get("quantization_config"):
         raise SaysoError(
-            f"{checkpoint.name} is already quantised.", "Use the checkpoint that it was made from."
+            f"{checkpoint.name} is already quantized.", "Use the checkpoint that it was made from."
         )
     if checkpoint.config.get("transformers_weights"):  # it can name a pickle
         raise SaysoError(
@@ -151,7 +151,7 @@ def _context(config: Any) -> int:
     return next((length for length in stated if length and length > 0), _UNSTATED_CONTEXT)
 
 
-def _check_all_used(checkpoint: Checkpoint, network: Network, unused: list[str]) -> None:
+def _check_all_used(checkpoint: Checkpoint, network: TorchNetwork, unused: list[str]) -> None:
     """Another task's head may go unused, but a weight of the blocks may not."""
     blocks = next((f"{n}." for n, module in network.model.named_modules() if module is network.blocks), None)
     for name in unused:
@@ -162,7 +162,7 @@ def _check_all_used(checkpoint: Checkpoint, network: Network, unused: list[str])
             )
 
 
-def _check_causal(checkpoint: Checkpoint, network: Network) -> None:
+def _check_causal(checkpoint: Checkpoint, network: TorchNetwork) -> None:
     """Refuse a model that looks ahead, such as BERT, or whose output layer cannot be run apart."""
     tokens = np.random.default_rng(0).integers(network.info.vocabulary, size=(2, 4))
     tokens[1, 0] = tokens[0, 0]

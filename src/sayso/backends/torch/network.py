@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -28,10 +28,6 @@ def floats(tensor: Tensor) -> Floats:
     return np.asarray(tensor.float().cpu().numpy())
 
 
-def zeros_beside(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
-    return tensor.new_zeros(shape)
-
-
 def wanted_rows(placement: Placement, layers: int) -> tuple[list[States], Wanted]:
     """Empty states for each request of a pass, and the rows that will fill them."""
     states: list[States] = [{} for _ in placement.spans]
@@ -51,12 +47,12 @@ def record(wanted: Wanted, layer: int, output: Tensor) -> None:
             held[node] = state
 
 
-class Network:
+class TorchNetwork:
     """What the torch runtimes share."""
 
     def __init__(self, model: Any, info: RuntimeInfo, threads: int | None) -> None:
         self.model, self.info, self.device = model, info, model.device
-        self._threads = threads
+        self.running = partial(inference, threads)
         self.body = model.base_model if info.causal else model.get_decoder()
         if self.body is model:  # Llama 4 gives the wrong name for its base model
             self.body = model.model
@@ -66,9 +62,6 @@ class Network:
         self.readout = Readout(info, self._full_logits, self._chosen_logits if plain else None)
         lists = (module for module in model.get_decoder().modules() if type(module) is torch.nn.ModuleList)
         self.blocks = next((blocks for blocks in lists if len(blocks) == info.layers), None)
-
-    def running(self) -> AbstractContextManager[None]:
-        return inference(self._threads)
 
     def tensor(self, array: Any) -> Tensor:
         return torch.tensor(array, device=self.device)
@@ -92,9 +85,8 @@ class Network:
         return self._logits(self.tensor(states).to(self.model.dtype), {})
 
     def _chosen_logits(self, state: Floats, tokens: Ints) -> Floats:
-        rows, bias = self.tensor(tokens), self._output.bias
-        weight = self._output.weight[rows].float()
-        layer = _LinearRows(weight, None if bias is None else bias[rows].float())
+        rows, layer = self.tensor(tokens), copy.copy(self._output)
+        layer._parameters = {n: p if p is None else p[rows].float() for n, p in layer._parameters.items()}
         return np.asarray(self._logits(self.tensor(state[None]), {self._children[self._output]: layer})[0])
 
     def _logits(self, states: Tensor, replaced: Mapping[str, Callable[..., Any]]) -> Floats:
@@ -113,16 +105,6 @@ class Network:
         if not self.info.causal:
             inputs["encoder_outputs"] = (states[None],)
         return floats(shell.forward(**inputs).logits[0])
-
-
-class _LinearRows:
-    """Some rows of a linear layer."""
-
-    def __init__(self, weight: Tensor, bias: Tensor) -> None:
-        self.weight, self.bias = weight, bias
-
-    def __call__(self, states: Tensor) -> Tensor:
-        return torch.nn.functional.linear(states, self.weight, self.bias)
 
 
 class _BodyStub:

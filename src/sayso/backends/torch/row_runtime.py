@@ -13,7 +13,7 @@ import numpy as np
 
 from sayso.arrays import Ints, ints
 from sayso.backends.readout import wanted_nodes
-from sayso.backends.torch.network import Network, States, Wanted, padded_batches
+from sayso.backends.torch.network import States, TorchNetwork, Wanted, padded_batches
 from sayso.backends.torch.snapshots import EMPTY, Resumer, Snapshot
 from sayso.runtime.protocol import Request, Result
 from sayso.runtime.tree import ROOT
@@ -44,7 +44,7 @@ class RowPrefix:
 class RowRuntime:
     """Any causal model. Requests run one after another, and the branches of each run in batches."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: TorchNetwork) -> None:
         self.info, self._network = network.info, network
         self.resumer = Resumer(network)
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from sayso.arrays import Floats, Ints, ints
-from sayso.backends.torch.network import Network, Tensor, Wanted, floats, pad
+from sayso.backends.torch.network import Tensor, TorchNetwork, Wanted, floats, pad
 
 _STEPS = 16  # where a cache takes one token at a time, a longer row is quicker from the first token
 
@@ -41,7 +41,7 @@ class Resumer:
     its past. A few models keep state outside their cache, and then every row starts from the first token.
     """
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: TorchNetwork) -> None:
         self._network = network
         takes = inspect.signature(network.body.forward).parameters
         self._name = next(

@@ -7,20 +7,20 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from sayso.arrays import Ints
 from sayso.backends.kv_cache import Placement
 from sayso.backends.torch.attention import TreeAttention, attend
 from sayso.backends.torch.network import (
-    Network,
     Tensor,
+    TorchNetwork,
     Wanted,
     pad,
     padded_batches,
     record,
     wanted_rows,
-    zeros_beside,
 )
 from sayso.runtime.protocol import Pick, Prefix, Request, Result
 from sayso.runtime.tree import Tree
@@ -32,7 +32,7 @@ _BATCH_TOKENS = 1024
 
 
 @dataclass(frozen=True, eq=False)
-class _Prompt:
+class _EncodedPrompt:
     """The encoder's output, as the keys and values that each decoder layer reads."""
 
     length: int
@@ -41,7 +41,7 @@ class _Prompt:
 
 @dataclass(frozen=True, eq=False)
 class T5Prefix:
-    prompt: _Prompt
+    prompt: _EncodedPrompt
     output: Prefix  # the decoder's tokens; the first, its start token, stands for the prompt's last
 
     def __len__(self) -> int:
@@ -60,7 +60,7 @@ class T5Prefix:
 class T5Runtime:
     """Walks the decoder's own layers, with its cache in an arena. All requests of a pass run together."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: TorchNetwork) -> None:
         self.info, self._network = network.info, network
         self._decoder, self._config = network.model.get_decoder(), network.model.config
         start = getattr(self._config, "decoder_start_token_id", None)
@@ -71,7 +71,7 @@ class T5Runtime:
             outputs = [self._for_decoder(request) for request in requests]
             encoded = iter(self._encode([r.tree.tokens for r in requests if r.prefix is None]))
             prompts = [r.prefix.prompt if isinstance(r.prefix, T5Prefix) else next(encoded) for r in requests]
-            placement = Placement(outputs, zeros_beside)
+            placement = Placement(outputs, torch.Tensor.new_zeros)
             states, wanted = wanted_rows(placement, self.info.layers)
             self._decode(placement, prompts, wanted)
             kept = [
@@ -100,7 +100,7 @@ class T5Runtime:
             keep=[0] * len(request.keep),
         )
 
-    def _encode(self, prompts: Sequence[Ints]) -> list[_Prompt]:
+    def _encode(self, prompts: Sequence[Ints]) -> list[_EncodedPrompt]:
         network, lengths = self._network, [len(prompt) for prompt in prompts]
         crossing = [block.layer[1].EncDecAttention for block in self._decoder.block]
         encoded = {}
@@ -113,11 +113,11 @@ class T5Runtime:
             for index, padded in zip(batch, output[0], strict=True):
                 state = padded[: lengths[index]]
                 layers = [(self._heads(a.k(state)), self._heads(a.v(state))) for a in crossing]
-                encoded[index] = _Prompt(len(state), layers)
+                encoded[index] = _EncodedPrompt(len(state), layers)
         return [encoded[index] for index in range(len(prompts))]
 
-    def _decode(self, placement: Placement, prompts: Sequence[_Prompt], wanted: Wanted) -> None:
-        reading: dict[_Prompt, list[int]] = {}
+    def _decode(self, placement: Placement, prompts: Sequence[_EncodedPrompt], wanted: Wanted) -> None:
+        reading: dict[_EncodedPrompt, list[int]] = {}
         for span, prompt in zip(placement.spans, prompts, strict=True):
             reading.setdefault(prompt, []).extend(range(span.row, span.row + len(span.request.tree)))
         readers = {prompt: self._network.tensor(rows) for prompt, rows in reading.items()}

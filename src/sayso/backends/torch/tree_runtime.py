@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import torch
 from transformers import AttentionInterface
 
 from sayso.backends.kv_cache import Placement
 from sayso.backends.torch.attention import TreeAttention
-from sayso.backends.torch.network import Network, Tensor, wanted_rows, zeros_beside
+from sayso.backends.torch.network import Tensor, TorchNetwork, wanted_rows
 from sayso.runtime.protocol import Request, Result
 
 # A tree on the wrong model gives wrong logits and no error, so this lists only architectures that the
@@ -44,7 +45,7 @@ def takes_trees(config: Any) -> bool:
 class TreeRuntime:
     """The model's own code does everything but attention, which reads an arena and no transformers cache."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: TorchNetwork) -> None:
         self.info, self._network = replace(network.info, guesses=True), network
         AttentionInterface.register(_NAME, _attention)
         network.model.config._attn_implementation = _NAME
@@ -52,7 +53,7 @@ class TreeRuntime:
     def run(self, requests: Sequence[Request]) -> list[Result]:
         network = self._network
         with network.running():
-            placement = Placement(requests, zeros_beside)
+            placement = Placement(requests, torch.Tensor.new_zeros)
             states, wanted = wanted_rows(placement, self.info.layers)
             network.forward(
                 placement.tokens[None],
