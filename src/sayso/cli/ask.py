@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Annotated, Any, cast
 
 from typer import Argument, Option
@@ -15,14 +15,26 @@ from sayso.errors import SaysoError
 from sayso.messages import quantity, worded_for
 from sayso.sql import Checker, QueryResult, run_query
 from sayso.sql.asking import QueryKeywords, QuerySettings, check_question, cut_notices
-from sayso.sql.constraint import Schedule
 from sayso.sql.database import open_database
 from sayso.sql.execute import check_limits, json_rows
-from sayso.sql.verdict import Mode
 from sayso.tables import Row, Table, cell_text
 from sayso.tables.write_text import csv_lines
 
 _DEFAULT = QuerySettings()
+
+
+@dataclass(frozen=True)
+class SearchFlags:
+    beams: Annotated[int, Option(metavar="N", help="Search with this many beams.")] = _DEFAULT.beams
+    mode: Annotated[str, Option(metavar="NAME", help="lex, parse, guards or types.")] = _DEFAULT.mode
+    schedule: Annotated[str, Option(metavar="NAME", help="incremental or finalizing.")] = _DEFAULT.schedule
+    max_tokens_to_check: Annotated[
+        int, Option(metavar="N", help="Check this many of the likeliest tokens at a time.")
+    ] = _DEFAULT.max_tokens_to_check
+    max_tokens: Annotated[int, Option(metavar="N", help="The longest query.")] = _DEFAULT.max_tokens
+    max_prompt_tokens: Annotated[
+        int, Option(metavar="N", help="Narrow the schema to fit in this many tokens.")
+    ] = _DEFAULT.max_prompt_tokens
 
 
 def ask(
@@ -43,29 +55,12 @@ def ask(
     max_rows: Annotated[int, Option(metavar="N", help="Cut the result after this many rows.")] = 1000,
     max_seconds: Annotated[float, Option(metavar="S", help="Stop the query after this long.")] = 10.0,
     max_memory_mb: Annotated[int, Option(metavar="MB", help="Stop the query at this much memory.")] = 256,
-    beams: Annotated[int, Option(metavar="N", help="Search with this many beams.")] = _DEFAULT.beams,
-    mode: Annotated[str, Option(metavar="NAME", help="lex, parse, guards or types.")] = _DEFAULT.mode,
-    schedule: Annotated[str, Option(metavar="NAME", help="incremental or finalizing.")] = _DEFAULT.schedule,
-    max_tokens_to_check: Annotated[
-        int, Option(metavar="N", help="Check this many of the likeliest tokens at a time.")
-    ] = _DEFAULT.max_tokens_to_check,
-    max_tokens: Annotated[int, Option(metavar="N", help="The longest query.")] = _DEFAULT.max_tokens,
-    max_prompt_tokens: Annotated[
-        int, Option(metavar="N", help="Narrow the schema to fit in this many tokens.")
-    ] = _DEFAULT.max_prompt_tokens,
+    search: SearchFlags = SearchFlags(),
     reading: TableFlags = TableFlags(),
     loading: ModelFlags = ModelFlags(),
 ) -> None:
     """Answer a question from a database, with SQL that is checked as it is written and run read-only."""
-    keywords = QueryKeywords(
-        notes=notes,
-        beams=beams,
-        mode=cast(Mode, mode),
-        schedule=cast(Schedule, schedule),
-        max_tokens_to_check=max_tokens_to_check,
-        max_tokens=max_tokens,
-        max_prompt_tokens=max_prompt_tokens,
-    )
+    keywords = cast(QueryKeywords, asdict(search) | {"notes": notes})
     settings = QuerySettings.of(keywords)
     check_limits(max_rows, max_seconds, max_memory_mb)
     if sql is not None and question is not None:

@@ -177,13 +177,8 @@ def query_job(
             raise failure(rejected[0].reason if rejected else "no token of the model fits") from None
         if written.finish_reason != "stop":
             first = f"; the first mistake was {rejected[0].reason}" if rejected else ""
-            limit = with_setting(
-                "no attempt succeeded with {}",
-                "max_tokens",
-                "--max-tokens",
-                "no attempt succeeded with the token limit",
-            )
-            raise failure(joined(limit, f" at {settings.max_tokens}{first}"))
+            limit = with_setting("{}", "max_tokens", "--max-tokens", "the token limit")
+            raise failure(joined("no attempt succeeded with ", limit, f" at {settings.max_tokens}{first}"))
         sql = written.text.strip().removesuffix(";").rstrip()
         verdict = Checker(catalog, strict=True).check(sql, final=True)  # `lex` and `parse` promise less
         if verdict.status != "complete":

@@ -3,7 +3,7 @@
 from sayso.sql import sqlite_file
 from sayso.sql.catalog import Catalog, CatalogSource, load_catalog, source_path
 from sayso.sql.compiler import CompileLimitError
-from sayso.sql.lexer import Token, quote
+from sayso.sql.lexer import quote
 from sayso.sql.lexical import invalid_text
 from sayso.sql.partial_token import check_partial
 from sayso.sql.settings import check_choice
@@ -64,23 +64,15 @@ def _check(validator: Validator, text: str, final: bool) -> Verdict:
         return _rejection(diagnostic, validator.catalog)
     tokens = validator.tokenize(text)
     end = next((i for i, token in enumerate(tokens) if token.kind == ";"), None) if ";" in text else None
-    if end is not None:
-        return _check_ended(validator, text, tokens, end, final)
-    if validator.accepts(text, tokens):
-        return _COMPLETE
-    if diagnostic := validator.explain(text, tokens) if final else check_partial(validator, text, tokens):
-        return _rejection(diagnostic, validator.catalog)
-    return _COMPLETE if final else _PARTIAL
-
-
-def _check_ended(validator: Validator, text: str, tokens: list[Token], end: int, final: bool) -> Verdict:
-    """A semicolon finishes the query, and only comments may follow it."""
-    statement, rest = text[: tokens[end].start], tokens[end + 1 :]
-    if not validator.accepts(statement, tokens[:end]) and (
-        diagnostic := validator.explain(statement, tokens[:end])
-    ):
-        return _rejection(diagnostic, validator.catalog)
-    if not rest:
+    # A semicolon finishes the query, and only comments may follow it.
+    query, own = (text, tokens) if end is None else (text[: tokens[end].start], tokens[:end])
+    if not validator.accepts(query, own):
+        growing = end is None and not final
+        if diagnostic := check_partial(validator, query, own) if growing else validator.explain(query, own):
+            return _rejection(diagnostic, validator.catalog)
+        if growing:
+            return _PARTIAL
+    if not (rest := tokens[len(own) + 1 :]):
         return _COMPLETE
     if not final and text[rest[0].start :] in ("-", "/"):
         return _PARTIAL

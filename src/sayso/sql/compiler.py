@@ -12,8 +12,9 @@ from dataclasses import dataclass
 
 from sayso.sql.definitions import SchemaRow, Table, create_statement, read_columns
 from sayso.sql.expansion import may_exceed_limits
-from sayso.sql.lexer import fold, tokenize
+from sayso.sql.lexer import fold
 from sayso.sql.sandbox import run_worker
+from sayso.sql.worker import compile_error
 
 _STOP = "\x01"  # no token starts with this
 _SECONDS, _MEMORY_MB = 1, 48
@@ -65,8 +66,7 @@ class QueryCompiler:
 
     def error(self, statement: str) -> str | None:
         """Why SQLite does not compile one whole statement, or None if it does. It may raise CompileLimitError."""
-        # In an unfinished WITH, the parser stops before anything is expanded.
-        if not may_exceed_limits(statement, self._definitions) or _lacks_main_query(statement):
+        if not may_exceed_limits(statement, self._definitions):
             return self._compile(statement)
         ending, detail = self._outcomes.get(statement) or self._compile_in_worker(statement)
         if ending == "cut":
@@ -90,16 +90,11 @@ class QueryCompiler:
     def _compile(self, statement: str) -> str | None:
         with self._lock:
             try:
-                self._connection.execute("EXPLAIN " + statement).close()
-            except sqlite3.ProgrammingError as error:  # Python looks at parameters after SQLite has compiled
-                return None if "binding" in str(error).lower() else str(error)
+                return compile_error(self._connection, statement)
             except sqlite3.Error as error:
                 return str(error)
-            except UnicodeDecodeError:  # the listing shows a blob literal as text
-                return None
             except MemoryError:
                 return "the query is too large to compile"
-        return None
 
     def syntax_error(self, prefix: str) -> str | None:
         """Why no statement starts with these whole tokens, or None if the parser reads them all.
@@ -108,16 +103,6 @@ class QueryCompiler:
         """
         error = self._compile(f"{prefix} {_STOP}")
         return None if error == f'unrecognized token: "{_STOP}"' else error
-
-
-def _lacks_main_query(statement: str) -> bool:
-    """Whether a WITH has not yet reached its main query."""
-    depth = 0
-    for token in tokenize(statement):
-        depth += (token.kind == "(") - (token.kind == ")")
-        if depth <= 0 and token.kind in ("SELECT", "VALUES"):
-            return False
-    return True
 
 
 @dataclass(frozen=True)

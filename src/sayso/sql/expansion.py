@@ -7,6 +7,7 @@ alias. Each SELECT can so multiply what it draws on, and a few lines can ask for
 import re
 from collections import Counter
 from collections.abc import Mapping
+from itertools import accumulate
 
 from sayso.sql.lexer import NAMES, Token, tokenize
 
@@ -20,6 +21,9 @@ def may_exceed_limits(statement: str, definitions: Mapping[str, str]) -> bool:
     if not definitions and len(statement) < 600 and len(_SELECT.findall(statement)) < 2:
         return False
     tokens, seen = tokenize(statement), set[str]()
+    depths = accumulate((token.kind == "(") - (token.kind == ")") for token in tokens)
+    if not any(d <= 0 and t.kind in ("SELECT", "VALUES") for t, d in zip(tokens, depths, strict=True)):
+        return False  # in an unfinished WITH, the parser stops before anything is expanded
     for token in tokens:  # the list grows, so that views on views are followed
         if token.name in definitions and token.name not in seen:
             seen.add(token.name)

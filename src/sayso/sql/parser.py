@@ -67,6 +67,10 @@ class _Parser:
         if not self.accept(kind):
             raise _EndOfOutline
 
+    def accept_by(self, keyword: str) -> bool:
+        """Takes a keyword and the BY that SQLite's parser has made sure of."""
+        return self.accept(keyword) and self.accept("BY")
+
     def comma_list(self) -> Iterator[None]:
         """Yields once for each element of a list, and takes the commas between."""
         yield
@@ -89,7 +93,7 @@ class _Parser:
             self.core(select)
         if self.peek() == "ORDER":
             select.complete_until = self.tokens[self.index].start
-            self.order(select.order)
+        self.order(select.order)
         if self.peek() == "LIMIT":
             select.complete_until = self.take().start
             self.expression(select.limit)
@@ -133,8 +137,7 @@ class _Parser:
         core.closed = True
         if self.accept("WHERE"):
             self.expression(core.row_uses)
-        if self.accept("GROUP"):
-            self.expect("BY")
+        if self.accept_by("GROUP"):
             self.expressions(core.row_uses)
         if self.accept("HAVING"):
             self.expression(core.having)
@@ -207,8 +210,7 @@ class _Parser:
             self.expect(")")
         item.alias = self.alias()
         item.named = True
-        if self.accept("INDEXED"):
-            self.expect("BY")
+        if self.accept_by("INDEXED"):
             self.take()
         elif self.accept("NOT"):
             self.expect("INDEXED")
@@ -225,9 +227,7 @@ class _Parser:
             self.expect(")")
 
     def order(self, uses: list[Use]) -> None:
-        self.expect("ORDER")
-        self.expect("BY")
-        for _ in self.comma_list():
+        for _ in self.comma_list() if self.accept_by("ORDER") else ():
             self.expression(uses)
             self.accept("ASC", "DESC")
             if self.accept("NULLS"):
@@ -237,11 +237,9 @@ class _Parser:
         self.expect("(")
         if self.peek() in NAMES and self.peek() not in ("PARTITION", "RANGE", "ROWS", "GROUPS"):
             self.take()
-        if self.accept("PARTITION"):
-            self.expect("BY")
+        if self.accept_by("PARTITION"):
             self.expressions(uses)
-        if self.peek() == "ORDER":
-            self.order(uses)
+        self.order(uses)
         self.skip_to_bracket()  # a frame holds constants only
 
     def skip_to_bracket(self) -> None:
@@ -328,8 +326,7 @@ class _Parser:
     def call(self, call: FunctionCall) -> None:
         self.accept("DISTINCT", "ALL", "*")
         count = 0 if self.peek() in (")", "ORDER") else self.expressions(call.arguments)
-        if self.peek() == "ORDER":
-            self.order(call.arguments)
+        self.order(call.arguments)
         self.expect(")")
         call.count = count
         if self.peek() == "FILTER" and self.peek(1) == "(":

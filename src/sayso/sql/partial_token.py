@@ -53,11 +53,8 @@ def _completions(typed: str, last: Token) -> tuple[str, ...]:
 
 
 def _check_word(validator: Validator, head: str, typed: str, tokens: list[Token]) -> Diagnostic | None:
-    if (
-        _is_where(head, typed, tokens)
-        and (diagnostic := validator.check_prefix(head + typed))
-        and not diagnostic.syntax
-    ):
+    diagnostic = validator.check_prefix(head + typed) if _is_where(head, typed, tokens) else None
+    if diagnostic and not diagnostic.syntax:
         return diagnostic
     start = tokens[-1].name
     if (diagnostic := _check_name(validator, head, _ANY_NAME, start)) is None:

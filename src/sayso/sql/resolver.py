@@ -130,9 +130,8 @@ class Resolver:
     def using(self, column: Token, right: Relation, left: list[Binding]) -> None:
         if not (right.may_have(column) and any(binding.relation.may_have(column) for binding in left)):
             reason = "cannot join using column {}: it is not in both tables"
-            self.defer(
-                self.refuse(reason, [column], _names(_merged(left) if right.may_have(column) else right))
-            )
+            lacking = _merged(left) if right.may_have(column) else right
+            self.defer(self.refuse(reason, [column], lacking.names))
 
     def table(self, item: FromItem, outer: Scope | None, withs: WithStack) -> Relation:
         if not item.parts:
@@ -257,13 +256,9 @@ class Resolver:
         )
 
 
-def _names(relation: Relation) -> Callable[[], set[str]]:
-    return lambda: {*relation.columns, *relation.possible}
-
-
 def _merged(bindings: list[Binding]) -> Relation:
     """A bracketed join, seen from outside as one table."""
-    possible = frozenset(name for binding in bindings for name in _names(binding.relation)())
+    possible = frozenset(name for binding in bindings for name in binding.relation.names())
     return Relation(
         possible=possible, generated_names=True, unknown=any(b.relation.unknown for b in bindings)
     )

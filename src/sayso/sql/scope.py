@@ -32,6 +32,9 @@ class Relation:
     generated_names: bool = False  # has columns such as "count(*)" or "name:1", which only quotes can name
     unknown: bool = False  # may have any column
 
+    def names(self) -> set[str]:
+        return {*self.columns, *self.possible}
+
     def may_have(self, column: Token) -> bool:
         return (
             column.name in self.columns
@@ -106,13 +109,8 @@ class Scope:
         return names | _MASTERS if names & _MASTERS else names
 
     def columns(self, qualifier: str | None) -> set[str]:
-        names: set[str] = set()
-        for scope in self.outward():
-            for binding in scope.bound_to(qualifier):
-                names.update(binding.relation.columns, binding.relation.possible)
-            if qualifier is None:
-                names |= scope.aliases
-        return names
+        names = {n for scope in self.outward() for b in scope.bound_to(qualifier) for n in b.relation.names()}
+        return names.union(*(scope.aliases for scope in self.outward() if qualifier is None))
 
 
 def result_relation(core: SelectCore, scope: Scope) -> Relation:

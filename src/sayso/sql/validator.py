@@ -81,12 +81,9 @@ class Validator:
         if last.kind == "cut":
             diagnostic = self.check_prefix(text[: last.start])
             return diagnostic or Diagnostic(f"unfinished token: {excerpt(last.name)}", last.start)
-        if diagnostic := self.check_prefix(text[: last.end]):
+        diagnostic = self.check_prefix(text[: last.end]) or self._unknown_name(text, tokens)
+        if diagnostic or self.mode == "lex":
             return diagnostic
-        if not self.scoped and (diagnostic := self._unknown_name(text, tokens)):
-            return diagnostic
-        if self.mode == "lex":
-            return None
         error = self._compiler.error(_without_double_quotes(text, tokens) if self.strict else text) or ""
         if error == "incomplete input":
             return Diagnostic("the query is unfinished", len(text))
@@ -99,6 +96,8 @@ class Validator:
         return {*self._tables, *own, *builtins().functions, *ROWIDS, *SCHEMAS, *BOOLEANS}
 
     def _unknown_name(self, text: str, tokens: list[Token]) -> Diagnostic | None:
+        if self.scoped:  # the resolver finds these, and says more
+            return None
         used = [self._tables[token.name].columns for token in tokens if token.name in _builtin_relations()]
         known = self._known_names.union(*used) if used else self._known_names
         return lexical.unknown_name(text, tokens, known, strict=self.strict)
@@ -142,12 +141,9 @@ class Validator:
                 Diagnostic("the query is nested too deeply to check", 0) if finished and self.strict else None
             )
         # What stands before the outermost UNION, ORDER BY or LIMIT is settled, so SQLite can compile all of it.
-        if (
-            select.complete_until
-            and not finished
-            and (error := self._compiler.error(text[: select.complete_until]))
-        ):
-            return _locate_error(error, [token for token in tokens if token.start < select.complete_until])
+        settled = None if finished else select.complete_until
+        if settled and (error := self._compiler.error(text[:settled])):
+            return _locate_error(error, [token for token in tokens if token.start < settled])
         return resolver.deferred
 
 

@@ -32,10 +32,7 @@ def words(text: str) -> tuple[str, ...]:
 
 def matching_values(path: Path, catalog: Catalog, question: str) -> list[ValueMatch]:
     """The longest phrases first. A phrase inside a longer one that matched is left out."""
-    file_version = sqlite_file.file_version(path)
-    index = (
-        _build_index(path, catalog) if file_version is None else _cached_index(path, catalog, file_version)
-    )
+    index = _index(path, catalog, sqlite_file.file_version(path) or object())
     asked, matches, used = words(question), list[ValueMatch](), set[int]()
     for length in range(_LONGEST_PHRASE, 0, -1):
         for start in range(len(asked) - length + 1):
@@ -47,11 +44,8 @@ def matching_values(path: Path, catalog: Catalog, question: str) -> list[ValueMa
 
 
 @functools.lru_cache(maxsize=8)
-def _cached_index(path: Path, catalog: Catalog, file_version: tuple[int, ...]) -> dict[str, list[ValueMatch]]:
-    return _build_index(path, catalog)
-
-
-def _build_index(path: Path, catalog: Catalog) -> dict[str, list[ValueMatch]]:
+def _index(path: Path, catalog: Catalog, file_version: object) -> dict[str, list[ValueMatch]]:
+    """`file_version` only keys the cache. A file that has none yet gets a key that equals no other."""
     tables = [table for table in catalog.tables if table.kind != "view" and not table.internal]
     columns = [[column.name for column in table.columns if not column.hidden] for table in tables]
     wanted = {quote(table.name): list(map(quote, own)) for table, own in zip(tables, columns, strict=True)}

@@ -91,15 +91,14 @@ def query(connection: sqlite3.Connection, sql: str, max_rows: int, memory: int) 
     return send("done")
 
 
-def compile_only(connection: sqlite3.Connection, image: str, sql: str) -> None:
-    if image:
-        connection.deserialize(base64.b64decode(image))
+def compile_error(connection: sqlite3.Connection, statement: str) -> str | None:
     try:
-        connection.execute(f"EXPLAIN {sql}")
+        connection.execute(f"EXPLAIN {statement}").close()
     except sqlite3.ProgrammingError as error:  # Python looks at parameters after SQLite has compiled
-        if "binding" not in str(error).lower():
-            raise
-    return send("done")
+        return None if "binding" in str(error).lower() else str(error)
+    except UnicodeDecodeError:  # the listing shows a blob literal as text
+        pass
+    return None
 
 
 def sample(connection: sqlite3.Connection, tables: dict[str, list[str]], seconds: float) -> None:
@@ -187,7 +186,9 @@ def serve(request: dict[str, Any]) -> None:
         if "script" in request:
             define(connection, request["script"])
         elif "image" in request:
-            compile_only(connection, request["image"], request["sql"])
+            if request["image"]:
+                connection.deserialize(base64.b64decode(request["image"]))
+            send("done", compile_error(connection, request["sql"]))
         elif "tables" in request:
             sample(connection, request["tables"], seconds)
         else:
