@@ -101,7 +101,7 @@ def test_progress_has_a_rate_and_the_time_left():
 def test_a_run_killed_again_and_again_ends_with_the_same_bytes(run, tmp_path):
     run("label in.csv -s s.yaml -o whole.parquet")
     command = "label in.csv -s s.yaml -o out.parquet"
-    moments = ["sayso.label.plan.LabelPlan cells 60", "sayso.label.summary.Tally add 110"]
+    moments = ["sayso.label.plan.LabelPlan cells 60", "sayso.label.summary.LabelSummary add 110"]
     for moment in [*moments, "sayso.storage _finish 1"]:
         killed = subprocess.run([sys.executable, "-c", KILLED, *moment.split(), *command.split()])
         assert killed.returncode == -signal.SIGKILL

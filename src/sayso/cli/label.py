@@ -46,13 +46,7 @@ def label(
     column: options.Columns = None,
     output: Annotated[
         str,
-        Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="Its extension chooses the format. Default: JSONL on standard output.",
-            show_default=False,
-        ),
+        Option("--output", "-o", metavar="FILE", help="Its extension is the format. - prints JSONL."),
     ] = "-",
     prefix: Prefix = "",
     limit: options.Limit = None,

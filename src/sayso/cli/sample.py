@@ -22,10 +22,7 @@ def sample(
     ],
     schema: options.OptionalSchema = None,
     size: Annotated[int, Option("--rows", "-n", metavar="N", help="How many rows to draw.")] = 300,
-    column: Annotated[
-        list[str] | None,
-        Option("--column", "-c", metavar="NAME", help="The text's column: rows with no text are not drawn."),
-    ] = None,
+    column: options.Columns = None,
     seed: Annotated[int | None, Option(metavar="N", help="Repeat a draw. Default: a new one.")] = None,
     prefix: Prefix = "",
     overwrite: options.Overwrite = False,

@@ -14,9 +14,8 @@ else:  # drafting a schema or drawing a sample loads no model code
     def __getattr__(name: str) -> Any:
         if name not in __all__:
             raise AttributeError(f"module 'sayso.label' has no attribute {name!r}")
-        return getattr(
-            import_module(f"sayso.label.{'summary' if name == 'LabelSummary' else 'labeller'}"), name
-        )
+        module = "summary" if name == "LabelSummary" else "labeller"
+        return getattr(import_module(f"sayso.label.{module}"), name)
 
 
 __all__ = ["LabelSummary", "Labeller", "ship"]

@@ -15,7 +15,7 @@ _ROWS = 1024  # that may wait in memory for a batch to fill
 
 
 @dataclass(slots=True)
-class Batch:
+class RowBatch:
     """Consecutive rows, each with its state's key (None if empty), and the states among them that are new."""
 
     rows: list[tuple[Row, bytes | None]] = field(default_factory=list)
@@ -32,13 +32,13 @@ def cut_batches(
     known: Callable[[bytes], bool],
     fields: int,
     idle: Callable[[], bool] = lambda: False,
-) -> Iterator[Batch]:
+) -> Iterator[RowBatch]:
     """A batch's states must be `known` before the next batch is drawn. `idle` sends one off unfilled.
 
     Packing moves the last digits of a probability, so a batch must be the same in every run. It begins at a
     new state and its end depends only on the rows from there on, so it does not matter which others were saved.
     """
-    batch, tokens = Batch(), 0
+    batch, tokens = RowBatch(), 0
     for row in rows:
         state = state_of(row)
         key = None if state is None else state_key(state)
@@ -49,7 +49,7 @@ def cut_batches(
         full = tokens >= _TOKENS or len(batch.states) >= _STATES or len(batch.rows) >= _ROWS
         if full or not batch.states or idle():
             yield batch
-            batch, tokens = Batch(), 0
+            batch, tokens = RowBatch(), 0
     if batch.rows:
         yield batch
 

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NoReturn
 
 import pyarrow as pa
@@ -59,15 +60,17 @@ class _Actor:
 
     def __init__(self, pool: WorkerPool, plan: LabelPlan, stamp: Stamp) -> None:
         self._pool, self._plan, self._stamp = pool, plan, stamp
-        self._decide: BatchDecider | None = None
+
+    @cached_property
+    def _decide(self) -> BatchDecider:
+        """It is loaded by the first batch, because Ray would report an error in `__init__` as a dead actor."""
+        decide = self._pool.load(self._plan)
+        if differing := [part for part, value in decide.stamp.items() if value != self._stamp[part]]:
+            fix = "Give every machine the same model and sayso."
+            raise SaysoError(f"The workers differ in their {differing[0]}.", fix)
+        return decide
 
     def __call__(self, block: Any) -> Any:
-        if self._decide is None:  # Ray would report an error in __init__ as a dead actor
-            decide = self._pool.load(self._plan)
-            if differing := [part for part, value in decide.stamp.items() if value != self._stamp[part]]:
-                fix = "Give every machine the same model and sayso."
-                raise SaysoError(f"The workers differ in their {differing[0]}.", fix)
-            self._decide = decide
         cells = self._decide(map(json.loads, block["state"].to_pylist()))
         return block.drop_columns("state").append_column("cells", pa.array(map(json.dumps, cells)))
 
@@ -82,18 +85,14 @@ def label_on_ray(run: LabelRun, pool: WorkerPool) -> LabelSummary:
         with ray_session(pool.address) as ray, _quiet(), _own_errors(ray):
             _fill_journal(ray, run, pool, journal)
         run.progress = lambda *_: None  # it has counted every row already
-        run.write(run.labelled_rows(journal, too_late))
-    return run.tally.summary()
-
-
-def _stamp_of(pool: WorkerPool, plan: LabelPlan) -> Stamp:
-    return pool.load(plan).stamp
+        return run.write(journal, too_late)
 
 
 def _fill_journal(ray: Any, run: LabelRun, pool: WorkerPool, journal: Journal) -> None:
     """An answer is saved under its state's key, so one that comes late or twice changes nothing."""
     fewest, most = _worker_counts(ray, pool)
-    stamp_of = ray.remote(max_calls=1, **pool.needs)(_stamp_of)  # its process ends, and frees the model
+    # The task's process ends, and so frees the model.
+    stamp_of = ray.remote(max_calls=1, **pool.needs)(lambda pool, plan: pool.load(plan).stamp)
 
     def probe(runtime: str, precision: str) -> tuple[WorkerPool, Stamp]:
         tried = replace(pool, runtime=runtime, precision=precision)
@@ -118,7 +117,7 @@ def _fill_journal(ray: Any, run: LabelRun, pool: WorkerPool, journal: Journal) -
         for block in answers.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
             keys, cells, rows = (block[name].to_pylist() for name in ("key", "cells", "rows"))
             journal.save(zip(keys, map(json.loads, cells), strict=True))
-            run.tally.decided += len(keys)
+            run.summary.decided += len(keys)
             done += sum(rows)
             run.progress(done, run.table.count)
 

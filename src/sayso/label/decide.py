@@ -30,10 +30,7 @@ class BatchDecider:
         if isinstance(schema, Form):
             extractor = Extractor(decider)
             self._job = partial(extractor.job, form=schema, settings=settings, max_tokens=plan.max_tokens)
-            warm_up, prompt = (
-                extractor.warm(schema, settings),
-                extractor.prompt_tokens(schema, settings),
-            )
+            warm_up, prompt = extractor.warm(schema, settings), extractor.prompt_tokens(schema, settings)
             stamped["max_tokens"] = int(plan.max_tokens)
         else:
             self._job = partial(decider.job, schema=schema, settings=settings)

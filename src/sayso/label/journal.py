@@ -56,9 +56,7 @@ class Journal:
         earlier = {} if self._restart or not self._count() else self._stamp()
         saved = {part: earlier[part] for part in asked if asked[part] == "auto" and part in earlier}
         if saved:
-            with suppress(
-                SaysoError
-            ):  # another model or device may not take them, and `begin` says what changed
+            with suppress(SaysoError):  # another model may not take them, and `begin` says what changed
                 return load(**asked | saved)
         return load(**asked)
 
@@ -152,19 +150,13 @@ def _close(database: sqlite3.Connection, path: Path | None, discard: bool) -> No
         discard = discard or database.execute("SELECT 1 FROM answers LIMIT 1").fetchone() is None
     with suppress(sqlite3.Error):
         database.execute("PRAGMA journal_mode = OFF")  # folds the log into the file, and deletes it
-    if path is None or not discard:
+    files = [path.with_name(f"{path.name}-wal"), path] if path and discard else []
+    for _ in range(2):  # Windows deletes only a file that is closed
+        with suppress(OSError):
+            while files:
+                files[0].unlink(missing_ok=True)
+                del files[0]
         database.close()
-        return
-    files = [path.with_name(f"{path.name}-wal"), path]
-    try:
-        for file in files:
-            file.unlink(missing_ok=True)
-    except OSError:
-        database.close()
-        for file in files:
-            with suppress(OSError):
-                file.unlink(missing_ok=True)
-    database.close()
 
 
 def _code(error: BaseException) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 
 from sayso.checkpoint.source import chosen_model
 from sayso.decide.decider import Decider, DecideSettings, Scoring
-from sayso.decide.fit_folder import is_fit_folder, read_fit
+from sayso.decide.fit_folder import HEADS_GLOB, MANIFEST, is_fit_folder, read_fit
 from sayso.decide.loading import open_model
 from sayso.extract import MAX_TOKENS
 from sayso.label.decide import BatchDecider
@@ -54,7 +54,7 @@ def ship(model: str | os.PathLike[str] | None = None) -> Shipment:
 
 def _files(folder: Path) -> dict[str, bytes]:
     """Whatever else a user keeps in the folder stays at home."""
-    paths = [folder / "fit.json", *folder.glob("heads-*.safetensors")]
+    paths = [folder / MANIFEST, *folder.glob(HEADS_GLOB)]
     return {path.name: path.read_bytes() for path in paths}
 
 
@@ -95,7 +95,7 @@ class Labeller:
     def __call__(self, batch: Any) -> Any:
         """A pandas or Arrow table, or a dict of arrays, with the columns added."""
         if not isinstance(batch, Mapping):
-            return self._labelled(batch)
+            return LabelRun(self._plan, batch, column=self._columns).to_frame(self._decide)
         import pyarrow as pa
 
         # Only the text's columns are converted: the others may be tensors, or any objects at all.
@@ -106,8 +106,5 @@ class Labeller:
             name: pa.array(list(batch[name]), from_pandas=True) if name in texts else pa.nulls(rows)
             for name in batch
         }
-        labelled = self._labelled(pa.table(arrays))
+        labelled = self(pa.table(arrays))
         return {**batch, **{column.name: labelled[column.name] for column in self._plan.columns}}
-
-    def _labelled(self, frame: Any) -> Any:
-        return LabelRun(self._plan, frame, column=self._columns).to_frame(self._decide)

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from sayso.decide.decider import Decider
-from sayso.label.batches import Batch, cut_batches, state_key
+from sayso.label.batches import RowBatch, cut_batches, state_key
 from sayso.label.decide import BatchDecider
 from sayso.label.journal import Journal, Stamp, open_journal
 from sayso.label.plan import Cells, LabelPlan
 from sayso.label.read import column_names, find_state, is_waiting, open_input
-from sayso.label.summary import LabelSummary, Tally
+from sayso.label.summary import LabelSummary
 from sayso.messages import show
 from sayso.storage import scratch_folder
 from sayso.tables.folders import check_folder, check_outside, write_folder
@@ -71,15 +71,15 @@ class LabelRun:
         if not names and len(table.columns) > 1:
             notes.append(f"Reading the text from the column {show(self._state.names[0])}.")
             say(notes[-1])
-        self.tally = Tally(self.table, plan, notes)
+        abstained = {name: 0 for name in plan.closed if name in plan.fitted}
+        self.summary = LabelSummary({name: {} for name in plan.closed}, abstained, notes)
 
     def to_output(self, load: Callable[[Journal], Decider]) -> LabelSummary:
         """`load` gives the model. It is called once this run is known to be the output's only one."""
         with open_journal(self.path, self.restart) as journal:
             decide = BatchDecider(load(journal), self.plan)
             self.begin(journal, decide.stamp)
-            self.write(self.labelled_rows(journal, decide))
-        return self.tally.summary()
+            return self.write(journal, decide)
 
     def to_frame(self, decide: Decide) -> Any:
         """A table like the source with the columns added. For a file, it is an Arrow table."""
@@ -98,21 +98,21 @@ class LabelRun:
 
     def labelled_rows(self, journal: Journal, decide: Decide) -> Iterator[tuple[Row, Cells]]:
         """Read a batch, decide the states that the journal lacks, save them, and pass each row on with its cells."""
-        tally, total, empty = self.tally, self.table.count, self.plan.failure("The text is empty.")
+        summary, total, empty = self.summary, self.table.count, self.plan.failure("The text is empty.")
         for batch in self.batches(journal.has):
             if batch.states:
-                if not tally.decided:
-                    self.progress(tally.rows, total)
+                if not summary.decided:
+                    self.progress(summary.rows, total)
                 journal.save(zip(batch.states, decide(batch.states.values()), strict=True))
-                tally.decided += len(batch.states)
+                summary.decided += len(batch.states)
             for row, key in batch.rows:
                 cells = None if key is None else journal.get(key)
-                tally.add(row, cells)
+                summary.add(self.table.where(row), self.plan, cells)
                 yield row, cells or empty
-            if tally.decided or tally.rows == total:
-                self.progress(tally.rows, total)
+            if summary.decided or summary.rows == total:
+                self.progress(summary.rows, total)
 
-    def batches(self, known: Callable[[bytes], bool]) -> Iterator[Batch]:
+    def batches(self, known: Callable[[bytes], bool]) -> Iterator[RowBatch]:
         table = self.table
         return cut_batches(
             table.rows(), self._state.state, known, len(self.plan.form), lambda: is_waiting(table)
@@ -120,19 +120,21 @@ class LabelRun:
 
     def begin(self, journal: Journal, stamp: Stamp) -> None:
         """Start the clock, and take up the answers that an unfinished run of the same input has saved."""
-        self.tally.began = time.perf_counter()
+        self._began = time.perf_counter()
         if self.path is None:
             return
         states = hashlib.sha256()  # the other cells are copied afresh by every run
         for row in self.table.rows():
             states.update(state_key(self._state.state(row)))
-        self.tally.resumed = saved = journal.begin({"input": states.hexdigest()[:32], **stamp})
+        self.summary.resumed = saved = journal.begin({"input": states.hexdigest()[:32], **stamp})
         if saved:
             self.say(f"Resuming at {stamp['precision']}: {saved:,} answers were saved by an unfinished run.")
 
-    def write(self, rows: Iterable[tuple[Row, Cells]]) -> None:
-        added = self.plan.columns
+    def write(self, journal: Journal, decide: Decide) -> LabelSummary:
+        added, rows = self.plan.columns, self.labelled_rows(journal, decide)
         if self._parts and self.path:
             write_folder(self.path, self._parts, added, rows, self._overwrite, self._safe)
         else:
             write_table(self.path or "-", self.table, added, rows, overwrite=self._overwrite, safe=self._safe)
+        self.summary.finish(time.perf_counter() - self._began)
+        return self.summary
