@@ -26,8 +26,7 @@ from accuracy import ENCODER, SUITE, TEST_ROWS, table
 from peers import describe_machine
 
 import sayso
-from sayso.decide.encoder_prompt import write_encoder_prompt
-from sayso.decide.prompt import Prompt
+from sayso.decide.prompt import Prompt, write_encoder_prompt
 from sayso.decide.readers import open_reader
 from sayso.decide.readers.reader import FieldGroup
 from sayso.decide.states import state_text

@@ -112,7 +112,7 @@ def test_another_precision_or_runtime_is_reported(fitted, change, difference):
 
 def test_a_later_prompt_does_not_reach_a_stored_fit(fitted, tiny_model, saved, monkeypatch):
     expected = fitted.decide(STATE).values
-    monkeypatch.delattr("sayso.decide.readers.language.write_prompt")
+    monkeypatch.delattr("sayso.decide.readers.reader.write_prompt")
     assert sayso.Model(Jobs(tiny_model.jobs.engine, read_fit(saved))).decide(STATE).values == expected
 
 
@@ -196,7 +196,6 @@ def test_a_failed_save_leaves_what_was_there(tiny_model, saved, monkeypatch):
     assert read_fit(saved).summary["fields"]["team"]["labels"] == 30
 
 
-@pytest.mark.parametrize(("machine", "expected"), [("x86_64", ["w8a8", "int8"]), ("arm64", ["auto", "int8"])])
-def test_a_fit_keeps_its_precision_where_that_runs(machine, expected, monkeypatch):
-    monkeypatch.setattr("platform.machine", lambda: machine)
-    assert [Base("m", None, "", fit).usual_precision("auto", None) for fit in ("w8a8", "int8")] == expected
+@pytest.mark.parametrize(("device", "expected"), [(None, ["w8a8", "int8"]), ("cuda", ["auto", "auto"])])
+def test_a_fit_keeps_its_precision_where_that_runs(device, expected):
+    assert [Base("m", None, "", fit).usual_precision("auto", device) for fit in ("w8a8", "int8")] == expected

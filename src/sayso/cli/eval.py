@@ -41,14 +41,12 @@ def evaluate(
     max_tokens: options.MaxTokens = MAX_TOKENS,
 ) -> None:
     """Measure accuracy and calibration on labelled rows."""
-    from sayso.learn.examples import Example
     from sayso.learn.field_evaluation import FieldEvaluation
 
     questions = given_schema(schema, loading.model, read_either)
     table = reading.open(data, limit=limit)
-    inputs = [] if table.path is None else [table.path]
     if report is not None:
-        check_file_destination(report, inputs=inputs, overwrite=overwrite)
+        check_file_destination(report, inputs=table.inputs, overwrite=overwrite)
     examples = read_labelled(table, questions, column, gold)
     loaded = loading.load()
     with progress_bar() as progress:
@@ -68,28 +66,23 @@ def evaluate(
         closed = {name: f for name, f in found.fields.items() if isinstance(f, FieldEvaluation)}
         matched = {name: f for name, f in found.fields.items() if not isinstance(f, FieldEvaluation)}
         if closed:
-            _print_closed(
-                closed, {row.where: row.schema for row in examples.rows if isinstance(row, Example)}
-            )
+            _print_closed(closed, {row.where: row.questions for row in examples.rows})
         if closed and matched:
             print()
         if matched:
             _print_matches(matched)
     if report is not None:
-        with atomic_file(report, inputs=inputs, overwrite=overwrite) as draft:
+        with atomic_file(report, inputs=table.inputs, overwrite=overwrite) as draft:
             draft.write_text(found.to_html(), encoding="utf-8", errors="backslashreplace")
         note(f"Wrote {report}.")
 
 
-def _print_closed(fields: "Mapping[str, FieldEvaluation]", schemas: Mapping[str, Schema]) -> None:
+def _print_closed(fields: "Mapping[str, FieldEvaluation]", schemas: Mapping[str, object]) -> None:
     """`schemas` has each row's own, by its place, to name the levels of a scale."""
     headings = "field", "labels", "accuracy", "95% interval", "commonest", "macro F1", "log loss"
     rows = [
         [
-            name,
-            f"{f.rows:,}",
-            f"{f.accuracy:.1%}",
-            "{:.0%}-{:.0%}".format(*f.accuracy_interval),
+            *_accuracy_cells(name, f),
             f"{f.commonest_accuracy:.1%}",
             f"{f.macro_f1:.2f}",
             f"{f.log_loss:.2f}",
@@ -115,10 +108,7 @@ def _print_closed(fields: "Mapping[str, FieldEvaluation]", schemas: Mapping[str,
 def _print_matches(fields: "Mapping[str, MatchEvaluation]") -> None:
     rows = [
         [
-            name,
-            f"{f.rows:,}",
-            f"{f.accuracy:.1%}",
-            "{:.0%}-{:.0%}".format(*f.accuracy_interval),
+            *_accuracy_cells(name, f),
             f"{f.invented:,} of {f.absent:,}" if f.absent else "",
             f"{f.missed:,} of {f.rows - f.absent:,}" if f.absent or f.missed else "",
         ]
@@ -133,13 +123,17 @@ def _print_matches(fields: "Mapping[str, MatchEvaluation]") -> None:
             print(printable(f"  {m.where}: said {said}, labelled {label}\n    {_short(m.state)}"))
 
 
+def _accuracy_cells(name: str, f: "FieldEvaluation | MatchEvaluation") -> list[str]:
+    return [name, f"{f.rows:,}", f"{f.accuracy:.1%}", "{:.0%}-{:.0%}".format(*f.accuracy_interval)]
+
+
 def _short(text: str) -> str:
     line = " ".join(text[:1000].split())
     return line if len(line) <= 76 else line[:73] + "..."
 
 
-def _named(schema: Schema | None, name: str, value: Value) -> str:
-    question = schema.get(name) if schema else None
+def _named(schema: object, name: str, value: Value) -> str:
+    question = schema.get(name) if isinstance(schema, Schema) else None
     if isinstance(question, Score) and isinstance(value, int):
         value = question.levels[value]
     return json.dumps(value, ensure_ascii=False)

@@ -2,19 +2,17 @@
 
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from sayso.cli.terminal import note, printable
 from sayso.errors import SaysoError
 from sayso.extract.form import Form
+from sayso.learn.examples import Examples
 from sayso.messages import show
 from sayso.schema import Schema
 from sayso.tables import Table
-
-if TYPE_CHECKING:
-    from sayso.learn.examples import Examples, FormExamples
 
 Data = Annotated[
     str, Argument(metavar="DATA", help="Labelled rows: JSONL or any table. - is standard input.")
@@ -46,7 +44,7 @@ def _gold_columns(gold: Names, schema: Schema | Form | None) -> dict[str, str]:
 
 def read_labelled(
     table: Table, schema: Schema | Form | None, columns: Names, gold: Names, *, need_labels: bool = True
-) -> "Examples | FormExamples":
+) -> Examples:
     """Commands call this before the model loads, so that a bad label is reported at once."""
     from sayso.learn.example_reader import read_examples
 

@@ -60,7 +60,7 @@ def train(
     threads: options.Threads = None,
 ) -> None:
     """Train a small encoder that reads the questions, for cheaper answers. Run it again to resume."""
-    from sayso.learn.training.output import check_output
+    from sayso.learn.training.folders import check_output
     from sayso.learn.training.train import check_training, stored_schema, train_encoder
 
     settings = TrainSettings(epochs, minutes, learning_rate, batch_tokens, seed, truncate, max_error)

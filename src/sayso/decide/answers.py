@@ -1,7 +1,7 @@
 """What deciding returns."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -35,7 +35,9 @@ class Answer:
         return {
             "value": self.value,
             "probability": self.probability,
-            "probabilities": _json_keys(self.probabilities),
+            "probabilities": dict(
+                zip(option_texts(self.probabilities), self.probabilities.values(), strict=True)
+            ),
             "calibrated": self.calibrated,
             "abstained": self.abstained,
             "log_likelihood": self.log_likelihood,
@@ -88,9 +90,7 @@ class Decision:
         }
 
 
-def _json_keys(numbers: Mapping[Value, float]) -> dict[str, float]:
-    """JSON keys are strings. Where that would merge two options (true and "true"), quote the strings."""
-    plain = {value if isinstance(value, str) else json.dumps(value): p for value, p in numbers.items()}
-    if len(plain) == len(numbers):
-        return plain
-    return {json.dumps(value, ensure_ascii=False): p for value, p in numbers.items()}
+def option_texts(values: Collection[Value]) -> list[str]:
+    """A distinct text for each value. Strings are quoted only where two values would merge, as true and "true"."""
+    plain = [value if isinstance(value, str) else json.dumps(value) for value in values]
+    return plain if len(set(plain)) == len(plain) else [json.dumps(v, ensure_ascii=False) for v in values]

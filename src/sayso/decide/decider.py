@@ -46,11 +46,6 @@ class DecideSettings:
                 "It only sharpens or flattens the probabilities: the answer is always the likeliest option.",
             )
 
-    @property
-    def planning(self) -> tuple[bool, bool, bool]:
-        """The settings that change what is run."""
-        return bool(self.isolate), self.scoring == "likelihood", bool(self.calibrated)
-
 
 class Decider:
     """Decides with any kind of model, and a fit if it has one. Any number of deciders can share an engine."""
@@ -64,7 +59,7 @@ class Decider:
             )
         if fit is not None:
             fit.base.check(engine)
-        self._planned = functools.lru_cache(maxsize=32)(self._plan)
+        self._routes = functools.lru_cache(maxsize=32)(functools.partial(find_routes, self.reader, fit))
 
     @functools.cached_property
     def identity(self) -> str:
@@ -82,12 +77,12 @@ class Decider:
 
     def prompt_tokens(self, schema: Schema, settings: DecideSettings) -> list[Any]:
         """All that the model reads beside a state, as plain data. A resumed run checks that it is the same."""
-        plans, _ = self._planned(schema, *settings.planning)
+        plans, _ = self._plan(schema, settings)
         return [part for plan in plans for part in self.reader.prompt_tokens(plan)]
 
     def job(self, state: Any, schema: Schema, settings: DecideSettings) -> Job[Decision]:
         began = time.perf_counter()
-        plans, routes = self._planned(schema, *settings.planning)
+        plans, routes = self._plan(schema, settings)
         text = state_text(state)
         prepared = time.perf_counter()
         read = yield from self.reader.read(plans, text, settings.truncate)
@@ -95,13 +90,9 @@ class Decider:
         seconds = prepared - began, read.prefix_seconds, read.forward_seconds, time.perf_counter() - began
         return Decision(answers, Timing(*(1000 * s for s in seconds)), read.usage, read.tokens_cut)
 
-    def _plan(
-        self, schema: Schema, isolate: bool, likelihood: bool, calibrated: bool
-    ) -> tuple[list[Any], dict[str, Route]]:
-        groups, routes = find_routes(
-            self.reader, self.fit, schema, isolate=isolate, likelihood=likelihood, calibrated=calibrated
-        )
-        return list(map(self.reader.plan, groups)), routes
+    def _plan(self, schema: Schema, settings: DecideSettings) -> tuple[list[Any], dict[str, Route]]:
+        likelihood = settings.scoring == "likelihood"
+        return self._routes(schema, bool(settings.isolate), likelihood, bool(settings.calibrated))
 
 
 def no_schema_error() -> SaysoError:

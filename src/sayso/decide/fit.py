@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from sayso.backends.loader import cpu_precision
 from sayso.checkpoint.bundle import Bundle
 from sayso.decide.head import Head
 from sayso.decide.prompt import Prompt
@@ -58,8 +57,9 @@ class Base:
         """What "auto" means for a fitted model: the precision of its fit, if that can run here."""
         on_cpu = device in (None, "cpu")
         eight_bits = on_cpu and runtime != "torch"
-        runs = {"fp32": True, "bf16": on_cpu, "int8": eight_bits, cpu_precision(): eight_bits}
-        return self.precision if isinstance(runtime, str) and runs.get(self.precision) else "auto"
+        runs = {"fp32": True, "bf16": on_cpu, "int8": eight_bits, "w8a8": eight_bits}
+        has_choice = isinstance(runtime, str) and runtime != "native"
+        return self.precision if has_choice and runs.get(self.precision) else "auto"
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from sayso.checkpoint.folder import FolderCheckpoint
 from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.source import find_checkpoint, is_bundle
 from sayso.decide.fit import Base, Fit, FittedField
@@ -93,7 +92,7 @@ def read_fit(path: str | os.PathLike[str]) -> Fit:
     )
 
 
-def find_base(fit: Fit, path: str | os.PathLike[str]) -> FolderCheckpoint:
+def find_base(fit: Fit, path: str | os.PathLike[str]) -> Checkpoint:
     """The model that a fit was made on: in the fitted folder or beside it, or by its name and revision."""
     base, folder = fit.base, user_path(path).absolute()
     places: list[tuple[str | Path, str | None]] = [(base.name, base.revision)]
@@ -128,15 +127,7 @@ def _encode(fit: Fit) -> tuple[dict[str, Any], bytes]:
     fields = []
     tensors: dict[str, Any] = {}
     for index, branch in enumerate(fit.prompt.branches):
-        stored: dict[str, Any] = {
-            "name": branch.name,
-            "lead": branch.lead,
-            "cue": branch.cue,
-            "options": branch.options,
-            "delimiters": branch.delimiters,
-            "values": fit.values[branch.name],
-            "head": None,
-        }
+        stored = asdict(branch) | {"values": fit.values[branch.name], "head": None}
         if fitted := fit.fields.get(branch.name):
             head = fitted.head
             stored["head"] = {"scale": head.scale, "layers": fitted.layers, "threshold": fitted.threshold}

@@ -4,7 +4,7 @@ import os
 
 from sayso.backends.loader import open_engine
 from sayso.checkpoint.bundle import Bundle, damaged
-from sayso.checkpoint.folder import FolderCheckpoint
+from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.source import find_checkpoint, is_bundle
 from sayso.decide.fit import Fit
 from sayso.decide.fit_folder import find_base, is_fit_folder, read_fit
@@ -25,7 +25,7 @@ def open_model(
     return open_engine(base, runtime, precision, device, threads), fit
 
 
-def find_model(name: str | os.PathLike[str]) -> tuple[FolderCheckpoint, Fit | None]:
+def find_model(name: str | os.PathLike[str]) -> tuple[Checkpoint, Fit | None]:
     if is_bundle(name):  # not through `find_base`, which would fall back on a damaged bundle's source
         bundle, own = find_checkpoint(name), read_fit(name) if is_fit_folder(name) else None
         if own is not None and own.base.fingerprint != bundle.fingerprint:

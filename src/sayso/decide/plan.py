@@ -73,11 +73,8 @@ class _Planner:
 
     def add(self, branch: Branch, *, cue: bool, scored: bool) -> int | None:
         """Add one field's nodes, depth first. Returns its cue's node if asked to."""
-        lead = self.tokenizer.encode_rest(branch.lead)
-        paths = [self.tokenizer.encode_rest(branch.cue + option) for option in branch.options]
-        bare = self.tokenizer.encode_rest(branch.cue)
-        start = min(shared_length(bare, path) for path in paths)  # an option may merge with the cue's end
-        first = _Fork(-1, lead + bare[:start], start, list(range(len(paths))))
+        stem, paths = branch_paths(self.tokenizer, branch)
+        first = _Fork(-1, stem, 0, list(range(len(paths))))
         node = self.builder.add(first.tokens) if cue else None
         forks = [first] if scored else []
         while forks:
@@ -101,9 +98,7 @@ class _Planner:
         if self.likelihood or len(edges) > 1:
             parent, tokens = self.builder.add(tokens, parent), []
             self._pick(parent, edges)
-        elif (
-            len(fork.options) > 1
-        ):  # a single edge is extended in place, so a long common prefix stays linear
+        elif len(fork.options) > 1:  # one edge is extended in place, so a long common prefix stays linear
             tokens.append(paths[fork.options[0]][fork.depth])
             return [_Fork(parent, tokens, fork.depth + 1, fork.options)]
         return [
@@ -128,6 +123,14 @@ class _Planner:
             self.edge_picks.append(len(self.picks))
             candidates.append(tokens)
         self.picks.append(Pick(node, np.concatenate(candidates)))
+
+
+def branch_paths(tokenizer: Tokenizer, branch: Branch) -> tuple[list[int], list[list[int]]]:
+    """The tokens between the state and a field's options, and each option's tokens from there."""
+    paths = [tokenizer.encode_rest(branch.cue + option) for option in branch.options]
+    bare = tokenizer.encode_rest(branch.cue)
+    start = min(shared_length(bare, path) for path in paths)  # an option may merge with the cue's end
+    return tokenizer.encode_rest(branch.lead) + bare[:start], [path[start:] for path in paths]
 
 
 def make_plan(

@@ -4,6 +4,7 @@ The wording is what did best across tasks; docs/how-it-works.md has the reasons.
 """
 
 import json
+from collections import Counter
 from dataclasses import dataclass
 
 from sayso.checkpoint.chat import ChatTemplate, Message
@@ -47,8 +48,8 @@ def write_prompt(chat: ChatTemplate, tokenizer: Tokenizer, schema: Schema, *, is
         else _shared_text(name, schema[name], alone=len(schema) == 1)
         for name in sorted(schema)
     }
-    messages = (
-        [_message("system", "Answer the question about the text in JSON.")]
+    messages: list[Message] = (
+        [{"role": "system", "content": "Answer the question about the text in JSON."}]
         if isolate
         else _few_shot_messages(schema, wordings)
     )
@@ -60,9 +61,36 @@ def write_prompt(chat: ChatTemplate, tokenizer: Tokenizer, schema: Schema, *, is
     return Prompt(opening, tuple(branches))
 
 
+def write_encoder_prompt(schema: Schema) -> Prompt:
+    """An encoder's words are few, since it reads them again for every state.
+
+    Each branch's `lead` is its question. They are sorted by their words, so names and order change nothing.
+    A field's name is read only where nothing else tells its question from another, or says what is asked.
+    """
+    words = {name: (q.instructions.strip(), _encoder_options(q)) for name, q in schema.items()}
+    askers = Counter(words.values())
+    branches = []
+    for name, (lead, options) in words.items():
+        title = name.replace("_", " ") if not lead or askers[lead, options] > 1 else ""
+        text = ": ".join(filter(None, [title, lead]))
+        branches.append(Branch(name, text, "", options, ()))
+    return Prompt("", tuple(sorted(branches, key=lambda b: (b.lead, b.options, b.name))))
+
+
+def _encoder_options(question: Question) -> tuple[str, ...]:
+    def name(option: Option) -> str:
+        if isinstance(question, YesNo):
+            return "yes" if option.value else "no"
+        return option.shown.replace("_", " ") if isinstance(option.shown, str) else json.dumps(option.shown)
+
+    return tuple(
+        name(o) + (f": {o.description}" if o.description else "") for o in canonical_options(question)
+    )
+
+
 def around_state(chat: ChatTemplate, messages: list[Message]) -> tuple[str, str]:
     """What comes before a state that follows `messages`, and what leads from it to the answer."""
-    opening, found, closing = chat.render([*messages, _message("user", _STATE)]).rpartition(_STATE)
+    opening, found, closing = chat.render([*messages, {"role": "user", "content": _STATE}]).rpartition(_STATE)
     if not found:
         raise SaysoError("The model's chat template leaves out the user's message.", "Correct or remove it.")
     return opening, closing or "\n\n"
@@ -108,13 +136,15 @@ def _few_shot_messages(schema: Schema, wordings: dict[str, _FieldText]) -> list[
     questions = "".join(f"\n{name}: {schema[name].instructions}".rstrip() for name in wordings)
     many = sum(isinstance(question, YesNo) for question in schema.values()) > _FEW_YES_NO
     caution = " Answer false unless the text clearly says so." if many else ""
-    messages = [_message("system", f"Classify each text. Answer in JSON.{caution}{questions}")]
+    messages: list[Message] = [
+        {"role": "system", "content": f"Classify each text. Answer in JSON.{caution}{questions}"}
+    ]
     for name, wording in wordings.items():
         literals = dict(zip(canonical_options(schema[name]), wording.literals, strict=True))
         for option in _listed_options(schema[name]):
             example = option.description or str(json.loads(literals[option]))
-            messages.append(_message("user", example + wording.question))
-            messages.append(_message("assistant", f"{wording.cue} {literals[option]}}}"))
+            messages.append({"role": "user", "content": example + wording.question})
+            messages.append({"role": "assistant", "content": f"{wording.cue} {literals[option]}}}"})
     return messages
 
 
@@ -140,7 +170,3 @@ def option_literal(option: Option) -> str:
 
 def _json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
-
-
-def _message(role: str, content: str) -> Message:
-    return {"role": role, "content": content}

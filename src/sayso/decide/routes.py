@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sayso.checkpoint.markers import question_type
 from sayso.decide.fit import Fit, FittedField
 from sayso.decide.prompt import canonical_options
 from sayso.decide.readers.reader import FieldGroup, Reader
@@ -26,15 +25,12 @@ class Route:
 
 
 def find_routes(
-    reader: Reader[Any], fit: Fit | None, schema: Schema, *, isolate: bool, likelihood: bool, calibrated: bool
-) -> tuple[list[FieldGroup], dict[str, Route]]:
-    """Fields that the fit knows run in its stored prompt. The others share a prompt of their own."""
+    reader: Reader[Any], fit: Fit | None, schema: Schema, isolate: bool, likelihood: bool, calibrated: bool
+) -> tuple[list[Any], dict[str, Route]]:
+    """The plans to run, and each field's route. Those that the fit knows run in its prompt; the rest share one."""
     groups: list[FieldGroup] = []
     routes: dict[str, Route] = {}
-    temperatures = (reader.traits.temperatures if calibrated else None) or {}
-
-    def temperature(name: str) -> float:
-        return temperatures.get(question_type(schema[name]), 1.0)
+    temperatures = {name: reader.traits.temperature(q) if calibrated else 1.0 for name, q in schema.items()}
 
     if fit is not None and calibrated and (matches := _stored_fields(fit, schema, isolate)):
         groups.append(stored := _stored_group(fit, frozenset(matches.values()), likelihood))
@@ -43,7 +39,7 @@ def find_routes(
                 layers = tuple(map(stored.layers.index, fitted.layers))
                 routes[name] = Route(0, match, fit.values[match], fitted, layers)
             else:
-                routes[name] = Route(0, match, fit.values[match], temperature=temperature(name))
+                routes[name] = Route(0, match, fit.values[match], temperature=temperatures[name])
     if rest := {name: question for name, question in schema.items() if name not in routes}:
         if calibrated and not reader.traits.reads_questions:
             raise SchemaError(
@@ -53,12 +49,12 @@ def find_routes(
             )
         for name, question in rest.items():
             values = [option.value for option in canonical_options(question)]
-            routes[name] = Route(len(groups), name, values, temperature=temperature(name))
+            routes[name] = Route(len(groups), name, values, temperature=temperatures[name])
         prompt = reader.write_prompt(Schema(rest), isolate)
         groups.append(
             FieldGroup(prompt, frozenset(rest), isolate, scored=not likelihood, likelihood=likelihood)
         )
-    return groups, routes
+    return list(map(reader.plan, groups)), routes
 
 
 def _stored_fields(fit: Fit, schema: Schema, isolate: bool) -> Mapping[str, str]:

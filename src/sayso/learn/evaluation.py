@@ -1,16 +1,17 @@
 """How a model does on labelled examples."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from sayso.decide.answers import Answer
 from sayso.decide.decider import Decider, DecideSettings
 from sayso.extract.extractor import Extractor
 from sayso.extract.fields import Closed, Field, Record, Union
+from sayso.extract.form import Form
 from sayso.extract.logic import TRUE
 from sayso.extract.results import Extracted
-from sayso.learn.examples import Example, Examples, FormExamples, Progress, run_examples
+from sayso.learn.examples import Example, Examples, Progress, run_examples
 from sayso.learn.field_evaluation import (
     FieldEvaluation,
     FieldRecord,
@@ -18,9 +19,8 @@ from sayso.learn.field_evaluation import (
     match_field,
     score_field,
 )
+from sayso.runtime.driver import Job
 from sayso.schema import Schema
-
-_Scored = dict[str, tuple[FieldEvaluation | MatchEvaluation, FieldRecord | None]]
 
 
 @dataclass(frozen=True)
@@ -49,72 +49,43 @@ class Evaluation:
 
 
 def evaluate(
-    decider: Decider,
-    examples: Examples | FormExamples,
-    settings: DecideSettings,
-    max_tokens: int,
-    progress: Progress | None,
+    decider: Decider, examples: Examples, settings: DecideSettings, max_tokens: int, progress: Progress | None
 ) -> Evaluation:
-    notes = list(examples.notes)
-    if isinstance(examples, FormExamples):
-        scored, cuts = _extract_all(Extractor(decider), examples, settings, max_tokens, progress)
-        notes += examples.form.notices
+    rows, notes = examples.rows, list(examples.notes)
+
+    def answer_all(job: Callable[[Example], Job[Any]], **limits: int) -> list[tuple[Example, Any]]:
+        """Each row with its decision or extraction. A repeated row runs once."""
+        distinct = list({(row.text, row.questions): row for row in reversed(rows)}.values())[::-1]
+        results = run_examples(decider.engine, distinct, job, progress, **limits)
+        found = {(row.text, row.questions): result for row, result in zip(distinct, results, strict=True)}
+        return [(row, found[row.text, row.questions]) for row in rows]
+
+    if isinstance(form := rows[0].questions, Form):
+        extractor, names = Extractor(decider), list(form.named)
+        results = answer_all(lambda row: extractor.job(row.text, form, settings, max_tokens), most=16)
+        notes += form.notices
     else:
-        scored, cuts = _decide_all(decider, examples, settings, progress)
-    if cut := sum(tokens > 0 for tokens in cuts):
+        results = answer_all(lambda row: decider.job(row.text, row.schema, settings))
+        names = [name for schema in dict.fromkeys(row.schema for row in rows) for name in schema]
+    if cut := sum(result.tokens_cut > 0 for _, result in results):
         notes.append(f"States that were cut to fit the context: {cut:,}.")
+    fields: dict[str, FieldEvaluation | MatchEvaluation] = {}
+    records = {}
+    for name in dict.fromkeys(names):
+        answers = [(row, result.answers.get(name)) for row, result in results if name in row.gold]
+        if answers and not isinstance(form, Form):
+            fields[name], records[name] = score_field(name, answers)
+        elif answers and isinstance(form, Form):
+            first, *_ = same = form.named[name]
+            # A closed field that is always there gets every figure. The others are scored by exact match.
+            if isinstance(first, Closed) and first.reached is TRUE and not first.presence:
+                schema = Schema({name: first.variable.question})
+                pairs = [(replace(row, questions=schema), _answer(found)) for row, found in answers]
+                fields[name], records[name] = score_field(name, pairs)
+            else:
+                fields[name] = match_field(name, [(row, _compared(same, found)) for row, found in answers])
     fitted = ", fitted" if decider.fit is not None and settings.calibrated else ""
-    fields = {name: figures for name, (figures, _) in scored.items()}
-    records = {name: record for name, (_, record) in scored.items() if record is not None}
-    return Evaluation(decider.engine.checkpoint.name + fitted, len(cuts), fields, notes, records)
-
-
-def _decide_all(
-    decider: Decider, examples: Examples, settings: DecideSettings, progress: Progress | None
-) -> tuple[_Scored, list[int]]:
-    """Each field's figures, and the tokens that were cut from each row."""
-    distinct = list({(row.text, row.schema): row for row in reversed(examples.rows)}.values())[::-1]
-    decided = run_examples(
-        decider.engine, distinct, lambda e: decider.job(e.text, e.schema, settings), progress
-    )
-    decisions = {(e.text, e.schema): decision for e, decision in zip(distinct, decided, strict=True)}
-    by_field: dict[str, list[tuple[Example, Answer]]] = {name: [] for e in distinct for name in e.schema}
-    for row in examples.rows:
-        for name in row.gold:
-            by_field[name].append((row, decisions[row.text, row.schema][name]))
-    scored: _Scored = {name: score_field(name, answers) for name, answers in by_field.items() if answers}
-    return scored, [decisions[row.text, row.schema].tokens_cut for row in examples.rows]
-
-
-def _extract_all(
-    extractor: Extractor,
-    examples: FormExamples,
-    settings: DecideSettings,
-    max_tokens: int,
-    progress: Progress | None,
-) -> tuple[_Scored, list[int]]:
-    """A closed field that is always there gets every figure. The others are scored by exact match."""
-    form, rows = examples.form, examples.rows
-    distinct = list({row.text: row for row in reversed(rows)}.values())[::-1]
-    extracted = run_examples(
-        extractor.engine,
-        distinct,
-        lambda e: extractor.job(e.text, form, settings, max_tokens),
-        progress,
-        most=16,
-    )
-    extractions = {row.text: extraction for row, extraction in zip(distinct, extracted, strict=True)}
-    scored: _Scored = {}
-    for name, fields in form.named.items():
-        answers = [(row, extractions[row.text].answers.get(name)) for row in rows if name in row.gold]
-        first = fields[0]
-        if answers and isinstance(first, Closed) and first.reached is TRUE and not first.presence:
-            schema = Schema({name: first.variable.question})
-            pairs = [(Example(row.where, row.text, row.gold, schema), _answer(a)) for row, a in answers]
-            scored[name] = score_field(name, pairs)
-        elif answers:
-            scored[name] = match_field(name, [(row, _compared(fields, a)) for row, a in answers]), None
-    return scored, [extractions[row.text].tokens_cut for row in rows]
+    return Evaluation(decider.engine.checkpoint.name + fitted, len(rows), fields, notes, records)
 
 
 def _answer(extracted: Extracted | None) -> Answer:

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, overload
+from typing import Any
 
 from sayso.decide.states import state_text
 from sayso.errors import SaysoError
 from sayso.extract.form import Form
-from sayso.learn.examples import Example, Examples, FormExamples, LabelledState, at_row
+from sayso.learn.examples import Examples, at_row
 from sayso.learn.form_labels import FormLabels
 from sayso.learn.labels import SHOWN, SchemaLabels, list_places
 from sayso.learn.table_rows import table_rows
@@ -16,44 +16,30 @@ from sayso.schema import Schema
 from sayso.tables.reader import open_table
 from sayso.tables.table import Table
 
-GoldColumns = Mapping[str, str] | None
-
 _ROW = 'A row is {"state": ..., "gold": {field: label}}.'
 
 
-@overload
-def read_examples(source: Any, schema: Schema | None, *, need_labels: bool = True) -> Examples: ...
-@overload
-def read_examples(
-    source: Any,
-    schema: Schema | Form | None,
-    columns: Sequence[str],
-    gold: GoldColumns,
-    *,
-    need_labels: bool = True,
-) -> Examples | FormExamples: ...
 def read_examples(
     source: Any,
     schema: Schema | Form | None,
     columns: Sequence[str] = (),
-    gold: GoldColumns = None,
+    gold: Mapping[str, str] | None = None,
     *,
     need_labels: bool = True,
-) -> Examples | FormExamples:
+) -> Examples:
     """A row's own "questions" stand in for `schema`. `columns` and `gold` say where a table has what.
 
     Rows without a label are skipped, unless `need_labels` is false because a teacher will label them.
     """
-    if isinstance(source, Examples | FormExamples):
+    if isinstance(source, Examples):
         return source
     rows, notes = _open_rows(source, schema, columns, gold or {}, need_labels)
     labels = FormLabels(schema) if isinstance(schema, Form) else SchemaLabels(schema)
-    kept: list[LabelledState] = []
-    unlabelled, stateless = [], []
+    kept, unlabelled, stateless = [], [], []
     for where, row in rows:
         with at_row(where):
             state, given = _state_and_gold(row)
-            example = labels.read(LabelledState(where, state_text(state), given), row.get("questions"))
+            example = labels.read(where, state_text(state), given, row.get("questions"))
         if need_labels and not example.gold:
             unlabelled.append(where)
         elif state is None or not (need_labels or example.text.strip()):
@@ -66,9 +52,7 @@ def read_examples(
     labelled = {name for example in kept for name in example.gold}
     if need_labels or labelled or labels.unasked:
         notes += _field_notes(asked, labelled, list(labels.unasked)) + doubts
-    if isinstance(schema, Form):
-        return FormExamples(kept, notes, schema)
-    return Examples([example for example in kept if isinstance(example, Example)], notes)
+    return Examples(kept, notes)
 
 
 def _open_rows(
@@ -79,11 +63,11 @@ def _open_rows(
     need_labels: bool,
 ) -> tuple[Iterable[tuple[str, Any]], list[str]]:
     """Each row with its place, and the notes on a table that is opened here."""
-    if isinstance(source, Table):
-        return table_rows(source, fields, columns, gold, need_labels), []
-    if isinstance(source, str | os.PathLike) or hasattr(source, "columns"):
-        table = open_table(source)
-        return table_rows(table, fields, columns, gold, need_labels), list(table.notes)
+    if isinstance(source, Table | str | os.PathLike) or hasattr(source, "columns"):
+        table = source if isinstance(source, Table) else open_table(source)
+        return table_rows(table, fields, columns, gold, need_labels), [] if table is source else [
+            *table.notes
+        ]
     if columns or gold:
         raise SaysoError(
             "column= and gold= are for a file or a data frame.", "Leave them out for a list of rows."

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from sayso.errors import SaysoError
 from sayso.extract.form import Form
@@ -17,33 +17,24 @@ Progress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True)
-class LabelledState:
+class Example:
+    """In a nested or open schema, a label is None for an absent field, and True for an object that is present."""
+
     where: str  # such as "line 7", for messages
     text: str
     gold: Mapping[str, Any]  # only the fields that have a label
+    questions: Schema | Form  # a row may bring its own
 
-
-@dataclass(frozen=True)
-class Example(LabelledState):
-    schema: Schema  # a row may bring its own
+    @property
+    def schema(self) -> Schema:
+        assert isinstance(self.questions, Schema)
+        return self.questions
 
 
 @dataclass(frozen=True)
 class Examples:
     rows: Sequence[Example]
     notes: Sequence[str]  # what was skipped or assumed
-
-
-@dataclass(frozen=True)
-class FormExamples:
-    rows: Sequence[
-        LabelledState
-    ]  # a label is None for an absent field, and True for an object that is present
-    notes: Sequence[str]
-    form: Form
-
-
-RowT = TypeVar("RowT", bound=LabelledState)
 
 
 @contextmanager
@@ -57,8 +48,8 @@ def at_row(where: str) -> Iterator[None]:
 
 def run_examples(
     engine: Engine,
-    rows: Sequence[RowT],
-    job: Callable[[RowT], Job[T]],
+    rows: Sequence[Example],
+    job: Callable[[Example], Job[T]],
     progress: Progress | None,
     **limits: int,
 ) -> Iterator[T]:

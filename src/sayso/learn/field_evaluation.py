@@ -1,13 +1,12 @@
 """One field's answers beside its labels: every figure for a closed field, and exact matches for any other."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sayso.decide.answers import Answer
+from sayso.decide.answers import Answer, option_texts
 from sayso.extract.validation import is_valid
-from sayso.learn.examples import Example, LabelledState
+from sayso.learn.examples import Example
 from sayso.learn.metrics import Figures, Outcome, figures, wilson
 from sayso.schema import Question, Value
 
@@ -66,7 +65,7 @@ class MatchEvaluation:
     """The first ten."""
 
 
-def match_field(name: str, answers: Sequence[tuple[LabelledState, Any]]) -> MatchEvaluation:
+def match_field(name: str, answers: Sequence[tuple[Example, Any]]) -> MatchEvaluation:
     pairs = [Mismatch(example.where, example.text, example.gold[name], value) for example, value in answers]
     wrong = [pair for pair in pairs if not is_valid(pair.value, {"const": pair.gold})]
     right = len(pairs) - len(wrong)
@@ -102,9 +101,5 @@ def score_field(name: str, answers: Sequence[tuple[Example, Answer]]) -> tuple[F
 
 
 def _texts(question: Question) -> dict[Value, str]:
-    """A distinct name for each option: text is quoted only where it would pass for another option."""
-    named = {option.value: option.shown for option in question.options}
-    plain = {value: text if isinstance(text, str) else json.dumps(text) for value, text in named.items()}
-    if len(set(plain.values())) == len(plain):
-        return plain
-    return {value: json.dumps(text, ensure_ascii=False) for value, text in named.items()}
+    texts = option_texts([option.shown for option in question.options])
+    return {option.value: text for option, text in zip(question.options, texts, strict=True)}

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from sayso.arrays import ints
-from sayso.checkpoint.markers import question_type
 from sayso.decide.fit import Base, Fit, FittedField, question_key
 from sayso.decide.prompt import canonical_options
 from sayso.decide.readers import open_reader
 from sayso.decide.readers.reader import FieldGroup, Reader, Reading
 from sayso.errors import ContextError, SaysoError
-from sayso.learn.examples import Example, Examples, FormExamples, Progress, at_row, run_examples
+from sayso.extract.form import Form
+from sayso.learn.examples import Example, Examples, Progress, at_row, run_examples
 from sayso.learn.field_fit import fit_field
 from sayso.learn.form_labels import closed_examples
 from sayso.learn.heads import FieldData
@@ -33,14 +33,14 @@ _DEPTHS = (0.1, 0.6, 0.75, 1.0)  # of the layers that heads read; all but the la
 
 def fit_examples(
     engine: Engine,
-    examples: Examples | FormExamples,
+    examples: Examples,
     max_error: float | None = None,
     isolate: bool = False,
     progress: Progress | None = None,
 ) -> Fit:
     check_max_error(max_error)
-    if isinstance(examples, FormExamples):
-        examples = closed_examples(examples)
+    if isinstance(form := examples.rows[0].questions, Form):
+        examples = closed_examples(examples, form)
     reader, schema = open_reader(engine), _one_schema(examples.rows)
     if not reader.traits.takes_fit:
         raise SaysoError(
@@ -98,9 +98,7 @@ def fit_schema(
             if not traits.stops_early:
                 data = replace(data, early_blocks=0)
             if traits.temperatures is not None:
-                data = replace(
-                    data, score_weight=1 / traits.temperatures.get(question_type(schema[name]), 1.0)
-                )
+                data = replace(data, score_weight=1 / traits.temperature(schema[name]))
             tested = {shuffle_key(text) for text in own if test_texts is not None and text in test_texts}
             found = fit_field(data, max_error, None if test_texts is None else len(tested))
             used = layers[: found.estimate.blocks // 2]

@@ -14,7 +14,7 @@ from sayso.extract.form import Form
 from sayso.extract.logic import TRUE
 from sayso.extract.merging import types
 from sayso.extract.validation import faults
-from sayso.learn.examples import Example, Examples, FormExamples, LabelledState
+from sayso.learn.examples import Example, Examples
 from sayso.learn.labels import LabelReader, UnknownLabelError
 from sayso.messages import show
 from sayso.schema import Choice, Schema, Value
@@ -22,18 +22,16 @@ from sayso.schema import Choice, Schema, Value
 _BLANK: Any = object()
 
 
-def closed_examples(examples: FormExamples) -> Examples:
+def closed_examples(examples: Examples, form: Form) -> Examples:
     """What a fit can learn from: the labels of closed fields and arrays of options, and which fields are present."""
-    fields = [
-        f for fields in examples.form.named.values() for f in fields if not f.after and len(fields) == 1
-    ]
+    fields = [f for fields in form.named.values() for f in fields if not f.after and len(fields) == 1]
     golds = [dict(pair for field in fields for pair in _answers(field, row.gold)) for row in examples.rows]
     names = {name for gold in golds for name in gold}
     if not names:
         raise SaysoError(
             "There is nothing to fit: no closed or optional field has a label.", "Open text is not fitted."
         )
-    schema = Schema({name: question for name, question in examples.form.questions.items() if name in names})
+    schema = Schema({name: question for name, question in form.questions.items() if name in names})
     rows = [
         Example(r.where, r.text, gold, schema) for r, gold in zip(examples.rows, golds, strict=True) if gold
     ]
@@ -61,12 +59,12 @@ class FormLabels:
         self.options = {f: LabelReader(f.variable.question) for f in form.fields if isinstance(f, Closed)}
         self.items = {f: LabelReader(Choice("", f.options)) for f in form.fields if isinstance(f, Labels)}
 
-    def read(self, row: LabelledState, questions: Any) -> LabelledState:
+    def read(self, where: str, text: str, gold: Mapping[str, Any], questions: Any) -> Example:
         if questions is not None:
             raise SaysoError(
                 'its own "questions" cannot stand in for a nested or open schema.', "Remove them."
             )
-        return LabelledState(row.where, row.text, self._labels(row.gold))
+        return Example(where, text, self._labels(gold), self.form)
 
     def finish(self) -> tuple[list[str], list[str]]:
         """The fields that take a label, and no notes: a doubtful label is an error at its row."""

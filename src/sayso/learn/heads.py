@@ -38,13 +38,8 @@ class FieldData:
         return len(self.labels)
 
     def take(self, rows: Ints) -> "FieldData":
-        return replace(
-            self,
-            scores=self.scores[rows],
-            features=self.features[rows],
-            labels=self.labels[rows],
-            groups=self.groups[rows],
-        )
+        arrays = "scores", "features", "labels", "groups"
+        return replace(self, **{name: getattr(self, name)[rows] for name in arrays})
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +67,6 @@ class _Term:
 class _Candidate:
     method: Method
     terms: Sequence[_Term]
-    bias_deviation: float
     head: Callable[[Scores, Scores], Head]  # from the terms' weights and the bias
     blocks: int = 0
 
@@ -80,9 +74,7 @@ class _Candidate:
 def estimate_head(data: FieldData) -> Estimate:
     """The method with the least cross-validated log loss, fitted on every row."""
     tried = [(candidate, _cross_validate(candidate, data)) for candidate in _candidates(data)]
-    losses = [_losses(logits, data.labels) for _, logits in tried]
-    best = int(np.argmin([loss.mean() for loss in losses]))
-    candidate, logits = tried[best]
+    candidate, logits = min(tried, key=lambda pair: _log_loss(pair[1], data.labels))
     head = candidate.head(*_solve(candidate, data, np.arange(len(data))))
     return Estimate(head, candidate.method, candidate.blocks, logits)
 
@@ -98,7 +90,7 @@ def cross_validate(data: FieldData) -> Scores:
 def _candidates(data: FieldData) -> Iterator[_Candidate]:
     options, distinct = data.scores.shape[1], len(np.unique(data.groups))
     own = _Term(data.scores, data.score_weight, 0.35, minimum=0.02)
-    yield _Candidate("temperature", [own], 0, lambda w, bias: Head(float(w[0]), bias))
+    yield _Candidate("temperature", [own], lambda w, bias: Head(float(w[0]), bias))
     if distinct < _MIN_FOR_BIAS or options < 2:
         return
     # The model's mean score for each option is its label bias, which shows without any label.
@@ -108,7 +100,6 @@ def _candidates(data: FieldData) -> Iterator[_Candidate]:
     yield _Candidate(
         "bias",
         [centred, label_bias],
-        _BIAS_DEVIATION,
         lambda w, bias: Head(float(w[0]), bias + (w[1] - w[0]) * mean_scores),
     )
     if distinct < _MIN_FOR_HEAD or not data.features.shape[1] or len(np.unique(data.labels)) < 2:
@@ -137,7 +128,7 @@ def _head_candidate(data: FieldData, blocks: int, own: list[_Term]) -> _Candidat
         return Head(scale, bias + shift + offset, scaled.scaler, scaled.weights(dual))
 
     terms = [_Term(predictor.left_out, *prior) for predictor, *prior in predictors]
-    return _Candidate("head", [*own, *terms], _BIAS_DEVIATION, head, blocks)
+    return _Candidate("head", [*own, *terms], head, blocks)
 
 
 def _cross_validate(candidate: _Candidate, data: FieldData) -> Scores:
@@ -150,8 +141,8 @@ def _cross_validate(candidate: _Candidate, data: FieldData) -> Scores:
     return logits
 
 
-def _losses(logits: Scores, labels: Ints) -> Scores:
-    return np.asarray(np.logaddexp.reduce(logits, axis=1) - logits[np.arange(len(labels)), labels])
+def _log_loss(logits: Scores, labels: Ints) -> float:
+    return float(np.mean(np.logaddexp.reduce(logits, axis=1) - logits[np.arange(len(labels)), labels]))
 
 
 def _solve(candidate: _Candidate, data: FieldData, rows: Ints) -> tuple[Scores, Scores]:
@@ -159,7 +150,8 @@ def _solve(candidate: _Candidate, data: FieldData, rows: Ints) -> tuple[Scores, 
     count, options = len(candidate.terms), data.scores.shape[1]
     terms = np.stack([term.logits[rows] for term in candidate.terms]).reshape(count, -1)
     mean = np.array([term.mean for term in candidate.terms] + [0.0] * options)
-    unit = np.array([term.deviation for term in candidate.terms] + [candidate.bias_deviation] * options)
+    bias_deviation = 0.0 if candidate.method == "temperature" else _BIAS_DEVIATION
+    unit = np.array([term.deviation for term in candidate.terms] + [bias_deviation] * options)
     labels, each = data.labels[rows], np.arange(len(rows))
 
     def loss(units: Scores) -> tuple[float, Scores]:

@@ -4,13 +4,13 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from difflib import get_close_matches
 from typing import Any
 
 from sayso.errors import SaysoError
-from sayso.learn.examples import Example, LabelledState
+from sayso.learn.examples import Example
 from sayso.messages import show, show_all, with_setting
 from sayso.schema import Option, Question, Schema, Score, Value, read_schema
 
@@ -94,19 +94,19 @@ class SchemaLabels:
         self._schemas: dict[Schema, None] = {}
         self.unasked: dict[str, None] = {}
 
-    def read(self, row: LabelledState, questions: Any) -> Example:
+    def read(self, where: str, text: str, gold: Mapping[str, Any], questions: Any) -> Example:
         schema = self._schema if questions is None else read_schema(questions, files=False)
         if schema is None:
             fix = 'Give one ({}), or give each row its own "questions".'
             raise SaysoError("there is no schema.", with_setting(fix, "schema=", "--schema"))
         self._schemas[schema] = None
         values = {}
-        for name, label in row.gold.items():
+        for name, label in gold.items():
             if name not in schema:
                 self.unasked[str(name)] = None
-            elif option := self._option(name, schema[name], label, row.where):
+            elif option := self._option(name, schema[name], label, where):
                 values[name] = option.value
-        return Example(row.where, row.text, values, schema)
+        return Example(where, text, values, schema)
 
     def _option(self, name: str, question: Question, label: Any, where: str) -> Option | None:
         if (reader := self._readers.get((name, question))) is None:

@@ -3,7 +3,6 @@
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from importlib.resources import files
 
 import jinja2
@@ -14,14 +13,6 @@ from sayso.learn.metrics import Outcome, error_by_coverage, reliability
 _MATRIX = 12  # more options than this are listed as pairs instead
 _PAIRS = 12
 _POINTS = 400
-
-
-@dataclass(frozen=True)
-class _Confusion:
-    options: Sequence[str]  # empty if there are too many to draw
-    counts: Counter[tuple[str, str]]  # by label, then answer
-    totals: Counter[str]
-    pairs: Sequence[tuple[tuple[str, str], int]]
 
 
 def render_report(
@@ -60,10 +51,11 @@ def _coverage(outcomes: Sequence[Outcome]) -> dict[str, object]:
     return {"curve": points, "top": next(top for top in (0.1, 0.2, 0.4, 0.6, 0.8, 1.0) if top >= highest)}
 
 
-def _confusion(record: FieldRecord) -> _Confusion:
-    counts = Counter((outcome.gold, outcome.answer) for outcome in record.outcomes)
+def _confusion(record: FieldRecord) -> dict[str, object]:
+    counts = Counter((outcome.gold, outcome.answer) for outcome in record.outcomes)  # by label and answer
     used = {option for pair in counts for option in pair}
     options = [option for option in record.options if option in used or len(record.options) <= _MATRIX]
     pairs = [(pair, count) for pair, count in counts.most_common() if pair[0] != pair[1]]
     totals = Counter(outcome.gold for outcome in record.outcomes)
-    return _Confusion(options if len(options) <= _MATRIX else [], counts, totals, pairs[:_PAIRS])
+    drawn = options if len(options) <= _MATRIX else []
+    return {"options": drawn, "counts": counts, "totals": totals, "pairs": pairs[:_PAIRS]}

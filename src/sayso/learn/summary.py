@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from sayso.arrays import Scores
 from sayso.decide.fit import NEVER
 from sayso.decide.head import softmax
@@ -99,18 +97,8 @@ def summarise_field(
 
 def logit_figures(logits: Scores, data: FieldData, threshold: float | None = None) -> Figures:
     outcomes = []
-    for probabilities, gold in zip(softmax(logits), data.labels.tolist(), strict=True):
-        answer = int(np.argmax(probabilities))
+    for p, gold in zip(softmax(logits).tolist(), data.labels.tolist(), strict=True):
+        answer = p.index(top := max(p))
         distance = abs(answer - gold) if data.ordered else None
-        abstained = threshold is not None and bool(probabilities[answer] < threshold)
-        outcomes.append(
-            Outcome(
-                str(gold),
-                str(answer),
-                float(probabilities[answer]),
-                float(probabilities[gold]),
-                distance,
-                abstained,
-            )
-        )
+        outcomes.append(Outcome(str(gold), str(answer), top, p[gold], distance, top < (threshold or 0)))
     return figures(outcomes)

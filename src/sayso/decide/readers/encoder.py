@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from sayso.arrays import Floats, Scores
-from sayso.decide.encoder_prompt import write_encoder_prompt
-from sayso.decide.prompt import Branch, Prompt
+from sayso.decide.prompt import Branch, Prompt, write_encoder_prompt
 from sayso.decide.readers.reader import FieldGroup, Reader
 from sayso.errors import SchemaError
 from sayso.runtime.driver import Reply, Usage

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sayso.decide.plan import Plan, make_plan
-from sayso.decide.prompt import Branch, Prompt, write_prompt
+from sayso.decide.prompt import Branch, Prompt
 from sayso.decide.readers.reader import FieldGroup, Reader, Reading, Readings
 from sayso.decide.states import state_tokens
 from sayso.errors import SaysoError
@@ -28,7 +28,7 @@ class LanguageReader(Reader[GroupPlans]):
                 f"{self.engine.checkpoint.name} is an encoder-decoder model, which can generate but not decide.",
                 "Load a causal model.",
             )
-        return write_prompt(self.engine.chat, self.engine.tokenizer, schema, isolate=isolate)
+        return super().write_prompt(schema, isolate)
 
     def plan(self, group: FieldGroup) -> GroupPlans:
         tokenizer, prompt = self.engine.tokenizer, replace(group.prompt, branches=group.branches)

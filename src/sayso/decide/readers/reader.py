@@ -8,10 +8,11 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from sayso.arrays import Floats, Scores
-from sayso.decide.prompt import Branch, Prompt
+from sayso.checkpoint.markers import question_type
+from sayso.decide.prompt import Branch, Prompt, write_prompt
 from sayso.runtime.driver import Job, Usage
 from sayso.runtime.engine import Engine
-from sayso.schema import Schema
+from sayso.schema import Question, Schema
 
 Planned = TypeVar("Planned")
 
@@ -70,6 +71,9 @@ class Traits:
     stops_early: bool = True  # whether hidden states come cheaper than scores
     takes_fit: bool = True
 
+    def temperature(self, question: Question) -> float:
+        return (self.temperatures or {}).get(question_type(question), 1.0)
+
 
 class Reader(ABC, Generic[Planned]):
     """Turns groups of fields into requests, and the results into a reading for each field."""
@@ -79,9 +83,9 @@ class Reader(ABC, Generic[Planned]):
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
 
-    @abstractmethod
     def write_prompt(self, schema: Schema, isolate: bool) -> Prompt:
         """The words for a schema that no fit has stored."""
+        return write_prompt(self.engine.chat, self.engine.tokenizer, schema, isolate=isolate)
 
     @abstractmethod
     def plan(self, group: FieldGroup) -> Planned:

@@ -9,8 +9,8 @@ import numpy as np
 from sayso.backends.bundle import Candidate, ScorerRequest
 from sayso.checkpoint.bundle import Bundle
 from sayso.checkpoint.tokenizer import Tokenizer
-from sayso.decide.plan import make_plan
-from sayso.decide.prompt import Branch, Prompt, write_prompt
+from sayso.decide.plan import branch_paths, make_plan
+from sayso.decide.prompt import Branch
 from sayso.decide.readers.reader import FieldGroup, Reader, Reading, Readings, Traits
 from sayso.decide.states import state_tokens
 from sayso.errors import ContextError, SaysoError
@@ -19,7 +19,6 @@ from sayso.runtime.driver import Job, Usage
 from sayso.runtime.engine import Engine
 from sayso.runtime.prefix_cache import Tokens, shared_length
 from sayso.runtime.tree import Tree
-from sayso.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -51,9 +50,6 @@ class ScorerReader(Reader[_Calls]):
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
         self._manifest = cast(Bundle, engine.checkpoint).manifest
-
-    def write_prompt(self, schema: Schema, isolate: bool) -> Prompt:
-        return write_prompt(self.engine.chat, self.engine.tokenizer, schema, isolate=isolate)
 
     def prompt_tokens(self, plan: _Calls) -> list[Any]:
         return [plan.prefix, *([c.tail, *(o.given + o.tokens for o in c.candidates)] for c in plan.calls)]
@@ -117,20 +113,13 @@ def _batches(by_tail: dict[Tokens, list[tuple[Candidate, int]]], batch: int) -> 
 
 
 def _options(tokenizer: Tokenizer, branch: Branch) -> tuple[Tokens, list[Candidate]]:
-    """What lies between the state and a field's options, and those options, cut as `make_plan` cuts them."""
-    paths = [tuple(tokenizer.encode_rest(branch.cue + option)) for option in branch.options]
-    bare = tokenizer.encode_rest(branch.cue)
-    start = min(shared_length(bare, path) for path in paths)
+    stem, found = branch_paths(tokenizer, branch)
+    paths = list(map(tuple, found))
     onward: dict[Tokens, list[int]] = {path: [] for path in paths}  # a token that leads on ends nothing
     for path in paths:
-        for length in range(start, len(path)):
-            onward.get(path[:length], []).append(path[length])
-    candidates = [
-        Candidate(
-            (),
-            path[start:],
-            np.setdiff1d(tokenizer.beginning_with(delimiters), onward[path]).astype(np.int64),
-        )
-        for path, delimiters in zip(paths, branch.delimiters, strict=True)
+        for length, token in enumerate(path):
+            onward.get(path[:length], []).append(token)
+    return tuple(stem), [
+        Candidate((), path, np.setdiff1d(tokenizer.beginning_with(ends), onward[path]).astype(np.int64))
+        for path, ends in zip(paths, branch.delimiters, strict=True)
     ]
-    return (*tokenizer.encode_rest(branch.lead), *bare[:start]), candidates

@@ -59,12 +59,8 @@ def _shuffled(target: Target, random: np.random.Generator) -> Target:
     if target.ordered:
         order.sort()
     marked = Marked(target.marked.question, tuple(target.marked.options[i] for i in order))
-    probabilities = (
-        None
-        if target.probabilities is None
-        else target.probabilities[order] / target.probabilities[order].sum()
-    )
-    return Target(marked, probabilities, target.ordered, target.type)
+    kept = None if target.probabilities is None else target.probabilities[order]
+    return Target(marked, None if kept is None else kept / kept.sum(), target.ordered, target.type)
 
 
 def epoch(rows: Sequence[EncodedRow], tokens: int, seed: int, number: int) -> list[list[EncodedRow]]:

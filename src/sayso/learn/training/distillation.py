@@ -9,7 +9,7 @@ from sayso.arrays import Scores
 from sayso.decide.decider import Decider, DecideSettings
 from sayso.decide.prompt import canonical_options
 from sayso.learn.examples import Example, run_examples
-from sayso.learn.training.resume import TrainingResume
+from sayso.learn.training.folders import TrainingResume
 from sayso.learn.training.settings import Update, Watcher
 from sayso.messages import quantity
 

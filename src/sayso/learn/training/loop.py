@@ -12,8 +12,8 @@ from sayso.arrays import Floats
 from sayso.decide.marker_layout import MarkerLayout
 from sayso.errors import SaysoError
 from sayso.learn.training.batches import EncodedRow, by_length, epoch, make_batch
+from sayso.learn.training.folders import RESTART, TrainingResume
 from sayso.learn.training.network import Network
-from sayso.learn.training.resume import RESTART, TrainingResume
 from sayso.learn.training.settings import TrainSettings, Update, Watcher, setting_name
 from sayso.learn.training.validation import Validation, validate_scores
 from sayso.messages import joined

@@ -75,9 +75,7 @@ class Network:
                 {n: torch.tensor(stored[_HEAD + n].read()) for n in self._head.state_dict()}
             )
         self._marks = torch.nn.Parameter(self._words[list(like)].clone().to(device))
-        self._body.to(device)
-        self._head.to(device)
-        self._probes.to(device)
+        torch.nn.ModuleList([self._body, self._head, self._probes]).to(device)
         self.parameters: dict[str, Any] = {
             "marks": self._marks,
             "hints": self._probes.weight,
@@ -103,12 +101,8 @@ class Network:
             keys = torch.nn.functional.normalize(keys, dim=1)
             keys = torch.nn.functional.normalize(keys - keys.mean(0), dim=1, eps=1e-3)  # [options, width]
             own, right = ((probe @ keys.T).log_softmax(1) for probe in probes.chunk(2, dim=1))
-            total = (
-                total
-                - probabilities @ scores.log_softmax(0)
-                - own.diagonal().mean()
-                - (right @ probabilities).mean()
-            )
+            total = total - probabilities @ scores.log_softmax(0) - own.diagonal().mean()
+            total = total - (right @ probabilities).mean()
         return total
 
     def predict(self, batch: Batch) -> list[Scores]:

@@ -16,11 +16,11 @@ from sayso.checkpoint.markers import TYPES, Markers, question_type, read_markers
 from sayso.checkpoint.source import find_checkpoint
 from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.decide.decider import Decider
-from sayso.decide.encoder_prompt import write_encoder_prompt
 from sayso.decide.fit import Fit
-from sayso.decide.fit_folder import find_base, is_fit_folder, read_fit, save_fit
-from sayso.decide.loading import open_model
+from sayso.decide.fit_folder import is_fit_folder, read_fit, save_fit
+from sayso.decide.loading import find_model, open_model
 from sayso.decide.marker_layout import MarkerLayout
+from sayso.decide.prompt import write_encoder_prompt
 from sayso.decide.readers import open_reader
 from sayso.errors import SaysoError
 from sayso.learn.example_reader import read_examples
@@ -30,8 +30,7 @@ from sayso.learn.summary import FitSummary
 from sayso.learn.trained_labels import read_trained_labels, without_trained_labels, write_trained_labels
 from sayso.learn.training.batches import EncodedRow, Target
 from sayso.learn.training.distillation import one_hot_targets, teacher_targets
-from sayso.learn.training.output import check_output, encoder_draft
-from sayso.learn.training.resume import open_resume
+from sayso.learn.training.folders import check_output, encoder_draft, open_resume
 from sayso.learn.training.settings import DEFAULT_ENCODER, TrainSettings, Update, Watcher, setting_error
 from sayso.learn.training.split import Split, split_rows
 from sayso.messages import Wording, show
@@ -89,7 +88,7 @@ def train_encoder(
     rows = examples.rows
     split = split_rows(rows, chosen.max_error)
     shared = _shared_schema(rows, questions, chosen.max_error)
-    checkpoint = find_base(read_fit(model), model) if is_fit_folder(model) else find_checkpoint(model)
+    checkpoint = find_model(model)[0]
     layout, seen = _layout(checkpoint), read_trained_labels(checkpoint)
     marked = functools.cache(lambda own: {b.name: layout.mark(b) for b in write_encoder_prompt(own).branches})
     states = []

@@ -1,6 +1,7 @@
-"""What an unfinished run keeps beside its output, so that the same command can go on from there."""
+"""A trained encoder's folder, and the one beside it from which an unfinished run resumes."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,14 +10,37 @@ from typing import Any
 
 import safetensors.numpy
 
+from sayso import storage
 from sayso.arrays import Floats
+from sayso.checkpoint.folder import MARKERS
+from sayso.decide.fit_folder import HEADS_GLOB
 from sayso.errors import SaysoError
 from sayso.messages import describe_error, joined, with_setting
-from sayso.storage import atomic_file, check_format, locked, writing
 
 FORMAT = 1
 
 RESTART = with_setting("{}", "restart=True", "--restart")
+_OPTIONAL_FILES = "fit.json", HEADS_GLOB, "special_tokens_map.json", "tokenizer_config.json"
+
+
+def check_output(path: str | os.PathLike[str], overwrite: bool) -> Path:
+    """Only an empty folder, or an earlier trained encoder, is ever written into."""
+    folder = storage.user_path(path)
+    if storage.check_folder_destination(folder, "a trained encoder's folder", _is_trained) and not overwrite:
+        raise storage.exists_error(f"{path} holds a trained encoder.")
+    return Path(os.path.realpath(folder))
+
+
+@contextmanager
+def encoder_draft(folder: Path) -> Iterator[Path]:
+    """An old encoder loses its config first and gets the new one last, so a mix of the two never loads."""
+    with storage.atomic_folder(folder, last="config.json", stale=_OPTIONAL_FILES) as draft:
+        yield draft
+        (folder / "config.json").unlink(missing_ok=True)
+
+
+def _is_trained(folder: Path) -> bool:
+    return (folder / MARKERS).is_file() and (folder / "model.safetensors").is_file()
 
 
 class TrainingResume:
@@ -27,7 +51,7 @@ class TrainingResume:
 
     def save(self, part: str, tensors: Mapping[str, Floats], numbers: Mapping[str, Any]) -> None:
         header = {"training_format": FORMAT, "stamp": self._stamp, "numbers": numbers}
-        with atomic_file(self.folder / f"{part}.safetensors") as draft:
+        with storage.atomic_file(self.folder / f"{part}.safetensors") as draft:
             draft.write_bytes(safetensors.numpy.save(dict(tensors), {"sayso": json.dumps(header)}))
 
     def load(self, part: str) -> tuple[dict[str, Floats], dict[str, Any]] | None:
@@ -37,7 +61,7 @@ class TrainingResume:
         try:
             with safetensors.safe_open(path, "np") as file:
                 header = json.loads(file.metadata()["sayso"])
-                check_format(self.folder, "training", header["training_format"], FORMAT)
+                storage.check_format(self.folder, "training", header["training_format"], FORMAT)
                 if changed := [name for name, value in self._stamp.items() if header["stamp"][name] != value]:
                     raise SaysoError(
                         f"An unfinished run here had other {changed[0]}.",
@@ -53,9 +77,9 @@ class TrainingResume:
 def open_resume(output: Path, stamp: Mapping[str, str], restart: bool) -> Iterator[TrainingResume]:
     """It is deleted when the run ends well, or ends with nothing to keep."""
     folder = output.with_name(f".{output.name}.sayso-training")
-    with writing(folder):
+    with storage.writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        with locked(folder / "lock") as held:
+        with storage.locked(folder / "lock") as held:
             if not held:
                 raise SaysoError(f"Another run is training {output}.", "Wait for it, or choose another name.")
             for old in folder.glob("*.safetensors") if restart else ():
