@@ -3,8 +3,10 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Any
 
+from sayso.backends.loader import has_openvino
 from sayso.checkpoint.bundle import Bundle
 from sayso.decide.head import Head
 from sayso.decide.prompt import Prompt
@@ -57,7 +59,9 @@ class Base:
         """What "auto" means for a fitted model: the precision of its fit, if that can run here."""
         on_cpu = device in (None, "cpu")
         eight_bits = on_cpu and runtime != "torch"
-        runs = {"fp32": True, "bf16": on_cpu, "int8": eight_bits, "w8a8": eight_bits}
+        runs = {"fp32": True, "bf16": on_cpu, "int8": eight_bits and has_openvino(), "w8a8": eight_bits}
+        if not has_openvino() and find_spec("torch") is None:  # only the native runtime is here
+            return "auto"
         has_choice = isinstance(runtime, str) and runtime != "native"
         return self.precision if has_choice and runs.get(self.precision) else "auto"
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from sayso.checkpoint.folder import FolderCheckpoint
 from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.source import find_checkpoint, is_bundle
 from sayso.decide.fit import Base, Fit, FittedField
@@ -92,7 +93,7 @@ def read_fit(path: str | os.PathLike[str]) -> Fit:
     )
 
 
-def find_base(fit: Fit, path: str | os.PathLike[str]) -> Checkpoint:
+def find_base(fit: Fit, path: str | os.PathLike[str]) -> FolderCheckpoint:
     """The model that a fit was made on: in the fitted folder or beside it, or by its name and revision."""
     base, folder = fit.base, user_path(path).absolute()
     places: list[tuple[str | Path, str | None]] = [(base.name, base.revision)]
