@@ -97,7 +97,12 @@ def test_awkward_files(tmp_path, content, expected):
         ("1,where is my card\n2,it has not come\n", r"line 1 looks like data"),
         ("a,b\né,x\n".encode() + b"x,y\n" * 300_000 + b"\xff,z\n", r"line 300003: a byte is not valid UTF-8"),
         (b"a,b\nx,y\n\x81,z\n", r"line 3: a byte is not valid"),
-        ("a,b\nx,y\n".encode("utf-16") + b"\x00\xd8a\x00", r"line 3: a byte is not valid UTF-16"),
+        (
+            ("a,b\n" + "x,y\n" * 300).encode("utf-16") + b"\x00\xd8a\x00",
+            r"line 302: a byte is not valid UTF-16",
+        ),
+        ("a,b\nx,y\n".encode("utf-16") + b"\x00\xd8a\x00", "encoding="),
+        ("a\nЯ\n".encode("utf-16-le"), r"encoding="),
         ("a,b\nx,Привет всем\n".encode("cp1251"), r"line 2: .*encoding="),
         ("a,b\nx,荷物はどこですか\n".encode("shift_jis"), r"line 2: .*encoding="),
         ("a,b\nx," + "y" * 16_000_001, r"line 2: over 16,000,000 characters"),

@@ -1,10 +1,11 @@
 """Reads a command's text from its argument, a file or standard input."""
 
+import io
 import os
 import sys
 from pathlib import Path
 
-from sayso.charsets import ENCODING_FIX, decode_text, detect_encoding
+from sayso.charsets import decode_text, detect_encoding
 from sayso.cli.terminal import note
 from sayso.errors import SaysoError
 
@@ -43,9 +44,6 @@ def _decode(data: bytes, source: str, encoding: str | None) -> str:
         raise SaysoError(
             f"{source} is larger than {MAX_BYTES >> 20} MB, far more than a model can read.", "Shorten it."
         )
-    if encoding is None and (encoding := detect_encoding(data, source)) == "cp1252":
+    if encoding is None and (encoding := detect_encoding(io.BytesIO(data))) == "cp1252":
         note(f"{source} is not UTF-8, so it was read as Windows-1252.")
-    text = decode_text(data, source, encoding)
-    if "\0" in text:
-        raise SaysoError(f"{source} is not text in an encoding that can be recognised.", ENCODING_FIX)
-    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\n")
+    return decode_text(data, source, encoding).replace("\r\n", "\n").replace("\r", "\n").rstrip("\n")

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -25,9 +25,15 @@ class _QuoteError(TableError):
 @dataclass(frozen=True)
 class _Dialect:
     delimiter: str
-    skip: int  # lines at the top that are not parsed
+    skip: int = 0  # lines at the top that are not parsed
     quotes: bool = True
     spaced: bool = False  # a space follows each delimiter
+
+    def reader(self, lines: Iterable[str], *, strict: bool) -> Any:
+        quote = '"' if self.quotes else None
+        return csv.reader(
+            lines, delimiter=self.delimiter, quotechar=quote, skipinitialspace=self.spaced, strict=strict
+        )
 
 
 def read_csv(file: TextFile, options: ReadOptions, limit: int | None, *, tabs: bool) -> Table:
@@ -52,16 +58,11 @@ def read_csv(file: TextFile, options: ReadOptions, limit: int | None, *, tabs: b
             _refuse_joined_lines(file, table)
     if any("\0" in line for line in islice(file.lines(), None if limit is None else limit + 1)):
         notes.append(f"{file.name} holds NUL characters. They were kept.")
-    return replace(table, notes=(*notes, *table.notes), delimiter=dialect.delimiter)
-
-
-def _csv_format(delimiter: str, quotes: bool, spaced: bool) -> dict[str, Any]:
-    return {"delimiter": delimiter, "quotechar": '"' if quotes else None, "skipinitialspace": spaced}
+    return replace(table.noting(*notes), delimiter=dialect.delimiter)
 
 
 def _records(file: TextFile, dialect: _Dialect) -> Iterator[Record]:
-    lines = islice(file.lines(), dialect.skip, None)
-    reader = csv.reader(lines, strict=True, **_csv_format(dialect.delimiter, dialect.quotes, dialect.spaced))
+    reader = dialect.reader(islice(file.lines(), dialect.skip, None), strict=True)
     number = dialect.skip + 1
     try:
         for cells in reader:
@@ -128,7 +129,7 @@ def _dialect(file: TextFile, options: ReadOptions, tabs: bool) -> tuple[_Dialect
 
 def _split(lines: list[str], delimiter: str, quotes: bool, spaced: bool = True) -> list[list[str]]:
     """A lenient parse of the sample, without its blank lines."""
-    reader = csv.reader(lines, **_csv_format(delimiter, quotes, spaced))
+    reader = _Dialect(delimiter, quotes=quotes, spaced=spaced).reader(lines, strict=False)
     try:
         return [cells for cells in reader if any(map(str.strip, cells))]
     except csv.Error:

@@ -67,10 +67,12 @@ def read_json(file: TextFile, limit: int | None) -> Table:
                 raise TableError(
                     f"{file.name} is one object with an array under {show(key)}.", "Save just that array."
                 )
-    notes = []
+    table = _table(file.name, tuple(keys), objects, count)
     if missing := count * len(keys) - cells:
-        notes.append(f"The objects in {file.name} differ in keys: {quantity(missing, 'cell')} read as empty.")
-    return _table(file.name, tuple(keys), objects, count, notes)
+        return table.noting(
+            f"The objects in {file.name} differ in keys: {quantity(missing, 'cell')} read as empty."
+        )
+    return table
 
 
 def read_live(stream: TextIO, name: str, limit: int | None) -> Table:
@@ -95,22 +97,18 @@ def read_live(stream: TextIO, name: str, limit: int | None) -> Table:
             raise TableError(f"{name} can be read only once.", "Save it to a file first.")
         return unread.pop()
 
-    return _table(name, tuple(first[1]), once, None, [])
+    return _table(name, tuple(first[1]), once, None)
 
 
 def _table(
-    name: str,
-    keys: tuple[str, ...],
-    objects: Callable[[], Iterator[_Object]],
-    count: int | None,
-    notes: list[str],
+    name: str, keys: tuple[str, ...], objects: Callable[[], Iterator[_Object]], count: int | None
 ) -> Table:
     def rows() -> Iterator[Row]:
         for line, value, text in objects():
             yield Row(line, tuple(map(value.get, keys)), JsonOrigin(text, tuple(value)))
 
     columns, renamed = name_columns(keys, name)
-    return Table(name, columns, rows, count, (*notes, *renamed), "line", headings=keys)
+    return Table(name, columns, rows, count, tuple(renamed), "line", headings=keys)
 
 
 def _lines(lines: Iterable[str], name: str) -> Iterator[_Object]:

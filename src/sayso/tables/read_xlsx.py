@@ -1,6 +1,5 @@
 """Reads a workbook's sheets as tables, and chooses among them."""
 
-from dataclasses import replace
 from itertools import islice
 
 from sayso.messages import quantity, show, show_all
@@ -32,7 +31,7 @@ def read_xlsx(book: Workbook, options: ReadOptions, limit: int | None) -> Table:
     table = read_sheet(book, chosen, options, limit)
     if others := [sheet.title for sheet in filled if sheet != chosen]:
         note = assumed(f"Read sheet {show(chosen.title)} of {book.name}, not {show_all(others)}.", "sheet=")
-        return replace(table, notes=(note, *table.notes))
+        return table.noting(note)
     return table
 
 
@@ -43,7 +42,7 @@ def read_sheet(book: Workbook, sheet: Sheet, options: ReadOptions, limit: int | 
     table = grid_table(Grid(name, lambda: sheet_records(book, sheet, name, formulas), "row"), options, limit)
     if formulas:
         note = f"{name} has formulas in {quantity(len(formulas), 'column')}. Their saved results were read."
-        return replace(table, notes=(*table.notes, note))
+        return table.noting(note)
     return table
 
 

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import shutil
 import sys
 import weakref
@@ -11,14 +12,16 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import IO
 
+from sayso.charsets import ENCODING_FIX, detect_encoding
 from sayso.messages import describe_error, joined
 from sayso.storage import scratch_folder
 from sayso.tables.read_csv import read_csv
 from sayso.tables.read_json import read_json, read_live
-from sayso.tables.table import FORMATS, Format, ReadOptions, Row, Table, TableError, with_option
-from sayso.tables.text import text_file
+from sayso.tables.table import FORMATS, Format, ReadOptions, Row, Table, TableError, assumed, with_option
+from sayso.tables.text import TextFile
 
 _STDIN = "standard input"
+_LOOK_AHEAD = 100_000  # lines past a limit from which the encoding is found
 _REFUSED = {  # by magic number: what the file is, and the fix
     b"\xd0\xcf\x11\xe0": ("an old .xls or a password-protected workbook", "Save it as plain .xlsx or CSV."),
     b"\x1f\x8b": ("compressed with gzip", "Unpack it first."),
@@ -139,9 +142,12 @@ def _read(path: Path, name: str, options: ReadOptions, limit: int | None) -> Tab
         refuse_options(options, name, "sheet", "header", "header_row")
         return read_xlsx(open_workbook(path, name), options, limit)
 
-    file = text_file(path, name, options.encoding, whole=limit is None)
+    with path.open("rb") as raw:
+        file = TextFile(path, name, options.encoding or detect_encoding(raw, limit and limit + _LOOK_AHEAD))
     with file.open() as stream:
         start = stream.read(4096).lstrip()
+    if re.match(r"\ufffe|[^\r\n]*\0", start):  # UTF-16 that is too short or damaged to be recognised
+        raise TableError(f"{name} is not a text file in an encoding that can be recognised.", ENCODING_FIX)
     if start.startswith("```"):
         raise TableError(f"{name} begins with a Markdown code fence.", "Delete the lines with ```.")
     if start.lower().startswith(("<!doctype", "<html", "<?xml", "<table")):
@@ -154,7 +160,9 @@ def _read(path: Path, name: str, options: ReadOptions, limit: int | None) -> Tab
     else:
         refuse_options(options, name, "header", "header_row", "delimiter", "encoding", "quotes")
         table = read_csv(file, options, limit, tabs=named == "tsv")
-    return replace(table, notes=(*file.notes, *table.notes))
+    if file.encoding == "cp1252" and options.encoding is None:
+        return table.noting(assumed(f"Read {name} as Windows-1252, since it is not UTF-8.", "encoding="))
+    return table
 
 
 def _open_copy(stream: IO[bytes], name: str, suffix: str, options: ReadOptions, limit: int | None) -> Table:

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 from sayso.errors import SaysoError
 from sayso.messages import Wording, joined
@@ -136,6 +136,9 @@ class Table:
     def inputs(self) -> tuple[Path, ...]:
         """What an output made from this table must not replace, or be more open than."""
         return (self.path,) if self.path else ()
+
+    def noting(self, *notes: str) -> Self:
+        return replace(self, notes=(*notes, *self.notes))
 
     def where(self, row: Row) -> str:
         """The row's place, to begin a message with."""

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time, timedelta
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 
@@ -81,16 +82,11 @@ def _groups(rows: Rows) -> Iterator[list[tuple[Row, Sequence[Any]]]]:
 
 def _copied(rows: list[Row]) -> list[Any]:
     """The rows' own Arrow data, so that no type makes a trip through Python."""
-    runs: list[list[Any]] = []  # batch, start, length
-    for row in rows:
-        if not isinstance(row.origin, ArrowOrigin):
-            raise ValueError("the row is not one of this table's")
-        batch, position = row.origin
-        if runs and runs[-1][0] is batch and runs[-1][1] + runs[-1][2] == position:
-            runs[-1][2] += 1
-        else:
-            runs.append([batch, position, 1])
-    return list(pa.Table.from_batches([batch.slice(start, length) for batch, start, length in runs]).columns)
+    origins = [cast(ArrowOrigin, row.origin) for row in rows]
+    # Neighbours in one batch are equally far from their places in `rows`, and make one slice.
+    runs = groupby(enumerate(origins), lambda item: (id(item[1].batch), item[1].position - item[0]))
+    slices = [first.batch.slice(first.position, 1 + len(rest)) for _, ((_, first), *rest) in runs]
+    return list(pa.Table.from_batches(slices).columns)
 
 
 def _column_kinds(table: Table) -> list[str]:

@@ -44,7 +44,7 @@ def csv_lines(
         yield line([*row.cells, *values], table.where(row))
 
 
-def _objects(table: Table, added: Sequence[Column], rows: Rows) -> Iterator[bytes]:
+def json_lines(table: Table, added: Sequence[Column], rows: Rows) -> Iterator[bytes]:
     own_keys = [cell_json(name) for name in table.columns]
     new_keys = [cell_json(column.name) for column in added]
     for row, values in rows:
@@ -56,16 +56,11 @@ def _objects(table: Table, added: Sequence[Column], rows: Rows) -> Iterator[byte
             members = [f"{key}: {cell_json(cell)}" for key, cell in zip(own_keys, row.cells, strict=True)]
         members += [f"{key}: {cell_json(value)}" for key, value in zip(new_keys, values, strict=True)]
         # Half a character comes out as the \ud83d escape that it came in as.
-        yield ("{" + ", ".join(members) + "}").encode(errors="backslashreplace")
-
-
-def json_lines(table: Table, added: Sequence[Column], rows: Rows) -> Iterator[bytes]:
-    for text in _objects(table, added, rows):
-        yield text + b"\n"
+        yield ("{" + ", ".join(members) + "}\n").encode(errors="backslashreplace")
 
 
 def json_array(table: Table, added: Sequence[Column], rows: Rows) -> Iterator[bytes]:
     yield b"["
-    for index, text in enumerate(_objects(table, added, rows)):
-        yield (b",\n" if index else b"\n") + text
+    for index, text in enumerate(json_lines(table, added, rows)):
+        yield (b",\n" if index else b"\n") + text.rstrip()
     yield b"\n]\n"
