@@ -59,14 +59,9 @@ def parse_json(body: bytes, content_type: str) -> Any:
     """Stricter than `json.loads`, which would silently drop one of two questions with the same name."""
     kind = content_type.partition(";")[0].strip().lower()
     if kind != "application/json":
-        cause = (
-            "Images and files are not supported."
-            if "multipart/" in kind
-            else "The body is not marked as JSON."
-        )
-        raise RequestError(
-            cause, "Send JSON, with 'Content-Type: application/json'.", 415, "unsupported_type"
-        )
+        cause = "Images and files are not supported." if "multipart/" in kind else "The body is not JSON."
+        fix = "Send JSON, with 'Content-Type: application/json'."
+        raise RequestError(cause, fix, 415, "unsupported_type")
     try:
         data = json.loads(body, object_pairs_hook=_unique, parse_constant=_finite, parse_float=_finite)
     except ValueError as error:

@@ -71,7 +71,9 @@ class RequestMiddleware:
         route = getattr(scope.get("route"), "path", "-")
         method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "-"
         seconds = time.perf_counter() - began
-        self.metrics.count_request(route, sender.status or 500, seconds)
+        self.metrics.requests.labels(route, sender.status or 500).inc()
+        if sender.status == 200:
+            self.metrics.seconds.labels(route).observe(seconds)
         log.info("%s %s %s %.0f ms %s", method, route, sender.status, 1000 * seconds, sender.id)
 
     async def _run_route(self, scope: Scope, body: bytes, receive: Receive, sender: _ResponseSender) -> None:

@@ -65,9 +65,7 @@ def gather_models(
 
     def add(served: ServedModel) -> ServedModel:
         if by_name.setdefault(served.name, served) is not served:
-            raise SaysoError(
-                f"Two models would be called {show(served.name)}.", "Name one with --fit NAME=FOLDER."
-            )
+            raise SaysoError(f"Two models would be called {show(served.name)}.", "Give one as NAME=FOLDER.")
         return served
 
     info = engine.runtime.info

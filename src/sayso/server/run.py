@@ -9,7 +9,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from sayso.errors import SaysoError
-from sayso.messages import describe_error
+from sayso.messages import Wording, describe_error
 from sayso.server.errors import log
 
 
@@ -20,7 +20,9 @@ def listen(host: str, port: int) -> socket.socket:
         listener = socket.create_server(address, family=family)
     except (OSError, ValueError) as error:
         cause = f"Cannot listen on {host}:{port}: {describe_error(error).partition(' (while')[0]}."
-        raise SaysoError(cause, "Choose another --host or --port.") from None
+        raise SaysoError(
+            cause, Wording("Choose another host or port.", "Choose another --host or --port.")
+        ) from None
     # Connections inherit this. Without it, a response's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -200,7 +200,9 @@ class Scheduler:
                     task.fail(error if isinstance(error, Exception) else RuntimeError())
             seconds, tokens = time.perf_counter() - began, sum(scheduled.values())
             self._policy.charge(queue, tokens, seconds)
-            self._metrics.count_pass(tokens, seconds)
+            self._metrics.passes.inc()
+            self._metrics.tokens.inc(tokens)
+            self._metrics.busy.inc(seconds)
             for handle in waiting[queue]:
                 if handle.task in scheduled:
                     handle.waiting_since = None

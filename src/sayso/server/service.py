@@ -56,7 +56,7 @@ class Service:
         return handle
 
     async def run(self, build: JobBuilder[Any, T], *, generates: bool) -> T:
-        return await self.scheduler.submit(build, generates=generates, large=self.large).result()
+        return await (await self.submit(build, generates=generates)).result()
 
 
 async def _service(request: Request) -> Service:

@@ -1,7 +1,6 @@
-import { count, duration, el, empty, fill, stat } from "./dom.js";
+import { count, duration, el, empty, stat } from "./dom.js";
 import { draftFields } from "./draft.js";
-import { tool } from "./form.js";
-import { call } from "./server.js";
+import { showAnswer, tool } from "./form.js";
 
 const SHOWN = 6;
 
@@ -16,17 +15,8 @@ export default {
       empty("Every field, in one pass", "Press Decide to see how likely the model finds each allowed answer."),
     );
 
-    async function run(request, signal) {
-      try {
-        fill(output, decision(await (await call(request.path, request.body, signal)).json()));
-      } catch (error) {
-        fill(output, empty("No answer", "The request did not finish."));
-        throw error;
-      }
-    }
-
     const request = () => ({ path: "decide", body: body() });
-    return { node: tool({ fields, action: "Decide", request, run, output }), show };
+    return { node: tool({ fields, action: "Decide", request, run: showAnswer(output, decision), output }), show };
   },
 };
 

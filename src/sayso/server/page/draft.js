@@ -19,11 +19,14 @@ const EDITED = "Your own";
 
 let draft = null;
 
+export const schemaBox = (text) =>
+  el("textarea.code", { rows: 16, spellcheck: "false", autocapitalize: "off", wrap: "off" }, text);
+
 export function draftFields({ setup, model }) {
   const fitted = setup.models.filter((each) => each.schema).map((each) => [`${each.name} (fitted)`, each.schema]);
   const schemas = new Map([...Object.entries(setup.presets), ...fitted]);
   const state = el("textarea", { rows: 5, oninput: () => (draft.state = state.value) });
-  const schema = el("textarea.code", { rows: 16, spellcheck: "false", autocapitalize: "off", wrap: "off" });
+  const schema = schemaBox();
   const preset = el("select", { "aria-label": "Preset" });
 
   function choose(name) {
@@ -75,6 +78,6 @@ export function schemaData(text) {
     const data = JSON.parse(text);
     return JSON.stringify(data).replace(/\s/g, "") === text.replace(/\s/g, "") ? data : text;
   } catch {
-    return text; // the server says on which line the fault is
+    return text; // The server says on which line the fault is.
   }
 }

@@ -1,8 +1,7 @@
 import { card, costs } from "./decide.js";
-import { el, empty, field, fill } from "./dom.js";
-import { schemaData } from "./draft.js";
-import { tool } from "./form.js";
-import { call } from "./server.js";
+import { el, empty, field } from "./dom.js";
+import { schemaBox, schemaData } from "./draft.js";
+import { showAnswer, tool } from "./form.js";
 import { pretty } from "./snippets.js";
 
 // A model-written example.
@@ -33,8 +32,7 @@ export default {
   title: "Extract",
   mount({ model }) {
     const state = el("textarea", { rows: 5 }, STATE);
-    const plain = { rows: 16, spellcheck: "false", autocapitalize: "off", wrap: "off" };
-    const schema = el("textarea.code", plain, pretty(SCHEMA, { width: 76 }));
+    const schema = schemaBox(pretty(SCHEMA, { width: 76 }));
     const output = el(
       "section.output",
       { "aria-label": "Extracted values" },
@@ -46,21 +44,12 @@ export default {
       return { path: "extract", body: { model: model(), state: state.value, schema: schemaData(schema.value) } };
     }
 
-    async function run({ path, body }, signal) {
-      try {
-        fill(output, extraction(await (await call(path, body, signal)).json(), body.state));
-      } catch (error) {
-        fill(output, empty("No answer", "The request did not finish."));
-        throw error;
-      }
-    }
-
     const fields = [field("State", state), field("Schema", schema)];
-    return { node: tool({ fields, action: "Extract", request, run, output }) };
+    return { node: tool({ fields, action: "Extract", request, run: showAnswer(output, extraction), output }) };
   },
 };
 
-function extraction({ values, answers, fallback, notes, timing, usage }, state) {
+function extraction({ values, answers, fallback, notes, timing, usage }, { state }) {
   const fields = Object.entries(answers);
   return [
     costs(fields.length, timing, usage),

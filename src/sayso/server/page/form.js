@@ -1,7 +1,18 @@
 // What every tool shares: its form, running and stopping, errors, and copying its request.
 
-import { el, fill } from "./dom.js";
+import { el, empty, fill } from "./dom.js";
+import { call } from "./server.js";
 import { curl, python } from "./snippets.js";
+
+/** A `run` for a route that answers in one piece. `render(answer, body)` gives what `output` shows. */
+export const showAnswer = (output, render) => async ({ path, body }, signal) => {
+  try {
+    fill(output, render(await (await call(path, body, signal)).json(), body));
+  } catch (error) {
+    fill(output, empty("No answer", "The request did not finish."));
+    throw error;
+  }
+};
 
 /** `request()` gives {path, body, streams} or throws. `run(request, signal)` fills in `output`. */
 export function tool({ fields, action, request, run, output }) {

@@ -14,13 +14,13 @@ router = new_router("Page")
 router.include_in_schema = False
 
 _FOLDER = Path(__file__).parent.with_name("page")
-_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _FILES = {path.name: path for path in _FOLDER.iterdir() if path.suffix in _TYPES}
 
 
 @router.get("/")
 def index() -> Response:
-    return Response((_FOLDER / "index.html").read_bytes(), media_type="text/html")
+    return file("index.html")
 
 
 @router.get("/docs")
@@ -39,14 +39,9 @@ def setup(service: ServiceDep) -> JsonResponse:
         }
         for served in service.models.served
     ]
-    return JsonResponse(
-        {
-            "models": models,
-            "default": service.models.default.name,
-            "presets": {name: to_json(read_schema(name, files=False))["questions"] for name in PRESETS},
-            "databases": list(service.settings.databases),
-        }
-    )
+    presets = {name: to_json(read_schema(name, files=False))["questions"] for name in PRESETS}
+    default, databases = service.models.default.name, list(service.settings.databases)
+    return JsonResponse({"models": models, "default": default, "presets": presets, "databases": databases})
 
 
 @router.get("/page/{name}")

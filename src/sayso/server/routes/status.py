@@ -27,9 +27,7 @@ async def models(service: ServiceDep) -> JsonResponse:
         }
         for name, served in service.models.by_name.items()
     ]
-    return JsonResponse(
-        {"object": "list", "models": listed, "data": list(map(_entry, service.models.by_name))}
-    )
+    return JsonResponse({"object": "list", "models": listed, "data": [_entry(m["name"]) for m in listed]})
 
 
 @router.get("/v1/models/{name:path}", summary="Look up one model")
