@@ -14,7 +14,7 @@ import pytest
 
 import sayso
 from sayso.extract.form import read_form
-from sayso.extract.validation import is_valid, judge
+from sayso.schema.jsonschema.validation import is_valid, judge
 from tests.extract.reciting import BOOLEAN, obj, reciting, text
 
 ID = "1b98c4df-fb8f-404c-ba62-c495001ae4b9"

@@ -47,21 +47,15 @@ def compare(
 
 
 def _print_summary(comparison: Comparison, schema: Schema) -> None:
-    ways = comparison.ways.values()
-    print_table(
-        ["way", "ms", "passes", "tokens run", "tokens written", "parses", "matches schema"],
-        [
-            [
-                end.way,
-                *(
-                    f"{n:,.0f}"
-                    for n in (end.milliseconds, end.forward_passes, end.tokens_run, end.tokens_written)
-                ),
-                *("yes" if fact else "no" for fact in (end.parsed, end.matches_schema)),
-            ]
-            for end in ways
-        ],
-    )
+    ways, rows = comparison.ways.values(), []
+    for end in ways:
+        costs = (
+            f"{n:,.0f}" for n in (end.milliseconds, end.forward_passes, end.tokens_run, end.tokens_written)
+        )
+        rows.append(
+            [end.way, *costs, *("yes" if fact else "no" for fact in (end.parsed, end.matches_schema))]
+        )
+    print_table(["way", "ms", "passes", "tokens run", "tokens written", "parses", "matches schema"], rows)
     for end in ways:
         if end.problem:
             print(printable(f"{end.way}: {end.problem}"))

@@ -43,20 +43,9 @@ def race(
 
     def finish(way: Way, began: float, text: str, usage: Usage, written: int, cut: bool) -> None:
         milliseconds = 1000 * (time.perf_counter() - began)
-        verdict = judge(schema, text)
-        ways[way] = Finished(
-            way,
-            text,
-            milliseconds,
-            usage.forward_passes,
-            usage.tokens_run,
-            written,
-            cut,
-            verdict.parsed,
-            verdict.problem is None,
-            verdict.problem,
-            verdict.values,
-        )
+        parsed, problem, values = judge(schema, text)
+        cost = milliseconds, usage.forward_passes, usage.tokens_run, written
+        ways[way] = Finished(way, text, *cost, cut, parsed, problem is None, problem, values)
         emit(ways[way])
 
     def write(way: Way, settings: GenerateSettings) -> Job[None]:

@@ -2,24 +2,17 @@
 
 import json
 import re
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from sayso.schema import Option, Question, Schema, Value, YesNo
+from sayso.schema import Question, Schema, Value, YesNo
 
 _FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 
 
-@dataclass(frozen=True)
-class Judgement:
+class Judgement(NamedTuple):
     parsed: bool
     problem: str | None
     values: dict[str, Value]
-
-
-def spelled(option: Option) -> Value:
-    """A Score's level is written as its label, which a model handles better than an index."""
-    return option.shown
 
 
 def writing_prompt(schema: Schema, text: str) -> str:

@@ -18,9 +18,9 @@ from sayso.extract.jobs import Meter
 from sayso.extract.plan import plan_form
 from sayso.extract.results import Extraction
 from sayso.extract.run import ExtractionRun
-from sayso.extract.validation import faults
 from sayso.messages import show
 from sayso.runtime.driver import Job
+from sayso.schema.jsonschema.validation import faults
 
 
 class Extractor:

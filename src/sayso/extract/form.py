@@ -7,13 +7,13 @@ from typing import Any
 
 from sayso.errors import SchemaError
 from sayso.extract.fields import Closed, Field, Open, Record, Union
-from sayso.extract.inlining import inline
 from sayso.extract.logic import Demand, all_of, atoms, implies, satisfiable
 from sayso.extract.ordering import set_turns
 from sayso.extract.splitting import closed_field, split
 from sayso.messages import show
 from sayso.schema import Schema, SchemaLike, read_schema, to_json, to_json_schema
 from sayso.schema.errors import FieldError
+from sayso.schema.jsonschema.inlining import inline
 from sayso.schema.jsonschema.keywords import Node
 from sayso.schema.jsonschema.options import read_json_schema
 from sayso.schema.jsonschema.pydantic_export import pydantic_document
@@ -26,7 +26,7 @@ class Form:
 
     def __init__(self, source: Schema | str, model: Any = None) -> None:
         """`source` is questions, or a JSON Schema's text. `model` is the pydantic class that it came from."""
-        self._source, self.model = source, model
+        self.source, self.model = source, model
         self.notes: list[str] = []
         self.schema: Node
         self.root: Field
@@ -66,10 +66,7 @@ class Form:
         self.turns = 1 + max(field.turn for field in self.fields)
 
     def __reduce__(self) -> tuple[type["Form"], tuple[Schema | str, Any]]:
-        return Form, (self._source, self.model)
-
-    def to_json(self) -> Any:
-        return to_json(self._source) if isinstance(self._source, Schema) else json.loads(self._source)
+        return Form, (self.source, self.model)
 
     @property
     def plain(self) -> bool:
@@ -128,7 +125,8 @@ def read_form(source: SchemaLike | Form, *, files: bool = True) -> Form:
 
 def stored(schema: Schema | Form) -> Any:
     """Plain JSON data that `read_either` reads back."""
-    return schema.to_json() if isinstance(schema, Form) else to_json(schema)
+    source = schema.source if isinstance(schema, Form) else schema
+    return to_json(source) if isinstance(source, Schema) else json.loads(source)
 
 
 def read_either(source: SchemaLike | Form, *, files: bool = True) -> Schema | Form:

@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from sayso.extract.fields import Open
-from sayso.extract.merging import merged
 from sayso.extract.splitting import find_tag
-from sayso.extract.validation import faults
-from sayso.extract.verbatim import EscapedText, Spans, VerbatimConstraint
-from sayso.generate.constraint import Constraint
+from sayso.extract.verbatim import EscapedText, Spans
 from sayso.generate.vocabulary import Vocabulary
 from sayso.schema.errors import in_field
 from sayso.schema.jsonschema.keywords import Node, descendants
+from sayso.schema.jsonschema.merging import merged
+from sayso.schema.jsonschema.validation import faults
 
 if TYPE_CHECKING:
     from sayso.generate.grammars import GrammarConstraint
@@ -43,10 +42,6 @@ def text_spans(
         place: Spans(field.name, source, grammar(vocabulary, field, [schema, *(() if place else further)]))
         for place, schema in field.verbatim.items()
     }
-
-
-def constraint(vocabulary: Vocabulary, inner: "GrammarConstraint", spans: dict[Any, Spans]) -> Constraint:
-    return VerbatimConstraint(inner, vocabulary.pieces, spans) if spans else inner
 
 
 def drop_repeats(value: Any, schemas: Sequence[Node]) -> None:

@@ -10,10 +10,10 @@ from sayso.checkpoint.chat import Message
 from sayso.decide.prompt import canonical_options, option_literal
 from sayso.extract.fields import Field, Labels, Open, Path, Record, Variable
 from sayso.extract.form import Form
-from sayso.extract.merging import listed_values, merged, types, without_null
 from sayso.extract.presence import ABSENT
 from sayso.schema import YesNo
 from sayso.schema.jsonschema.keywords import Part
+from sayso.schema.jsonschema.merging import listed_values, merged, types, without_null
 
 _TASK = (
     f'Extract the fields from the text, in JSON. Never guess: answer "{ABSENT}" or false unless the text clearly '

@@ -16,9 +16,9 @@ from sayso.extract.logic import (
     implies,
     negate,
 )
-from sayso.extract.merging import listed_values, types
-from sayso.extract.validation import is_valid, judge
 from sayso.schema.jsonschema.keywords import NOTES, Node, Part
+from sayso.schema.jsonschema.merging import listed_values, types
+from sayso.schema.jsonschema.validation import is_valid, judge
 
 CONDITIONS = ("if", "not", "dependentRequired", "dependentSchemas")
 """The keywords that only a formula can honour: no mask can."""

@@ -14,11 +14,10 @@ from sayso.extract.branches import OpenBranch, write_together
 from sayso.extract.fields import Open
 from sayso.extract.filling import Filling
 from sayso.extract.jobs import together
-from sayso.extract.merging import types
 from sayso.extract.plan import FormPlan, plan_turn
 from sayso.extract.presence import ABSENT
 from sayso.extract.turns import Turn
-from sayso.extract.verbatim import EscapedText, Spans
+from sayso.extract.verbatim import EscapedText, Spans, VerbatimConstraint
 from sayso.generate.generator import TextGenerator
 from sayso.generate.guide import Guide
 from sayso.generate.hypothesis import Hypothesis
@@ -28,6 +27,7 @@ from sayso.runtime.driver import Job
 from sayso.runtime.protocol import Prefix, Request
 from sayso.runtime.tree import Tree
 from sayso.schema.jsonschema.keywords import Node
+from sayso.schema.jsonschema.merging import types
 
 
 class ExtractionRun:
@@ -131,7 +131,7 @@ class ExtractionRun:
                 "Loosen the rule.",
             )
         inner = masks.grammar(vocabulary, field, [field.schema, *further])
-        guide = Guide(masks.constraint(vocabulary, inner, spans), vocabulary)
+        guide = Guide(VerbatimConstraint(inner, vocabulary.pieces, spans) if spans else inner, vocabulary)
         tokens = turns.encode(turns.prompt.cue(field, known=self.filling.known(field)))
         budget = min(self.max_tokens, self._room(len(state) + len(tokens)))
         # The prompt teaches a word for what is absent, and this field is not.

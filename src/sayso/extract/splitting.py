@@ -20,14 +20,14 @@ from sayso.extract.fields import (
     Variable,
 )
 from sayso.extract.logic import Demand, Formula, all_of, atoms, implies, negate, satisfiable
-from sayso.extract.merging import listed_values, merged, types, without_null
 from sayso.extract.rules import CONDITIONS, UnsplittableError, fits, value_fits
-from sayso.extract.validation import judge
 from sayso.messages import show
 from sayso.schema import Choice, Option, Question, Value, YesNo
 from sayso.schema.errors import FieldError
 from sayso.schema.jsonschema.keywords import AFTER, NOTES, TYPE_NAME, VERBATIM, Node, Part, descendants
+from sayso.schema.jsonschema.merging import listed_values, merged, types, without_null
 from sayso.schema.jsonschema.options import field_instructions, make_question, read_options
+from sayso.schema.jsonschema.validation import judge
 from sayso.schema.questions import SCALARS
 
 _OPTION_KEYWORDS = {

@@ -14,12 +14,12 @@ from sayso.decide.head import softmax
 from sayso.decide.plan import Plan, make_plan
 from sayso.decide.prompt import Prompt, canonical_options, json_branch
 from sayso.extract.fields import Field, Open, Path, Variable
-from sayso.extract.merging import types
 from sayso.extract.presence import SPELLINGS, Absence
 from sayso.extract.prompt import FormPrompt, literals
 from sayso.runtime.logits import check_finite
 from sayso.runtime.protocol import Pick, Prefix, Request, Result
 from sayso.runtime.tree import Tree, TreeBuilder
+from sayso.schema.jsonschema.merging import types
 
 Known = Callable[[Field], Iterable[tuple[Path, Any]]]
 """The values that a field sees."""

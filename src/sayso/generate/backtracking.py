@@ -59,7 +59,7 @@ class _SearchNode:
         for index, token in enumerate(self.tokens.tolist()):
             if found and judged >= (guide.batch or 8):
                 return
-            piece = guide.vocabulary._bytes([token]).lower()
+            piece = guide.vocabulary.bytes_of([token]).lower()
             if towards and not (piece.strip() and (towards.startswith(piece) or piece.startswith(towards))):
                 continue
             judged += 1

@@ -18,7 +18,7 @@ from sayso.generate.guide import Guide
 from sayso.generate.hypothesis import Hypothesis
 from sayso.generate.loop import write
 from sayso.generate.prompts import Prompt, prompt_tokens
-from sayso.generate.results import Generation, Timing
+from sayso.generate.results import Generation, GenerationTiming
 from sayso.generate.session import Session
 from sayso.generate.settings import GenerateSettings
 from sayso.generate.vocabulary import Vocabulary
@@ -81,7 +81,7 @@ class TextGenerator:
             emit(hypotheses[0].text)
         ended = time.perf_counter()
         first = session.prefilled_at or ended
-        timing = Timing(
+        timing = GenerationTiming(
             first_token_ms=1000 * (first - began),
             total_ms=1000 * (ended - began),
             constraint_ms=1000 * guide.stopwatch.seconds,
@@ -125,7 +125,7 @@ def _search_or_backtrack(
 
 
 def _generation(
-    hypothesis: Hypothesis, session: Session, settings: GenerateSettings, timing: Timing
+    hypothesis: Hypothesis, session: Session, settings: GenerateSettings, timing: GenerationTiming
 ) -> Generation:
     assert hypothesis.finish_reason is not None
     whole_json = settings.json_schema is not None and hypothesis.finish_reason == "stop"

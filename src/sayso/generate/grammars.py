@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +21,7 @@ from sayso.generate.digits import NumberState
 from sayso.generate.token_table import TokenTable
 
 MAX_SOURCE = 4 << 20  # characters
+PARSER_LIMITS: dict[str, Any] = {"max_items_in_row": 10_000}  # the default refuses 500 optional properties
 
 _FLAGS = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x"}
 # What follows a value belongs to the grammar, since tokens such as `"},` run past the value's end.
@@ -113,6 +114,8 @@ class Grammars:
         self._tokens = _Tokens(vocabulary, tokenizer)
         self._tokenizer = LLTokenizer(TokenizerWrapper(self._tokens), slices=LLTokenizer.json_slices())
         self._compiled = functools.lru_cache(maxsize=64)(self._compile)
+        self.screen: Callable[[str], None] = lambda grammar: None
+        """Sees each grammar before llguidance does, and may refuse it. The server tries it in a child process."""
 
     def compile(self, schema: Any, regex: Any, grammar: Any, choices: Any) -> GrammarConstraint:
         given = {"json_schema": schema, "regex": regex, "grammar": grammar, "choices": choices}
@@ -126,6 +129,8 @@ class Grammars:
             raise SchemaError(f"{kind} must be a string, not a {type(source).__name__}.")
         if len(source) > MAX_SOURCE:
             raise SchemaError(f"The {kind} is longer than {MAX_SOURCE:,} characters.", "Shorten it.")
+        if half := re.search("[\ud800-\udfff]", source):
+            raise SchemaError(f"The {kind} holds {half[0]!r}, which is not a character.")
         number = NumberState() if kind == "json_schema" else None
         return GrammarConstraint(self, self._compiled(kind, source).deep_copy(), number)
 
@@ -137,7 +142,7 @@ class Grammars:
     def spell(self, data: bytes) -> list[int]:
         """Any tokens that make up `data`; none if the vocabulary cannot."""
         tokens = self._tokens.by_longest_match(data)
-        return tokens if self.vocabulary._bytes(tokens) == data else []
+        return tokens if self.vocabulary.bytes_of(tokens) == data else []
 
     def _compile(self, kind: str, source: str) -> LLMatcher:
         if kind == "member":
@@ -148,7 +153,7 @@ class Grammars:
         elif kind == "grammar":
             grammar = {"lark_grammar": source}  # type: ignore[dict-item]
         else:
-            grammar = json.loads(LLMatcher.grammar_from_regex(_encodable(source)))["grammars"][0]
+            grammar = json.loads(LLMatcher.grammar_from_regex(source))["grammars"][0]
         matcher = self._matcher(kind, [grammar])
         if not self.vocabulary.drops_first_space:
             return matcher
@@ -160,8 +165,9 @@ class Grammars:
         )
 
     def _matcher(self, kind: str, grammars: list[Any]) -> LLMatcher:
-        limits = LLParserLimits(max_items_in_row=10_000)  # the default refuses 500 optional properties
-        matcher = LLMatcher(self._tokenizer, json.dumps({"grammars": grammars}), log_level=0, limits=limits)
+        text = json.dumps({"grammars": grammars})
+        self.screen(text)
+        matcher = LLMatcher(self._tokenizer, text, log_level=0, limits=LLParserLimits(**PARSER_LIMITS))
         if matcher.is_error():
             raise SchemaError(f"Cannot use this {kind}: {_cause(matcher)}.", "Correct or remove that part.")
         return matcher
@@ -217,14 +223,6 @@ def _choices_text(choices: Any) -> str:
     texts = (value if isinstance(value, str) else json.dumps(value) for value in values)
     spelled = ("".join(c if c.isalnum() else f"\\x{{{ord(c):x}}}" for c in text) for text in texts)
     return "(?:" + "|".join(spelled) + ")"
-
-
-def _encodable(source: str) -> str:
-    try:
-        source.encode()
-    except UnicodeEncodeError as error:
-        raise SchemaError(f"The regex holds {source[error.start]!r}, which is not a character.") from None
-    return source
 
 
 def _cause(matcher: LLMatcher) -> str:

@@ -74,7 +74,7 @@ class Hypothesis:
 
     def _write(self, token: int) -> None:
         vocabulary = self.guide.vocabulary
-        data = self.partial + vocabulary._bytes([token])
+        data = self.partial + vocabulary.bytes_of([token])
         if data and not self._begun:
             self._begun = True
             data = data.removeprefix(b" ") if vocabulary.drops_first_space else data

@@ -21,18 +21,7 @@ _SUPPORTED = {
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
 }
 _TOO_DEEP = f"The JSON Schema is nested more than {MAX_DEPTH} levels deep.", "Flatten it."
-_LLGUIDANCE_FORMATS = [
-    "date-time",
-    "time",
-    "date",
-    "duration",
-    "email",
-    "hostname",
-    "ipv4",
-    "ipv6",
-    "uuid",
-    "uri",
-]
+_FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid", "uri")
 _UUID = "^[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-%d[0-9a-fA-F]{3}-[89abAB][0-9a-fA-F]{3}-[0-9a-fA-F]{12}$"
 # llguidance's dates let through the year 0000, and 29 February in any year.
 _YEAR = "(?:[1-9][0-9]{3}|0[1-9][0-9]{2}|00[1-9][0-9]|000[1-9])"
@@ -101,7 +90,7 @@ def prepare(text: str) -> Node:
         if isinstance(name := part.get("format"), str):
             if name in _FORMAT_RULES:
                 part.setdefault("allOf", []).append(_FORMAT_RULES[name])
-            if name not in _LLGUIDANCE_FORMATS:
+            if name not in _FORMATS:
                 del part["format"]
     # Fixed separators let the keys be forced, but a model that may not break the line after `[` closes it.
     if any(map(_may_hold_array, parts)):

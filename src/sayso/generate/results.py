@@ -8,7 +8,7 @@ from sayso.runtime.driver import Usage
 
 
 @dataclass(frozen=True)
-class Timing:
+class GenerationTiming:
     first_token_ms: float
     total_ms: float
     constraint_ms: float
@@ -27,7 +27,7 @@ class Generation:
     """Every token that was written, including an end token or those of a stop string."""
     finish_reason: FinishReason
     """"stop": an end token, a stop string or the constraint ended it. "length": it was cut."""
-    timing: Timing
+    timing: GenerationTiming
     usage: Usage
     prompt_tokens: int
     stop_string: str | None = None
@@ -37,3 +37,6 @@ class Generation:
     """With beams: the log-probability, divided by the length to the power of `length_penalty`."""
     alternatives: list["Generation"] = field(default_factory=list)
     """With `results` above 1: the runners-up, best first."""
+
+
+Timing = GenerationTiming

@@ -20,7 +20,7 @@ class TokenTable:
         self.pieces: Sequence[bytes] = _pieces(tokenizer)
         """Each token's bytes, by id. A special token has none, and a token may hold part of a character."""
         first = tokenizer.encode(" a")
-        self.drops_first_space: bool = self._bytes(first) != tokenizer.decode(first).encode()
+        self.drops_first_space: bool = self.bytes_of(first) != tokenizer.decode(first).encode()
         """Whether one space at the very start is no part of the text, as with SentencePiece."""
 
     def __len__(self) -> int:
@@ -28,7 +28,7 @@ class TokenTable:
 
     def decode(self, tokens: Sequence[int]) -> str:
         """The text of an output that begins with `tokens`."""
-        text = self._bytes(tokens).decode(errors="replace")
+        text = self.bytes_of(tokens).decode(errors="replace")
         return text.removeprefix(" ") if self.drops_first_space else text
 
     @cached_property
@@ -44,8 +44,10 @@ class TokenTable:
         single = [token for token, piece in enumerate(self.pieces) if len(piece) == 1]
         return np.array([*self.end_tokens, *single], np.int64)
 
-    def _bytes(self, tokens: Sequence[int]) -> bytes:
+    def bytes_of(self, tokens: Sequence[int]) -> bytes:
         return b"".join(self.pieces[token] for token in tokens if token < len(self.pieces))
+
+    _bytes = bytes_of
 
 
 def _pieces(tokenizer: Tokenizer) -> list[bytes]:

@@ -9,7 +9,7 @@ from sayso.errors import SchemaError
 from sayso.messages import did_you_mean, show
 from sayso.schema.errors import in_field
 from sayso.schema.fields import Schema
-from sayso.schema.limits import MAX_OPTIONS, TOO_MANY_OPTIONS, check_field_count, check_shape
+from sayso.schema.limits import check_field_count, check_shape
 from sayso.schema.questions import Choice, Option, Question, Score, YesNo
 
 KINDS: dict[str, type[Question]] = {
@@ -77,8 +77,7 @@ def _question(name: object, given: object) -> Question:
         return Choice(instructions, _options(options, "value"), ordered=ordered)
     if given.get("criteria") is not None and isinstance(options, list | tuple):
         # System One's levels are free content, so an object there is not {label, description}.
-        _check_count(options)
-        return Score(instructions, [_text(level) for level in options])
+        return Score(instructions, map(_text, options))
     return Score(instructions, _options(options, "label"))
 
 
@@ -96,18 +95,12 @@ def _one_of(given: Mapping[Any, Any], synonyms: tuple[str, ...]) -> Any:
     return given[used[0]] if used else None
 
 
-def _check_count(options: Any) -> None:
-    if len(options) > MAX_OPTIONS:
-        raise SchemaError(*TOO_MANY_OPTIONS)
-
-
 def _options(given: Any, value_key: str) -> Any:
     if not isinstance(given, list | tuple | Mapping):
         return given  # the question takes it or reports it
-    _check_count(given)
     if isinstance(given, Mapping):
-        return [Option(value, _text(description)) for value, description in given.items()]
-    return [_described(item, value_key) if isinstance(item, Mapping) else item for item in given]
+        return (Option(value, _text(description)) for value, description in given.items())
+    return (_described(item, value_key) if isinstance(item, Mapping) else item for item in given)
 
 
 def _described(item: Mapping[Any, Any], value_key: str) -> Option:
@@ -141,10 +134,8 @@ def _is_both_answers(given: list[Any] | tuple[Any, ...]) -> bool:
 
 def _text(content: Any) -> Any:
     """System One allows an object or an array wherever it allows text; the model reads it as JSON."""
-    if content is None or isinstance(content, str):
-        return content
     if not isinstance(content, list | tuple | Mapping):
-        return content  # refused, or taken as a level, when the schema is built
+        return content
     check_shape(content)
     try:
         return json.dumps(content, ensure_ascii=False, allow_nan=False)

@@ -61,7 +61,7 @@ def read_notation(source: object, files: bool, read_json: JsonReader[T]) -> Sche
 
 
 def _read_data(data: object, read_json: JsonReader[T]) -> Schema | T:
-    if isinstance(data, Question):
+    if _is_lone_question(data):
         raise SchemaError("A question alone is not a schema.", "Give it a field name: {'name': question}.")
     if hasattr(type(data), "model_json_schema"):
         raise SchemaError(f"Pass the pydantic class {type(data).__name__} itself, not an instance of it.")
@@ -79,8 +79,6 @@ def _read_data(data: object, read_json: JsonReader[T]) -> Schema | T:
         raise SchemaError(error.cause.capitalize(), error.fix) from None
     if _holds_fields(data.get("questions")):
         return read_questions(_unwrap(data))
-    if isinstance(data.get("type"), str) and data["type"] in KINDS:
-        raise SchemaError("A question alone is not a schema.", "Give it a field name: {'name': question}.")
     marked = any(isinstance(data.get(key), str | list) for key in _MARKS)
     if marked or _holds_fields(data.get("properties")):
         return read_json(data)
@@ -90,6 +88,10 @@ def _read_data(data: object, read_json: JsonReader[T]) -> Schema | T:
 def _is_question(value: object) -> bool:
     # A field named 'type' holds a question, never text, so this also tells fields from a single question.
     return isinstance(value, Question) or (isinstance(value, Mapping) and isinstance(value.get("type"), str))
+
+
+def _is_lone_question(value: Any) -> bool:
+    return isinstance(value, Question) or (_is_question(value) and value["type"] in KINDS)
 
 
 def _holds_fields(value: object) -> bool:
@@ -105,7 +107,7 @@ def _unwrap(wrapper: Mapping[Any, Any]) -> Any:
             "Upgrade sayso if a later release wrote the schema.",
         )
     for key, value in wrapper.items():
-        if key != "state" and _is_question(value) and (isinstance(value, Question) or value["type"] in KINDS):
+        if key != "state" and _is_lone_question(value):
             raise FieldError(
                 key, "it stands beside 'questions', where it would be ignored.", "Move it inside."
             )

@@ -1,13 +1,11 @@
 """Reading YAML so that no option changes silently.
 
-PyYAML's loaders follow YAML 1.1, where `no` is false and `010` is 8; they also keep the last of two equal
-keys and recurse without a limit. So only its parser is used, and the values are built here.
-ruamel.yaml would not do: its own parser refuses a tab after a colon or before a comment, and is many times slower.
+PyYAML builds the document. Its own loaders follow YAML 1.1, where `no` is false and `010` is 8; they also keep the
+last of two equal keys and recurse without a limit. So each node is checked as it is composed.
 """
 
 import json
 import re
-from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
@@ -24,159 +22,115 @@ _CONSTANTS = {
     **dict.fromkeys(("false", "False", "FALSE"), False),
 }
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
-_TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
-_NO_KEY, _MERGE = object(), object()
-
-
-@dataclass(slots=True)
-class _Node:
-    value: Any
-    size: int = 1  # values within, with aliases written out
-    height: int = 0
-    anchor: str | None = None
-    key: object = _NO_KEY  # of an open mapping: the key that awaits its value
-    merged: list[dict[Any, Any]] = field(default_factory=list)
+_TAG = "tag:yaml.org,2002:"
+_TAGS = {yaml.ScalarEvent: "str", yaml.SequenceStartEvent: "seq", yaml.MappingStartEvent: "map"}
 
 
 def parse_yaml(text: str) -> Document:
-    builder = _Builder()
-    line = 1
+    if control := re.search("[\x00-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]", text):
+        line = text.count("\n", 0, control.start()) + 1
+        raise LineError(line, "YAML does not allow this control character.", "Remove it.")
+    loader = _Loader(text)
     try:
-        for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
-            line = event.start_mark.line + 1 if event.start_mark else line
-            builder.take(event, line)
+        return Document(loader.load(), loader.lines)
     except SchemaError as error:
-        raise LineError(line, error.cause, error.fix) from None
+        raise LineError(loader.line, error.cause, error.fix) from None
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else line
+        line = error.problem_mark.line + 1 if error.problem_mark else loader.line
         if "nesting depth" in str(error.problem):  # libyaml reads ahead, so it can notice first
             raise LineError(line, *limits.TOO_DEEP) from None
-        raise LineError(
-            line,
-            f"not valid YAML ({error.problem}).",
-            "Indent with spaces, and quote text that holds punctuation.",
-        ) from None
-    except yaml.YAMLError:
-        control = re.search("[\x00-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]", text)
-        line = text.count("\n", 0, control.start()) + 1 if control else line
-        raise LineError(line, "YAML does not allow this control character.", "Remove it.") from None
-    return Document(builder.roots[0] if builder.roots else None, builder.lines)
+        fix = "Indent with spaces, and put text that holds punctuation in quotes."
+        raise LineError(line, f"not valid YAML ({error.problem}).", fix) from None
 
 
-class _Builder:
-    def __init__(self) -> None:
-        self.roots: list[Any] = []
+class _Loader(yaml.composer.Composer, yaml.constructor.SafeConstructor, yaml.resolver.BaseResolver):
+    def __init__(self, text: str) -> None:
+        for base in _Loader.__bases__:
+            base.__init__(self)  # type: ignore[misc]
+        parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)(text)
+        self.check_event, self.peek_event = parser.check_event, parser.peek_event
+        self.get_event = parser.get_event
+        self.line, self.repeated = 1, 0
         self.lines: dict[tuple[object, ...], int] = {}
-        self.open: list[_Node] = []
-        self.anchors: dict[str, _Node] = {}
-        self.repeated = 0
+        self.path: list[object] = []  # the key of each open node but the root, or None in a list
+        self.sizes: dict[yaml.Node, tuple[int, int]] = {}  # with aliases written out: its values, its height
 
-    def take(self, event: Any, line: int) -> None:
-        # A '---' on the last line starts a document that holds one empty scalar, which does no harm.
-        if self.roots and isinstance(event, yaml.NodeEvent) and getattr(event, "value", None) != "":
-            raise SchemaError("the file holds several YAML documents.", "Keep one.")
-        if isinstance(event, yaml.ScalarEvent):
-            value = self._scalar(event)
-            self._add(_Node(value, limits.weight(value), anchor=event.anchor), line)
-        elif isinstance(event, yaml.AliasEvent):
-            self._add(self._alias(str(event.anchor)), line)
-        elif isinstance(event, yaml.CollectionStartEvent):
-            _refuse_tag(event.tag)
-            if len(self.open) == limits.MAX_DEPTH:
-                raise SchemaError(*limits.TOO_DEEP)
-            empty: object = {} if isinstance(event, yaml.MappingStartEvent) else []
-            self.open.append(_Node(empty, height=1, anchor=event.anchor))
-        elif isinstance(event, yaml.CollectionEndEvent):
-            node = self.open.pop()
-            for mapping in node.merged:
-                node.value.update({key: value for key, value in mapping.items() if key not in node.value})
-            self._add(node, line)
+    def load(self) -> Any:
+        data = self.get_data()
+        while self.check_node():
+            if self.get_data() is not None:  # a '---' on the last line does no harm
+                raise SchemaError("the file holds several YAML documents.", "Keep one.")
+        return data
 
-    def _path(self) -> list[object]:
-        return [None if node.key in (_NO_KEY, _MERGE) else node.key for node in self.open]
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """`index` is a place in a list, the key of a value, or None for a key."""
+        event = self.peek_event()
+        self.line = event.start_mark.line + 1
+        if parent:
+            self.path.append(index.value if isinstance(index, yaml.Node) else None)
+        node = self._alias(event) if isinstance(event, yaml.AliasEvent) else self._new(event, parent, index)
+        if len(self.path) + self.sizes[node][1] > limits.MAX_DEPTH:
+            raise SchemaError(*limits.TOO_DEEP)
+        if parent and index is None and not isinstance(node, yaml.ScalarNode):
+            raise SchemaError("a key is a list or a mapping.", "Put it in quotes.")
+        # The finished schema is checked too. This spares parsing the rest of a huge file.
+        if parent and len(parent.value) == limits.MAX_OPTIONS and len(self.path) > FIELD_DEPTH:
+            cause = f"there are more than {limits.MAX_OPTIONS:,} options{under(self.path)}."
+            raise SchemaError(cause, "Split them into several questions.")
+        del self.path[-1:]
+        return node
 
-    def _scalar(self, event: Any) -> object:
-        text: str = event.value
-        if event.tag in _TEXT_TAGS:
-            return text
-        _refuse_tag(event.tag)
-        if event.style:
-            return text
-        parent = self.open[-1] if self.open else None
-        if text == "" and parent and isinstance(parent.value, list):
-            raise SchemaError(f"a list item is empty{under(self._path())}.", "Remove it, or write null.")
-        if text == "<<" and parent and isinstance(parent.value, dict) and parent.key is _NO_KEY:
-            return _MERGE
-        if text in _CONSTANTS:
-            return _CONSTANTS[text]
+    def _alias(self, event: Any) -> Any:
+        if (node := self.anchors.get(self.get_event().anchor)) is None:
+            raise SchemaError(f"the alias *{event.anchor} has no anchor.", "Define it, or put it in quotes.")
+        if node not in self.sizes:
+            raise SchemaError(*limits.TOO_DEEP)
+        self.repeated += self.sizes[node][0]
+        if self.repeated > limits.MAX_REPEATED:
+            raise SchemaError(*limits.TOO_REPEATED)
+        return node
+
+    def _new(self, event: Any, parent: Any, index: Any) -> Any:
+        if event.tag not in (None, "!", _TAG + _TAGS[type(event)]):
+            raise SchemaError(f"{show(event.tag)} is read as a YAML tag.", "Put the text in quotes.")
+        if len(self.path) > limits.MAX_DEPTH:
+            raise SchemaError(*limits.TOO_DEEP)
+        self.anchors.pop(event.anchor, None)  # YAML lets an anchor be defined again
+        node: Any = super().compose_node(parent, index)
+        if isinstance(node, yaml.ScalarNode):
+            if not (event.tag or event.style):
+                node.tag = _TAG + "merge" if node.value == "<<" and parent and index is None else node.tag
+                node.value = self._plain(node.value, in_list=isinstance(index, int))
+            self.sizes[node] = limits.weight(node.value), 0
+            return node
+        if isinstance(node, yaml.MappingNode):
+            self._check_keys(node)
+        children = node.value if isinstance(node, yaml.SequenceNode) else [n for p in node.value for n in p]
+        sizes, heights = zip((1, 0), *(self.sizes[child] for child in children), strict=True)
+        self.sizes[node] = sum(sizes), 1 + max(heights)
+        return node
+
+    def _plain(self, text: str, in_list: bool) -> object:
+        if text == "" and in_list:
+            raise SchemaError(f"a list item is empty{under(self.path)}.", "Remove it, or put it in quotes.")
         if not _JSON_NUMBER.fullmatch(text):
-            return text
+            return _CONSTANTS.get(text, text)
         number = json.loads(text) if len(text) <= 1001 else None
         if json.dumps(number) != text:
             raise SchemaError(
-                f"{show(text)}{under(self._path())} would change if read as a number.",
+                f"{show(text)}{under(self.path)} would change if read as a number.",
                 f"Put it in quotes to keep it as text{'' if number is None else f', or write {number}'}.",
             )
         return number
 
-    def _alias(self, anchor: str) -> _Node:
-        if any(node.anchor == anchor for node in self.open):
-            raise SchemaError(*limits.TOO_DEEP)
-        if anchor not in self.anchors:
-            raise SchemaError(f"the alias *{anchor} has no anchor.", "Define it first, or put it in quotes.")
-        node = self.anchors[anchor]
-        self.repeated += node.size
-        if self.repeated > limits.MAX_REPEATED:
-            raise SchemaError(*limits.TOO_REPEATED)
-        if len(self.open) + node.height > limits.MAX_DEPTH:
-            raise SchemaError(*limits.TOO_DEEP)
-        return _Node(node.value, node.size, node.height)
-
-    def _add(self, node: _Node, line: int) -> None:
-        if node.anchor is not None and node.value is not _MERGE:
-            self.anchors[node.anchor] = node
-        if not self.open:
-            self.roots.append(node.value)
-            return
-        parent = self.open[-1]
-        parent.size += node.size
-        parent.height = max(parent.height, node.height + 1)
-        if isinstance(parent.value, list):
-            parent.value.append(node.value)
-        elif parent.key is _NO_KEY:
-            self._start_pair(parent, node.value, line)
-        else:
-            _end_pair(parent, node.value)
-        # The finished schema is checked too. This spares parsing the rest of a huge file.
-        if len(parent.value) > limits.MAX_OPTIONS and len(self.open) > FIELD_DEPTH:
-            raise SchemaError(
-                f"there are more than {limits.MAX_OPTIONS:,} options{under(self._path())}.",
-                "Split them into several questions.",
-            )
-
-    def _start_pair(self, parent: _Node, key: object, line: int) -> None:
-        if isinstance(key, list | dict):
-            raise SchemaError(f"the key {show(key)} is a list or a mapping.", "Put it in quotes.")
-        if key in parent.value:
-            raise SchemaError(*repeated_key(key, self._path()))
-        parent.key = key
-        if len(self.open) <= FIELD_DEPTH:
-            self.lines[tuple(self._path())] = line
-
-
-def _end_pair(parent: _Node, value: object) -> None:
-    if parent.key is _MERGE:
-        mappings: list[Any] = value if isinstance(value, list) else [value]
-        if not all(isinstance(mapping, dict) for mapping in mappings):
-            raise SchemaError("'<<' merges mappings only.", "Put it in quotes if it is an option.")
-        parent.merged += mappings
-    else:
-        parent.value[parent.key] = value
-    parent.key = _NO_KEY
-
-
-def _refuse_tag(tag: str | None) -> None:
-    if tag not in (None, "tag:yaml.org,2002:map", "tag:yaml.org,2002:seq"):
-        raise SchemaError(
-            f"the YAML tag {show(tag)} is not supported.", "Remove it, or put the text in quotes."
-        )
+    def _check_keys(self, mapping: Any) -> None:
+        seen = set()
+        for key, value in mapping.value:
+            self.line = key.start_mark.line + 1
+            if key.value in seen:
+                raise SchemaError(*repeated_key(key.value, self.path))
+            if key.tag == _TAG + "merge" and isinstance(value, yaml.ScalarNode):
+                raise SchemaError("'<<' merges mappings only.", "Put it in quotes if it is an option.")
+            seen.add(key.value)
+            if len(self.path) < FIELD_DEPTH:
+                self.lines[*self.path, key.value] = self.line

@@ -6,8 +6,8 @@ import pytest
 
 import sayso
 from sayso.extract.form import read_form
-from sayso.extract.validation import is_valid
 from sayso.schema import read_schema
+from sayso.schema.jsonschema.validation import is_valid
 
 VALUES = [None, "a", "b", 1, 2, 3]
 LETTER = {"enum": ["a"]}

@@ -57,7 +57,7 @@ def _misspelled(key: object) -> str | None:
 
 
 def _modern(given: Node) -> Node:
-    """Earlier hypotheses' keywords as those of 2020-12."""
+    """Earlier drafts' keywords as those of 2020-12."""
     node = {key: value for key, value in given.items() if key != "additionalItems"}
     if isinstance(node.get("items"), list):
         node["prefixItems"], node["items"] = node["items"], given.get("additionalItems", True)

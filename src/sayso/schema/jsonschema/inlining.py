@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from sayso.errors import SchemaError
-from sayso.extract.validation import check_keywords, compiled_pattern
 from sayso.messages import show
 from sayso.schema import limits
 from sayso.schema.errors import at_pointer
@@ -12,6 +11,7 @@ from sayso.schema.jsonschema.keywords import NOTES, TYPE_NAME, UNSUPPORTED, Node
 from sayso.schema.jsonschema.normalise import normalise, with_null
 from sayso.schema.jsonschema.pydantic_export import NO_JSON
 from sayso.schema.jsonschema.references import References
+from sayso.schema.jsonschema.validation import check_keywords, compiled_pattern
 
 MAX_RECURSION = 3
 """How many times a type may stand within itself."""

@@ -1,0 +1,90 @@
+"""Judging a value by an inlined JSON Schema."""
+
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from functools import cache, lru_cache
+from typing import Any
+
+from sayso.errors import SchemaError
+from sayso.messages import show
+
+
+def is_valid(value: Any, schema: Any) -> bool:
+    return bool(_validator()(schema).is_valid(value))
+
+
+def judge(schema: dict[str, Any]) -> Callable[[Any], bool]:
+    """`is_valid` for many options, which are scalars. It does not search an enum for each."""
+    listed = [schema["enum"]] if "enum" in schema else []
+    listed += [[schema["const"]]] if "const" in schema else []
+    # To Python, but not to JSON, true is 1.
+    sets = [{(type(v) is bool, v) for v in values if not isinstance(v, list | dict)} for values in listed]
+    rest = _validator()({key: value for key, value in schema.items() if key not in ("enum", "const")})
+    return lambda value: all((type(value) is bool, value) in s for s in sets) and rest.is_valid(value)
+
+
+def faults(value: Any, schema: Any) -> Iterator[Any]:
+    """jsonschema's errors, with those within each branch of a union."""
+    found = list(_validator()(schema).iter_errors(value))
+    for fault in found:
+        found += fault.context
+        yield fault
+
+
+def check_keywords(schema: Any) -> None:
+    """Refuse a keyword whose value is of the wrong kind, such as a minimum that is text."""
+    from jsonschema.exceptions import best_match
+
+    if fault := best_match(_validator()(_validator().META_SCHEMA).iter_errors(schema)):
+        where = "/".join(map(str, fault.absolute_path))
+        raise SchemaError(f"The JSON Schema is malformed at #/{where}: {fault.message[:200]}.", "Correct it.")
+
+
+@lru_cache(maxsize=256)
+def compiled_pattern(pattern: str) -> Any:
+    """In Rust's engine, as the masks are. Python's can take for ever on a pattern such as (a+)+$."""
+    import pydantic_core
+
+    try:
+        return pydantic_core.SchemaValidator(pydantic_core.core_schema.str_schema(pattern=pattern))
+    except pydantic_core.SchemaError as error:
+        cause = str(error).splitlines()[-1].strip().removeprefix("error: ")
+        raise SchemaError(
+            f"the 'pattern' {show(pattern)} cannot be honoured ({cause}).", "Rewrite it."
+        ) from None
+
+
+@cache
+def _validator() -> Any:
+    import jsonschema
+
+    def matches(source: str, text: str) -> bool:
+        return bool(compiled_pattern(source).isinstance_python(text))
+
+    def pattern(_: Any, source: str, value: Any, __: Any) -> Iterator[Exception]:
+        if isinstance(value, str) and not matches(source, value):
+            yield jsonschema.ValidationError(f"{show(value)} does not match {show(source)}")
+
+    def by_pattern(validator: Any, parts: Any, value: Any, _: Any) -> Iterator[Exception]:
+        for key in value if isinstance(value, dict) else ():
+            for source in (source for source in parts if matches(source, key)):
+                yield from validator.descend(value[key], parts[source], path=key, schema_path=source)
+
+    def others(validator: Any, part: Any, value: Any, schema: Any) -> Iterator[Exception]:
+        listed, patterns = schema.get("properties", {}), schema.get("patternProperties", {})
+        for key in value if isinstance(value, dict) else ():
+            if key in listed or any(matches(source, key) for source in patterns):
+                continue
+            if part is False:
+                yield jsonschema.ValidationError(f"the key {show(key)} is not allowed")
+            else:
+                yield from validator.descend(value[key], part, path=key)
+
+    def multiple(validator: Any, step: float, value: Any, _: Any) -> Iterator[Exception]:
+        # In decimal, as the standard has it: in floats, 19.99 is no multiple of 0.01.
+        if validator.is_type(value, "number") and Fraction(repr(value)) % Fraction(repr(step)):
+            yield jsonschema.ValidationError(f"{value} is not a multiple of {step}")
+
+    extend: Any = jsonschema.validators.extend
+    patterns = {"pattern": pattern, "patternProperties": by_pattern, "additionalProperties": others}
+    return extend(jsonschema.Draft202012Validator, patterns | {"multipleOf": multiple})
