@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
-from sayso.checkpoint.source import chosen_model
+from sayso.backends.loader import open_engine
+from sayso.checkpoint.source import chosen_model, find_checkpoint
 from sayso.decide.answers import Decision
 from sayso.decide.decider import DecideSettings, Scoring
+from sayso.decide.fit import Fit
 from sayso.decide.fit_folder import save_fit
 from sayso.decide.loading import open_model
 from sayso.errors import SaysoError
@@ -36,6 +38,10 @@ if TYPE_CHECKING:  # each method imports what it needs, so that deciding starts 
     from sayso.sql.catalog import CatalogSource
     from sayso.tables import ReadOptions
 
+_EngineSettings = tuple[
+    str | Runtime, str, str | None, int | None
+]  # the runtime, precision, device and threads
+
 
 def load(
     name_or_folder: str | os.PathLike[str] | None = None,
@@ -43,25 +49,38 @@ def load(
     precision: str = "auto",
     device: str | None = None,
     threads: int | None = None,
+    *,
+    revision: str | None = None,
 ) -> Model:
     """Load a model from Hugging Face or a folder. The default is `SAYSO_MODEL`, else granite-4.0-350m.
 
     `runtime` is "auto", "native", "openvino", "torch" or your own `sayso.runtime.Runtime`. `precision` is
     "auto", "w8a8", "int8", "bf16", "fp16" or "fp32". `device` is "cpu", "cuda", "cuda:1" or "mps". A fitted
-    model's folder loads the model that it was fitted on, by default at the same precision.
+    model's folder loads the model that it was fitted on, by default at the same precision. `revision` is a
+    branch, tag or commit on Hugging Face.
     """
     name = chosen_model(name_or_folder)
-    engine, fit = open_model(name, runtime, precision, device, threads)
+    engine, fit = open_model(name, runtime, precision, device, threads, revision=revision)
     if fit is not None and (drift := fit.base.drift_warning(os.fspath(name), engine)):
         warnings.warn(drift, stacklevel=2)
-    return Model(Jobs(engine, fit))
+    if isinstance(runtime, str):  # so that a copy of the model gives the same answers
+        precision = engine.runtime.info.precision
+    return Model(Jobs(engine, fit), (runtime, precision, device, threads))
+
+
+def _reload(name: str, revision: str | None, opened_with: _EngineSettings, fit: Fit | None) -> Model:
+    return Model(Jobs(open_engine(find_checkpoint(name, revision), *opened_with), fit), opened_with)
 
 
 class Model:
     """A loaded model. Get one from `load`. It can be shared between threads."""
 
-    def __init__(self, jobs: Jobs) -> None:
-        self.jobs = jobs
+    def __init__(self, jobs: Jobs, opened_with: _EngineSettings = ("auto", "auto", None, None)) -> None:
+        self.jobs, self._opened_with = jobs, opened_with
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It pickles as what is needed to load it again: its name, its settings and its fit, but no weights."""
+        return _reload, (self.name, self.jobs.engine.checkpoint.revision, self._opened_with, self.jobs.fit)
 
     def __repr__(self) -> str:
         info = self.runtime.info
@@ -313,7 +332,7 @@ class Model:
         fit = fit_examples(self.jobs.engine, rows, max_error, isolate, progress)
         for warning in FitSummary.from_dict(fit.summary).warnings:
             warnings.warn(warning, stacklevel=2)
-        return Model(Jobs(self.jobs.engine, fit))
+        return Model(Jobs(self.jobs.engine, fit), self._opened_with)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a fitted model's folder, for `load`. It replaces an earlier fit there, and nothing else."""

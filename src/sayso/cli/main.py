@@ -1,5 +1,6 @@
 """The `sayso` command."""
 
+import errno
 import io
 import os
 import sys
@@ -12,8 +13,11 @@ import typer
 
 import sayso
 from sayso.cli.flag_groups import expand_groups
-from sayso.cli.terminal import note, printable
+from sayso.cli.signals import stop_signals
+from sayso.cli.terminal import note
 from sayso.errors import SaysoError
+from sayso.messages import describe_error
+from sayso.storage import write_error
 
 COMMANDS = "decide extract generate ask compare init sample eval fit label train export serve pull".split()  # noqa: SIM905
 """Each is a module of this package, with a function of its name."""
@@ -52,22 +56,35 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    # Only the command that is run is imported, so that it starts sooner.
-    app = build_app([name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS)
+    with stop_signals() as received, warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        status = _run()
+    sys.exit(128 + received[0] if received else status)
+
+
+def _run() -> int | None:
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
-            status = app(prog_name="sayso", standalone_mode=False)
+        # Only the command that is run is imported, so that it starts sooner.
+        app = build_app([name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS)
+        status: int | None = app(prog_name="sayso", standalone_mode=False)
         sys.stdout.flush()
-    except (SaysoError, typer.TyperException) as error:
-        message = (
-            error.format_message() if isinstance(error, typer.TyperException) else error.message("command")
-        )
-        print(f"sayso: {printable(' '.join(message.splitlines()))}", file=sys.stderr)
-        status = 2
-    except BrokenPipeError:  # the reader has all that it wants, as `head` does
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = 141
+        return status
     except (KeyboardInterrupt, typer.Abort):
-        status = 130
-    sys.exit(status)
+        return 130
+    except SaysoError as error:
+        message = error.message("command")
+    except typer.TyperException as error:
+        message = error.format_message()
+    except OSError as error:
+        try:
+            sys.stdout.flush()
+        except OSError:  # Python would try again as it exits, and print a traceback
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):  # the reader has all that it wants, as `head` does
+            return 141
+        place = f"Cannot use {error.filename}" if error.filename else "Cannot finish"
+        message = f"{place}: {describe_error(error)}."
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            message = write_error(error.filename or "the output", error).message("command")
+    note(f"sayso: {' '.join(message.splitlines())}")
+    return 2
