@@ -1,5 +1,6 @@
 import errno
 import os
+import stat
 import subprocess
 import sys
 from pathlib import Path
@@ -63,7 +64,60 @@ def test_an_output_is_no_more_open_than_its_input_or_the_file_it_replaces(tmp_pa
     assert mode(write(tmp_path / "out", "b")) == 0o600
     write_folder(tmp_path / "f", ["a"], inputs=[source])
     write_folder(tmp_path / "f", ["a"])
-    assert mode(tmp_path / "f/a") == 0o600
+    assert (mode(tmp_path / "f"), mode(tmp_path / "f/a")) == (0o700, 0o600)
+
+
+@pytest.fixture
+def open_umask():
+    before = os.umask(0)
+    yield
+    os.umask(before)
+
+
+@pytest.mark.usefixtures("open_umask")
+def test_the_inputs_mode_holds_under_an_open_umask(tmp_path):
+    (source := write(tmp_path / "in", "secret")).chmod(0o640)
+    os.mkfifo(pipe := tmp_path / "pipe", 0o600)
+    assert mode(write(tmp_path / "out", "a", inputs=[source, pipe, tmp_path / "gone"])) == 0o640
+    write_folder(tmp_path / "f", ["sub/a"], inputs=[source])
+    assert [mode(tmp_path / name) for name in ("f", "f/sub", "f/sub/a")] == [0o750, 0o750, 0o640]
+
+
+@pytest.mark.usefixtures("open_umask")
+def test_a_private_folder_keeps_its_files_private_elsewhere(tmp_path):
+    (private := tmp_path / "private").mkdir(0o700)
+    (source := write(private / "in", "secret")).chmod(0o644)
+    assert mode(write(private / "out", "a", inputs=[source])) == 0o644
+    assert mode(write(tmp_path / "out", "a", inputs=[source])) == 0o600
+
+
+@pytest.mark.usefixtures("open_umask")
+@pytest.mark.parametrize(("given", "expected"), [(0o640, 0o600), (0o664, 0o644), (0o604, 0o600)])
+def test_another_group_gets_only_what_everyone_has(tmp_path, given, expected):
+    class OfAnotherGroup(type(tmp_path)):
+        def stat(self, **options):
+            fields = list(super().stat(**options))
+            fields[stat.ST_GID] += 1
+            return os.stat_result(fields)
+
+    (source := write(tmp_path / "in", "secret")).chmod(given)
+    assert mode(write(tmp_path / "out", "a", inputs=[OfAnotherGroup(source)])) == expected
+
+
+def test_a_folder_replaces_no_input(tmp_path):
+    source = write(tmp_path / "b", "mine")
+    with pytest.raises(SaysoError, match="is the input"):
+        write_folder(tmp_path, "ab", inputs=[source])
+    assert (names(tmp_path), source.read_text()) == (["b"], "mine")
+
+
+def test_scratch_without_a_lock_file_is_cleared_beside_and_within_a_folder(tmp_path):
+    for name in (".f.k3j_x9ab.sayso-partial", ".0a1b2c3d4e5f6071.sayso-partial", "f/.0a1b.sayso-partial"):
+        (tmp_path / name / "draft").mkdir(parents=True)
+    (tmp_path / ".orphan.sayso-partial.lock").touch()
+    (tmp_path / ".mine.sayso-partial.bak").mkdir()
+    write_folder(tmp_path / "f", ["a"])
+    assert (names(tmp_path), names(tmp_path / "f")) == ([".mine.sayso-partial.bak", "f"], ["a"])
 
 
 def test_an_existing_folder_keeps_its_other_files(tmp_path):

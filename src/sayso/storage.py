@@ -67,12 +67,16 @@ def check_file_destination(path: Path, *, inputs: Iterable[Path] = (), overwrite
             raise WriteError(f"The folder {str(path.parent)!r} cannot be written to.", "Choose another.")
         if not path.exists():
             return
-        if any(source.exists() and path.samefile(source) for source in inputs):
-            raise WriteError(f"{path.name} is the input.", "Choose another name for the output.")
+        _refuse_input(path, inputs)
         if not path.is_file():
             raise WriteError(f"{str(path)!r} is not an ordinary file.", "Choose another name for the output.")
     if not overwrite:
         raise exists_error(f"{path.name} already exists.")
+
+
+def _refuse_input(path: Path, inputs: Iterable[Path]) -> None:
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise WriteError(f"{path.name} is the input.", "Choose another name for the output.")
 
 
 def is_empty_folder(path: Path) -> bool:
@@ -119,14 +123,7 @@ def scratch_folder(beside: Path | None = None) -> Iterator[Path]:
     Those that killed runs left in the same place are removed first.
     """
     parent = Path(tempfile.gettempdir()) if beside is None else beside.parent
-    for stale in glob.glob(f".*{_PARTIAL}", root_dir=parent):  # noqa: PTH207 - Path.glob raises on an overlong name
-        # This fails, and leaves the folder alone, if it is another user's or the file system has no locks.
-        with suppress(OSError):
-            with locked(_lock_file(parent / stale)) as abandoned:
-                if abandoned:
-                    shutil.rmtree(parent / stale, ignore_errors=True)
-            if abandoned:
-                _lock_file(parent / stale).unlink()
+    _clear_abandoned(parent)
     folder = parent / f".{'sayso' if beside is None else beside.name[:40]}.{secrets.token_hex(6)}{_PARTIAL}"
     owner, lock = os.getpid(), ExitStack()
     try:
@@ -140,6 +137,20 @@ def scratch_folder(beside: Path | None = None) -> Iterator[Path]:
             lock.close()
             with suppress(OSError):
                 _lock_file(folder).unlink()
+
+
+def _clear_abandoned(parent: Path) -> None:
+    found = glob.glob(f".*{_PARTIAL}*", root_dir=parent)  # noqa: PTH207 - Path.glob raises on an overlong name
+    for stale in {parent / name.removesuffix(".lock") for name in found}:
+        # This fails, and leaves the folder alone, if it is another user's or the file system has no locks.
+        with suppress(OSError):
+            if stale.suffix != _PARTIAL:
+                continue
+            with locked(_lock_file(stale)) as abandoned:
+                if abandoned:
+                    shutil.rmtree(stale, ignore_errors=True)
+            if abandoned:
+                _lock_file(stale).unlink()
 
 
 def _lock_file(folder: Path) -> Path:
@@ -157,6 +168,12 @@ def atomic_file(path: Path, *, inputs: Sequence[Path] = (), overwrite: bool = Tr
     with writing(path.name), scratch_folder(target) as scratch:
         yield (draft := scratch / "draft")
         check_file_destination(path, inputs=inputs, overwrite=overwrite)
+        with suppress(
+            OSError
+        ):  # there is no old file, the file system has no modes, or the group is not ours
+            shutil.copymode(target, draft)
+            if sys.platform != "win32":
+                os.chown(draft, -1, target.stat().st_gid)
         _finish(draft, target, inputs)
         if not overwrite:
             try:  # unlike a rename, a link fails if the name has just been taken
@@ -176,18 +193,23 @@ def atomic_folder(
 
     A new folder appears whole, by one rename. An existing one keeps its other files: the new ones are moved in,
     with the one named `last` at the end, and then the old ones that match a pattern in `stale` are removed.
+    What is new is no more open to other users than the `inputs` are.
     """
     target = Path(os.path.realpath(folder))
     with writing(folder):
         target.parent.mkdir(parents=True, exist_ok=True)
+        _clear_abandoned(target.parent)
         # Inside an existing folder, which may be a mount, or lie where nothing else can be written.
         with scratch_folder(target / target.name if target.is_dir() else target) as scratch:
             (draft := scratch / "draft").mkdir()
             yield draft
             names = [path.relative_to(draft) for path in draft.rglob("*") if path.is_file()]
             for name in names:
+                _refuse_input(target / name, inputs)
                 _finish(draft / name, target / name, inputs)
             if not target.exists():
+                for made in (draft, *filter(Path.is_dir, draft.rglob("*"))):
+                    restrict_to(made, inputs)
                 draft.rename(target)
                 return
             old = {path for pattern in stale for path in target.glob(pattern)} - {target / n for n in names}
@@ -199,20 +221,33 @@ def atomic_folder(
 
 
 def restrict_to(path: Path, inputs: Iterable[Path]) -> None:
-    """Takes from the group and from others whatever access to `path` they lack to any of its inputs."""
+    """Takes from the group and from others whatever access to a file or folder they lack to any of its inputs."""
     with suppress(OSError):  # a file system without modes
-        mode = stat.S_IMODE(path.stat().st_mode)
-        for source in filter(Path.exists, inputs):
-            mode &= source.stat().st_mode | stat.S_IRWXU
+        status, shared = path.stat(), set(path.resolve().parents)
+        mode = stat.S_IMODE(status.st_mode)
+        for source in inputs:
+            with suppress(OSError):  # an input that has gone since
+                if source.is_file() or source.is_dir():  # a pipe's mode says nothing of its data
+                    access = _access(source, status.st_gid)
+                    mode &= ~0o077 | access | (access & 0o044) >> 2  # who may read a file may enter a folder
+                    for folder in set(source.resolve().parents) - shared:
+                        mode &= (
+                            ~0o077 | (_access(folder, status.st_gid) & 0o011) * 7
+                        )  # who cannot enter gets nothing
         path.chmod(mode)
 
 
+def _access(path: Path, group: int) -> int:
+    """The mode bits that are sure to hold for the members of `group`, and for all others."""
+    status = path.stat()
+    if status.st_gid == group:
+        return status.st_mode & 0o077
+    return (status.st_mode >> 3 & status.st_mode & 0o007) * 0o011
+
+
 def _finish(draft: Path, target: Path, inputs: Iterable[Path]) -> None:
-    """Flushes a file to the disk, and gives it the mode that it will have as `target`."""
-    with draft.open(
-        "rb+" if sys.platform == "win32" else "rb"
-    ) as file:  # Windows syncs only what it may write
+    """Flushes a file to the disk, and makes it no more open than its inputs or the `target` that it replaces."""
+    mode = "rb+" if sys.platform == "win32" else "rb"  # Windows syncs only what it may write
+    with draft.open(mode) as file:
         os.fsync(file.fileno())
-    with suppress(OSError):  # there is no old file, or the file system has no modes
-        shutil.copymode(target, draft)
-    restrict_to(draft, inputs)
+    restrict_to(draft, [*inputs, target])
