@@ -28,7 +28,9 @@ def copied(source, destination: Path, **options) -> Path:
     return destination
 
 
-def workbook(folder: Path, sheets: dict[str, list[list]], hidden=(), **options) -> Path:
+def workbook(
+    folder: Path, sheets: dict[str, list[list]], hidden=(), hidden_columns=(), hidden_rows=(), **options
+) -> Path:
     """A cell is a value, or a pair of a value and its number format."""
     path = folder / "t.xlsx"
     with xlsxwriter.Workbook(path, options) as book:
@@ -36,6 +38,10 @@ def workbook(folder: Path, sheets: dict[str, list[list]], hidden=(), **options) 
             sheet = book.add_worksheet(title)
             if title in hidden:
                 sheet.hide()
+            for c in hidden_columns:
+                sheet.set_column(c, c, None, None, {"hidden": True})
+            for r in hidden_rows:
+                sheet.set_row(r, None, None, {"hidden": True})
             for r, row in enumerate(rows):
                 for c, cell in enumerate(row):
                     value, code = cell if isinstance(cell, tuple) else (cell, "General")

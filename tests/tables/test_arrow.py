@@ -1,6 +1,8 @@
+import io
 from datetime import datetime
 from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -100,3 +102,57 @@ def test_what_is_no_table(tmp_path):
         open_table(tmp_path / "none.csv")
     with pytest.raises(TableError, match="not a file"):
         open_table(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        list,
+        tuple,
+        iter,
+        pd.Series,
+        pd.Index,
+        pl.Series,
+        np.array,
+        pa.array,
+        lambda texts: pa.chunked_array([texts]),
+        lambda texts: {"text": texts},
+        lambda texts: [{"text": text} for text in texts],
+        lambda texts: pa.array([{"text": text} for text in texts]),
+        lambda texts: np.array([(text,) for text in texts], [("text", "U4")]),
+    ],
+)
+def test_a_column_in_memory_is_a_table(make):
+    assert cells(make(["007", "é"])) == [("text",), ("007",), ("é",)]
+    assert cells(add_columns(make(["007", "é"]), [Column("n", "integer")], [[1], [2]]))[2] == ("é", 2)
+
+
+def test_names_gaps_and_rows_in_memory():
+    assert cells(pd.Series(["a", None], name="message")) == [("message",), ("a",), (None,)]
+    assert cells(["a", 1, None, float("nan")])[1:] == [("a",), ("1",), (None,), (None,)]
+    assert cells([{"a": "x"}, {"b": 1}]) == [("a", "b"), ("x", None), (None, 1)]
+    assert cells(np.array([["a", "b"]])) == [("column_1", "column_2"), ("a", "b")]
+    assert add_columns(pd.Series(["a"], index=[7]), [Column("n")], [["x"]]).loc[7, "n"] == "x"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        {"a", "b"},
+        b"a,b",
+        3,
+        {"text": "hi"},
+        ["a", {"b": 1}],
+        [[1], [1, 2]],
+        {"a": [1], "b": []},
+        io.StringIO("a"),
+    ],
+)
+def test_what_has_no_clear_rows_is_refused(source):
+    with pytest.raises(TableError):
+        open_table(source)
+
+
+def test_a_zoned_time_too_fine_for_python_is_given_in_utc():
+    column = pa.array([1], pa.timestamp("ns", "Europe/Paris"))
+    assert cells(column)[1] == ("1970-01-01 00:00:00.000000001Z",)

@@ -1,7 +1,7 @@
 import pytest
 
 from sayso.tables import TableError, find_column, match_column, open_table, state_columns
-from tests.tables.files import saved
+from tests.tables.files import saved, workbook
 
 TICKETS = "ID,Name, Message Text ,Team\n1,Ann Lee,Where is my parcel,shipping\n2,Bo Chen,,billing\n"
 
@@ -47,7 +47,108 @@ def test_json_states(tmp_path):
 
 def test_the_only_plausible_column(tmp_path):
     assert states(saved(tmp_path, "id,text,team\n1,荷物はどこですか,ship\n")) == ["荷物はどこですか"]
-    table = open_table(saved(tmp_path, "id,subject,body\n1,My parcel is late,It has not come\n"))
-    with pytest.raises(TableError, match=r"any of 'subject', 'body'\. Pass column="):
+    table = open_table(saved(tmp_path, "id,subject,details\n1,My parcel is late,It has not come\n"))
+    with pytest.raises(TableError, match=r"any of 'subject', 'details'\. Pass column="):
         state_columns(table)
-    assert state_columns(table, exclude=[1]).names == ("body",)
+    assert state_columns(table, exclude=[1]).names == ("details",)
+
+
+SHORT = ["late again", "broken", "refund please", "wrong size"]
+LONG = [f"Agent {name} wrote back to them twice" for name in ("Ann", "Bo", "Cy", "Di")]
+IDS = ["TK-1001", "TK-1002", "TK-1003", "TK-1004"]
+SAME = ["Acme Turbo Blender with a glass jug"] * 4
+KINDS = ["good", "bad", "good", "bad"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "text",
+        "Message",
+        "body",
+        "review_text",
+        "reviewText",
+        "Customer Comments",
+        "Nachrichtentext",
+        "Texte du message",
+        "Descrição",
+        "Treść",
+        "ticket.description",
+        "Review (English)",
+    ],
+)
+def test_a_column_named_like_a_text_wins_and_is_reported(name):
+    chosen = state_columns(open_table({"note": LONG, "message_id": IDS, "context": LONG, name: SHORT}))
+    assert chosen.names == (name,)
+    assert chosen.notes == (f"Reading the text from the column {name!r}.",)
+
+
+@pytest.mark.parametrize(
+    ("columns", "chosen"),
+    [
+        ({"product": SAME, "review": SHORT}, "review"),
+        ({"product": SAME, "said": SHORT, "ref": IDS}, "said"),
+        ({"description": SAME, "said": LONG}, "said"),
+        ({"message": IDS, "said": LONG}, "said"),
+        ({"comment": [""] * 4, "said": LONG}, "said"),
+        ({"comment": LONG, "text": SHORT}, "text"),
+        ({"review_title": LONG, "review_text": SHORT, "content_type": KINDS}, "review_text"),
+        ({"id": IDS, "text": SAME}, "text"),
+        ({"id": [], "body": []}, "body"),
+    ],
+)
+def test_constants_ids_and_empty_columns_lose(columns, chosen):
+    assert state_columns(open_table(columns)).names == (chosen,)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"message": SHORT, "comment": LONG},
+        {"review": KINDS, "said": LONG},
+        {"comment": ["call them", "", "", ""], "said": LONG},
+        {"product": [SAME[0], "Acme Toaster for two slices"] * 2, "said": SHORT},
+        {"name": ["Ann Lee", "Bo Chen", "Cy Roy", "Di Fox"], "mood": KINDS},
+        {"ref": IDS, "product": SAME},
+    ],
+)
+def test_a_doubtful_guess_is_an_error(columns):
+    with pytest.raises(TableError, match="column=") as caught:
+        state_columns(open_table(columns))
+    assert "--column" in caught.value.message("command")
+
+
+def test_what_is_left_beside_the_labels_must_still_be_a_text():
+    with pytest.raises(TableError, match="column="):
+        state_columns(open_table({"ref": IDS, "team": KINDS}), exclude=[1])
+    assert state_columns(open_table(IDS)).notes == ()
+
+
+def test_a_hidden_column_is_the_text_only_if_it_is_named(tmp_path):
+    rows = [["text", "said"], *map(list, zip(LONG, SHORT, strict=True))]
+    table = open_table(workbook(tmp_path, {"a": rows}, hidden_columns=[0]))
+    assert state_columns(table).names == ("said",)
+    assert state_columns(table, ["text"]).positions == (0,)
+
+
+@pytest.mark.parametrize(
+    ("column", "field"),
+    [
+        *(
+            (name, "wants_refund")
+            for name in ("Wants refund", "WANTS-REFUND", "wantsRefund", "Wants refund?")
+        ),
+        ("Customer name", "customer.name"),
+        ("address_line_1", "address.line1"),
+        ("q1_2", "Q1.2"),
+    ],
+)
+def test_a_field_finds_its_column_however_its_words_are_joined(column, field):
+    assert match_column(open_table({"q12": [1], "wants": [1], column: [1]}), field) == 2
+
+
+def test_the_closest_spelling_wins_and_a_tie_is_an_error():
+    table = open_table({"Wants refund": [1], "wants-refund": [1], "C#": [1]})
+    assert (match_column(table, "wants refund"), match_column(table, "C++")) == (0, None)
+    with pytest.raises(TableError, match="could be any of"):
+        match_column(table, "wants_refund")

@@ -74,6 +74,13 @@ def test_saved_forms_read_like_the_clean_file(tmp_path, form):
         ("text,spam\nbuy it now,spam\n", [("text", "spam"), ("buy it now", "spam")]),
         ('a,b\nx\0y,5" nail\n', [("a", "b"), ("x\0y", '5" nail')]),
         ('a\tb\nx\t"Hi" she said\ny\t"open\n', [("a", "b"), ("x", '"Hi" she said'), ("y", '"open')]),
+        (
+            'a,b\nx,"Box said \\"fragile\\", came crushed"\n',
+            [("a", "b"), ("x", 'Box said "fragile", came crushed')],
+        ),
+        ('a,b\nx,"5\\", C:\\temp\\\\"\n', [("a", "b"), ("x", '5", C:\\temp\\')]),
+        ('a\tb\nx\t"say \\"hi\\""\n', [("a", "b"), ("x", 'say "hi"')]),
+        ('a,b\n"C:\\temp\\","\\\\host"\n', [("a", "b"), ("C:\\temp\\", "\\\\host")]),
         ('a\tb\nx\t"two\nlines"\n', [("a", "b"), ("x", "two\nlines")]),
     ],
 )
@@ -89,6 +96,8 @@ def test_awkward_files(tmp_path, content, expected):
         ('a,b\nx,y\nx,"open\nz,w\n', r"line 3: a quote opens a cell and is never closed.*quotes=False"),
         ('a,b\nx,"open\nz,"next"\n', r"line 2: .*closing quote, on line 3"),
         ('a\tb\nx\t"open\ny\tz\nw\tclose"\n', r"line 2: a quote joins several lines"),
+        ('a,b\nx,"say \\"hi\\""\nu,v\nx,y,z\n', r"line 4: 3 cells"),
+        ('a,b\nx,"say "hi", then go"\n', r"double any inside the cell\.$"),
         ("a,b;c\nx,y;z\n", r"splits evenly.*delimiter="),
         (
             "ham\tsee you at noon\nspam\twin a prize now\nham\tok then\n",

@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sayso.tables import Column, TableError, cell_text, check_output, open_table, write_table
-from tests.tables.files import cells, copied, saved
+from tests.tables.files import cells, copied, saved, workbook
 
 FORMATS = ["csv", "tsv", "jsonl", "json", "parquet", "xlsx"]
 TEXTS = [
@@ -29,6 +29,7 @@ TEXTS = [
     "{=A1}",
     "🙂\x01",
     "<r>x</r>",
+    "<r>Tom & Jerry</r>",
     "http://a.example",
 ]
 SOURCE = pa.table({"id": [f"r{i}" for i in range(len(TEXTS))], "text": TEXTS})
@@ -46,9 +47,10 @@ def test_any_format_to_any_other(tmp_path, first, second):
     for name in ("out", "again"):
         rows = ((row, ["a,b", 0.25, True, None]) for row in table.rows())
         write_table(tmp_path / f"{name}.{second}", table, added, rows)
+    escaped = {"=1+1": "'=1+1"} if {first, second} & {"csv", "tsv"} else {}
     assert [[cell_text(cell) for cell in row] for row in cells(tmp_path / f"out.{second}")] == [
         ["id", "text", "team", "p", "ok", "error"],
-        *([f"r{i}", text, "a,b", "0.25", "true", ""] for i, text in enumerate(TEXTS)),
+        *([f"r{i}", escaped.get(text, text), "a,b", "0.25", "true", ""] for i, text in enumerate(TEXTS)),
     ]
     assert (tmp_path / f"out.{second}").read_bytes() == (tmp_path / f"again.{second}").read_bytes()
 
@@ -58,8 +60,12 @@ def test_any_format_to_any_other(tmp_path, first, second):
 def test_any_text_survives(tmp_path_factory, texts):
     folder, rows = tmp_path_factory.mktemp("any"), [(str(i), text) for i, text in enumerate(texts)]
     source = pa.table({"id": [row[0] for row in rows], "text": texts})
-    for form in FORMATS:
+    for form in FORMATS[2:]:
         assert cells(copied(source, folder / f"t.{form}"))[1:] == rows
+    with (folder / "in.csv").open("w", encoding="utf-8", newline="") as stream:
+        csv.writer(stream, quoting=csv.QUOTE_ALL).writerows([("id", "text"), *rows])
+    for form in FORMATS[:2]:  # only a CSV file's own cells are never escaped
+        assert cells(copied(folder / "in.csv", folder / f"t.{form}"))[1:] == rows
     with (folder / "t.csv").open(encoding="utf-8", newline="") as stream:
         assert list(map(tuple, csv.reader(stream)))[1:] == rows
 
@@ -94,6 +100,79 @@ def test_safe_csv(tmp_path):
     source = pa.table({"=h": ["=1+1", " @x", "+44", "-2+3", "\tx", "-1.5", "a;=b", "plain"]})
     text = copied(source, tmp_path / "o.csv", safe=True).read_text(encoding="utf-8")
     assert text == "\ufeff'=h\n'=1+1\n' @x\n'+44\n'-2+3\n\"'\tx\"\n-1.5\n\"a;=b\"\nplain\n"
+
+
+FORMULAS = ["=1+1", "@SUM(1)", "+x", "-x", " =1", "\t=1", "-1+2", "＝1"]
+NUMBERS = ["-5", "-1.5", "-1,234.50", "-.5", "-1e-3", "-12%", "-$5", "-"]
+
+
+@pytest.mark.parametrize("form", ["csv", "tsv"])
+@pytest.mark.parametrize("source", ["jsonl", "parquet", "xlsx"])
+def test_text_from_another_format_is_no_formula_and_numbers_stay(tmp_path, source, form):
+    data = {"=h": FORMULAS, "held": NUMBERS, "n": [-2.5] * 8}
+    output = copied(copied(data, tmp_path / f"in.{source}"), tmp_path / f"o.{form}")
+    expected = [("'" + formula, number, "-2.5") for formula, number in zip(FORMULAS, NUMBERS, strict=True)]
+    assert cells(output) == [("'=h", "held", "n"), *expected]
+
+
+def labelled(source, output, **options):
+    table, added = open_table(source), [Column("@found"), Column("p", "number")]
+    write_table(output, table, added, ((row, ["=2.5", 0.25]) for row in table.rows()), **options)
+    return output.read_bytes().decode()
+
+
+def test_a_csvs_own_cells_are_escaped_only_when_asked(tmp_path):
+    source = saved(tmp_path, "-a,b\n=1+1,+44\n")
+    assert labelled(source, tmp_path / "o.csv") == "-a,b,'@found,p\n=1+1,+44,'=2.5,0.25\n"
+    assert labelled(source, tmp_path / "p.csv", safe=True) == "\ufeff'-a,b,'@found,p\n'=1+1,'+44,'=2.5,0.25\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding", "name", "expected"),
+    [
+        ("a;b\r\né;x\r\n", "utf-8-sig", "o.csv", "\ufeffa;b;'@found;p\r\né;x;'=2.5;\"0,25\"\r\n"),
+        (
+            "a;b\r\nGrüße;31.01.2024\r\n",
+            "cp1252",
+            "o.csv",
+            "\ufeffa;b;'@found;p\r\nGrüße;31.01.2024;'=2.5;\"0,25\"\r\n",
+        ),
+        ("a;b\né;1.5\n", "utf-8-sig", "o.csv", "\ufeffa;b;'@found;p\né;1.5;'=2.5;0.25\n"),
+        ("a;b\né;1.234,5\n", "utf-8", "o.csv", 'a;b;\'@found;p\né;"1.234,5";\'=2.5;"0,25"\n'),
+        ("a;b\né;x\n", "utf-8", "o.csv", "a;b;'@found;p\né;x;'=2.5;0.25\n"),
+        ("a;b\né;x\n", "utf-8-sig", "o.tsv", "\ufeffa\tb\t'@found\tp\né\tx\t'=2.5\t0.25\n"),
+        ('sep=^\na^b\né^"x^y"\n', "utf-8", "o.csv", "sep=^\na^b^'@found^p\né^\"x^y\"^'=2.5^0.25\n"),
+        ("a\tb\r\né\tx\r\n", "utf-16", "o.csv", "\ufeffa,b,'@found,p\r\né,x,'=2.5,0.25\r\n"),
+        ("a\né\n", "utf-8", "o.csv", "a,'@found,p\né,'=2.5,0.25\n"),
+    ],
+)
+def test_a_csv_output_opens_as_its_input_did(tmp_path, content, encoding, name, expected):
+    assert labelled(saved(tmp_path, content.encode(encoding)), tmp_path / name) == expected
+
+
+def test_what_a_workbook_hides_is_known_and_stays_hidden(tmp_path):
+    rows = [[None, "name", "salary", "text"], [None, "Ann", 5, "hi"], [None, "Bo", 6, "yo"]]
+    source = workbook(tmp_path, {"a": rows}, hidden_columns=[2], hidden_rows=[1])
+    for table in map(open_table, (source, copied(source, tmp_path / "o.xlsx"))):
+        assert (table.hidden, [row.hidden for row in table.rows()]) == ({1}, [True, False])
+
+
+@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize("source", ["jsonl", "parquet"])
+def test_columns_that_are_not_selected_are_not_written(tmp_path, source, form):
+    path = copied({"salary": [5], "a": ["x"], "b": ["y"]}, tmp_path / f"in.{source}")
+    table = open_table(path).select([2, 1])
+    write_table(tmp_path / f"o.{form}", table, [], ((row, ()) for row in table.rows()))
+    assert cells(tmp_path / f"o.{form}") == [("b", "a"), ("y", "x")]
+
+
+def test_a_further_input_is_kept_and_limits_who_may_read(tmp_path):
+    (schema := saved(tmp_path, "{}", "q.json")).chmod(0o600)
+    with pytest.raises(TableError, match="is the input"):
+        check_output(schema, open_table(SOURCE), [], overwrite=True, inputs=[schema])
+    with pytest.raises(TableError, match="is the input"):
+        copied(SOURCE, schema, overwrite=True, inputs=[schema])
+    assert copied(SOURCE, tmp_path / "o.csv", inputs=[schema]).stat().st_mode & 0o777 == 0o600
 
 
 def test_workbook_text_is_never_a_formula_or_link(tmp_path):
@@ -154,7 +233,7 @@ def test_drop_downs(tmp_path):
     write_table(tmp_path / "o.xlsx", table, added, ((row, [None, None]) for row in table.rows()))
     book = openpyxl.load_workbook(tmp_path / "o.xlsx")
     rules = {str(rule.sqref): rule.formula1 for rule in book.active.data_validations.dataValidation}
-    assert rules == {"C2:C11": "Options!$A$1:$A$502", "D2:D11": "Options!$B$1:$B$2"}
+    assert rules == {"C2:C12": "Options!$A$1:$A$502", "D2:D12": "Options!$B$1:$B$2"}
     assert [cell.value for cell in book["Options"]["A"]] == options
     assert [cell.value for cell in book["Options"]["B"][:2]] == [True, False]
     assert book.active.column_dimensions["C"].number_format == "@"

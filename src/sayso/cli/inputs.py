@@ -32,6 +32,8 @@ def read_text(argument: str | None, file: Path | None, encoding: str | None = No
 
 def read_file(path: Path, encoding: str | None = None) -> str:
     try:
+        if path in (Path("-"), Path("/dev/stdin")):  # a socket cannot be opened by that name
+            return _decode(sys.stdin.buffer.read(MAX_BYTES + 1), "Standard input", encoding)
         with path.open("rb") as file:
             return _decode(file.read(MAX_BYTES + 1), str(path), encoding)
     except OSError as error:

@@ -10,13 +10,14 @@ from difflib import get_close_matches
 from itertools import islice
 from typing import Any
 
-from sayso.messages import show, show_all, with_setting
+from sayso.messages import show, show_all
 from sayso.tables.cells import cell_json, cell_text
 from sayso.tables.table import ERROR_COLUMN, Row, Table, TableError
+from sayso.tables.text_column import guess_text_column
 
+_SAMPLE_ROWS = 200
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
-_WORD = re.compile(r"[^\W\d_]{2}")
+_SEPARATORS = re.compile(r"(?<!\d)[\s_./-]+|[\s_./-]+(?!\d)|[?:*]+$")  # not those in 1.1, which is not 11
 
 
 def folded(name: str) -> str:
@@ -24,15 +25,22 @@ def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).strip("\ufeff\u200b")
 
 
+def _run_together(name: str) -> str:
+    """The same for `Wants refund?`, `wants_refund`, `wantsRefund` and `wants.refund`."""
+    return re.sub(r"(?<=\d)[\s_./-]+", "_", _SEPARATORS.sub("", folded(name))) or name
+
+
 def match_column(table: Table, name: str) -> int | None:
-    """The position of the column with this name, in any case and spacing, or None."""
-    if name in table.columns:
-        return table.columns.index(name)
-    matches = [i for i, column in enumerate(table.columns) if folded(column) == folded(name)]
-    if len(matches) > 1:
-        names = show_all([table.columns[i] for i in matches])
-        raise TableError(f"{show(name)} could be any of {names} in {table.name}.", "Give one exactly.")
-    return matches[0] if matches else None
+    """The position of the column with this name, in any case and with any separators between words, or None."""
+    for spelling in (str, folded, _run_together):
+        wanted = spelling(name)
+        matches = [i for i, column in enumerate(table.columns) if spelling(column) == wanted]
+        if len(matches) > 1:
+            names = show_all([table.columns[i] for i in matches])
+            raise TableError(f"{show(name)} could be any of {names} in {table.name}.", "Give one exactly.")
+        if matches:
+            return matches[0]
+    return None
 
 
 def find_column(table: Table, name: str) -> int:
@@ -55,6 +63,7 @@ class StateColumns:
 
     names: tuple[str, ...]
     positions: tuple[int, ...]
+    notes: tuple[str, ...] = ()  # which column was guessed; show these to the user
 
     def state(self, row: Row) -> Any:
         """One column's text, or an object of several. None if there is nothing in them."""
@@ -81,13 +90,21 @@ def _integer(text: str) -> int | str:
 
 
 def state_columns(table: Table, names: Sequence[str] = (), *, exclude: Sequence[int] = ()) -> StateColumns:
-    """The named columns or, with no names, the only plausible one that is not at a position in `exclude`."""
+    """The named columns or, with no names, the text's, which is at no position in `exclude`."""
     if isinstance(names, str):
         names = [names]
     if not names:
-        own = [i for i, name in enumerate(table.columns) if not name.endswith(ERROR_COLUMN)]
-        position = _infer_text_column(table, [i for i in own if i not in exclude])
-        return StateColumns((table.columns[position],), (position,))
+        own = [
+            i for i, name in enumerate(table.columns) if not name.endswith(ERROR_COLUMN) and i not in exclude
+        ]
+        # A live stream has no rows to spare for a sample, so there only the names count.
+        rows = [] if table.count is None else list(islice(table.rows(), _SAMPLE_ROWS))
+        sample = {
+            i: [cell_text(_normalized(row.cells[i])) for row in rows] for i in own if i not in table.hidden
+        }
+        name = table.columns[position := guess_text_column(table, sample)]
+        notes = (f"Reading the text from the column {show(name)}.",) if len(table.columns) > 1 else ()
+        return StateColumns((name,), (position,), notes)
     positions = tuple(find_column(table, name) for name in names)
     if len(set(positions)) < len(positions):
         raise TableError(f"The columns {show_all(names)} name one column twice.", "Give each once.")
@@ -97,29 +114,3 @@ def state_columns(table: Table, names: Sequence[str] = (), *, exclude: Sequence[
         for name, position in zip(names, positions, strict=True)
     )
     return StateColumns(tuple(keys), positions)
-
-
-def _infer_text_column(table: Table, positions: list[int]) -> int:
-    if not positions:
-        raise TableError(f"{table.name} has no column left for the state.", "Add one with the text.")
-    if len(positions) == 1:
-        return positions[0]
-    # A live stream has no rows to spare for a sample, so every column stays a candidate.
-    sample = [] if table.count is None else list(islice(table.rows(), 200))
-    values = {i: [value for row in sample if (value := _normalized(row.cells[i]))] for i in positions}
-    words = {i: sum(map(_word_count, found)) / len(found) for i, found in values.items() if found}
-    worded = [i for i in words if words[i] >= 0.5]
-    # Sentences stand out from names and categories, which are short or repeat.
-    candidates = [i for i in worded if words[i] >= 3] or [i for i in worded if words[i] > 1] or worded
-    if len(candidates) == 1:
-        return candidates[0]
-    names = show_all([table.columns[i] for i in candidates or positions])
-    raise TableError(
-        f"The text in {table.name} could be in any of {names}.",
-        with_setting("Pass {} to choose.", "column=", "--column"),
-    )
-
-
-def _word_count(value: Any) -> float:
-    text = cell_text(value)[:1000]
-    return sum(bool(_WORD.search(word)) for word in text.split()) + len(_UNSPACED_SCRIPT.findall(text)) / 2

@@ -45,12 +45,22 @@ def open_folder(folder: Path, options: ReadOptions, limit: int | None) -> tuple[
 
     def rows() -> Iterator[Row]:
         for number, row in enumerate(chain.from_iterable(part.rows() for part in parts.values()), 1):
-            yield Row(number, row.cells, row.origin)
+            yield replace(row, number=number)
 
     notes = [note for part in parts.values() for note in part.notes]
     if others := [str(path) for path in found if path.suffix.lower() not in FORMATS]:
         notes.append(f"Skipped {quantity(len(others), 'file')} in {name}: {show_all(others, 3)}.")
-    whole = replace(first, name=name, rows=rows, count=count, notes=tuple(notes), unit="row", path=folder)
+    whole = replace(
+        first,
+        name=name,
+        rows=rows,
+        count=count,
+        notes=tuple(notes),
+        unit="row",
+        path=folder,
+        files=tuple(folder / path for path in paths),
+        hidden=frozenset().union(*(part.hidden for part in parts.values())),
+    )
     if any(part.arrow_schema != first.arrow_schema for part in parts.values()):
         whole = replace(whole, arrow_schema=None)  # the types are then found from the values
     if any(part.delimiter is None for part in parts.values()):
@@ -79,25 +89,40 @@ def _check_free(output: Path, overwrite: bool) -> None:
 
 
 @table_errors()
-def check_folder(output: Path, parts: Parts, added: Sequence[Column], overwrite: bool, safe: bool) -> None:
+def check_folder(
+    output: Path,
+    parts: Parts,
+    added: Sequence[Column],
+    overwrite: bool,
+    safe: bool,
+    inputs: Sequence[Path] = (),
+) -> None:
     """Raise now what `write_folder` would raise later."""
     with writing(output):
         _check_free(output, overwrite)
         with scratch_folder(output / output.name if output.is_dir() else output) as scratch:
             for path, part in parts.items():
                 if (output / path).exists():
-                    check_file_destination(output / path, inputs=part.inputs, overwrite=True)
+                    check_file_destination(output / path, inputs=(*part.inputs, *inputs), overwrite=True)
                 check_names(part.columns, added, str(path))
                 check_output(scratch / path.name, part, added, safe=safe)
 
 
 @table_errors()
 def write_folder(
-    output: Path, parts: Parts, added: Sequence[Column], rows: Rows, overwrite: bool, safe: bool
+    output: Path,
+    parts: Parts,
+    added: Sequence[Column],
+    rows: Rows,
+    overwrite: bool,
+    safe: bool,
+    inputs: Sequence[Path] = (),
 ) -> None:
     """A new folder appears whole. In one that exists, files of the same names are replaced, and others stay."""
     rows = iter(rows)
-    with atomic_folder(output) as draft:
+    place, first = next(iter(parts.items()))
+    source = [path.parents[len(place.parts) - 1] for path in first.inputs]  # the input's folder
+    with atomic_folder(output, inputs=[*source, *inputs]) as draft:
         for path, part in parts.items():
             (draft / path).parent.mkdir(parents=True, exist_ok=True)
             write_table(draft / path, part, added, islice(rows, part.count), safe=safe)

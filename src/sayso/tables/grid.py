@@ -1,7 +1,7 @@
 """Makes a table of the records of a CSV file or a sheet."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal
@@ -24,6 +24,8 @@ class Grid:
     records: Callable[[], Iterator[Record]]
     # In a sheet ("row") each cell has a sure place. In a line, one delimiter too many shifts the rest.
     unit: Literal["line", "row"]
+    hidden_columns: Container[int] = ()  # by position from 0; both fill as the records are read
+    hidden_rows: Container[int] = ()  # by number
 
 
 @dataclass
@@ -75,9 +77,13 @@ def grid_table(grid: Grid, options: ReadOptions, limit: int | None) -> Table:
         for number, cells in islice(body, limit):
             if len(cells) != size:
                 cells = [*cells[:size], *padding[len(cells) :]]
-            yield Row(number, tuple(cells) if len(keep) == size else tuple(cells[i] for i in keep))
+            kept = tuple(cells) if len(keep) == size else tuple(cells[i] for i in keep)
+            yield Row(number, kept, hidden=number in grid.hidden_rows)
 
-    return Table(name, columns, rows, stats.count, tuple(notes), unit, headings=tuple(headings))
+    hidden = frozenset(i for i, position in enumerate(keep) if position in grid.hidden_columns)
+    return Table(
+        name, columns, rows, stats.count, tuple(notes), unit, headings=tuple(headings), hidden=hidden
+    )
 
 
 def _is_empty(cells: Sequence[Any], width: int) -> bool:

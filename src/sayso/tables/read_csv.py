@@ -5,17 +5,21 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
 from sayso.messages import show_all
 from sayso.tables.grid import Grid, grid_table
-from sayso.tables.table import ReadOptions, Record, Table, TableError, assumed, with_option
+from sayso.tables.table import CsvStyle, ReadOptions, Record, Table, TableError, assumed, with_option
 from sayso.tables.text import MAX_CHARACTERS, TextFile
 
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\udfff"  # the csv module needs one, and decoded text never holds this
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
+_DECIMAL = re.compile(r'(?:^|;)"?[-€$£ ]{0,3}\d[\d., ]{0,20}?([.,])\d+\s?[€%]?"?(?=;|\r?$)', re.MULTILINE)
+_DATE = re.compile(r"\d+\.\d+\.\d+")
+_BACKSLASH = re.compile(r'\\(["\\])?')
 
 
 class _QuoteError(TableError):
@@ -28,11 +32,19 @@ class _Dialect:
     skip: int = 0  # lines at the top that are not parsed
     quotes: bool = True
     spaced: bool = False  # a space follows each delimiter
+    backslashes: bool = False  # a quote within a cell is written \"
+    declared: bool = False  # by a sep= line
 
     def reader(self, lines: Iterable[str], *, strict: bool) -> Any:
-        quote = '"' if self.quotes else None
+        if self.backslashes:  # the csv module would drop one before any other character, as in C:\temp
+            lines = (_BACKSLASH.sub(lambda match: match[0] if match[1] else "\\\\", line) for line in lines)
         return csv.reader(
-            lines, delimiter=self.delimiter, quotechar=quote, skipinitialspace=self.spaced, strict=strict
+            lines,
+            delimiter=self.delimiter,
+            quotechar='"' if self.quotes else None,
+            escapechar="\\" if self.backslashes else None,
+            skipinitialspace=self.spaced,
+            strict=strict,
         )
 
 
@@ -41,24 +53,57 @@ def read_csv(file: TextFile, options: ReadOptions, limit: int | None, *, tabs: b
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CHARACTERS))
     dialect, notes = _dialect(file, options, tabs)
 
-    def read(dialect: _Dialect) -> Table:
-        return grid_table(Grid(file.name, lambda: _records(file, dialect), "line"), options, limit)
-
     # Many programs write TSV with no quoting at all, so there a quote may be plain text.
     unsure = dialect.delimiter == "\t" and options.quotes is None
     try:
-        table = read(dialect)
+        table = _read(file, dialect, options, limit)
     except _QuoteError:
         if not (unsure and _even_without_quotes(file, dialect)):
             raise
-        table = read(replace(dialect, quotes=False))
+        table = _read(file, replace(dialect, quotes=False), options, limit)
         notes.append(f"The quotes in {file.name} do not pair up, so all were read as ordinary text.")
     else:
         if unsure and _even_without_quotes(file, dialect):
             _refuse_joined_lines(file, table)
     if any("\0" in line for line in islice(file.lines(), None if limit is None else limit + 1)):
         notes.append(f"{file.name} holds NUL characters. They were kept.")
-    return replace(table.noting(*notes), delimiter=dialect.delimiter)
+    return replace(table.noting(*notes), delimiter=dialect.delimiter, style=_style(file, dialect))
+
+
+def _read(file: TextFile, dialect: _Dialect, options: ReadOptions, limit: int | None) -> Table:
+    """A file that is broken as standard CSV may escape its quotes with backslashes, as MySQL and Spark do."""
+    reached: dict[_Dialect, int] = {}
+
+    def records(dialect: _Dialect) -> Iterator[Record]:
+        for record in _records(file, dialect):
+            reached[dialect] = record[0]
+            yield record
+
+    try:
+        return grid_table(Grid(file.name, partial(records, dialect), "line"), options, limit)
+    except TableError as standard:
+        if not dialect.quotes or dialect.delimiter == "\\" or not any('\\"' in line for line in file.lines()):
+            raise
+        escaping = replace(dialect, backslashes=True)
+        try:
+            table = grid_table(Grid(file.name, partial(records, escaping), "line"), options, limit)
+        except TableError as error:  # the reading that got further has found the true fault
+            raise (error if reached.get(escaping, 0) > reached.get(dialect, 0) else standard) from None
+    return table.noting(f'{file.name} writes a quote as \\", and was read that way.')
+
+
+def _style(file: TextFile, dialect: _Dialect) -> CsvStyle:
+    lines = [line[-4096:] for line in islice(file.lines(), 300)]
+    marked = not file.is_utf8 or file.has_utf8_mark()
+    marks = {match[1] for match in _DECIMAL.finditer(_DATE.sub("", "".join(lines)))}
+    return CsvStyle(
+        marked,
+        # Excel overlooks the mark before a sep= line, which would garble text that was not UTF-8 before.
+        sep_line=dialect.declared and file.is_utf8,
+        line_end="\r\n" if lines[0].endswith("\r\n") else "\n",
+        # A spreadsheet separates with semicolons where its decimal sign is the comma, or else its numbers say so.
+        decimal_comma=dialect.delimiter == ";" and ("," in marks or (marked and not marks)),
+    )
 
 
 def _records(file: TextFile, dialect: _Dialect) -> Iterator[Record]:
@@ -76,21 +121,24 @@ def _records(file: TextFile, dialect: _Dialect) -> Iterator[Record]:
         else:
             line = dialect.skip + reader.line_num
             cause = f"a quoted cell has text after its closing quote, on line {line}"
+        fix = "Close the quote and double any inside the cell"
         raise _QuoteError(
             f"{file.name}, line {number}: {cause}.",
-            with_option("Close the quote and double any inside the cell, or pass {}.", "quotes=False"),
+            with_option(fix + ", or pass {}.", "quotes=False")
+            if _even_without_quotes(file, dialect)
+            else fix + ".",
         ) from None
 
 
 def _even_without_quotes(file: TextFile, dialect: _Dialect) -> bool:
-    """Whether every line, but for titles, has the same number of tabs."""
+    """Whether every line, but for titles, has the same number of delimiters."""
     expected = 0
     for line in islice(file.lines(), dialect.skip, None):
-        tabs = line.count("\t")
-        expected = expected or tabs
-        if tabs != expected and line.strip():
+        found = line.count(dialect.delimiter)
+        expected = expected or found
+        if found != expected and line.strip():
             return False
-    return expected > 0
+    return expected > 0 or dialect.delimiter == _NO_DELIMITER
 
 
 def _refuse_joined_lines(file: TextFile, table: Table) -> None:
@@ -114,7 +162,7 @@ def _dialect(file: TextFile, options: ReadOptions, tabs: bool) -> tuple[_Dialect
             break
     delimiter, notes = options.delimiter, list[str]()
     quotes = options.quotes is not False
-    if lines and (declared := _SEP_LINE.fullmatch(lines[0])):
+    if declared := _SEP_LINE.fullmatch(lines[0]) if lines else None:
         delimiter, skip, lines = delimiter or declared[1], skip + 1, lines[1:]
     if delimiter is None:
         delimiter = _delimiter(file.name, lines, options, tabs)
@@ -124,7 +172,8 @@ def _dialect(file: TextFile, options: ReadOptions, tabs: bool) -> tuple[_Dialect
         return _Dialect(delimiter, skip, quotes), notes
     wide = [cells[1:] for cells in _split(lines, delimiter, quotes, spaced=False) if any(cells[1:])][:20]
     spaced = bool(wide) and all(cell.startswith(" ") for cell in wide[0] if cell)
-    return _Dialect(delimiter, skip, quotes, spaced and (options.header or _all_spaced(wide))), notes
+    spaced = spaced and (options.header or _all_spaced(wide))
+    return _Dialect(delimiter, skip, quotes, spaced, declared=bool(declared)), notes
 
 
 def _split(lines: list[str], delimiter: str, quotes: bool, spaced: bool = True) -> list[list[str]]:

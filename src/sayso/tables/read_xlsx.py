@@ -1,12 +1,13 @@
 """Reads a workbook's sheets as tables, and chooses among them."""
 
+from functools import partial
 from itertools import islice
 
 from sayso.messages import quantity, show, show_all
 from sayso.tables.cells import is_blank
 from sayso.tables.grid import Grid, NoRowsError, grid_table
 from sayso.tables.table import ReadOptions, Table, TableError, assumed, with_option
-from sayso.tables.workbook import Sheet, Workbook, sheet_records
+from sayso.tables.workbook import Sheet, SheetMarkup, Workbook, sheet_records
 
 _NOTE_ROWS = 10  # a sheet of one column with more rows than this may well be the data
 
@@ -38,10 +39,11 @@ def read_xlsx(book: Workbook, options: ReadOptions, limit: int | None) -> Table:
 def read_sheet(book: Workbook, sheet: Sheet, options: ReadOptions, limit: int | None) -> Table:
     several = sum(not other.hidden for other in book.sheets) > 1
     name = f"{book.name} (sheet {show(sheet.title)})" if several else book.name
-    formulas: set[int] = set()
-    table = grid_table(Grid(name, lambda: sheet_records(book, sheet, name, formulas), "row"), options, limit)
-    if formulas:
-        note = f"{name} has formulas in {quantity(len(formulas), 'column')}. Their saved results were read."
+    markup = SheetMarkup()
+    records = partial(sheet_records, book, sheet, name, markup)
+    table = grid_table(Grid(name, records, "row", markup.hidden_columns, markup.hidden_rows), options, limit)
+    if formulas := len(markup.formula_columns):
+        note = f"{name} has formulas in {quantity(formulas, 'column')}. Their saved results were read."
         return table.noting(note)
     return table
 
@@ -61,7 +63,7 @@ def named_sheet(book: Workbook, wanted: str) -> Sheet:
 
 def _shape(book: Workbook, sheet: Sheet) -> tuple[int, int]:
     """How many of the first rows are filled, and the most cells filled in one."""
-    records = sheet_records(book, sheet, f"{book.name} (sheet {show(sheet.title)})", set())
+    records = sheet_records(book, sheet, f"{book.name} (sheet {show(sheet.title)})", SheetMarkup())
     counts = (sum(not is_blank(cell) for cell in cells) for _, cells in records)
     filled = list(islice(filter(None, counts), _NOTE_ROWS + 1))
     return len(filled), max(filled, default=0)

@@ -21,6 +21,7 @@ from sayso.tables.table import FORMATS, Format, ReadOptions, Row, Table, TableEr
 from sayso.tables.text import TextFile
 
 _STDIN = "standard input"
+_STDIN_PATH = Path("/dev/stdin")  # leads to the file that the shell has redirected, if any
 _LOOK_AHEAD = 100_000  # lines past a limit from which the encoding is found
 _REFUSED = {  # by magic number: what the file is, and the fix
     b"\xd0\xcf\x11\xe0": ("an old .xls or a password-protected workbook", "Save it as plain .xlsx or CSV."),
@@ -35,7 +36,7 @@ _REFUSED = {  # by magic number: what the file is, and the fix
 def open_table(
     source: object, options: ReadOptions | None = None, *, limit: int | None = None, live: bool = False
 ) -> Table:
-    """Open a path, "-" for JSONL on standard input, or a pandas, Polars or Arrow table.
+    """Open a path, "-" for JSONL on standard input, or data in memory, as `as_frame` takes it.
 
     A text file or workbook is read through once here, so that its faults show before any work starts.
     `limit` keeps to the first rows. Standard input is copied to a temporary file, unless `live` asks
@@ -51,15 +52,19 @@ def open_table(
         return read_frame(source, limit)
     if source == "-":
         refuse_options(options, _STDIN, "encoding")
-        if not live:
-            return _open_copy(sys.stdin.buffer, _STDIN, ".jsonl", options, limit)
-        stream = _BorrowedStream(sys.stdin.buffer, options.encoding or "utf-8", "surrogateescape", newline="")
-        return read_live(stream, _STDIN, limit)
+        if live:
+            stream = _BorrowedStream(
+                sys.stdin.buffer, options.encoding or "utf-8", "surrogateescape", newline=""
+            )
+            return replace(read_live(stream, _STDIN, limit), files=(_STDIN_PATH,))
+        return replace(_open_copy(sys.stdin.buffer, _STDIN, ".jsonl", options, limit), files=(_STDIN_PATH,))
     path = Path(source)
+    if path == _STDIN_PATH:  # this may be a socket or a terminal, and on macOS cannot be read twice
+        return replace(_open_copy(sys.stdin.buffer, _STDIN, "", options, limit), files=(path,))
     with reading(path.name):
         if path.is_fifo():  # such as a shell's <(...), which can be read only once
             with path.open("rb") as pipe:
-                return _open_copy(pipe, path.name, path.suffix, options, limit)
+                return _open_copy(pipe, str(path), path.suffix, options, limit)
         return _open_file(existing_file(path), path.name, options, limit)
 
 

@@ -112,9 +112,20 @@ class Row:
     cells: tuple[Any, ...]
     # Lets a writer of the same format copy the row, since Python's values do not hold all of its detail.
     origin: JsonOrigin | ArrowOrigin | None = field(default=None, compare=False, repr=False)
+    hidden: bool = False  # in its workbook
 
 
 Rows = Iterable[tuple[Row, Sequence[Any]]]  # each row, with its values for the added columns
+
+
+@dataclass(frozen=True)
+class CsvStyle:
+    """What a CSV output takes over from a CSV input, besides its delimiter, to open as the input did."""
+
+    marked: bool = False  # it has a byte-order mark, or needs one once it is UTF-8
+    sep_line: bool = False
+    line_end: str = "\n"
+    decimal_comma: bool = False
 
 
 @dataclass(frozen=True)
@@ -129,13 +140,31 @@ class Table:
     unit: Literal["line", "row"] = "row"
     path: Path | None = None
     headings: tuple[str, ...] = ()  # the column names as the file spells them
-    delimiter: str | None = None
+    delimiter: str | None = None  # only a CSV or TSV file has one
     arrow_schema: Any = None
+    style: CsvStyle = CsvStyle()
+    hidden: frozenset[int] = frozenset()  # the positions of the columns that its workbook hides
+    files: tuple[Path, ...] = ()  # what it is read from besides `path`: a folder's files, or standard input
 
     @property
     def inputs(self) -> tuple[Path, ...]:
         """What an output made from this table must not replace, or be more open than."""
-        return (self.path,) if self.path else ()
+        return (self.path, *self.files) if self.path else self.files
+
+    def select(self, positions: Sequence[int]) -> Self:
+        """The table of these columns alone. Its rows have no origin, which would hold the other cells too."""
+
+        def chosen(values: Sequence[Any]) -> tuple[Any, ...]:
+            return tuple(values[position] for position in positions)
+
+        return replace(
+            self,
+            columns=chosen(self.columns),
+            headings=chosen(self.headings or self.columns),
+            rows=lambda: (Row(row.number, chosen(row.cells), hidden=row.hidden) for row in self.rows()),
+            hidden=frozenset(i for i, position in enumerate(positions) if position in self.hidden),
+            arrow_schema=None,
+        )
 
     def noting(self, *notes: str) -> Self:
         return replace(self, notes=(*notes, *self.notes))

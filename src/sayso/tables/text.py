@@ -35,6 +35,14 @@ class TextFile:
             cause = f"{place}: a byte is not valid {form}, so this is not a text file in that encoding."
             raise TableError(cause, ENCODING_FIX) from None
 
+    @property
+    def is_utf8(self) -> bool:
+        return codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig", "ascii")
+
+    def has_utf8_mark(self) -> bool:
+        with self.path.open("rb") as stream:
+            return stream.read(3) == codecs.BOM_UTF8
+
     def lines(self) -> Iterator[str]:
         with self.open() as stream:
             yield from bounded_lines(stream, self.name)

@@ -8,12 +8,13 @@ import posixpath
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, time
 from decimal import Decimal
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError, iterparse
@@ -26,6 +27,7 @@ from sayso.messages import describe_error
 from sayso.tables.cells import fits_float
 from sayso.tables.table import Record, TableError
 
+MAX_COLUMNS = 16_384
 _MAX_BYTES = 2 << 30  # of one part, unpacked
 _MAX_RATIO = 200  # real sheets unpack to 5 to 30 times their size
 _SMALL_BYTES = 32 << 20  # a part this small may have any ratio
@@ -50,6 +52,18 @@ class Workbook:
     strings: list[str]
     formats: list[str]  # the number format of each cell style
     epoch: datetime
+    formatted: Callable[[int | float, str], Any] | None = (
+        None  # makes a cell of a plain number and its format's code
+    )
+
+
+@dataclass
+class SheetMarkup:
+    """What a sheet says beside its values, as far as it has been read. Columns count from 0."""
+
+    formula_columns: set[int] = field(default_factory=set)
+    hidden_columns: set[int] = field(default_factory=set)
+    hidden_rows: set[int] = field(default_factory=set)
 
 
 @contextmanager
@@ -149,14 +163,19 @@ def _unescaped(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")  # joins escaped pairs
 
 
-def sheet_records(book: Workbook, sheet: Sheet, name: str, formulas: set[int]) -> Iterator[Record]:
-    """The sheet's rows. The positions of the columns that hold formulas are added to `formulas`."""
+def sheet_records(book: Workbook, sheet: Sheet, name: str, markup: SheetMarkup) -> Iterator[Record]:
+    """The sheet's rows. `markup` is filled in along the way."""
     with _archive(book.path, book.name) as archive:
+        end = 0
+        for first, last in sorted(_hidden_spans(archive, sheet)):
+            markup.hidden_columns.update(range(max(first - 1, end), end := max(last, end)))
         number = total = 0
         for row in _elements(archive, sheet.part, "row"):
             previous, number = number, int(row.get("r") or number + 1)
             if number <= previous:
                 raise ValueError(f"row {number} is out of order")
+            if _is_hidden(row, "ht"):
+                markup.hidden_rows.add(number)
             space = row.tag.removesuffix("row")
             cells: list[Any] = []
             column = 0
@@ -165,7 +184,7 @@ def sheet_records(book: Workbook, sheet: Sheet, name: str, formulas: set[int]) -
                 column = column_index_from_string(letters) if letters else column + 1
                 value = _value(book, cell, space)
                 if cell.find(space + "f") is not None:
-                    formulas.add(column)
+                    markup.formula_columns.add(column - 1)
                     if value is None and cell.get("t") != "str":
                         raise TableError(
                             f"{name}, cell {get_column_letter(column)}{number}: a formula has no saved result.",
@@ -177,6 +196,19 @@ def sheet_records(book: Workbook, sheet: Sheet, name: str, formulas: set[int]) -
             if (total := total + len(cells)) > _MAX_CELLS:
                 raise TableError(f"{name} spans over {_MAX_CELLS:,} cells.", "Save it as CSV.")
             yield number, cells
+
+
+def _hidden_spans(archive: zipfile.ZipFile, sheet: Sheet) -> Iterator[tuple[int, int]]:
+    """The first and last number of each run of hidden columns. They are listed above the rows."""
+    for element in islice(_elements(archive, sheet.part, "col", "row"), MAX_COLUMNS):
+        if _local(element.tag) == "row":
+            return
+        if _is_hidden(element, "width"):
+            yield max(int(element.attrib["min"]), 1), min(int(element.attrib["max"]), MAX_COLUMNS)
+
+
+def _is_hidden(element: Element, size: str) -> bool:
+    return element.get("hidden") in ("1", "true") or float(element.get(size) or 1) == 0
 
 
 def _value(book: Workbook, cell: Element, space: str) -> Any:
@@ -196,10 +228,10 @@ def _value(book: Workbook, cell: Element, space: str) -> Any:
     if kind != "n":  # a formula's text, or an error such as #N/A
         return _unescaped(text)
     style = int(cell.get("s") or 0)
-    return _number(text, book.formats[style] if style < len(book.formats) else "General", book.epoch)
+    return _number(text, book.formats[style] if style < len(book.formats) else "General", book)
 
 
-def _number(text: str, code: str, epoch: datetime) -> Any:
+def _number(text: str, code: str, book: Workbook) -> Any:
     number: int | float = int(text) if text.lstrip("-").isdigit() else float(text)
     if isinstance(number, float) and number.is_integer():
         if abs(number) < 1e15:
@@ -214,13 +246,13 @@ def _number(text: str, code: str, epoch: datetime) -> Any:
         return template.replace("0", "{}").format(digits[:spare], *digits[spare:])
     if kind in ("date", "datetime", "duration") and (number >= 0 or kind == "duration"):
         try:
-            moment = from_excel(number, epoch, timedelta=kind == "duration")
+            moment = from_excel(number, book.epoch, timedelta=kind == "duration")
         except (OverflowError, ValueError):
             return number
         if kind == "date" and isinstance(moment, datetime) and moment.time() == time():
             return moment.date()
         return moment
-    return number
+    return book.formatted(number, code) if book.formatted and kind == "number" else number
 
 
 @lru_cache(maxsize=1024)

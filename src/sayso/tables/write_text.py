@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
 from typing import Any
 
 from sayso.tables.cells import cell_json, cell_text
@@ -11,8 +12,8 @@ from sayso.tables.table import Column, JsonOrigin, Rows, Table, TableError
 # The csv module quotes only for its own delimiter. Quoting for every common one keeps a cell whole in
 # a program that guesses another, as Excel does where the semicolon is the custom.
 _NEEDS_QUOTES = re.compile(r'[,;\t|"\r\n]|^[\s\ufeff]')
-_FORMULA = re.compile(r"[\t\r\n]|[\s\0]*[-=+@\uff1d\uff0b\uff0d\uff20]")
-_NEGATIVE = re.compile(r"-\d+([.,]\d+)?([eE][-+]?\d+)?")
+_FORMULA = re.compile(r"[\s\0]*[-=+@\uff1d\uff0b\uff0d\uff20]")
+_INERT = re.compile(r"-[$€£]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?\s?[%€]?|-")  # a negative number, or a dash
 
 
 def utf8(text: str, place: str) -> bytes:
@@ -25,23 +26,45 @@ def utf8(text: str, place: str) -> bytes:
         ) from None
 
 
+def csv_delimiter(table: Table) -> str:
+    """The delimiter of a .csv output: the input's, if a .csv file can be expected to have it."""
+    kept = table.delimiter in (";", "|") or (table.style.sep_line and table.delimiter != "\t")
+    return table.delimiter if table.delimiter and kept else ","
+
+
 def csv_lines(
     table: Table, added: Sequence[Column], rows: Rows, delimiter: str, safe: bool
 ) -> Iterator[bytes]:
-    def field(cell: Any) -> str:
+    """Text that a spreadsheet would run gets an apostrophe, unless it comes from a CSV file and `safe` is off."""
+    style, same_delimiter = table.style, delimiter == table.delimiter
+
+    def escaped(cell: Any) -> str:
         text = cell_text(cell)
-        if safe and _FORMULA.match(text) and not _NEGATIVE.fullmatch(text):
-            text = "'" + text
-        return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+        runs = _FORMULA.match(text) or (safe and text.startswith(("\t", "\r", "\n")))
+        return "'" + text if runs and not _INERT.fullmatch(text) else text
 
-    def line(cells: Iterable[Any], place: str) -> bytes:
-        return utf8((delimiter.join(map(field, cells)) or '""') + "\n", place)
+    def added_text(cell: Any) -> str:
+        comma = style.decimal_comma and same_delimiter and isinstance(cell, float | Decimal)
+        return escaped(cell).replace(".", ",") if comma else escaped(cell)
 
-    if safe:
+    def quoted(text: str) -> str:
+        return (
+            '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) or delimiter in text else text
+        )
+
+    own_text = escaped if safe or table.delimiter is None else cell_text
+
+    def line(own: Iterable[Any], new: Iterable[Any], place: str) -> bytes:
+        fields = map(quoted, [*map(own_text, own), *map(added_text, new)])
+        return utf8((delimiter.join(fields) or '""') + style.line_end, place)
+
+    if safe or style.marked:
         yield codecs.BOM_UTF8  # without it, Excel assumes the system's old code page
-    yield line([*(table.headings or table.columns), *(column.name for column in added)], table.name)
+    if style.sep_line and same_delimiter:
+        yield f"sep={delimiter}{style.line_end}".encode()
+    yield line(table.headings or table.columns, [column.name for column in added], table.name)
     for row, values in rows:
-        yield line([*row.cells, *values], table.where(row))
+        yield line(row.cells, values, table.where(row))
 
 
 def json_lines(table: Table, added: Sequence[Column], rows: Rows) -> Iterator[bytes]:

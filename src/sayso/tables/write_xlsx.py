@@ -106,6 +106,8 @@ def _write_sheet(book: Any, table: Table, added: Sequence[Column], header: list[
     for count, (row, values) in enumerate(rows, 1):
         _check_count(table, count)
         place = table.where(row)
+        if row.hidden:
+            sheet.set_row(count, None, None, {"hidden": True})
         for i, cell in enumerate([*row.cells, *values]):
             _write_cell(sheet, count, i, _cell_value(cell, place), styles)
             if count <= 100:
@@ -113,7 +115,9 @@ def _write_sheet(book: Any, table: Table, added: Sequence[Column], header: list[
     for i, column in enumerate(added, first_added):
         widths[i] = max([widths[i], *(len(cell_text(option)) for option in column.options)])
     for i, width in enumerate(widths):
-        sheet.set_column(i, i, min(max(width + 2, 10), 80), column_styles.get(i))
+        sheet.set_column(
+            i, i, min(max(width + 2, 10), 80), column_styles.get(i), {"hidden": i in table.hidden}
+        )
     _add_drop_downs(
         book, sheet, {first_added + i: c for i, c in enumerate(added) if c.options}, count, styles
     )

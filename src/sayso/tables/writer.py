@@ -20,7 +20,7 @@ from sayso.tables.table import (
     table_errors,
     with_option,
 )
-from sayso.tables.write_text import csv_lines, json_array, json_lines
+from sayso.tables.write_text import csv_delimiter, csv_lines, json_array, json_lines
 
 Destination = str | os.PathLike[str]
 
@@ -34,18 +34,20 @@ def write_table(
     *,
     overwrite: bool = False,
     safe: bool = False,
+    inputs: Sequence[Path] = (),
 ) -> None:
     """Write rows of `table`, each with a value or None for every added column.
 
     The extension chooses the format, and "-" is JSONL on standard output. A file appears only once
-    `rows` has ended without an error. `safe` writes CSV or TSV that a spreadsheet cannot take for formulas.
+    `rows` has ended without an error. It is no more open than the table's files or the further `inputs`, such
+    as a schema, and replaces none of them. `safe` escapes formulas in a CSV input's own cells too.
     """
-    form = _checked_format(destination, table, added, overwrite, safe)
+    form = _checked_format(destination, table, added, overwrite, safe, inputs)
     rows = _checked_rows(table, added, rows)
     if destination == "-":
         _to_stdout(json_lines(table, added, rows))
         return
-    with atomic_file(Path(destination), inputs=table.inputs, overwrite=overwrite) as draft:
+    with atomic_file(Path(destination), inputs=(*table.inputs, *inputs), overwrite=overwrite) as draft:
         if form == "parquet":
             from sayso.tables.write_arrow import write_parquet
 
@@ -57,7 +59,9 @@ def write_table(
         else:
             with draft.open("wb") as stream:
                 if form in ("csv", "tsv"):
-                    stream.writelines(csv_lines(table, added, rows, "," if form == "csv" else "\t", safe))
+                    stream.writelines(
+                        csv_lines(table, added, rows, csv_delimiter(table) if form == "csv" else "\t", safe)
+                    )
                 else:
                     stream.writelines((json_array if form == "json" else json_lines)(table, added, rows))
 
@@ -70,9 +74,10 @@ def check_output(
     *,
     overwrite: bool = False,
     safe: bool = False,
+    inputs: Sequence[Path] = (),
 ) -> None:
     """Raise now what writing the whole table would raise later, before work is spent on its rows."""
-    if _checked_format(destination, table, added, overwrite, safe) == "xlsx":
+    if _checked_format(destination, table, added, overwrite, safe, inputs) == "xlsx":
         from sayso.tables.write_xlsx import check_fits
 
         check_fits(table, added)
@@ -80,8 +85,10 @@ def check_output(
 
 def add_columns(frame: Any, added: Sequence[Column], values: Sequence[Sequence[Any]]) -> Any:
     """A new pandas, Polars or Arrow table like `frame`, with columns added. `values` has an entry per row."""
+    from sayso.tables.read_arrow import as_frame
     from sayso.tables.write_arrow import extended_frame, frame_names
 
+    frame = as_frame(frame)
     check_names(frame_names(frame), added, "the table")
     return extended_frame(frame, added, values)
 
@@ -103,7 +110,12 @@ def check_names(names: Iterable[str], added: Sequence[Column], place: str) -> No
 
 
 def _checked_format(
-    destination: Destination, table: Table, added: Sequence[Column], overwrite: bool, safe: bool
+    destination: Destination,
+    table: Table,
+    added: Sequence[Column],
+    overwrite: bool,
+    safe: bool,
+    inputs: Sequence[Path],
 ) -> Format:
     path = Path(destination)
     form = "jsonl" if destination == "-" else FORMATS.get(path.suffix.lower())
@@ -120,7 +132,7 @@ def _checked_format(
         raise TableError(f"The columns of {table.name} are not known in advance.", "Write it as JSONL.")
     check_names(table.columns, added, table.name)
     if destination != "-":
-        check_file_destination(path, inputs=table.inputs, overwrite=overwrite)
+        check_file_destination(path, inputs=(*table.inputs, *inputs), overwrite=overwrite)
     return form
 
 
