@@ -124,10 +124,6 @@ def _open_language_model(
     return open_torch_runtime(checkpoint, precision, device, threads)
 
 
-def cpu_precision() -> str:
-    return "w8a8"
-
-
 def _open_encoder(
     checkpoint: Checkpoint, name: str, precision: str, device: str | None, threads: int | None
 ) -> Runtime:

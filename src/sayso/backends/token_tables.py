@@ -1,10 +1,8 @@
 """A model's embeddings and output layer as they are stored, for the few rows that a pass needs."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sayso.arrays import Floats, Ints
 from sayso.backends.build_cache import BuildCache, Bytes
@@ -12,37 +10,43 @@ from sayso.checkpoint.decoder import DecoderConfig
 from sayso.checkpoint.interface import Checkpoint
 
 _CHUNK_ROWS = 512
+_ELEMENTS = {"F32": np.float32, "F16": np.float16, "BF16": np.uint16}
+
+
+class TokenTable:
+    """[vocabulary, width]. It is a copy: a map of the user's file would crash us if that were overwritten."""
+
+    def __init__(self, checkpoint: Checkpoint, name: str, cache: BuildCache) -> None:
+        tensor = checkpoint.tensors[f"{name}.weight"]
+        element = np.dtype(_ELEMENTS[tensor.dtype])
+        self.shape = rows, width = tensor.shape
+
+        def copy() -> Iterator[Bytes]:
+            for start in range(0, rows, _CHUNK_ROWS):  # each chunk has a new map, so that its pages are let go
+                yield tensor.mapped()[start : start + _CHUNK_ROWS].reshape(-1).view(np.uint8)
+
+        stored = cache.load(name.removeprefix("model."), rows * width * element.itemsize, copy)
+        self._stored = stored.view(element).reshape(rows, width)
+
+    def __getitem__(self, tokens: Ints | slice) -> Floats:
+        rows = self._stored[tokens]
+        if rows.dtype == np.uint16:  # bf16 is the top half of fp32, and ml_dtypes takes most of a second to import
+            return (rows.astype(np.uint32) << 16).view(np.float32)
+        return rows.astype(np.float32)
 
 
 class TokenTables:
-    """They are copies: a map of the user's own file would crash the process if that file were overwritten."""
-
     def __init__(self, checkpoint: Checkpoint, config: DecoderConfig, cache: BuildCache) -> None:
         self._config = config
-        self._embeddings = _copy(checkpoint, "model.embed_tokens", cache)
+        self._embeddings = TokenTable(checkpoint, "model.embed_tokens", cache)
         untied = "lm_head.weight" in checkpoint.tensors
-        self.output = _copy(checkpoint, "lm_head", cache) if untied else self._embeddings
+        self.output = TokenTable(checkpoint, "lm_head", cache) if untied else self._embeddings
 
     def embed(self, tokens: Ints) -> Floats:
         """[tokens, width]"""
-        return self._embeddings[tokens].astype(np.float32) * np.float32(self._config.embedding_scale)
+        return self._embeddings[tokens] * np.float32(self._config.embedding_scale)
 
     def chosen_logits(self, state: Floats, tokens: Ints) -> Floats:
         # Not by BLAS, which would wake threads of its own, and whose sums depend on the number of rows.
-        logits: Floats = (self.output[tokens].astype(np.float32) * state).sum(1)
+        logits: Floats = (self.output[tokens] * state).sum(1)
         return logits * np.float32(self._config.logit_scale)
-
-
-def _copy(checkpoint: Checkpoint, name: str, cache: BuildCache) -> NDArray[Any]:
-    tensor = checkpoint.tensors[f"{name}.weight"]
-    source = tensor.mapped()
-
-    def chunks() -> Iterator[Bytes]:
-        for start in range(0, len(source), _CHUNK_ROWS):  # a new map for each, so that its pages are let go
-            yield tensor.mapped()[start : start + _CHUNK_ROWS].reshape(-1).view(np.uint8)
-
-    return (
-        cache.load(name.removeprefix("model."), source.nbytes, chunks)
-        .view(source.dtype)
-        .reshape(source.shape)
-    )

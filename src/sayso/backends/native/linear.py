@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sayso.arrays import Floats
 from sayso.backends.build_cache import Bytes
 from sayso.backends.native.library import CLinear, Kernels, address, padded
+from sayso.backends.token_tables import TokenTable
 
 _CHUNK_ROWS = 128  # weights are packed this many rows at a time, which keeps the work in the CPU's cache
 _SAMPLE_ROWS = 512  # this many rows are enough to tell a column's size
@@ -29,7 +30,7 @@ def linear_layout(outputs: int, inputs: int) -> np.dtype[np.void]:
 
 def pack_linear(
     kernels: Kernels,
-    weight: NDArray[Any],
+    weight: NDArray[Any] | TokenTable,
     bias: Floats | None = None,
     *,
     gain: Floats | None = None,
@@ -58,12 +59,12 @@ def pack_linear(
     return packed.view(np.uint8)
 
 
-def _smoothing(weight: NDArray[Any], gain: Floats) -> Floats:
+def _smoothing(weight: NDArray[Any] | TokenTable, gain: Floats) -> Floats:
     """The factor by which each input channel grows in the weights, and shrinks in the activations.
 
     It needs no sample data: the gain of the norm before the layer stands for the activations' size.
     """
-    sample = weight[:: max(len(weight) // _SAMPLE_ROWS, 1)].astype(np.float32)
+    sample = weight[:: max(weight.shape[0] // _SAMPLE_ROWS, 1)].astype(np.float32)
     activations, weights = np.abs(gain), np.sqrt(np.square(sample).mean(0))
     floored = [
         np.maximum(sizes, sizes.mean() / 100 + 1e-12) for sizes in (activations, weights)

@@ -33,19 +33,23 @@ class PackedModel:
         packed = self.cache.load(
             "blocks", c.layers * self.block_bytes, _BlockPacker(checkpoint, c, kernels).pack
         )
-        self._final_gain = tensors["model.norm.weight"].read()
+        head_norms = [f"model.layers.{n}.self_attn.{part}_norm" for n in range(c.layers) for part in "qk"]
+        names = ["model.norm", *head_norms] if c.head_norms else ["model.norm"]
+        gains = [tensors[f"{name}.weight"] for name in names]
+        size = sum(4 * gain.shape[0] for gain in gains)
+        stored = self.cache.load("norms", size, lambda: (gain.read().view(np.uint8) for gain in gains))
+        self._final_gain, self._head_gains = np.split(stored.view(np.float32), [c.width])
         self._packed_output: PackedLinear | None = None
 
-        self._alive: list[object] = []  # what the structures point to
+        self._linears: list[PackedLinear] = []  # the structures point into these
         blocks = (CBlock * c.layers)()
         for layer, window in enumerate(c.windows):
             linears = []
             for shape in shapes:
                 linears.append(PackedLinear(packed, *shape))
                 packed = packed[linears[-1].nbytes :]
-            names = [f"model.layers.{layer}.self_attn.{part}_norm.weight" for part in "qk"]
-            norms = [tensors[name].read() for name in names] if c.head_norms else []
-            self._alive += [*linears, *norms]
+            norms = self._head_gains.reshape(c.layers, 2, -1)[layer] if c.head_norms else []
+            self._linears += linears
             blocks[layer] = CBlock(*(linear.struct for linear in linears), *map(address, norms))
             blocks[layer].window = min(window or _NO_WINDOW, _NO_WINDOW)
         self.struct = CModel(blocks, c.width, c.heads, c.kv_heads, c.head_size, c.epsilon, c.attention_scale)

@@ -86,7 +86,7 @@ class OpenVinoRuntime:
     def _output_layer(self) -> CompiledGraph:
         """The whole output layer. Deciding does without it, so it is built on first use."""
         return self._compiler.compile_cached(
-            "output", partial(self._graphs.output_layer, self._tables.output)
+            "output", lambda: self._graphs.output_layer(self._tables.output[:])
         )
 
     def _full_logits(self, states: Floats) -> Floats:

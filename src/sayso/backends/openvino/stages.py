@@ -7,7 +7,6 @@ queries, keys and values.
 from collections.abc import Mapping
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -60,6 +59,8 @@ def _input(*shape: int) -> Node:
 
 
 def _in_bf16(weight: NDArray[Any]) -> Node:
+    import ml_dtypes
+
     bits = np.array(weight, ml_dtypes.bfloat16).view(np.uint16)
     stored = ops.constant(ov.Tensor(bits, list(bits.shape), ov.Type.bf16), shared_memory=False)
     return ops.convert(stored, "f32")

@@ -32,7 +32,7 @@ static inline float *cached_head(const Attention *job, const Segment *segment, i
 }
 
 // Applies a head's optional RMSNorm, and then the rotary position embedding.
-static void rope(float *head, const float *gains, const float *cosines, const Model *model) {
+static void rope(float *restrict head, const float *gains, const float *cosines, const Model *model) {
     const int64_t size = model->head_size, half = size / 2;
     if (gains) {
         float squares = 0;
@@ -40,7 +40,7 @@ static void rope(float *head, const float *gains, const float *cosines, const Mo
         float norm = 1 / sqrtf(squares / size + model->epsilon);
         for (int64_t i = 0; i < size; i++) head[i] *= norm * gains[i];
     }
-    VECTORIZE for (int64_t i = 0; i < half; i++) {
+    for (int64_t i = 0; i < half; i++) {
         float a = head[i], b = head[half + i], cosine = cosines[i], sine = cosines[half + i];
         head[i] = a * cosine - b * sine, head[half + i] = b * cosine + a * sine;
     }
@@ -107,33 +107,45 @@ static int64_t list_keys(const Attention *job, QueryTile tile, int64_t kv_head, 
 // As many sums at once as the registers hold.
 INLINE int step_for(int vectors) { return vectors * MAX_STEP < REGISTERS ? MAX_STEP : MAX_STEP / 2; }
 
+// sums[i] += factors[i][index] * row, for each i below the step. Both of attention's matmuls are made of this.
+INLINE void accumulate(int vectors, floats sums[MAX_STEP][QUERY_VECTORS], const float *factors[MAX_STEP],
+                       int64_t index, const floats *row) {
+    floats held[QUERY_VECTORS];
+    UNROLL for (int v = 0; v < vectors; v++) held[v] = row[v];
+    UNROLL for (int i = 0; i < step_for(vectors); i++) {
+        LOAD_IN_ORDER();
+        floats factor = splat(factors[i][index]);
+        UNROLL for (int v = 0; v < vectors; v++) sums[i][v] += factor * held[v];
+    }
+}
+
 // scores [keys][vectors] = keys [keys][size] by queries [size][vectors]
 INLINE void score_keys(int vectors, const Key *keys, int64_t count, int64_t size, const floats *queries,
                        floats *scores) {
     const int step = step_for(vectors);
     for (int64_t first = 0; first < count; first += step) {
         floats sums[MAX_STEP][QUERY_VECTORS] = {0};
+        const float *factors[MAX_STEP];
+        UNROLL for (int k = 0; k < step; k++) factors[k] = keys[first + k].key;
         for (int64_t channel = 0; channel < size; channel++)
-            UNROLL for (int k = 0; k < step; k++)
-                UNROLL for (int v = 0; v < vectors; v++)
-                    sums[k][v] += keys[first + k].key[channel] * queries[channel * vectors + v];
+            accumulate(vectors, sums, factors, channel, queries + channel * vectors);
         UNROLL for (int k = 0; k < step; k++)
             UNROLL for (int v = 0; v < vectors; v++) scores[(first + k) * vectors + v] = sums[k][v];
     }
 }
 
-// Turns scores [keys][lanes] into softmax's numerators, and gives its denominators.
-INLINE void softmax(int lanes, const Key *keys, int64_t count, float *restrict scores, float *restrict totals) {
-    float peaks[TILE_QUERIES];
+// Turns scores [keys][vectors] into softmax's numerators, and gives its denominators.
+INLINE void softmax(int vectors, const Key *keys, int64_t count, floats *scores, floats *denominators) {
     for (int64_t k = 0; k < count; k++)
         for (QuerySet hidden = keys[k].hidden_from; hidden; hidden &= hidden - 1)
-            scores[k * lanes + __builtin_ctzll(hidden)] = -INFINITY;
-    for (int i = 0; i < lanes; i++) peaks[i] = -INFINITY, totals[i] = 0;
-    for (int64_t k = 0; k < count; k++)
-        VECTORIZE for (int i = 0; i < lanes; i++) peaks[i] = larger(peaks[i], scores[k * lanes + i]);
-    for (int64_t k = 0; k < count; k++)
-        VECTORIZE for (int i = 0; i < lanes; i++)
-            totals[i] += scores[k * lanes + i] = power_of_two(scores[k * lanes + i] - peaks[i]);
+            ((float *)(scores + k * vectors))[__builtin_ctzll(hidden)] = -INFINITY;
+    floats peaks[QUERY_VECTORS], totals[QUERY_VECTORS] = {0};
+    UNROLL for (int v = 0; v < vectors; v++) peaks[v] = scores[v];
+    for (int64_t k = 1; k < count; k++)
+        UNROLL for (int v = 0; v < vectors; v++) peaks[v] = larger(peaks[v], scores[k * vectors + v]);
+    for (floats *row = scores; row < scores + count * vectors; row += vectors)
+        UNROLL for (int v = 0; v < vectors; v++) totals[v] += row[v] = power_of_two(row[v] - peaks[v]);
+    UNROLL for (int v = 0; v < vectors; v++) denominators[v] = totals[v];
 }
 
 // outputs [size][vectors] = the values [keys][size], weighted by weights [keys][vectors]
@@ -146,10 +158,11 @@ INLINE void sum_values(int vectors, const Key *keys, int64_t count, int64_t size
             floats sums[MAX_STEP][QUERY_VECTORS], *out = outputs + channel * vectors;
             UNROLL for (int c = 0; c < step; c++)
                 UNROLL for (int v = 0; v < vectors; v++) sums[c][v] = out[c * vectors + v];
-            for (int64_t k = first; k < min(first + KEY_BLOCK, count); k++)
-                UNROLL for (int c = 0; c < step; c++)
-                    UNROLL for (int v = 0; v < vectors; v++)
-                        sums[c][v] += keys[k].value[channel + c] * weights[k * vectors + v];
+            for (int64_t k = first; k < min(first + KEY_BLOCK, count); k++) {
+                const float *factors[MAX_STEP];
+                UNROLL for (int c = 0; c < step; c++) factors[c] = keys[k].value + c;
+                accumulate(vectors, sums, factors, channel, weights + k * vectors);
+            }
             UNROLL for (int c = 0; c < step; c++)
                 UNROLL for (int v = 0; v < vectors; v++) out[c * vectors + v] = sums[c][v];
         }
@@ -174,7 +187,7 @@ INLINE void attend(int vectors, const Attention *job, QueryTile tile, int64_t kv
     }
     int64_t count = list_keys(job, tile, kv_head, keys, (QuerySet *)scores);
     score_keys(vectors, keys, count, size, (floats *)heads, (floats *)scores);
-    softmax(lanes, keys, count, scores, totals);
+    softmax(vectors, keys, count, (floats *)scores, (floats *)totals);
     sum_values(vectors, keys, count, size, (floats *)scores, (floats *)heads);
     for (int query = 0; query < tile.count; query++) {
         int64_t row = (tile.first + query) / sharing, head = kv_head * sharing + (tile.first + query) % sharing;

@@ -7,15 +7,36 @@
 #include "quantize.h"
 
 enum {
+    TILE_PANELS = 2,
     TILE_COLUMNS = TILE_PANELS * PANEL,
+    TILE_VECTORS = TILE_COLUMNS / LANES,
     BAND_BYTES = 320 << 10, // rows go through the weights in bands, which stay in the L2 cache
-    PREFETCH_BYTES = 2048, // how far a kernel prefetches ahead of the weights that it reads
 };
 _Static_assert(TILE_ROWS % 2 == 0, "both terms of a row must be in one tile");
 
-// Each kernel defines this: the exact products of a tile's first `rows` rows with TILE_PANELS panels.
-INLINE void multiply_tile(int rows, const Tile *tile, const uint8_t *weights, int64_t inputs,
-                          int32_t sums[TILE_ROWS][TILE_COLUMNS]);
+// Each kernel defines this: the exact products of a tile's first `rows` rows with one or two panels of weights.
+// The rows of `sums` are TILE_COLUMNS apart.
+INLINE void multiply_panels(int rows, int panels, const Tile *tile, const uint8_t *weights, int64_t inputs,
+                            int32_t *sums);
+
+// Where the weights for vector `v` of a row's sums are, given those for the first.
+INLINE const void *weight_vector(const uint8_t *weights, int64_t inputs, int v) {
+    return weights + v * LANES / PANEL * PANEL * inputs + v * LANES % PANEL * 4;
+}
+
+// Starts to fetch the same lines of the next item into L2. For one row, the CPU's own prefetcher does better.
+INLINE void prefetch_weights(int rows, int panels, const uint8_t *weights, int64_t inputs) {
+    if (rows == 1) return;
+    UNROLL for (int panel = 0; panel < panels; panel++)
+        __builtin_prefetch(weights + (TILE_PANELS + panel) * PANEL * inputs, 0, 2);
+}
+
+// Both panels go at once if the registers allow. Few rows then read memory as two streams, which is faster than one.
+INLINE void multiply_tile(int rows, const Tile *tile, const uint8_t *weights, int64_t inputs, int32_t *sums) {
+    const int panels = (rows + 1) * TILE_VECTORS < REGISTERS ? TILE_PANELS : 1;
+    for (int first = 0; first < TILE_PANELS; first += panels)
+        multiply_panels(rows, panels, tile, weights + first * PANEL * inputs, inputs, sums + first * PANEL);
+}
 
 static inline int64_t tile_count(const Matmul *job) { return ceil_div(job->rows * job->linear->terms, TILE_ROWS); }
 
@@ -48,56 +69,57 @@ INLINE float *output_at(const Matmul *job, int64_t row, int64_t column) {
     return job->y + (job->epilogue == SWIGLU ? index / 2 : index);
 }
 
-// Turns a tile's integer sums into the layer's outputs, from `first_row` and `column` on.
-INLINE void finish_tile(const Matmul *job, int terms, int tokens, const Tile *tile,
-                        int32_t sums[TILE_ROWS][TILE_COLUMNS], int64_t first_row, int64_t column) {
-    const float *scales = job->linear->scales + column, *biases = job->linear->biases + column;
-    for (int token = 0; token < tokens; token++) {
-        float *restrict y = output_at(job, first_row + token, column), values[TILE_COLUMNS];
-        for (int i = 0, row = token * terms; i < TILE_COLUMNS; i++) {
-            float sum = sums[row][i] * tile->scales[row];
-            if (terms == 2) sum += sums[row + 1][i] * tile->scales[row + 1];
-            values[i] = sum * scales[i] + biases[i];
+// Turns one row's integer sums for a panel into the layer's outputs.
+INLINE void finish_panel(const Matmul *job, const int32_t *sums, const float *row_scales, int64_t column, float *y) {
+    enum { VECTORS = PANEL / LANES, GATES = PANEL / 2, STEP = LANES < GATES ? LANES : GATES };
+    const Linear *linear = job->linear;
+    floats values[VECTORS];
+    UNROLL for (int v = 0; v < VECTORS; v++) {
+        floats sum = __builtin_convertvector(((ints *)sums)[v], floats) * row_scales[0];
+        if (linear->terms == 2) sum += __builtin_convertvector(((ints *)(sums + TILE_COLUMNS))[v], floats) * row_scales[1];
+        values[v] = sum * ((floats *)(linear->scales + column))[v] + ((floats *)(linear->biases + column))[v];
+    }
+    if (job->epilogue == SWIGLU) {
+        UNROLL for (int i = 0; i < GATES; i += STEP) {
+            floats gate = {0}, up = {0};
+            memcpy(&gate, (float *)values + i, STEP * sizeof(float));
+            memcpy(&up, (float *)values + GATES + i, STEP * sizeof(float));
+            floats gated = gate * up / (1 + power_of_two(-LOG2_E * gate));
+            memcpy(y + i, &gated, STEP * sizeof(float));
         }
-        if (job->epilogue == STORE) memcpy(y, values, sizeof values);
-        if (job->epilogue == ADD)
-            for (int i = 0; i < TILE_COLUMNS; i++) y[i] += values[i];
-        if (job->epilogue == SWIGLU)
-            for (int panel = 0; panel < TILE_PANELS; panel++)
-                VECTORIZE for (int i = 0; i < PANEL / 2; i++) {
-                    float gate = values[panel * PANEL + i], up = values[panel * PANEL + PANEL / 2 + i];
-                    y[panel * PANEL / 2 + i] = gate * up / (1 + power_of_two(-LOG2_E * gate));
-                }
+    } else {
+        UNROLL for (int v = 0; v < VECTORS; v++)
+            ((floats *)y)[v] = job->epilogue == ADD ? ((floats *)y)[v] + values[v] : values[v];
     }
 }
 
-// One band of rows by TILE_COLUMNS outputs, whose weights stay in the L1 cache meanwhile.
+// One band of rows by TILE_COLUMNS outputs, whose weights stay in the cache meanwhile.
 static void multiply_band(const void *argument, int64_t item, int thread) {
-    const Matmul *job = argument;
+    const Matmul copy = *(const Matmul *)argument, *job = &copy; // no store to y can change a copy
     const Linear *linear = job->linear;
-    const int64_t inputs = linear->inputs, terms = linear->terms, bytes = TILE_COLUMNS * inputs;
+    const int64_t inputs = linear->inputs, terms = linear->terms;
     const int64_t band = item * TILE_COLUMNS / linear->outputs, column = item * TILE_COLUMNS % linear->outputs;
     const int64_t first = tile_count(job) * band / band_count(job);
     const int64_t stop = tile_count(job) * (band + 1) / band_count(job);
+    const int64_t tile_tokens = TILE_ROWS / terms;
     const uint8_t *weights = linear->weights + column * inputs;
-    // The next item's weights come from memory a few lines with each tile, behind this item's arithmetic.
-    const int64_t lines = min(ceil_div(bytes / CACHE_LINE, stop - first), 16);
-    const uint8_t *upcoming = weights + bytes;
 
     for (int64_t index = first; index < stop; index++) {
         const Tile *tile = tile_at(job, index);
-        const int64_t first_row = index * (TILE_ROWS / terms);
-        const int tokens = (int)min(TILE_ROWS / terms, job->rows - first_row);
-        for (int line = 0; line < lines; line++, upcoming += CACHE_LINE) __builtin_prefetch(upcoming, 0, 2);
-        for (int token = 0; token < tokens; token++) __builtin_prefetch(output_at(job, first_row + token, column), 1);
+        const int64_t first_row = index * tile_tokens;
+        const int tokens = (int)min(tile_tokens, job->rows - first_row);
+        for (int token = 0; token < tokens; token++)
+            UNROLL for (int i = 0; i < TILE_COLUMNS; i += PANEL)
+                __builtin_prefetch(output_at(job, first_row + token, column + i), 1);
 
         _Alignas(CACHE_LINE) int32_t sums[TILE_ROWS][TILE_COLUMNS];
         UNROLL for (int rows = 1; rows <= TILE_ROWS; rows++) // a copy of the kernel for each constant
-            if (rows == tokens * terms) multiply_tile(rows, tile, weights, inputs, sums);
-        if (terms == 1)
-            finish_tile(job, 1, tokens, tile, sums, first_row, column);
-        else
-            finish_tile(job, 2, tokens, tile, sums, first_row, column);
+            if (rows == tokens * terms) multiply_tile(rows, tile, weights, inputs, sums[0]);
+        for (int token = 0; token < tokens; token++)
+            UNROLL for (int i = 0; i < TILE_COLUMNS; i += PANEL) {
+                float *y = output_at(job, first_row + token, column + i);
+                finish_panel(job, sums[token * terms] + i, tile->scales + token * terms, column + i, y);
+            }
     }
 }
 

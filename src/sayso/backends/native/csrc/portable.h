@@ -1,8 +1,8 @@
 // The part of a kernel that is written once, and compiled for each instruction set. Its file first defines
 //   KERNEL       its name
 //   LANES        the floats in a vector register, and REGISTERS, how many of those there are
-//   TILE_ROWS    the rows, and TILE_PANELS, the panels of weights, whose sums fill the registers
-// and afterwards `multiply_tile`.
+//   TILE_ROWS    the rows whose sums fill the registers
+// and afterwards `multiply_panels`.
 #pragma once
 #include "attention.h"
 #include "matmul.h"

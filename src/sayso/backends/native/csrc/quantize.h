@@ -87,7 +87,8 @@ INLINE float choose_scale(const float *x, int64_t inputs, float max_norm, bool b
         squared_norm = squared_norms[lane] > squared_norm ? squared_norms[lane] : squared_norm;
     }
     float by_norm = sqrtf(float_from_bits(squared_norm)) / (max_norm - 2);
-    return larger(1e-15f, larger(by_norm, float_from_bits(peak) / 127)); // below that, squares underflow
+    float by_peak = float_from_bits(peak) / 127, scale = by_norm > by_peak ? by_norm : by_peak;
+    return scale < 1e-15f ? 1e-15f : scale; // below that, the squares underflow
 }
 
 // Rounds a rotated x into one row of a tile. With `keep_remainder`, x becomes what the rounding left over.

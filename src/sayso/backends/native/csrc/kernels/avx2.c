@@ -1,36 +1,41 @@
 // AVX2 multiplies bytes into 16-bit sums of pairs. Widening each of those would take a second multiplication,
 // so a whole group is summed in 16 bits first. quantize.h shows why that cannot overflow.
+//
+// The empty asm statements fix the order of the instructions, and keep the 32-bit totals in memory. Left free,
+// the compiler regroups the sums and runs out of registers.
 #include <immintrin.h>
 
 #define KERNEL avx2
-enum { LANES = 8, REGISTERS = 16, TILE_ROWS = 6, TILE_PANELS = 1 };
+enum { LANES = 8, REGISTERS = 16, TILE_ROWS = 6 };
 #include "../portable.h"
 
-INLINE void multiply_tile(int rows, const Tile *tile, const uint8_t *weights, int64_t inputs,
-                          int32_t sums[TILE_ROWS][TILE_COLUMNS]) {
-    __m256i *totals = (__m256i *)sums;
-    UNROLL for (int i = 0; i < 2 * rows; i++) totals[i] = _mm256_setzero_si256();
+INLINE void multiply_panels(int rows, int panels, const Tile *tile, const uint8_t *weights, int64_t inputs,
+                            int32_t *sums) {
+    const int vectors = 2 * panels;
+    __m256i(*totals)[TILE_VECTORS] = (void *)sums;
+    UNROLL for (int row = 0; row < rows; row++)
+        UNROLL for (int v = 0; v < vectors; v++) totals[row][v] = _mm256_setzero_si256();
 
     for (const Group *group = tile->groups; group < tile->groups + inputs / GROUP; group++) {
-        __m256i pairs[TILE_ROWS][2];
+        __m256i narrow[TILE_ROWS][TILE_VECTORS], w[TILE_VECTORS];
         UNROLL for (int row = 0; row < rows; row++)
-            pairs[row][0] = pairs[row][1] = _mm256_set1_epi32(load_int32(group->offsets[row]));
+            UNROLL for (int v = 0; v < vectors; v++) narrow[row][v] = _mm256_set1_epi32(load_int32(group->offsets[row]));
 
         UNROLL for (int quad = 0; quad < QUADS; quad++, weights += 4 * PANEL) {
-            __m256i w[2] = {_mm256_loadu_si256((__m256i *)weights), _mm256_loadu_si256((__m256i *)weights + 1)};
-            __builtin_prefetch(weights + PREFETCH_BYTES);
+            UNROLL for (int v = 0; v < vectors; v++) w[v] = _mm256_loadu_si256(weight_vector(weights, inputs, v));
+            prefetch_weights(rows, panels, weights, inputs);
             UNROLL for (int row = 0; row < rows; row++) {
                 __m256i x = _mm256_set1_epi32(load_int32(group->quads[quad][row]));
-                UNROLL for (int half = 0; half < 2; half++) {
-                    pairs[row][half] = _mm256_add_epi16(pairs[row][half], _mm256_maddubs_epi16(w[half], x));
-                    // Left free, the compiler reorders these sums and runs out of registers.
-                    __asm__ volatile("" : "+x"(pairs[row][half]));
+                UNROLL for (int v = 0; v < vectors; v++) {
+                    narrow[row][v] = _mm256_add_epi16(narrow[row][v], _mm256_maddubs_epi16(w[v], x));
+                    __asm__ volatile("" : "+x"(narrow[row][v]));
                 }
             }
         }
 
-        __asm__ volatile("" : : "r"(totals) : "memory"); // the totals stay in memory, for the same reason
-        UNROLL for (int i = 0; i < 2 * rows; i++)
-            totals[i] = _mm256_add_epi32(totals[i], _mm256_madd_epi16(pairs[i / 2][i % 2], _mm256_set1_epi16(1)));
+        __asm__ volatile("" : : "r"(totals) : "memory");
+        UNROLL for (int row = 0; row < rows; row++)
+            UNROLL for (int v = 0; v < vectors; v++)
+                totals[row][v] = _mm256_add_epi32(totals[row][v], _mm256_madd_epi16(narrow[row][v], _mm256_set1_epi16(1)));
     }
 }

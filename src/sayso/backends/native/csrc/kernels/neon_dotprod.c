@@ -3,26 +3,28 @@
 #include <arm_neon.h>
 
 #define KERNEL neon_dotprod
-enum { LANES = 4, REGISTERS = 32, TILE_ROWS = 6, TILE_PANELS = 1 };
+enum { LANES = 4, REGISTERS = 32, TILE_ROWS = 6 };
 #include "../portable.h"
 
-INLINE void multiply_tile(int rows, const Tile *tile, const uint8_t *weights, int64_t inputs,
-                          int32_t sums[TILE_ROWS][TILE_COLUMNS]) {
-    enum { VECTORS = PANEL / 4 };
-    int32x4_t totals[TILE_ROWS][VECTORS] = {0};
+INLINE void multiply_panels(int rows, int panels, const Tile *tile, const uint8_t *weights, int64_t inputs,
+                            int32_t *sums) {
+    const int vectors = 4 * panels;
+    int32x4_t totals[TILE_ROWS][TILE_VECTORS];
+    int8x16_t w[TILE_VECTORS];
+    UNROLL for (int row = 0; row < rows; row++)
+        UNROLL for (int v = 0; v < vectors; v++) totals[row][v] = vdupq_n_s32(0);
 
     for (const Group *group = tile->groups; group < tile->groups + inputs / GROUP; group++)
         for (int quad = 0; quad < QUADS; quad++, weights += 4 * PANEL) {
-            int8x16_t w[VECTORS];
-            UNROLL for (int v = 0; v < VECTORS; v++)
-                w[v] = vreinterpretq_s8_u8(veorq_u8(vld1q_u8(weights + 16 * v), vdupq_n_u8(128)));
-            __builtin_prefetch(weights + PREFETCH_BYTES);
+            UNROLL for (int v = 0; v < vectors; v++)
+                w[v] = vreinterpretq_s8_u8(veorq_u8(vld1q_u8(weight_vector(weights, inputs, v)), vdupq_n_u8(128)));
+            prefetch_weights(rows, panels, weights, inputs);
             UNROLL for (int row = 0; row < rows; row++) {
                 int8x16_t x = vreinterpretq_s8_s32(vdupq_n_s32(load_int32(group->quads[quad][row])));
-                UNROLL for (int v = 0; v < VECTORS; v++) totals[row][v] = vdotq_s32(totals[row][v], w[v], x);
+                UNROLL for (int v = 0; v < vectors; v++) totals[row][v] = vdotq_s32(totals[row][v], w[v], x);
             }
         }
 
     UNROLL for (int row = 0; row < rows; row++)
-        UNROLL for (int v = 0; v < VECTORS; v++) vst1q_s32(sums[row] + 4 * v, totals[row][v]);
+        UNROLL for (int v = 0; v < vectors; v++) vst1q_s32(sums + row * TILE_COLUMNS + v * LANES, totals[row][v]);
 }
