@@ -1,4 +1,4 @@
-"""Deciding: speed against its peers, drift from fp32, start-up, and growth with the job's size."""
+"""Deciding: speed against its peers, start-up, and growth with the job's size."""
 
 import copy
 import inspect
@@ -11,7 +11,6 @@ import tempfile
 import time
 from unittest import mock
 
-import numpy as np
 import peers
 
 import sayso
@@ -74,31 +73,6 @@ def speed(args):
             peers.report(f"{name}: {model.decide(next(states), schema).usage}", seconds)
 
 
-def drift(args):
-    schema, states = peers.workload(args.workloads, "triage-28")
-    texts = [next(states) for _ in range(8)]
-
-    def odds(decisions):
-        return [np.array(list(d[name].probabilities.values())) for d in decisions for name in d]
-
-    def compare(title, truth, found):
-        kl = np.mean([(p * np.log(p / q)).sum() for p, q in zip(truth, found, strict=True)])
-        worst = max(np.abs(p - q).max() for p, q in zip(truth, found, strict=True))
-        print(
-            f"{title}: mean KL {kl:.2g}, largest change in a probability {worst:.2g}, over {len(truth)} answers"
-        )
-
-    exact = odds(sayso.load(args.model, precision="fp32", threads=args.threads).decide_many(texts, schema))
-    model = sayso.load(args.model, threads=args.threads)
-    alone = odds([model.decide(text, schema) for text in texts])
-    compare(f"{model.runtime.info.precision} against fp32", exact, alone)
-    compare("packed against alone", alone, odds(model.decide_many(texts, schema)))
-    four = peers.workload(args.workloads, "triage-4")[0]
-    singly = [model.decide(text, {name: four[name]}, isolate=True) for text in texts[:2] for name in four]
-    together = model.decide_many(texts[:2], four, isolate=True)
-    compare("isolated questions, together against alone", odds(singly), odds(together))
-
-
 def measured(*command):
     """A process's output, seconds and peak megabytes."""
     began = time.perf_counter()
@@ -118,9 +92,9 @@ def start(args):
     text = "You charged my card twice for the March invoice. Refund the second payment today."
     with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, SAYSO_CACHE=cache):
         first, *runs = [decide_command(args, text, "support-triage") for _ in range(args.rounds + 1)]
-    print(f"sayso decide, the first time, which builds the model: {first[1]:.1f} s, {first[2]:,.0f} MB")
+    print(f"sayso decide, the first time, which builds the model: {first[1]:.2f} s, {first[2]:,.0f} MB")
     seconds, memory = statistics.median(run[1] for run in runs), max(run[2] for run in runs)
-    print(f"sayso decide, from process start to exit: {seconds:.1f} s, {memory:,.0f} MB")
+    print(f"sayso decide, from process start to exit: {seconds:.2f} s, {memory:,.0f} MB")
 
 
 def growth(args):
@@ -148,7 +122,7 @@ def growth(args):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (start, growth, drift, speed)}
+    parts = {part.__name__: part for part in (start, growth, speed)}
     parser = peers.arguments(__doc__)
     parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     parser.add_argument("--workload", nargs="+", default=WORKLOADS)

@@ -66,7 +66,7 @@ def decoding(args, model, complete):
 
 
 def copying(args, model, complete):
-    """Where guesses from the prompt pay. llama.cpp runs with its defaults, which make none."""
+    """Where drafts from the prompt pay. llama.cpp runs with its defaults, which make none."""
     steps = 3 * STEPS
 
     def llama_step(tokens):

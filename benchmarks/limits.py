@@ -1,88 +1,63 @@
-"""This CPU's int8 rate and memory bandwidth, each path's share of its limit, and prefill against llama.cpp."""
+"""This CPU's peak int8 rate and memory bandwidth, each path's share of its limit, and prefill against llama.cpp."""
 
 import argparse
 import contextlib
+import ctypes
 import itertools
 import math
+import mmap
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import peers
 
 import sayso
-from sayso.backends.openvino.library import ops, ov
+from sayso.backends.native import build
 
 STEPS, PREFILL = 32, 192
 
 
-def best_of(call, times=7):
-    """A limit is the best that was seen."""
-    seconds = []
-    for _ in range(times):
+def peak_loops(kernel):
+    """kernels_peak.c, compiled for the kernel's instruction set."""
+    target = build.host_target()
+    flags = build.KERNELS[target.partition("-")[0]][kernel]
+    with tempfile.TemporaryDirectory() as folder:
+        source, output = Path(__file__).with_name("kernels_peak.c"), Path(folder, build.LIBRARY.name)
+        zig = [sys.executable, "-m", "ziglang", "cc", "-target", target, *flags, "-O2", "-shared"]
+        subprocess.run([*zig, source, "-o", output], check=True)
+        loops = ctypes.CDLL(str(output))
+    loops.multiply.argtypes, loops.read_memory.argtypes = [ctypes.c_int64], [ctypes.c_void_p, ctypes.c_int64]
+    loops.multiply.restype = loops.read_memory.restype = ctypes.c_int64
+    return loops
+
+
+def limit(loop, arguments):
+    """A function that gives the seconds for one unit of the loop's work, with a thread for each argument."""
+
+    def once(pool):
         began = time.perf_counter()
-        call()
-        seconds.append(time.perf_counter() - began)
-    return min(seconds)
+        work = sum(pool.map(loop, arguments))
+        return (time.perf_counter() - began) / work
+
+    def best(_):  # a limit is the best that was seen
+        with ThreadPoolExecutor(len(arguments)) as pool:
+            return min(once(pool) for _ in range(5))
+
+    return best
 
 
-def openvino_product(threads, rows, width, convolve):
-    """A bare product of bytes, with no rounding before it or scaling after."""
-    codes = np.random.default_rng(0).integers(-60, 60, (width, width), np.int8)
-    if convolve:
-        given = ops.parameter([1, 1, rows, width], np.uint8)
-        image = ops.transpose(ops.convert(given, "f32"), [0, 3, 1, 2])
-        weight = ops.convert(ops.constant(codes[..., None, None]), "f32")
-    else:
-        given = ops.parameter([rows, width], np.uint8)
-        image, weight = ops.convert(given, "f32"), ops.convert(ops.constant(codes), "f32")
-    image, weight = (ops.multiply(part, np.float32(0.01)) for part in (image, weight))
-    image = ops.fake_quantize(image, *(np.float32(edge) for edge in (0, 2.55, 0, 2.55)), 256)
-    if convolve:
-        product = ops.transpose(ops.convolution(image, weight, [1, 1], [0, 0], [0, 0], [1, 1]), [0, 2, 3, 1])
-    else:
-        product = ops.matmul(image, weight, False, True)
-    config = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
-    return ov.Core().compile_model(ov.Model([product], [given]), "CPU", config).create_infer_request().infer
-
-
-def fbgemm_product(threads, rows, width):
-    import torch
-
-    torch.set_num_threads(threads)
-    weight = torch.quantize_per_tensor(torch.randn(width, width), 0.1, 0, torch.qint8)
-    given = torch.quantize_per_tensor(torch.rand(rows, width), 0.01, 0, torch.quint8)
-    packed = torch.ops.quantized.linear_prepack(weight, None)
-    return lambda: torch.ops.quantized.linear(given, packed, 1.0, 0)
-
-
-def fastest_product(threads):
-    """A function that gives the seconds per multiplication, for the fastest kernel and shape that were found."""
-    found = {}
-    for rows, width in itertools.product((192, 768), (1024, 2048)):
-        calls = {
-            "OpenVINO's convolution": openvino_product(threads, rows, width, convolve=True),
-            "OpenVINO's matrix product": openvino_product(threads, rows, width, convolve=False),
-            "PyTorch's": fbgemm_product(threads, rows, width),
-        }
-        for name, call in calls.items():
-            time.sleep(0.1)
-            count = rows * width * width
-            found[f"{name}, {rows} x {width} x {width}"] = (best_of(call) / count, call, count)
-    name = min(found, key=lambda name: found[name][0])
-    print(f"The fastest int8 product: {name}")
-    _, call, count = found[name]
-    return lambda _: best_of(call) / count
-
-
-def memory_reader(threads):
-    """A function that gives the seconds per byte read, from an array far larger than any cache."""
-    import torch
-
-    torch.set_num_threads(threads)
-    array = torch.ones(1 << 28)
-    return lambda _: best_of(array.sum, 3) / array.nbytes
+def memory_limit(loops, threads, megabytes):
+    memory = np.frombuffer(mmap.mmap(-1, megabytes << 20), np.uint8)[
+        : (megabytes << 20) // (threads << 12) * (threads << 12)
+    ]
+    memory.fill(1)
+    return limit(lambda part: loops.read_memory(part.ctypes.data, part.nbytes), np.split(memory, threads))
 
 
 def weight_counts(model):
@@ -107,21 +82,24 @@ def prompts(model):
     """Random tokens, with no fixed seed, so that no part finds the prompts of another cached."""
     random = np.random.default_rng()
     while True:
-        yield random.integers(1000, model.runtime.info.vocabulary // 2, PREFILL).tolist()
+        yield random.integers(
+            model.runtime.info.vocabulary // 100, model.runtime.info.vocabulary // 2, PREFILL
+        ).tolist()
 
 
 def shares(args, model):
     blocks, head = weight_counts(model)
     # The last block runs on only a few rows, and attention is in fp32, so neither counts as work done.
     per_token = blocks * (1 - 1 / model.runtime.info.layers)
-    product, unit = fastest_product(args.threads), "billion multiplications a second"
+    loops = peak_loops(model.runtime.kernels.name)
+    peak, unit = limit(loops.multiply, [1_000_000] * args.threads), "billion multiplications a second"
     for name in ("triage-28", "triage-4"):
         schema, states = peers.workload(args.workloads, name)
         tokens = []
         ways = {"sayso": lambda state, s=schema, t=tokens: t.append(model.decide(state, s).usage.tokens_run)}
-        seconds = peers.interleave(ways | {"limit": product}, states, args.rounds)
+        seconds = peers.interleave(ways | {"limit": peak}, states, args.rounds)
         share(f"A {name} call", seconds, per_token * statistics.median(tokens[1:]), unit)
-    ways = {"sayso": lambda tokens: model.generate(tokens, max_tokens=1), "limit": product}
+    ways = {"sayso": lambda tokens: model.generate(tokens, max_tokens=1), "limit": peak}
     share("Prefill", peers.interleave(ways, prompts(model), args.rounds), per_token * PREFILL, unit)
 
     def step(prompt):
@@ -132,7 +110,7 @@ def shares(args, model):
             / (written.usage.forward_passes - 1)
         )
 
-    ways = {"sayso": step, "limit": memory_reader(args.threads)}
+    ways = {"sayso": step, "limit": memory_limit(loops, args.threads, args.megabytes)}
     story = itertools.repeat("Write a long story about a lighthouse.")
     share("A pass of decoding", peers.interleave(ways, story, args.rounds), blocks + head, "GB a second")
 
@@ -156,6 +134,9 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     parser.add_argument(
         "--other-gguf", nargs="*", type=Path, default=[], help="the checkpoint in other formats"
+    )
+    parser.add_argument(
+        "--megabytes", type=int, default=1024, help="of memory to read: far more than any cache"
     )
     options = parser.parse_args()
     peers.describe_machine(options.threads)

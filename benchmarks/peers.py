@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import itertools
 import json
-import os
 import platform
 import socket
 import statistics
@@ -13,16 +12,18 @@ import time
 import urllib.request
 from pathlib import Path
 
+from sayso.backends.threads import default_threads
 from sayso.checkpoint.source import DEFAULT_MODEL, find_checkpoint
 from sayso.schema import read_schema
 
+PAUSE = 0.25  # seconds
 _LOCAL = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def arguments(description):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--model", default=DEFAULT_MODEL)
-    parser.add_argument("--threads", type=int, default=os.cpu_count())
+    parser.add_argument("--threads", type=int, default=default_threads())
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--workloads", type=Path, default=Path(__file__).parent / "workloads")
     parser.add_argument(
@@ -59,7 +60,7 @@ def interleave(ways, inputs, rounds):
     names = list(ways)
     for turn, given in zip(range(rounds + 1), inputs, strict=False):
         for name in names[turn % len(names) :] + names[: turn % len(names)]:
-            time.sleep(0.25)  # lets the last way's threads stop spinning
+            time.sleep(PAUSE)  # lets the last way's threads stop spinning
             began = time.perf_counter()
             measured = ways[name](given)
             seconds[name].append(measured if isinstance(measured, float) else time.perf_counter() - began)
@@ -72,9 +73,8 @@ def report(title, seconds):
     for name, times in seconds.items():
         ratios = [theirs / ours for theirs, ours in zip(times, seconds["sayso"], strict=True)]
         lead = f"sayso is {statistics.median(ratios):.2f}x as fast ({min(ratios):.2f} to {max(ratios):.2f})"
-        print(
-            f"  {name:46} {1000 * statistics.median(times):8.1f} ms  {lead * (name != 'sayso')}", flush=True
-        )
+        shown = "" if name == "sayso" else lead
+        print(f"  {name:46} {1000 * statistics.median(times):8.1f} ms  {shown}", flush=True)
 
 
 def fastest_transformers(name, threads, tokens):

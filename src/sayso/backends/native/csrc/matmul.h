@@ -88,8 +88,10 @@ INLINE void finish_panel(const Matmul *job, const int32_t *sums, const float *ro
             memcpy(y + i, &gated, STEP * sizeof(float));
         }
     } else {
-        UNROLL for (int v = 0; v < VECTORS; v++)
-            ((floats *)y)[v] = job->epilogue == ADD ? ((floats *)y)[v] + values[v] : values[v];
+        UNROLL for (int v = 0; v < VECTORS; v++) {
+            if (job->epilogue == ADD) values[v] += ((floats *)y)[v];
+            ((floats *)y)[v] = values[v];
+        }
     }
 }
 
