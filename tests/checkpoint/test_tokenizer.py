@@ -1,4 +1,6 @@
 import json
+import re
+from random import Random
 
 import pytest
 import tokenizers
@@ -10,7 +12,7 @@ from sayso.backends.loader import open_engine
 from sayso.checkpoint.chat import ChatTemplate
 from sayso.checkpoint.folder import FolderCheckpoint
 from sayso.checkpoint.source import find_checkpoint
-from sayso.checkpoint.tokenizer import Tokenizer
+from sayso.checkpoint.tokenizer import Tokenizer, _any_of
 from tests.backends.checks import refused
 from tests.tiny import CHATML, tiny_tokenizer
 
@@ -129,3 +131,25 @@ def test_a_tokenizer_larger_than_the_model(edited, runtime, added, template, fit
     else:
         with refused("the model has only 448"):
             open_engine(find_checkpoint(folder), runtime)
+
+
+def test_the_trie_matches_as_trying_each_word_does():
+    random = Random(0)
+    for _ in range(200):
+        words = list({"".join(random.choices("<>|]^-\\a1", k=random.randint(1, 4))) for _ in range(12)})
+        plain = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
+        text = "".join(random.choices([*words, *"<|a"], k=30))
+        assert re.findall(_any_of(words), text) == re.findall(plain, text)
+
+
+def test_thousands_of_added_tokens_stay_text_and_make_a_small_pattern(edited):
+    file, added = edited() / "tokenizer.json", [f"<unused{n}>" for n in range(6000)]
+    inner = tokenizers.Tokenizer.from_file(str(file))
+    inner.add_tokens(added)
+    inner.save(str(file))
+    tokenizer, text = Tokenizer(find_checkpoint(file.parent)), "<b><unused7><unused5999><unused6000>"
+    assert tokenizer.size == inner.get_vocab_size()
+    assert tokenizer.encode_prompt(text) == inner.encode(text, add_special_tokens=False).ids
+    escaped = tokenizer.encode_prompt(tokenizer.escape(text))
+    assert tokenizer.decode(escaped) == text and not set(escaped) & tokenizer.control.keys()
+    assert len(tokenizer._control.pattern) + len(tokenizer._control_start.pattern) < 2000

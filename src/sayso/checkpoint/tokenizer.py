@@ -6,9 +6,10 @@ again. The tokenizer itself never matches a control token's spelling: live ones 
 aliases first. So a prompt is tokenised in one piece, exactly as the checkpoint's authors would.
 """
 
+import os
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -43,19 +44,21 @@ class Tokenizer:
             self._inner.pre_tokenizer = splits.Sequence([splits.WhitespaceSplit(), splits.Metaspace()])
         self.named: dict[str, str] = {key: _spelling(settings[key]) for key in _NAMED if settings.get(key)}
         """Such as `eos_token`, for chat templates."""
-        self.size: int = max(self._inner.get_vocab_size(), 1)
+        added = self._inner.get_added_tokens_decoder()
+        # Asked to count the added tokens too, the library copies its whole vocabulary.
+        self.size: int = max(self._inner.get_vocab_size(with_added_tokens=False), max(added, default=0) + 1)
         self.end_tokens = self._end_tokens(checkpoint)
         """Every token that the checkpoint names as an end of text."""
         self.unknown: int | None = self._inner.token_to_id(self.named.get("unk_token", ""))
         self.before, self.after = self._wrapping()
         """The tokens that it puts around plain text, such as a BOS."""
-        self._alias_control_tokens()
+        self._alias_control_tokens(added)
         self._beginning: dict[str, Ints] = {}
 
     def escape(self, text: str) -> str:
         """Make `text` safe to put in a prompt."""
         text = text.replace(_MARKER, _LITERAL_MARKER)
-        return self._control_start.sub(lambda match: match[0] + _BREAK, text)
+        return self._control_start.sub(rf"\g<0>{_BREAK}", text)
 
     def encode_prompt(self, prompt: str) -> list[int]:
         aliased = self._control.sub(lambda match: self._aliases[match[0]], prompt)
@@ -117,7 +120,7 @@ class Tokenizer:
 
     @cached_property
     def _pieces(self) -> list[str]:
-        return [self.piece(token) for token in range(self.size)]
+        return [piece or "" for piece in map(self._inner.id_to_token, range(self.size))]
 
     @cached_property
     def _spaces_every_part(self) -> bool:
@@ -135,8 +138,7 @@ class Tokenizer:
         text = [i for i, added in enumerate(wrapped.special_tokens_mask) if not added]
         return (wrapped.ids[: text[0]], wrapped.ids[text[-1] + 1 :]) if text else ([], [])
 
-    def _alias_control_tokens(self) -> None:
-        added = self._inner.get_added_tokens_decoder()
+    def _alias_control_tokens(self, added: Mapping[int, Any]) -> None:
         self.special = frozenset(token for token, entry in added.items() if entry.special) | self.end_tokens
         control = {
             token: entry
@@ -159,9 +161,30 @@ class Tokenizer:
             ]
         )
         self._alias_ids = {self._inner.token_to_id(self._aliases[e.content]): t for t, e in control.items()}
-        spellings = "|".join(map(re.escape, sorted(self._aliases, key=len, reverse=True))) or "(?!)"
-        self._control = re.compile(spellings)
-        self._control_start = re.compile(f"(?=(?:{spellings})).", re.DOTALL)
+        rests = {re.escape(first): _any_of(rest) for first, rest in _by_first(self._aliases).items()}
+        self._control = re.compile("|".join(first + rest for first, rest in rests.items()) or "(?!)")
+        starts = "|".join(f"{first}(?={rest})" for first, rest in rests.items())
+        self._control_start = re.compile(starts or "(?!)")
+
+
+def _by_first(words: Iterable[str]) -> dict[str, list[str]]:
+    """What follows each first character."""
+    rests: dict[str, list[str]] = {}
+    for word in filter(None, words):
+        rests.setdefault(word[0], []).append(word[1:])
+    return rests
+
+
+def _any_of(words: list[str]) -> str:
+    """A pattern for the longest of the words. It is a trie, since `re` would try thousands of them in turn."""
+    if shared := os.path.commonprefix(words):  # noqa: RUF071 - these are not paths
+        return re.escape(shared) + _any_of([word[len(shared) :] for word in words])
+    firsts: dict[str, str] = {}  # the characters that the same pattern follows share a branch
+    for first, rests in _by_first(words).items():
+        rest = _any_of(rests)
+        firsts[rest] = firsts.get(rest, "") + re.escape(first)
+    branches = "|".join(f"[{first}]{rest}" for rest, first in firsts.items())
+    return branches and f"(?:{branches}{'|' if '' in words else ''})"
 
 
 def _spelling(entry: Any) -> str:
