@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 COMMIT = "a" * 40
@@ -10,31 +11,56 @@ COMMIT = "a" * 40
 class Hub(ThreadingHTTPServer):
     def __init__(self, folder):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.files = {path.name: path.read_bytes() for path in folder.iterdir()}
+        self.commits = {COMMIT: {path.name: path.read_bytes() for path in folder.iterdir()}}
+        self.branches = {"main": COMMIT}
         self.failing = set()  # files whose download fails
+        self.garbled = set()  # files that arrive with a wrong byte
+        self.stalling = set()  # files that never arrive
+        self.stalled, self.closing = threading.Event(), threading.Event()
         self.seen = []  # (path, user agent)
+        self.sent = []  # files
         self.url = f"http://127.0.0.1:{self.server_port}"
+
+    @property
+    def files(self):
+        return self.commits[self.branches["main"]]
+
+    def commit(self, changes, branch="main"):
+        commit = f"{len(self.commits):040}"
+        self.commits[commit] = self.files | changes
+        self.branches[branch] = commit
+        return commit
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        path, files = self.path.partition("?")[0], self.server.files
-        self.server.seen.append((path, self.headers["User-Agent"]))
-        name = path.rpartition("/")[2]
+        hub, path = self.server, self.path.partition("?")[0]
+        hub.seen.append((path, self.headers["User-Agent"]))
         if "acme/gated" in path:
-            self._send(403, b"{}", {"X-Error-Code": "GatedRepo"})
-        elif "acme/tiny" not in path:
-            self._send(404, b"{}", {"X-Error-Code": "RepoNotFound"})
-        elif "/tree/" in path:
-            entries = [{"type": "file", "path": n, "size": len(b), "oid": _hash(b)} for n, b in files.items()]
-            self._send(200, json.dumps(entries).encode())
-        elif path.startswith("/api/"):
-            listing = {"id": "acme/tiny", "sha": COMMIT, "siblings": [{"rfilename": n} for n in files]}
-            self._send(200, json.dumps(listing).encode())
-        elif name in self.server.failing and self.command == "GET":
-            self._send(400, b"{}")
-        else:
-            self._send(200, files[name], {"ETag": f'"{_hash(files[name])}"', "X-Repo-Commit": COMMIT})
+            return self._send(403, b"{}", {"X-Error-Code": "GatedRepo"})
+        if "acme/tiny" not in path:
+            return self._send(404, b"{}", {"X-Error-Code": "RepoNotFound"})
+        route, revision, name = [*path.partition("acme/tiny/")[2].split("/"), "", ""][:3]
+        commit = hub.branches.get(revision or "main", revision)
+        if (files := hub.commits.get(commit)) is None:
+            return self._send(404, b"{}", {"X-Error-Code": "RevisionNotFound"})
+        if route == "tree":
+            return self._send(200, json.dumps([_entry(*file) for file in files.items()]).encode())
+        if route != "resolve":
+            return self._send(200, json.dumps({"id": "acme/tiny", "sha": commit}).encode())
+        if name not in files:
+            return self._send(404, b"{}", {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
+        entry, body = _entry(name, files[name]), files[name]
+        if self.command == "GET":
+            hub.sent.append(name)
+            if name in hub.failing:
+                return self._send(400, b"{}")
+            if name in hub.stalling:
+                hub.stalled.set()
+                return hub.closing.wait()
+            if name in hub.garbled:
+                body = body[:-1] + bytes([body[-1] ^ 1])
+        return self._send(200, body, {"ETag": f'"{entry.get("lfs", entry)["oid"]}"', "X-Repo-Commit": commit})
 
     do_HEAD = do_GET
 
@@ -50,5 +76,9 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def _hash(data):
-    return hashlib.sha1(data).hexdigest()
+def _entry(name, data):
+    oid = hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
+    entry = {"type": "file", "path": name, "size": len(data), "oid": oid}
+    if name.endswith(".safetensors"):
+        entry["lfs"] = {"oid": hashlib.sha256(data).hexdigest(), "size": len(data), "pointerSize": 1}
+    return entry

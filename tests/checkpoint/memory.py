@@ -2,19 +2,10 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
 import tokenizers
 
 from sayso.checkpoint.interface import Checkpoint
-from sayso.checkpoint.tensors import StoredTensor
-
-
-@dataclass(frozen=True)
-class ArrayTensor(StoredTensor):
-    array: np.ndarray
-
-    def mapped(self):
-        return self.array
+from sayso.checkpoint.tensors import ArrayTensor
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,24 @@
 """Downloading a checkpoint, and finding it again offline."""
 
+import json
+import shutil
 import subprocess
 import sys
 import threading
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
+import httpx2
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import constants, hf_hub_download, snapshot_download
+from huggingface_hub.errors import RemoteEntryNotFoundError
 
+import sayso
 from sayso.backends.loader import open_engine
+from sayso.backends.support import check_architecture
 from sayso.checkpoint.source import find_checkpoint
 from tests.backends.checks import refused
+from tests.checkpoint.damage import zero_page
 from tests.checkpoint.hub import COMMIT, Hub
 
 INDEX = "model.safetensors.index.json"
@@ -18,7 +27,7 @@ INDEX = "model.safetensors.index.json"
 @pytest.fixture
 def hub(sharded, tmp_path, monkeypatch):
     with Hub(sharded) as server:
-        server.files |= {"pytorch_model.bin": b"pickle", "modeling_tiny.py": b"code"}
+        server.files.update({"pytorch_model.bin": b"pickle", "modeling_tiny.py": b"code"})
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setattr(constants, "ENDPOINT", server.url)
         template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
@@ -28,7 +37,16 @@ def hub(sharded, tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", False)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
+        send = httpx2.HTTPTransport.handle_request
+
+        def only_to_the_stand_in(transport, request):
+            if not str(request.url).startswith(f"{server.url}/"):
+                pytest.fail(f"A request for {request.url} missed the stand-in.")
+            return send(transport, request)
+
+        monkeypatch.setattr(httpx2.HTTPTransport, "handle_request", only_to_the_stand_in)
         yield server
+        server.closing.set()
         server.shutdown()
 
 
@@ -44,12 +62,11 @@ def test_a_download_fetches_no_pickle_or_code_and_reports_nothing(hub, sharded):
 
 
 @pytest.mark.parametrize("pattern", ["tokenizer_config.json", INDEX, "model-00002*"])
-def test_a_half_finished_download_is_never_used_and_is_finished_later(hub, sharded, monkeypatch, pattern):
+def test_a_half_finished_download_is_never_used_and_is_finished_later(hub, sharded, pattern):
     hub.failing = {path.name for path in sharded.glob(pattern)}
     with refused("could not be downloaded"):
         find_checkpoint("acme/tiny")
-    with monkeypatch.context() as offline, refused("could not be downloaded|cut short"):
-        offline.setattr(constants, "HF_HUB_OFFLINE", True)
+    with offline(), refused("could not be downloaded"):
         find_checkpoint("acme/tiny")
     hub.failing = set()
     assert open_engine(find_checkpoint("acme/tiny")).chat.present
@@ -75,9 +92,152 @@ def test_an_unknown_model(hub, name, fault):
 
 
 def test_a_model_with_only_pickled_weights(hub):
-    hub.files = {name: data for name, data in hub.files.items() if "safetensors" not in name}
+    hub.commits[COMMIT] = {name: data for name, data in hub.files.items() if "safetensors" not in name}
     with refused("no model.safetensors"):
         find_checkpoint("acme/tiny")
+
+
+@contextmanager
+def offline():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(constants, "HF_HUB_OFFLINE", True)
+        yield
+
+
+def weights(hub):
+    return [name for name in hub.files if name.endswith(".safetensors")]
+
+
+@pytest.mark.parametrize("cache", ["as downloaded", "copied without links", "without a listing"])
+def test_a_zeroed_page_is_refused_and_pull_repairs_only_that_file(hub, run, tmp_path, monkeypatch, cache):
+    folder = find_checkpoint("acme/tiny").folder
+    if cache == "copied without links":
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", shutil.copytree(tmp_path / "cache", tmp_path / "copy"))
+    elif cache == "without a listing":
+        (absent := folder.parents[1] / ".no_exist" / COMMIT).mkdir(parents=True)
+        (absent / "chat_template.jinja").touch()
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", tmp_path / "copy")
+        shutil.copytree(tmp_path / "cache", tmp_path / "copy", True, shutil.ignore_patterns("trees"))
+    checkpoint = find_checkpoint("acme/tiny")
+    zero_page(page := checkpoint.weight_files[1])
+    for name, runtime in [("acme/tiny", "auto"), ("acme/tiny", "torch"), (checkpoint.folder, "openvino")]:
+        with refused(f"{page.name} is damaged.*sayso pull acme/tiny --revision {COMMIT}"):
+            open_engine(find_checkpoint(name), runtime)
+    with offline():
+        assert "is damaged" in run("pull acme/tiny", status=2)[1]
+    hub.sent.clear()
+    run(f"pull acme/tiny --revision {COMMIT}")
+    assert hub.sent == [page.name] and page.read_bytes() == hub.files[page.name]
+    open_engine(find_checkpoint("acme/tiny"))
+
+
+@pytest.mark.parametrize("file", ["config.json", "tokenizer.json", INDEX])
+def test_pull_repairs_a_damaged_setting(hub, run, file):
+    zero_page(path := find_checkpoint("acme/tiny").folder / file, 8)
+    with refused("sayso pull acme/tiny"):
+        open_engine(find_checkpoint("acme/tiny"))
+    run("pull acme/tiny")
+    assert path.read_bytes() == hub.files[file]
+
+
+def test_a_file_that_arrives_damaged_is_never_used(hub):
+    hub.garbled = {weights(hub)[-1]}
+    with refused("arrived damaged"):
+        find_checkpoint("acme/tiny")
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_what_another_tool_left_out_is_fetched_and_never_silently_lost(hub, sharded, listed):
+    some = ["config.json", "tokenizer.json", INDEX, *weights(hub)]
+    if listed:
+        snapshot_download("acme/tiny", allow_patterns=some)
+    for file in some:
+        hf_hub_download("acme/tiny", file)
+    with offline(), refused("cache has no.*tokenizer_config.json.*online"):
+        find_checkpoint("acme/tiny")
+    hub.sent.clear()
+    found, whole = open_engine(find_checkpoint("acme/tiny")), open_engine(find_checkpoint(sharded))
+    assert found.chat.present and found.tokenizer.end_tokens == whole.tokenizer.end_tokens
+    assert not set(hub.sent) & set(some)
+
+
+def test_a_cache_that_transformers_filled_loads_with_no_connection(hub):
+    for file in [*hub.files, "chat_template.jinja", "special_tokens_map.json"]:
+        with suppress(RemoteEntryNotFoundError):
+            hf_hub_download("acme/tiny", file)
+    hub.seen.clear()
+    assert open_engine(find_checkpoint("acme/tiny")).chat.present and hub.seen == []
+
+
+def test_when_another_tool_moves_main_the_cached_commit_loads_until_pull_updates(hub, run):
+    find_checkpoint("acme/tiny")
+    hub.commit({"README.md": b"a"}, "other")
+    find_checkpoint("acme/tiny", "other")
+    latest = hub.commit({"README.md": b"b"})
+    hf_hub_download("acme/tiny", "README.md")
+    hub.seen.clear()
+    assert find_checkpoint("acme/tiny").revision == COMMIT and hub.seen == []
+    with offline():
+        out, err = run("pull acme/tiny")
+    assert Path(out.strip()).name == COMMIT and "not updated" in err
+    assert Path(run("pull acme/tiny")[0].strip()).name == latest
+    assert find_checkpoint("acme/tiny").revision == latest
+    assert find_checkpoint("acme/tiny", COMMIT).revision == COMMIT
+
+
+def test_an_update_that_fails_leaves_the_old_commit_in_use(hub, run):
+    find_checkpoint("acme/tiny")
+    hub.commit({weights(hub)[0]: b"new"})
+    hub.failing = set(weights(hub))
+    assert "not updated" in run("pull acme/tiny")[1]
+    assert find_checkpoint("acme/tiny").revision == COMMIT
+
+
+def test_a_revision_is_a_branch_or_a_commit(hub, sharded):
+    other = hub.commit({"README.md": b"a"}, "other")
+    assert find_checkpoint("acme/tiny", "other").revision == other
+    with offline():
+        assert find_checkpoint("acme/tiny", "other").revision == other
+        with refused("could not be downloaded"):
+            find_checkpoint("acme/tiny")
+    for name, revision, fault in [
+        ("acme/tiny", "nowhere", "no revision 'nowhere'"),
+        ("acme/tiny", 7, "not a revision"),
+        (sharded, "main", "folder, which has no revisions"),
+    ]:
+        with refused(fault):
+            find_checkpoint(name, revision)
+
+
+@pytest.mark.parametrize(
+    ("config", "fault"),
+    [
+        ({"model_type": "roberta"}, "is a roberta encoder"),
+        ({"model_type": "unheard_of"}, "does not know the architecture"),
+        ({"model_type": "whisper", "is_encoder_decoder": True}, "not a causal language model"),
+        ({"quantization_config": {"quant_method": "gptq"}}, "already quantized"),
+    ],
+)
+def test_an_unsupported_architecture_is_refused_before_its_weights(hub, run, config, fault):
+    hub.files["config.json"] = json.dumps(json.loads(hub.files["config.json"]) | config).encode()
+    with refused(fault):
+        find_checkpoint("acme/tiny", check=check_architecture)
+    assert fault in run("pull acme/tiny", status=2)[1]
+    assert not set(hub.sent) & set(weights(hub))
+
+
+def test_a_download_stops_on_sigterm(hub, tmp_path):
+    hub.stalling = set(weights(hub))
+    environment = {"HOME": str(tmp_path), "HF_HUB_CACHE": constants.HF_HUB_CACHE, "HF_ENDPOINT": hub.url}
+    environment |= {"PYTHONPATH": str(Path(sayso.__file__).parents[1]), "HF_HUB_DOWNLOAD_TIMEOUT": "600"}
+    with subprocess.Popen([sys.executable, "-m", "sayso", "pull", "acme/tiny"], env=environment) as process:
+        try:
+            assert hub.stalled.wait(60)
+            process.terminate()
+            assert process.wait(30) != 0
+        finally:
+            process.kill()
+    assert not list(Path(constants.HF_HUB_CACHE).rglob("*.incomplete"))
 
 
 # A hook that raises stops the call, so even a failing run of this test sends nothing.

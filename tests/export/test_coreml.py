@@ -1,6 +1,10 @@
 """Core ML bundles. Away from macOS they are replayed, and Core ML's own loading is stood in for."""
 
+import gc
+import shutil
 import sys
+from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -12,6 +16,7 @@ from sayso.backends.coreml.replay import Replay
 from sayso.checkpoint.bundle import read_bundle
 from sayso.checkpoint.manifest import COMPUTE_UNITS
 from sayso.export import export
+from tests.checkpoint.damage import zero_page
 from tests.export.cases import SCHEMA, TEXTS, assert_same, load, manifest
 
 LONGER = "~ " * 50  # needs the second bucket
@@ -37,18 +42,61 @@ def test_each_kind_exports(sources, tiny_folder, tmp_path, source, precision):
 
 
 @pytest.fixture
-def loaded(coreml_bundle, monkeypatch):
-    """Puts a replay behind Core ML's interface, and records what it is asked to load."""
+def compiled():
+    return []
+
+
+@pytest.fixture
+def loaded(coreml_bundle, compiled, tmp_path, monkeypatch):
+    """Puts a replay behind Core ML's interface, and records what it is asked to compile and load."""
     bundle, asked = read_bundle(coreml_bundle), []
-    replays = {f"length_{n}": Replay(bundle, n) for n in (64, 96)}
+    replay = cache(lambda name: Replay(bundle, int(name.removeprefix("length_"))))
+
+    def compile_model(model, destination_path):
+        assert destination_path.endswith(".mlmodelc")
+        compiled.append(shutil.copytree(model, destination_path))
 
     def model(path, compute_units, function_name):
+        assert Path(path, "Manifest.json").is_file()
         asked.append((compute_units.name, function_name))
-        return SimpleNamespace(__proxy__=object(), predict=replays[function_name])
+        return SimpleNamespace(path=Path(path), predict=lambda inputs: replay(function_name)(inputs))
 
-    monkeypatch.setattr(sessions.import_coremltools().models, "MLModel", model)
+    models = sessions.import_coremltools().models
+    monkeypatch.setattr(models, "CompiledMLModel", model)
+    monkeypatch.setattr(models.utils, "compile_model", compile_model)
     monkeypatch.setattr(runtimes, "has_core_ml", lambda: True)
+    monkeypatch.setenv("SAYSO_CACHE", str(tmp_path / "cache"))
     return asked
+
+
+def test_the_compiled_model_is_kept_between_loads(coreml_bundle, loaded, compiled, tmp_path, monkeypatch):
+    def path(model):
+        return model.runtime._session(64)._model.path
+
+    kept = path(load(coreml_bundle))
+    assert path(load(shutil.copytree(coreml_bundle, tmp_path / "moved"))) == kept and len(compiled) == 1
+    zero_page(next(kept.rglob("weight.bin")))
+    assert path(load(coreml_bundle)) == kept and len(compiled) == 2
+    monkeypatch.setenv("SAYSO_CACHE", "off")
+    passing = path(model := load(coreml_bundle))
+    assert passing != kept and passing.is_dir()
+    del model
+    gc.collect()
+    assert not passing.exists()
+
+
+def test_coremltools_without_its_native_parts_is_named(sources, coreml_bundle, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "coremltools.libmilstoragepython", None)
+    with pytest.raises(SaysoError, match=r"lacks a native part.*Python 3.*ONNX"):
+        export(sources / "trained", tmp_path / "bundle", "coreml")
+    with pytest.raises(SaysoError, match="lacks a native part"):
+        load(coreml_bundle, device="replay")
+
+
+def test_damaged_weights_are_refused(coreml_bundle, tmp_path):
+    zero_page(next(shutil.copytree(coreml_bundle, tmp_path / "bundle").rglob("weight.bin")))
+    with pytest.raises(SaysoError, match=r"weight\.bin is damaged"):
+        load(tmp_path / "bundle", device="replay")
 
 
 def test_every_bucket_is_loaded_at_once_on_the_chosen_units(coreml_bundle, loaded):

@@ -1,16 +1,15 @@
 """The command, its refusals, and the check that it makes."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
-import weakref
 from pathlib import Path
 
 import pytest
 
 from sayso import ContextError, SaysoError
-from sayso.backends import bundle
 from sayso.export import export, exporting, onnx_files
 from tests.export.cases import ROWS, SCHEMA, TEXTS, load, manifest
 
@@ -119,28 +118,33 @@ def test_a_mounted_folder_is_refused_before_the_work(tmp_path, monkeypatch):
         export(tmp_path / "never read", tmp_path)
 
 
+@pytest.mark.skipif(sys.platform == "darwin", reason="it reads /proc")
 def test_no_graph_is_open_when_the_folder_is_renamed(sources, tmp_path, monkeypatch):
     """Windows refuses to rename a folder while a file in it is open."""
-    open_session, rename, sessions, still_open = bundle.onnx_session, Path.rename, [], []
-
-    def watched(*settings):
-        sessions.append(weakref.ref(session := open_session(*settings)))
-        return session
+    rename, held = Path.rename, []
 
     def renaming(path, target):
-        still_open.append(any(session() for session in sessions))
+        links = [os.path.realpath(link) for link in Path("/proc/self/fd").iterdir()]
+        held.append(f"{path}/" in Path("/proc/self/maps").read_text() + "".join(links))
         return rename(path, target)
 
-    monkeypatch.setattr(bundle, "onnx_session", watched)
     monkeypatch.setattr(Path, "rename", renaming)
     export(sources / "modernbert", tmp_path / "out", buckets=[128], threads=1)
-    assert sessions and still_open and not any(still_open)
+    assert held and not any(held)
 
 
 def test_what_a_killed_export_left_is_cleared(sources, tmp_path):
     (tmp_path / ".out.abc.sayso-partial" / "new").mkdir(parents=True)
     export(sources / "trained", tmp_path / "out", buckets=[64], threads=1)
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+@pytest.mark.parametrize("private", ["model.safetensors", "fit.json", "."])
+def test_a_bundle_is_no_more_open_than_its_source(sources, tmp_path, private):
+    source = shutil.copytree(sources / "trained", tmp_path / "source")
+    (source / private).chmod(0o700 if private == "." else 0o600)
+    folder = export(source, tmp_path / "bundle", buckets=[64], states=["Hi"], threads=1).folder
+    assert not any(path.stat().st_mode & 0o077 for path in ([folder] if private == "." else folder.iterdir()))
 
 
 def test_heads_that_only_an_app_would_run_are_checked_too(sources, tmp_path, monkeypatch):

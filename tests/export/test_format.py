@@ -11,7 +11,8 @@ import pytest
 
 from sayso import Choice, SaysoError
 from sayso.checkpoint.bundle import read_manifest
-from tests.export.cases import SCHEMA, TEXTS, load, manifest
+from tests.checkpoint.damage import zero_page
+from tests.export.cases import SCHEMA, TEXTS, assert_same, load, manifest
 
 SAMPLES = Path(__file__).parent / "samples"
 MANUAL = (Path(__file__).parents[2] / "docs/exporting.md").read_text()
@@ -21,8 +22,22 @@ MANUAL = (Path(__file__).parents[2] / "docs/exporting.md").read_text()
 def test_format_1_still_opens(name):
     model = load(SAMPLES / f"{name}-1")
     found = model.decide(TEXTS[0], SCHEMA)
-    for field, odds in json.loads((SAMPLES / "answers-1.json").read_text())[name].items():
-        assert found[field].to_dict()["probabilities"] == pytest.approx(odds, abs=1e-4)
+    for field, probabilities in json.loads((SAMPLES / "answers-1.json").read_text())[name].items():
+        assert found[field].to_dict()["probabilities"] == pytest.approx(probabilities, abs=1e-4)
+
+
+def test_format_2_still_opens():
+    found = load(SAMPLES / "marker-2").decide(TEXTS[0], SCHEMA)
+    for field, expected in json.loads((SAMPLES / "answers-2.json").read_text()).items():
+        assert found[field].to_dict()["probabilities"] == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["marker-1", "scorer-1", "marker-2"])
+def test_damaged_weights_are_refused_in_each_format(name, tmp_path):
+    weights = shutil.copytree(SAMPLES / name, tmp_path / name) / "weights.bin"
+    weights.write_bytes(bytes(64) + weights.read_bytes()[64:][:-4] + b"1234")
+    with pytest.raises(SaysoError, match="damaged"):
+        load(weights.parent)
 
 
 @pytest.fixture
@@ -39,14 +54,14 @@ def app():
 
 
 @pytest.mark.parametrize(("kind", "bundle"), [("marker", "trained_bundle"), ("sentence", "sentence_bundle")])
-def test_the_manuals_encoder_recipes_give_saysos_odds(app, kind, bundle, request):
+def test_the_manuals_encoder_recipes_give_saysos_probabilities(app, kind, bundle, request):
     folder = request.getfixturevalue(bundle)
     model, opened = load(folder), app["Bundle"](folder)
     for text in TEXTS:
-        found, expected = app[f"{kind}_odds"](opened, text), model.decide(text)
+        found, expected = app[f"{kind}_probabilities"](opened, text), model.decide(text)
         assert found.keys() == SCHEMA.keys()
-        for name, odds in found.items():
-            assert odds == pytest.approx(expected[name].probabilities, abs=1e-4)
+        for name, probabilities in found.items():
+            assert probabilities == pytest.approx(expected[name].probabilities, abs=1e-4)
 
 
 def test_the_manuals_scorer_recipe_gives_the_log_likelihoods_of_transformers(app, scorer_bundle, tiny_folder):
@@ -58,10 +73,10 @@ def test_the_manuals_scorer_recipe_gives_the_log_likelihoods_of_transformers(app
     expected = []
     for tokens in candidates:
         with torch.no_grad():
-            log_odds = (
+            log_probabilities = (
                 reference(torch.tensor([context + tokens])).logits[0].log_softmax(-1)[len(context) - 1 :]
             )
-        expected.append(float(log_odds[range(len(tokens)), tokens].sum()))
+        expected.append(float(log_probabilities[range(len(tokens)), tokens].sum()))
     found = app["log_likelihoods"](app["Bundle"](scorer_bundle), context, candidates)
     np.testing.assert_allclose(found, expected, atol=1e-3)
 
@@ -93,7 +108,7 @@ def overwrite(name):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (rewrite(bundle_format=2), "format 2.*Upgrade sayso"),
+        (rewrite(bundle_format=3), "format 3.*Upgrade sayso"),
         (rewrite(buckets=[]), "damaged.*buckets"),
         (rewrite(buckets=[48]), "damaged"),
         (rewrite(inputs=["input_ids"]), "damaged.*inputs"),
@@ -106,6 +121,8 @@ def overwrite(name):
         (overwrite("bundle.json"), r"damaged \(bundle.json"),
         (overwrite("model-64.onnx"), "damaged"),
         (lambda folder: (folder / "weights.bin").write_bytes(b"cut"), "weights.bin has 3 bytes"),
+        (lambda folder: zero_page(folder / "weights.bin"), "weights.bin is damaged"),
+        (lambda folder: zero_page(folder / "model-64.onnx", 4), "model-64.onnx is damaged"),
         (lambda folder: (folder / "fit.json").unlink(), "fit.json is missing"),
     ],
 )
@@ -131,16 +148,14 @@ def test_a_manifest_that_does_not_match_its_graph_is_refused(name, changes, tmp_
         load(folder).decide(TEXTS[0], SCHEMA)
 
 
-def test_a_bucket_that_loads_late_comes_from_the_bundle_that_was_opened(marker_bundle, tmp_path, monkeypatch):
-    folder = shutil.copytree(marker_bundle, tmp_path / "bundle")
-    monkeypatch.chdir(tmp_path)
-    first, second = load("bundle"), load("bundle")
-    monkeypatch.chdir(folder)
-    rewrite(buckets=[128, 256, 512], check={})(folder)  # the same model, with more room
-    assert first.decide("~" * 150, SCHEMA).usage.tokens_run > 128
-    rewrite(fingerprint="other")(folder)
-    with pytest.raises(SaysoError, match="replaced since it was loaded"):
-        second.decide("~" * 150, SCHEMA)
+def test_a_bucket_that_loads_late_comes_from_the_bundle_that_was_opened(marker_bundle, tmp_path):
+    model = load(folder := shutil.copytree(marker_bundle, tmp_path / "bundle"))
+    for path in folder.iterdir():
+        path.write_bytes(bytes(path.stat().st_size))  # in place, as cp writes
+    untouched = load(marker_bundle)
+    for text in (TEXTS[0], "~" * 150):
+        assert_same(model.decide(text, SCHEMA), untouched.decide(text, SCHEMA), 0)
+    assert model.runtime.calls == {128: 1, 256: 1}
 
 
 @pytest.mark.parametrize("setting", [{"precision": "int8"}, {"runtime": "torch"}, {"device": "cuda"}])

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from sayso.arrays import Floats, Ints
-from sayso.backends.coreml.session import CoreMlSession, has_core_ml
+from sayso.backends.coreml.session import core_ml_sessions, has_core_ml
 from sayso.backends.encoder_requests import check_request, read_result, rows_read
 from sayso.backends.graph.session import Inputs, Session
-from sayso.backends.openvino.onnx_session import onnx_session
+from sayso.backends.openvino.onnx_session import onnx_sessions
 from sayso.checkpoint.bundle import Bundle, damaged
 from sayso.checkpoint.encoder import token_types
 from sayso.checkpoint.manifest import COMPUTE_UNITS, ENCODER_INPUTS
@@ -39,7 +39,8 @@ class ScorerRequest(Request):
 
 
 class BundleRuntime:
-    def __init__(self, bundle: Bundle, device: str, open_session: Callable[[int], Session]) -> None:
+    def __init__(self, bundle: Bundle, device: str, read: Callable[[], Callable[[int], Session]]) -> None:
+        """`read` reads the bundle, and returns what opens a bucket's session."""
         self.bundle, m = bundle, bundle.manifest
         # An encoder keeps its source's context, so that it lays out an input exactly as its source does.
         context = max(m.buckets) if m.kind == "scorer" else m.context
@@ -48,21 +49,13 @@ class BundleRuntime:
         self.buckets = sorted(m.buckets)
         self.calls = Counter[int]()
         """By bucket."""
-        self._session = functools.cache(functools.partial(_open_unchanged, bundle, open_session))
         began = time.perf_counter()
-        # Core ML can take long to prepare a graph for a device, which no request should wait for.
-        self._eager = m.format == "coreml" and device != "replay"
-        for bucket in self.buckets if self._eager else self.buckets[:1]:
-            self._session(bucket)
+        self._session = functools.cache(read())
+        self._session(self.buckets[0])
         self.load_seconds = time.perf_counter() - began
 
-    def unload(self) -> None:
-        """Free the graphs that load on demand, each of which holds a copy of the weights."""
-        if not self._eager:
-            self.close()
-
     def close(self) -> None:
-        """Free every graph, and so let go of the bundle's files."""
+        """Free the graphs that load on demand, each of which holds a copy of the weights."""
         self._session.cache_clear()
         if self.info.device == "replay":
             gc.collect()  # a replay's operations refer to each other
@@ -137,13 +130,6 @@ class BundleRuntime:
         return Result([], found, np.zeros((0, 0, m.width), np.float32), [])
 
 
-def _open_unchanged(bundle: Bundle, open_session: Callable[[int], Session], bucket: int) -> Session:
-    try:
-        return open_session(bucket)
-    finally:  # afterwards, so that a replacement while it loads is noticed too
-        bundle.check_unchanged(bucket)
-
-
 def open_bundle(
     bundle: Bundle, runtime: str, precision: str, device: str | None, threads: int | None
 ) -> BundleRuntime:
@@ -155,16 +141,17 @@ def open_bundle(
             "precision.",
             "Leave them out.",
         )
+    bundle.verify()
     if m.format == "onnx":
         if device not in (None, "cpu"):
             raise SaysoError(
                 f"sayso runs an ONNX bundle on the CPU, not on {device!r}.", "Leave out the device."
             )
-        return BundleRuntime(bundle, "cpu", lambda bucket: onnx_session(bundle, bucket, threads))
+        return BundleRuntime(bundle, "cpu", lambda: onnx_sessions(bundle, threads))
     if device == "replay":
         from sayso.backends.coreml.replay import Replay
 
-        return BundleRuntime(bundle, device, lambda bucket: Replay(bundle, bucket))
+        return BundleRuntime(bundle, device, lambda: functools.partial(Replay, bundle))
     units = checked_units(device or m.device)
     if not has_core_ml():
         raise SaysoError(
@@ -175,7 +162,7 @@ def open_bundle(
                 "--device replay",
             ),
         )
-    return BundleRuntime(bundle, units, lambda bucket: CoreMlSession(bundle, bucket, units))
+    return BundleRuntime(bundle, units, lambda: core_ml_sessions(bundle, units).__getitem__)
 
 
 def checked_units(device: str) -> str:

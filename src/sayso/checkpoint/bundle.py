@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
     from sayso.checkpoint.manifest import Manifest
 
 BUNDLE = "bundle.json"
+BINARY = (".bin", ".onnx", ".mlmodel")
+"""Weights and graphs. A bundle's other files may be rewritten on their way, by git or Xcode."""
+_REPAIR = "Restore the folder, or export again."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,12 +35,21 @@ class Bundle(FolderCheckpoint):
     def fingerprint(self) -> str:
         return self.manifest.fingerprint
 
-    def check_unchanged(self, bucket: int) -> None:
-        """Buckets load on demand, and by then another export may have taken the folder."""
-        now, own = read_manifest(self.folder), self.manifest
-        free = {"source", "device", "buckets", "files", "check"}
-        if bucket not in now.buckets or now.model_dump(exclude=free) != own.model_dump(exclude=free):
-            raise SaysoError(f"{self.name} has been replaced since it was loaded.", "Load it again.")
+    @property
+    def digest(self) -> str | None:
+        return self.manifest.source_digest
+
+    @property
+    def verified_files(self) -> list[str]:
+        return [name for name in self.manifest.files if name.endswith(BINARY)]
+
+    @property
+    def expected_digests(self) -> Mapping[str, str]:
+        return self.manifest.digests
+
+    @property
+    def repair(self) -> str:
+        return _REPAIR
 
 
 def read_bundle(folder: Path) -> Bundle:
@@ -44,8 +57,7 @@ def read_bundle(folder: Path) -> Bundle:
     for name, size in manifest.files.items():
         if not os.path.isfile(folder / name):  # noqa: PTH113 - Path's own raises on an overlong name
             raise damaged(folder, f"{name} is missing")
-        # Text files and the package's own may be rewritten on their way, by git or Xcode.
-        if name.endswith((".bin", ".onnx")) and (found := (folder / name).stat().st_size) != size:
+        if name.endswith(BINARY) and (found := (folder / name).stat().st_size) != size:
             raise damaged(folder, f"{name} has {found:,} bytes, not {size:,}")
     return Bundle(str(folder.resolve()), folder.resolve(), manifest=manifest)
 
@@ -61,4 +73,4 @@ def read_manifest(folder: Path) -> Manifest:
 
 def damaged(folder: Path, cause: object) -> SaysoError:
     cause = " ".join(str(cause).split())[:300]
-    return SaysoError(f"The bundle in {folder} is damaged ({cause}).", "Restore the folder, or export again.")
+    return SaysoError(f"The bundle in {folder} is damaged ({cause}).", _REPAIR)

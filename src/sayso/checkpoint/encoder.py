@@ -10,7 +10,7 @@ import numpy as np
 
 from sayso.arrays import Ints
 from sayso.checkpoint.interface import Checkpoint
-from sayso.checkpoint.tensors import FLOAT_TYPES, StoredTensor
+from sayso.checkpoint.tensors import FLOAT_TYPES, ArrayTensor, StoredTensor
 from sayso.errors import SaysoError
 
 _FAMILIES = ("bert", "modernbert")
@@ -18,6 +18,7 @@ _FAMILIES = ("bert", "modernbert")
 _ROBERTAS = ("camembert", "roberta", "xlm-roberta")
 _UNSUPPORTED = ("albert", "deberta", "deberta-v2", "distilbert", "electra", "mpnet", "nomic_bert", *_ROBERTAS)
 _MOST_LAYERS = 1000
+_POSITIONS = "embeddings.position_embeddings.weight"
 _BODY_PREFIXES = ("embeddings.", "encoder.", "layers.", "final_norm.")
 
 
@@ -56,7 +57,7 @@ def is_encoder(checkpoint: Checkpoint) -> bool:
     return known and not config.get("is_decoder")
 
 
-def read_encoder(checkpoint: Checkpoint) -> EncoderConfig:
+def check_family(checkpoint: Checkpoint) -> None:
     config = checkpoint.config
     if config["model_type"] not in _FAMILIES:
         raise SaysoError(
@@ -64,9 +65,16 @@ def read_encoder(checkpoint: Checkpoint) -> EncoderConfig:
             "and ModernBERT.",
             "Choose one of those, such as sentence-transformers/all-MiniLM-L6-v2.",
         )
+
+
+def read_encoder(checkpoint: Checkpoint) -> EncoderConfig:
+    check_family(checkpoint)
     try:
         encoder = _read(checkpoint)
-        return replace(encoder, weights=_checked_weights(_shapes(encoder, config), encoder.weights))
+        weights = _checked_weights(_shapes(encoder, checkpoint.config), encoder.weights)
+        if table := weights.get(_POSITIONS):  # every pass reads it, and by then its file may be another
+            weights[_POSITIONS] = ArrayTensor("F32", table.shape, table.read())
+        return replace(encoder, weights=weights)
     except KeyError as error:
         cause = f"its config lacks {error}"
     except (ArithmeticError, AttributeError, TypeError, ValueError) as error:

@@ -3,13 +3,14 @@
 import hashlib
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import tokenizers
 
+from sayso.checkpoint.digests import file_digest
 from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.tensors import StoredTensor, index_safetensors
 from sayso.errors import SaysoError
@@ -30,12 +31,12 @@ SETTINGS = [
     MARKERS,
 ]
 """Every file of a checkpoint that is read, but for its weights."""
-_RESTORE = "Restore or download the file again."
 
 
 @dataclass(frozen=True)
 class FolderCheckpoint(Checkpoint):
     path: Path
+    _verified: dict[str, str] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @property
     def folder(self) -> Path:
@@ -47,7 +48,7 @@ class FolderCheckpoint(Checkpoint):
 
     @cached_property
     def tensors(self) -> Mapping[str, StoredTensor]:
-        return index_safetensors(self.weight_files)
+        return index_safetensors(self.weight_files, self.repair)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -60,6 +61,38 @@ class FolderCheckpoint(Checkpoint):
                     file.seek(size * sample // 256)
                     digest.update(file.read(4096))
         return digest.hexdigest()[:32]
+
+    @property
+    def digest(self) -> str | None:
+        if not self._verified:
+            self.verify()
+        return hashlib.sha256(" ".join(self._verified.values()).encode()).hexdigest()
+
+    def verify(self, *, afresh: bool = False) -> None:
+        found = {name: file_digest(self.path / name, afresh=afresh) for name in self.verified_files}
+        if self._verified and found != self._verified:
+            raise SaysoError(f"{self.name} has been replaced since it was loaded.", "Load it again.")
+        for name, digest in self.expected_digests.items():
+            if found.get(name, digest) != digest:
+                cause = f"{self.path / name} is damaged (its SHA-256 is not the one on record)."
+                raise SaysoError(cause, self.repair)
+        _ = self.fingerprint  # it is taken now, since the files may be replaced while the model runs
+        self._verified.update(found)
+
+    @property
+    def verified_files(self) -> list[str]:
+        return [path.name for path in self.weight_files]
+
+    @property
+    def expected_digests(self) -> Mapping[str, str]:
+        """Each file's SHA-256, where there is a record of it. A trained encoder keeps one."""
+        recorded = (self.markers or {}).get("digests")
+        return recorded if isinstance(recorded, dict) else {}
+
+    @property
+    def repair(self) -> str:
+        """What to do about a damaged file."""
+        return "Restore or download the file again."
 
     def read_tokenizer(self) -> tokenizers.Tokenizer:
         return self._parse("tokenizer.json", tokenizers.Tokenizer.from_buffer)
@@ -90,7 +123,7 @@ class FolderCheckpoint(Checkpoint):
     def json(self, file: str) -> dict[str, Any]:
         data = self._parse(file, json.loads) if (self.path / file).is_file() else {}
         if not isinstance(data, dict):
-            raise SaysoError(f"{self.path / file} must hold a JSON object.", _RESTORE)
+            raise SaysoError(f"{self.path / file} must hold a JSON object.", self.repair)
         return data
 
     @property
@@ -100,7 +133,7 @@ class FolderCheckpoint(Checkpoint):
         if not isinstance(shards, dict) or not all(map(_is_shard, shards.values())):
             raise SaysoError(
                 f"The weight_map of {self.path / INDEX} must name safetensors files in its own folder.",
-                _RESTORE,
+                self.repair,
             )
         return [self.path / name for name in sorted(set(shards.values()))] or [single]
 
@@ -110,12 +143,22 @@ class FolderCheckpoint(Checkpoint):
         needed = [self.path / "config.json", self.path / "tokenizer.json", *self.weight_files]
         return [path.name for path in needed if not path.is_file()]
 
+    def complete(self) -> Self:
+        """Itself, unless it lacks a file that it needs."""
+        if self.missing:
+            raise SaysoError(
+                f"The model {self.name!r} has no {', '.join(self.missing)}.",
+                "sayso needs config.json, tokenizer.json and safetensors weights, as transformers' "
+                "save_pretrained writes them.",
+            )
+        return self
+
     def _parse(self, file: str, parse: Callable[[bytes], T]) -> T:
         path = self.path / file
         try:
             return parse(path.read_bytes())
         except Exception as error:  # tokenizers raises plain Exception
-            raise SaysoError(f"Cannot read {path}: {describe_error(error)}.", _RESTORE) from error
+            raise SaysoError(f"Cannot read {path}: {describe_error(error)}.", self.repair) from error
 
 
 def _is_shard(name: object) -> bool:

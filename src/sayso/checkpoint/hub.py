@@ -1,30 +1,77 @@
-"""Finds a model in the Hugging Face cache, or downloads it there."""
+"""Downloads a model into the Hugging Face cache, or repairs it there."""
 
-import threading
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sayso.checkpoint.folder import INDEX, SETTINGS, FolderCheckpoint
+from sayso.checkpoint.digests import file_digest
+from sayso.checkpoint.folder import INDEX, SETTINGS
+from sayso.checkpoint.interface import Checkpoint
+from sayso.checkpoint.snapshot import COMMIT, HubSnapshot
 from sayso.errors import SaysoError
+from sayso.forks import ForkSafeLock
 from sayso.messages import describe_error, show
 
-_WEIGHTS = "model*.safetensors"  # never pickles or code
-_DOWNLOADING = threading.Lock()  # the client's telemetry switch is global
+ArchitectureCheck = Callable[[Checkpoint], None]
+"""Raises if a model cannot be run. It is given one whose weights are not here yet."""
+
+_DOWNLOADING = ForkSafeLock()  # the client's telemetry switch is global
+_TIMEOUT = 30  # seconds, for the hub to name a commit
 
 
-def find_cached(name: str, revision: str | None) -> FolderCheckpoint | None:
-    from huggingface_hub import try_to_load_from_cache
+class DownloadError(SaysoError):
+    """The hub could not be reached, or a file did not arrive."""
 
-    try:
-        config = try_to_load_from_cache(name, "config.json", revision=revision)
-    except (ValueError, OSError):  # not a valid name; `download` says so
-        return None
-    if not isinstance(config, str):
-        return None
-    folder = Path(config).parent
-    checkpoint = FolderCheckpoint(name, folder, revision=folder.name)
-    return None if checkpoint.missing else checkpoint
+
+def download(name: str, revision: str | None, check: ArchitectureCheck | None = None) -> HubSnapshot:
+    """Fetch the files that are missing or damaged, with progress on standard error. Never pickles or code.
+
+    They come one by one in this thread. A pool's threads would hold up Ctrl-C and SIGTERM until they finished.
+    """
+    import huggingface_hub as client
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    with _no_telemetry(), _explained(name, revision):
+        commit = revision or ""
+        if not COMMIT.fullmatch(commit):
+            commit = str(client.HfApi().model_info(name, revision=revision, timeout=_TIMEOUT).sha)
+        folder = Path(str(client.hf_hub_download(name, "config.json", revision=commit))).parent
+        with disable_progress_bars():  # this fetches no file, and keeps the commit's listing
+            client.snapshot_download(name, revision=commit, allow_patterns=["config.json"])
+        snapshot = HubSnapshot(name, folder, revision=commit)
+        if (listing := snapshot.listing) is None:
+            raise ConnectionError("its files could not be listed")
+
+        def fetch(file: str) -> None:
+            client.hf_hub_download(name, file, revision=commit)
+            if not _is_intact(folder / file, listing[file]):
+                client.hf_hub_download(name, file, revision=commit, force_download=True)
+                if not _is_intact(folder / file, listing[file]):
+                    raise ConnectionError(f"{file} arrived damaged")
+
+        for file in filter(listing.__contains__, (*SETTINGS, INDEX)):
+            fetch(file)
+        whole = "model.safetensors" in listing
+        weights = ["model.safetensors"] if whole else [path.name for path in snapshot.weight_files]
+        if listing.keys() >= {"tokenizer.json", *weights}:  # otherwise the caller names what it lacks
+            if check and snapshot.missing:
+                check(snapshot)
+            for file in weights:
+                fetch(file)
+            # The branch moves last, so an update that is cut short leaves the old commit in use.
+            client.hf_hub_download(name, "config.json", revision=revision)
+    return snapshot
+
+
+def _is_intact(path: Path, entry: dict[str, str]) -> bool:
+    """The hub knows a large file by its SHA-256, and any other by git's hash."""
+    if expected := entry.get("lfs_sha256"):
+        return file_digest(path, afresh=True) == expected
+    with path.open("rb") as file:
+        header = b"blob %d\0" % path.stat().st_size
+        found = hashlib.file_digest(file, lambda: hashlib.sha1(header, usedforsecurity=False))
+    return found.hexdigest() == entry["blob_id"]
 
 
 @contextmanager
@@ -40,29 +87,35 @@ def _no_telemetry() -> Iterator[None]:
             constants.HF_HUB_DISABLE_TELEMETRY = setting
 
 
-def download(name: str, revision: str | None = None) -> FolderCheckpoint:
-    """Fetch a model into the Hugging Face cache, with progress on standard error."""
-    from huggingface_hub import errors, snapshot_download
+@contextmanager
+def _explained(name: str, revision: str | None) -> Iterator[None]:
+    from huggingface_hub import errors
 
-    small = [*SETTINGS, INDEX]
     try:
-        with _no_telemetry():
-            # The weights come last, so a download that was cut short never looks complete.
-            commit = Path(str(snapshot_download(name, revision=revision, allow_patterns=small))).name
-            folder = Path(str(snapshot_download(name, revision=commit, allow_patterns=[*small, _WEIGHTS])))
+        yield
+    except SaysoError:
+        raise
     except errors.GatedRepoError as error:
-        raise SaysoError(
+        raise DownloadError(
             f"The model {show(name)} is gated.", "Accept its terms on Hugging Face, then run: hf auth login"
         ) from error
     except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
-        raise SaysoError(
+        raise DownloadError(
             f"No model named {show(name)} was found, as a folder or on Hugging Face.",
             "Check the spelling; a name looks like ibm-granite/granite-4.0-350m.",
         ) from error
+    except errors.RevisionNotFoundError as error:
+        raise DownloadError(
+            f"The model {show(name)} has no revision {show(revision or 'main')}.",
+            "Name one of its branches, tags or commits.",
+        ) from error
+    except errors.RemoteEntryNotFoundError as error:
+        raise SaysoError(
+            f"The model {show(name)} has no config.json.", "Choose its release with safetensors weights."
+        ) from error
     except Exception as error:  # the HTTP client's own errors come through unwrapped
         cause = describe_error(error.__cause__ or error)
-        raise SaysoError(
-            f"The model {show(name)} is not a folder, is not cached and could not be downloaded ({cause}).",
+        raise DownloadError(
+            f"The model {show(name)} could not be downloaded ({cause}).",
             "Check its name, your connection and your free disk space.",
         ) from error
-    return FolderCheckpoint(name, folder, revision=folder.name)

@@ -36,7 +36,18 @@ class Checkpoint(ABC):
     @property
     @abstractmethod
     def fingerprint(self) -> str:
-        """The same for the same weights, wherever they lie."""
+        """The same for the same weights, wherever they lie. It is quick to take, and may miss a small change."""
+
+    @property
+    def digest(self) -> str | None:
+        """A SHA-256 of all its weights, where one can be known."""
+        return None
+
+    def verify(self, *, afresh: bool = False) -> None:  # noqa: B027 - a format may have nothing to check
+        """Raise if its weights are known to be damaged, or have changed since the first call.
+
+        A file is read whole only once while it is not written to, unless `afresh`.
+        """
 
     @abstractmethod
     def read_tokenizer(self) -> tokenizers.Tokenizer:

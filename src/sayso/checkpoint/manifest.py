@@ -1,10 +1,13 @@
 """The manifest that says what a bundle's graphs take and give."""
 
+import hashlib
 import json
 import shlex
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
 
 from sayso.errors import ContextError
@@ -12,7 +15,7 @@ from sayso.storage import check_format
 
 Format = Literal["onnx", "coreml"]
 
-VERSION = 1
+VERSION = 2
 PACKAGE = "model.mlpackage"
 WEIGHTS = "weights.bin"
 COMPUTE_UNITS = {"cpu": "CPU_ONLY", "neural-engine": "CPU_AND_NE", "gpu": "CPU_AND_GPU", "all": "ALL"}
@@ -41,6 +44,7 @@ class Manifest(BaseModel):
     device: str
     source: str
     fingerprint: str
+    source_digest: str | None = None
     vocabulary: PositiveInt
     context: PositiveInt
     layers: PositiveInt
@@ -55,6 +59,7 @@ class Manifest(BaseModel):
     option_tokens: int = 0
     fields: tuple[dict[str, Any], ...] = ()
     files: dict[str, int] = {}
+    digests: dict[str, str] = {}
     check: dict[str, Any] = {}
 
     @model_validator(mode="after")
@@ -117,6 +122,13 @@ class Manifest(BaseModel):
             f"{max(self.buckets):,}.",
             fix,
         )
+
+
+def tensor_name(values: NDArray[Any]) -> str:
+    """In an ONNX bundle, a tensor is named by a digest of its content."""
+    digest = hashlib.sha256(f"{values.dtype}{values.shape}".encode())
+    digest.update(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
+    return f"w{digest.hexdigest()[:24]}"
 
 
 def _next_power_of_two(tokens: int) -> int:

@@ -7,13 +7,14 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from sayso.checkpoint.digests import file_digest
 from sayso.checkpoint.folder import MARKERS
 from sayso.checkpoint.interface import Checkpoint
 from sayso.errors import SaysoError
 from sayso.schema import Choice, Question, YesNo
 from sayso.storage import check_format
 
-FORMAT = 1
+FORMAT = 2
 TYPES = ("choice", "yes_no", "score")
 
 
@@ -31,7 +32,9 @@ def question_type(question: Question) -> str:
 
 
 def write_markers(markers: Markers, folder: Path) -> None:
-    stored = {"marker_format": FORMAT, **asdict(markers)}
+    """It records the digests of the weights, which must be in the folder already."""
+    digests = {path.name: file_digest(path) for path in sorted(folder.glob("model*.safetensors"))}
+    stored = {"marker_format": FORMAT, **asdict(markers), "digests": digests}
     (folder / MARKERS).write_text(json.dumps(stored, indent=2) + "\n")
 
 

@@ -5,8 +5,10 @@ from pathlib import Path
 
 from sayso.checkpoint.bundle import BUNDLE, read_bundle
 from sayso.checkpoint.folder import FolderCheckpoint
-from sayso.checkpoint.hub import download, find_cached
+from sayso.checkpoint.hub import ArchitectureCheck, DownloadError, download
+from sayso.checkpoint.snapshot import HubSnapshot, find_cached, find_unfinished, is_snapshot
 from sayso.errors import SaysoError
+from sayso.messages import show
 
 DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 
@@ -26,23 +28,40 @@ def is_bundle(name: str | os.PathLike[str]) -> bool:
     return bool(os.fspath(name)) and os.path.isfile(Path(os.path.expanduser(name), BUNDLE))  # noqa: PTH111, PTH113
 
 
-def find_checkpoint(name: str | os.PathLike[str], revision: str | None = None) -> FolderCheckpoint:
-    """A folder, or a model on the hub. The network is used only if the model is not cached."""
+def local_folder(name: str | os.PathLike[str], revision: str | None = None) -> Path | None:
+    """The folder that a name stands for, or None for a name on the hub."""
+    if revision is not None and not (isinstance(revision, str) and revision):
+        raise SaysoError(f"{show(revision)} is not a revision.", "Name a branch, a tag or a commit.")
     path = Path(os.path.expanduser(name))  # noqa: PTH111 - Path's own raises on an unknown ~user
     text = os.fspath(name)
     if text and os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises on an overlong name
-        if is_bundle(path):
-            return read_bundle(path)
-        checkpoint = FolderCheckpoint(str(path.resolve()), path.resolve())  # absolute: weights are read later
-    elif not isinstance(name, str) or text.startswith((".", "/", "~")) or os.path.isfile(path):  # noqa: PTH113
+        if revision is not None:
+            raise SaysoError(f"{text!r} is a folder, which has no revisions.", "Leave out the revision.")
+        return path
+    if not isinstance(name, str) or text.startswith((".", "/", "~")) or os.path.isfile(path):  # noqa: PTH113
         raise SaysoError(f"{text!r} is not a folder.", "Give a model's folder, or its name on Hugging Face.")
-    else:
-        checkpoint = find_cached(text, revision) or download(text, revision)
-    if checkpoint.missing:
-        unfinished = " If its download was cut short, try again online." if checkpoint.revision else ""
+    return None
+
+
+def find_checkpoint(
+    name: str | os.PathLike[str], revision: str | None = None, *, check: ArchitectureCheck | None = None
+) -> FolderCheckpoint:
+    """A folder, or a model on the hub. The network is used only if the model is not all in the cache."""
+    if (folder := local_folder(name, revision)) is None:
+        return find_cached(str(name), revision) or _downloaded(str(name), revision, check)
+    if is_bundle(folder):
+        return read_bundle(folder)
+    folder = folder.resolve()  # weights are read later, perhaps from another working folder
+    return (HubSnapshot if is_snapshot(folder) else FolderCheckpoint)(str(folder), folder).complete()
+
+
+def _downloaded(name: str, revision: str | None, check: ArchitectureCheck | None) -> FolderCheckpoint:
+    try:
+        return download(name, revision, check).complete()
+    except DownloadError as error:
+        if (partial := find_unfinished(name, revision)) is None:
+            raise
         raise SaysoError(
-            f"The model {text!r} has no {', '.join(checkpoint.missing)}.",
-            "sayso needs config.json, tokenizer.json and safetensors weights, as transformers' "
-            f"save_pretrained writes them.{unfinished}",
-        )
-    return checkpoint
+            f"The cache has no {', '.join(partial.unfetched)}, which may change this model's answers. {error.cause}",
+            f"Load it once online, or give its folder to run it as it is: {partial.folder}",
+        ) from error

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
@@ -15,7 +14,7 @@ from safetensors import SafetensorError, safe_open
 from sayso.arrays import Floats
 from sayso.errors import SaysoError
 
-FLOAT_TYPES: dict[str, Any] = {"F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
+FLOAT_TYPES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 
 
 @dataclass(frozen=True)
@@ -40,10 +39,24 @@ class FileTensor(StoredTensor):
     offset: int
 
     def mapped(self) -> NDArray[Any]:
-        return np.asarray(np.memmap(self.path, FLOAT_TYPES[self.dtype], "r", self.offset, self.shape))
+        if self.dtype == "BF16":
+            import ml_dtypes  # noqa: F401 - it teaches NumPy the name, and is slow to import
+
+        dtype = np.dtype(FLOAT_TYPES[self.dtype])
+        return np.asarray(np.memmap(self.path, dtype, "r", self.offset, self.shape))
 
 
-def index_safetensors(files: Iterable[Path]) -> dict[str, StoredTensor]:
+@dataclass(frozen=True, eq=False)
+class ArrayTensor(StoredTensor):
+    array: NDArray[Any]
+
+    def mapped(self) -> NDArray[Any]:
+        return self.array
+
+
+def index_safetensors(
+    files: Iterable[Path], repair: str = "Restore or download it again."
+) -> dict[str, StoredTensor]:
     """Every tensor in the files, by name."""
     index: dict[str, StoredTensor] = {}
     for path in files:
@@ -52,7 +65,7 @@ def index_safetensors(files: Iterable[Path]) -> dict[str, StoredTensor]:
                 length = int.from_bytes(file.read(8), "little")
                 header = json.loads(file.read(length))
         except (SafetensorError, OSError) as error:
-            raise SaysoError(f"{path} is damaged ({error}).", "Restore or download it again.") from error
+            raise SaysoError(f"{path} is damaged ({error}).", repair) from error
         header.pop("__metadata__", None)
         for name, entry in header.items():
             offset = 8 + length + entry["data_offsets"][0]

@@ -2,11 +2,16 @@
 
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
-from sayso.checkpoint.source import chosen_model, find_checkpoint
+from sayso.backends.support import check_architecture
+from sayso.checkpoint.hub import DownloadError, download
+from sayso.checkpoint.interface import Checkpoint
+from sayso.checkpoint.snapshot import find_cached
+from sayso.checkpoint.source import chosen_model, find_checkpoint, local_folder
 from sayso.cli.terminal import note, printable
 from sayso.decide.fit_folder import find_base, is_fit_folder, read_fit
+from sayso.errors import SaysoError
 
 
 def pull(
@@ -17,10 +22,43 @@ def pull(
             help="A model on Hugging Face, or a fitted folder. Default: $SAYSO_MODEL, else granite-4.0-350m.",
         ),
     ] = None,
+    revision: Annotated[
+        str | None, Option(metavar="NAME", help="Its branch, tag or commit. Default: the latest of main.")
+    ] = None,
 ) -> None:
-    """Fetch a model for offline use, and print its folder. For a fitted folder, fetch the model that it needs."""
+    """Fetch, update or repair a model for offline use, and print its folder.
+
+    For a fitted folder, fetch the model that it needs.
+    """
     name = chosen_model(model)
-    checkpoint = find_base(read_fit(name), name) if is_fit_folder(name) else find_checkpoint(name)
+    if local_folder(name, revision) is None:
+        checkpoint = _update(str(name), revision)
+    elif is_fit_folder(name):
+        base = (fit := read_fit(name)).base
+        try:
+            (checkpoint := find_base(fit, name)).verify(afresh=True)
+        except SaysoError:
+            if base.revision is None:
+                raise
+            _update(base.name, base.revision)
+            checkpoint = find_base(fit, name)
+    else:
+        (checkpoint := find_checkpoint(name)).verify(afresh=True)
     megabytes = sum(path.stat().st_size for path in checkpoint.weight_files) / 1e6
     note(f"{checkpoint.name} ({megabytes:,.0f} MB) is on this machine, and now loads without the network.")
     print(printable(str(checkpoint.folder)))
+
+
+def _update(name: str, revision: str | None) -> Checkpoint:
+    """With no connection, a cached model will do if it is whole."""
+    try:
+        return download(name, revision, check_architecture).complete()
+    except DownloadError as error:
+        if (cached := find_cached(name, revision)) is None:
+            raise
+        try:
+            cached.verify(afresh=True)
+        except SaysoError as damage:
+            raise SaysoError(f"{damage.cause} {error.cause}", error.fix) from error
+        note(f"The cached copy was not updated. {error.cause}")
+        return cached

@@ -98,7 +98,7 @@ def measure_agreement(
         for bucket, state in product(buckets, (shortest, _SHORT_STATE)):
             if runtime.calls[bucket]:
                 continue
-            runtime.unload()
+            runtime.close()
             runtime.buckets = [bucket]
             with suppress(ContextError):
                 compare(state, schema, heads=True)

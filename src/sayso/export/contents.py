@@ -152,6 +152,7 @@ def describe_bundle(source: str, engine: Engine, contents: Contents, settings: E
         device=settings.device or ("cpu" if settings.format == "onnx" else "all"),
         source=source,
         fingerprint=engine.checkpoint.fingerprint,
+        source_digest=engine.checkpoint.digest,
         vocabulary=info.vocabulary,
         context=info.context,
         layers=info.layers,

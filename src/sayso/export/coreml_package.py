@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import shutil
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -55,15 +54,16 @@ def _save(graph: Graph, path: Path, precision: str, target: Any) -> None:
         )
     program = mil.Program()
     program.add_function("main", function)
-    model = ct.convert(
+    ct.convert(
         program,
         convert_to="mlprogram",
         minimum_deployment_target=target,
         compute_precision=ct.precision.FLOAT16 if precision == "fp16" else ct.precision.FLOAT32,
         skip_model_load=True,
+        package_dir=str(
+            path
+        ),  # otherwise a copy goes to the temporary folder, where a killed export leaves it
     )
-    model.save(str(path))
-    shutil.rmtree(model.package_path, ignore_errors=True)  # its copy would stay until the process ends
 
 
 class _MilOperations:

@@ -1,13 +1,20 @@
 """Where a bundle may be written, and how it replaces an earlier one."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from sayso.checkpoint.bundle import BUNDLE, read_manifest
 from sayso.errors import SaysoError
-from sayso.storage import atomic_folder, check_folder_destination, scratch_folder, user_path, writing
+from sayso.storage import (
+    atomic_folder,
+    check_folder_destination,
+    restrict_to,
+    scratch_folder,
+    user_path,
+    writing,
+)
 
 
 def check_destination(path: str | os.PathLike[str]) -> Path:
@@ -42,17 +49,22 @@ def files_in(folder: Path) -> dict[str, int]:
 
 
 @contextmanager
-def drafted(folder: Path) -> Iterator[Path]:
+def drafted(folder: Path, sources: Sequence[Path]) -> Iterator[Path]:
     """An empty folder, which becomes `folder` if the block succeeds. On Windows, none of its files may stay open.
 
     An earlier bundle is swapped out whole: replaced file by file, its graphs could meet the new weights.
+    It is no more open to other users than the folders of its `sources`, their weights and their fit.
     """
+    private = [
+        path for source in sources for kind in ("*.safetensors", "fit.json") for path in source.glob(kind)
+    ]
     with writing(folder):
         folder.parent.mkdir(parents=True, exist_ok=True)
         with scratch_folder(folder) as scratch:
             new, old = scratch / "new", scratch / "old"
-            with atomic_folder(new) as draft, writing(folder):
+            with atomic_folder(new, inputs=[*private, folder / BUNDLE]) as draft, writing(folder):
                 yield draft
+            restrict_to(new, [*sources, folder])
             try:
                 if check_destination(folder).exists():
                     folder.rename(old)

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any, cast
 
 from sayso.backends.bundle import BundleRuntime
-from sayso.backends.coreml.session import has_core_ml
+from sayso.backends.coreml.session import has_core_ml, import_coremltools
 from sayso.backends.loader import open_engine
-from sayso.checkpoint.bundle import BUNDLE
+from sayso.checkpoint.bundle import BINARY, BUNDLE
+from sayso.checkpoint.digests import file_digest
 from sayso.checkpoint.folder import SETTINGS
 from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.manifest import Format, Manifest
@@ -29,8 +30,6 @@ from sayso.export.contents import Contents, ExportSettings, choose_contents, des
 from sayso.export.destination import check_destination, drafted, files_in
 from sayso.messages import joined, with_setting
 from sayso.schema import Schema, SchemaLike, read_schema
-
-_LIBRARIES = {"onnx": ("onnx", "Exporting to ONNX"), "coreml": ("coremltools", "Exporting to Core ML")}
 
 
 @dataclass(frozen=True)
@@ -76,8 +75,10 @@ def export(
     with the states that have been checked and their total, first as the writing begins.
     """
     settings = ExportSettings(format, buckets, precision, device, batch, option_tokens)
-    if importlib.util.find_spec(_LIBRARIES[format][0]) is None:
-        raise missing_extra(format, _LIBRARIES[format][1])
+    if format == "coreml":
+        import_coremltools()
+    elif importlib.util.find_spec("onnx") is None:
+        raise missing_extra("onnx", "Exporting to ONNX")
     if not isinstance(model, str | os.PathLike):
         raise SaysoError(
             f"Give a model's name or folder, not a {type(model).__name__}.", "Save a fitted one first."
@@ -103,7 +104,8 @@ def export(
     source.prompt_tokens(questions, DecideSettings())  # this refuses a bad schema before the work
     if progress:
         progress(0, len(texts))
-    with drafted(target) as draft:
+    folders = [checkpoint.folder] if fit is None else [checkpoint.folder, Path(name)]
+    with drafted(target, folders) as draft:
         manifest = _write(draft, manifest, contents, checkpoint, fit)
         where = "replay" if format == "coreml" and not has_core_ml() else manifest.device
         rows = [(text, questions) for text in texts]
@@ -144,7 +146,10 @@ def _write(
         from sayso.export.coreml_package import write_coreml
 
         write_coreml(graphs, draft, manifest.precision)
-    manifest = manifest.model_copy(update={"files": files_in(draft)})
+    checkpoint.verify()  # the graphs have just read its weights again
+    files = files_in(draft)
+    digests = {name: file_digest(draft / name) for name in files if name.endswith(BINARY)}
+    manifest = manifest.model_copy(update={"files": files, "digests": digests})
     _write_manifest(draft, manifest)
     return manifest
 

@@ -1,6 +1,5 @@
 """Writes graphs as ONNX: a small file for each bucket, and one file of weights that they all share."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -12,7 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from sayso.arrays import Floats
 from sayso.backends.graph.operations import Node, scaled
-from sayso.checkpoint.manifest import WEIGHTS
+from sayso.checkpoint.manifest import WEIGHTS, tensor_name
 from sayso.export.graphs import Graph
 
 _OPSET, _IR_VERSION = 17, 8  # ONNX Runtime has read these since 1.13
@@ -53,16 +52,13 @@ class _WeightsFile:
         self._tensors: dict[str, Any] = {}
 
     def tensor(self, values: NDArray[Any]) -> Any:
-        data = np.ascontiguousarray(values).reshape(-1).view(np.uint8).data
-        digest = hashlib.sha256(f"{values.dtype}{values.shape}".encode())
-        digest.update(data)
-        name = f"w{digest.hexdigest()[:24]}"
+        name = tensor_name(values)
         if values.nbytes <= _INLINE:
             return numpy_helper.from_array(values, name)
         if name not in self._tensors:
             self._file.write(bytes(-self._file.tell() % _PAGE))
             place = {"location": WEIGHTS, "offset": self._file.tell(), "length": values.nbytes}
-            self._file.write(data)
+            self._file.write(np.ascontiguousarray(values).data)
             self._tensors[name] = TensorProto(
                 name=name,
                 dims=values.shape,

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import threading
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sayso.checkpoint.chat import ChatTemplate
-from sayso.checkpoint.source import Checkpoint
+from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.tokenizer import Tokenizer
+from sayso.errors import SaysoError
+from sayso.forks import ForkSafeLock
 from sayso.runtime.driver import PASS_TOKENS, Driver, Job, T
 from sayso.runtime.prefix_cache import PrefixCache
 from sayso.runtime.protocol import Request, Result, Runtime
@@ -23,7 +25,11 @@ class Engine:
     chat: ChatTemplate
     runtime: Runtime
     prefixes: PrefixCache = field(default_factory=PrefixCache)
-    _lock: threading.Lock = field(default_factory=threading.Lock)
+    _lock: ForkSafeLock = field(default_factory=lambda: ForkSafeLock(delays_forks=True))
+    _process: int = field(default_factory=os.getpid)
+
+    def __post_init__(self) -> None:
+        self.checkpoint.verify()
 
     def driver(self, pass_tokens: int = PASS_TOKENS) -> Driver:
         return Driver(self._run, self.runtime.info, pass_tokens)
@@ -34,5 +40,16 @@ class Engine:
         return driver.finish(driver.add(job))
 
     def _run(self, requests: Sequence[Request]) -> list[Result]:
+        if os.getpid() != self._process:
+            self._check_forked()
         with self._lock:
             return self.runtime.run(requests)
+
+    def _check_forked(self) -> None:
+        info, fix = self.runtime.info, "Start processes with multiprocessing's 'spawn' method."
+        if info.device.startswith(("cuda", "mps")) or (info.name == "coreml" and info.device != "replay"):
+            raise SaysoError(f"A model on {info.name} ({info.device}) cannot run in a forked process.", fix)
+        if self._lock.interrupted:
+            raise SaysoError(
+                "This process was forked while another thread was running the model.", f"Load it again. {fix}"
+            )

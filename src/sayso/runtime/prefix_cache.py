@@ -1,10 +1,10 @@
 """Prefix caching: the KV caches of prompts that have already been run."""
 
-import threading
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from sayso.forks import ForkSafeLock
 from sayso.runtime.protocol import Prefix
 
 Tokens = tuple[int, ...]
@@ -49,7 +49,7 @@ class PrefixCache:
     def __init__(self, max_bytes: int = 1 << 30, max_entries: int = 64) -> None:
         self._max_bytes, self._max_entries = max_bytes, max_entries
         self._entries: OrderedDict[_Key, Prefix] = OrderedDict()
-        self._lock = threading.Lock()
+        self._lock = ForkSafeLock()
 
     def __len__(self) -> int:
         return len(self._entries)

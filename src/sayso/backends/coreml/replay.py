@@ -43,6 +43,8 @@ class Replay:
                 self._function = load(spec, spec.specificationVersion, package.weights_dir).functions[name]
         except Exception as error:  # the library raises plain Exception
             raise damaged(bundle.folder, error) from error
+        finally:
+            bundle.verify()  # a bucket loads on demand, and by then the folder may hold another bundle
         self._type = nptype_from_builtin
         self._steps = [op for op in self._function.operations if op.op_type != "const"]
         self._last_use = {value: op for op in self._steps for value in op.get_flattened_inputs()}

@@ -1,32 +1,48 @@
 """Chooses a device, and the precision that suits it, and sets the threads."""
 
 import re
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import cache
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from sayso import forks
+from sayso.backends.threads import default_threads
 from sayso.errors import SaysoError
-from sayso.messages import with_setting
+from sayso.messages import describe_error, with_setting
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _ON_CPU = "device='cpu'", "--device cpu"
+# An H100 would prefer cuDNN's kernel, which plans anew for each shape, and nearly every tree has a new one.
+_ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+_default_threads = cache(default_threads)  # torch's own default ignores a container's CPU quota
 
 
 @contextmanager
-def inference(threads: int | None) -> Iterator[None]:
-    """No gradients, and a model's own number of threads for as long as it computes."""
+def own_threads(threads: int | None) -> Iterator[None]:
+    """A model's own number of threads, for as long as it computes."""
     usual = torch.get_num_threads()
-    changed = threads not in (None, usual)
+    if "torch" in forks.inherited_modules:  # OpenMP would wait for ever for its parent's threads
+        threads = 1
+    threads = threads or min(usual, _default_threads())
     try:
-        if changed:
+        if threads != usual:
             torch.set_num_threads(threads)
-        with torch.inference_mode():
-            yield
+        yield
     finally:
-        if changed:
+        if threads != usual:
             torch.set_num_threads(usual)
+
+
+@contextmanager
+def inference(threads: int | None, device: str) -> Iterator[None]:
+    kernels = sdpa_kernel(_ATTENTION_KERNELS) if device.startswith("cuda") else nullcontext()
+    with own_threads(threads), torch.inference_mode(), kernels:
+        yield
 
 
 def choose_device(device: str | None) -> str:
@@ -47,7 +63,19 @@ def choose_device(device: str | None) -> str:
             f"The device {named[0]!r} is not available: PyTorch finds {gpus} CUDA GPUs.",
             f"Use cuda:0 to cuda:{gpus - 1}." if gpus else no_gpu,
         )
+    if named[0].startswith("cuda"):
+        _start_cuda()
     return named[0]
+
+
+def _start_cuda() -> None:
+    """GPUs are counted without CUDA, so a driver that is too old shows only here."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            torch.cuda.init()
+    except RuntimeError as error:
+        fix = with_setting("Install a build of PyTorch that suits the driver, or use {}.", *_ON_CPU)
+        raise SaysoError(f"PyTorch cannot start CUDA ({describe_error(error)}).", fix) from error
 
 
 def choose_precision(precision: str, device: str, *, overflows: bool = False) -> str:

@@ -1,13 +1,14 @@
 """Runs an encoder with transformers, which is the way to a GPU."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 import transformers
 
 from sayso.backends.encoder_requests import check_request, encoder_info, read_result, rows_read
-from sayso.backends.torch.devices import DTYPES, choose_device, choose_precision, inference
+from sayso.backends.torch.devices import DTYPES, choose_device, choose_precision, inference, own_threads
 from sayso.checkpoint.encoder import EncoderConfig, token_types
 from sayso.checkpoint.interface import Checkpoint
 from sayso.runtime.protocol import Request, Result
@@ -25,6 +26,10 @@ class TorchEncoderRuntime:
         self._encoder, self._threads = encoder, threads
         device = choose_device(device)
         self.info = encoder_info(encoder, "torch", choose_precision(precision, device), device)
+        with own_threads(threads):
+            self._model = self._load(checkpoint, encoder)
+
+    def _load(self, checkpoint: Checkpoint, encoder: EncoderConfig) -> Any:
         # The attention is named here, since a config can name kernels to fetch from the hub.
         config = transformers.AutoConfig.for_model(**checkpoint.config | {"attn_implementation": "sdpa"})
         config._attn_implementation = "sdpa"
@@ -42,12 +47,12 @@ class TorchEncoderRuntime:
         )
         for weight in model.parameters():  # buffers stay in fp32, which RoPE's frequencies need
             weight.data = weight.data.to(DTYPES[self.info.precision])
-        self._model = model.to(device).eval()
+        return model.to(self.info.device).eval()
 
     def run(self, requests: Sequence[Request]) -> list[Result]:
         for request in requests:
             check_request(request, self.info)
-        with inference(self._threads):
+        with inference(self._threads, self.info.device):
             return self._run(requests) if requests else []
 
     def _run(self, requests: Sequence[Request]) -> list[Result]:

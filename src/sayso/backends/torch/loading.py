@@ -1,6 +1,5 @@
 """Loads a checkpoint with transformers, and picks the runtime that is right for it."""
 
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,49 +8,72 @@ from typing import Any
 import numpy as np
 import transformers
 
-from sayso.backends.torch.devices import DTYPES, choose_device, choose_precision
+from sayso.backends.torch.devices import DTYPES, choose_device, choose_precision, own_threads
 from sayso.backends.torch.network import TorchNetwork, floats
 from sayso.backends.torch.row_runtime import RowRuntime
 from sayso.backends.torch.t5_runtime import T5_ARCHITECTURES, T5_CONTEXT, T5Runtime
 from sayso.backends.torch.tree_runtime import TreeRuntime, takes_trees
 from sayso.checkpoint.interface import Checkpoint
 from sayso.errors import SaysoError
+from sayso.forks import ForkSafeLock
 from sayso.messages import describe_error, with_setting
 from sayso.runtime.protocol import Runtime, RuntimeInfo
 
 _LOCAL = {"local_files_only": True, "trust_remote_code": False}
 _UNSTATED_CONTEXT = 8192  # for models such as Mamba and BLOOM, whose configs set no length
-_LOADING = threading.Lock()  # transformers' log level is global
+_LOADING = ForkSafeLock()  # transformers' log level is global
+_OVERFLOW_FP16 = (*T5_ARCHITECTURES, "gemma2", "gemma3", "glm4")  # the starts of their model types
+_WITH_VISION = ("mistral3",)  # transformers lists these only as vision models, and they run on text alone too
 
 
 def open_torch_runtime(
     checkpoint: Checkpoint, precision: str, device: str | None, threads: int | None
 ) -> Runtime:
     device = choose_device(device)
-    is_t5 = checkpoint.config.get("model_type") in T5_ARCHITECTURES
-    precision = choose_precision(precision, device, overflows=is_t5)
+    family = str(checkpoint.config.get("model_type"))
+    precision = choose_precision(precision, device, overflows=family.startswith(_OVERFLOW_FP16))
+    checkpoint.verify()
     _ = checkpoint.tensors  # reading the headers names a damaged file, which transformers would not
-    with _quiet():
-        try:
-            config = _read_config(checkpoint, is_t5)
-            model, unused = _read_model(checkpoint, config, precision)
-            network = TorchNetwork(model.to(device), _runtime_info(model, precision, device), threads)
-            _check_all_used(checkpoint, network, unused)
-            if is_t5:
-                return T5Runtime(network)
-            _check_causal(checkpoint, network)
-            return TreeRuntime(network) if takes_trees(config) else RowRuntime(network)
-        except SaysoError:
-            raise
-        except Exception as error:  # a config can be wrong in any way, and so can transformers' answer
-            raise SaysoError(
-                f"transformers cannot run {checkpoint.name} ({describe_error(error)}).",
-                "Check its config.json and the free memory, or choose another model.",
-            ) from error
+    with quiet_transformers(), _explained(checkpoint), own_threads(threads):
+        config = _read_config(checkpoint)
+        model, unused = _read_model(checkpoint, config, precision)
+        _unmap(model.to(device))
+        network = TorchNetwork(model, _runtime_info(model, precision, device), threads)
+        _check_all_used(checkpoint, network, unused)
+        if family in T5_ARCHITECTURES:
+            return T5Runtime(network)
+        _check_causal(checkpoint, network)
+        return TreeRuntime(network) if takes_trees(config) else RowRuntime(network)
+
+
+def check_config(checkpoint: Checkpoint) -> None:
+    """Raise if transformers cannot run the architecture. No weights are read."""
+    with quiet_transformers(), _explained(checkpoint):
+        _read_config(checkpoint)
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def _explained(checkpoint: Checkpoint) -> Iterator[None]:
+    try:
+        yield
+    except SaysoError:
+        raise
+    except Exception as error:  # a config can be wrong in any way, and so can transformers' answer
+        raise SaysoError(
+            f"transformers cannot run {checkpoint.name} ({describe_error(error)}).",
+            "Check its config.json and the free memory, or choose another model.",
+        ) from error
+
+
+def _unmap(model: Any) -> None:
+    """transformers leaves weights mapped from their file, where writing to it would change them or crash."""
+    for tensor in (*model.parameters(), *model.buffers()):
+        if tensor.device.type == "cpu":
+            tensor.data = tensor.data.clone()
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
     """Silence transformers for now. Whatever matters in its reports is raised as an error instead."""
     logging = transformers.logging
     with _LOADING, warnings.catch_warnings():
@@ -67,7 +89,10 @@ def _quiet() -> Iterator[None]:
             logger.setLevel(level)
 
 
-def _read_config(checkpoint: Checkpoint, is_t5: bool) -> Any:
+_quiet = quiet_transformers
+
+
+def _read_config(checkpoint: Checkpoint) -> Any:
     family = checkpoint.config.get("model_type")
     if not isinstance(family, str) or family not in transformers.CONFIG_MAPPING:
         raise SaysoError(
@@ -86,7 +111,12 @@ def _read_config(checkpoint: Checkpoint, is_t5: bool) -> Any:
         )
     config = transformers.AutoConfig.from_pretrained(checkpoint.folder, **_LOCAL)
     causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING and not config.is_encoder_decoder
-    if not (causal or is_t5):
+    if not (causal or family in (*T5_ARCHITECTURES, *_WITH_VISION)):
+        if type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+            raise SaysoError(
+                f"{checkpoint.name} ({family}) is a vision model whose text part sayso cannot run alone.",
+                "Choose its text-only release, or another model.",
+            )
         raise _no_language_model(checkpoint)
     config.output_attentions = config.output_hidden_states = False
     config.return_dict = True
@@ -97,6 +127,8 @@ def _read_model(checkpoint: Checkpoint, config: Any, precision: str) -> tuple[An
     """The model, and the names of the checkpoint's tensors that it has no place for."""
     seq2seq = config.is_encoder_decoder
     auto = transformers.AutoModelForSeq2SeqLM if seq2seq else transformers.AutoModelForCausalLM
+    if config.model_type in _WITH_VISION:
+        auto = transformers.AutoModelForImageTextToText
     # The attention is named here, since a config can name kernels to fetch from the hub.
     # Only eager attention caps scores.
     capped = getattr(config.get_text_config(), "attn_logit_softcapping", None)

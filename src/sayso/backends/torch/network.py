@@ -52,7 +52,7 @@ class TorchNetwork:
 
     def __init__(self, model: Any, info: RuntimeInfo, threads: int | None) -> None:
         self.model, self.info, self.device = model, info, model.device
-        self.running = partial(inference, threads)
+        self.running = partial(inference, threads, info.device)
         self.body = model.base_model if info.causal else model.get_decoder()
         if self.body is model:  # Llama 4 gives the wrong name for its base model
             self.body = model.model

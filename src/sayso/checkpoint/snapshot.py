@@ -1,0 +1,115 @@
+"""Finds a model in the Hugging Face cache, which other tools fill and change too. Nothing here connects."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sayso.checkpoint.encoder import is_encoder
+from sayso.checkpoint.folder import INDEX, SETTINGS, FolderCheckpoint
+from sayso.errors import SaysoError
+
+COMMIT = re.compile(r"[0-9a-f]{40}")
+
+
+@dataclass(frozen=True)
+class HubSnapshot(FolderCheckpoint):
+    """One commit's folder: CACHE/models--OWNER--NAME/snapshots/COMMIT."""
+
+    @cached_property
+    def listing(self) -> dict[str, dict[str, Any]] | None:
+        """The commit's files with their digests, if the hub's client has kept the list."""
+        with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+            stored = json.loads((self.path.parents[1] / "trees" / f"{self.path.name}.json").read_bytes())
+            return {name: dict(entry) for name, entry in stored["files"].items()}
+        return None
+
+    @property
+    def unfetched(self) -> list[str]:
+        """The settings that the hub has or may have, and that are not here."""
+        if self.listing is not None:
+            wanted = [name for name in (*SETTINGS, INDEX) if name in self.listing]
+        else:  # a tool that fetches file by file notes the ones that it did not find
+            absent = self.path.parents[1] / ".no_exist" / self.path.name
+            wanted = [name for name in self._usual_settings() if not (absent / name).is_file()]
+        return [name for name in wanted if not (self.path / name).is_file()]
+
+    def _usual_settings(self) -> list[str]:
+        """The optional files that would change its answers."""
+        if is_encoder(self):
+            return ["tokenizer_config.json"]
+        usual = ["tokenizer_config.json", "generation_config.json"]
+        if self.chat_template is None:
+            usual.append("chat_template.jinja")
+        if "eos_token" not in self.tokenizer_config:
+            usual.append("special_tokens_map.json")
+        return usual
+
+    @property
+    def expected_digests(self) -> Mapping[str, str]:
+        """From the listing, which a copied cache keeps, or else from the name of the blob that a file links to."""
+        found = {}
+        for path in self.weight_files:
+            link = path.readlink().as_posix() if path.is_symlink() else ""
+            blob = re.search(r"/blobs/([0-9a-f]{64})$", link)
+            if digest := (self.listing or {}).get(path.name, {}).get("lfs_sha256") or (blob and blob[1]):
+                found[path.name] = digest
+        return found
+
+    @property
+    def repair(self) -> str:
+        name = self.path.parents[1].name.removeprefix("models--").replace("--", "/")
+        return f"Repair it with: sayso pull {shlex.quote(name)} --revision {self.path.name}"
+
+
+def is_snapshot(folder: Path) -> bool:
+    return folder.parent.name == "snapshots" and folder.parents[1].name.startswith("models--")
+
+
+def find_cached(name: str, revision: str | None) -> HubSnapshot | None:
+    """The revision, if it is all here. With none given: main, or else the newest commit that is all here."""
+    named = _named_snapshot(name, revision)
+    if named is None or _is_complete(named):
+        return named
+    if revision is not None:
+        return None
+    # Another tool has moved main on, and fetched only what it needed.
+    repository = named.path.parents[1]
+    with suppress(OSError, ValueError):
+        branches = {ref.read_text().strip() for ref in (repository / "refs").rglob("*") if ref.is_file()}
+        for folder in sorted(named.path.parent.iterdir(), key=os.path.getmtime, reverse=True):
+            older = HubSnapshot(name, folder, revision=folder.name)
+            if folder.name not in branches and _is_complete(older):
+                return older
+    return None
+
+
+def find_unfinished(name: str, revision: str | None) -> HubSnapshot | None:
+    """The revision, if it would load but for optional settings that nobody has fetched."""
+    snapshot = _named_snapshot(name, revision)
+    return snapshot if snapshot and not snapshot.missing and snapshot.unfetched else None
+
+
+def _named_snapshot(name: str, revision: str | None) -> HubSnapshot | None:
+    from huggingface_hub import constants  # the rest of the client is slow to import
+
+    repository = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
+    commit = revision or "main"
+    with suppress(OSError, ValueError):
+        commit = (repository / "refs" / commit).read_text().strip()
+    if not (COMMIT.fullmatch(commit) and os.path.isdir(repository)):  # noqa: PTH112 - never raises
+        return None
+    return HubSnapshot(name, repository / "snapshots" / commit, revision=commit)
+
+
+def _is_complete(snapshot: HubSnapshot) -> bool:
+    try:
+        return not snapshot.missing and not snapshot.unfetched
+    except SaysoError as error:
+        raise SaysoError(error.cause, snapshot.repair) from error
