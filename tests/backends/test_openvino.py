@@ -1,15 +1,18 @@
 """OpenVINO's int8 weights, padding and attention, against slow forms of them."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
 from sayso.backends.openvino import attention, quantization
 from sayso.backends.openvino.compiler import CompiledGraph, cpu_settings, padded_size
-from sayso.backends.openvino.library import ops, ov
+from sayso.backends.openvino.library import core, ops, ov
 
 
 def compiled(graph):
-    return CompiledGraph(ov.Core().compile_model(graph, "CPU", cpu_settings(1)))
+    return CompiledGraph(core.compile_model(graph, "CPU", cpu_settings(1)))
 
 
 def normal(*shape, seed=0):
@@ -26,6 +29,19 @@ def test_int8_weights_are_close_and_on_arm_are_signed(on_arm, symmetric, monkeyp
     assert 1e-4 < np.linalg.norm(compiled(graph)(x)[0] - exact) / np.linalg.norm(exact) < 0.02
     types = {op.get_element_type().get_type_name() for op in graph.get_ops()}
     assert types == {"f32", "i8" if on_arm else "u8"}
+
+
+def test_a_signal_is_safe_after_models_are_dropped_out_of_order(tiny_folder):
+    script = """
+import gc, signal, sys, sayso
+models = [sayso.load(sys.argv[1], precision="fp32", threads=1) for _ in range(2)]
+while models:
+    del models[0]
+    gc.collect()
+signal.signal(signal.SIGINT, lambda *_: print("handled"))
+signal.raise_signal(signal.SIGINT)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script, tiny_folder], text=True) == "handled\n"
 
 
 def test_padding_adds_little_and_leaves_few_sizes():

@@ -11,7 +11,7 @@ import numpy as np
 
 from sayso.arrays import Floats
 from sayso.backends.build_cache import BuildCache, code_digest
-from sayso.backends.openvino.library import ov
+from sayso.backends.openvino.library import core, ov
 from sayso.backends.threads import default_threads
 from sayso.checkpoint.interface import Checkpoint
 
@@ -21,7 +21,7 @@ _KERNELS = (
 )
 
 
-def has_bf16(core: Any) -> bool:
+def has_bf16() -> bool:
     return "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
@@ -63,31 +63,31 @@ class CompiledGraph:
 
 class GraphCompiler:
     def __init__(self, checkpoint: Checkpoint, precision: str, threads: int | None) -> None:
-        self.core, self.cache = ov.Core(), BuildCache()
+        self.cache = BuildCache()
         if precision == "int8":  # at the others, nothing is slow to build
-            self.cache = BuildCache.of(checkpoint, (precision, _CODE, ov.__version__, _cpu(self.core)))
-        bf16 = precision in ("int8", "bf16") and has_bf16(self.core)
+            self.cache = BuildCache.of(checkpoint, (precision, _CODE, ov.__version__, _cpu()))
+        bf16 = precision in ("int8", "bf16") and has_bf16()
         bounded = {"CPU_RUNTIME_CACHE_CAPACITY": _KERNELS}
         self._fp32 = cpu_settings(threads) | bounded
         self._config = cpu_settings(threads, bf16=bf16) | bounded
 
     def compile_fp32(self, graph: Any) -> CompiledGraph:
-        return CompiledGraph(self.core.compile_model(graph, "CPU", self._fp32))
+        return CompiledGraph(core.compile_model(graph, "CPU", self._fp32))
 
     def compile_cached(self, name: str, build: Callable[[], Any]) -> CompiledGraph:
         """A part of the model. `build` is called only if the cache does not have it."""
         if (saved := self.cache.read(name)) is not None:
             with suppress(RuntimeError):  # a checksum does not show that OpenVINO can use it
-                model = self.core.import_model(ov.Tensor(saved, shared_memory=True), "CPU", self._config)
+                model = core.import_model(ov.Tensor(saved, shared_memory=True), "CPU", self._config)
                 return CompiledGraph(model, saved)
-        model = self.core.compile_model(build(), "CPU", self._config)
+        model = core.compile_model(build(), "CPU", self._config)
         if self.cache.folder is not None:
             exported = np.frombuffer(model.export_model().getbuffer(), np.uint8)
             self.cache.write(name, exported.nbytes, [exported])
         return CompiledGraph(model)
 
 
-def _cpu(core: Any) -> list[object]:
+def _cpu() -> list[object]:
     """What a compiled graph is specific to. Virtual machines give different CPUs one name, so flags count too."""
     facts = [core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
     with suppress(OSError), Path("/proc/cpuinfo").open() as lines:

@@ -10,7 +10,7 @@ from sayso.backends.encoder_requests import check_request, encoder_info, read_re
 from sayso.backends.graph.encoder import EncoderNetwork, position_tables
 from sayso.backends.graph.operations import MASKED
 from sayso.backends.openvino.compiler import cpu_settings, has_bf16
-from sayso.backends.openvino.library import ops, ov
+from sayso.backends.openvino.library import core, ops, ov
 from sayso.backends.openvino.operations import OpenVinoOperations
 from sayso.checkpoint.encoder import EncoderConfig, token_types
 from sayso.runtime.protocol import Request, Result
@@ -21,11 +21,10 @@ _BLOCK = 192  # tokens that run together: more would waste attention, and fewer 
 class EncoderRuntime:
     def __init__(self, encoder: EncoderConfig, precision: str, threads: int | None) -> None:
         self._config = encoder
-        core = ov.Core()
         if precision == "auto":
-            precision = "bf16" if has_bf16(core) else "fp32"
+            precision = "bf16" if has_bf16() else "fp32"
         self.info = encoder_info(encoder, "openvino", precision, "cpu")
-        config = cpu_settings(threads, bf16=precision != "fp32" and has_bf16(core))
+        config = cpu_settings(threads, bf16=precision != "fp32" and has_bf16())
         self._request = core.compile_model(_graph(encoder, precision), "CPU", config).create_infer_request()
 
     def run(self, requests: Sequence[Request]) -> list[Result]:

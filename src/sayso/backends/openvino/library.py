@@ -36,3 +36,7 @@ def _convert_model(*args: Any, **kwargs: Any) -> Any:
 
 ov = _import_quietly()
 ops = ov.opset13
+
+core = ov.Core()
+"""The only one: never make another. Each installs a signal stack and restores the previous one when it is freed, so
+after two are freed out of order, any signal crashes the process."""
