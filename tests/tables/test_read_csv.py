@@ -45,6 +45,7 @@ FORMS = {
     "details": "Exported,2024-05-01\nSource,shop\n\n" + CLEAN,
     "group names": "Details,,Values\n" + CLEAN,
     "empty rows": "\n" + CLEAN.replace("\n8", "\n\n  \n,,\n8") + ",,\n\n",
+    "joined files": CLEAN.replace("\n8", "\n\ufeffid,text,amount\n8"),
     "spaces in names": CLEAN.replace("id,text,", " id,text ,"),
     "all at once": ("Tickets;;\n\n" + joined(";")).replace("\n", "\r\n").encode("utf-16"),
 }
@@ -139,13 +140,18 @@ def test_broken_files_name_the_cause_on_opening(tmp_path, content, message):
         ("a,a\nx,y\n", "column 2 is called 'a_2'"),
         ("a,b\nx\0,y\n", "NUL"),
         ("a,b\n,kg\nx,1\ny,2\n", "line 2 looks like units"),
-        ("a,b\nx,y\na,b\n", "line 3 repeats the column names"),
+        ("a,b\nx,y\na,b\n", "Skipped 1 line in t.csv that only repeated the column names"),
         ("a,b\nx,1\nTotal,1\n", "line 3 looks like a total"),
         ("where is my card\nit has not come\n", "header=False"),
     ],
 )
 def test_assumptions_are_noted(tmp_path, content, note):
     assert note in " ".join(open_table(saved(tmp_path, content)).notes)
+
+
+def test_units_and_a_total_are_marked(tmp_path):
+    table = open_table(saved(tmp_path, "a,b\n,kg\nx,1\ny,2\nTotal,3\n"))
+    assert table.asides == dict(zip((2, 5), table.notes, strict=True))
 
 
 def test_a_clean_file_has_no_notes(tmp_path):

@@ -58,6 +58,14 @@ def test_a_wrong_declared_size_drops_nothing(tmp_path):
     assert cells(path) == RIGHT
 
 
+def test_a_merged_text_is_in_each_of_its_rows_and_a_number_in_the_first(tmp_path):
+    rows = [["region", "item", "fee"], ["North", "a", 5], [None, "b"], [], [None, "c", 1]]
+    path = workbook(tmp_path, {"S": rows})
+    merges = b'<mergeCells><mergeCell ref="A2:A4"/><mergeCell ref="C2:C3"/></mergeCells>'
+    edit_sheet(path, b"</sheetData>", b"</sheetData>" + merges)
+    assert cells(path)[1:] == [("North", "a", 5), ("North", "b", None), (None, "c", 1)]
+
+
 def test_sheets(tmp_path):
     path = workbook(
         tmp_path, {"Notes": [["Read me"]], "Data": DATA, "Empty": [], "Old": DATA}, hidden=["Old"]
@@ -74,6 +82,8 @@ def test_sheets(tmp_path):
 
 def test_a_formula_gives_its_saved_result_or_an_error(tmp_path):
     path = workbook(tmp_path, {"S": [["a", "b"], [2, "=A2*2"]]})
+    with pytest.raises(TableError, match="never calculated"):
+        open_table(path)
     edit_sheet(path, b"</f><v>0</v>", b"</f><v>4</v>")
     assert cells(path)[1] == (2, 4)
     assert "formulas" in open_table(path).notes[0]

@@ -23,9 +23,18 @@ class ModelFlags:
     precision: options.Precision = "auto"
     device: options.Device = None
     threads: options.Threads = None
+    revision: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="The model's branch, tag or commit on Hugging Face. Default: the cached one, else main.",
+        ),
+    ] = None
 
     def load(self) -> "sayso.Model":
-        return sayso.load(self.model, self.runtime, self.precision, self.device, self.threads)
+        return sayso.load(
+            self.model, self.runtime, self.precision, self.device, self.threads, revision=self.revision
+        )
 
 
 @dataclasses.dataclass(frozen=True)

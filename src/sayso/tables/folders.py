@@ -57,6 +57,7 @@ def open_folder(folder: Path, options: ReadOptions, limit: int | None) -> tuple[
         count=count,
         notes=tuple(notes),
         unit="row",
+        asides={},
         path=folder,
         files=tuple(folder / path for path in paths),
         hidden=frozenset().union(*(part.hidden for part in parts.values())),

@@ -35,7 +35,7 @@ class _RowStats:
     blank: int = 0
     short: int = 0
     first_short: int = 0
-    first_repeat: int = 0  # of the header, as where files were joined
+    repeats: int = 0  # of the header, as where files were joined
     last: Record = (0, ())
 
 
@@ -47,6 +47,7 @@ def grid_table(grid: Grid, options: ReadOptions, limit: int | None) -> Table:
     width = len(top[0][1])
     headings = [cell_text(cell) for cell in top[0][1]] if options.header else []
     stats = _scan_rows(grid, first, width, headings, limit)
+    header = headings
     keep = sorted(stats.used) if options.header else list(range(max(stats.used, default=0) + 1))
     if options.header:
         headings = [headings[i] if i < width else "" for i in keep]
@@ -62,18 +63,27 @@ def grid_table(grid: Grid, options: ReadOptions, limit: int | None) -> Table:
             f"{name} has {quantity(stats.short, 'line')} with too few cells, first at line "
             f"{stats.first_short}. The missing cells were read as empty."
         )
-    if options.header and is_units_row(top[1:]):
-        notes.append(f"{name}, {unit} {top[1][0]} looks like units, and was read as a row. If so, delete it.")
-    if stats.first_repeat:
-        notes.append(f"{name}, {unit} {stats.first_repeat} repeats the column names, and was read as a row.")
+    if stats.repeats:
+        notes.append(
+            f"Skipped {quantity(stats.repeats, unit)} in {name} that only repeated the column names."
+        )
+    kinds = {top[1][0]: "units"} if options.header and is_units_row(top[1:]) else {}
     number, cells = stats.last
     if len(keep) > 1 and any(isinstance(cell, str) and _TOTAL.fullmatch(cell) for cell in cells[:2]):
-        notes.append(f"{name}, {unit} {number} looks like a total, and was read as a row. If so, delete it.")
+        kinds[number] = "a total"
+    asides = {
+        number: f"{name}, {unit} {number} looks like {kind}, and was read as a row. If so, delete it."
+        for number, kind in kinds.items()
+    }
 
     def rows() -> Iterator[Row]:
         size = keep[-1] + 1
         padding = ["" if unit == "line" else None] * size
-        body = (r for r in grid.records() if r[0] >= first and not _is_empty(r[1], width))
+        body = (
+            r
+            for r in grid.records()
+            if r[0] >= first and not _is_empty(r[1], width) and not _repeats(r[1], header)
+        )
         for number, cells in islice(body, limit):
             if len(cells) != size:
                 cells = [*cells[:size], *padding[len(cells) :]]
@@ -82,13 +92,28 @@ def grid_table(grid: Grid, options: ReadOptions, limit: int | None) -> Table:
 
     hidden = frozenset(i for i, position in enumerate(keep) if position in grid.hidden_columns)
     return Table(
-        name, columns, rows, stats.count, tuple(notes), unit, headings=tuple(headings), hidden=hidden
+        name,
+        columns,
+        rows,
+        stats.count,
+        (*notes, *asides.values()),
+        unit,
+        headings=tuple(headings),
+        hidden=hidden,
+        asides=asides,
     )
 
 
 def _is_empty(cells: Sequence[Any], width: int) -> bool:
     # In a file of one column, a line of just "" is how an empty cell is written.
     return all(map(is_blank, cells)) and not (width == 1 and cells == [""])
+
+
+def _repeats(cells: Sequence[Any], header: list[str]) -> bool:
+    """Whether a row is the header again, as in joined files. In a single column it may well be data."""
+    if len(header) < 2 or len(cells) != len(header) or cells[-1] != header[-1]:
+        return False
+    return [cell_text(cell).lstrip("\ufeff") for cell in cells] == header
 
 
 def _leading_records(grid: Grid, options: ReadOptions) -> tuple[list[Record], list[str]]:
@@ -131,6 +156,9 @@ def _scan_rows(grid: Grid, first: int, width: int, headings: list[str], limit: i
         if _is_empty(cells, width):
             blank += 1
             continue
+        if _repeats(cells, headings):
+            stats.repeats += 1
+            continue
         if lines and len(cells) > width and not all(map(is_blank, cells[width:])):
             raise TableError(
                 f"{grid.name}, line {number}: {len(cells)} cells, but the table has "
@@ -146,8 +174,6 @@ def _scan_rows(grid: Grid, first: int, width: int, headings: list[str], limit: i
             stats.first_short = stats.first_short or number
         if len(stats.used) < width or len(cells) > width:
             stats.used.update(i for i, cell in enumerate(cells) if not is_blank(cell))
-        if cells == headings:
-            stats.first_repeat = stats.first_repeat or number
         stats.count += 1
         stats.blank, stats.last = blank, record  # blank lines after the last row are not worth a note
         if stats.count == limit:

@@ -23,7 +23,7 @@ def find_header(records: Sequence[Record]) -> int:
 
 
 def _texts(records: Sequence[Record]) -> list[list[str]]:
-    return [[cell_text(cell).strip() for cell in cells] for _, cells in records]
+    return [[cell_text(cell).lstrip("\ufeff").strip() for cell in cells] for _, cells in records]
 
 
 def _filled(row: Sequence[str]) -> int:

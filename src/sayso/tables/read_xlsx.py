@@ -43,6 +43,11 @@ def read_sheet(book: Workbook, sheet: Sheet, options: ReadOptions, limit: int | 
     records = partial(sheet_records, book, sheet, name, markup)
     table = grid_table(Grid(name, records, "row", markup.hidden_columns, markup.hidden_rows), options, limit)
     if formulas := len(markup.formula_columns):
+        if book.recalculates and not markup.has_result:  # as XlsxWriter and pandas save them
+            raise TableError(
+                f"The formulas in {name} were never calculated: each is saved as 0.",
+                "Open the workbook in a spreadsheet and save it.",
+            )
         note = f"{name} has formulas in {quantity(formulas, 'column')}. Their saved results were read."
         return table.noting(note)
     return table

@@ -1,6 +1,6 @@
 """What every reader gives and every writer takes."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -144,6 +144,8 @@ class Table:
     arrow_schema: Any = None
     style: CsvStyle = CsvStyle()
     hidden: frozenset[int] = frozenset()  # the positions of the columns that its workbook hides
+    # The rows that look like units or a total, by number, each with the one of `notes` that says so.
+    asides: Mapping[int, str] = field(default_factory=dict, compare=False)
     files: tuple[Path, ...] = ()  # what it is read from besides `path`: a folder's files, or standard input
 
     @property

@@ -34,6 +34,7 @@ _SMALL_BYTES = 32 << 20  # a part this small may have any ratio
 _MAX_CELLS = 100_000_000  # counting the empty ones to the left of a value
 _ASIAN_DATES = (*range(27, 37), *range(50, 59))  # built-in formats that openpyxl does not list
 _ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
+_MERGE = re.compile(rb'mergeCell ref="([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})"')
 _DAMAGE = (zipfile.BadZipFile, zlib.error, ParseError, LookupError, ValueError, EOFError, RuntimeError)
 
 
@@ -52,6 +53,7 @@ class Workbook:
     strings: list[str]
     formats: list[str]  # the number format of each cell style
     epoch: datetime
+    recalculates: bool  # it asks to be calculated when it is opened
     formatted: Callable[[int | float, str], Any] | None = (
         None  # makes a cell of a plain number and its format's code
     )
@@ -62,6 +64,7 @@ class SheetMarkup:
     """What a sheet says beside its values, as far as it has been read. Columns count from 0."""
 
     formula_columns: set[int] = field(default_factory=set)
+    has_result: bool = False  # some formula's is not 0
     hidden_columns: set[int] = field(default_factory=set)
     hidden_rows: set[int] = field(default_factory=set)
 
@@ -124,11 +127,12 @@ def open_workbook(path: Path, name: str) -> Workbook:
     with _archive(path, name) as archive:
         main = dict(_relationships(archive, "").values())["officeDocument"]
         links = _relationships(archive, main)
-        sheets, epoch = [], WINDOWS_EPOCH
-        for element in _elements(archive, main, "sheet", "workbookPr"):
+        sheets, epoch, recalculates = [], WINDOWS_EPOCH, False
+        for element in _elements(archive, main, "sheet", "workbookPr", "calcPr"):
             fields = {_local(key): value for key, value in element.items()}
             if fields.get("date1904") in ("1", "true"):
                 epoch = MAC_EPOCH
+            recalculates |= fields.get("fullCalcOnLoad") in ("1", "true")
             link = links.get(fields["id"]) if _local(element.tag) == "sheet" else None
             if link and link[0] == "worksheet":
                 sheets.append(Sheet(fields["name"], link[1], fields.get("state", "visible") != "visible"))
@@ -136,7 +140,7 @@ def open_workbook(path: Path, name: str) -> Workbook:
         shared = _elements(archive, parts["sharedStrings"], "si") if "sharedStrings" in parts else ()
         strings = [_string(element) for element in shared]
         formats = _formats(archive, parts["styles"]) if "styles" in parts else []
-    return Workbook(path, name, tuple(sheets), strings, formats, epoch)
+    return Workbook(path, name, tuple(sheets), strings, formats, epoch, recalculates)
 
 
 def _formats(archive: zipfile.ZipFile, part: str) -> list[str]:
@@ -169,6 +173,7 @@ def sheet_records(book: Workbook, sheet: Sheet, name: str, markup: SheetMarkup) 
         end = 0
         for first, last in sorted(_hidden_spans(archive, sheet)):
             markup.hidden_columns.update(range(max(first - 1, end), end := max(last, end)))
+        merges, carried = _merges(archive, sheet), dict[int, tuple[int, str]]()
         number = total = 0
         for row in _elements(archive, sheet.part, "row"):
             previous, number = number, int(row.get("r") or number + 1)
@@ -185,6 +190,7 @@ def sheet_records(book: Workbook, sheet: Sheet, name: str, markup: SheetMarkup) 
                 value = _value(book, cell, space)
                 if cell.find(space + "f") is not None:
                     markup.formula_columns.add(column - 1)
+                    markup.has_result |= cell.findtext(space + "v") != "0"
                     if value is None and cell.get("t") != "str":
                         raise TableError(
                             f"{name}, cell {get_column_letter(column)}{number}: a formula has no saved result.",
@@ -193,6 +199,8 @@ def sheet_records(book: Workbook, sheet: Sheet, name: str, markup: SheetMarkup) 
                 if value is not None and value != "":
                     cells.extend([None] * (column - len(cells)))
                     cells[column - 1] = value
+            if cells and (carried or number in merges):
+                carried = _fill_merged(cells, number, merges.get(number, {}), carried)
             if (total := total + len(cells)) > _MAX_CELLS:
                 raise TableError(f"{name} spans over {_MAX_CELLS:,} cells.", "Save it as CSV.")
             yield number, cells
@@ -205,6 +213,38 @@ def _hidden_spans(archive: zipfile.ZipFile, sheet: Sheet) -> Iterator[tuple[int,
             return
         if _is_hidden(element, "width"):
             yield max(int(element.attrib["min"]), 1), min(int(element.attrib["max"]), MAX_COLUMNS)
+
+
+def _merges(archive: zipfile.ZipFile, sheet: Sheet) -> dict[int, dict[int, int]]:
+    """The last row of each merged range, by its first row and column.
+
+    They are listed below the rows, so a search of the bytes saves parsing the sheet twice.
+    """
+    merges: dict[int, dict[int, int]] = {}
+    with archive.open(sheet.part) as stream:
+        tail = b""
+        while chunk := stream.read(1 << 20):
+            for letters, first, last in _MERGE.findall(tail + chunk):
+                merges.setdefault(int(first), {})[column_index_from_string(letters.decode()) - 1] = int(last)
+            tail = chunk[-100:]
+    return merges
+
+
+def _fill_merged(
+    cells: list[Any], number: int, starting: dict[int, int], carried: dict[int, tuple[int, str]]
+) -> dict[int, tuple[int, str]]:
+    """Gives a row the texts merged into it from above, and returns those to carry on, with their last rows.
+
+    A merged number stays in its first row alone, so that a sum counts it once.
+    """
+    for column, (last, text) in carried.items():
+        if number <= last:
+            cells.extend([None] * (column + 1 - len(cells)))
+            cells[column] = text
+    new = {
+        i: (last, cells[i]) for i, last in starting.items() if i < len(cells) and isinstance(cells[i], str)
+    }
+    return {column: merged for column, merged in (carried | new).items() if number < merged[0]}
 
 
 def _is_hidden(element: Element, size: str) -> bool:
