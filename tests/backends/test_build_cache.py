@@ -96,6 +96,18 @@ def test_changed_weights_are_noticed_and_old_builds_go(tmp_path, builds, monkeyp
     assert len(list(builds.iterdir())) == 2
 
 
+@pytest.mark.parametrize("precision", ["w8a8", "int8"])
+def test_nothing_is_built_from_a_damaged_checkpoint(tiny_folder, builds, monkeypatch, precision):
+    def verify(self, *, afresh=False):
+        if afresh:  # as when a disk fails under a file that was whole when it was last read
+            raise sayso.SaysoError("The weights are damaged.")
+
+    monkeypatch.setattr(type(find_checkpoint(tiny_folder)), "verify", verify)
+    with pytest.raises(sayso.SaysoError, match="damaged"):
+        sayso.load(tiny_folder, precision=precision)
+    assert not [path for path in builds.rglob("*") if path.is_file()]
+
+
 def test_a_killed_write_is_cleared_away_and_one_in_progress_is_not(tiny_folder, builds):
     cache = BuildCache.of(find_checkpoint(tiny_folder), "recipe")
     with storage.scratch_folder(cache.folder / "busy") as busy:

@@ -11,7 +11,8 @@ import os
 import shutil
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +21,8 @@ from xxhash import xxh3_64
 
 from sayso import storage
 from sayso.checkpoint import decoder
+from sayso.checkpoint.digests import cache_folder
 from sayso.checkpoint.interface import Checkpoint
-from sayso.errors import SaysoError
 
 MIN_WEIGHT_BYTES = 50_000_000
 """A smaller model is quick to build anyway."""
@@ -44,25 +45,26 @@ class BuildCache:
     """One build: a private folder of entries, each in a file called NAME.CHECKSUM."""
 
     folder: Path | None = None  # without one, nothing is kept
+    verify_checkpoint: Callable[[], None] = field(default=lambda: None)
+    """Call it before building from the checkpoint, so that a damaged one is never kept. It reads the files once."""
 
     @classmethod
     def of(cls, checkpoint: Checkpoint, recipe: object) -> BuildCache:
         """`recipe` is all that the build depends on, besides the checkpoint."""
-        setting = os.environ.get("SAYSO_CACHE")
         weights = [(path.resolve(), path.stat()) for path in checkpoint.weight_files]
-        if setting == "off" or sum(stat.st_size for _, stat in weights) < MIN_WEIGHT_BYTES:
+        if sum(stat.st_size for _, stat in weights) < MIN_WEIGHT_BYTES or not (
+            builds := cache_folder("builds")
+        ):
             return cls()
         versions = [(str(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in weights]
         name = hashlib.sha256(repr((versions, checkpoint.config, recipe)).encode()).hexdigest()[:32]
         try:
-            home = Path(setting or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "sayso")).expanduser()
-            folder = home.absolute() / "builds" / name
-            folder.mkdir(0o700, parents=True, exist_ok=True)
-        except (OSError, RuntimeError):  # there is no home folder, or it is read-only
+            (folder := builds / name).mkdir(0o700, exist_ok=True)
+        except OSError:  # the cache is read-only, and lacks this build
             return cls()
         with suppress(OSError):  # another process is evicting too, or the builds can only be read
             _evict_others(folder)
-        return cls(folder)
+        return cls(folder, cache(partial(checkpoint.verify, afresh=True)))
 
     def load(self, name: str, size: int, build: Callable[[], Iterable[Bytes]]) -> Bytes:
         """The entry, or else the `size` bytes that `build` yields: on disk if they can be, and else in memory."""
@@ -91,7 +93,7 @@ class BuildCache:
         """Saves an entry of `size` bytes, if there is room for it."""
         if self.folder is None:
             return
-        with suppress(OSError, SaysoError), storage.scratch_folder(self.folder / name) as scratch:
+        with suppress(OSError), storage.scratch_folder(self.folder / name) as scratch:
             if shutil.disk_usage(scratch).free < size + MIN_FREE_BYTES:
                 return
             checksum = xxh3_64()

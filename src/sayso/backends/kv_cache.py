@@ -11,7 +11,6 @@ that. So a prompt that continues a cached start moves too, if other tokens lie i
 
 from __future__ import annotations
 
-import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sayso.arrays import Ints, ints
+from sayso.forks import ForkSafeLock
 from sayso.runtime.protocol import STEP_TOKENS, Request
 
 _HEADROOM = 320  # free slots in a new arena: room for a typical state and its fields
@@ -43,7 +43,7 @@ class Arena:
         self.layers: dict[int, tuple[Any, ...]] = {}  # keys and values, each [heads, capacity, size]
         self._zeros = zeros
         self._prefixes: weakref.WeakSet[SlotPrefix] = weakref.WeakSet()
-        self._lock = threading.Lock()
+        self._lock = ForkSafeLock()
 
     def prefix(self, slots: Ints) -> SlotPrefix:
         prefix = SlotPrefix(self, slots)

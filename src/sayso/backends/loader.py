@@ -5,14 +5,18 @@ from __future__ import annotations
 import importlib.util
 from concurrent.futures import ThreadPoolExecutor
 
+from sayso.backends.native.runtime import NativeRuntime
+from sayso.backends.native.saved_prefixes import SavedPrefixCache
 from sayso.checkpoint.bundle import Bundle
 from sayso.checkpoint.chat import ChatTemplate
+from sayso.checkpoint.decoder import UnsupportedError
 from sayso.checkpoint.encoder import is_encoder, read_encoder
-from sayso.checkpoint.source import Checkpoint
+from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.errors import SaysoError, missing_extra
 from sayso.messages import with_setting
 from sayso.runtime.engine import Engine
+from sayso.runtime.prefix_cache import PrefixCache
 from sayso.runtime.protocol import Runtime
 
 RUNTIMES = ("auto", "native", "openvino", "torch")
@@ -47,7 +51,8 @@ def open_engine(
             f"{runtime.info.vocabulary:,}.",
             "Use the tokenizer that the model was trained with.",
         )
-    return Engine(checkpoint, tokenizer, chat, runtime)
+    prefixes = SavedPrefixCache(runtime) if isinstance(runtime, NativeRuntime) else PrefixCache()
+    return Engine(checkpoint, tokenizer, chat, runtime, prefixes)
 
 
 def _fits(tokenizer: Tokenizer, chat: ChatTemplate, vocabulary: int) -> bool:
@@ -88,8 +93,6 @@ def open_runtime(
 def _open_language_model(
     checkpoint: Checkpoint, name: str, precision: str, device: str | None, threads: int | None
 ) -> Runtime:
-    from sayso.checkpoint.decoder import UnsupportedError
-
     if name == "native" and precision not in ("auto", "w8a8"):
         raise SaysoError(
             f"The native runtime runs at w8a8, not at {precision}.", "Leave out one or the other."
@@ -105,8 +108,6 @@ def _open_language_model(
             if precision == "fp16":
                 raise UnsupportedError("fp16")
             if native:
-                from sayso.backends.native.runtime import NativeRuntime
-
                 return NativeRuntime(checkpoint, threads)
             from sayso.backends.openvino.runtime import OpenVinoRuntime
 

@@ -22,6 +22,7 @@ class TokenTable:
         self.shape = rows, width = tensor.shape
 
         def copy() -> Iterator[Bytes]:
+            cache.verify_checkpoint()
             for start in range(
                 0, rows, _CHUNK_ROWS
             ):  # each chunk has a new map, so that its pages are let go

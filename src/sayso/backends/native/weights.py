@@ -27,18 +27,13 @@ class PackedModel:
     def __init__(self, checkpoint: Checkpoint, config: DecoderConfig, kernels: Kernels) -> None:
         self.config, self._kernels = config, kernels
         self.cache = BuildCache.of(checkpoint, (_CODE, kernels.name))
-        c, tensors, shapes = config, checkpoint.tensors, _linear_shapes(config)
+        c, shapes = config, _linear_shapes(config)
         self.block_bytes = sum(linear_layout(*shape).itemsize for shape in shapes)
         self.tables = TokenTables(checkpoint, config, self.cache)
-        packed = self.cache.load(
-            "blocks", c.layers * self.block_bytes, _BlockPacker(checkpoint, c, kernels).pack
-        )
-        head_norms = [f"model.layers.{n}.self_attn.{part}_norm" for n in range(c.layers) for part in "qk"]
-        names = ["model.norm", *head_norms] if c.head_norms else ["model.norm"]
-        gains = [tensors[f"{name}.weight"] for name in names]
-        size = sum(4 * gain.shape[0] for gain in gains)
-        stored = self.cache.load("norms", size, lambda: (gain.read().view(np.uint8) for gain in gains))
-        self._final_gain, self._head_gains = np.split(stored.view(np.float32), [c.width])
+        packer = _Packer(checkpoint, c, kernels, self.cache)
+        packed = self.cache.load("blocks", c.layers * self.block_bytes, packer.blocks)
+        gains = self.cache.load("norms", packer.norm_bytes, packer.norms).view(np.float32)
+        self._final_gain, self._head_gains = np.split(gains, [c.width])
         self._packed_output: PackedLinear | None = None
 
         self._linears: list[PackedLinear] = []  # the structures point into these
@@ -86,12 +81,26 @@ def _linear_shapes(c: DecoderConfig) -> list[tuple[int, int]]:
     ]
 
 
-class _BlockPacker:
-    def __init__(self, checkpoint: Checkpoint, config: DecoderConfig, kernels: Kernels) -> None:
-        self._checkpoint, self._config, self._kernels = checkpoint, config, kernels
+class _Packer:
+    """Makes the build cache's entries from the checkpoint."""
 
-    def pack(self) -> Iterator[Bytes]:
+    def __init__(
+        self, checkpoint: Checkpoint, config: DecoderConfig, kernels: Kernels, cache: BuildCache
+    ) -> None:
+        self._checkpoint, self._config, self._kernels, self._cache = checkpoint, config, kernels, cache
+        layers = range(config.layers if config.head_norms else 0)
+        names = ["model.norm", *(f"model.layers.{n}.self_attn.{part}_norm" for n in layers for part in "qk")]
+        self._norms = [checkpoint.tensors[f"{name}.weight"] for name in names]
+        self.norm_bytes = sum(4 * norm.shape[0] for norm in self._norms)
+
+    def norms(self) -> Iterator[Bytes]:
+        """The gains that no linear layer takes in: the final norm's, then each block's for queries and keys."""
+        self._cache.verify_checkpoint()
+        return (norm.read().view(np.uint8) for norm in self._norms)
+
+    def blocks(self) -> Iterator[Bytes]:
         """Every block's layers in turn, so that only one is in memory at a time."""
+        self._cache.verify_checkpoint()
         c, kernels = self._config, self._kernels
         for layer in range(c.layers):
             # A few layers get activations in two terms, since rounding costs most there: the one that reads

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -33,10 +33,10 @@ class OpenVinoRuntime:
         )
         self._compiler = GraphCompiler(checkpoint, precision, threads)
         self._graphs = Stages(c, weights, precision)
+        self._tables = TokenTables(checkpoint, c, self._compiler.cache)
         with ThreadPoolExecutor(min(threads or 4, 4)) as pool:
             self._stages = list(pool.map(self._compile_stage, range(c.layers + 1)))
         self._attention = CachedAttention(c, self._compiler)
-        self._tables = TokenTables(checkpoint, c, self._compiler.cache)
 
     def run(self, requests: Sequence[Request]) -> list[Result]:
         for request in requests:
@@ -80,7 +80,11 @@ class OpenVinoRuntime:
                 yield layer, final[: len(chosen)].copy()
 
     def _compile_stage(self, index: int) -> CompiledGraph:
-        return self._compiler.compile_cached(f"stage-{index}", partial(self._graphs.stage, index))
+        def build() -> object:
+            self._compiler.cache.verify_checkpoint()
+            return self._graphs.stage(index)
+
+        return self._compiler.compile_cached(f"stage-{index}", build)
 
     @cached_property
     def _output_layer(self) -> CompiledGraph:

@@ -1,0 +1,80 @@
+"""Keeps the KV cache of a schema's prompt beside the model's build, so that the next command need not run it."""
+
+import hashlib
+import math
+import os
+from contextlib import suppress
+
+import numpy as np
+
+from sayso.backends.native.prefix import SegmentPrefix, segment_shape
+from sayso.backends.native.runtime import NativeRuntime
+from sayso.runtime.engine import Engine
+from sayso.runtime.prefix_cache import PrefixCache, Tokens
+from sayso.runtime.protocol import Prefix
+
+MAX_BYTES = 256 << 20
+"""For all of a build's prefixes. The least recently used go first."""
+
+
+class SavedPrefixCache(PrefixCache):
+    """Uses the disk only once `saving` is set, and never for a conversation."""
+
+    def __init__(self, runtime: NativeRuntime) -> None:
+        super().__init__()
+        self.saving, self._runtime, self._builds = False, runtime, runtime.model.cache
+
+    def get(self, tokens: Tokens, *, adapter: str | None = None, adapter_start: int = 0) -> Prefix | None:
+        prefix = super().get(tokens, adapter=adapter, adapter_start=adapter_start)
+        if prefix is None and self.saving and adapter is None:
+            shape = segment_shape(self._runtime.model.config, len(tokens))
+            saved = self._builds.read(_entry(tokens))
+            if saved is not None and len(saved) == 4 * math.prod(shape):
+                prefix = SegmentPrefix(
+                    self._runtime.empty_prefix.owner, (saved.view(np.float32).reshape(shape),)
+                )
+                super().put(tokens, prefix)
+                self._evict(used=_entry(tokens))
+        return prefix
+
+    def put(
+        self,
+        tokens: Tokens,
+        prefix: Prefix,
+        *,
+        shareable: bool = False,
+        adapter: str | None = None,
+        adapter_start: int = 0,
+    ) -> None:
+        super().put(tokens, prefix, shareable=shareable, adapter=adapter, adapter_start=adapter_start)
+        if self.saving and not shareable and adapter is None and prefix.nbytes <= MAX_BYTES:
+            assert isinstance(prefix, SegmentPrefix)
+            layers = (np.concatenate(parts, 1) for parts in zip(*prefix.segments, strict=True))
+            self._builds.write(
+                _entry(tokens), prefix.nbytes, (layer.ravel().view(np.uint8) for layer in layers)
+            )
+            self._evict(used=_entry(tokens))
+
+    def _evict(self, used: str) -> None:
+        if (folder := self._builds.folder) is None:
+            return
+        with suppress(OSError):  # another process is evicting too, or the build can only be read
+            for path in folder.glob(f"{used}.*"):
+                os.utime(path)
+            total = 0
+            for path in sorted(
+                folder.glob("prefix-*"), key=lambda path: (path.stem != used, -path.stat().st_mtime)
+            ):
+                total += path.stat().st_size
+                if total > MAX_BYTES:
+                    path.unlink()
+
+
+def _entry(tokens: Tokens) -> str:
+    return f"prefix-{hashlib.sha256(repr(tokens).encode()).hexdigest()[:32]}"
+
+
+def save_prompts(engine: Engine) -> None:
+    """For a short process that only decides. Then its prompts hold a schema, and nothing of a user's texts."""
+    if isinstance(engine.prefixes, SavedPrefixCache):
+        engine.prefixes.saving = True
