@@ -1,7 +1,7 @@
 import pytest
 
 from sayso.tables import TableError, find_column, match_column, open_table, state_columns
-from tests.tables.files import saved, workbook
+from tests.tables.files import copied, saved, workbook
 
 TICKETS = "ID,Name, Message Text ,Team\n1,Ann Lee,Where is my parcel,shipping\n2,Bo Chen,,billing\n"
 
@@ -38,6 +38,11 @@ def test_the_way_of_saving_does_not_change_a_state(tmp_path):
     one = saved(tmp_path, 'N,TEXT\n1.50," cafe\u0301\xa0au\r\nlait "\n')
     other = saved(tmp_path, '{"n": 1.50, "text": "café au\\nlait"}', "t.jsonl")
     assert states(one, "n", "text") == states(other, "n", "text") == [{"n": "1.50", "text": "café au\nlait"}]
+
+
+def test_a_guard_against_formulas_is_no_part_of_a_state(tmp_path):
+    texts = ["@ann hi", " =1+1 is late", "-5 refund", "'tis late"]
+    assert states(copied(texts, tmp_path / "o.csv")) == states(texts) == [text.strip() for text in texts]
 
 
 def test_json_states(tmp_path):

@@ -3,11 +3,14 @@
 import base64
 import json
 import math
+import re
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal, InvalidOperation
 from typing import Any, Self
 
 INT64 = range(-(2**63), 2**63)
+_FORMULA = re.compile(r"[\s\0]*[-=+@\uff1d\uff0b\uff0d\uff20]")
+_INERT = re.compile(r"-[$€£]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?\s?[%€]?|-")  # a negative number, or a dash
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -66,6 +69,15 @@ def cell_json(cell: Any) -> str:
         return "[" + ", ".join(map(cell_json, cell)) + "]"
     text = cell_text(cell)
     return text if isinstance(cell, float | Decimal) and text[-1].isdigit() else _encode(text)
+
+
+def guarded(text: str) -> str:
+    """The text, behind an apostrophe if a spreadsheet would run it as a formula."""
+    return "'" + text if _FORMULA.match(text) and not _INERT.fullmatch(text) else text
+
+
+def unguarded(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
 
 
 def fits_float(number: str) -> bool:

@@ -11,13 +11,13 @@ from itertools import islice
 from typing import Any
 
 from sayso.messages import show, show_all
-from sayso.tables.cells import cell_json, cell_text
+from sayso.tables.cells import cell_json, cell_text, unguarded
 from sayso.tables.table import ERROR_COLUMN, Row, Table, TableError
 from sayso.tables.text_column import guess_text_column
 
 _SAMPLE_ROWS = 200
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_SEPARATORS = re.compile(r"(?<!\d)[\s_./-]+|[\s_./-]+(?!\d)|[?:*]+$")  # not those in 1.1, which is not 11
+_SEPARATORS = r"[\s_./-]+"
 
 
 def folded(name: str) -> str:
@@ -27,7 +27,8 @@ def folded(name: str) -> str:
 
 def _run_together(name: str) -> str:
     """The same for `Wants refund?`, `wants_refund`, `wantsRefund` and `wants.refund`."""
-    return re.sub(r"(?<=\d)[\s_./-]+", "_", _SEPARATORS.sub("", folded(name))) or name
+    marked = re.sub(rf"(?<=\d){_SEPARATORS}(?=\d)", "\0", folded(name).rstrip("?:* "))  # 1.1 is not 11
+    return re.sub(_SEPARATORS, "", marked) or name
 
 
 def match_column(table: Table, name: str) -> int | None:
@@ -82,7 +83,7 @@ def _normalized(cell: Any) -> Any:
     text = cell_text(cell).replace("\r\n", "\n").replace("\r", "\n")
     if not text.isascii():
         text = unicodedata.normalize("NFC", _SURROGATE.sub("\ufffd", text)).replace("\xa0", " ")
-    return text.strip().strip("\0").strip()
+    return unguarded(text.strip().strip("\0").strip()).strip()
 
 
 def _integer(text: str) -> int | str:

@@ -6,14 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
-from sayso.tables.cells import cell_json, cell_text
+from sayso.tables.cells import cell_json, cell_text, guarded
 from sayso.tables.table import Column, JsonOrigin, Rows, Table, TableError
 
 # The csv module quotes only for its own delimiter. Quoting for every common one keeps a cell whole in
 # a program that guesses another, as Excel does where the semicolon is the custom.
 _NEEDS_QUOTES = re.compile(r'[,;\t|"\r\n]|^[\s\ufeff]')
-_FORMULA = re.compile(r"[\s\0]*[-=+@\uff1d\uff0b\uff0d\uff20]")
-_INERT = re.compile(r"-[$€£]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?\s?[%€]?|-")  # a negative number, or a dash
 
 
 def utf8(text: str, place: str) -> bytes:
@@ -39,9 +37,8 @@ def csv_lines(
     style, same_delimiter = table.style, delimiter == table.delimiter
 
     def escaped(cell: Any) -> str:
-        text = cell_text(cell)
-        runs = _FORMULA.match(text) or (safe and text.startswith(("\t", "\r", "\n")))
-        return "'" + text if runs and not _INERT.fullmatch(text) else text
+        text = guarded(cell_text(cell))
+        return "'" + text if safe and text.startswith(("\t", "\r", "\n")) else text
 
     def added_text(cell: Any) -> str:
         comma = style.decimal_comma and same_delimiter and isinstance(cell, float | Decimal)
