@@ -93,7 +93,8 @@ def speed(arguments, folder: Path) -> None:
 def ray(arguments, folder: Path) -> None:
     """Rates leave out starting: they count from the time when every model has finished a batch."""
     from sayso.label import ship
-    from sayso.label.cluster import WorkerPool, label_on_ray
+    from sayso.label.cluster import label_on_ray
+    from sayso.label.workers import WorkerPool
 
     schema, size = read_schema(arguments.data / "questions.json"), arguments.rows or 400
     source = write_csv(folder / "in.csv", read_texts(arguments.data)[:size])

@@ -12,11 +12,12 @@ import pytest
 
 import sayso
 from sayso.label import cluster
-from sayso.label.cluster import WorkerPool, label_on_ray
+from sayso.label.cluster import label_on_ray
 from sayso.label.labeller import Labeller, ship
 from sayso.label.plan import LabelPlan
 from sayso.label.ray_start import ray_session
 from sayso.label.run import LabelRun
+from sayso.label.workers import WorkerPool
 from sayso.schema import read_schema, to_yaml
 from tests.label.labels import ADDED, StopError, decided, read_back, stop_after, text_file, texts
 from tests.learn.tickets import SCHEMA, tickets
@@ -31,7 +32,8 @@ def ray():
 
 @pytest.fixture(scope="module")
 def fitted(tiny_folder):
-    return sayso.load(tiny_folder, precision="fp32", threads=1).fit(tickets(60), SCHEMA)
+    """On the native runtime, which workers start soonest."""
+    return sayso.load(tiny_folder, threads=1).fit(tickets(60), SCHEMA)
 
 
 def label_run(source, output, fit=None, **keywords):
@@ -43,14 +45,14 @@ def processes(word=""):
     found = []
     for process in psutil.Process().children(recursive=True):
         try:
-            found += [process] * (word in " ".join(process.cmdline()))
+            found += [process] if word in " ".join(process.cmdline()) else []
         except psutil.Error:
             continue
     return found
 
 
 def test_a_killed_worker_loses_and_doubles_no_row(ray, fitted, tmp_path):
-    rows = [*texts(400), "", *texts(50)]
+    rows = [*texts(200), "", *texts(50)]
     (folder := tmp_path / "in").mkdir()
     text_file(folder / "a.csv", rows[:150])
     text_file(folder / "b.csv", rows[150:])
@@ -68,9 +70,9 @@ def test_a_killed_worker_loses_and_doubles_no_row(ray, fitted, tmp_path):
             os.kill(killed[0][1], signal.SIGKILL)
 
     summary = label_on_ray(label_run(folder, tmp_path / "ray.csv", fitted.jobs.fit, progress=kill_one), pool)
-    assert killed[0][0] < 200
+    assert killed[0][0] < 100
     assert [row["text"] for row in read_back(tmp_path / "ray.csv")] == rows
-    assert (summary.rows, summary.decided, summary.empty) == (451, 400, 1)
+    assert (summary.rows, summary.decided, summary.empty) == (251, 200, 1)
     fitted.label(folder, column="text", output=tmp_path / "local.csv")
     assert (tmp_path / "ray.csv").read_bytes() == (tmp_path / "local.csv").read_bytes()
 
@@ -78,22 +80,19 @@ def test_a_killed_worker_loses_and_doubles_no_row(ray, fitted, tmp_path):
     assert not processes("dashboard.py")  # the process that would ask cloud metadata services
 
 
-def test_the_command_resumes_a_local_run_in_rounds(ray, tiny_model, tiny_folder, tmp_path, monkeypatch, run):
-    source, output = text_file(tmp_path / "in.csv", texts(70) * 2), tmp_path / "out.jsonl"
+def test_the_command_resumes_a_local_run_in_rounds(ray, tiny_folder, tmp_path, monkeypatch, run):
+    model = sayso.load(tiny_folder, threads=1)
+    source, output = text_file(tmp_path / "in.csv", texts(60) * 2), tmp_path / "out.jsonl"
     with pytest.raises(StopError):
-        tiny_model.label(source, SCHEMA, output=output, progress=stop_after(20))
+        model.label(source, SCHEMA, output=output, progress=stop_after(20))
     monkeypatch.setattr(cluster, "_ROUND_BATCHES", 2)
     monkeypatch.setattr(cluster, "_ROUND_BATCHES_PER_WORKER", 1)
-    monkeypatch.delenv("RAY_ADDRESS", raising=False)
     (tmp_path / "s.yaml").write_text(to_yaml(read_schema(SCHEMA)))
-    assert (
-        "Resuming at fp32"
-        in run(f"label in.csv --ray --workers 1 -s s.yaml -o out.jsonl -m {tiny_folder}")[1]
-    )
+    assert "Resuming at w8a8" in run(f"label in.csv --ray auto -s s.yaml -o out.jsonl -m {tiny_folder}")[1]
     written = cells(output)[1:]
-    assert [row[1] for row in written] == texts(70) * 2
+    assert [row[1] for row in written] == texts(60) * 2
     for row in written[::9]:
-        assert list(row[2:]) == pytest.approx(decided(tiny_model, row[1]), abs=1e-4)
+        assert list(row[2:]) == pytest.approx(decided(model, row[1]), abs=1e-4)
 
 
 def test_the_class_works_in_a_users_own_pipeline(ray, fitted, tmp_path):

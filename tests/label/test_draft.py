@@ -34,7 +34,7 @@ def test_columns_of_labels_become_fields_that_read_them(tiny_model):
         "stars": [1, 3, 5],
     }
     assert schema["stars"].ordered and "wants refund" in schema["wantsRefund"].instructions
-    assert "'id', 'text', 'price', 'day', 'site'" in notes[0]
+    assert "column 'text'" in notes[0] and "'id', 'text', 'price', 'day', 'site'" in notes[1]
     rows = {name: field.rows for name, field in tiny_model.evaluate(frame, schema).fields.items()}
     assert rows == {"Team": 10, "wantsRefund": 8, "spam": 12, "stars": 9}
 
@@ -55,7 +55,7 @@ def test_the_text_is_no_field_even_if_it_repeats():
 
 def test_no_labels_is_an_error():
     table = open_table(pa.table({"text": texts(9), "team": [""] * 9}))
-    with pytest.raises(sayso.SaysoError, match="--field"):
+    with pytest.raises(sayso.SaysoError, match="fields="):
         draft_schema(table)
     with pytest.raises(sayso.SaysoError, match="is empty"):
         draft_schema(table, ["team"])

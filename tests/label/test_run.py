@@ -63,6 +63,17 @@ def test_a_pandas_index_is_kept_and_a_path_gives_arrow(tiny_model, tmp_path):
     assert arrow["id"].to_pylist() == ["00000", "00001", "00002"]
 
 
+def test_a_column_or_a_list_is_a_table(tiny_model):
+    rows = texts(3)
+    expected = tiny_model.label(pa.table({"text": rows}), SCHEMA)
+    labelled = tiny_model.label(pd.Series(rows, index=[9, 4, 4], name="message"), SCHEMA)
+    assert list(labelled.index) == [9, 4, 4] and list(labelled) == ["message", *ADDED]
+    assert list(labelled["team_probability"]) == expected["team_probability"].to_pylist()
+    assert tiny_model.label(pl.Series("text", rows), SCHEMA).rows() == pl.DataFrame(expected).rows()
+    for source in (rows, tuple(rows), iter(rows), [{"text": text} for text in rows], {"text": rows}):
+        assert tiny_model.label(source, SCHEMA) == expected
+
+
 def test_several_columns_make_one_state(tiny_model):
     frame = pa.table({"Subject": ["Late"], "body": ["Where is it?"], "n": [1]})
     row = cells(tiny_model.label(frame, SCHEMA, column=["subject", "body"]))[1]
@@ -83,6 +94,17 @@ def test_a_bad_state_fails_alone(tiny_model, tmp_path):
     cut = [row["tokens_cut"] for row in read_back(tmp_path / "cut.csv")]
     assert cut[:2] == ["0", ""] and int(cut[2]) > 1000
     assert (summary.failed, summary.cut) == (0, 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("word " * 5000, "line 2: The state has"), (" ", "has text in")]
+)
+def test_a_run_with_no_answer_fails_and_replaces_nothing(tiny_model, tmp_path, text, message):
+    source, output = text_file(tmp_path / "in.csv", [text, ""]), saved(tmp_path, "earlier", "out.csv")
+    for keywords in ({}, {"output": output, "overwrite": True}):
+        with pytest.raises(sayso.SaysoError, match=message):
+            tiny_model.label(source, SCHEMA, column="text", **keywords)
+    assert output.read_text() == "earlier" and sorted(tmp_path.iterdir()) == [source, output]
 
 
 def test_a_fault_of_the_schema_stops_the_run(tiny_model, tmp_path):

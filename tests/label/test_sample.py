@@ -24,7 +24,7 @@ def test_every_ordered_draw_is_equally_likely():
 def test_rows_keep_their_cells_and_those_without_text_are_left_out(tmp_path, form):
     table = open_table(pa.table({"id": ["007", "008", "009"], "text": ["=1+1", " ", "late"]}))
     output, state = tmp_path / f"s.{form}", state_columns(table, ["text"])
-    assert write_sample(output, table, read_schema(SCHEMA), 300, 0, state=state) == 2
+    assert write_sample(output, table, read_schema(SCHEMA), 300, 0, state=state) == (2, [])
     header, *rows = cells(output)
     assert header == ("id", "text", *SCHEMA)
     assert sorted(rows) == [("007", "=1+1", None, None, None), ("009", "late", None, None, None)]
@@ -32,7 +32,8 @@ def test_rows_keep_their_cells_and_those_without_text_are_left_out(tmp_path, for
 
 def test_a_clash_and_an_empty_draw_are_errors(tmp_path):
     table, schema = open_table(pa.table({"text": [""], "team": ["a"]})), read_schema(SCHEMA)
+    state = state_columns(table, "text")
     with pytest.raises(sayso.SaysoError, match="prefix="):
-        write_sample(tmp_path / "s.csv", table, schema, 1, 0)
+        write_sample(tmp_path / "s.csv", table, schema, 1, 0, state=state, keep=["team"])
     with pytest.raises(sayso.SaysoError, match="no row with text"):
-        write_sample(tmp_path / "s.csv", table, schema, 1, 0, prefix="x", state=state_columns(table, "text"))
+        write_sample(tmp_path / "s.csv", table, schema, 1, 0, state=state)

@@ -33,6 +33,10 @@ def init(
     reading: TableFlags = TableFlags(),
 ) -> None:
     """Write a YAML schema to edit: a preset, or a draft from a labelled table."""
+    from sayso.label.outputs import check_spares
+
+    inputs: tuple[Path, ...] = ()
+    check_spares([output] if output else [])
     if source is None:
         if field or column or reading.given:
             raise SaysoError("Those options are for reading a table.", "Name one with --from.")
@@ -43,8 +47,9 @@ def init(
         from sayso.label.draft import draft_schema
 
         table = reading.open(source)
+        inputs = tuple(table.inputs)
         if output is not None:
-            check_file_destination(output, inputs=table.inputs, overwrite=overwrite)
+            check_file_destination(output, inputs=inputs, overwrite=overwrite)
         schema, notes = draft_schema(table, field or (), column or ())
         for text in (*notes, "The questions are made from the columns' names. Reword them."):
             note(text)
@@ -53,6 +58,6 @@ def init(
         return
     as_json = output.suffix.lower() == ".json"
     text = json.dumps(to_json(schema), indent=2, ensure_ascii=False) + "\n" if as_json else to_yaml(schema)
-    with atomic_file(output, overwrite=overwrite) as draft:
+    with atomic_file(output, inputs=inputs, overwrite=overwrite) as draft:
         draft.write_text(text, encoding="utf-8")
     note(f'Wrote {output}. Edit it, then try: sayso decide "some text" --schema {output}')

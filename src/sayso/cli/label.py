@@ -28,7 +28,7 @@ Source = Annotated[
     str, Argument(metavar="FILE", help="A table, or a folder of them. - is JSONL on standard input.")
 ]
 Prefix = Annotated[str, Option("--prefix", metavar="TEXT", help="Begin the new columns' names with this.")]
-Safe = Annotated[bool, Option("--safe", help="Write CSV that a spreadsheet cannot take for formulas.")]
+Safe = Annotated[bool, Option("--safe", help="Also escape formulas in a CSV input's own cells.")]
 
 
 class LabelCommand(TyperCommand):
@@ -106,11 +106,14 @@ def label(
             if ray is None:
                 summary = run.to_output(lambda journal: journal.load_as_saved(load, **backend))
             else:
-                from sayso.label.cluster import WorkerPool, label_on_ray
+                from sayso.label.cluster import label_on_ray
                 from sayso.label.labeller import ship
+                from sayso.label.workers import WorkerPool
 
                 threads = 1 if loading.threads is None else loading.threads
-                pool = WorkerPool(ray, ship(name), workers, device=loading.device, threads=threads, **backend)
+                pool = WorkerPool(
+                    ray, ship(name), workers, device=loading.device or "cpu", threads=threads, **backend
+                )
                 summary = label_on_ray(run, pool)
     except KeyboardInterrupt:
         if run.path is not None:

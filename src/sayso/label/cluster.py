@@ -2,9 +2,9 @@
 
 import json
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -12,12 +12,12 @@ import pyarrow as pa
 
 from sayso.errors import SaysoError
 from sayso.label.decide import BatchDecider
-from sayso.label.journal import Journal, Stamp, open_journal
-from sayso.label.labeller import Shipment
+from sayso.label.journal import Journal, Stamp
 from sayso.label.plan import LabelPlan
 from sayso.label.ray_start import ray_session
 from sayso.label.run import LabelRun
 from sayso.label.summary import LabelSummary
+from sayso.label.workers import WorkerPool, machines_for, room_for
 from sayso.messages import describe_error, quantity
 from sayso.tables.table import TableError
 
@@ -25,34 +25,6 @@ from sayso.tables.table import TableError
 _ROUND_BATCHES = 2000
 _ROUND_BATCHES_PER_WORKER = 200
 _ROUND_BYTES = 1 << 30
-_WORKER_BYTES = 2 << 30  # enough for the default model
-
-
-@dataclass(frozen=True)
-class WorkerPool:
-    """The workers, and what each of them loads."""
-
-    address: str
-    model: Shipment
-    workers: int | None = None
-    runtime: str = "auto"
-    precision: str = "auto"
-    device: str | None = None
-    threads: int = 1
-
-    def __post_init__(self) -> None:
-        for flag, number in (("--workers", self.workers), ("--threads", self.threads)):
-            if number is not None and number < 1:
-                raise SaysoError(f"{flag} is {number}.", "Give 1 or more.")
-        if self.device not in (None, "cpu", "cuda"):
-            raise SaysoError("Ray gives each worker a GPU of its own.", "Give cpu or cuda as --device.")
-
-    @property
-    def needs(self) -> dict[str, int]:
-        return {"num_cpus": self.threads} | ({"num_gpus": 1} if self.device == "cuda" else {})
-
-    def load(self, plan: LabelPlan) -> BatchDecider:
-        return BatchDecider(self.model.open(self.runtime, self.precision, self.device, self.threads), plan)
 
 
 class _Actor:
@@ -81,8 +53,8 @@ def label_on_ray(run: LabelRun, pool: WorkerPool) -> LabelSummary:
     def too_late(_: Iterable[Any]) -> NoReturn:
         raise TableError(f"{run.table.name} changed while it was being read.", "Run again.")
 
-    with open_journal(run.path, run.restart) as journal:
-        with ray_session(pool.address) as ray, _quiet(), _own_errors(ray):
+    with run.journal() as journal:
+        with ray_session(pool.address) as ray, _quiet(), _own_errors(ray), machines_for(ray, pool, run.say):
             _fill_journal(ray, run, pool, journal)
         run.progress = lambda *_: None  # it has counted every row already
         return run.write(journal, too_late)
@@ -90,9 +62,9 @@ def label_on_ray(run: LabelRun, pool: WorkerPool) -> LabelSummary:
 
 def _fill_journal(ray: Any, run: LabelRun, pool: WorkerPool, journal: Journal) -> None:
     """An answer is saved under its state's key, so one that comes late or twice changes nothing."""
-    fewest, most = _worker_counts(ray, pool)
+    needs = {"num_cpus": pool.threads, "num_gpus": pool.needs.get("GPU", 0)}
     # The task's process ends, and so frees the model.
-    stamp_of = ray.remote(max_calls=1, **pool.needs)(lambda pool, plan: pool.load(plan).stamp)
+    stamp_of = ray.remote(max_calls=1, **needs)(lambda pool, plan: pool.load(plan).stamp)
 
     def probe(runtime: str, precision: str) -> tuple[WorkerPool, Stamp]:
         tried = replace(pool, runtime=runtime, precision=precision)
@@ -101,18 +73,24 @@ def _fill_journal(ray: Any, run: LabelRun, pool: WorkerPool, journal: Journal) -
 
     pool, stamp = journal.load_as_saved(probe, runtime=pool.runtime, precision=pool.precision)
     run.begin(journal, stamp)
-    run.say(f"Running on up to {quantity(most, 'worker')} of {quantity(pool.threads, 'thread')} each.")
+    room = room_for(ray, pool)
+    run.say(f"Starting {quantity(room.now, 'worker')} of {quantity(pool.threads, 'thread')} each.")
     done = 0
-    for blocks, ready in _rounds(run, journal, max(_ROUND_BATCHES, most * _ROUND_BATCHES_PER_WORKER)):
+
+    def round_size() -> int:
+        return max(_ROUND_BATCHES, room.now * _ROUND_BATCHES_PER_WORKER)
+
+    for blocks, ready in _rounds(run, journal, round_size):
         done += ready
-        size = min(most, len(blocks))
+        size = min(room.most or len(blocks), len(blocks))
         answers = ray.data.from_blocks(blocks).map_batches(
             _Actor,
             fn_constructor_args=(pool, run.plan, stamp),
             batch_size=None,  # a block is a batch
             batch_format="pyarrow",
-            compute=ray.data.ActorPoolStrategy(min_size=min(fewest, size), max_size=size),
-            **pool.needs,
+            compute=ray.data.ActorPoolStrategy(min_size=min(room.now, size), max_size=size),
+            memory=room.memory,
+            **needs,
         )
         for block in answers.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
             keys, cells, rows = (block[name].to_pylist() for name in ("key", "cells", "rows"))
@@ -120,9 +98,10 @@ def _fill_journal(ray: Any, run: LabelRun, pool: WorkerPool, journal: Journal) -
             run.summary.decided += len(keys)
             done += sum(rows)
             run.progress(done, run.table.count)
+        room = room_for(ray, pool)  # the cluster may have grown
 
 
-def _rounds(run: LabelRun, journal: Journal, most: int) -> Iterator[tuple[list[Any], int]]:
+def _rounds(run: LabelRun, journal: Journal, most: Callable[[], int]) -> Iterator[tuple[list[Any], int]]:
     """Blocks of new states, and the number of rows since the last round that needed none."""
     blocks: list[Any] = []
     sent: set[bytes] = set()
@@ -136,31 +115,12 @@ def _rounds(run: LabelRun, journal: Journal, most: int) -> Iterator[tuple[list[A
         rows = [len(batch.rows)] + [0] * (len(states) - 1)  # for the progress bar
         blocks.append(pa.table({"key": list(batch.states), "state": states, "rows": rows}))
         size += blocks[-1].nbytes
-        if len(blocks) >= most or size >= _ROUND_BYTES:
+        if len(blocks) >= most() or size >= _ROUND_BYTES:
             yield blocks, ready
             blocks, ready, size = [], 0, 0
             sent.clear()
     if blocks:
         yield blocks, ready
-
-
-def _worker_counts(ray: Any, pool: WorkerPool) -> tuple[int, int]:
-    """How many workers to wait for, and how many to grow to. Ray would wait for ever for one that fits nowhere."""
-    by_processors = by_memory = 0
-    for node in ray.nodes():
-        has = node["Resources"] if node["Alive"] else {}
-        fit = int(has.get("CPU", 0) // pool.threads)
-        fit = min(fit, int(has.get("GPU", 0))) if pool.device == "cuda" else fit
-        by_processors += fit
-        by_memory += min(fit, max(int(has.get("memory", 0) // _WORKER_BYTES), 1))
-    if not by_processors:
-        needs = quantity(pool.threads, "CPU") + (" and a GPU" if pool.device == "cuda" else "")
-        raise SaysoError(
-            f"No machine of the Ray cluster has {needs}.", "Add one, or change --threads or --device."
-        )
-    most = pool.workers or by_memory
-    free = int(ray.available_resources().get("CPU", 0) // pool.threads)
-    return max(min(most, by_processors, free), 1), most
 
 
 @contextmanager

@@ -4,9 +4,10 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
-from sayso.messages import show, show_all
+from sayso.messages import show, show_all, with_setting
 from sayso.schema import Choice, Question, Schema, YesNo
 from sayso.schema.limits import MAX_OPTIONS
 from sayso.tables.cells import cell_text
@@ -31,21 +32,31 @@ def draft_schema(
     """A field for each column in `fields`, or else each that looks like labels and is not in `text`; and notes."""
     own = {table.columns[position] for position in state_columns(table, text).positions} if text else set()
     named = [table.columns[find_column(table, name)] for name in fields]
-    found = _collect(table, named, own)
+    hidden = {table.columns[position] for position in table.hidden} - set(
+        named
+    )  # a schema is shown to others
+    found = _collect(table, named, own | hidden)
     if named:
         return Schema({name: _question(name, _usable(name, found)) for name in named}), []
     likely = {name: labels for name, labels in found.items() if labels and _looks_like_labels(labels)}
-    if not text and likely and likely.keys() >= set(table.columns):  # one of them has to be the text
-        del likely[max(likely, key=lambda name: sum(map(len, likely[name])) / len(likely[name]))]
+    notes = []
+    if not text and likely and likely.keys() >= set(table.columns) - hidden:  # one of them has to be the text
+        longest = max(likely, key=lambda name: sum(map(len, likely[name])) / len(likely[name]))
+        del likely[longest], found[longest]
+        notes.append(f"Reading the text from the column {show(longest)}.")
+    elif not text:
+        with suppress(TableError):  # a draft needs no text
+            notes += state_columns(
+                table, exclude=[i for i, name in enumerate(table.columns) if name in likely]
+            ).notes
     if not likely:
         raise TableError(
             f"No column of {table.name} looks like labels: a few short values that repeat.",
-            f"Name one of {show_all(table.columns)} with --field.",
+            with_setting(f"Name one of {show_all(table.columns)} with {{}}.", "fields=", "--field"),
         )
-    others = [name for name in found if name not in likely]
-    notes = (
-        [f"Not taken for labels: {show_all(others)}. To choose the columns, use --field."] if others else []
-    )
+    if others := [name for name in table.columns if name in hidden or name in found.keys() - likely.keys()]:
+        fix = f"Not taken for labels: {show_all(others)}. To choose the columns, use {{}}."
+        notes.append(with_setting(fix, "fields=", "--field"))
     return Schema({name: _question(name, labels) for name, labels in likely.items()}), notes
 
 

@@ -1,6 +1,7 @@
 """A model that travels to a worker, and the class that labels batches there."""
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -58,6 +59,12 @@ def _files(folder: Path) -> dict[str, bytes]:
     return {path.name: path.read_bytes() for path in paths}
 
 
+def _reserved_device() -> str | None:
+    """Ray hides no GPU from a worker that reserved none, so each such worker would take the first."""
+    ray = sys.modules.get("ray")
+    return "cpu" if ray and ray.is_initialized() and not ray.get_gpu_ids() else None
+
+
 class Labeller:
     """Adds `sayso label`'s columns to a batch. Give the class to Ray Data's `map_batches`.
 
@@ -88,14 +95,14 @@ class Labeller:
             raise TableError("No column is named.", "Name the text's, so that every batch uses the same one.")
         settings = DecideSettings(isolate, scoring, temperature, calibrated, truncate)
         shipment = model if isinstance(model, Shipment) else ship(model)
-        decider = shipment.open(runtime, precision, device, threads)
+        decider = shipment.open(runtime, precision, device or _reserved_device(), threads)
         self._plan = LabelPlan(schema, decider.fit, settings, prefix, max_tokens)
         self._decide = BatchDecider(decider, self._plan)
 
     def __call__(self, batch: Any) -> Any:
         """A pandas or Arrow table, or a dict of arrays, with the columns added."""
         if not isinstance(batch, Mapping):
-            return LabelRun(self._plan, batch, column=self._columns).to_frame(self._decide)
+            return LabelRun(self._plan, batch, column=self._columns).to_frame(self._decide, whole=False)
         import pyarrow as pa
 
         # Only the text's columns are converted: the others may be tensors, or any objects at all.

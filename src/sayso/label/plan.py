@@ -39,7 +39,7 @@ class LabelPlan:
         if not isinstance(prefix, str):
             raise TableError(f"The prefix is {show(prefix)}.", "Give text, such as 'model_'.")
         self.schema, self.settings, self.max_tokens = read_either(schema), settings, max_tokens
-        self.audience = audience
+        self.source, self.audience = schema, audience
         self._arguments = self.schema, fit, settings, prefix, max_tokens, audience
         if isinstance(self.schema, Form):
             check_settings(settings, max_tokens)
@@ -65,6 +65,15 @@ class LabelPlan:
     def cells(self, answers: Mapping[str, object], tokens_cut: int) -> Cells:
         cells = [column.cell(answers.get(column.field)) for column in self._answers]
         return [*cells, tokens_cut, None] if self.settings.truncate else [*cells, None]
+
+    def is_possible(self, cells: Any) -> bool:
+        """Whether `cells` or `failure` could have given these."""
+        if not isinstance(cells, list) or len(cells) != len(self.names):
+            return False
+        if isinstance(cells[-1], str):
+            return cells == self.failure(cells[-1])
+        pairs = zip(self._answers, cells, strict=False)
+        return all(column.can_hold(cell, self.form.named[column.field]) for column, cell in pairs)
 
     def failure(self, reason: str) -> Cells:
         return [reason if name == ERROR_COLUMN else None for name in self.names]

@@ -57,7 +57,9 @@ def ray_session(address: str) -> Iterator[Any]:
             settings |= {"include_dashboard": False, "resources": {"TPU": 0}}  # detecting TPUs asks Google
         stack.callback(ray.shutdown)
         try:
-            ray.init(address, **settings)
+            # Ray's handler would end the process without a word, in place of the command's own.
+            with patch.object(ray._private.utils, "set_sigterm_handler", create=True):
+                ray.init(address, **settings)
         except Exception as error:  # Ray has no one class for these
             verb = "start Ray" if address == LOCAL else f"join the Ray cluster at {address}"
             raise SaysoError(

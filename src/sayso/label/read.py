@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from sayso.messages import show
+from sayso.messages import quantity, show
 from sayso.tables.columns import StateColumns, state_columns
 from sayso.tables.folders import Parts, open_folder
 from sayso.tables.reader import open_table
@@ -50,6 +50,18 @@ def find_state(table: Table, names: Sequence[str]) -> tuple[Table, StateColumns]
             break
     arrived = replace(table, rows=lambda: iter(first), count=len(first))
     return replace(table, rows=lambda: chain(first, rows)), state_columns(arrived)
+
+
+def unhidden(table: Table) -> list[str]:
+    """A note on what a workbook hides, for an output that cannot."""
+    hidden = [f"the column {show(table.columns[position])}" for position in sorted(table.hidden)]
+    in_workbook = any(path.suffix.lower() in (".xlsx", ".xlsm") for path in table.inputs)
+    if rows := in_workbook and sum(row.hidden for row in table.rows()):
+        hidden.append(quantity(rows, "row"))
+    note = (
+        f"The output shows what {table.name} hides: {', '.join(hidden)}. An .xlsx output keeps that hidden."
+    )
+    return [note] if hidden else []
 
 
 def is_waiting(table: Table) -> bool:

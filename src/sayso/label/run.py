@@ -1,9 +1,9 @@
 """A labelling run: rows are streamed, each distinct state is decided once, and answers are saved as they come."""
 
-import hashlib
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,13 @@ from sayso.decide.decider import Decider
 from sayso.label.batches import RowBatch, cut_batches, state_key
 from sayso.label.decide import BatchDecider
 from sayso.label.journal import Journal, Stamp, open_journal
+from sayso.label.outputs import check_spares
 from sayso.label.plan import Cells, LabelPlan
-from sayso.label.read import column_names, find_state, is_waiting, open_input
+from sayso.label.read import column_names, find_state, is_waiting, open_input, unhidden
 from sayso.label.summary import LabelSummary
-from sayso.messages import show
+from sayso.messages import quantity, show, show_all, with_setting
 from sayso.storage import scratch_folder
-from sayso.tables.folders import check_folder, check_outside, write_folder
+from sayso.tables.folders import check_folder, write_folder
 from sayso.tables.table import FORMATS, ReadOptions, Row, TableError
 from sayso.tables.writer import Destination, add_columns, check_names, check_output, write_table
 
@@ -49,17 +50,24 @@ class LabelRun:
     ) -> None:
         if not isinstance(output, str | os.PathLike | None):
             raise TableError(f"The output is {show(output)}.", "Give a path.")
-        self.plan, self.restart, self.progress, self.say = plan, restart, progress or (lambda *_: None), say
-        self._source, self._overwrite, self._safe = source, overwrite, safe
+        if not isinstance(source, str | os.PathLike):
+            from sayso.tables.read_arrow import as_frame
+
+            source = as_frame(source)
+        self.plan, self._restart, self.progress, self.say = plan, restart, progress or (lambda *_: None), say
+        self._source, self._overwrite, self._safe, self._limit = source, overwrite, safe, limit
         self.path = None if output is None or output == "-" else Path(output)  # only a path can be resumed
 
         names = column_names(column)
         table, parts = open_input(source, options, limit, live=live)
-        for text in (*plan.form.notices, *table.notes):
-            warn(text)
-        if parts and table.path and self.path:
-            check_outside(self.path, table.path)
         self._parts = parts if self.path and self.path.suffix.lower() not in FORMATS else {}
+        if self.path:
+            check_spares([self.path / part for part in self._parts] or [self.path], plan.source, table.path)
+        notes = list(table.notes)
+        if not (self._parts or (self.path and self.path.suffix.lower() == ".xlsx")):
+            notes += unhidden(table)
+        for text in (*plan.form.notices, *notes):
+            warn(text)
         if output is None:
             check_names(table.columns, plan.columns, table.name)
         elif self._parts:
@@ -67,24 +75,34 @@ class LabelRun:
         else:
             check_output(output, table, plan.columns, overwrite=overwrite, safe=safe)
         self.table, self._state = find_state(table, names)
-        notes = list(table.notes)
-        if not names and len(table.columns) > 1:
-            notes.append(f"Reading the text from the column {show(self._state.names[0])}.")
-            say(notes[-1])
+        for text in self._state.notes:
+            notes.append(text)
+            say(text)
         abstained = {name: 0 for name in plan.closed if name in plan.fitted}
         self.summary = LabelSummary({name: {} for name in plan.closed}, abstained, notes)
 
+    @contextmanager
+    def journal(self) -> Iterator[Journal]:
+        """It is cleared when the block succeeds, unless a limit cut the run short of answers that it holds."""
+        with open_journal(self.path, self._restart, self.table.inputs) as journal:
+            yield journal
+            if self.table.count != self._limit or len(journal) == self.summary.resumed + self.summary.decided:
+                journal.clear()
+
     def to_output(self, load: Callable[[Journal], Decider]) -> LabelSummary:
         """`load` gives the model. It is called once this run is known to be the output's only one."""
-        with open_journal(self.path, self.restart) as journal:
+        with self.journal() as journal:
             decide = BatchDecider(load(journal), self.plan)
             self.begin(journal, decide.stamp)
             return self.write(journal, decide)
 
-    def to_frame(self, decide: Decide) -> Any:
-        """A table like the source with the columns added. For a file, it is an Arrow table."""
+    def to_frame(self, decide: Decide, *, whole: bool = True) -> Any:
+        """A table like the source with the columns added. For a file, it is an Arrow table.
+
+        If it is not `whole`, the source is one batch of a pipeline, where no row need have an answer.
+        """
         with open_journal(None) as journal:
-            rows, source = self.labelled_rows(journal, decide), self._source
+            rows, source = self.labelled_rows(journal, decide, whole), self._source
             if not isinstance(source, str | os.PathLike):
                 cells = [cells for _, cells in rows]
                 head = source.head(len(cells)) if hasattr(source, "head") else source.slice(0, len(cells))
@@ -96,7 +114,9 @@ class LabelRun:
                 with path.open("rb") as stream:
                     return pq.ParquetFile(stream).read()
 
-    def labelled_rows(self, journal: Journal, decide: Decide) -> Iterator[tuple[Row, Cells]]:
+    def labelled_rows(
+        self, journal: Journal, decide: Decide, whole: bool = True
+    ) -> Iterator[tuple[Row, Cells]]:
         """Read a batch, decide the states that the journal lacks, save them, and pass each row on with its cells."""
         summary, total, empty = self.summary, self.table.count, self.plan.failure("The text is empty.")
         for batch in self.batches(journal.has):
@@ -111,6 +131,16 @@ class LabelRun:
                 yield row, cells or empty
             if summary.decided or summary.rows == total:
                 self.progress(summary.rows, total)
+        if (
+            whole and 0 < summary.rows == summary.empty + summary.failed
+        ):  # before the output replaces anything
+            raise self._nothing_answered()
+
+    def _nothing_answered(self) -> TableError:
+        if self.summary.first_failure:
+            return TableError("No row could be answered.", f"The first is {self.summary.first_failure}")
+        fix = with_setting("Check the input and {}.", "column=", "--column")
+        return TableError(f"No row of {self.table.name} has text in {show_all(self._state.names)}.", fix)
 
     def batches(self, known: Callable[[bytes], bool]) -> Iterator[RowBatch]:
         table = self.table
@@ -119,16 +149,16 @@ class LabelRun:
         )
 
     def begin(self, journal: Journal, stamp: Stamp) -> None:
-        """Start the clock, and take up the answers that an unfinished run of the same input has saved."""
+        """Start the clock, and take up the answers that an unfinished run has saved."""
         self._began = time.perf_counter()
-        if self.path is None:
-            return
-        states = hashlib.sha256()  # the other cells are copied afresh by every run
-        for row in self.table.rows():
-            states.update(state_key(self._state.state(row)))
-        self.summary.resumed = saved = journal.begin({"input": states.hexdigest()[:32], **stamp})
-        if saved:
-            self.say(f"Resuming at {stamp['precision']}: {saved:,} answers were saved by an unfinished run.")
+        journal.begin(stamp, self.plan.is_possible)
+        if journal.damaged:
+            self.say("The resume file was damaged. The answers that it lost are decided again.")
+        if len(journal):
+            keys = (state_key(self._state.state(row)) for row in self.table.rows())
+            self.summary.resumed = journal.count_saved(keys)
+            saved = quantity(self.summary.resumed, "answer")
+            self.say(f"Resuming at {stamp['precision']}, with {saved} from an unfinished run.")
 
     def write(self, journal: Journal, decide: Decide) -> LabelSummary:
         added, rows = self.plan.columns, self.labelled_rows(journal, decide)

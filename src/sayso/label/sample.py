@@ -1,16 +1,16 @@
 """Draws rows for a person to label."""
 
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from sayso.extract.fields import Closed, Record, Union
 from sayso.extract.form import Form, read_form
 from sayso.label.columns import option_cells
+from sayso.messages import quantity, show_all, with_setting
 from sayso.schema import Question, Schema, YesNo
-from sayso.tables.columns import StateColumns
-from sayso.tables.table import FORMATS, Column, Row, Table, TableError
+from sayso.tables.columns import StateColumns, find_column, folded
+from sayso.tables.table import Column, Row, Table, TableError
 from sayso.tables.writer import Destination, check_output, write_table
 
 
@@ -21,36 +21,50 @@ def write_sample(
     size: int,
     seed: int,
     *,
-    state: StateColumns | None = None,
+    state: StateColumns,
+    keep: Sequence[str] = (),
     prefix: str = "",
     overwrite: bool = False,
     safe: bool = False,
-) -> int:
-    """Write `size` random rows with a blank column per field, and return how many there were.
+) -> tuple[int, list[str]]:
+    """Write `size` random rows with a blank column per field. Returns how many there were, and notes.
 
-    With `state`, only rows that have one are drawn, as only those will ever get an answer.
+    The file goes to other people, so it has only the state's columns, an id, and the columns in `keep`.
     """
     if size < 1:
         raise TableError(f"-n is {size}.", "Give 1 or more.")
+    ids = {i for i, name in enumerate(table.columns) if folded(name) == "id"} - table.hidden
+    positions = sorted({*state.positions, *ids, *(find_column(table, name) for name in keep)})
     added = [_blank(prefix + name, question) for name, question in blanks_of(schema).items()]
-    check_output(
-        output, replace(table, rows=lambda: iter(()), count=0), added, overwrite=overwrite, safe=safe
-    )
-    # A row's origin can hold a whole batch of its neighbours in memory, and only Parquet needs that.
-    lean = table.arrow_schema is not None and FORMATS.get(Path(output).suffix.lower()) != "parquet"
+
+    def of_rows(rows: Sequence[Row]) -> Table:
+        chosen = replace(table, rows=lambda: iter(rows), count=len(rows), hidden=frozenset())
+        return chosen.select(positions)
+
+    check_output(output, of_rows([]), added, overwrite=overwrite, safe=safe)
+    hidden = 0
 
     def candidates() -> Iterator[Row]:
+        nonlocal hidden
         for row in table.rows():
-            if state is None or state.state(row) is not None:
-                yield Row(row.number, row.cells) if lean else row
+            hidden += row.hidden
+            if not row.hidden and state.state(row) is not None:  # no other row will get an answer
+                yield Row(row.number, row.cells)  # its origin can hold a whole batch of rows in memory
 
     rows = draw(candidates(), size, random.Random(seed))
     if not rows:
-        raise TableError(f"{table.name} has no row with text to draw.", "Check the file and --column.")
-    drawn = replace(table, rows=lambda: iter(rows), count=len(rows))
-    blanks = [None] * len(added)
-    write_table(output, drawn, added, ((row, blanks) for row in rows), overwrite=overwrite, safe=safe)
-    return len(rows)
+        fix = with_setting("Check the file and {}.", "column=", "--column")
+        raise TableError(f"{table.name} has no row with text to draw.", fix)
+    drawn, blanks = of_rows(rows), [None] * len(added)
+    write_table(output, drawn, added, ((row, blanks) for row in drawn.rows()), overwrite=overwrite, safe=safe)
+    notes: list[str] = []
+    if others := [name for i, name in enumerate(table.columns) if i not in positions]:
+        notes.append(
+            with_setting(f"Left out {show_all(others)}. To give labellers one, pass {{}}.", "keep=", "--keep")
+        )
+    if hidden:
+        notes.append(f"Left out {quantity(hidden, 'hidden row')}. To draw from all rows, unhide them.")
+    return len(rows), notes
 
 
 def draw(rows: Iterable[Row], size: int, rng: random.Random) -> list[Row]:
