@@ -1,7 +1,12 @@
 import csv
 import io
 import json
+import os
+import signal
 import sqlite3
+import subprocess
+import sys
+import time
 from contextlib import closing
 
 import pytest
@@ -9,6 +14,7 @@ import pytest
 from sayso.tables import Row, Table, write_table
 from tests.sql.believer import believing
 
+FOREVER = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)"
 NAMES = ["=1+1", "[red]a,b\x1b[2J", None]
 
 
@@ -44,14 +50,53 @@ def test_json(ask):
     assert json.loads(out)["rows"] == [[{"hex": "ff"}, "Infinity", 1.5]]
 
 
-def test_csv_is_exact_and_offers_the_safe_form(ask):
+def test_a_formula_stays_text_in_csv(ask):
     out, err = ask("shop.sqlite", "Which items?", "--csv")
-    assert list(csv.reader(io.StringIO(out))) == [["name"], *([name or ""] for name in NAMES)]
+    assert list(csv.reader(io.StringIO(out))) == [["name"], ["'=1+1"], [NAMES[1]], [""]]
     assert err.startswith("SELECT name FROM item\n")
-    assert "--safe" in err
-    out, err = ask("shop.sqlite", "Which items?", "--csv", "--safe")
-    assert out.startswith("\ufeffname\n'=1+1\n")
-    assert "--safe" not in err
+    assert ask("shop.sqlite", "Which items?", "--csv", "--safe")[0] == "\ufeff" + out
+    assert ask("shop.sqlite", "--sql", "SELECT -1.5 n", "--csv", loads=False)[0] == "n\n-1.5\n"
+
+
+def test_a_file_gets_every_row_or_the_command_fails(ask):
+    many = ("shop.sqlite", "--sql", f"{FOREVER} SELECT i FROM n LIMIT 1500")
+    assert len(ask(*many, "--csv", loads=False)[0].split()) == 1501
+    assert len(json.loads(ask(*many, "--json", loads=False)[0])["rows"]) == 1500
+    endless = ("shop.sqlite", "--sql", f"{FOREVER} SELECT i FROM n WHERE i < 3", "--max-seconds", "0.1")
+    assert "Raise --max-seconds" in ask(*endless, "--csv", status=2, loads=False)[1]
+
+
+def test_a_flag_settles_an_ambiguous_column(ask, tmp_path):
+    (tmp_path / "t.tsv").write_text("day\tqty\n01/02/2024\t1.200\n02/01/2024\t950\n")
+    query = ("t.tsv", "--csv", "--sql", "SELECT sum(qty) n, min(day) d FROM t")
+    assert "may be 1.2 or 1200. Pass --decimal point" in ask(*query, status=2, loads=False)[1]
+    assert "--date-order dmy" in ask(*query, "--decimal", "comma", status=2, loads=False)[1]
+    out, _ = ask(*query, "--decimal", "comma", "--date-order", "mdy", loads=False)
+    assert out == "n,d\n2150,2024-01-02\n"
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_the_copy_of_a_table_does_not_outlive_a_signal(ask, tmp_path, monkeypatch, ending):
+    (tmp_path / "t.csv").write_text("n\n1\n")
+    (temporary := tmp_path / "tmp").mkdir()
+    command = [sys.executable, "-m", "sayso", "ask", "t.csv", "--sql", f"{FOREVER} SELECT max(i) FROM n"]
+    environment = os.environ | {"TMPDIR": str(temporary)}
+    with subprocess.Popen(
+        command, env=environment, stdout=subprocess.PIPE, start_new_session=True
+    ) as process:
+        process.stdout.readline()  # the query is printed just before it runs
+        time.sleep(0.3)
+        (copy,) = temporary.glob("*/t.sqlite")
+        assert copy.parent.stat().st_mode & 0o077 == 0
+        (os.killpg if ending == signal.SIGKILL else os.kill)(process.pid, ending)
+    if ending == signal.SIGKILL:
+        assert copy.exists()
+        monkeypatch.setattr("tempfile.tempdir", str(temporary))
+        ask("t.csv", "--sql", "SELECT 1", loads=False)
+    else:
+        with pytest.raises(ProcessLookupError):  # the worker was in the command's process group
+            os.killpg(process.pid, 0)
+    assert list(temporary.iterdir()) == []
 
 
 def test_sql_only_runs_nothing(ask, monkeypatch):

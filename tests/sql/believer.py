@@ -21,9 +21,9 @@ def believing(folder, queries, prompts=None, **info):
     end = min(vocabulary.end_tokens)
 
     def prefer(tokens):
-        before, cued, written = vocabulary._bytes(tokens).rpartition(CUE.encode())
+        before, cued, written = vocabulary.bytes_of(tokens).rpartition(CUE.encode())
         if not cued:
-            written = vocabulary._bytes(tokens[1:])
+            written = vocabulary.bytes_of(tokens[1:])
         elif prompts is not None and not written:
             prompts.append((before.decode(), tokens))
         weights = Counter()

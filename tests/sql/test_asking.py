@@ -1,3 +1,4 @@
+import importlib
 import sqlite3
 import subprocess
 import sys
@@ -146,6 +147,28 @@ def test_a_csv_file_is_a_database(tiny_folder, tmp_path):
     assert answer.rows == [(3.75,)]
     assert any("decimal commas" in notice for notice in answer.notices)
     assert [path.name for path in tmp_path.iterdir()] == ["sales.csv"]
+
+
+def test_the_model_is_shown_what_typed_columns_hold(tiny_folder, tmp_path):
+    path, prompts = tmp_path / "t.tsv", []
+    path.write_text("team\trate\tday\tqty\nBilling\t9%\t31.01.2024\t1.200\nbilling \t12%\t01.02.2024\t950\n")
+    model = believing(tiny_folder, {"SELECT rate FROM t WHERE day = '1 Feb 2024'": 1}, prompts)
+    answer = model.ask("The rate of BILLING?", path)
+    assert (answer.sql, answer.rows) == ("SELECT rate FROM t WHERE day = '2024-02-01'", [(12,)])
+    for part in ("rate INTEGER /* in percent: 9 is 9% */", "day TEXT /* like '2024-01-31' */", "= 'Billing'"):
+        assert part in prompts[0][0]
+    with pytest.raises(sayso.SaysoError, match="decimal='comma'"):
+        believing(tiny_folder, {"SELECT sum(qty) FROM t": 1}).write_sql("How many?", path)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
+def test_a_frame_is_a_database(tiny_folder, library):
+    module, columns = importlib.import_module(library), {"item": ["tea", "jam"], "price": ["$1,000.50", "$2"]}
+    frame = module.table(columns) if library == "pyarrow" else module.DataFrame(columns)
+    frame = frame.set_index("item") if library == "pandas" else frame
+    model = believing(tiny_folder, {"SELECT min(item), sum(price) FROM data": 1})
+    assert model.ask("Total?", frame, beams=1).rows == [("jam", 1002.5)]
+    assert model.write_sql("Total?", frame, beams=1).run(frame).rows == [("jam", 1002.5)]
 
 
 @pytest.mark.parametrize(

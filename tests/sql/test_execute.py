@@ -1,11 +1,14 @@
 import sqlite3
 from contextlib import closing
+from pathlib import PureWindowsPath
 
 import pytest
 
 from sayso.errors import SaysoError
-from sayso.sql import QueryResult, run_query
+from sayso.sql import Checker, QueryResult, run_query
+from sayso.sql.database import open_database
 from sayso.sql.sandbox import run_worker
+from sayso.sql.sqlite_file import file_uri
 from tests.sql.oracle import SCHEMA
 
 FOREVER = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)"
@@ -45,6 +48,7 @@ def test_reading(database, sql, rows):
 
 def test_rows_are_cut_only_when_there_are_more(database):
     assert run_query(database, "SELECT age FROM singer", max_rows=3).cut is None
+    assert len(run_query(database, f"{FOREVER} SELECT i FROM n LIMIT 1500").rows) == 1500
     assert run_query(database, f"{FOREVER} SELECT i FROM n", max_rows=2) == QueryResult(
         ["i"], [(1,), (2,)], "rows"
     )
@@ -104,6 +108,63 @@ def test_rows_in_a_write_ahead_log_are_seen(tmp_path):
     with closing(sqlite3.connect(tmp_path / "db")) as writer:
         writer.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t (a); INSERT INTO t VALUES (1);")
         assert run_query(tmp_path / "db", "SELECT a FROM t").rows == [(1,)]
+
+
+@pytest.fixture(scope="module")
+def contacts(tmp_path_factory):
+    """Its indexes are in an order that no stand-in would guess."""
+    path = tmp_path_factory.mktemp("android") / "contacts.db"
+    with closing(sqlite3.connect(path)) as connection:
+        for name in ("LOCALIZED", "PHONEBOOK", "en-US"):
+            connection.create_collation(name, lambda a, b: (a < b) - (a > b))
+        connection.executescript("""PRAGMA synchronous = 0;
+            CREATE TABLE people (name TEXT COLLATE LOCALIZED UNIQUE, city TEXT);
+            CREATE INDEX by_city ON people (city COLLATE PHONEBOOK);
+            CREATE TABLE keyed (name TEXT COLLATE localized PRIMARY KEY) WITHOUT ROWID;
+            CREATE VIEW listed AS SELECT city COLLATE "en-US" AS city FROM people;
+            INSERT INTO people VALUES ('Zoe', 'b'), ('émile', 'C'), ('ada', 'a'), ('Bo', 'd');
+            INSERT INTO keyed SELECT name FROM people;""")
+    return path
+
+
+@pytest.mark.parametrize(
+    ("sql", "values"),
+    [
+        ("SELECT name FROM people ORDER BY name", "ada Bo émile Zoe"),
+        ("SELECT city FROM people WHERE name IN ('ada', 'Zoe') ORDER BY 1", "a b"),
+        ("SELECT city FROM people WHERE name = 'ada'", "a"),
+        ("SELECT name FROM people WHERE city COLLATE PHONEBOOK = 'a'", "ada"),
+        ("SELECT name FROM keyed WHERE name > 'b' ORDER BY name", "Bo émile Zoe"),
+        ("SELECT max(city) FROM listed", "d"),
+    ],
+)
+def test_an_applications_own_collation_gets_a_stand_in(contacts, sql, values):
+    before = contacts.read_bytes()
+    assert Checker(contacts, strict=True).check(sql, final=True).status == "complete"
+    assert run_query(contacts, sql).rows == [(value,) for value in values.split()]
+    assert contacts.read_bytes() == before
+
+
+def test_a_stand_in_collation_is_named(contacts):
+    with open_database(contacts) as opened:
+        assert "collation 'PHONEBOOK'" in " ".join(opened.notices)
+    assert "absent" in Checker(contacts).check("SELECT 1 FROM people ORDER BY city COLLATE absent;").reason
+    assert Checker("CREATE TABLE t (a COLLATE UNICODE)").check("SELECT max(a) FROM t").status == "complete"
+
+
+def test_an_old_sqlite_is_named(database, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.34.1")
+    for use in (lambda: run_query(database, "SELECT 1"), lambda: Checker("CREATE TABLE t (a)")):
+        with pytest.raises(SaysoError, match=r"SQLite 3\.34\.1, and sayso needs 3\.36"):
+            use()
+
+
+def test_windows_paths_become_uris_with_no_host(database):
+    assert file_uri(PureWindowsPath(r"\\nas\team share\a#1.db")) == "file:////nas/team%20share/a%231.db"
+    assert file_uri(PureWindowsPath(r"C:\data\é.db")) == "file:///C:/data/%C3%A9.db"
+    with closing(sqlite3.connect(file_uri(database).replace("///", "////") + "?mode=ro", uri=True)) as opened:
+        assert opened.execute("SELECT count(*) FROM singer").fetchone() == (3,)
 
 
 def test_a_missing_file_is_not_created(tmp_path):

@@ -1,7 +1,6 @@
 """sayso ask"""
 
 import sys
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any, cast
 
@@ -18,9 +17,11 @@ from sayso.sql.asking import QueryKeywords, QuerySettings, check_question, cut_n
 from sayso.sql.database import open_database
 from sayso.sql.execute import check_limits, json_rows
 from sayso.tables import Row, Table, cell_text
+from sayso.tables.column_types.readings import Conventions
 from sayso.tables.write_text import csv_lines
 
 _DEFAULT = QuerySettings()
+_ROWS_ON_SCREEN = 1000
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,22 @@ class SearchFlags:
     ] = _DEFAULT.max_prompt_tokens
 
 
+@dataclass(frozen=True)
+class ConventionFlags:
+    decimal: Annotated[
+        str | None,
+        Option(metavar="MARK", help="point or comma: how to read a table's 1.200, if nothing shows."),
+    ] = None
+    date_order: Annotated[
+        str | None,
+        Option(metavar="ORDER", help="dmy, mdy or ymd: how to read a table's 01/02/24, if nothing shows."),
+    ] = None
+
+    @property
+    def given(self) -> Conventions:
+        return Conventions(self.decimal, self.date_order)
+
+
 def ask(
     database: Annotated[str, Argument(metavar="DATABASE", help="A SQLite file, CSV file or workbook.")],
     question: Annotated[str | None, Argument(metavar="QUESTION", help="Default: standard input.")] = None,
@@ -50,13 +67,17 @@ def ask(
     as_json: options.AsJson = False,
     as_csv: Annotated[bool, Option("--csv", help="Print the rows as CSV.")] = False,
     safe: Annotated[
-        bool, Option("--safe", help="With --csv: keep a spreadsheet from seeing formulas.")
+        bool, Option("--safe", help="With --csv: add the byte-order mark that Excel needs.")
     ] = False,
-    max_rows: Annotated[int, Option(metavar="N", help="Cut the result after this many rows.")] = 1000,
+    max_rows: Annotated[
+        int | None,
+        Option(metavar="N", help="Cut the result after this many rows. Default: all, or 1,000 on a screen."),
+    ] = None,
     max_seconds: Annotated[float, Option(metavar="S", help="Stop the query after this long.")] = 10.0,
     max_memory_mb: Annotated[int, Option(metavar="MB", help="Stop the query at this much memory.")] = 256,
     search: SearchFlags = SearchFlags(),
     reading: TableFlags = TableFlags(),
+    conventions: ConventionFlags = ConventionFlags(),
     loading: ModelFlags = ModelFlags(),
 ) -> None:
     """Answer a question from a database, with SQL that is checked as it is written and run read-only."""
@@ -71,7 +92,9 @@ def ask(
         )
     if safe and not as_csv:
         raise SaysoError("--safe is for CSV.", "Add --csv, or leave it out.")
-    with open_database(database, reading.options) as opened:
+    if max_rows is None and sys.stdout.isatty() and not (as_csv or as_json):
+        max_rows = _ROWS_ON_SCREEN
+    with open_database(database, reading.options, conventions.given) as opened:
         report: dict[str, Any]
         if sql is None:
             check_question(question := read_text(question, None))
@@ -79,7 +102,7 @@ def ask(
             report = asdict(written) | {"notices": written.notices}
         else:
             report = {
-                "sql": _checked(Checker(opened, settings.mode, strict=True), sql),
+                "sql": opened.fit(_checked(Checker(opened, settings.mode, strict=True), sql)),
                 "notices": opened.notices,
             }
         report["notices"] = [worded_for(notice, "command") for notice in report["notices"]]
@@ -92,7 +115,7 @@ def ask(
         result = run_query(
             opened, report["sql"], max_rows=max_rows, max_seconds=max_seconds, max_memory_mb=max_memory_mb
         )
-    cut = cut_notices(result)
+    cut = [worded_for(notice, "command") for notice in cut_notices(result)]
     if as_json:
         report["notices"] += cut
         print_json(report | vars(result) | {"rows": json_rows(result.rows)})
@@ -101,6 +124,11 @@ def ask(
     elif result.columns:
         print()
         print_table(result.columns, [["NULL" if v is None else cell_text(v) for v in r] for r in result.rows])
+    if result.cut in (
+        "time",
+        "memory",
+    ):  # nobody asked for a part, so a script must not take it for the whole
+        raise SaysoError(cut[0])
     if cut or not as_json:
         note(cut[0] if cut else f"{quantity(len(result.rows), 'row')}.")
     return None
@@ -123,14 +151,7 @@ def _print(text: str, *, to_stderr: bool = False) -> None:
 
 
 def _print_csv(result: QueryResult, safe: bool) -> None:
-    def text(safe: bool) -> str:
-        table = Table("the result", tuple(result.columns), lambda: iter(()), len(result.rows))
-        rows: Sequence[tuple[Row, Sequence[Any]]] = [
-            (Row(n, row), ()) for n, row in enumerate(result.rows, 1)
-        ]
-        return b"".join(csv_lines(table, (), rows, ",", safe)).decode()
-
+    table = Table("the result", tuple(result.columns), lambda: iter(()), len(result.rows))
+    rows = ((Row(number, row), ()) for number, row in enumerate(result.rows, 1))
     if result.columns:
-        _print(written := text(safe))
-        if not safe and text(True).removeprefix("\ufeff") != written:
-            note("A spreadsheet would take some of these cells for formulas. To open it in one, add --safe.")
+        _print(b"".join(csv_lines(table, (), rows, ",", safe)).decode())

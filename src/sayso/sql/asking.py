@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from sayso.errors import ContextError, SaysoError
 from sayso.generate.constraint import DeadEndError
 from sayso.generate.generator import TextGenerator
-from sayso.generate.results import Timing
+from sayso.generate.results import GenerationTiming
 from sayso.generate.settings import GenerateSettings, given_keywords
 from sayso.messages import joined, with_setting
 from sayso.runtime.driver import Job, Usage
 from sayso.sql.catalog import Catalog, CatalogSource, load_catalog, source_path
 from sayso.sql.checker import Checker
 from sayso.sql.constraint import QueryConstraint, Rejection, Schedule, check_settings
-from sayso.sql.database import Database
+from sayso.sql.database import Database, open_database
 from sayso.sql.definitions import Table
 from sayso.sql.execute import QueryResult, run_query
 from sayso.sql.prompt import build_prompt
 from sayso.sql.settings import check_limit
 from sayso.sql.values import matching_values
 from sayso.sql.verdict import Mode, excerpts
+from sayso.tables.column_types.readings import Conventions
+from sayso.tables.table import ReadOptions
 
 _MAX_QUESTION = 20_000
 
@@ -81,22 +82,27 @@ class WrittenQuery:
     rejected: list[Rejection]
     """The model's top tokens that were refused, in order, including on attempts that it gave up."""
     usage: Usage
-    timing: Timing
+    timing: GenerationTiming
 
     def run(
         self,
-        database: str | os.PathLike[str],
+        database: Any,
         *,
-        max_rows: int = 1000,
+        max_rows: int | None = None,
         max_seconds: float = 10.0,
         max_memory_mb: int = 256,
+        options: ReadOptions | None = None,
+        decimal: str | None = None,
+        date_order: str | None = None,
     ) -> QueryAnswer:
-        """`run_query` on a SQLite file. It blocks until the rows are in."""
-        result = run_query(
-            database, self.sql, max_rows=max_rows, max_seconds=max_seconds, max_memory_mb=max_memory_mb
-        )
-        written = replace(self, notices=[*self.notices, *cut_notices(result)])
-        return QueryAnswer(**vars(written) | vars(result))
+        """`run_query` on a SQLite file, or on a copy of a table. It blocks until the rows are in."""
+        with open_database(database, options, Conventions(decimal, date_order)) as opened:
+            sql = opened.fit(self.sql)
+            result = run_query(
+                opened, sql, max_rows=max_rows, max_seconds=max_seconds, max_memory_mb=max_memory_mb
+            )
+        notices = list(dict.fromkeys([*self.notices, *opened.notices, *cut_notices(result)]))
+        return QueryAnswer(**vars(replace(self, sql=sql, notices=notices)) | vars(result))
 
 
 @dataclass(frozen=True)
@@ -105,9 +111,12 @@ class QueryAnswer(QueryResult, WrittenQuery):
 
 
 def cut_notices(result: QueryResult) -> list[str]:
+    if result.cut is None:
+        return []
     where = f"after row {len(result.rows):,}" if result.rows else "before its first row"
-    notice = f"The result was cut {where} by the limit on {result.cut}. Raise it to see more."
-    return [notice] if result.cut else []
+    keyword = {"rows": "max_rows", "time": "max_seconds", "memory": "max_memory_mb"}[result.cut]
+    fix = with_setting(" Raise {} to see more.", keyword, f"--{keyword.replace('_', '-')}", " Ask for less.")
+    return [joined(f"The result was cut {where} by the limit on {result.cut}.", fix)]
 
 
 def question_prompt(
@@ -183,6 +192,7 @@ def query_job(
         verdict = Checker(catalog, strict=True).check(sql, final=True)  # `lex` and `parse` promise less
         if verdict.status != "complete":
             raise failure(verdict.reason)
+        sql = database.fit(sql) if isinstance(database, Database) else sql
         narrowed_to = None if shown is None else [table.name for table in shown]
         return WrittenQuery(sql, narrowed_to, all_notices, rejected, written.usage, written.timing)
 

@@ -16,8 +16,9 @@ from sayso.sql.definitions import SchemaRow, Table, create_statement, read_colum
 from sayso.sql.lexer import fold
 from sayso.sql.sandbox import run_worker
 from sayso.sql.spider import spider_tables
-from sayso.sql.sqlite_file import database_path, read_only_uri
+from sayso.sql.sqlite_file import database_path, read_only_uri, require_sqlite
 from sayso.sql.verdict import excerpt
+from sayso.sql.worker import add_collations, schema_statements
 
 MAX_CACHED = 64
 MAX_SCRIPT_CHARACTERS = 1_000_000
@@ -36,6 +37,8 @@ class Catalog:
         self.tables = tuple(table for table in tables if table.columns)
         # Broken views, and virtual tables whose extension is not loaded.
         self.unreadable = tuple(table.name for table in tables if not table.columns)
+        # Those that only the database's application has. Queries run with a stand-in.
+        self.collations = tuple(add_collations(copy, schema_statements(copy)))
         self._by_name = {fold(table.name): table for table in self.tables}
         self._compiler = QueryCompiler(copy)
 
@@ -73,6 +76,7 @@ def load_catalog(source: CatalogSource) -> Catalog:
     """
     if isinstance(source, Catalog):
         return source
+    require_sqlite()
     if isinstance(source, Mapping):
         tables = spider_tables(source)
         return _cached(("spider", tables), lambda: _from_tables(tables))
@@ -99,6 +103,7 @@ def source_path(source: CatalogSource) -> Path | None:
 def catalog_from_sql(script: str) -> Catalog:
     """The schema that CREATE, ALTER and DROP statements leave. They run in a process with no database file,
     little time and little memory. A dump's rows, pragmas and transactions are skipped."""
+    require_sqlite()
     if not isinstance(script, str):
         raise SchemaError(f"CREATE statements must be text, not a {type(script).__name__}.", "Give a string.")
     if len(script) > MAX_SCRIPT_CHARACTERS:
@@ -137,6 +142,9 @@ def _from_file(path: Path) -> Catalog:
 
 
 def _from_connection(connection: sqlite3.Connection, entries: Sequence[SchemaRow]) -> Catalog:
+    add_collations(
+        connection, [entry.sql for entry in entries]
+    )  # a view's columns cannot be read without them
     tables = read_tables(connection, entries)
     return Catalog(tables, empty_copy(entries, tables))
 

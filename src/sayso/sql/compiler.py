@@ -14,7 +14,7 @@ from sayso.sql.definitions import SchemaRow, Table, create_statement, read_colum
 from sayso.sql.expansion import may_exceed_limits
 from sayso.sql.lexer import fold
 from sayso.sql.sandbox import run_worker
-from sayso.sql.worker import compile_error
+from sayso.sql.worker import add_collations, compile_error
 
 _STOP = "\x01"  # no token starts with this
 _SECONDS, _MEMORY_MB = 1, 48
@@ -27,12 +27,13 @@ class CompileLimitError(Exception):
 
 
 def empty_copy(entries: Sequence[SchemaRow], tables: Sequence[Table] = ()) -> sqlite3.Connection:
-    """The schema without its rows. One of `tables` that needs its application's own collation or function
+    """The schema without its rows. One of `tables` that needs its application's own function
     becomes a plain table; any other entry that cannot be made is one that no query could use."""
     connection = sqlite3.connect(
         ":memory:", check_same_thread=False, isolation_level=None, cached_statements=0
     )
     connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+    add_collations(connection, [entry.sql for entry in entries])
     plain = {table.name: table for table in tables if table.columns}
     # Virtual tables go first, because they make their own shadow tables.
     for _, name, sql in sorted(entries, key=lambda entry: not entry.sql.upper().startswith("CREATE VIRTUAL")):

@@ -92,17 +92,17 @@ class QueryConstraint:
         return text if terminator is None or terminator.kind == ";" else text[: terminator.start].rstrip()
 
     def revisions(self, token: int) -> Sequence[Revision]:
-        ends = token in self._vocabulary.end_tokens or not self._vocabulary._bytes([token])
+        ends = token in self._vocabulary.end_tokens or not self._vocabulary.bytes_of([token])
         verdict = self._final_verdict() if ends else self._verdict(token)
         if verdict.position is None:
             return []
-        piece = (self._partial + self._vocabulary._bytes([token])).decode(errors="replace")
+        piece = (self._partial + self._vocabulary.bytes_of([token])).decode(errors="replace")
         if self._on_reject is not None:
             self._on_reject(Rejection(self._text, piece, verdict.position, verdict.reason))
         return backtrack_points(self._text + piece, (*self._starts, len(self._text)), verdict)
 
     def _with_token(self, token: int) -> tuple[str, bytes]:
-        data = self._partial + self._vocabulary._bytes([token])
+        data = self._partial + self._vocabulary.bytes_of([token])
         new, used = codecs.utf_8_decode(data, "strict", False)
         return self._text + new, data[used:]
 

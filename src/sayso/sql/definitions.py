@@ -1,14 +1,17 @@
 """Tables, columns and keys, and how SQLite reports them."""
 
+import re
 import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal, NamedTuple
 
-from sayso.sql.lexer import fold, quote
+from sayso.sql.lexer import fold, quote, unquote
+from sayso.tables.database import MEANING
 
 _SHADOWS = ("config", "content", "data", "docsize", "idx", "node", "parent", "rowid", "segdir", "segments")
+_COLUMN_MEANING = re.compile(rf'"((?:[^"]|"")*+)"(?: \w+ {re.escape(MEANING)}([^*]*) \*/)?')
 
 
 class SchemaRow(NamedTuple):
@@ -24,6 +27,7 @@ class ColumnDef:
     name: str
     type: str = ""  # as declared
     hidden: bool = False  # a virtual table's column that `*` leaves out
+    meaning: str = ""  # the unit or form of its values, if sayso typed it from a table
 
 
 @dataclass(frozen=True)
@@ -67,10 +71,22 @@ def read_tables(connection: sqlite3.Connection, entries: Sequence[SchemaRow]) ->
         for kind, name, _ in entries
         if kind != "index"
     }
+    statements = {entry.name: entry.sql for entry in entries}
     return tuple(
-        replace(table, foreign_keys=_foreign_keys(connection, table.name, tables))
+        replace(
+            table,
+            columns=_with_meanings(table.columns, statements[table.name]),
+            foreign_keys=_foreign_keys(connection, table.name, tables),
+        )
         for table in tables.values()
     )
+
+
+def _with_meanings(columns: tuple[ColumnDef, ...], statement: str) -> tuple[ColumnDef, ...]:
+    if MEANING not in statement:
+        return columns
+    meanings = {unquote('"', name): meaning for name, meaning in _COLUMN_MEANING.findall(statement)}
+    return tuple(replace(column, meaning=meanings.get(column.name, "")) for column in columns)
 
 
 def _foreign_keys(

@@ -10,7 +10,7 @@ from sayso.sql.lexer import tokenize
 from sayso.sql.lexical import invalid_text, not_a_query
 from sayso.sql.sandbox import run_worker
 from sayso.sql.settings import check_limit
-from sayso.sql.sqlite_file import database_path, read_only_uri
+from sayso.sql.sqlite_file import database_path, read_only_uri, require_sqlite
 from sayso.sql.verdict import excerpt
 
 Value = int | float | str | bytes | None
@@ -32,12 +32,13 @@ def run_query(
     database: str | os.PathLike[str],
     sql: str,
     *,
-    max_rows: int = 1000,
+    max_rows: int | None = None,
     max_seconds: float = 10.0,
     max_memory_mb: int = 256,
 ) -> QueryResult:
     """Run one read-only statement in a process of its own. Bytes that are not UTF-8 become U+FFFD in text."""
     check_limits(max_rows, max_seconds, max_memory_mb)
+    require_sqlite()
     path = database_path(database)
     if diagnostic := invalid_text(sql) or not_a_query(tokenize(sql)):
         raise SaysoError(f"The query was not run: {diagnostic.reason}.", "Give one SELECT statement.")
@@ -62,7 +63,7 @@ def json_rows(rows: list[tuple[Value, ...]]) -> list[list[object]]:
     return [[{"hex": v.hex()} if isinstance(v, bytes) else infinities.get(v, v) for v in row] for row in rows]
 
 
-def check_limits(max_rows: int, max_seconds: float, max_memory_mb: int) -> None:
-    check_limit("max_rows", max_rows, int, 1, 10**9)
+def check_limits(max_rows: int | None, max_seconds: float, max_memory_mb: int) -> None:
+    check_limit("max_rows", 1 if max_rows is None else max_rows, int, 1, 10**9)
     check_limit("max_seconds", max_seconds, float, 0.001, 86_400)
     check_limit("max_memory_mb", max_memory_mb, int, 8, 2**20)

@@ -72,6 +72,10 @@ def quote(name: str) -> str:
     return quote_identifier(name)
 
 
+def quote_string(value: str) -> str:
+    return "'" + value.replace("'", "''") + "'"
+
+
 def unquote(opening: str, inside: str) -> str:
     """The name that `inside` spells after the quote mark `opening`."""
     return inside if opening == "[" else inside.replace(opening * 2, opening)

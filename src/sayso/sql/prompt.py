@@ -13,7 +13,7 @@ from sayso.messages import with_setting
 from sayso.runtime.engine import Engine
 from sayso.sql.catalog import Catalog
 from sayso.sql.definitions import Table
-from sayso.sql.lexer import quote
+from sayso.sql.lexer import quote, quote_string
 from sayso.sql.values import ValueMatch, words
 from sayso.sql.verdict import excerpt
 
@@ -93,7 +93,7 @@ def _chat_prompt(
         parts.append(f"Notes: {notes}")
     parts.append("Write one SQLite query that answers the question. Use only these tables and columns.")
     if matches:
-        found = (f"{quote(m.table)}.{quote(m.column)} = {_literal(m.value)}" for m in matches)
+        found = (f"{quote(m.table)}.{quote(m.column)} = {quote_string(m.value)}" for m in matches)
         parts.append(f"Values in the database: {', '.join(found)}")
     parts.append(f"Question: {question}")
     prompt = engine.chat.render([{"role": "user", "content": "\n\n".join(parts)}])
@@ -105,7 +105,10 @@ def _definition(table: Table, shown: set[str]) -> str:
         return ", ".join(map(quote, names))
 
     present = {column.name.lower() for column in table.columns}
-    lines = [f"{quote(column.name)} {excerpt(column.type)}".rstrip() for column in table.columns]
+    lines = [
+        f"{quote(c.name)} {excerpt(c.type)} {c.meaning and f'/* {excerpt(c.meaning)} */'}".rstrip()
+        for c in table.columns
+    ]
     if table.primary_key and present.issuperset(map(str.lower, table.primary_key)):
         lines.append(f"PRIMARY KEY ({listed(table.primary_key)})")
     for key in table.foreign_keys:
@@ -113,10 +116,6 @@ def _definition(table: Table, shown: set[str]) -> str:
             target = f"({listed(key.references)})" if key.references else ""
             lines.append(f"FOREIGN KEY ({listed(key.columns)}) REFERENCES {quote(key.table)}{target}")
     return f"CREATE TABLE {quote(table.name)} ({', '.join(lines)});"
-
-
-def _literal(value: str) -> str:
-    return "'" + value.replace("'", "''") + "'"
 
 
 def _seq2seq_prompt(

@@ -8,7 +8,8 @@ import os
 import re
 import sqlite3
 import time
-from pathlib import Path
+from pathlib import Path, PurePath
+from urllib.parse import quote
 
 from sayso.errors import SaysoError
 from sayso.sql.verdict import excerpt
@@ -26,6 +27,14 @@ _ENGINES = {
     "mongodb": "MongoDB",
 }
 _CLOCK_TICK_NS = 20_000_000
+
+
+def require_sqlite() -> None:
+    if sqlite3.sqlite_version_info < (3, 36):
+        raise SaysoError(
+            f"This Python is linked to SQLite {sqlite3.sqlite_version}, and sayso needs 3.36 or newer for SQL.",
+            "Use a Python with a newer one, such as python.org's, uv's or conda's.",
+        )
 
 
 def database_path(database: str | os.PathLike[str]) -> Path:
@@ -53,9 +62,15 @@ def database_path(database: str | os.PathLike[str]) -> Path:
     )
 
 
+def file_uri(path: PurePath) -> str:
+    """SQLite refuses a URI with a host, so a Windows share's server stays in the path: file:////server/share."""
+    name = path.as_posix()
+    return f"file://{'' if name.startswith('/') else '/'}{quote(os.fsencode(name), safe='/:')}"
+
+
 def read_only_uri(path: Path) -> str:
     """The URI that opens `path` without ever writing or creating it."""
-    uri = f"{path.as_uri()}?mode=ro"
+    uri = f"{file_uri(path)}?mode=ro"
     if os.access(path.parent, os.W_OK) or Path(f"{path}-wal").exists():
         return uri
     # A WAL database needs side files even to be read, and they cannot be made in this folder. With no log

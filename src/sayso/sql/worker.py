@@ -11,6 +11,8 @@ import re
 import sqlite3
 import sys
 import time
+import unicodedata
+from collections.abc import Iterable
 from typing import Any
 
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_RECURSIVE}
@@ -21,6 +23,7 @@ _HARMLESS_PRAGMAS |= {"foreign_key_list", "index_list", "index_info", "index_xin
 _PIECE = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?(?:\*/|\Z)|;""", re.DOTALL)
 _VERB = re.compile(r"(?:\s|\ufeff|--[^\n]*|/\*.*?(?:\*/|\Z))*+(\w+|[^;]|)", re.DOTALL)
 _SCHEMA_INSERT = re.compile(r"INSERT\s+INTO\s+\W?sqlite_(master|schema)\b", re.IGNORECASE)
+_COLLATE = re.compile(r"""\bCOLLATE\b\s*(?:([\w$]+)|["'`\[]([^"'`\]\0]+))""", re.IGNORECASE)
 _NO_EFFECT_ON_SCHEMA = {"", "INSERT", "REPLACE", "UPDATE", "DELETE", "PRAGMA", "BEGIN", "COMMIT", "END"}
 _VALUE_OVERHEAD = 64  # bytes that the parent spends on a value besides its content
 _MAX_SCHEMA_BYTES = 16 << 20
@@ -49,6 +52,64 @@ def allow_reading(action: int, first: str | None, second: str | None, *_: object
     return sqlite3.SQLITE_OK if action in _READING else sqlite3.SQLITE_DENY
 
 
+def alphabetical(text: str) -> tuple[str, str]:
+    """Capitals and accents only break ties. No two texts are equal, so a unique index stays unique."""
+    letters = unicodedata.normalize("NFKD", text.casefold())
+    return "".join(letter for letter in letters if not unicodedata.combining(letter)), text
+
+
+def compare(first: str, second: str) -> int:
+    return 0 if first == second else -1 if alphabetical(first) < alphabetical(second) else 1
+
+
+def schema_statements(connection: sqlite3.Connection) -> list[str]:
+    return [sql for (sql,) in connection.execute("SELECT sql FROM sqlite_master WHERE sql NOT NULL")]
+
+
+def add_collations(connection: sqlite3.Connection, statements: Iterable[str]) -> list[str]:
+    """Stands in for each collation that only the database's own application has, and returns their names."""
+    names = {
+        (bare or quoted).upper(): bare or quoted
+        for sql in statements
+        for bare, quoted in _COLLATE.findall(sql)
+    }
+    unknown = [name for key, name in names.items() if key not in ("BINARY", "NOCASE", "RTRIM")]
+    for name in unknown:
+        connection.create_collation(name, compare)
+    return unknown
+
+
+def with_collations(
+    connection: sqlite3.Connection, sql: str, memory: int, seconds: float
+) -> sqlite3.Connection:
+    """The connection on which to run a query that may need an unknown collation.
+
+    An index in the application's order would miss rows under the stand-in, so it is rebuilt in a copy in memory.
+    """
+    statements = schema_statements(connection)
+    if not any(map(_COLLATE.search, statements)):
+        return connection
+    connection.set_authorizer(allow_defining)  # SQLite obeys some pragmas as it compiles them
+    try:
+        compile_error(connection, sql)
+        return connection
+    except sqlite3.OperationalError:
+        pass
+    finally:
+        connection.set_authorizer(None)
+    unknown = {name.upper() for name in add_collations(connection, statements)}
+    listing = """SELECT DISTINCT coll FROM sqlite_master m, pragma_index_list(m.name) i, pragma_index_xinfo(i.name)
+        WHERE m.type = 'table' AND m.rootpage"""
+    indexed = [name for (name,) in connection.execute(listing) if name.upper() in unknown] if unknown else []
+    if not indexed:
+        return connection
+    connection.backup(copy := connect(":memory:", memory, seconds))
+    add_collations(copy, statements)
+    for name in indexed:
+        copy.execute(f"REINDEX `{name}`")
+    return copy
+
+
 def limit_process(memory: int, seconds: float) -> None:
     """A second limit, for builds of SQLite that do not count their heap and for a parent that was killed."""
     with contextlib.suppress(ImportError, ValueError, OSError, OverflowError):
@@ -70,7 +131,7 @@ def connect(uri: str, memory: int, seconds: float) -> sqlite3.Connection:
     return connection
 
 
-def query(connection: sqlite3.Connection, sql: str, max_rows: int, memory: int) -> None:
+def query(connection: sqlite3.Connection, sql: str, max_rows: int | None, memory: int) -> None:
     connection.execute("PRAGMA query_only = ON")
     # An R-tree prepares its own writes as it connects, which the authorizer would refuse.
     virtual = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage = 0"
@@ -104,6 +165,7 @@ def compile_error(connection: sqlite3.Connection, statement: str) -> str | None:
 def sample(connection: sqlite3.Connection, tables: dict[str, list[str]], seconds: float) -> None:
     """Each column's distinct short texts among its table's first rows. Tables share the limits."""
     connection.execute("PRAGMA query_only = ON")
+    add_collations(connection, schema_statements(connection))  # a scan compares nothing
     connection.set_authorizer(allow_reading)
     end, budget = time.monotonic() + seconds, _SAMPLE_VALUES
     for done, (table, columns) in enumerate(tables.items()):
@@ -135,6 +197,7 @@ def statements(script: str) -> list[str]:
 
 
 def define(connection: sqlite3.Connection, script: str) -> None:
+    add_collations(connection, [script])
     connection.set_authorizer(allow_defining)
     for number, statement in enumerate(statements(script), 1):
         opening = _VERB.match(statement)
@@ -188,10 +251,12 @@ def serve(request: dict[str, Any]) -> None:
         elif "image" in request:
             if request["image"]:
                 connection.deserialize(base64.b64decode(request["image"]))
+                add_collations(connection, schema_statements(connection))
             send("done", compile_error(connection, request["sql"]))
         elif "tables" in request:
             sample(connection, request["tables"], seconds)
         else:
+            connection = with_collations(connection, request["sql"], memory, seconds)
             query(connection, request["sql"], request["max_rows"], memory)
     except MemoryError:
         send("cut", "memory")

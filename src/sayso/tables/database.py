@@ -4,46 +4,85 @@ import errno
 import os
 import re
 import sqlite3
-from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from sayso.messages import describe_error, joined, show, with_setting
-from sayso.storage import atomic_file
-from sayso.tables.column_types import ColumnStats, infer_type, observe, sqlite_value
+from sayso.messages import describe_error, joined, show
+from sayso.storage import atomic_file, user_path
+from sayso.tables.column_types.amounts import with_unit
+from sayso.tables.column_types.choice import column_types
+from sayso.tables.column_types.readings import ColumnType, Conventions, Operation
 from sayso.tables.grid import NoRowsError
 from sayso.tables.reader import binary_format, existing_file, open_table, reading, refuse_options
-from sayso.tables.table import ReadOptions, Table, TableError, table_errors
+from sayso.tables.table import ReadOptions, Table, TableError, table_errors, with_option
 
+MEANING = "/* sayso: "  # opens a comment that says what a column's values mean
 _MAX_COLUMNS = 2000  # SQLite's default
+
+
+class LoadedColumn(NamedTuple):
+    table: str
+    name: str
+    type: ColumnType
+    subject: str  # to begin a message with
 
 
 @table_errors()
 def load_sqlite(
-    source: str | os.PathLike[str],
+    source: Any,
     destination: str | os.PathLike[str],
     options: ReadOptions | None = None,
     *,
     overwrite: bool = False,
+    decimal: str | None = None,
+    date_order: str | None = None,
 ) -> tuple[str, ...]:
-    """Write the database, and return the notes to show. A table is named for its file or sheet."""
-    path, notes = Path(source), list[str]()
-    with reading(path.name):
-        tables = _tables(existing_file(path), options or ReadOptions(), notes)
-    with atomic_file(Path(destination), inputs=[path], overwrite=overwrite) as draft:
-        return (*notes, *_write_tables(draft, tables))
+    """Write the database, and return the notes to show. A table is named for its file or sheet.
+
+    An ambiguous column is an error, since nothing will check the queries on this file.
+    """
+    conventions = Conventions(decimal, date_order)
+    inputs = [user_path(source)] if isinstance(source, str | os.PathLike) else []
+    with atomic_file(user_path(destination), inputs=inputs, overwrite=overwrite) as draft:
+        notes, columns = copy_tables(source, draft, options, conventions)
+        for column in columns:
+            if (doubt := column.type.doubt) and doubt.allows == Operation.SHOW:
+                raise TableError(joined(column.subject, " ", doubt.cause), doubt.fix)
+    return notes
 
 
-def _write_tables(path: Path, tables: dict[str, Table]) -> Iterator[str]:
+def copy_tables(
+    source: Any, path: Path, options: ReadOptions | None, conventions: Conventions
+) -> tuple[tuple[str, ...], list[LoadedColumn]]:
+    """Fills a new database from a file or a frame. It returns the notes, and how each column was typed."""
+    notes, columns = list[str](), list[LoadedColumn]()
+    if isinstance(source, str | os.PathLike):
+        with reading((file := user_path(source)).name):
+            tables = _tables(existing_file(file), options or ReadOptions(), notes)
+    else:
+        tables = {"data": open_table(_with_index(source), options)}
     try:
         with closing(sqlite3.connect(path)) as database, database:
-            database.execute("PRAGMA journal_mode = OFF")  # a failed draft is thrown away whole
+            database.execute("PRAGMA journal_mode = OFF")  # a failed copy is thrown away whole
+            database.execute("PRAGMA synchronous = OFF")
             for name, table in zip(_unique_names(list(tables), tables=True), tables.values(), strict=True):
-                yield from [*table.notes, *_load(database, name, table)]
+                columns += (loaded := _load(database, name, table, conventions))
+                notes += [*table.notes, *(joined(c.subject, " ", c.type.note) for c in loaded if c.type.note)]
     except sqlite3.OperationalError as error:
         full = error.sqlite_errorcode == sqlite3.SQLITE_FULL
         raise OSError(errno.ENOSPC if full else errno.EIO, describe_error(error)) from None
+    return tuple(notes), columns
+
+
+def _with_index(frame: Any) -> Any:
+    """A pandas index holds data if it has a name, or is more than row numbers."""
+    index: Any = frame.index if hasattr(type(frame), "reset_index") else None
+    if index is None or (index.names == [None] and index.dtype.kind in "iu"):
+        return frame
+    is_copied = all(name in getattr(frame, "columns", ()) for name in index.names)
+    return frame if is_copied else frame.reset_index(allow_duplicates=True)
 
 
 def _tables(path: Path, options: ReadOptions, notes: list[str]) -> dict[str, Table]:
@@ -53,11 +92,11 @@ def _tables(path: Path, options: ReadOptions, notes: list[str]) -> dict[str, Tab
     from sayso.tables.workbook import open_workbook
 
     refuse_options(options, path.name, "sheet", "header", "header_row")
-    book = open_workbook(path, path.name)
+    book = replace(open_workbook(path, path.name), formatted=with_unit)
     tables = {}
     for sheet in book.sheets if options.sheet is None else [named_sheet(book, options.sheet)]:
         if sheet.hidden and options.sheet is None:
-            fix = with_setting(" Pass {} to load it.", "sheet=", "--sheet")
+            fix = with_option(" Pass {} to load it.", "sheet=")
             notes.append(joined(f"Left out the hidden sheet {show(sheet.title)}.", fix))
             continue
         try:
@@ -87,29 +126,30 @@ def quote_identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def _load(database: sqlite3.Connection, name: str, table: Table) -> list[str]:
+def _load(
+    database: sqlite3.Connection, name: str, table: Table, conventions: Conventions
+) -> list[LoadedColumn]:
+    too_wide = TableError(f"{table.name} has over {_MAX_COLUMNS:,} columns, SQLite's limit.", "Remove some.")
     if len(table.columns) > _MAX_COLUMNS:
-        raise TableError(f"{table.name} has over {_MAX_COLUMNS:,} columns, SQLite's limit.", "Remove some.")
-    # Only a file with semicolons is taken to come from a place that writes 1.234,5.
-    styles = ["plain", "continental" if table.delimiter == ";" else "grouped"]
-    stats = [ColumnStats({style: set() for style in styles}) for _ in table.columns]
-    for row in table.rows():
-        for column, cell in zip(stats, row.cells, strict=True):
-            observe(column, cell, table, row)
-    columns, notes = _unique_names(list(table.columns)), list[str]()
-    types = [
-        infer_type(e, f"Column {show(c)} of {table.name}", notes) for c, e in zip(columns, stats, strict=True)
+        raise too_wide
+    types = column_types(table, conventions)
+    fields = [(position, table.columns[position], kind) for position, kind in enumerate(types)]
+    fields += [
+        (at, f"{own}_{ending}", part) for at, own, kind in fields for ending, part in kind.parts.items()
     ]
-
-    def records() -> Iterator[list[Any]]:
-        for row in table.rows():
-            yield [sqlite_value(cell, *inferred) for cell, inferred in zip(row.cells, types, strict=True)]
-
+    if len(fields) > _MAX_COLUMNS:
+        raise too_wide
+    columns = [
+        LoadedColumn(name, unique, kind, f"Column {show(unique)} of {table.name}")
+        for unique, (_, _, kind) in zip(_unique_names([own for _, own, _ in fields]), fields, strict=True)
+    ]
     declared = ", ".join(
-        f"{quote_identifier(column)} {kind}" for column, (kind, _) in zip(columns, types, strict=True)
+        f"{quote_identifier(c.name)} {c.type.declared}{c.type.meaning and f' {MEANING}{c.type.meaning} */'}"
+        for c in columns
     )
     database.execute(f"CREATE TABLE {quote_identifier(name)} ({declared})")
     database.executemany(
-        f"INSERT INTO {quote_identifier(name)} VALUES ({', '.join('?' * len(columns))})", records()
+        f"INSERT INTO {quote_identifier(name)} VALUES ({', '.join('?' * len(columns))})",
+        ([kind.convert(row.cells[position]) for position, _, kind in fields] for row in table.rows()),
     )
-    return notes
+    return columns

@@ -1,0 +1,1 @@
+"""Types a table's columns for SQL. A cell may be read in several ways, and the column settles on one."""
