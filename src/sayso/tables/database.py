@@ -1,6 +1,7 @@
 """Loads a table, or each sheet of a workbook, into a new SQLite file."""
 
 import errno
+import math
 import os
 import re
 import sqlite3
@@ -16,7 +17,7 @@ from sayso.tables.column_types.choice import column_types
 from sayso.tables.column_types.readings import ColumnType, Conventions, Operation
 from sayso.tables.grid import NoRowsError
 from sayso.tables.reader import binary_format, existing_file, open_table, reading, refuse_options
-from sayso.tables.table import ReadOptions, Table, TableError, table_errors, with_option
+from sayso.tables.table import ReadOptions, Row, Table, TableError, table_errors, with_option
 
 MEANING = "/* sayso: "  # opens a comment that says what a column's values mean
 _MAX_COLUMNS = 2000  # SQLite's default
@@ -68,7 +69,8 @@ def copy_tables(
             database.execute("PRAGMA journal_mode = OFF")  # a failed copy is thrown away whole
             database.execute("PRAGMA synchronous = OFF")
             for name, table in zip(_unique_names(list(tables), tables=True), tables.values(), strict=True):
-                columns += (loaded := _load(database, name, table, conventions))
+                table, loaded = _load_without_asides(database, name, table, conventions)
+                columns += loaded
                 notes += [*table.notes, *(joined(c.subject, " ", c.type.note) for c in loaded if c.type.note)]
     except sqlite3.OperationalError as error:
         full = error.sqlite_errorcode == sqlite3.SQLITE_FULL
@@ -124,6 +126,45 @@ def _unique_names(names: list[str], *, tables: bool = False) -> list[str]:
 
 def quote_identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
+
+
+def _load_without_asides(
+    database: sqlite3.Connection, name: str, table: Table, conventions: Conventions
+) -> tuple[Table, list[LoadedColumn]]:
+    """Leaves out a row of units, and a last row of totals if it does add up: Total is also a company."""
+    asides = table.asides
+    left_out = {
+        note: f"Left out {table.unit} {number} of {table.name}, which holds units or totals."
+        for number, note in asides.items()
+    }
+    body = replace(
+        table,
+        rows=lambda: (row for row in table.rows() if row.number not in asides),
+        notes=tuple(left_out.get(note, note) for note in table.notes),
+    )
+    columns = _load(database, name, body, conventions)
+    for row in (row for row in table.rows() if row.number in asides) if asides else ():
+        if _is_data(database, columns, row):
+            database.execute(f"DROP TABLE {quote_identifier(name)}")
+            rest = {number: note for number, note in asides.items() if number != row.number}
+            return _load_without_asides(database, name, replace(table, asides=rest), conventions)
+    return body, columns
+
+
+def _is_data(database: sqlite3.Connection, columns: list[LoadedColumn], row: Row) -> bool:
+    """Whether the row has numbers, none of which is its column's sum; or the table has nothing to sum."""
+    numeric = [
+        (column, column.type.convert(cell))
+        for column, cell in zip(columns, row.cells, strict=False)
+        if column.type.declared in ("INTEGER", "REAL")
+    ]
+    for column, value in numeric:
+        query = f"SELECT total({quote_identifier(column.name)}) FROM {quote_identifier(column.table)}"
+        if value and math.isclose(
+            value, database.execute(query).fetchone()[0], rel_tol=0.01
+        ):  # it may be rounded
+            return False
+    return not numeric or any(value is not None for _, value in numeric)
 
 
 def _load(
