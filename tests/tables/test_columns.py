@@ -99,6 +99,7 @@ def test_a_column_named_like_a_text_wins_and_is_reported(name):
         ({"comment": LONG, "text": SHORT}, "text"),
         ({"review_title": LONG, "review_text": SHORT, "content_type": KINDS}, "review_text"),
         ({"id": IDS, "text": SAME}, "text"),
+        ({"text": ["a", "🙂", "b", "?"], "said": LONG}, "text"),
         ({"id": [], "body": []}, "body"),
     ],
 )
@@ -115,6 +116,9 @@ def test_constants_ids_and_empty_columns_lose(columns, chosen):
         {"product": [SAME[0], "Acme Toaster for two slices"] * 2, "said": SHORT},
         {"name": ["Ann Lee", "Bo Chen", "Cy Roy", "Di Fox"], "mood": KINDS},
         {"ref": IDS, "product": SAME},
+        {"description": IDS, "category": KINDS},
+        {"post": ["Manager", "Clerk", "Cook", "Driver"], "remarks": LONG},
+        {"place": ["The Old Mill Inn", "Joes Bar and Grill"], "said": ["Great", "Dirty rooms"]},
     ],
 )
 def test_a_doubtful_guess_is_an_error(columns):

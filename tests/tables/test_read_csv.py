@@ -80,6 +80,7 @@ def test_saved_forms_read_like_the_clean_file(tmp_path, form):
             [("a", "b"), ("x", 'Box said "fragile", came crushed')],
         ),
         ('a,b\nx,"5\\", C:\\temp\\\\"\n', [("a", "b"), ("x", '5", C:\\temp\\')]),
+        ('a,b\nx,"\\"O\\\'Hara\\"\\\nsaid"\n', [("a", "b"), ("x", '"O\'Hara"\nsaid')]),
         ('a\tb\nx\t"say \\"hi\\""\n', [("a", "b"), ("x", 'say "hi"')]),
         ('a,b\n"C:\\temp\\","\\\\host"\n', [("a", "b"), ("C:\\temp\\", "\\\\host")]),
         ('a\tb\nx\t"two\nlines"\n', [("a", "b"), ("x", "two\nlines")]),

@@ -19,7 +19,7 @@ _NO_DELIMITER = "\udfff"  # the csv module needs one, and decoded text never hol
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
 _DECIMAL = re.compile(r'(?:^|;)"?[-€$£ ]{0,3}\d[\d., ]{0,20}?([.,])\d+\s?[€%]?"?(?=;|\r?$)', re.MULTILINE)
 _DATE = re.compile(r"\d+\.\d+\.\d+")
-_BACKSLASH = re.compile(r'\\(["\\])?')
+_BACKSLASH = re.compile(r"""\\(["'\\\n])?""")
 
 
 class _QuoteError(TableError):

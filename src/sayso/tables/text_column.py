@@ -12,7 +12,7 @@ from sayso.tables.table import Table, TableError
 _TEXT = re.compile(r"(text|texte|texto|testo|tekst|teksti|szoveg|текст)s?")
 _KIND_OF_TEXT = re.compile(
     r"(text|message|msg|body|review|comment|content|description|feedback|complaint|tweet|post|sentence|utterance"
-    r"|question|query|prompt|document|transcript|abstract|narrative|verbatim"  # English
+    r"|question|query|prompt|document|transcript|abstract|narrative|verbatim|opinion"  # English
     r"|nachricht|kommentar|inhalt|beschreibung|bewertung|rezension|anfrage|frage|beschwerde"  # German
     r"|texte|commentaire|contenu|avis|corps"  # French
     r"|texto|mensaje|comentario|contenido|descripcion|resena|cuerpo|pregunta"  # Spanish
@@ -50,8 +50,11 @@ class _Profile:
         """Whether this may be a category or an occasional remark, and the other the text."""
         sparse = 2 * self.filled < other.filled
         repeats = 2 * self.distinct <= self.filled and other.distinct > self.distinct
+        if self.is_constant or self.words < 0.5:
+            return other.words >= 0.5
         if self.name_rank:
-            return other.words >= _SENTENCE_WORDS and (sparse or (repeats and self.words < _SENTENCE_WORDS))
+            label = self.words < 1.5 or (repeats and self.words < _SENTENCE_WORDS)
+            return other.words >= _SENTENCE_WORDS and (sparse or label)
         return (sparse and other.words > 1 and other.distinct > self.distinct) or (
             repeats and other.words > 1
         )
@@ -70,13 +73,13 @@ def guess_text_column(table: Table, sample: Mapping[int, Sequence[str]]) -> int:
     unseen = not any(profile.filled for profile in profiles)
     worded = [p for p in profiles if p.name_rank >= 0 and (unseen or p.words >= 0.5)]
     varied = [p for p in worded if not p.is_constant]
-    # One text may be sent many times over, so a column that is named like a text beats mere categories.
+    # A text may be a code, or be sent many times over, so one that is named like a text beats mere categories.
     if not any(p.name_rank or p.words >= _SENTENCE_WORDS for p in varied):
-        varied += [p for p in worded if p.is_constant and p.name_rank and (p.name_rank == 2 or not varied)]
+        varied += [p for p in profiles if p.name_rank > 0 and p.filled and (p.is_constant or p.words < 0.5)]
     rank = max((p.name_rank for p in varied), default=0)
     best = [p for p in varied if (p.name_rank == rank if rank else p.words >= _SENTENCE_WORDS)] or varied
     if len(best) == 1 and rank < 2:
-        best += [p for p in varied if best[0].is_outdone_by(p)]
+        best += [p for p in varied if p is not best[0] and best[0].is_outdone_by(p)]
     if len(best) == 1:
         return best[0].position
     names = show_all([table.columns[position] for position in sorted(p.position for p in best or profiles)])
@@ -97,7 +100,11 @@ def _profile(position: int, name: str, cells: Sequence[str]) -> _Profile:
 def _word_count(text: str) -> float:
     if _CODE.fullmatch(text):
         return 0
-    return sum(bool(_WORD.search(word)) for word in text.split()) + len(_UNSPACED_SCRIPT.findall(text)) / 2
+    words = [word for word in text.split() if _WORD.search(word)]
+    if 2 < len(words) < 7 and sum(word.istitle() for word in words) > 0.7 * len(words):
+        return 2  # a name, however long, is no sentence
+    count = len(words) + len(_UNSPACED_SCRIPT.findall(text)) / 2
+    return count if any(map(str.isdigit, text)) else max(count, 0.5)  # a letter or an emoji is a text too
 
 
 def _name_rank(name: str) -> int:
