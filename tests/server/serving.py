@@ -12,7 +12,7 @@ import httpx2
 import sayso
 from sayso.server.app import create_app
 from sayso.server.models import ModelRegistry, gather_models
-from sayso.server.run import listen, url_of, uvicorn_server
+from sayso.server.run import HttpServer, listen, url_of
 from sayso.server.service import ServerSettings
 from tests.scripted import Scripted
 
@@ -29,14 +29,15 @@ QUESTIONS = {
 }
 STATE = "You charged me twice."
 SHORT = {"state": STATE, "questions": {"refund": {"type": "noul", "instructions": "Refund?"}}}
+ENDLESS = {"messages": [{"role": "user", "content": "a"}], "max_tokens": 900_000}
 
 
 @contextmanager
-def serving(model, **options):
+def serving(model, grace=PATIENCE, **options):
     """A client of a server that runs in a thread. Its `url` is the server's."""
     models = model if isinstance(model, ModelRegistry) else gather_models(model)
     ready = threading.Event()
-    server = uvicorn_server(create_app(models, ServerSettings(**options), ready.set))
+    server = HttpServer(create_app(models, ServerSettings(**options), ready.set), grace)
     with listen("127.0.0.1", 0) as listener:
         url = url_of(listener)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
@@ -49,10 +50,11 @@ def serving(model, **options):
         finally:
             server.should_exit = True
             thread.join(PATIENCE)
+            assert not thread.is_alive()
 
 
-def until(condition):
-    deadline = time.monotonic() + PATIENCE
+def until(condition, seconds=PATIENCE):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "It never happened."
         time.sleep(0.005)
@@ -72,7 +74,7 @@ def send_only(client, path, body):
     """Send a request and return its socket, unread."""
     data = httpx2.Request("POST", client.url, json=body).content
     head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
-    connection = socket.create_connection(("127.0.0.1", client.base_url.port))
+    connection = socket.create_connection(("127.0.0.1", client.base_url.port), PATIENCE)
     connection.sendall(f"{head}Content-Length: {len(data)}\r\n\r\n".encode() + data)
     return connection
 

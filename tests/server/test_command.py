@@ -1,15 +1,17 @@
 """`sayso serve` and `sayso pull`, as a user runs them."""
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import sys
+from contextlib import ExitStack, contextmanager
 
 import httpx2
 import pytest
 
-from tests.server.serving import PATIENCE, STATE
+from tests.server.serving import ENDLESS, PATIENCE, SHORT, STATE
 
 
 def test_it_serves_what_it_is_given_and_sigterm_finishes_what_is_in_flight(fit_folder, shop, tmp_path):
@@ -48,6 +50,55 @@ def test_it_serves_what_it_is_given_and_sigterm_finishes_what_is_in_flight(fit_f
             assert STATE not in log
         finally:
             process.kill()
+
+
+@contextmanager
+def serve_process(*flags, before=""):
+    """`sayso serve` in a process of its own, after the Python in `before`."""
+    code = f"{before}\nfrom sayso.cli.main import main\nmain()"
+    arguments = [sys.executable, "-c", code, "serve", "--port", "0", "--quiet", *flags]
+    environment = {name: value for name, value in os.environ.items() if name != "SAYSO_API_KEY"}
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, env=environment) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def test_it_outlasts_idle_connections_and_new_weights(tiny_folder, tmp_path):
+    folder = shutil.copytree(tiny_folder, tmp_path / "model")
+    few_descriptors = "import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (320, 320))"
+    with serve_process("--model", folder, before=few_descriptors) as process, ExitStack() as stack:
+        url = next(line for line in process.stderr if line.startswith("Serving")).split()[-1]
+        client = stack.enter_context(httpx2.Client(base_url=url, timeout=PATIENCE, trust_env=False))
+        before = client.post("/v1/systemone", json=SHORT).json()
+        for _ in range(400):
+            stack.enter_context(socket.create_connection(("127.0.0.1", client.base_url.port)))
+        (folder / "model.safetensors").write_bytes(b"cut short")  # in place, as cp does
+        assert client.post("/v1/systemone", json=SHORT).json()["answers"] == before["answers"]
+        assert client.post("/v1/chat/completions", json=ENDLESS | {"regex": "[0-9]{3}"}).is_success
+        process.terminate()
+        assert process.wait(PATIENCE) == 0
+        assert process.stderr.read() == ""
+
+
+def test_sigterm_during_loading_stops_it_and_removes_its_copies(tiny_folder, tmp_path, monkeypatch):
+    (tmp_path / "pets.csv").write_text("name,age\nRex,3\n")
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    slow_load = """
+import sys, time
+from sayso.cli.flag_groups import ModelFlags
+ModelFlags.load = lambda *_: print("Loading", file=sys.stderr, flush=True) or time.sleep(600)
+"""
+    with serve_process(
+        "--model", tiny_folder, "--db", f"pets={tmp_path / 'pets.csv'}", before=slow_load
+    ) as process:
+        assert "Loading\n" in process.stderr
+        assert list(scratch.rglob("*.sqlite"))
+        process.terminate()
+        assert process.wait(PATIENCE) == 143  # not -15: process 1 stops only if it handles the signal
+    assert not list(scratch.rglob("*.sqlite"))
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,13 @@
+import asyncio
 import gzip
 import json
 import logging
+from contextlib import AsyncExitStack
 
 import pytest
 
 from sayso.server.access import AccessPolicy
-from sayso.server.bodies import zstd
+from sayso.server.bodies import BodyReader, parse_json, zstd
 from sayso.server.errors import RequestError
 from tests.server.serving import SHORT, serving, until
 
@@ -88,6 +90,13 @@ def test_plain_bodies_are_limited_with_or_without_a_length(tiny_model):
         (b"\xff\xff\xff", JSON, 400, "not JSON"),
         (b"[]", JSON, 400, "JSON object"),
         pytest.param(b"[" * 100_000, JSON, 400, "nested", id="deep"),
+        pytest.param(b'{"state": %s}' % (b"9" * 5000), JSON, 400, "digits", id="integer"),
+        pytest.param(b'{"state": [%s[]]}' % (b"[]," * 1_300_000), JSON, 413, "values", id="lists"),
+        pytest.param(b'{"state": [%s""]}' % (b'"",' * 1_300_000), JSON, 413, "values", id="strings"),
+        pytest.param(b'{"state": ["\\\\", %s0]}' % (b"0," * 100_000), JSON, 413, "values", id="numbers"),
+        pytest.param(json.dumps(dict.fromkeys(range(50_000))), JSON, 400, "50,000 keys", id="keys"),
+        pytest.param(json.dumps({"state": "a", "schema": "[]," * 60_000}), JSON, 413, "values", id="schema"),
+        pytest.param(json.dumps({"state": "a", "schema": "a" * 10**6}), JSON, 400, "characters", id="text"),
         (b'{"state": NaN}', JSON, 400, "finite"),
         (b'{"state": 1e999}', JSON, 400, "finite"),
         (b'{"state": "a", "state": "b"}', JSON, 400, "twice"),
@@ -104,6 +113,32 @@ def test_a_faulty_body_gets_one_line(server, content, headers, status, words):
     assert response.status_code == status
     assert words in response.json()["error"]["message"]
     assert "\n" not in response.json()["error"]["message"]
+
+
+def test_punctuation_in_a_string_counts_as_no_value():
+    data = {"state": '\\", [{' * 200_000, "other": ["\\"] * 99_000}
+    for encoding in ("utf-8", "utf-16"):
+        assert parse_json(json.dumps(data).encode(encoding), "application/json") == data
+
+
+def test_large_bodies_share_a_budget_that_small_ones_do_not_need():
+    async def scenario(reader):
+        def read(size):
+            async def receive():
+                return {"type": "http.request", "body": b" " * size}
+
+            return reader.read(receive, {})
+
+        async with AsyncExitStack() as stack:
+            for _ in range(32):
+                await stack.enter_async_context(read(4 << 20))
+            with pytest.raises(RequestError, match="Try again"):
+                await stack.enter_async_context(read(40_000))
+            await stack.enter_async_context(read(30_000))
+        async with read(4 << 20) as body:
+            assert len(body) == 4 << 20
+
+    asyncio.run(scenario(BodyReader(4 << 20)))
 
 
 def test_unknown_routes_have_the_protocols_shape(server):

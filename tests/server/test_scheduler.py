@@ -11,13 +11,12 @@ import pytest
 
 from sayso.runtime import Request
 from sayso.runtime.tree import Tree
+from sayso.server.costs import DecodeCosts, Workload
 from sayso.server.errors import RequestError
 from sayso.server.metrics import Metrics
 from sayso.server.queues import FairQueuing, Queue
-from sayso.server.scheduler import AdmissionLimits, Scheduler
-from tests.server.serving import PATIENCE, SHORT, gated, metric, send_only, serving, until
-
-ENDLESS = {"messages": [{"role": "user", "content": "a"}], "max_tokens": 900_000}
+from sayso.server.scheduler import AdmissionLimits, Pool, Scheduler
+from tests.server.serving import ENDLESS, PATIENCE, SHORT, gated, metric, send_only, serving, until
 
 
 def running(*tokens):
@@ -41,9 +40,11 @@ def scheduling(folder, **limits):
         scheduler.close()
 
 
-async def admit(scheduler, job, generates=False):
-    handle = scheduler.submit(job, generates=generates)
-    await handle.admitted()
+async def admit(scheduler, job, workload=None):
+    handle = scheduler.submit(job, workload)
+    await asyncio.to_thread(until, lambda: handle in scheduler._admitted or handle._outcome)
+    if handle._outcome:
+        await handle.result()
     return handle
 
 
@@ -88,7 +89,7 @@ def test_a_decode_step_joins_every_batch(tiny_folder):
 
     async def scenario(scheduler, runtime):
         long = await occupy(scheduler, runtime, running(*[1] * 10_000))
-        await admit(scheduler, writing, generates=True)
+        await admit(scheduler, writing, Workload("chat", 1))
         runtime.open.set()
         await long.result()
 
@@ -105,8 +106,8 @@ def test_slow_preparation_holds_up_nobody(tiny_folder):
         return running(1)(emit)
 
     async def scenario(scheduler):
-        large = [scheduler.submit(slow, generates=False, large=True) for _ in range(12)]
-        assert await scheduler.submit(running(1, 1), generates=False).result() == 2
+        large = [scheduler.submit(slow, pool=Pool.LARGE) for _ in range(12)]
+        assert await scheduler.submit(running(1, 1)).result() == 2
         prepared.set()
         assert [await handle.result() for handle in large] == [1] * 12
 
@@ -128,18 +129,76 @@ def test_a_queue_takes_only_the_work_that_it_has_time_for(tiny_folder):
         asyncio.run(scenario(scheduler, runtime))
 
 
-def test_a_request_whose_turn_comes_too_late_is_refused_unrun(tiny_folder):
+@pytest.mark.parametrize("workload", [None, Workload("chat", 10)])
+def test_a_request_whose_turn_comes_too_late_is_refused_unrun(tiny_folder, workload):
     async def scenario(scheduler, runtime):
         await occupy(scheduler, runtime)
-        late = await admit(scheduler, running(1, 1))
+        late = await admit(scheduler, running(1, 1), workload)
         late.waiting_since -= 60
         runtime.open.set()
         with pytest.raises(RequestError, match="Try again"):
-            await late.result()
+            await late.started()
 
     with scheduling(tiny_folder) as (scheduler, runtime):
         asyncio.run(scenario(scheduler, runtime))
     assert runtime.sizes == [[1]]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "max_tokens", "learnt", "admitted"),
+    [
+        (20, 100, None, 3),  # 2.1 s each, at the first guess of 200 tokens a second
+        (20, 5, None, 31),
+        (20, 100, 0.48, 11),
+        (20, 100, 500, 2),
+        (150, 100, None, 3),
+    ],
+)
+def test_generations_are_admitted_by_what_they_will_cost(tiny_folder, prompt, max_tokens, learnt, admitted):
+    workload = Workload("chat", max_tokens)
+
+    async def scenario(scheduler, runtime):
+        await occupy(scheduler, runtime, running(*[1] * 50_000))
+        if learnt:
+            scheduler._costs.record(workload, learnt)
+        for _ in range(admitted):
+            await admit(scheduler, running(*[1] * prompt), workload)
+        with pytest.raises(RequestError, match="Try again"):
+            await admit(scheduler, running(*[1] * prompt), workload)
+        await admit(scheduler, running(1, 1))
+
+    with scheduling(tiny_folder, max_wait=6.05) as (scheduler, runtime):
+        asyncio.run(scenario(scheduler, runtime))
+
+
+def test_a_generation_is_charged_for_what_it_adds_to_a_pass():
+    costs, chat = DecodeCosts(), Workload("chat", 100)
+    assert [costs.marginal_seconds(seconds) for seconds in (0.025, 0.06)] == pytest.approx([0.005, 0.04])
+    for seconds in (1, 2):
+        costs.record(chat, seconds)
+    assert costs.expected(Workload("chat", 120), 200) == pytest.approx(1.3)
+    assert costs.expected(Workload("extract", 100), 200) == 2
+
+
+def test_work_that_finds_no_thread_in_time_is_refused(tiny_folder):
+    released = threading.Event()
+
+    def slow(emit=None):
+        assert released.wait(PATIENCE)
+        return running(1)(emit)
+
+    async def scenario(scheduler):
+        queries = [asyncio.ensure_future(scheduler.run_in_pool(slow)) for _ in range(5)]
+        compiles = [scheduler.submit(slow, pool=Pool.GRAMMAR) for _ in range(5)]
+        for late in (queries.pop(), compiles.pop().started()):
+            with pytest.raises(RequestError, match="Try again"):
+                await late
+        released.set()
+        await asyncio.gather(*queries, *(handle.result() for handle in compiles), return_exceptions=True)
+        assert scheduler._slots == 0
+
+    with scheduling(tiny_folder, max_wait=0.3) as (scheduler, _):
+        asyncio.run(scenario(scheduler))
 
 
 def test_the_worker_outlives_a_panic(tiny_folder):
@@ -152,8 +211,8 @@ def test_the_worker_outlives_a_panic(tiny_folder):
 
     async def scenario(scheduler):
         with pytest.raises(RuntimeError):
-            await scheduler.submit(panicking, generates=False).result()
-        return await scheduler.submit(running(1), generates=False).result()
+            await scheduler.submit(panicking).result()
+        return await scheduler.submit(running(1)).result()
 
     with scheduling(tiny_folder) as (scheduler, _):
         assert asyncio.run(scenario(scheduler)) == 1
@@ -163,11 +222,11 @@ def test_queues_share_time_by_weight_and_save_none_up():
     policy, seconds = FairQueuing(), Counter()
     for _ in range(100):
         policy.charge(policy.choose([Queue.SHORT]), 200, 1)
-    for _ in range(1400):
+    for _ in range(2100):
         queue = policy.choose(list(Queue))
         policy.charge(queue, 200, 1)
         seconds[queue] += 1
-    assert [seconds[queue] for queue in Queue] == pytest.approx([800, 400, 100, 100], abs=2)
+    assert [seconds[queue] for queue in Queue] == pytest.approx([800, 400, 800, 100], abs=2)
 
 
 @pytest.mark.parametrize(("speed", "size"), [(10, 64), (300, 300), (50_000, 2048)])

@@ -44,14 +44,18 @@ def serve(
         bool, Option("--shared", help="Let a hosted protocol's questions share one prompt, which is faster.")
     ] = False,
     max_requests: Annotated[int, Option(metavar="N", min=2, help="Requests in progress at once.")] = 128,
-    max_wait: Annotated[int, Option(metavar="SECONDS", min=1, help="How much work may queue.")] = 6,
+    max_wait: Annotated[
+        int, Option(metavar="SECONDS", min=1, help="Answer 429 if the wait would be longer.")
+    ] = 6,
     max_body_mb: Annotated[int, Option(metavar="N", min=1, help="A body's size, uncompressed.")] = 4,
+    grace: Annotated[int, Option(metavar="SECONDS", min=0, help="How long a stop waits for requests.")] = 20,
     quiet: Annotated[bool, Option("--quiet", help="Log no line per request.")] = False,
     loading: ModelFlags = ModelFlags(),
 ) -> None:
     """Serve the System One and OpenAI protocols, sayso's own routes, and a page to try them on."""
     from sayso.server.access import AccessPolicy, host_name, is_loopback
     from sayso.server.app import create_app
+    from sayso.server.memory import limit_arenas, start_reclaiming
     from sayso.server.models import folder_name, gather_models
     from sayso.server.run import listen, run, url_of
     from sayso.server.scheduler import AdmissionLimits
@@ -75,6 +79,7 @@ def serve(
     bases = {name: read_fit(folder).base for name, folder in fits.items()}
     aliases = [(name, target or None) for name, _, target in (each.partition("=") for each in alias or ())]
 
+    limit_arenas()
     with ExitStack() as stack:
         databases = {name: _database(path, stack) for name, path in _named("--db", db or ()).items()}
         listener = stack.enter_context(listen(host, port))
@@ -90,8 +95,12 @@ def serve(
             access, AdmissionLimits(max_requests, max_wait), databases, max_body_mb << 20, not shared
         )
         names = ", ".join(served.name for served in models.served)
-        ready = f"Serving {names} at {url_of(listener)}"
-        run(create_app(models, settings, lambda: note(ready)), listener, quiet=quiet)
+
+        def ready() -> None:
+            start_reclaiming()
+            note(f"Serving {names} at {url_of(listener)}")
+
+        run(create_app(models, settings, ready), listener, quiet=quiet, grace=grace)
 
 
 def _api_key(given: str | None) -> str | None:
@@ -116,10 +125,10 @@ def _named(flag: str, pairs: Sequence[str]) -> dict[str, str]:
     return named
 
 
-def _database(path: str, stack: ExitStack) -> Path:
+def _database(path: str, stack: ExitStack) -> os.PathLike[str]:
     from sayso.sql.database import open_database
 
     database = stack.enter_context(open_database(path))
     for notice in database.notices:
         note(notice)
-    return database.path
+    return database

@@ -3,12 +3,11 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import NoReturn
 
 from fastapi import Depends, FastAPI, Request
-from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 
@@ -20,13 +19,15 @@ from sayso.runtime import Request as ForwardRequest
 from sayso.runtime.driver import Job
 from sayso.runtime.tree import Tree
 from sayso.schema import Schema, YesNo
-from sayso.server.errors import RequestError, invalid
+from sayso.server.bodies import BodyReader
+from sayso.server.errors import RequestError
 from sayso.server.metrics import Metrics
 from sayso.server.middleware import RequestMiddleware
 from sayso.server.models import ModelRegistry, folder_name
 from sayso.server.routes import chat, decide, decisions, page, sql, status, systemone
 from sayso.server.scheduler import Scheduler
 from sayso.server.service import ServerSettings, Service
+from sayso.server.trial import GrammarTrial
 
 _ROUTES = (systemone, decisions, chat, decide, sql, status, page)
 _WARM_UP_TOKENS = 320  # the most that the default runtime takes through its layers at once
@@ -40,12 +41,13 @@ def create_app(models: ModelRegistry, settings: ServerSettings, ready: Callable[
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         scheduler = Scheduler(models.default.jobs.engine, settings.limits, metrics)
         app.state.service = Service(models, settings, scheduler, metrics, public_names)
-        try:
-            await _warm_up(app.state.service)
-            ready()
-            yield
-        finally:
-            await asyncio.to_thread(scheduler.close)
+        with closing(GrammarTrial(models.default.jobs.engine.tokenizer.size)) as trial:
+            try:
+                await _warm_up(app.state.service, trial)
+                ready()
+                yield
+            finally:
+                await asyncio.to_thread(scheduler.close)
 
     app = FastAPI(
         title="sayso",
@@ -58,17 +60,22 @@ def create_app(models: ModelRegistry, settings: ServerSettings, ready: Callable[
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         # Only for the OpenAPI document: the middleware checks the key, before it reads the body.
         dependencies=[Depends(HTTPBearer(auto_error=False))] if settings.access.api_key else None,
-        exception_handlers={RequestValidationError: _invalid_body, HTTPException: _no_route},
+        exception_handlers={HTTPException: _no_route},
     )
     for module in _ROUTES:
         app.include_router(module.router)
-    app.add_middleware(RequestMiddleware, settings.access, settings.max_body, metrics, public_names)
+    app.add_middleware(
+        RequestMiddleware, settings.access, BodyReader(settings.max_body), metrics, public_names
+    )
     return app
 
 
-async def _warm_up(service: Service) -> None:
+async def _warm_up(service: Service, trial: GrammarTrial) -> None:
     """The first passes are slow, and the scheduler needs to know the model's speed."""
     jobs = service.models.default.jobs
+    with suppress(SaysoError):  # a model that cannot generate compiles no grammar
+        # Building the token tables holds the GIL for longer than any request should wait.
+        jobs.generator.vocabulary.grammars.screen = trial
     if (info := jobs.engine.runtime.info).causal:
         # A runtime's buffers grow with its largest pass. Claimed now, they will not run out under load.
         tokens = min(_WARM_UP_TOKENS, info.context)
@@ -81,35 +88,18 @@ async def _warm_up(service: Service) -> None:
     state = "The server has loaded its model, and is about to take its first request. " * 2
     with suppress(SaysoError):  # a model that cannot decide can still generate
         for _ in range(2):
-            await service.run(lambda _: jobs.decide(state, schema, settings), generates=False)
+            await service.run(lambda _: jobs.decide(state, schema, settings))
 
 
-def _public_names(models: ModelRegistry, databases: Mapping[str, Path]) -> dict[str, str]:
+def _public_names(models: ModelRegistry, databases: Mapping[str, os.PathLike[str]]) -> dict[str, str]:
     checkpoint = models.default.jobs.engine.checkpoint
     paths = [path for path in (checkpoint.name, str(checkpoint.folder)) if os.sep in path]
     names = {path: folder_name(checkpoint.name) for path in paths if Path(path).is_absolute()}
     if isinstance(checkpoint, Bundle) and Path(source := checkpoint.manifest.source).is_absolute():
         names[source] = folder_name(source)
     for name, path in databases.items():
-        names |= {str(path): name, str(path)[:200]: name}  # messages shorten a long path
+        names |= {os.fspath(path): name, os.fspath(path)[:200]: name}  # messages shorten a long path
     return names
-
-
-async def _invalid_body(_: Request, error: RequestValidationError) -> NoReturn:
-    # A union reports a fault for each of its members, and the deepest is the one that was meant.
-    fault = max(error.errors(), key=lambda fault: len(fault["loc"]))
-    where, inside = [], error.body
-    for part in fault["loc"][1:]:  # pydantic also lists the members of unions, which the body does not have
-        keys = range(len(inside)) if isinstance(inside, list) else inside if isinstance(inside, dict) else ()
-        if part in keys:
-            where.append(part)
-            inside = inside[part]
-    if fault["type"] == "missing":
-        where.append(fault["loc"][-1])
-    message = fault["msg"].removeprefix("Value error, ")[:300].rstrip(".") + "."
-    if fault["type"] == "extra_forbidden":
-        raise invalid("This parameter is not supported.", "Leave it out.", *where, code=fault["type"])
-    raise invalid(message, "", *where, code=fault["type"])
 
 
 async def _no_route(_: Request, error: HTTPException) -> NoReturn:

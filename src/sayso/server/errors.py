@@ -13,7 +13,13 @@ SYSTEM_ONE = "/v1/systemone"
 
 log = logging.getLogger("sayso.server")
 
-_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error", 500: "server_error"}
+_TYPES = {
+    401: "authentication_error",
+    403: "permission_error",
+    429: "rate_limit_error",
+    500: "server_error",
+    503: "server_error",
+}
 
 
 class RequestError(SaysoError):

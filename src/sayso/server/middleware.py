@@ -12,12 +12,13 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sayso.server.access import AccessPolicy
-from sayso.server.bodies import read_body
-from sayso.server.errors import error_response, log
+from sayso.server.bodies import BodyReader
+from sayso.server.errors import RequestError, error_response, log
 from sayso.server.metrics import Metrics
 from sayso.server.responses import JsonResponse
 
 _CLIENT_CLOSED = 499  # as nginx logs it
+_STOPPING = RequestError("The server is stopping.", "Send it again.", 503, "server_stopping")
 _HEADERS = {
     "content-security-policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
     "x-content-type-options": "nosniff",
@@ -49,7 +50,7 @@ class _ResponseSender:
 class RequestMiddleware:
     app: ASGIApp
     access: AccessPolicy
-    max_body: int
+    bodies: BodyReader
     metrics: Metrics
     public_names: Mapping[str, str]
 
@@ -60,11 +61,13 @@ class RequestMiddleware:
         began, sender, headers = time.perf_counter(), _ResponseSender(send), Headers(scope=scope)
         try:
             self.access.check(scope["path"], headers)
-            await self._run_route(scope, await read_body(receive, headers, self.max_body), receive, sender)
+            async with self.bodies.read(receive, headers) as body:
+                await self._run_route(scope, body, receive, sender)
         except ClientDisconnect:
             sender.status = _CLIENT_CLOSED
-        except Exception as error:
-            response = JsonResponse(*error_response(error, self.public_names, scope["path"]))
+        except (Exception, asyncio.CancelledError) as error:  # uvicorn cancels what outlasts a stop's grace
+            told = error if isinstance(error, Exception) else _STOPPING
+            response = JsonResponse(*error_response(told, self.public_names, scope["path"]))
             if sender.status is None:
                 await response(scope, receive, sender)
         # A path, a query and even a method are the client's own text, so only known ones are recorded.

@@ -24,7 +24,7 @@ class Queue(IntEnum):
     LONG = 3
 
 
-_WEIGHTS = {Queue.SHORT: 8, Queue.MEDIUM: 4, Queue.DECODE: 1, Queue.LONG: 1}
+_WEIGHTS = {Queue.SHORT: 8, Queue.MEDIUM: 4, Queue.DECODE: 8, Queue.LONG: 1}
 
 
 class FairQueuing:

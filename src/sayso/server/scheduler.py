@@ -9,13 +9,15 @@ import threading
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from enum import Enum
+from typing import Any, Generic, NoReturn, TypeVar
 
 from sayso.runtime.driver import Job, Task
 from sayso.runtime.engine import Engine
+from sayso.server.costs import DecodeCosts, Workload
 from sayso.server.errors import overloaded
 from sayso.server.metrics import Metrics
 from sayso.server.queues import BATCH_SECONDS, FairQueuing, Queue
@@ -34,7 +36,19 @@ class AdmissionLimits:
     max_requests: int = 128
     """Slots for requests in progress. Generations may take half, so that they never lock decisions out."""
     max_wait: float = 6.0
-    """The seconds of work that a queue accepts. System One's client gives up after 10."""
+    """The seconds that others' work may add to a request. System One's client gives up after 10."""
+
+
+class Pool(Enum):
+    """Where work runs off the event loop. Each has its own threads, so slow work holds up only its own kind."""
+
+    SMALL = "preparing a request"
+    LARGE = "preparing one that has a large body, or reads a database"
+    GRAMMAR = "preparing one that may compile a grammar"
+    SQL = "running and checking queries"
+
+
+_THREADS = {Pool.SMALL: 4, Pool.LARGE: 2, Pool.GRAMMAR: 4, Pool.SQL: 4}
 
 
 class RequestHandle(Generic[Output, T]):
@@ -43,19 +57,20 @@ class RequestHandle(Generic[Output, T]):
     task: Task[T]
     """It is set once the job has been prepared."""
 
-    def __init__(self, *, generates: bool) -> None:
-        self.generates, self.aborted = generates, False
+    def __init__(self, workload: Workload | None) -> None:
+        self.workload, self.generates, self.aborted = workload, workload is not None, False
         self.waiting_since: float | None = time.monotonic()  # None from its first batch on
+        self.prefill_tokens, self.tokens_run, self.decode_seconds = 0, 0, 0.0
         self._loop = asyncio.get_running_loop()
         self._outputs: asyncio.Queue[Output] = asyncio.Queue()
-        self._admitted = asyncio.Event()
-        self._finished = False
+        self._started = asyncio.Event()
+        self._outcome: Callable[[], T] | None = None
 
-    async def admitted(self) -> None:
-        """Raises if the request was faulty or refused, so that a stream can still answer with a status."""
-        await self._admitted.wait()
-        if self._finished:
-            self.task.result()
+    async def started(self) -> None:
+        """Wait for its first batch. Until then a fault or a refusal is raised, so a stream can give its status."""
+        await self._started.wait()
+        if self._outcome is not None and self.waiting_since is not None:
+            self._outcome()
 
     async def outputs(self) -> AsyncIterator[Output]:
         while (output := await self._outputs.get()) is not _END:
@@ -65,17 +80,24 @@ class RequestHandle(Generic[Output, T]):
     async def result(self) -> T:
         async for _ in self.outputs():
             pass
-        return self.task.result()
+        assert self._outcome is not None
+        return self._outcome()
 
     def emit(self, output: Output) -> None:
         self._on_loop(self._outputs.put_nowait, output)
 
-    def admit(self) -> None:
-        self._on_loop(self._admitted.set)
+    def count_batch(self, tokens: int, seconds: float) -> None:
+        if self.tokens_run >= self.prefill_tokens:
+            self.decode_seconds += seconds
+        self.tokens_run += tokens
+        if self.waiting_since is not None and not self.task.done:
+            self.waiting_since = None
+            self._on_loop(self._started.set)
 
-    def finish(self) -> None:
-        self._finished = True
-        self.admit()
+    def finish(self, outcome: Callable[[], T]) -> None:
+        """`outcome` returns its result, or raises its error."""
+        self._outcome = outcome
+        self._on_loop(self._started.set)
         self.emit(_END)
 
     def _on_loop(self, call: Callable[..., None], *arguments: Any) -> None:
@@ -90,44 +112,55 @@ class Scheduler:
     def __init__(self, engine: Engine, limits: AdmissionLimits, metrics: Metrics) -> None:
         self._info, self._driver = engine.runtime.info, engine.driver()
         self._limits, self._metrics = limits, metrics
-        self._policy = FairQueuing()
+        self._policy, self._costs = FairQueuing(), DecodeCosts()
         self._changed = threading.Condition()
         self._admitted: list[_Handle] = []  # oldest first
         self._slots = self._generating_slots = 0
         self._closed = False
-        # Large bodies and work without the model have pools of their own, so they cannot fill the first.
-        self._small, self._large, self._side = (ThreadPoolExecutor(n, "sayso") for n in (8, 2, 4))
+        self._pools = {pool: ThreadPoolExecutor(threads, "sayso") for pool, threads in _THREADS.items()}
         self._worker = threading.Thread(target=self._run_batches, name="sayso-model", daemon=True)
         self._worker.start()
         metrics.in_progress.set_function(lambda: self._slots)
         metrics.speed.set_function(lambda: self._policy.tokens_per_second)
 
     def submit(
-        self, build: JobBuilder[Output, T], *, generates: bool, large: bool = False
+        self, build: JobBuilder[Output, T], workload: Workload | None = None, pool: Pool = Pool.SMALL
     ) -> RequestHandle[Output, T]:
-        """Run a job. It is aborted when the asyncio task that submitted it ends."""
-        handle: RequestHandle[Output, T] = RequestHandle(generates=generates)
-        caller = asyncio.current_task()
-        assert caller is not None
-        self._acquire_slot(generates)
-        caller.add_done_callback(lambda _: setattr(handle, "aborted", True))
-        (self._large if large else self._small).submit(self._prepare, handle, build)
+        """Run a job. Only one that generates has a `workload`. It is aborted when the calling asyncio task ends."""
+        handle: RequestHandle[Output, T] = RequestHandle(workload)
+        with self._changed:
+            # A refusal that does not depend on the prompt's length comes before the work of preparing it.
+            if (excess := self._generation_excess(handle)) > 0:
+                raise overloaded(excess)
+            self._acquire_slot(handle.generates)
+        future = self._start(pool, lambda: self._prepare(handle, build))
+        future.add_done_callback(lambda _: self._finish(handle, _refuse) if future.cancelled() else None)
+        _on_leaving(lambda: setattr(handle, "aborted", True))
         return handle
 
     async def run_in_pool(self, work: Callable[[], T]) -> T:
         """Run slow work that needs no model. Like a generation, it cannot take a decision's slot."""
         self._acquire_slot(generates=True)
-        future = self._side.submit(work)
+        future = self._start(Pool.SQL, work)
         future.add_done_callback(lambda _: self._release_slot(generates=True))
-        return await asyncio.wrap_future(future)
+        await asyncio.gather(asyncio.wrap_future(future), return_exceptions=True)
+        return _refuse() if future.cancelled() else future.result()
 
     def close(self) -> None:
         with self._changed:
             self._closed = True
             self._changed.notify()
-        for pool in (self._small, self._large, self._side):
+        for pool in self._pools.values():
             pool.shutdown(wait=False, cancel_futures=True)
         self._worker.join()
+
+    def _start(self, pool: Pool, work: Callable[[], T]) -> Future[T]:
+        """The work is cancelled if no thread has taken it within the longest wait, or when its caller leaves."""
+        future = self._pools[pool].submit(work)
+        timer = asyncio.get_running_loop().call_later(self._limits.max_wait, future.cancel)
+        _on_leaving(timer.cancel)
+        _on_leaving(future.cancel)
+        return future
 
     def _acquire_slot(self, generates: bool) -> None:
         most = self._limits.max_requests
@@ -144,8 +177,6 @@ class Scheduler:
 
     def _prepare(self, handle: RequestHandle[Output, T], build: JobBuilder[Output, T]) -> None:
         def job() -> Job[T]:
-            if handle.aborted:
-                raise InterruptedError
             try:
                 return (yield from build(handle.emit))
             except (Exception, GeneratorExit):
@@ -154,27 +185,52 @@ class Scheduler:
                 raise RuntimeError from panic
 
         task = handle.task = Task(job(), self._info)  # the job runs as far as its first forward pass
+        handle.prefill_tokens = task.left
         with self._changed:
-            if not task.done and (excess := self._excess_seconds(handle)) > 0:
+            if (
+                not task.done
+                and (excess := max(self._prefill_excess(handle), self._generation_excess(handle))) > 0
+            ):
                 task.fail(overloaded(excess))
             if task.done:
-                self._finish(handle)
+                self._finish(handle, task.result)
             else:
                 self._admitted.append(handle)
                 self._changed.notify()
-                handle.admit()
 
-    def _excess_seconds(self, handle: _Handle) -> float:
+    @property
+    def _live(self) -> list[_Handle]:
+        return [handle for handle in self._admitted if not handle.aborted]
+
+    def _prefill_excess(self, handle: _Handle) -> float:
         """Admission control: by how much this request would overfill its queue. An empty queue takes anything."""
         backlog: Counter[Queue] = Counter()
-        for other in self._admitted:
-            if not other.aborted:
-                backlog[self._queue(other)] += other.task.left
+        for other in self._live:
+            backlog[self._queue(other)] += other.task.left
         queue = self._queue(handle)
         if not backlog[queue]:
             return 0
         backlog[queue] += handle.task.left
         return self._policy.drain_seconds(queue, backlog) - self._max_wait(queue)
+
+    def _generation_excess(self, handle: _Handle) -> float:
+        """By how much the others would delay a generation past the longest wait, from its first token to its last."""
+        if not handle.generates or not (generations := [other for other in self._live if other.generates]):
+            return 0
+        # Generations advance together, so each delays this one for as long as the cheaper of the two runs.
+        own = min(self._cost(handle), self._limits.max_wait)  # so two can always run, however long they are
+        wait = sum(min(own, self._cost(other)) for other in generations)
+        decisions = (other for other in self._live if not other.generates)
+        if backlog := sum(other.task.left for other in decisions if self._queue(other) is not Queue.LONG):
+            wait = 2 * wait + backlog / self._policy.tokens_per_second  # they take half of the model's time
+        return wait - self._limits.max_wait
+
+    def _cost(self, handle: _Handle) -> float:
+        assert handle.workload is not None
+        speed = self._policy.tokens_per_second
+        return handle.prefill_tokens / speed + max(
+            self._costs.expected(handle.workload, speed), handle.decode_seconds
+        )
 
     def _max_wait(self, queue: Queue) -> float:
         return self._limits.max_wait * (_LONG_WAIT_FACTOR if queue is Queue.LONG else 1)
@@ -182,9 +238,13 @@ class Scheduler:
     def _queue(self, handle: _Handle) -> Queue:
         return self._policy.classify(handle.task.size, generates=handle.generates)
 
-    def _finish(self, handle: _Handle) -> None:
+    def _finish(self, handle: RequestHandle[Any, T], outcome: Callable[[], T]) -> None:
+        if handle.workload is not None and handle.tokens_run:
+            expected = self._costs.expected(handle.workload, self._policy.tokens_per_second)
+            if not handle.aborted or handle.decode_seconds > expected:  # an aborted one gives a lower bound
+                self._costs.record(handle.workload, handle.decode_seconds)
         self._release_slot(handle.generates)
-        handle.finish()
+        handle.finish(outcome)
 
     def _run_batches(self) -> None:
         while waiting := self._wait_for_requests():
@@ -203,9 +263,9 @@ class Scheduler:
             self._metrics.passes.inc()
             self._metrics.tokens.inc(tokens)
             self._metrics.busy.inc(seconds)
-            for handle in waiting[queue]:
-                if handle.task in scheduled:
-                    handle.waiting_since = None
+            per_token = self._costs.marginal_seconds(seconds) / tokens if tokens else 0
+            for handle in (h for q in (queue, *decodes) for h in waiting[q] if h.task in scheduled):
+                handle.count_batch(scheduled[handle.task], scheduled[handle.task] * per_token)
 
     def _wait_for_requests(self) -> dict[Queue, list[_Handle]]:
         """Finish what is done, aborted or overdue, and return the rest. The result is empty only on closing."""
@@ -219,7 +279,7 @@ class Scheduler:
                         handle.task.fail(overloaded(1))
                     if handle.task.done:
                         self._admitted.remove(handle)
-                        self._finish(handle)
+                        self._finish(handle, handle.task.result)
                     else:
                         waiting.setdefault(self._queue(handle), []).append(handle)
                 if waiting or self._closed:
@@ -228,6 +288,17 @@ class Scheduler:
 
     def _overdue(self, handle: _Handle) -> bool:
         """Load shedding. Where admission's estimate was wrong, a late 429 is better than a timeout."""
-        if handle.generates or handle.waiting_since is None:
+        if handle.waiting_since is None:
             return False
         return time.monotonic() - handle.waiting_since > self._max_wait(self._queue(handle)) + BATCH_SECONDS
+
+
+def _on_leaving(callback: Callable[[], object]) -> None:
+    """Call back when the current asyncio task ends, as it does when its client has gone."""
+    caller = asyncio.current_task()
+    assert caller is not None
+    caller.add_done_callback(lambda _: callback())
+
+
+def _refuse() -> NoReturn:
+    raise overloaded(1)

@@ -1,27 +1,42 @@
 """What a route works with: the server's state, and a router that reads bodies strictly."""
 
-import asyncio
+import os
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated, Any, get_type_hints
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.routing import APIRoute
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from sayso.server.access import AccessPolicy
-from sayso.server.bodies import LARGE_BYTES, MAX_BYTES, parse_json
+from sayso.server.bodies import LARGE_BYTES, MAX_BYTES, off_loop, parse_json
+from sayso.server.costs import Workload
+from sayso.server.errors import invalid
 from sayso.server.metrics import Metrics
 from sayso.server.models import ModelRegistry
 from sayso.server.responses import JsonResponse
-from sayso.server.scheduler import AdmissionLimits, JobBuilder, Output, RequestHandle, Scheduler, T
+from sayso.server.scheduler import AdmissionLimits, JobBuilder, Output, Pool, RequestHandle, Scheduler, T
+
+_MAX_KEYS = 100
+
+# pydantic would otherwise build an error for each of a hundred thousand faulty items, holding the GIL.
+Items = Annotated[list[T], Field(fail_fast=True)]
+Named = Annotated[dict[str, T], Field(fail_fast=True)]
 
 
 class StrictBody(BaseModel):
     """Nothing is converted, and no unknown key is ignored."""
 
     model_config = ConfigDict(extra="forbid", strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _few_keys(cls, data: object) -> object:
+        if isinstance(data, dict) and len(data) > _MAX_KEYS:
+            raise ValueError(f"It has {len(data):,} keys, most of which are not parameters.")
+        return data
 
 
 class ModelBody(StrictBody):
@@ -32,7 +47,7 @@ class ModelBody(StrictBody):
 class ServerSettings:
     access: AccessPolicy = field(default_factory=AccessPolicy)
     limits: AdmissionLimits = field(default_factory=AdmissionLimits)
-    databases: Mapping[str, Path] = field(default_factory=dict)
+    databases: Mapping[str, os.PathLike[str]] = field(default_factory=dict)
     max_body: int = MAX_BYTES
     isolate: bool = True
     """The layout of the hosted protocols' questions, where a request does not say."""
@@ -49,14 +64,18 @@ class Service:
     large: bool = False
     """Whether this request's body is large."""
 
-    async def submit(self, build: JobBuilder[Output, T], *, generates: bool) -> RequestHandle[Output, T]:
-        """Returns once the job is admitted. `build` runs off the event loop, so read a schema inside it."""
-        handle = self.scheduler.submit(build, generates=generates, large=self.large)
-        await handle.admitted()
+    async def submit(
+        self, build: JobBuilder[Output, T], workload: Workload | None = None, pool: Pool = Pool.SMALL
+    ) -> RequestHandle[Output, T]:
+        """Returns once the job has started. `build` runs off the event loop, so read a schema inside it."""
+        handle = self.scheduler.submit(build, workload, Pool.LARGE if self.large else pool)
+        await handle.started()
         return handle
 
-    async def run(self, build: JobBuilder[Any, T], *, generates: bool) -> T:
-        return await (await self.submit(build, generates=generates)).result()
+    async def run(
+        self, build: JobBuilder[Any, T], workload: Workload | None = None, pool: Pool = Pool.SMALL
+    ) -> T:
+        return await (await self.submit(build, workload, pool)).result()
 
 
 async def _service(request: Request) -> Service:
@@ -75,22 +94,43 @@ class _ParsedRequest(Request):
 
 
 class _StrictRoute(APIRoute):
-    """Reads bodies with `parse_json`."""
+    """Parses and validates a body itself. FastAPI would do both on the event loop, however large it is."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
+        handle, model = super().get_route_handler(), get_type_hints(self.endpoint).get("body")
 
         async def strictly(request: Request) -> Response:
             parsed = _ParsedRequest(request.scope, request.receive)
-            if request.method == "POST":
-                body, kind = await parsed.body(), request.headers.get("content-type", "")
-                large = len(body) > LARGE_BYTES
-                parsed.data = (
-                    await asyncio.to_thread(parse_json, body, kind) if large else parse_json(body, kind)
-                )
+            if model is not None:
+                body = await parsed.body()
+                read = partial(_validated, model, body, request.headers.get("content-type", ""))
+                parsed.data = await off_loop(read) if len(body) > LARGE_BYTES else read()
             return await handle(parsed)
 
         return strictly
+
+
+def _validated(model: type[StrictBody], body: bytes, content_type: str) -> StrictBody:
+    inside = parse_json(body, content_type)
+    try:
+        return model.model_validate(inside)
+    except ValidationError as error:
+        # A union reports a fault for each of its members, and the deepest is the one that was meant.
+        fault = max(error.errors(), key=lambda fault: len(fault["loc"]))
+    where = []
+    for part in fault["loc"]:  # pydantic also lists the members of unions, which the body does not have
+        keys = range(len(inside)) if isinstance(inside, list) else inside if isinstance(inside, dict) else ()
+        if part in keys:
+            where.append(part)
+            inside = inside[part]
+    if fault["type"] == "missing":
+        where.append(fault["loc"][-1])
+    if fault["type"] == "extra_forbidden":
+        raise invalid("This parameter is not supported.", "Leave it out.", *where, code=fault["type"])
+    message = "It is not an object" if fault["type"] == "model_type" else fault["msg"]
+    raise invalid(
+        message.removeprefix("Value error, ")[:300].rstrip(".") + ".", "", *where, code=fault["type"]
+    )
 
 
 def new_router(tag: str) -> APIRouter:

@@ -25,7 +25,7 @@ def test_extract_gives_the_whole_extraction(orders):
     ("body", "message"),
     [
         ({"schema": SCHEMA, "max_tokens": 2}, "was not finished within its budget of 2 tokens"),
-        ({"schema": obj(a=text(format="colour"))}, "colour"),
+        ({"schema": obj(a=text(pattern="(colour"))}, "colour"),
         ({"schema": "pyproject.toml"}, "files are not read here"),
         ({}, "only a fitted model"),
     ],

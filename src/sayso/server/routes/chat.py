@@ -2,25 +2,27 @@
 
 import secrets
 import time
-from collections.abc import AsyncIterator, Mapping
-from functools import partial
-from typing import Any, Literal
+from collections.abc import AsyncIterator, Callable, Mapping
+from typing import Annotated, Any, Literal
 
 from fastapi import Response
 from pydantic import ConfigDict, Field
 
 from sayso.generate.results import Generation
 from sayso.generate.settings import GenerateSettings
+from sayso.runtime.driver import Job
+from sayso.server.costs import Workload
 from sayso.server.errors import invalid
 from sayso.server.responses import EventStream, JsonResponse
 from sayso.server.routes.parts import Parts, parts_text
-from sayso.server.scheduler import RequestHandle
-from sayso.server.service import ModelBody, ServiceDep, StrictBody, new_router
+from sayso.server.scheduler import Pool, RequestHandle
+from sayso.server.service import Items, ModelBody, ServiceDep, StrictBody, new_router
 
 router = new_router("OpenAI")
 
 MAX_TOKENS = 2048
 
+_MAX_STOPS = 256  # each is searched for after every token, on the model's thread
 _SAMPLING = {"temperature", "top_p", "top_k", "min_p", "repetition_penalty", "seed"}
 _IGNORED = {
     *("user", "metadata", "store", "safety_identifier", "service_tier", "prediction", "parallel_tool_calls"),
@@ -73,7 +75,7 @@ class StreamOptions(StrictBody):
 class ChatRequest(ModelBody):
     model_config = ConfigDict(extra="allow")  # `_refuse_unsupported` judges the other keys
 
-    messages: list[ChatMessage] = Field(min_length=1, description="Text only.")
+    messages: Items[ChatMessage] = Field(min_length=1, description="Text only.")
     response_format: ResponseFormat | None = Field(None, description="text, json_object or json_schema.")
     stream: bool | None = None
     stream_options: StreamOptions | None = None
@@ -82,7 +84,7 @@ class ChatRequest(ModelBody):
     temperature: float | None = Field(None, description="Default: 0, which is greedy.")
     top_p: float | None = None
     seed: int | None = None
-    stop: str | list[str] | None = None
+    stop: str | Annotated[Items[str], Field(max_length=_MAX_STOPS)] | None = None
     top_k: int | None = None
     min_p: float | None = None
     repetition_penalty: float | None = None
@@ -95,11 +97,14 @@ async def chat_completions(body: ChatRequest, service: ServiceDep) -> Response:
     """Returns a chat.completion, or with `stream` its chunks. A parameter that cannot be honoured is refused."""
     _refuse_unsupported({k: v for k, v in (body.model_extra or {}).items() if k not in _IGNORED}, _NEUTRAL)
     served, settings = service.models.find(body.model), _settings(body)
-    prompt = [_message(message, index) for index, message in enumerate(body.messages)]
     head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": served.name}
-    handle: RequestHandle[str, Generation] = await service.submit(
-        partial(served.jobs.generate, prompt, settings), generates=True
-    )
+
+    def job(emit: Callable[[str], None]) -> Job[Generation]:
+        prompt = [_message(message, index) for index, message in enumerate(body.messages)]
+        return served.jobs.generate(prompt, settings, emit)
+
+    pool = Pool.GRAMMAR if settings.constraints else Pool.SMALL
+    handle = await service.submit(job, Workload("chat", settings.max_tokens), pool)
     if body.stream:
         with_usage = bool(body.stream_options and body.stream_options.include_usage)
         return EventStream(_chunks(handle, head, with_usage), service.public_names, "[DONE]")

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import asdict
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from sayso.compare import Comparison, Event
 from sayso.decide.answers import Decision
@@ -15,12 +15,17 @@ from sayso.extract.results import Extraction
 from sayso.messages import worded_for
 from sayso.runtime.driver import Job
 from sayso.schema import Schema, Score, read_schema
+from sayso.server.bodies import check_values
+from sayso.server.costs import Workload
 from sayso.server.errors import invalid
 from sayso.server.models import ServedModel
 from sayso.server.responses import EventStream, JsonResponse
+from sayso.server.scheduler import Pool
 from sayso.server.service import ModelBody, ServiceDep, new_router
 
 router = new_router("sayso")
+
+_MAX_SCHEMA_TEXT = 500_000
 
 
 class _SchemaRequest(ModelBody):
@@ -30,6 +35,16 @@ class _SchemaRequest(ModelBody):
         alias="schema",
         description="Questions, a JSON Schema or a preset's name. A fitted model has its own.",
     )
+
+    @field_validator("questions")
+    @classmethod
+    def _within_limits(cls, questions: object) -> object:
+        """A schema's text is one value to the body's parser, and may be a million to the schema's."""
+        if isinstance(questions, str):
+            if len(questions) > _MAX_SCHEMA_TEXT:
+                raise ValueError(f"It has over {_MAX_SCHEMA_TEXT:,} characters. Send it as an object.")
+            check_values(questions)
+        return questions
 
     def read(self, served: ServedModel) -> Schema:
         if self.questions is not None:
@@ -70,7 +85,7 @@ async def decide(body: DecideRequest, service: ServiceDep) -> JsonResponse:
         schema = body.read(served)
         return schema, (yield from served.jobs.decide(body.state, schema, settings))
 
-    schema, decision = await service.run(job, generates=False)
+    schema, decision = await service.run(job)
     data = decision.to_dict()
     for name, question in schema.items():
         if isinstance(question, Score):
@@ -88,7 +103,7 @@ async def extract(body: ExtractRequest, service: ServiceDep) -> JsonResponse:
         form = read_form(body.read(served) if body.questions is None else body.questions, files=False)
         return served.jobs.extract(body.state, form, settings, body.max_tokens)
 
-    data = (await service.run(job, generates=True)).to_dict()
+    data = (await service.run(job, Workload("extract", body.max_tokens), Pool.GRAMMAR)).to_dict()
     data["notes"] = [worded_for(note, "server") for note in data["notes"]]
     data["fallback"] = data["fallback"] and worded_for(data["fallback"], "server")
     return JsonResponse({"model": served.name} | data)
@@ -102,7 +117,7 @@ async def compare(body: CompareRequest, service: ServiceDep) -> EventStream:
     def job(emit: Callable[[Event], None]) -> Job[Comparison]:
         return served.jobs.compare(body.state, body.read(served), body.max_tokens, emit)
 
-    handle = await service.submit(job, generates=True)
+    handle = await service.submit(job, Workload("compare", body.max_tokens or MAX_TOKENS), Pool.GRAMMAR)
 
     async def events() -> AsyncIterator[Any]:
         async for event in handle.outputs():

@@ -9,11 +9,12 @@ from pydantic import Field
 
 from sayso.decide.answers import Answer
 from sayso.messages import show
+from sayso.schema.limits import MAX_FIELDS
 from sayso.server.errors import invalid
 from sayso.server.responses import JsonResponse
 from sayso.server.routes.hosted import HostedRequest, answer_fields
 from sayso.server.routes.parts import Parts, parts_text
-from sayso.server.service import ServiceDep, StrictBody, new_router
+from sayso.server.service import Items, ServiceDep, StrictBody, new_router
 
 router = new_router("OpenAI")
 
@@ -42,12 +43,12 @@ class OpenAIPredicate(_OpenAIQuestion):
 
 class OpenAIChoice(_OpenAIQuestion):
     type: Literal["choice"]
-    choices: list[OpenAIOption]
+    choices: Items[OpenAIOption]
 
 
 class OpenAIScore(_OpenAIQuestion):
     type: Literal["score"]
-    levels: list[OpenAILevel]
+    levels: Items[OpenAILevel]
 
 
 Question = Annotated[OpenAIPredicate | OpenAIChoice | OpenAIScore, Field(discriminator="type")]
@@ -55,7 +56,9 @@ Question = Annotated[OpenAIPredicate | OpenAIChoice | OpenAIScore, Field(discrim
 
 class DecisionsRequest(HostedRequest):
     input: Parts = Field(description="Text, or a list of messages, tool calls and their outputs.")
-    questions: list[Question] = Field(min_length=1, description="predicate, choice or score questions.")
+    questions: Items[Question] = Field(
+        min_length=1, max_length=MAX_FIELDS, description="predicate, choice or score questions."
+    )
     # These change no answer.
     prompt_cache_key: Any = None
     prompt_cache_options: Any = None
@@ -76,7 +79,7 @@ async def decisions(body: DecisionsRequest, service: ServiceDep) -> JsonResponse
             for index, (name, question) in enumerate(zip(names, body.questions, strict=True))
         }
 
-    decision = await body.decide(service, served, _state(body.input), questions, names.index)
+    decision = await body.decide(service, served, lambda: _state(body.input), questions, names.index)
     answers = [_answer(*pair) for pair in zip(body.questions, decision.answers.values(), strict=True)]
     usage = body.usage(decision)
     details = {

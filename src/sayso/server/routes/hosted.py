@@ -30,19 +30,19 @@ class HostedRequest(ModelBody):
         self,
         service: ServiceDep,
         served: ServedModel,
-        state: Any,
+        state: Callable[[], Any],
         questions: Callable[[], Mapping[str, Any]],
         key_of: Callable[[str], str | int] = str,
     ) -> Decision:
-        """`questions` is called off the event loop. `key_of` gives a field's key or index in the body."""
+        """`state` and `questions` are called off the event loop. `key_of` gives a field's key or index in the body."""
         isolate = service.settings.isolate if self.isolate is None else self.isolate
         settings = DecideSettings(isolate, truncate=self.truncate)
 
         def job(_: object) -> Job[Decision]:
-            return served.jobs.decide(state, read_schema({"questions": questions()}, files=False), settings)
+            return served.jobs.decide(state(), read_schema({"questions": questions()}, files=False), settings)
 
         try:
-            return await service.run(job, generates=False)
+            return await service.run(job)
         except FieldError as error:
             raise invalid(error.fault, error.fix, "questions", key_of(str(error.field))) from None
 

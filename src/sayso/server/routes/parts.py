@@ -5,8 +5,9 @@ from typing import Any
 from sayso.decide.states import state_text
 from sayso.messages import show
 from sayso.server.errors import invalid
+from sayso.server.service import Items
 
-Parts = str | list[dict[str, Any]]
+Parts = str | Items[dict[str, Any]]
 
 _TEXT_KEYS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import asdict, replace
-from pathlib import Path
+from os import PathLike
 from typing import Any
 
 from fastapi import Response
@@ -11,9 +11,11 @@ from pydantic import Field
 
 from sayso.messages import show, worded_for
 from sayso.runtime.driver import Job
+from sayso.server.costs import Workload
 from sayso.server.errors import RequestError, invalid
 from sayso.server.responses import EventStream, JsonResponse
-from sayso.server.service import ModelBody, ServiceDep, StrictBody, new_router
+from sayso.server.scheduler import Pool
+from sayso.server.service import Items, ModelBody, ServiceDep, StrictBody, new_router
 from sayso.sql import Catalog, Checker, Rejection, WrittenQuery, asking, catalog_from_sql, load_catalog
 from sayso.sql.execute import json_rows
 from sayso.sql.verdict import Mode
@@ -29,7 +31,7 @@ _QUERY_MEMORY_MB = 64
 class _DatabaseRequest(StrictBody):
     database: str | None = Field(None, description="A served database's name. Optional if there is only one.")
 
-    def find(self, databases: Mapping[str, Path]) -> tuple[str, Path]:
+    def find(self, databases: Mapping[str, PathLike[str]]) -> tuple[str, PathLike[str]]:
         name = next(iter(databases)) if self.database is None and len(databases) == 1 else self.database
         fix = f"Use one of {', '.join(databases)}." if databases else "Start the server with a database."
         if name is None:
@@ -52,7 +54,7 @@ class CheckRequest(_DatabaseRequest):
     catalog: str | dict[str, Any] | None = Field(
         None, description="In place of a database: CREATE statements, or an entry of a Spider tables.json."
     )
-    prefixes: list[str] = Field(max_length=MAX_PREFIXES, description="Queries, or their beginnings.")
+    prefixes: Items[str] = Field(max_length=MAX_PREFIXES, description="Queries, or their beginnings.")
     final: bool = Field(False, description="The texts will not grow, so none is partial.")
     mode: Mode = Field("guards", description="lex, parse, guards or types.")
     strict: bool = Field(False, description="Also reject what SQLite only tolerates.")
@@ -68,7 +70,9 @@ async def ask(body: AskRequest, service: ServiceDep) -> Response:
     def job(emit: Callable[[Rejection], None]) -> Job[WrittenQuery]:
         return served.jobs.write_sql(body.question, path, settings, on_reject=emit)
 
-    handle = await replace(service, large=True).submit(job, generates=True)  # `job` reads the database
+    handle = await service.submit(
+        job, Workload(f"ask with {settings.beams} beams", settings.max_tokens), Pool.LARGE
+    )
 
     async def answer() -> dict[str, Any]:
         written = await handle.result()

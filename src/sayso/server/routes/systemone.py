@@ -8,7 +8,7 @@ from sayso.decide.answers import Answer
 from sayso.server.errors import SYSTEM_ONE, invalid
 from sayso.server.responses import JsonResponse
 from sayso.server.routes.hosted import HostedRequest, answer_fields
-from sayso.server.service import ServiceDep, StrictBody, new_router
+from sayso.server.service import Items, Named, ServiceDep, StrictBody, new_router
 
 router = new_router("System One")
 
@@ -25,19 +25,19 @@ Content = Annotated[Any, PlainValidator(_content, str | dict[str, Any] | list[An
 class NoulQuestion(StrictBody):
     type: Literal["noul"]
     instructions: Content | None = None
-    criteria: dict[Literal["true", "false"], Content | None] | None = None
+    criteria: Annotated[dict[Literal["true", "false"], Content | None], Field(fail_fast=True)] | None = None
 
 
 class ChoiceQuestion(StrictBody):
     type: Literal["choice"]
     instructions: Content | None = None
-    criteria: dict[str, Content | None]
+    criteria: Named[Content | None]
 
 
 class ScoreQuestion(StrictBody):
     type: Literal["score"]
     instructions: Content | None = None
-    criteria: list[Content]
+    criteria: Items[Content]
 
 
 Question = Annotated[NoulQuestion | ChoiceQuestion | ScoreQuestion, Field(discriminator="type")]
@@ -45,9 +45,7 @@ Question = Annotated[NoulQuestion | ChoiceQuestion | ScoreQuestion, Field(discri
 
 class SystemOneRequest(HostedRequest):
     state: Content = Field(description="What the questions are about.")
-    questions: dict[str, Question] = Field(
-        min_length=1, description="noul, choice or score questions, by name."
-    )
+    questions: Named[Question] = Field(min_length=1, description="noul, choice or score questions, by name.")
     assets: dict[str, Any] | None = Field(None, description="Images are refused.")
 
 
@@ -58,7 +56,7 @@ async def system_one(body: SystemOneRequest, service: ServiceDep) -> JsonRespons
         raise invalid("Images are not supported.", "Send text or JSON.", "assets")
     served = service.models.find(body.model)
     decision = await body.decide(
-        service, served, body.state, lambda: {name: dict(q) for name, q in body.questions.items()}
+        service, served, lambda: body.state, lambda: {name: dict(q) for name, q in body.questions.items()}
     )
     answers = {name: _answer(body.questions[name], answer) for name, answer in decision.answers.items()}
     return JsonResponse({"model": served.name, "answers": answers, "usage": body.usage(decision)})
