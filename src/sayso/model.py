@@ -35,7 +35,6 @@ if TYPE_CHECKING:  # each method imports what it needs, so that deciding starts 
     from sayso.learn.evaluation import Evaluation
     from sayso.learn.summary import FitSummary
     from sayso.sql.asking import QueryAnswer, QueryKeywords, WrittenQuery
-    from sayso.sql.catalog import CatalogSource
     from sayso.tables import ReadOptions
 
 _EngineSettings = tuple[
@@ -242,36 +241,51 @@ class Model:
     def ask(
         self,
         question: str,
-        database: str | os.PathLike[str],
+        database: Any,
         *,
-        max_rows: int = 1000,
+        max_rows: int | None = None,
         max_seconds: float = 10.0,
         max_memory_mb: int = 256,
+        options: ReadOptions | None = None,
+        decimal: str | None = None,
+        date_order: str | None = None,
         **settings: Unpack[QueryKeywords],
     ) -> QueryAnswer:
-        """Answer a question from a SQLite file, or a CSV file or workbook: `write_sql`, then run it read-only."""
+        """Answer a question from a SQLite file, a table's file or a data frame: `write_sql`, then run it read-only."""
         from sayso.sql.database import open_database
         from sayso.sql.execute import check_limits
+        from sayso.tables.column_types.readings import Conventions
 
         check_limits(max_rows, max_seconds, max_memory_mb)
-        with open_database(database) as opened:
+        with open_database(database, options, Conventions(decimal, date_order)) as opened:
             written = self.write_sql(question, opened, **settings)
-            return written.run(
+            answer = written.run(
                 opened, max_rows=max_rows, max_seconds=max_seconds, max_memory_mb=max_memory_mb
             )
+        if answer.cut in ("time", "memory"):  # the caller did not ask for a part of the rows
+            warnings.warn(answer.notices[-1], stacklevel=2)
+        return answer
 
     def write_sql(
-        self, question: str, database: CatalogSource, **settings: Unpack[QueryKeywords]
+        self,
+        question: str,
+        database: Any,
+        *,
+        options: ReadOptions | None = None,
+        decimal: str | None = None,
+        date_order: str | None = None,
+        **settings: Unpack[QueryKeywords],
     ) -> WrittenQuery:
         """A read-only query that compiles, or `sayso.sql.NoQueryError`. `database` may be just a schema.
 
-        `notes` tells the model about the data. It also takes `beams`, `mode`, `schedule`,
-        `max_tokens_to_check`, `max_tokens` and `max_prompt_tokens`.
+        `options`, `decimal` and `date_order` say how to read a table. `notes` tells the model about the data.
+        It also takes `beams`, `mode`, `schedule`, `max_tokens_to_check`, `max_tokens` and `max_prompt_tokens`.
         """
         from sayso.sql.asking import QuerySettings
         from sayso.sql.database import open_catalog_source
+        from sayso.tables.column_types.readings import Conventions
 
-        with open_catalog_source(database) as source:
+        with open_catalog_source(database, options, Conventions(decimal, date_order)) as source:
             return self.jobs.engine.finish(self.jobs.write_sql(question, source, QuerySettings.of(settings)))
 
     def compare(
