@@ -69,6 +69,7 @@ def test_saved_forms_read_like_the_clean_file(tmp_path, form):
         ("a,b,c\nx\ny,z,w\n", [("a", "b", "c"), ("x", "", ""), ("y", "z", "w")]),
         ("a,b\n\nx,y\n", [("a", "b"), ("x", "y")]),
         ("a,b\n", [("a", "b")]),
+        ("a\n\ufeff\nx\n", [("a",), ("\ufeff",), ("x",)]),
         ("Sample,,\ntext,a,b\nx,,\ny,,\n", [("text", "a", "b"), ("x", "", ""), ("y", "", "")]),
         ("#,text\n1,hi\n", [("#", "text"), ("1", "hi")]),
         ("land,2019,2020\nNL,1,2\n", [("land", "2019", "2020"), ("NL", "1", "2")]),

@@ -75,11 +75,6 @@ def _files(folder: Path) -> Iterator[Path]:
             yield from _files(path) if path.is_dir() else [path]
 
 
-def check_outside(output: Path, folder: Path) -> None:
-    if output.resolve().is_relative_to(folder.resolve()):
-        raise TableError(f"{output} is within the input's folder.", "Choose a place outside it.")
-
-
 def _check_free(output: Path, overwrite: bool) -> None:
     if not output.exists():
         check_file_destination(output, overwrite=False)  # which checks the folder above it
@@ -90,40 +85,27 @@ def _check_free(output: Path, overwrite: bool) -> None:
 
 
 @table_errors()
-def check_folder(
-    output: Path,
-    parts: Parts,
-    added: Sequence[Column],
-    overwrite: bool,
-    safe: bool,
-    inputs: Sequence[Path] = (),
-) -> None:
+def check_folder(output: Path, parts: Parts, added: Sequence[Column], overwrite: bool, safe: bool) -> None:
     """Raise now what `write_folder` would raise later."""
     with writing(output):
         _check_free(output, overwrite)
         with scratch_folder(output / output.name if output.is_dir() else output) as scratch:
             for path, part in parts.items():
                 if (output / path).exists():
-                    check_file_destination(output / path, inputs=(*part.inputs, *inputs), overwrite=True)
+                    check_file_destination(output / path, inputs=part.inputs, overwrite=True)
                 check_names(part.columns, added, str(path))
                 check_output(scratch / path.name, part, added, safe=safe)
 
 
 @table_errors()
 def write_folder(
-    output: Path,
-    parts: Parts,
-    added: Sequence[Column],
-    rows: Rows,
-    overwrite: bool,
-    safe: bool,
-    inputs: Sequence[Path] = (),
+    output: Path, parts: Parts, added: Sequence[Column], rows: Rows, overwrite: bool, safe: bool
 ) -> None:
     """A new folder appears whole. In one that exists, files of the same names are replaced, and others stay."""
     rows = iter(rows)
     place, first = next(iter(parts.items()))
     source = [path.parents[len(place.parts) - 1] for path in first.inputs]  # the input's folder
-    with atomic_folder(output, inputs=[*source, *inputs]) as draft:
+    with atomic_folder(output, inputs=source) as draft:
         for path, part in parts.items():
             (draft / path).parent.mkdir(parents=True, exist_ok=True)
             write_table(draft / path, part, added, islice(rows, part.count), safe=safe)

@@ -23,7 +23,7 @@ def find_header(records: Sequence[Record]) -> int:
 
 
 def _texts(records: Sequence[Record]) -> list[list[str]]:
-    return [[cell_text(cell).lstrip("\ufeff").strip() for cell in cells] for _, cells in records]
+    return [[cell_text(cell).strip() for cell in cells] for _, cells in records]
 
 
 def _filled(row: Sequence[str]) -> int:
@@ -80,7 +80,7 @@ def _heads_numbers(rows: Sequence[Sequence[str]]) -> bool:
 
 
 def _by_column(rows: Sequence[Sequence[str]]) -> list[tuple[str, list[str]]]:
-    body = [row for row in rows[1:] if row != rows[0]]
+    body = [row for row in rows[1:] if [cell.lstrip("\ufeff") for cell in row] != rows[0]]
     return [(name, [row[i] for row in body if i < len(row) and row[i]]) for i, name in enumerate(rows[0])]
 
 
