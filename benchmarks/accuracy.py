@@ -244,16 +244,27 @@ def abstain(task) -> None:
 
 
 def drift(task) -> None:
-    """A fit made at the default precision, and applied at another, on 100 test rows."""
+    """Fits with max_error=0.05 on 300 labels at the default precision, applied there and in fp32 to 200 test rows."""
     rows = []
     for name in ("snips", "sms-spam", "sst5"):
         home, away = task(name), task(name, precision="fp32")
-        away.readings(away.examples("test", 100))
-        estimate = fit_field(home.arrays(home.examples("train", 300)), None).estimate
-        here, there = (softmax(estimate.apply(each.test(100))) for each in (home, away))
+        if not (home.data / name).is_dir():
+            continue
+        for each in (home, away):
+            each.readings(each.examples("test", 200))
+        found, tests = (
+            fit_field(home.arrays(home.examples("train", 300)), 0.05),
+            [home.test(200), away.test(200)],
+        )
+        logits = [found.estimate.apply(test) for test in tests]
+        here, there = map(softmax, logits)
         moved = np.abs(here - there).max(axis=1)
         rows.append([name, moved.mean(), moved.max(), int((here.argmax(1) != there.argmax(1)).sum())])
-    table(["Task", "Mean move of a probability in fp32", "Largest", "Answers changed"], rows)
+        for own, test in zip(logits, tests, strict=True):
+            figures = logit_figures(own, test, found.threshold)
+            rows[-1] += [figures.answered, figures.answered_error or 0.0]
+    headings = ["Task", "Mean move of a probability in fp32", "Largest", "Answers changed"]
+    table([*headings, "Answered", "Wrong among those", "Answered in fp32", "Wrong in fp32"], rows)
 
 
 def speed(task) -> None:

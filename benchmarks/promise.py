@@ -1,12 +1,14 @@
-"""How often the error promise fails, in simulated fits whose true error is known.
+"""How often the error promise fails, in simulated fits whose true error is known; and how long solving takes.
 
     python benchmarks/promise.py [--fits 1000]
+    python benchmarks/promise.py --solving 250 500 1000 2000 5000 10000
 
 Each fit draws its examples from a made-up task, goes through the product's own estimating, and is then
 judged on 100,000 fresh rows. It needs no model.
 """
 
 import argparse
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +16,8 @@ import numpy as np
 from sayso.decide.head import softmax
 from sayso.learn.field_fit import fit_field
 from sayso.learn.heads import FieldData
+from sayso.learn.summary import logit_figures, summarise_field
+from sayso.schema import Choice
 
 MAX_ERROR = 0.05
 OPTIONS, WIDTH = 4, 12
@@ -45,10 +49,50 @@ WORLDS = [
 ]
 
 
+def hidden_states(rows: int, options: int, width: int) -> FieldData:
+    """Eight blocks of features, as a language model gives, whose variance falls off as a power law."""
+    rng, size = np.random.default_rng(0), 8 * width
+    centres = rng.standard_normal((options, size), np.float32) * np.float32(3 / np.sqrt(size))
+    spread = np.arange(1, 257, dtype=np.float32)[:, None] ** -0.6
+    factors = spread * rng.standard_normal((256, size), np.float32)
+    labels = rng.integers(options, size=rows)
+    features = rng.standard_normal((rows, size), np.float32) + centres[labels]
+    features += rng.standard_normal((rows, 256), np.float32) @ factors
+    scores = np.log(softmax(2 * (np.eye(options)[labels] + rng.normal(size=(rows, options)))))
+    return FieldData(scores, features.reshape(rows, 8, width), labels, np.arange(rows), early_blocks=6)
+
+
+def solving(counts: list[int], options: int, width: int) -> None:
+    """All that a fit does for one field once its states have run. It is then judged on 2,000 other rows."""
+    data, question = hidden_states(2000 + max(counts), options, width), Choice("", range(options))
+    test = data.take(np.arange(2000))
+    print(
+        "| Labels | CPU seconds | ms a label | Accuracy | Log loss | Calibration error |\n"
+        + "| --- " * 6
+        + "|"
+    )
+    for count in counts:
+        train, began = data.take(2000 + np.arange(count)), time.process_time()
+        found = fit_field(train, None)
+        summarise_field(found, train, question, ())
+        seconds, f = time.process_time() - began, logit_figures(found.estimate.apply(test), test)
+        figures = " | ".join(f"{number:.3f}" for number in (f.accuracy, f.log_loss, f.calibration_error))
+        print(f"| {count:,} | {seconds:.1f} | {1000 * seconds / count:.1f} | {figures} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--fits", type=int, default=1000, help="shared among the tasks")
-    fits = parser.parse_args().fits // len(WORLDS)
+    parser.add_argument(
+        "--solving", type=int, nargs="+", metavar="LABELS", help="time one field's fit instead"
+    )
+    parser.add_argument("--options", type=int, default=7, help="with --solving")
+    parser.add_argument("--width", type=int, default=1024, help="with --solving: of a hidden state")
+    arguments = parser.parse_args()
+    if arguments.solving:
+        solving(arguments.solving, arguments.options, arguments.width)
+        return
+    fits = arguments.fits // len(WORLDS)
     print("| Task | Labels | Fits | Made a promise | Broke it | Mean share answered |\n" + "| --- " * 6 + "|")
     total = 0
     for seed, world in enumerate(WORLDS):

@@ -53,6 +53,11 @@ def test_encoder(script, data, tiny_folder, tmp_path, monkeypatch):
     assert "| snips | 20 | 1 |" in out
 
 
+def test_solving(script):
+    out = script("promise.py", "--solving", 60, "--options", 3, "--width", 8)
+    assert re.search(r"^\| 60 \| [\d.]+ \| [\d.]+ (\| [\d.]+ ){3}\|$", out, re.MULTILINE)
+
+
 def test_promise(script):
     out = script("promise.py", "--fits", 4)
     assert "| Easy | 300 | 1 | 1 | 0 |" in out

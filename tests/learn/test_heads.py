@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from sayso.decide.head import softmax
+from sayso.learn import linear
 from sayso.learn.heads import FieldData, cross_validate, estimate_head
 from sayso.learn.linear import fit_discriminant, fit_ridge, folds, scale_features
 
@@ -27,7 +28,7 @@ def test_left_out_predictions_match_refitting_without_the_group():
     data = task(20, signal=2)
     groups, targets = np.minimum(data.groups, 16), np.eye(3)[data.labels]
     space = scale_features(data.features)
-    ridge = fit_ridge(space.gram, targets, groups, np.array([0.3]))
+    ridge = fit_ridge(space, targets, groups, np.array([0.3]))
     rows = space.rows.astype(np.float64) / np.sqrt(2)
 
     def refit(kept):
@@ -45,7 +46,7 @@ def test_left_out_predictions_match_refitting_without_the_group():
 def test_the_discriminant_matches_whitening_the_features_themselves():
     data = task(20, signal=2)
     space = scale_features(data.features)
-    found = fit_discriminant(space.gram, np.eye(4)[data.labels], data.groups)
+    found = fit_discriminant(space, np.eye(4)[data.labels], data.groups)
     rows = space.rows.astype(np.float64) / np.sqrt(2)
 
     def refit(kept):
@@ -56,6 +57,30 @@ def test_the_discriminant_matches_whitening_the_features_themselves():
 
     assert space.rows @ space.weights(found.dual).T == pytest.approx(refit(data.groups >= 0), abs=1e-4)
     assert found.left_out[::10] == pytest.approx(refit(data.groups % 10 > 0)[::10], abs=1e-4)
+
+
+def test_conjugate_gradients_match_the_exact_solver(monkeypatch):
+    train, test = (task(rows, rows, sharpness=0, signal=2.5, width=150) for rows in (400, 1000))
+    targets, rows = np.eye(3)[train.labels], np.arange(0, 400, 2)
+    exact, expected = scale_features(train.features), softmax(estimate_head(train).apply(test))
+    monkeypatch.setattr(linear, "MAX_EXACT", 40)
+    monkeypatch.setattr(linear, "_RANK", 30)
+    approximate = scale_features(train.features)
+    assert approximate.factor.shape == (400, 30)
+    gram = exact.rows[rows] @ exact.rows[rows].T / 2
+    for space, error in ((exact, 1e-3), (approximate, 0.1)):
+        dual = np.linalg.solve(gram + 0.3 * np.eye(200), targets[rows])
+        assert np.linalg.norm(space.solve(rows, targets[rows], 0.3) - dual) < error * np.linalg.norm(dual)
+    found = softmax(estimate_head(train).apply(test))
+    assert np.abs(found - expected).mean() < 0.02
+    assert accuracy(found, test) == pytest.approx(accuracy(expected, test), abs=0.015)
+
+
+def test_features_that_are_all_alike_are_solved(monkeypatch):
+    monkeypatch.setattr(linear, "MAX_EXACT", 20)
+    monkeypatch.setattr(linear, "_RANK", 10)
+    data = task(60)
+    assert np.isfinite(estimate_head(replace(data, features=0 * data.features)).apply(data)).all()
 
 
 def test_overconfidence_is_undone():

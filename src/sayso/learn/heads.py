@@ -71,9 +71,12 @@ class _Candidate:
     blocks: int = 0
 
 
-def estimate_head(data: FieldData) -> Estimate:
-    """The method with the least cross-validated log loss, fitted on every row."""
-    tried = [(candidate, _cross_validate(candidate, data)) for candidate in _candidates(data)]
+def estimate_head(data: FieldData, step: Callable[[], None] = lambda: None) -> Estimate:
+    """The method with the least cross-validated log loss, fitted on every row. `step` follows each one tried."""
+    tried = []
+    for candidate in _candidates(data):
+        tried.append((candidate, _cross_validate(candidate, data)))
+        step()
     candidate, logits = min(tried, key=lambda pair: _log_loss(pair[1], data.labels))
     head = candidate.head(*_solve(candidate, data, np.arange(len(data))))
     return Estimate(head, candidate.method, candidate.blocks, logits)
@@ -113,10 +116,10 @@ def _candidates(data: FieldData) -> Iterator[_Candidate]:
 def _head_candidate(data: FieldData, blocks: int, own: list[_Term]) -> _Candidate:
     options, mean_scores = data.scores.shape[1], data.scores.mean(axis=0)
     scaled, targets = scale_features(data.features[:, :blocks]), np.eye(options)[data.labels]
-    ridge = fit_ridge(scaled.gram, targets, data.groups)
+    ridge = fit_ridge(scaled, targets, data.groups)
     predictors = [(ridge, 3.0, 5.0)]  # each with the mean and deviation of its weight's prior
     if options > 2 and len(data) >= _MIN_FOR_DISCRIMINANT:
-        predictors.append((fit_discriminant(scaled.gram, targets, data.groups), 0.0, 10.0))
+        predictors.append((fit_discriminant(scaled, targets, data.groups), 0.0, 10.0))
     if options > 2 and data.ordered:  # the trend across the levels, which every label informs
         levels = np.arange(options) - (options - 1) / 2
         predictors.append((ridge.mixed(np.outer(levels, levels) / (levels @ levels)), 0.0, 5.0))

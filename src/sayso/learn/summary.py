@@ -15,6 +15,8 @@ from sayso.messages import joined, show, with_setting
 from sayso.schema import Question, Value
 
 MAX_ERROR = with_setting("{}", "max_error", "--max-error")
+# With more labels, choosing a method and a penalty on them flatters the figures too little to pay for five more fits.
+_MAX_NESTED = 400
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,10 @@ def summarise_field(
     found: FieldFit, data: FieldData, question: Question, layers: Sequence[int]
 ) -> FieldSummary:
     rows = data if found.held_out is None else data.take(found.held_out)
-    logits = cross_validate(data) if found.held_out is None else found.estimate.apply(rows)
+    if found.held_out is not None:
+        logits = found.estimate.apply(rows)
+    else:
+        logits = cross_validate(data) if len(data) <= _MAX_NESTED else found.estimate.logits
     seen = set(data.labels.tolist())
     return FieldSummary(
         method=found.estimate.method,
