@@ -17,6 +17,17 @@ def test_a_long_state_is_cut_without_tokenising_it_whole(tiny_folder, monkeypatc
     assert max(lengths) <= 1000
 
 
+def test_a_huge_state_is_refused_on_a_short_sample():
+    def encode(part):
+        lengths.append(len(part))
+        return list(range(len(part) // 2))
+
+    lengths = []
+    with pytest.raises(sayso.ContextError, match="about 2,000,000"):
+        states.encode_within(encode, "1 " * 2_000_000, 8000, sayso.ContextError)
+    assert lengths == [32_000]
+
+
 def test_options_that_share_more_than_the_context_are_refused(tiny_folder):
     options = ["x y " * 20_000 + ending for ending in "ab"]
     with pytest.raises(sayso.ContextError, match="schema's prompt"):

@@ -4,12 +4,15 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from sayso.checkpoint.tokenizer import CHARACTERS_PER_TOKEN, Tokenizer
+from sayso.decide.frames import single_state
 from sayso.errors import ContextError, SaysoError
 from sayso.messages import describe_error, with_setting
 
-MAX_DEPTH = 32
-_SAMPLE = 500_000  # characters
+MAX_DEPTH, MAX_VALUES = 32, 100_000  # of a state that is JSON data
+_FIRST_SAMPLE, _SAMPLE = 20_000, 500_000  # characters
 
 
 def state_text(state: Any) -> str:
@@ -19,7 +22,9 @@ def state_text(state: Any) -> str:
     """
     if isinstance(state, str):
         return state
-    _check_depth(state)
+    if isinstance(state := single_state(state), str):
+        return state
+    _check_size(state)
     if isinstance(state, Mapping) and state:
         return "\n".join(f"{key}: {v if isinstance(v, str) else _json(v)}" for key, v in state.items())
     return _json(state)
@@ -62,12 +67,11 @@ def encode_within(
     encode: Callable[[str], list[int]], text: str, room: int, too_long: Callable[[str], ContextError]
 ) -> list[int]:
     """The text's tokens, if at most `room`. A huge text is refused on a sample, before it is all tokenised."""
-    sample = text[: _sample_size(room)]
-    tokens = encode(sample)
-    if len(sample) < len(text):
-        if len(tokens) > room:
-            raise too_long(f"about {len(tokens) * len(text) // len(sample):,}")
-        tokens = encode(text)
+    for size in (max(4 * room, _FIRST_SAMPLE), _sample_size(room)):
+        # The margin is for a word that the sample's end has cut into more tokens than it has whole.
+        if size < len(text) and (count := len(encode(text[:size]))) > room + CHARACTERS_PER_TOKEN:
+            raise too_long(f"about {count * len(text) // size:,}")
+    tokens = encode(text)
     if len(tokens) > room:
         raise too_long(f"{len(tokens):,}")
     return tokens
@@ -88,30 +92,34 @@ def _chunks(text: str, size: int) -> Iterator[str]:
     yield text[start:]
 
 
-def _json(value: Any) -> str:
-    def plain(other: Any) -> Any:
-        if isinstance(other, Mapping):
-            return dict(other)
-        if type(other).__module__ == "numpy":
-            return other.tolist()
-        raise TypeError(f"it holds a value of type {type(other).__name__}")
+def _plain(other: Any) -> Any:
+    if isinstance(other, Mapping):
+        return dict(other)
+    if type(other).__module__ == "numpy":
+        return other.tolist()
+    raise TypeError(f"it holds a value of type {type(other).__name__}")
 
+
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_plain).encode
+
+
+def _json(value: Any) -> str:
     try:
-        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=plain)
+        return _encode(value)
     except (TypeError, ValueError) as error:
         cause = f"A state must be text or JSON data ({describe_error(error)})."
         raise SaysoError(cause, "Convert it first.") from None
 
 
-def _check_depth(state: Any) -> None:
-    level = [state]
+def _check_size(state: Any) -> None:
+    """Each level is counted before it is visited, so the work is bounded however large the state is."""
+    level, values = [state], 0
     for _ in range(MAX_DEPTH + 1):
-        nested = {id(item): item for item in level if isinstance(item, Mapping | list | tuple)}
+        nested = [item for item in level if isinstance(item, list | tuple | Mapping)]
+        values += sum(map(len, nested)) + sum(item.size for item in level if isinstance(item, np.ndarray))
+        if values > MAX_VALUES:
+            raise ContextError(f"The state holds more than {MAX_VALUES:,} values.", "Shorten it.")
         if not nested:
             return
-        level = [
-            part
-            for item in nested.values()
-            for part in (item.values() if isinstance(item, Mapping) else item)
-        ]
+        level = [part for item in nested for part in (item.values() if isinstance(item, Mapping) else item)]
     raise SaysoError(f"The state is nested more than {MAX_DEPTH} levels deep.", "Flatten it.")
