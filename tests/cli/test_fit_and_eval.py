@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+import sayso
 from sayso.schema import read_schema, to_yaml
 from tests.learn.tickets import SCHEMA, tickets
 
@@ -51,6 +52,7 @@ def test_fit_then_decide_and_evaluate_without_a_schema(run, tmp_path):
         ("eval train.csv -s s.yaml --gold urgent=queue -c 1", "at line 2"),
         ("eval test.jsonl -s s.yaml --gold team=x", "Leave out --gold"),
         ("eval test.jsonl -s s.yaml --report test.jsonl --overwrite", "is the input"),
+        ("eval test.jsonl -s s.yaml --report s.yaml --overwrite", "is the input"),
         ("fit test.jsonl -s s.yaml -o . --overwrite", "not a fitted model's folder"),
         ("fit test.jsonl -s s.yaml -o out --max-error 5", "such as 0.05"),
     ],
@@ -59,3 +61,25 @@ def test_faults_show_before_the_model_loads(run, command, message):
     out, err = run(f"{command} --model ./absent", status=2)
     assert (out, err.count("\n")) == ("", 1)
     assert message in err
+
+
+def test_outputs_are_as_private_as_the_labels_and_spare_the_model(run, tmp_path):
+    (tmp_path / "test.jsonl").chmod(0o600)
+    run("fit test.jsonl -s s.yaml -o triage")
+    run("eval test.jsonl -m triage --report r.html")
+    sayso.load().fit("test.jsonl", SCHEMA).save("saved")
+    sayso.load("saved").save("copy")
+    folders = [tmp_path / name for name in ("triage", "saved", "copy")]
+    for path in (tmp_path / "r.html", *folders, *(file for folder in folders for file in folder.iterdir())):
+        assert path.stat().st_mode & 0o077 == 0, path
+    assert (
+        "is the input" in run("eval test.jsonl -m triage --report triage/fit.json --overwrite", status=2)[1]
+    )
+
+
+def test_abstained_guesses_in_labels_output_are_left_out(run):
+    run("fit train.csv -s s.yaml --gold team=queue --max-error 0.1 -o triage")
+    run("label test.jsonl -c state -m triage -o labelled.csv")
+    out, err = run("eval labelled.csv -c state -m triage --json")
+    assert list(json.loads(out)["fields"]) == ["team", "urgent"]
+    assert "Left out 20 abstained guesses (20 by 'anger_abstained')" in err

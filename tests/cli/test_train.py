@@ -26,6 +26,10 @@ def test_train_then_decide_and_evaluate(run):
     assert json.loads(run(f"eval {labels} -m triage --json")[0])["fields"]["team"]["rows"] == 60
     assert "can decide but not generate" in run("generate hello -m triage", status=2)[1]
     assert "--overwrite" in run(f"train {labels} -s s.yaml -m bert -o triage", status=2)[1]
+    assert "this run reads" in run(f"train {labels} -m triage -o triage --overwrite", status=2)[1]
+    assert (
+        "holds a trained encoder" in run(f"fit {labels} -s s.yaml -m bert -o triage --overwrite", status=2)[1]
+    )
 
 
 def test_a_head_on_a_sentence_encoder_teaches_from_a_table_with_no_labels(run):

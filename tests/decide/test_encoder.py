@@ -191,7 +191,7 @@ def test_an_encoder_refuses_to_write(marker, head):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"marker_format": 2}, "marker format 2.*Upgrade"),
+        ({"marker_format": 3}, "marker format 3.*Upgrade"),
         ({"option_token": 10**6}, "damaged.*markers"),
         ({"temperatures": {"choice": 0}}, "damaged.*temperatures"),
         ({"temperatures": [1]}, "damaged.*temperatures"),

@@ -1,5 +1,6 @@
 import json
 import shutil
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -199,3 +200,31 @@ def test_a_failed_save_leaves_what_was_there(tiny_model, saved, monkeypatch):
 @pytest.mark.parametrize(("device", "expected"), [(None, ["w8a8", "int8"]), ("cuda", ["auto", "auto"])])
 def test_a_fit_keeps_its_precision_where_that_runs(device, expected):
     assert [Base("m", None, "", fit).usual_precision("auto", device) for fit in ("w8a8", "int8")] == expected
+
+
+def test_a_first_release_fit_at_w8a8_runs_natively_with_no_warning(fitted, tmp_path):
+    fit = fitted.jobs.fit
+    save_fit(replace(fit, base=replace(fit.base, precision="w8a8", runtime=None, digest=None)), tmp_path)
+    assert json.loads((tmp_path / "fit.json").read_text())["fit_format"] == 1
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        loaded = sayso.load(tmp_path)
+    assert (loaded.runtime.info.name, loaded.runtime.info.precision) == ("native", "w8a8")
+    assert loaded.decide(STATE)["team"].value == "shipping"
+
+
+def test_weights_that_differ_only_outside_the_fingerprint_are_refused(fitted, tmp_path):
+    fit = fitted.jobs.fit
+    save_fit(replace(fit, base=replace(fit.base, digest="0" * 64)), tmp_path)
+    with pytest.raises(SaysoError, match="other weights"):
+        sayso.load(tmp_path)
+
+
+def test_the_next_save_clears_what_a_killed_one_left(fitted, tmp_path):
+    (tmp_path / ".out.0123456789ab.sayso-partial" / "draft").mkdir(parents=True)
+    (tmp_path / f"heads-{'0' * 16}.safetensors").touch()
+    fitted.save(tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "fit.json",
+        json.loads((tmp_path / "fit.json").read_text())["heads"],
+    }

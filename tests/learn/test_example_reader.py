@@ -32,6 +32,10 @@ def from_table(source, columns=(), gold=None, schema=SCHEMA):
         *((URGENT, label, True) for label in (True, "yes", "TRUE", "1", 1, 1.0, " Y", np.bool_(True))),
         *((URGENT, label, False) for label in (False, "No", "false", "0", 0, "0.0")),
         *((ANGER, label, 2) for label in (2, 2.0, "2", "2.0", "Furious", np.int64(2))),
+        *((ANGER, label, 2) for label in ("furious (2)", "Furious  (2)")),
+        *((URGENT, label, True) for label in ("WAHR", "VRAI", "ИСТИНА")),
+        *((TEAM, label, "billing") for label in ('"billing"', "Team.BILLING", "<Team.BILLING: 'billing'>")),
+        (STARS, "4 (3)", 3),
         (STARS, 3, 3),
         (STARS, "3", 2),
         (STARS, "3.0", 2),
@@ -44,6 +48,7 @@ def from_table(source, columns=(), gold=None, schema=SCHEMA):
         (TWINS, "NULL", None),
         (Choice("Size?", [-1, 1, 2.5]), "-1", -1),
         (Choice("Size?", [-1, 1, 2.5]), "2.50", 2.5),
+        (Choice("Size?", [-1, 1, 2.5]), "2,5", 2.5),
         (Choice("Done?", ["yes", "no"]), True, "yes"),
     ],
 )
@@ -60,6 +65,9 @@ def test_a_label_is_understood(question, label, value):
         (TEAM, 0, "is not an option"),
         (URGENT, 2, "is not an option"),
         (ANGER, 3, "or an index from 0 to 2"),
+        (ANGER, "furious (1)", "is not an option"),
+        (Choice("Size?", [1, 2]), "1,000", "is not an option"),
+        (Choice("Soil?", ["sand", "clay"]), "true", "is not an option"),
         (ANGER, 1.5, "is not an option"),
         (ANGER, True, "is not an option"),
         (STARS, "0", "is not an option"),
@@ -162,8 +170,95 @@ def test_rows_for_a_teacher_need_no_labels_but_keep_those_that_they_have(tmp_pat
     assert found(rows, {"team": TEAM}) == (expected, ["Skipped for having no text: row 2."])
     assert found(pd.DataFrame({"text": ["a", "b"], "team": [None, "billing"]}), {"team": TEAM}) == (
         expected,
-        [],
+        ["Reading the text from the column 'text'."],
     )
     assert found(pd.DataFrame({"id": ["x y z"], "state": ["a"]}), {"team": TEAM}) == (expected[:1], [])
     (tmp_path / "own.jsonl").write_text('{"state": " a", "questions": {"q": {"type": "boolean"}}}\n')
     assert found(tmp_path / "own.jsonl", None) == ([(" a", {}, ["q"])], [])
+
+
+def test_a_printed_abstention_and_a_missing_value_are_no_labels():
+    examples = read(ANGER, "furious (2) (abstained)", pd.NA, np.float32("nan"), "calm (0)")
+    assert [row.where for row in examples.rows] == ["row 4"]
+
+
+def golds(source, **more):
+    return [(row.text, row.gold) for row in from_table(source, **more).rows]
+
+
+def test_the_text_is_not_a_longer_note_and_the_choice_is_told():
+    notes = [f"Called back on day {n} and left a long message for them" for n in range(2)]
+    frame = pd.DataFrame({"text": ["Bad bill", "Lost box"], "team": ["billing", "shipping"], "note": notes})
+    examples = from_table(frame)
+    assert [row.text for row in examples.rows] == ["Bad bill", "Lost box"]
+    assert examples.notes[0] == "Reading the text from the column 'text'."
+
+
+@pytest.mark.parametrize("prefix", ["", "model_"])
+def test_added_columns_are_never_the_text(prefix):
+    long = ["The customer wants their money back", "The customer is waiting for a parcel"]
+    added = {
+        "team": long,
+        "comment": long,
+        "comment_start": [0, 0],
+        "comment_end": [5, 5],
+        "sayso_error": long,
+    }
+    frame = pd.DataFrame({"said": ["Bad bill", "Lost box"], "Checked": ["billing", "shipping"]})
+    frame = frame.assign(**{prefix + name: cells for name, cells in added.items()})
+    assert golds(frame, gold={"team": "Checked"})[1] == ("Lost box", {"team": "shipping"})
+
+
+def labelled(flags, prefix=""):
+    answers = {"team": "billing", "team_probability": 0.5, "team_abstained": flags, "sayso_error": None}
+    return pd.DataFrame({"text": list("abcdef")[: len(flags)]} | {prefix + k: v for k, v in answers.items()})
+
+
+@pytest.mark.parametrize("prefix", ["", "model_"])
+@pytest.mark.parametrize("kind", ["csv", "xlsx", "parquet", "jsonl"])
+def test_abstained_guesses_are_no_labels(kind, prefix, tmp_path):
+    frame, path = labelled([True, False, None, True], prefix), tmp_path / f"t.{kind}"
+    frame["text"] = [f"Ticket {letter} is here" for letter in frame["text"]]
+    if kind == "jsonl":
+        frame.to_json(path, orient="records", lines=True)
+    else:
+        getattr(frame, {"xlsx": "to_excel"}.get(kind, f"to_{kind}"))(path, index=False)
+    examples = from_table(path, gold={"team": f"{prefix}team"})
+    assert [row.text for row in examples.rows] == ["Ticket b is here", "Ticket c is here"]
+    assert f"Left out 2 abstained guesses (2 by '{prefix}team_abstained')" in examples.notes[1]
+    assert "a model's answers" in examples.notes[2]
+
+
+def test_every_spelling_of_an_abstention_counts():
+    assert len(golds(labelled(["TRUE", "1", "yes", "WAHR", "1.0", "FALSCH"]), columns="text")) == 1
+    with pytest.raises(SaysoError, match="row 2: 'maybe' in 'team_abstained' is neither true nor false"):
+        golds(labelled(["", "maybe"]), columns="text")
+    with pytest.raises(SaysoError, match=r"Every label .* abstained\. .* clear its _abstained cell"):
+        golds(labelled([True, True]), columns="text")
+
+
+def test_a_persons_own_column_counts_where_the_model_abstained():
+    frame = labelled([True, True], "model_").assign(team=["shipping", "technical"])
+    assert golds(frame, columns="text") == [("a", {"team": "shipping"}), ("b", {"team": "technical"})]
+    frame = labelled([True, True]).assign(right=["shipping", None])
+    assert golds(frame, columns="text", gold={"team": "right"}) == [("a", {"team": "shipping"})]
+
+
+def test_an_abstention_takes_only_its_own_field():
+    assert golds(labelled([True]).assign(urgent="no"), columns="text") == [("a", {"urgent": False})]
+
+
+def test_a_column_is_matched_to_one_field():
+    frame = pd.DataFrame({"text": ["a"], "Wants refund": ["yes"]})
+    assert golds(frame, columns="text", schema={"wants_refund": URGENT}) == [("a", {"wants_refund": True})]
+    both = {"wants_refund": URGENT, "wantsRefund": URGENT}
+    with pytest.raises(SaysoError, match="could be for 'wants_refund' or 'wantsRefund'"):
+        golds(frame, columns="text", schema=both)
+    exact = frame.rename(columns={"Wants refund": "wantsRefund"})
+    assert golds(exact, columns="text", schema=both) == [("a", {"wantsRefund": True})]
+
+
+def test_cells_are_read_as_label_writes_them():
+    frame = pd.DataFrame({"text": list("abc"), "f": ["true", '"true"', "'+1"]})
+    found = golds(frame, columns="text", schema={"f": Choice("Which?", [True, "true", "+1"])})
+    assert [repr(gold["f"]) for _, gold in found] == ["True", "'true'", "'+1'"]

@@ -3,6 +3,9 @@ import math
 import pytest
 
 from sayso import Choice, SaysoError
+from sayso.learn.example_reader import read_examples
+from sayso.learn.fitting import fit_examples
+from sayso.schema import read_schema
 from tests.learn.tickets import SCHEMA, TEAMS, tickets
 
 STATE = "x1 PARCEL LOST PARCEL LOST"
@@ -67,3 +70,14 @@ def test_max_error_is_a_share(tiny_model, max_error):
 def test_too_many_states_are_refused_before_any_runs(tiny_model):
     with pytest.raises(SaysoError, match="at most 10,000"):
         tiny_model.fit(tickets(10_001), SCHEMA, progress=pytest.fail)
+
+
+def test_states_and_solving_report_their_progress_apart(tiny_model):
+    states, steps = [], []
+    examples = read_examples(tickets(20), read_schema(SCHEMA))
+    fit_examples(
+        tiny_model.jobs.engine, examples, 0.5, False, lambda *n: states.append(n), lambda *n: steps.append(n)
+    )
+    assert states == [(done, 20) for done in range(1, 21)]
+    assert steps == sorted(steps)
+    assert (steps[0], steps[1], steps[-1]) == ((0, 15), (1, 15), (15, 15))

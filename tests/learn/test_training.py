@@ -248,6 +248,22 @@ def test_it_trains_only_encoders_and_overwrites_only_its_own(base, tiny_folder, 
     assert (old / "notes.txt").read_text() == "mine"
 
 
+def test_its_folders_are_as_private_as_the_labels(base, tmp_path):
+    def run(**more):
+        train_encoder(labels, tmp_path / "out", SHORT, model=base, epochs=2, **SMALL | more)
+
+    def modes(folder):
+        return {path.stat().st_mode & 0o077 for path in (folder, *folder.glob("*.*"))}
+
+    (labels := tmp_path / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in tickets(20)))
+    labels.chmod(0o600)
+    with pytest.raises(Killed):
+        run(watch=kill_at("Training", 1))
+    assert modes(tmp_path / ".out.sayso-training") == {0}
+    run()
+    assert modes(tmp_path / "out") == {0}
+
+
 def test_marker_format_1_still_gives_the_answers_that_it_gave():
     model = sayso.load(SAMPLES / "marker-1", precision="fp32")
     for case in json.loads((SAMPLES / "marker-1-answers.json").read_text()):

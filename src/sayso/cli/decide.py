@@ -32,10 +32,14 @@ def decide(
     loading: ModelFlags = ModelFlags(),
 ) -> None:
     """Answer a schema's questions about a text, with the probability of each answer."""
+    from sayso.backends.native.saved_prefixes import save_prompts
+
     questions = needed_schema(schema, loading.model, read_schema)
     settings = DecideSettings(isolate, cast(Scoring, scoring), temperature, not raw, truncate)
     state = read_text(text, file, encoding)
-    decision = loading.load().decide(state, questions, **vars(settings))
+    model = loading.load()
+    save_prompts(model.jobs.engine)
+    decision = model.decide(state, questions, **vars(settings))
     if decision.tokens_cut:
         note(f"The text was too long: its last {quantity(decision.tokens_cut, 'token')} were cut.")
     if as_json:

@@ -1,12 +1,14 @@
 """sayso eval"""
 
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from sayso.checkpoint.source import chosen_model
 from sayso.cli import options
 from sayso.cli.examples import Data, Gold, print_figures, print_notes, read_labelled
 from sayso.cli.fitted import given_schema
@@ -16,7 +18,7 @@ from sayso.cli.terminal import note, print_json, printable
 from sayso.extract import MAX_TOKENS
 from sayso.extract.form import read_either
 from sayso.schema import Schema, Score, Value
-from sayso.storage import atomic_file, check_file_destination
+from sayso.storage import atomic_file, check_file_destination, user_path
 
 if TYPE_CHECKING:
     from sayso.learn.field_evaluation import FieldEvaluation, MatchEvaluation
@@ -45,10 +47,15 @@ def evaluate(
 
     questions = given_schema(schema, loading.model, read_either)
     table = reading.open(data, limit=limit)
+    sources = [*table.inputs, *_files(schema), *_files(chosen_model(loading.model))]
     if report is not None:
-        check_file_destination(report, inputs=table.inputs, overwrite=overwrite)
+        check_file_destination(report, inputs=sources, overwrite=overwrite)
     examples = read_labelled(table, questions, column, gold)
     loaded = loading.load()
+    if report is not None:  # only now is the folder of a fit's base model, or of a download, known
+        check_file_destination(
+            report, inputs=_files(loaded.jobs.engine.checkpoint.folder), overwrite=overwrite
+        )
     with progress_bar() as progress:
         found = loaded.evaluate(
             examples,
@@ -75,6 +82,13 @@ def evaluate(
         with atomic_file(report, inputs=table.inputs, overwrite=overwrite) as draft:
             draft.write_text(found.to_html(), encoding="utf-8", errors="backslashreplace")
         note(f"Wrote {report}.")
+
+
+def _files(name: str | os.PathLike[str] | None) -> list[Path]:
+    """The file of this name, or those in the folder. A preset, inline JSON or a model's name has none."""
+    if not name or not os.path.exists(path := user_path(name)):  # noqa: PTH110 - Path.exists raises on an overlong name
+        return []
+    return [*path.rglob("*")] if path.is_dir() else [path]
 
 
 def _print_closed(fields: "Mapping[str, FieldEvaluation]", schemas: Mapping[str, object]) -> None:

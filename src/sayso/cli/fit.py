@@ -1,6 +1,7 @@
 """sayso fit"""
 
 import shlex
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +13,7 @@ from sayso.cli.fitted import given_schema
 from sayso.cli.flag_groups import ModelFlags, TableFlags
 from sayso.cli.progress import progress_bar
 from sayso.cli.terminal import note, print_json, printable
+from sayso.decide.fit import Base
 from sayso.extract.form import read_either
 from sayso.messages import quantity, show, show_all
 from sayso.storage import exists_error
@@ -46,8 +48,10 @@ def fit(
     table = reading.open(data, limit=limit)
     examples = read_labelled(table, questions, column, gold)
     engine = loading.load().jobs.engine
+    check_destination(output, Base.of(engine))
     with progress_bar() as progress:
-        fitted = fit_examples(engine, examples, max_error, isolate, progress)
+        solving = partial(progress, stage="Solving", unit="step")
+        fitted = fit_examples(engine, examples, max_error, isolate, progress, solving)
     save_fit(fitted, output)
     summary = FitSummary.from_dict(fitted.summary)
     if as_json:

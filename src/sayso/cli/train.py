@@ -65,7 +65,7 @@ def train(
 
     settings = TrainSettings(epochs, minutes, learning_rate, batch_tokens, seed, truncate, max_error)
     check_training(settings, threads)
-    check_output(output, overwrite)
+    check_output(output, overwrite, model, teacher)
     questions = stored_schema(teacher, model) if schema is None else read_schema(schema)
     table = reading.open(data, limit=limit)
     examples = read_labelled(table, questions, column, gold, need_labels=teacher is None)

@@ -4,10 +4,12 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from sayso.backends.loader import has_openvino
 from sayso.checkpoint.bundle import Bundle
+from sayso.checkpoint.interface import Checkpoint
 from sayso.decide.head import Head
 from sayso.decide.prompt import Prompt
 from sayso.errors import SaysoError, SchemaError
@@ -26,18 +28,25 @@ class Base:
     precision: str
     runtime: str | None = None  # unknown in fit format 1
     adapter: str | None = None
+    digest: str | None = None  # of the whole weights, where the fingerprint has samples of them
 
     @classmethod
     def of(cls, engine: Engine) -> "Base":
         checkpoint, info = engine.checkpoint, engine.runtime.info
-        return cls(checkpoint.name, checkpoint.revision, checkpoint.fingerprint, info.precision, info.name)
+        weights = checkpoint.name, checkpoint.revision, checkpoint.fingerprint
+        return cls(*weights, info.precision, info.name, digest=checkpoint.digest)
+
+    def matches(self, checkpoint: Checkpoint) -> bool:
+        if self.fingerprint != checkpoint.fingerprint:
+            return False
+        return self.digest is None or checkpoint.digest in (None, self.digest)
 
     def check(self, engine: Engine) -> None:
         """Raise unless the engine has the weights and the adapter of the fit."""
-        running, fix = Base.of(engine), "Use the model that it was made on, or fit again."
-        if self.fingerprint != running.fingerprint:
+        running, fix = engine.checkpoint, "Use the model that it was made on, or fit again."
+        if not self.matches(running):
             raise SaysoError(f"This fit was made on {self.name}, and {running.name} has other weights.", fix)
-        if self.adapter not in (None, running.adapter):
+        if self.adapter is not None:
             raise SaysoError(
                 f"This fit was made with the adapter {show(self.adapter)}, which {running.name} lacks.", fix
             )
@@ -89,6 +98,7 @@ class Fit:
     fields: Mapping[str, FittedField]  # those that had labels
     summary: Mapping[str, Any]  # plain JSON, for people; it changes no answer
     lenient: bool = False  # on a marker encoder, where a changed question is simply a new one
+    inputs: tuple[Path, ...] = ()  # what it was made or read from; its folder is no more open than these
 
     @cached_property
     def _by_question(self) -> dict[Hashable, list[str]]:

@@ -4,8 +4,9 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,6 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from sayso.checkpoint.folder import FolderCheckpoint
 from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.source import find_checkpoint, is_bundle
 from sayso.decide.fit import Base, Fit, FittedField
@@ -44,13 +44,29 @@ def holds_fit(checkpoint: Checkpoint, fit: Fit) -> bool:
     return is_fit_folder(checkpoint.folder) and checkpoint.json(MANIFEST).get("checksum") == fit_digest(fit)
 
 
-def check_destination(path: str | os.PathLike[str]) -> bool:
-    """Raise if a fit may not be saved here. Returns whether one is here already."""
+def check_destination(path: str | os.PathLike[str], base: Base | None = None) -> bool:
+    """Raise if a fit, made on `base`, may not be saved here. Returns whether one is here already."""
     if is_bundle(folder := user_path(path)):
         raise SaysoError(
             f"{str(folder)!r} is an exported bundle, which a new fit would spoil.", "Choose a new name."
         )
-    return check_folder_destination(folder, "a fitted model's folder", _has_manifest)
+    if is_unfinished(folder, [HEADS_GLOB]):
+        return False
+    taken = check_folder_destination(folder, "a fitted model's folder", _has_manifest)
+    if taken and base and (folder / "config.json").is_file() and not base.matches(find_checkpoint(folder)):
+        raise SaysoError(
+            f"{str(folder)!r} holds a trained encoder, and this fit is for {base.name}.", "Choose a new name."
+        )
+    return taken
+
+
+def is_unfinished(folder: Path, patterns: Sequence[str]) -> bool:
+    """Whether a save was killed as it moved its files into this folder, which was empty before."""
+    with suppress(OSError):
+        names = [entry.name for entry in folder.iterdir()]
+        own = [name for name in names if ".sayso-partial" not in name]
+        return len(own) < len(names) and all(any(fnmatchcase(n, p) for p in patterns) for n in own)
+    return False
 
 
 def _has_manifest(folder: Path) -> bool:
@@ -63,10 +79,10 @@ def _has_manifest(folder: Path) -> bool:
 def save_fit(fit: Fit, path: str | os.PathLike[str], *, beside_weights: bool = False) -> None:
     """The heads' file is named by its content and the manifest comes last, so one rename changes the fit."""
     if not beside_weights:
-        check_destination(path)
+        check_destination(path, fit.base)
     manifest, heads = _encode(fit)
     text = json.dumps(manifest, indent=2, ensure_ascii=False) + "\n"
-    with atomic_folder(user_path(path), last=MANIFEST, stale=[HEADS_GLOB]) as draft:
+    with atomic_folder(user_path(path), last=MANIFEST, stale=[HEADS_GLOB], inputs=fit.inputs) as draft:
         (draft / manifest["heads"]).write_bytes(heads)
         (draft / MANIFEST).write_bytes(text.encode(errors="backslashreplace"))
 
@@ -81,7 +97,7 @@ def read_fit(path: str | os.PathLike[str]) -> Fit:
         heads = (folder / manifest["heads"]).read_bytes()
         if manifest["checksum"] != _checksum(manifest, heads):
             raise ValueError("its files were changed after it was saved")
-        return _decode(manifest, safetensors.numpy.load(heads))
+        return replace(_decode(manifest, safetensors.numpy.load(heads)), inputs=(folder.absolute(),))
     except OSError as error:
         cause = f"{Path(error.filename or MANIFEST).name}: {error.strerror}"
     except KeyError as error:
@@ -93,7 +109,7 @@ def read_fit(path: str | os.PathLike[str]) -> Fit:
     )
 
 
-def find_base(fit: Fit, path: str | os.PathLike[str]) -> FolderCheckpoint:
+def find_base(fit: Fit, path: str | os.PathLike[str]) -> Checkpoint:
     """The model that a fit was made on: in the fitted folder or beside it, or by its name and revision."""
     base, folder = fit.base, user_path(path).absolute()
     places: list[tuple[str | Path, str | None]] = [(base.name, base.revision)]
@@ -109,7 +125,7 @@ def find_base(fit: Fit, path: str | os.PathLike[str]) -> FolderCheckpoint:
         except SaysoError as error:
             cause = error.cause
             continue
-        if checkpoint.fingerprint == base.fingerprint:
+        if base.matches(checkpoint):
             return checkpoint
         cause = "The model of that name has other weights."
     raise SaysoError(
@@ -139,6 +155,8 @@ def _encode(fit: Fit) -> tuple[dict[str, Any], bytes]:
         fields.append(stored)
     heads = safetensors.numpy.save(tensors)
     base, version = asdict(fit.base), FORMAT
+    if fit.base.digest is None:
+        del base["digest"]
     if fit.base.runtime is None and fit.base.adapter is None:
         # A fit that was read from format 1 stays in it, because resume files hold its checksum.
         del base["runtime"], base["adapter"]

@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
+from sayso.decide.frames import is_missing
 from sayso.decide.states import state_text
 from sayso.errors import SaysoError
 from sayso.extract.form import Form
@@ -33,7 +34,20 @@ def read_examples(
     """
     if isinstance(source, Examples):
         return source
-    rows, notes = _open_rows(source, schema, columns, gold or {}, need_labels)
+    if isinstance(source, Table | str | os.PathLike) or hasattr(source, "columns"):
+        table = source if isinstance(source, Table) else open_table(source)
+        rows, notes = table_rows(table, schema, columns, gold or {}, need_labels)
+        notes, inputs = notes if table is source else [*table.notes, *notes], table.inputs
+    elif columns or gold:
+        raise SaysoError(
+            "column= and gold= are for a file or a data frame.", "Leave them out for a list of rows."
+        )
+    elif isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
+        raise SaysoError(
+            f"The examples must be a list of rows, a file or a data frame, not {show(source)}.", _ROW
+        )
+    else:
+        rows, notes, inputs = [(f"row {number}", row) for number, row in enumerate(source, 1)], [], ()
     labels = FormLabels(schema) if isinstance(schema, Form) else SchemaLabels(schema)
     kept, unlabelled, stateless = [], [], []
     for where, row in rows:
@@ -52,31 +66,7 @@ def read_examples(
     labelled = {name for example in kept for name in example.gold}
     if need_labels or labelled or labels.unasked:
         notes += _field_notes(asked, labelled, list(labels.unasked)) + doubts
-    return Examples(kept, notes)
-
-
-def _open_rows(
-    source: Any,
-    fields: Collection[str] | None,
-    columns: Sequence[str],
-    gold: Mapping[str, str],
-    need_labels: bool,
-) -> tuple[Iterable[tuple[str, Any]], list[str]]:
-    """Each row with its place, and the notes on a table that is opened here."""
-    if isinstance(source, Table | str | os.PathLike) or hasattr(source, "columns"):
-        table = source if isinstance(source, Table) else open_table(source)
-        return table_rows(table, fields, columns, gold, need_labels), [] if table is source else [
-            *table.notes
-        ]
-    if columns or gold:
-        raise SaysoError(
-            "column= and gold= are for a file or a data frame.", "Leave them out for a list of rows."
-        )
-    if isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
-        raise SaysoError(
-            f"The examples must be a list of rows, a file or a data frame, not {show(source)}.", _ROW
-        )
-    return ((f"row {number}", row) for number, row in enumerate(source, 1)), []
+    return Examples(kept, notes, inputs)
 
 
 def _state_and_gold(row: Any) -> tuple[Any, Mapping[str, Any]]:
@@ -85,7 +75,7 @@ def _state_and_gold(row: Any) -> tuple[Any, Mapping[str, Any]]:
     gold = {} if row.get("gold") is None else row["gold"]
     if not isinstance(gold, Mapping):
         raise SaysoError(f'its "gold" is {show(gold)}, which names no field.', _ROW)
-    return row["state"], gold
+    return None if is_missing(row["state"]) else row["state"], gold
 
 
 def _field_notes(asked: Collection[str], labelled: Collection[str], unasked: Sequence[str]) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from sayso.errors import SaysoError
@@ -35,6 +36,7 @@ class Example:
 class Examples:
     rows: Sequence[Example]
     notes: Sequence[str]  # what was skipped or assumed
+    inputs: tuple[Path, ...] = ()  # their files; nothing that is made from them is more open than these
 
 
 @contextmanager

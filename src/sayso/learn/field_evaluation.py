@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from sayso.decide.answers import Answer, option_texts
-from sayso.extract.validation import is_valid
 from sayso.learn.examples import Example
 from sayso.learn.metrics import Figures, Outcome, figures, wilson
 from sayso.schema import Question, Value
+from sayso.schema.jsonschema.validation import is_valid
 
 _MISTAKES = 10
 

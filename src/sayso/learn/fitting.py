@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,10 +26,11 @@ from sayso.messages import joined, show
 from sayso.runtime.engine import Engine
 from sayso.schema import Question, Schema
 
-MAX_STATES = 10_000  # the regression's time grows with the cube of this
+MAX_STATES = 10_000
 MAX_BYTES = 8 << 30
 
 _DEPTHS = (0.1, 0.6, 0.75, 1.0)  # of the layers that heads read; all but the last allow an early stop
+_STEPS = 5  # that solving reports for a field: each of four methods, then its figures
 
 
 def fit_examples(
@@ -37,7 +39,9 @@ def fit_examples(
     max_error: float | None = None,
     isolate: bool = False,
     progress: Progress | None = None,
+    solving: Progress | None = None,
 ) -> Fit:
+    """`progress` counts the states that have run, and `solving` the steps of estimating that follow."""
     check_max_error(max_error)
     if isinstance(form := examples.rows[0].questions, Form):
         examples = closed_examples(examples, form)
@@ -56,7 +60,9 @@ def fit_examples(
             "Fit it to other rows.",
         )
     layers = head_layers(engine.runtime.info.layers)
-    return fit_schema(reader, schema, examples, max_error, progress, isolate=bool(isolate), layers=layers)
+    return fit_schema(
+        reader, schema, examples, max_error, progress, isolate=bool(isolate), layers=layers, solving=solving
+    )
 
 
 def head_layers(layers: int) -> tuple[int, ...]:
@@ -74,6 +80,7 @@ def fit_schema(
     layers: tuple[int, ...] = (),
     truncate: bool = False,
     test_texts: Container[str] | None = None,
+    solving: Progress | None = None,
 ) -> Fit:
     """`test_texts` has the only texts that a promise may be tested on. They must come first by `shuffle_key`."""
     engine, traits, prompt = reader.engine, reader.traits, reader.write_prompt(schema, isolate)
@@ -91,7 +98,16 @@ def fit_schema(
     readings = {example.text: found.groups[0] for example, found in zip(distinct, read, strict=True)}
 
     fields, summaries = {}, {}
-    for name in (branch.name for branch in prompt.branches):
+    steps = 0
+
+    def step(limit: int, count: int = 1) -> None:
+        nonlocal steps
+        steps = min(steps + count, limit)
+        if solving is not None:
+            solving(steps, _STEPS * len(schema))
+
+    step(0)
+    for number, name in enumerate((branch.name for branch in prompt.branches), 1):
         if labelled := [example for example in examples.rows if name in example.gold]:
             own = {example.text: readings[example.text][name] for example in labelled}
             data = field_data(labelled, own, name, schema[name])
@@ -100,17 +116,25 @@ def fit_schema(
             if traits.temperatures is not None:
                 data = replace(data, score_weight=1 / traits.temperature(schema[name]))
             tested = {shuffle_key(text) for text in own if test_texts is not None and text in test_texts}
-            found = fit_field(data, max_error, None if test_texts is None else len(tested))
+            found = fit_field(
+                data,
+                max_error,
+                None if test_texts is None else len(tested),
+                partial(step, _STEPS * number - 1),
+            )
             used = layers[: found.estimate.blocks // 2]
             fields[name] = FittedField(found.estimate.head, used, found.threshold)
             summaries[name] = summarise_field(found, data, schema[name], used)
+        step(_STEPS * number, _STEPS)
     notes = list(examples.notes)
     if copies := len(examples.rows) - len({folded(text) for text in readings}):
         notes.append(f"Rows that repeat another's text: {copies:,}. They add no weight.")
     summary = FitSummary({name: summaries[name] for name in schema if name in summaries}, max_error, notes)
     values = {name: tuple(o.value for o in canonical_options(question)) for name, question in schema.items()}
     lenient = traits.temperatures is not None  # a trained encoder can answer a changed question by itself
-    return Fit(Base.of(engine), schema, prompt, isolate, values, fields, summary.to_dict(), lenient)
+    return Fit(
+        Base.of(engine), schema, prompt, isolate, values, fields, summary.to_dict(), lenient, examples.inputs
+    )
 
 
 def shuffle_key(text: str) -> bytes:

@@ -2,22 +2,26 @@
 
 import datetime
 import json
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
+
+from sayso.decide.frames import is_missing
 from sayso.errors import SaysoError
 from sayso.extract.fields import ROOT_NAME, Closed, Field, Labels, Open, Record, Union
 from sayso.extract.form import Form
 from sayso.extract.logic import TRUE
-from sayso.extract.merging import types
-from sayso.extract.validation import faults
 from sayso.learn.examples import Example, Examples
-from sayso.learn.labels import LabelReader, UnknownLabelError
+from sayso.learn.label_lists import parsed, read_options
+from sayso.learn.labels import LabelReader, UnknownLabelError, with_decimal_point
 from sayso.messages import show
 from sayso.schema import Choice, Schema, Value
+from sayso.schema.jsonschema.merging import types
+from sayso.schema.jsonschema.validation import faults
 
 _BLANK: Any = object()
 
@@ -35,7 +39,7 @@ def closed_examples(examples: Examples, form: Form) -> Examples:
     rows = [
         Example(r.where, r.text, gold, schema) for r, gold in zip(examples.rows, golds, strict=True) if gold
     ]
-    return Examples(rows, examples.notes)
+    return replace(examples, rows=rows)
 
 
 def _answers(field: Field, gold: Mapping[str, Any]) -> Iterator[tuple[str, Value]]:
@@ -79,7 +83,7 @@ class FormLabels:
             name = f"{prefix}{key}"
             fields = self.form.named.get(name, [])
             if name in self.objects and isinstance(label, str):
-                label = _parsed(label)
+                label = parsed(label)
             if name in self.objects and isinstance(label, Mapping):
                 found |= {name: True} if any(f.presence for f in fields) else {}
                 found |= self._labels(label, f"{name}.")
@@ -90,7 +94,7 @@ class FormLabels:
         return found
 
     def _label(self, name: str, fields: Sequence[Field], label: Any) -> Any:
-        if isinstance(label, float) and math.isnan(label):
+        if label is not None and is_missing(label):
             return _BLANK
         absent = label is None or (isinstance(label, str) and label.strip() == "null")
         if absent and any(field.presence or field.reached is not TRUE for field in fields):
@@ -109,29 +113,18 @@ class FormLabels:
 
     def _value(self, field: Labels | Open, label: Any) -> Any:
         if isinstance(field, Labels):
-            items = _parsed(label) if isinstance(label, str) and label.lstrip().startswith("[") else label
-            items = items.split(",") if isinstance(items, str) else items
-            if not isinstance(items, list | tuple):
-                raise UnknownLabelError("is not a list of options")
-            chosen = {self.items[field].read(item) for item in items}
-            return [option.value for option in field.options if option in chosen]
+            return [option.value for option in read_options(label, field.options, self.items[field])]
         spellings = [_as_json(label)]
         if field.schema.get("format") == "date" and types(field.schema) == {"string"}:
             spellings = [_day(str(label))]
         elif isinstance(label, str) and field.schema.get("format") == "date-time":
             spellings = [label.strip().replace(" ", "T", 1)]  # a table spells it with a space
         elif isinstance(label, str) and types(field.schema) != {"string"}:  # a table's cell
-            spellings = [_parsed(label), label]
+            spellings = [_as_json(parsed(with_decimal_point(label))), str(label)]
         for value in spellings:
             if next(faults(value, field.schema), None) is None:
                 return value
         raise UnknownLabelError(f"breaks its {next(faults(spellings[0], field.schema)).validator!r}")
-
-
-def _parsed(text: str) -> Any:
-    with suppress(ValueError, RecursionError):
-        return json.loads(text, parse_constant=str)
-    return text
 
 
 def _day(text: str) -> str:
@@ -147,6 +140,8 @@ def _as_json(label: Any) -> Any:
     def spelled(value: Any) -> Any:
         if isinstance(value, datetime.date | datetime.time):
             return value.isoformat()
+        if isinstance(value, np.ndarray | np.generic):
+            return value.tolist()
         return float(value) if isinstance(value, Decimal) else str(value)
 
     try:

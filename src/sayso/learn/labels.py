@@ -1,14 +1,17 @@
 """Reads a label as one of a question's options, however a person or a spreadsheet wrote it."""
 
 import json
-import math
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from difflib import get_close_matches
+from enum import Enum
+from itertools import cycle
 from typing import Any
 
+from sayso.decide.answers import option_texts
+from sayso.decide.frames import is_missing
 from sayso.errors import SaysoError
 from sayso.learn.examples import Example
 from sayso.messages import show, show_all, with_setting
@@ -20,12 +23,27 @@ _TRUTH = {
     **dict.fromkeys(("true", "yes", "y", "t", "1"), True),
     **dict.fromkeys(("false", "no", "n", "f", "0"), False),
 }
+# How a spreadsheet saves TRUE and FALSE in other languages.
+_TRUE_ABROAD = "wahr vrai verdadero verdadeiro vero waar sant sand sann tosi prawda pravda igaz истина"
+_FALSE_ABROAD = "falsch faux falso onwaar falskt falsk usann epätosi fałsz nepravda hamis ложь"
+_TRANSLATED = dict.fromkeys(_TRUE_ABROAD.split(), "true") | dict.fromkeys(_FALSE_ABROAD.split(), "false")
+_MEMBER = re.compile(r"<?[A-Z]\w+\.([A-Za-z_]\w*)(?:: .*>)?")  # Team.BILLING or <Team.BILLING: 1>
+_DECIMAL_COMMA = re.compile(r"[+-]?(0,\d+|\d+,(\d{1,2}|\d{4,}))")  # not 1,234, which may be a thousand
+_ABSTAINED = " (abstained)"  # as `sayso decide` prints it
 _NUMBER = re.compile(r"[+-]?\d{1,300}(\.\d{0,300})?(e[+-]?\d{1,3})?", re.ASCII)
 
 
 class UnknownLabelError(Exception):
     def __init__(self, fault: str) -> None:
         self.fault = fault  # a predicate, such as "is not an option"
+
+
+class CellText(str):
+    """A table's cell, which is text whatever the type of the option that it names."""
+
+
+def with_decimal_point(text: str) -> str:
+    return text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text.strip()) else text
 
 
 def folded(text: str) -> str:
@@ -40,36 +58,64 @@ class LabelReader:
         self._options = question.options
         self._scale = isinstance(question, Score)
         self._exact = {(type(o.value), o.value): o for o in question.options}
-        self._spelled: list[dict[object, list[Option]]] = [{} for _ in _keys("")]
-        for option in question.options:
-            for known, key in zip(self._spelled, _keys(_text(option.shown)), strict=True):
-                if key is not None:
-                    known.setdefault(key, []).append(option)
+        self._cells = dict(
+            zip(option_texts([o.shown for o in question.options]), question.options, strict=True)
+        )
+        unnamed = (
+            getattr(question, "unnamed", None) or question
+        ).options  # an enum's values, in place of its names
+        self._spelled: list[dict[object, list[Option]]] = []
+        for spellings in zip(*map(_spellings, question.options, unnamed), strict=True):
+            tiers: list[dict[object, list[Option]]] = [{} for _ in _keys("")]
+            for option, spelling in zip(question.options, spellings, strict=True):
+                for known, key in zip(tiers, _keys(spelling), strict=True):
+                    if key is not None:
+                        known.setdefault(key, []).append(option)
+            self._spelled += tiers
         # On a scale labelled 1 to 5, the text "0" is a sign of a column of indexes, of which "3" is one.
-        numbers = [(_number(str(o.label)), o.value) for o in question.options]
+        numbers = [(_number(str(o.label)), o.value) for o in unnamed]
         self._indexed = self._scale and all(number in (None, index) for number, index in numbers)
         self.indexes: set[Value] = set()
         """The levels that were given as an index."""
 
+    def find(self, text: str) -> Option | None:
+        """The option that is spelled so, if any."""
+        for known, key in zip(self._spelled, cycle(_keys(text))):
+            if len(found := known.get(key, [])) > 1:
+                raise UnknownLabelError(f"could be {' or '.join(show(option.shown) for option in found[:2])}")
+            if found:
+                return found[0]
+        return None
+
     def read(self, label: Any) -> Option | None:
-        """None if the label is blank."""
-        label = Option(label).value  # an enum member or a NumPy scalar
+        """None if the label is blank, or is an abstained guess."""
+        if isinstance(label, CellText) and label in self._cells:
+            return self._cells[label]
+        if label is not None and is_missing(label):
+            return None
+        given = Option(label)  # unwraps an enum member or a NumPy scalar
+        # On a scale, a member's value is no index.
+        label = _text(given.shown) if self._scale and isinstance(label, Enum) else given.value
         if not isinstance(label, str | int | float | None):
             raise UnknownLabelError("is not a single label")
         if option := self._exact.get((type(label), label)):
             if self._scale:
                 self.indexes.add(option.value)
             return option
-        if label is None or (isinstance(label, float) and math.isnan(label)) or not _text(label).strip():
+        if label is None or not (text := _text(label)).strip():
             return None
-        text = _text(label)
         if isinstance(label, str) or not self._scale:
-            for known, key in zip(self._spelled, _keys(text), strict=True):
-                if len(found := known.get(key, [])) > 1:
-                    both = " or ".join(show(option.shown) for option in found[:2])
-                    raise UnknownLabelError(f"could be {both}")
-                if found:
-                    return found[0]
+            member = _MEMBER.fullmatch(text.strip())
+            for spelling in (
+                text,
+                member and member[1],
+                _TRANSLATED.get(folded(text)),
+                with_decimal_point(text),
+            ):
+                if spelling and (option := self.find(spelling)):
+                    return option
+            if text.rstrip().endswith(_ABSTAINED) and self.find(text.rstrip().removesuffix(_ABSTAINED)):
+                return None
         number = _number(text)
         as_index = self._indexed or (self._scale and not isinstance(label, str))
         if as_index and number is not None and number in range(len(self._options)):
@@ -149,6 +195,13 @@ def _text(value: Value) -> str:
     if isinstance(value, str):
         return value
     return show(value) if isinstance(value, int) and abs(value) >= 10**1000 else json.dumps(value)
+
+
+def _spellings(option: Option, unnamed: Option) -> tuple[str, ...]:
+    """Its text, an enum's value, and the forms that `sayso decide` prints, such as furious (2) and "a"."""
+    shown, value = _text(option.shown), _text(option.value)
+    quoted = json.dumps(unnamed.shown, ensure_ascii=False) if isinstance(unnamed.shown, str) else shown
+    return shown, _text(unnamed.shown), f"{shown} ({value})", quoted
 
 
 def _number(text: str) -> Decimal | None:

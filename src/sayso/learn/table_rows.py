@@ -1,16 +1,22 @@
 """A table's rows as labelled rows: {"state": ..., "gold": {field: label}}."""
 
-import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from sayso.decide.decider import no_schema_error
-from sayso.messages import joined, show, show_all, with_setting
-from sayso.tables.cells import cell_text
+from sayso.decide.frames import is_missing
+from sayso.learn.labels import CellText, LabelReader, UnknownLabelError
+from sayso.messages import joined, quantity, show, show_all, with_setting
+from sayso.schema import YesNo
+from sayso.tables.cells import cell_text, unguarded
 from sayso.tables.columns import find_column, match_column, state_columns
-from sayso.tables.table import Table, TableError
+from sayso.tables.table import ERROR_COLUMN, Row, Table, TableError
 
 _GOLD = with_setting("{}", "gold=", "--gold")
+_CHECKED = "Where a person has checked a label, clear its _abstained cell."
+_SUFFIXES = ("_probability", "_probabilities", "_abstained", "_presence", "_spans", "_overruled")
+_FLAG = LabelReader(YesNo(""))
 
 
 def table_rows(
@@ -19,8 +25,8 @@ def table_rows(
     columns: Sequence[str],
     gold: Mapping[str, str],
     need_labels: bool,
-) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each row with its place. A field's labels are in the column of its name, or the one in `gold`.
+) -> tuple[list[tuple[str, dict[str, Any]]], list[str]]:
+    """Each row with its place, and notes. A field's labels are in the column of its name, or the one in `gold`.
 
     JSON rows that already have this shape, with "gold" objects or their own "questions", are taken as they are.
     """
@@ -42,25 +48,77 @@ def table_rows(
     objects = {name: i for i, name in enumerate(table.columns) if shaped and name in ("gold", "questions")}
     by_default = not columns and not labels and "state" in table.columns
     taken = [*objects.values(), *labels.values()]
-    state = state_columns(table, ["state"] if by_default else columns, exclude=taken)
+    state = state_columns(
+        table, ["state"] if by_default else columns, exclude=[*taken, *_answer_columns(table, fields, labels)]
+    )
     if shared := [table.columns[i] for i in state.positions if i in taken]:
         raise TableError(
             f"The column {show(shared[0])} holds labels, so it cannot be part of the text.", "Leave it out."
         )
+    flags = {name: _abstained_columns(table, position) for name, position in labels.items()}
+    rows, abstained, kept = [], Counter[int](), 0
     for row in table.rows():
         found = {
             name: row.cells[i] for name, i in objects.items() if nested or isinstance(row.cells[i], dict)
         }
-        if labels:  # as text, so that a table means the same in every format
-            found["gold"] = {
-                name: text for name, i in labels.items() if (text := _label(row.cells[i])).strip()
-            }
+        if labels:
+            given = {name: text for name, i in labels.items() if (text := _label(row.cells[i])).strip()}
+            guesses = {name: i for name in given for i in flags[name] if _is_set(table, row, i)}
+            abstained.update(guesses.values())
+            found["gold"] = {name: text for name, text in given.items() if name not in guesses}
+            kept += len(found["gold"])
+            if guesses and need_labels and not found["gold"]:
+                continue
         found["state"] = row.cells[state.positions[0]] if shaped and by_default else state.state(row)
-        yield f"{table.unit} {row.number}", found
+        rows.append((f"{table.unit} {row.number}", found))
+    if abstained and need_labels and not kept:
+        raise TableError(f"Every label in {table.name} is a guess on which the model abstained.", _CHECKED)
+    notes = [*state.notes]
+    if abstained:
+        counts = ", ".join(f"{count:,} by {show(table.columns[i])}" for i, count in sorted(abstained.items()))
+        guessed = quantity(abstained.total(), "abstained guess", "abstained guesses")
+        notes.append(f"Left out {guessed} ({counts}). {_CHECKED}")
+    if answers := [
+        table.columns[i] for i in labels.values() if f"{table.columns[i]}_probability" in table.columns
+    ]:
+        notes.append(
+            f"The labels in {show_all(answers)} are a model's answers, unless a person has checked them."
+        )
+    return rows, notes
 
 
-def _label(cell: Any) -> str:
-    return "" if isinstance(cell, float) and math.isnan(cell) else cell_text(cell)
+def _label(cell: Any) -> CellText:
+    """As text, so that a table means the same in every format."""
+    return CellText("" if is_missing(cell) else unguarded(cell_text(cell)))
+
+
+def _abstained_columns(table: Table, labels: int) -> list[int]:
+    """Where `label` says that it abstained on this column, or on the presence of an object around it."""
+    path = table.columns[labels].split(".")
+    found = (match_column(table, ".".join(path[: end + 1]) + "_abstained") for end in range(len(path)))
+    return [position for position in found if position is not None]
+
+
+def _is_set(table: Table, row: Row, position: int) -> bool:
+    try:
+        option = _FLAG.read(_label(row.cells[position]))
+    except UnknownLabelError:
+        cause = f"{show(row.cells[position])} in {show(table.columns[position])} is neither true nor false."
+        raise TableError(f"{table.where(row)}: {cause}", _CHECKED) from None
+    return bool(option and option.value)
+
+
+def _answer_columns(table: Table, fields: Collection[str] | None, labels: Mapping[str, int]) -> list[int]:
+    """The columns that `label` or `sample` added, under any prefix. None of them is the text."""
+    columns, names = table.columns, list(fields or ())
+    prefixes = {columns[i].removesuffix(name) for name, i in labels.items() if columns[i].endswith(name)}
+    prefixes |= {column.removesuffix(ERROR_COLUMN) for column in columns if column.endswith(ERROR_COLUMN)}
+    answers = {prefix + name for prefix in {"", *prefixes} for name in names}
+    # The answers to another schema show by the columns that follow them.
+    answers |= {c.removesuffix(end) for c in columns for end in _SUFFIXES if c.endswith(end)}
+    answers |= {c for c in columns if {f"{c}_start", f"{c}_end"} <= set(columns)}
+    added = {answer + end for answer in answers for end in ("", *_SUFFIXES)}
+    return [i for i, column in enumerate(columns) if column in added]
 
 
 def _label_columns(
@@ -77,6 +135,15 @@ def _label_columns(
         name: find_column(table, gold[name]) if name in gold else match_column(table, name) for name in names
     }
     labels = {name: position for name, position in found.items() if position is not None}
+    for name, position in list(labels.items()):
+        rivals = [other for other in labels if labels[other] == position and other != name]
+        if rivals and name not in gold and name != table.columns[position]:
+            if not any(other in gold or other == table.columns[position] for other in rivals):
+                raise TableError(
+                    f"The column {show(table.columns[position])} could be for {show(name)} or {show(rivals[0])}.",
+                    joined("Say which with ", _GOLD, "."),
+                )
+            del labels[name]
     if need_labels and not labels:
         fix = f"Say which of {show_all(table.columns)} holds the labels, with {{}}."
         raise TableError(

@@ -44,7 +44,8 @@ def without_trained_labels(examples: Examples, seen: set[bytes]) -> Examples:
     ]
     lost = sum(len(old.gold) - len(new.gold) for old, new in zip(examples.rows, rows, strict=True))
     note = f"Labels left out because the encoder was trained on them: {lost:,}."
-    return Examples([row for row in rows if row.gold], [*examples.notes, note] if lost else examples.notes)
+    notes = [*examples.notes, note] if lost else examples.notes
+    return replace(examples, rows=[row for row in rows if row.gold], notes=notes)
 
 
 def _digests(row: Example) -> Iterator[tuple[str, bytes]]:

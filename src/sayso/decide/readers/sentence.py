@@ -1,6 +1,5 @@
 """Reads a state with a sentence encoder, such as all-MiniLM-L6-v2."""
 
-import threading
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +10,7 @@ from sayso.decide.readers.encoder import EncoderReader, log_probabilities, usage
 from sayso.decide.readers.reader import FieldGroup, Reading, Readings, Traits
 from sayso.decide.states import state_tokens
 from sayso.errors import ContextError
+from sayso.forks import ForkSafeLock
 from sayso.messages import show
 from sayso.runtime.driver import Job
 from sayso.runtime.engine import Engine
@@ -34,7 +34,7 @@ class SentenceReader(EncoderReader):
         super().__init__(engine)
         self._tokenizer, self._context = engine.tokenizer, context
         self._embeddings: dict[tuple[str, ...], Floats] = {}  # by a field's options: [options, width]
-        self._lock = threading.Lock()
+        self._lock = ForkSafeLock()
 
     def branch_tokens(self, branch: Branch) -> list[list[int]]:
         options = [self._framed(self._tokenizer.encode(text)) for text in branch.options]

@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,28 +13,44 @@ import safetensors.numpy
 from sayso import storage
 from sayso.arrays import Floats
 from sayso.checkpoint.folder import MARKERS
-from sayso.decide.fit_folder import HEADS_GLOB
+from sayso.decide.fit_folder import HEADS_GLOB, is_unfinished
 from sayso.errors import SaysoError
+from sayso.learn import trained_labels
 from sayso.messages import describe_error, joined, with_setting
 
 FORMAT = 1
 
 RESTART = with_setting("{}", "restart=True", "--restart")
 _OPTIONAL_FILES = "fit.json", HEADS_GLOB, "special_tokens_map.json", "tokenizer_config.json"
+_FILES = (
+    *_OPTIONAL_FILES,
+    MARKERS,
+    trained_labels.FILE,
+    "model.safetensors",
+    "tokenizer.json",
+)  # and config.json, last
 
 
-def check_output(path: str | os.PathLike[str], overwrite: bool) -> Path:
-    """Only an empty folder, or an earlier trained encoder, is ever written into."""
+def check_output(
+    path: str | os.PathLike[str], overwrite: bool, *models: str | os.PathLike[str] | None
+) -> Path:
+    """Only an empty folder, or an earlier trained encoder that is none of the run's `models`, is written into."""
     folder = storage.user_path(path)
+    resolved = Path(os.path.realpath(folder))
+    read = {Path(os.path.realpath(storage.user_path(name))) for name in models if name}
+    if resolved in read and (resolved / "config.json").is_file():
+        raise SaysoError(f"{path} is a model that this run reads.", "Choose another name for the output.")
+    if is_unfinished(folder, _FILES):
+        return resolved
     if storage.check_folder_destination(folder, "a trained encoder's folder", _is_trained) and not overwrite:
         raise storage.exists_error(f"{path} holds a trained encoder.")
-    return Path(os.path.realpath(folder))
+    return resolved
 
 
 @contextmanager
-def encoder_draft(folder: Path) -> Iterator[Path]:
+def encoder_draft(folder: Path, inputs: Sequence[Path]) -> Iterator[Path]:
     """An old encoder loses its config first and gets the new one last, so a mix of the two never loads."""
-    with storage.atomic_folder(folder, last="config.json", stale=_OPTIONAL_FILES) as draft:
+    with storage.atomic_folder(folder, last="config.json", stale=_OPTIONAL_FILES, inputs=inputs) as draft:
         yield draft
         (folder / "config.json").unlink(missing_ok=True)
 
@@ -46,12 +62,12 @@ def _is_trained(folder: Path) -> bool:
 class TrainingResume:
     """Each part is a safetensors file, with its numbers and the run's stamp as JSON in its header."""
 
-    def __init__(self, folder: Path, stamp: Mapping[str, str]) -> None:
-        self.folder, self._stamp = folder, dict(stamp)
+    def __init__(self, folder: Path, stamp: Mapping[str, str], inputs: Sequence[Path]) -> None:
+        self.folder, self._stamp, self._inputs = folder, dict(stamp), inputs
 
     def save(self, part: str, tensors: Mapping[str, Floats], numbers: Mapping[str, Any]) -> None:
         header = {"training_format": FORMAT, "stamp": self._stamp, "numbers": numbers}
-        with storage.atomic_file(self.folder / f"{part}.safetensors") as draft:
+        with storage.atomic_file(self.folder / f"{part}.safetensors", inputs=self._inputs) as draft:
             draft.write_bytes(safetensors.numpy.save(dict(tensors), {"sayso": json.dumps(header)}))
 
     def load(self, part: str) -> tuple[dict[str, Floats], dict[str, Any]] | None:
@@ -74,11 +90,14 @@ class TrainingResume:
 
 
 @contextmanager
-def open_resume(output: Path, stamp: Mapping[str, str], restart: bool) -> Iterator[TrainingResume]:
+def open_resume(
+    output: Path, stamp: Mapping[str, str], restart: bool, inputs: Sequence[Path]
+) -> Iterator[TrainingResume]:
     """It is deleted when the run ends well, or ends with nothing to keep."""
     folder = output.with_name(f".{output.name}.sayso-training")
     with storage.writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
+        storage.restrict_to(folder, inputs)
         with storage.locked(folder / "lock") as held:
             if not held:
                 raise SaysoError(f"Another run is training {output}.", "Wait for it, or choose another name.")
@@ -86,7 +105,7 @@ def open_resume(output: Path, stamp: Mapping[str, str], restart: bool) -> Iterat
                 old.unlink()
             finished = False
             try:
-                yield TrainingResume(folder, stamp)
+                yield TrainingResume(folder, stamp, inputs)
                 finished = True
             finally:
                 if finished or not any(folder.glob("*.safetensors")):

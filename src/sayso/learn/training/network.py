@@ -14,7 +14,7 @@ import transformers
 
 from sayso.arrays import Floats, Scores
 from sayso.backends.torch.devices import choose_device
-from sayso.backends.torch.loading import _quiet
+from sayso.backends.torch.loading import quiet_transformers
 from sayso.checkpoint.interface import Checkpoint
 from sayso.decide.marker_layout import MarkerLayout
 from sayso.errors import SaysoError
@@ -176,7 +176,7 @@ def _read_body(checkpoint: Checkpoint) -> Any:
             "Remove transformers_weights from it.",
         )
     kind = transformers.BertModel if family == "bert" else transformers.ModernBertModel
-    with _quiet():
+    with quiet_transformers():
         try:
             # No dropout: on a CPU it slows each step by a third, and short runs gain nothing from it.
             config = kind.config_class.from_dict(checkpoint.config | dict.fromkeys(_DROPOUT[family], 0.0))

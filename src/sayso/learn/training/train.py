@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sayso.backends.loader import MAX_THREADS, need_torch, open_engine
+from sayso.backends.support import check_architecture
 from sayso.checkpoint.encoder import is_encoder, read_encoder
 from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.markers import TYPES, Markers, question_type, read_markers, write_markers
@@ -82,13 +83,13 @@ def train_encoder(
         raise SaysoError(f"There is no setting {show(unknown[0])}.", f"Choose from {', '.join(known)}.")
     chosen = TrainSettings(**settings)
     check_training(chosen, threads)
-    folder = check_output(output, overwrite)
+    folder = check_output(output, overwrite, model, teacher)
     questions = stored_schema(teacher, model) if schema is None else read_schema(schema)
     examples = read_examples(examples, questions, need_labels=teacher is None)
     rows = examples.rows
     split = split_rows(rows, chosen.max_error)
     shared = _shared_schema(rows, questions, chosen.max_error)
-    checkpoint = find_model(model)[0]
+    checkpoint = find_model(model, check=check_architecture)[0]
     layout, seen = _layout(checkpoint), read_trained_labels(checkpoint)
     marked = functools.cache(lambda own: {b.name: layout.mark(b) for b in write_encoder_prompt(own).branches})
     states = []
@@ -104,7 +105,9 @@ def train_encoder(
 
     with open_network(checkpoint, layout, chosen.seed, device, threads) as network:
         decider = None if teacher is None else Decider(*open_model(teacher, "auto", "auto", device, threads))
-        with open_resume(folder, _stamp(rows, checkpoint, decider, chosen), restart) as resume:
+        with open_resume(
+            folder, _stamp(rows, checkpoint, decider, chosen), restart, examples.inputs
+        ) as resume:
             targets = list(map(one_hot_targets, rows))
             if decider is not None:
                 soft = teacher_targets(decider, rows, chosen.truncate, resume, watch)
@@ -141,7 +144,7 @@ def train_encoder(
                 dict.fromkeys(TYPES, max(validation.temperatures.values())) | validation.temperatures
             )
             record = {k: v for k, v in asdict(trained).items() if k != "fit"} | {"settings": asdict(chosen)}
-            with encoder_draft(folder) as draft:
+            with encoder_draft(folder, examples.inputs) as draft:
                 network.save(draft)
                 write_trained_labels(seen, (rows[index] for index in split.train), draft)
                 write_markers(replace(layout.markers, temperatures=temperatures, training=record), draft)
