@@ -1,6 +1,7 @@
 """Downloading a checkpoint, and finding it again offline."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -142,8 +143,37 @@ def test_pull_repairs_a_damaged_setting(hub, run, file):
 
 def test_a_file_that_arrives_damaged_is_never_used(hub):
     hub.garbled = {weights(hub)[-1]}
-    with refused("arrived damaged"):
+    with refused("is damaged"):
         find_checkpoint("acme/tiny")
+    hub.garbled = set()
+    open_engine(find_checkpoint("acme/tiny"))
+
+
+def test_a_listing_with_hidden_digests_does_not_condemn_the_weights(hub):
+    (listing,) = find_checkpoint("acme/tiny").folder.parents[1].glob("trees/*.json")
+    listing.write_text(re.sub("[0-9a-f]{64}", "*" * 64, listing.read_text()))
+    (checkpoint := find_checkpoint("acme/tiny")).verify()
+    zero_page(checkpoint.weight_files[0])
+    with refused("is damaged"):
+        find_checkpoint("acme/tiny").verify()
+
+
+def test_pull_repairs_the_model_under_a_fit(hub, run):
+    rows = [{"state": f"Text {n}", "gold": {"late": n % 2 == 0}} for n in range(24)]
+    sayso.load("acme/tiny", threads=1).fit(rows, {"late": sayso.YesNo("Is it late?")}).save("fitted")
+    zero_page(find_checkpoint("acme/tiny").weight_files[1])
+    with refused("is damaged.*sayso pull"):
+        sayso.load("fitted", threads=1)
+    run("pull fitted")
+    assert sayso.load("fitted", threads=1).decide("Late.")["late"].calibrated
+
+
+def test_a_whole_snapshot_from_an_older_client_loads_with_no_connection(hub):
+    del hub.files["generation_config.json"]
+    hub.files[".gitattributes"] = b"*.safetensors filter=lfs"
+    shutil.rmtree(Path(snapshot_download("acme/tiny")).parents[1] / "trees")
+    hub.seen.clear()
+    assert find_checkpoint("acme/tiny").revision == COMMIT and hub.seen == []
 
 
 @pytest.mark.parametrize("listed", [False, True])

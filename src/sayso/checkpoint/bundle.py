@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,7 +30,7 @@ class Bundle(FolderCheckpoint):
     def weight_files(self) -> list[Path]:
         return [self.folder / name for name in self.manifest.files if name.endswith(".bin")]
 
-    @cached_property
+    @property
     def fingerprint(self) -> str:
         return self.manifest.fingerprint
 

@@ -50,8 +50,14 @@ class FolderCheckpoint(Checkpoint):
     def tensors(self) -> Mapping[str, StoredTensor]:
         return index_safetensors(self.weight_files, self.repair)
 
-    @cached_property
+    @property
     def fingerprint(self) -> str:
+        if not self._verified:
+            self.verify()  # so that damaged weights are not taken for another model's
+        return self._sampled_digest
+
+    @cached_property
+    def _sampled_digest(self) -> str:
         """A hash of 256 samples of each weight file."""
         digest = hashlib.sha256()
         for path in self.weight_files:
@@ -76,7 +82,7 @@ class FolderCheckpoint(Checkpoint):
             if found.get(name, digest) != digest:
                 cause = f"{self.path / name} is damaged (its SHA-256 is not the one on record)."
                 raise SaysoError(cause, self.repair)
-        _ = self.fingerprint  # it is taken now, since the files may be replaced while the model runs
+        _ = self._sampled_digest  # it is taken now, since the files may be replaced while the model runs
         self._verified.update(found)
 
     @property

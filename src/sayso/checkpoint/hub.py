@@ -45,10 +45,8 @@ def download(name: str, revision: str | None, check: ArchitectureCheck | None = 
 
         def fetch(file: str) -> None:
             client.hf_hub_download(name, file, revision=commit)
-            if not _is_intact(folder / file, listing[file]):
+            if not _is_intact(snapshot, file):
                 client.hf_hub_download(name, file, revision=commit, force_download=True)
-                if not _is_intact(folder / file, listing[file]):
-                    raise ConnectionError(f"{file} arrived damaged")
 
         for file in filter(listing.__contains__, (*SETTINGS, INDEX)):
             fetch(file)
@@ -59,18 +57,20 @@ def download(name: str, revision: str | None, check: ArchitectureCheck | None = 
                 check(snapshot)
             for file in weights:
                 fetch(file)
+            snapshot.verify()
             # The branch moves last, so an update that is cut short leaves the old commit in use.
             client.hf_hub_download(name, "config.json", revision=revision)
     return snapshot
 
 
-def _is_intact(path: Path, entry: dict[str, str]) -> bool:
+def _is_intact(snapshot: HubSnapshot, file: str) -> bool:
     """The hub knows a large file by its SHA-256, and any other by git's hash."""
-    if expected := entry.get("lfs_sha256"):
-        return file_digest(path, afresh=True) == expected
-    with path.open("rb") as file:
+    path, entry = snapshot.path / file, (snapshot.listing or {})[file]
+    if entry.get("lfs_sha256"):
+        return snapshot.hub_digest(file) in (None, file_digest(path, afresh=True))
+    with path.open("rb") as stream:
         header = b"blob %d\0" % path.stat().st_size
-        found = hashlib.file_digest(file, lambda: hashlib.sha1(header, usedforsecurity=False))
+        found = hashlib.file_digest(stream, lambda: hashlib.sha1(header, usedforsecurity=False))
     return found.hexdigest() == entry["blob_id"]
 
 

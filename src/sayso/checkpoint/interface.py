@@ -36,7 +36,7 @@ class Checkpoint(ABC):
     @property
     @abstractmethod
     def fingerprint(self) -> str:
-        """The same for the same weights, wherever they lie. It is quick to take, and may miss a small change."""
+        """The same for the same weights, wherever they lie. It samples them, so it may miss a small change."""
 
     @property
     def digest(self) -> str | None:

@@ -16,6 +16,7 @@ from sayso.checkpoint.folder import INDEX, SETTINGS, FolderCheckpoint
 from sayso.errors import SaysoError
 
 COMMIT = re.compile(r"[0-9a-f]{40}")
+_SHA_256 = re.compile(r"[0-9a-f]{64}")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class HubSnapshot(FolderCheckpoint):
         """The settings that the hub has or may have, and that are not here."""
         if self.listing is not None:
             wanted = [name for name in (*SETTINGS, INDEX) if name in self.listing]
+        elif (self.path / ".gitattributes").is_file():  # only a download of every file brings this one
+            wanted = []
         else:  # a tool that fetches file by file notes the ones that it did not find
             absent = self.path.parents[1] / ".no_exist" / self.path.name
             wanted = [name for name in self._usual_settings() if not (absent / name).is_file()]
@@ -45,7 +48,7 @@ class HubSnapshot(FolderCheckpoint):
         if is_encoder(self):
             return ["tokenizer_config.json"]
         usual = ["tokenizer_config.json", "generation_config.json"]
-        if self.chat_template is None:
+        if self.chat_template is None and not self.config.get("is_encoder_decoder"):
             usual.append("chat_template.jinja")
         if "eos_token" not in self.tokenizer_config:
             usual.append("special_tokens_map.json")
@@ -53,14 +56,16 @@ class HubSnapshot(FolderCheckpoint):
 
     @property
     def expected_digests(self) -> Mapping[str, str]:
-        """From the listing, which a copied cache keeps, or else from the name of the blob that a file links to."""
-        found = {}
-        for path in self.weight_files:
-            link = path.readlink().as_posix() if path.is_symlink() else ""
-            blob = re.search(r"/blobs/([0-9a-f]{64})$", link)
-            if digest := (self.listing or {}).get(path.name, {}).get("lfs_sha256") or (blob and blob[1]):
-                found[path.name] = digest
-        return found
+        return {name: digest for name in self.verified_files if (digest := self.hub_digest(name))}
+
+    def hub_digest(self, file: str) -> str | None:
+        """A large file's SHA-256: from the listing, which a copied cache keeps, or else from its blob's name.
+
+        The listing of a gated model has asterisks instead, if it was fetched without access.
+        """
+        listed = str((self.listing or {}).get(file, {}).get("lfs_sha256"))
+        link = path.readlink().as_posix() if (path := self.path / file).is_symlink() else ""
+        return next(filter(_SHA_256.fullmatch, (listed, link.rpartition("/blobs/")[2])), None)
 
     @property
     def repair(self) -> str:

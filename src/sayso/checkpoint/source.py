@@ -12,8 +12,6 @@ from sayso.messages import show
 
 DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 
-Checkpoint = FolderCheckpoint
-
 
 def chosen_model(name_or_folder: str | os.PathLike[str] | None) -> str | os.PathLike[str]:
     if name_or_folder is None:

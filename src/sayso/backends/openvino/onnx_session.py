@@ -16,17 +16,17 @@ _TENSOR_NAME = re.compile(r"w[0-9a-f]{24}")
 def onnx_sessions(bundle: Bundle, threads: int | None) -> Callable[[int], Session]:
     """What compiles a bucket on demand. All are read now, so the folder may be changed or removed afterwards."""
     from sayso.backends.openvino.compiler import cpu_settings
-    from sayso.backends.openvino.library import ov
+    from sayso.backends.openvino.library import core
 
     if (bundle.folder / WEIGHTS).is_symlink():
         raise SaysoError(
             f"The {WEIGHTS} of {bundle.name} is a link, which an ONNX graph may not follow.",
             "Copy the folder with its real files, as cp -RL does.",
         )
-    core, manifest = ov.Core(), bundle.manifest
+    manifest = bundle.manifest
     tensors: dict[str, Any] = {}
     try:
-        graphs = {bucket: _read_graph(core, bundle, bucket, tensors) for bucket in manifest.buckets}
+        graphs = {bucket: _read_graph(bundle, bucket, tensors) for bucket in manifest.buckets}
     except RuntimeError as error:
         raise damaged(bundle.folder, str(error).strip().splitlines()[-1]) from error
 
@@ -48,9 +48,9 @@ def onnx_sessions(bundle: Bundle, threads: int | None) -> Callable[[int], Sessio
     return open_session
 
 
-def _read_graph(core: Any, bundle: Bundle, bucket: int, tensors: dict[str, Any]) -> Any:
+def _read_graph(bundle: Bundle, bucket: int, tensors: dict[str, Any]) -> Any:
     """Swaps the weights that OpenVINO maps for copies in `tensors`, which the buckets share."""
-    from sayso.backends.openvino.library import ops, ov
+    from sayso.backends.openvino.library import core, ops, ov
 
     graph = core.read_model(str(bundle.folder / bundle.manifest.graph(bucket)))
     for node in graph.get_ops():
