@@ -186,6 +186,7 @@ def test_what_another_tool_left_out_is_fetched_and_never_silently_lost(hub, shar
     with offline(), refused("cache has no.*tokenizer_config.json.*online"):
         find_checkpoint("acme/tiny")
     hub.sent.clear()
+    hub.commit({weights(hub)[0]: b"later"})
     found, whole = open_engine(find_checkpoint("acme/tiny")), open_engine(find_checkpoint(sharded))
     assert found.chat.present and found.tokenizer.end_tokens == whole.tokenizer.end_tokens
     assert not set(hub.sent) & set(some)

@@ -71,7 +71,7 @@ def _is_intact(snapshot: HubSnapshot, file: str) -> bool:
     with path.open("rb") as stream:
         header = b"blob %d\0" % path.stat().st_size
         found = hashlib.file_digest(stream, lambda: hashlib.sha1(header, usedforsecurity=False))
-    return found.hexdigest() == entry["blob_id"]
+    return found.hexdigest() == str(entry["blob_id"])
 
 
 @contextmanager
@@ -89,7 +89,7 @@ def _no_telemetry() -> Iterator[None]:
 
 @contextmanager
 def _explained(name: str, revision: str | None) -> Iterator[None]:
-    from huggingface_hub import errors
+    from huggingface_hub import constants, errors
 
     try:
         yield
@@ -114,7 +114,9 @@ def _explained(name: str, revision: str | None) -> Iterator[None]:
             f"The model {show(name)} has no config.json.", "Choose its release with safetensors weights."
         ) from error
     except Exception as error:  # the HTTP client's own errors come through unwrapped
-        cause = describe_error(error.__cause__ or error)
+        cause = (
+            "HF_HUB_OFFLINE is set" if constants.HF_HUB_OFFLINE else describe_error(error.__cause__ or error)
+        )
         raise DownloadError(
             f"The model {show(name)} could not be downloaded ({cause}).",
             "Check its name, your connection and your free disk space.",

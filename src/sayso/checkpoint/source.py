@@ -54,10 +54,11 @@ def find_checkpoint(
 
 
 def _downloaded(name: str, revision: str | None, check: ArchitectureCheck | None) -> FolderCheckpoint:
-    try:
-        return download(name, revision, check).complete()
+    partial = find_unfinished(name, revision)
+    try:  # the commit whose weights are here is finished, though there may be a later one
+        return download(name, partial.revision if partial else revision, check).complete()
     except DownloadError as error:
-        if (partial := find_unfinished(name, revision)) is None:
+        if partial is None:
             raise
         raise SaysoError(
             f"The cache has no {', '.join(partial.unfetched)}, which may change this model's answers. {error.cause}",
