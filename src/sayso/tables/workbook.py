@@ -35,7 +35,16 @@ _MAX_CELLS = 100_000_000  # counting the empty ones to the left of a value
 _ASIAN_DATES = (*range(27, 37), *range(50, 59))  # built-in formats that openpyxl does not list
 _ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
 _MERGE = re.compile(rb'mergeCell ref="([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})"')
-_DAMAGE = (zipfile.BadZipFile, zlib.error, ParseError, LookupError, ValueError, EOFError, RuntimeError)
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    ParseError,
+    LookupError,
+    ValueError,
+    EOFError,
+    RuntimeError,
+    OverflowError,
+)
 
 
 @dataclass(frozen=True)
@@ -90,6 +99,8 @@ def _elements(archive: zipfile.ZipFile, part: str, *tags: str) -> Iterator[Eleme
     info = archive.getinfo(part)  # zipfile never unpacks more than the size declared here
     if info.file_size > min(_MAX_BYTES, max(_SMALL_BYTES, info.compress_size * _MAX_RATIO)):
         raise ValueError(f"{info.compress_size:,} bytes of it unpack to {info.file_size:,}, like a zip bomb")
+    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError("it is packed by a method that the format does not allow")
     with archive.open(info) as stream:
         if b"<!DOCTYPE" in stream.read(1 << 16).replace(b"\0", b""):
             raise ValueError("its XML declares a document type")
