@@ -3,7 +3,7 @@
     python benchmarks/serve.py clients [--shared] [--rounds N]
     python benchmarks/serve.py overload [--seconds N]
     python benchmarks/serve.py mixed
-    python benchmarks/serve.py endure [--overloads N] [--seconds N] [--rest N]
+    python benchmarks/serve.py endure [--overloads N] [--seconds N] [--rest N] [--only KIND]
 
 The texts are model-written.
 """
@@ -252,11 +252,13 @@ def fresh_request(rng, oversized):
     return rng.choice(requests) if rng.random() > 0.01 else ("oversized", *rng.choice([*oversized, stalling]))
 
 
-def crowd(port, seconds, seed, patient, oversized):
+def crowd(port, seconds, seed, patient, oversized, only):
     """One client's requests. An impatient one hangs up within 3 s."""
     rng, end, results = random.Random(seed), time.monotonic() + seconds, []
     while time.monotonic() < end:
         kind, path, body = fresh_request(rng, oversized)
+        if only not in (None, kind):
+            continue
         status, taken = timed(port, path, body, 60 if patient else rng.uniform(0.05, 3))
         results.append((kind, status, taken, patient))
         time.sleep(rng.uniform(0, 1))
@@ -291,7 +293,9 @@ def endure(arguments):
                 probing = prober.submit(probe_health, port, seconds + arguments.rest)
                 with ThreadPoolExecutor(count) as pool:
                     running = [
-                        pool.submit(crowd, port, seconds, turn * count + i, i % 4 == 0, oversized)
+                        pool.submit(
+                            crowd, port, seconds, turn * count + i, i % 4 == 0, oversized, arguments.only
+                        )
                         for i in range(count)
                     ]
                     sizes = []
@@ -336,6 +340,9 @@ def main():
     parser.add_argument("--overloads", type=int, default=10)
     parser.add_argument("--rest", type=int, default=10, help="seconds after each overload")
     parser.add_argument("--clients", type=int, default=64, help="in endure")
+    parser.add_argument(
+        "--only", choices=["decide", "chat", "extract", "ask"], help="one kind of request, in endure"
+    )
     arguments = parser.parse_args()
     parts[arguments.part](arguments)
 

@@ -3,10 +3,8 @@ from contextlib import closing
 
 import pytest
 
-import sayso
 from sayso.server.models import gather_models
-from tests.scripted import scripted
-from tests.server.serving import QUESTIONS, serving
+from tests.server.serving import QUESTIONS, serving, writing
 
 
 @pytest.fixture(scope="session")
@@ -44,16 +42,5 @@ def server(tiny_model, fit_folder, shop):
 @pytest.fixture(scope="session")
 def sql_server(tiny_folder, shop):
     """Its model would like to write "SELECT * FROM )", and must settle for "SELECT * FROM orders"."""
-    vocabulary = sayso.Vocabulary.of(tiny_folder)
-    pieces, end, query = list(vocabulary.pieces), min(vocabulary.end_tokens), "SELECT * FROM orders"
-
-    def prefer(tokens):
-        text = vocabulary.decode(tokens[-40:])
-        done = max(n for n in range(len(query) + 1) if text.endswith(query[:n]))
-        if done == len(query):
-            return {end: 0}
-        wanted = {pieces.index(query[done].encode()): 0}
-        return wanted | {pieces.index(b")"): 1} if query[:done].endswith("FROM ") else wanted
-
-    with serving(scripted(tiny_folder, prefer), databases={"shop": shop}) as client:
+    with serving(writing(tiny_folder, "SELECT * FROM orders"), databases={"shop": shop}) as client:
         yield client

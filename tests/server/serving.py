@@ -14,7 +14,7 @@ from sayso.server.app import create_app
 from sayso.server.models import ModelRegistry, gather_models
 from sayso.server.run import HttpServer, listen, url_of
 from sayso.server.service import ServerSettings
-from tests.scripted import Scripted
+from tests.scripted import Scripted, scripted
 
 PATIENCE = 60  # seconds; only a failing test waits so long
 
@@ -104,3 +104,19 @@ class Gated(Scripted):
 
 def gated(folder):
     return sayso.load(folder, runtime=Gated(len(sayso.Vocabulary.of(folder))))
+
+
+def writing(folder, query):
+    """A model that writes `query`, though after FROM it would like a bracket."""
+    vocabulary = sayso.Vocabulary.of(folder)
+    pieces, end = list(vocabulary.pieces), min(vocabulary.end_tokens)
+
+    def prefer(tokens):
+        text = vocabulary.decode(tokens[-40:])
+        done = max(n for n in range(len(query) + 1) if text.endswith(query[:n]))
+        if done == len(query):
+            return {end: 0}
+        wanted = {pieces.index(query[done].encode()): 0}
+        return wanted | {pieces.index(b")"): 1} if query[:done].endswith("FROM ") else wanted
+
+    return scripted(folder, prefer)

@@ -127,8 +127,9 @@ def test_a_port_in_use_is_found_before_the_model_loads(run):
     assert "Choose another --host or --port" in err
 
 
-def test_pull_prints_the_folder_of_a_model_or_of_a_fits_base(run, tiny_folder, fit_folder):
+def test_pull_prints_the_folder_of_a_model_or_of_a_fits_base(run, monkeypatch, tiny_folder, fit_folder):
     for folder in (tiny_folder, fit_folder):
         assert run("pull", str(folder))[0] == f"{tiny_folder}\n"
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     pulled = run("pull HuggingFaceTB/SmolLM2-135M-Instruct")[0].strip()
     assert "model.safetensors" in os.listdir(pulled)  # noqa: PTH208

@@ -10,6 +10,7 @@ from typing import Annotated
 from typer import Option
 
 from sayso.checkpoint.source import chosen_model
+from sayso.cli.ask import ConventionFlags
 from sayso.cli.flag_groups import ModelFlags
 from sayso.cli.terminal import note
 from sayso.decide.fit_folder import read_fit
@@ -50,6 +51,7 @@ def serve(
     max_body_mb: Annotated[int, Option(metavar="N", min=1, help="A body's size, uncompressed.")] = 4,
     grace: Annotated[int, Option(metavar="SECONDS", min=0, help="How long a stop waits for requests.")] = 20,
     quiet: Annotated[bool, Option("--quiet", help="Log no line per request.")] = False,
+    conventions: ConventionFlags = ConventionFlags(),  # noqa: B008 - it is frozen
     loading: ModelFlags = ModelFlags(),
 ) -> None:
     """Serve the System One and OpenAI protocols, sayso's own routes, and a page to try them on."""
@@ -81,7 +83,9 @@ def serve(
 
     limit_arenas()
     with ExitStack() as stack:
-        databases = {name: _database(path, stack) for name, path in _named("--db", db or ()).items()}
+        databases = {
+            name: _database(path, conventions, stack) for name, path in _named("--db", db or ()).items()
+        }
         listener = stack.enter_context(listen(host, port))
         if fits and loading.model is None and not os.environ.get("SAYSO_MODEL"):
             model, fitted_name = replace(loading, model=next(iter(fits.values()))).load(), None
@@ -125,10 +129,10 @@ def _named(flag: str, pairs: Sequence[str]) -> dict[str, str]:
     return named
 
 
-def _database(path: str, stack: ExitStack) -> os.PathLike[str]:
+def _database(path: str, conventions: ConventionFlags, stack: ExitStack) -> os.PathLike[str]:
     from sayso.sql.database import open_database
 
-    database = stack.enter_context(open_database(path))
+    database = stack.enter_context(open_database(path, None, conventions.given))
     for notice in database.notices:
         note(notice)
     return database

@@ -15,6 +15,7 @@ import sayso
 from sayso.checkpoint.bundle import Bundle
 from sayso.decide.decider import DecideSettings
 from sayso.errors import SaysoError
+from sayso.generate.settings import GenerateSettings
 from sayso.runtime import Request as ForwardRequest
 from sayso.runtime.driver import Job
 from sayso.runtime.tree import Tree
@@ -73,9 +74,10 @@ def create_app(models: ModelRegistry, settings: ServerSettings, ready: Callable[
 async def _warm_up(service: Service, trial: GrammarTrial) -> None:
     """The first passes are slow, and the scheduler needs to know the model's speed."""
     jobs = service.models.default.jobs
-    with suppress(SaysoError):  # a model that cannot generate compiles no grammar
-        # Building the token tables holds the GIL for longer than any request should wait.
+    with suppress(SaysoError):  # a model that cannot generate can still decide
+        # Building the token tables holds the GIL, and building the output layer holds the model's thread.
         jobs.generator.vocabulary.grammars.screen = trial
+        await asyncio.to_thread(jobs.engine.finish, jobs.generate("Ready?", GenerateSettings(max_tokens=2)))
     if (info := jobs.engine.runtime.info).causal:
         # A runtime's buffers grow with its largest pass. Claimed now, they will not run out under load.
         tokens = min(_WARM_UP_TOKENS, info.context)

@@ -2,7 +2,9 @@ import re
 
 import pytest
 
-from tests.server.serving import events
+from sayso.cli.ask import ConventionFlags
+from sayso.sql.database import open_database
+from tests.server.serving import events, serving, writing
 
 
 def test_ask_gives_the_query_its_rows_and_what_was_rejected(sql_server):
@@ -50,3 +52,19 @@ def test_notes_are_worded_for_a_client(sql_server):
     notices = sql_server.post("/ask", json={"question": "All?", "beams": 1, "max_rows": 1}).json()["notices"]
     assert "cut after row 1" in notices[0]
     assert not re.search(r"--\w|\w=", notices[0])
+
+
+def test_a_query_that_depends_on_an_ambiguous_column_is_refused(tiny_folder, tmp_path):
+    (table := tmp_path / "orders.tsv").write_text("item\tprice\na\t1.200\nb\t950\nc\t12.500\n")
+    model, body = writing(tiny_folder, "SELECT sum(price) FROM orders"), {"question": "Total?", "beams": 1}
+    with open_database(table) as database, serving(model, databases={"shop": database}) as server:
+        response = server.post("/ask", json=body)
+    assert response.status_code == 400
+    assert "price" in response.text
+    with (
+        open_database(table, None, ConventionFlags(decimal="comma").given) as database,
+        serving(model, databases={"shop": database}) as server,
+    ):
+        response = server.post("/ask", json=body)
+    assert response.json()["rows"] == [[14_650]]
+    assert tmp_path.name not in response.text
