@@ -14,6 +14,7 @@ from sayso.decide.answers import Decision
 from sayso.decide.decider import DecideSettings, Scoring
 from sayso.decide.fit import Fit
 from sayso.decide.fit_folder import save_fit
+from sayso.decide.frames import each_state
 from sayso.decide.loading import open_model
 from sayso.errors import SaysoError
 from sayso.extract import MAX_TOKENS
@@ -128,14 +129,10 @@ class Model:
         calibrated: bool = True,
         truncate: bool = False,
     ) -> Iterator[Decision]:
-        """`decide` for each state, lazily and in order, with several states to a forward pass."""
-        if isinstance(states, str | bytes | Mapping) or not isinstance(states, Iterable):
-            raise SaysoError(
-                "decide_many takes a list or other iterable of states. For one state, use decide."
-            )
+        """`decide` for each state or each row of a data frame, lazily, in order and in shared passes."""
         settings = DecideSettings(isolate, scoring, temperature, calibrated, truncate)
         questions = self.jobs.decider.schema(schema)
-        jobs = (self.jobs.decide(state, questions, settings) for state in states)
+        jobs = (self.jobs.decide(state, questions, settings) for state in each_state(states))
         return results_in_order(run_packed(self.jobs.engine.driver(), jobs), "states")
 
     def extract(
@@ -235,7 +232,9 @@ class Model:
         **settings: Unpack[GenerateKeywords],
     ) -> Iterator[Generation]:
         """`generate` for each prompt, lazily, in order and in shared passes. `constraints` has one each."""
-        jobs = self.jobs.generator.jobs(prompts, _generate_settings(settings), constraints)
+        jobs = self.jobs.generator.jobs(
+            each_state(prompts, "generate", "prompt"), _generate_settings(settings), constraints
+        )
         return results_in_order(run_packed(self.jobs.engine.driver(), jobs, most=16), "prompts")
 
     def ask(
