@@ -16,7 +16,6 @@ from huggingface_hub.errors import RemoteEntryNotFoundError
 
 import sayso
 from sayso.backends.loader import open_engine
-from sayso.backends.support import check_architecture
 from sayso.checkpoint.source import find_checkpoint
 from tests.backends.checks import refused
 from tests.checkpoint.damage import zero_page
@@ -252,7 +251,8 @@ def test_a_revision_is_a_branch_or_a_commit(hub, sharded):
 def test_an_unsupported_architecture_is_refused_before_its_weights(hub, run, config, fault):
     hub.files["config.json"] = json.dumps(json.loads(hub.files["config.json"]) | config).encode()
     with refused(fault):
-        find_checkpoint("acme/tiny", check=check_architecture)
+        sayso.load("acme/tiny")
+    run("export acme/tiny -o bundle", status=2)
     assert fault in run("pull acme/tiny", status=2)[1]
     assert not set(hub.sent) & set(weights(hub))
 

@@ -1,6 +1,7 @@
 """What goes into a bundle: its manifest, and a graph for each bucket."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
@@ -8,7 +9,7 @@ from typing import Any, Literal
 from sayso.backends.bundle import checked_units
 from sayso.checkpoint.bundle import Bundle
 from sayso.checkpoint.decoder import DecoderConfig, UnsupportedError, check_weights, read_decoder
-from sayso.checkpoint.encoder import EncoderConfig, is_encoder, read_encoder
+from sayso.checkpoint.encoder import EncoderConfig, check_family, is_encoder, read_encoder
 from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.manifest import LONGEST, MOST_BUCKETS, MOST_SLOTS, Format, Manifest
 from sayso.decide.fit import Fit
@@ -100,14 +101,29 @@ def choose_contents(
             "A language model's fit cannot be exported, since a scorer gives none of what it reads.",
             f"Train an encoder on the same labels (sayso train), or export {fit.base.name} without the fit.",
         )
-    try:
+    with _exportable():
         check_weights(decoder := read_decoder(checkpoint.config), checkpoint.tensors)
+    return partial(_scorer_contents, decoder, settings, note)
+
+
+def check_exportable(checkpoint: Checkpoint) -> None:
+    """As much as its config shows, which is enough to spare a download."""
+    if is_encoder(checkpoint):
+        check_family(checkpoint)
+    else:
+        with _exportable():
+            read_decoder(checkpoint.config)
+
+
+@contextmanager
+def _exportable() -> Iterator[None]:
+    try:
+        yield
     except UnsupportedError as reason:
         raise SaysoError(
             f"Exporting does not support {reason}.",
             "Choose a Llama, Mistral, Qwen2, Qwen3 or attention-only Granite model, or an encoder.",
         ) from None
-    return partial(_scorer_contents, decoder, settings, note)
 
 
 def _scorer_contents(

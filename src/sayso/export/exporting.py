@@ -26,7 +26,7 @@ from sayso.decide.readers import open_reader
 from sayso.decide.states import state_text
 from sayso.errors import ContextError, SaysoError, missing_extra
 from sayso.export.checking import SAMPLE_SCHEMA, SAMPLE_STATES, TOLERANCES, Agreement, measure_agreement
-from sayso.export.contents import Contents, ExportSettings, choose_contents, describe_bundle
+from sayso.export.contents import Contents, ExportSettings, check_exportable, choose_contents, describe_bundle
 from sayso.export.destination import check_destination, drafted, files_in
 from sayso.messages import joined, with_setting
 from sayso.schema import Schema, SchemaLike, read_schema
@@ -91,7 +91,7 @@ def export(
             "There are no states to check the bundle on.", "Give some, or leave them out for samples."
         )
     target, questions = check_destination(folder), None if schema is None else read_schema(schema)
-    checkpoint, fit = find_model(model)
+    checkpoint, fit = find_model(model, check=check_exportable)
     notes: list[str] = []
     plan = choose_contents(checkpoint, fit, settings, notes.append)
 

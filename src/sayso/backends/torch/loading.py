@@ -89,9 +89,6 @@ def quiet_transformers() -> Iterator[None]:
             logger.setLevel(level)
 
 
-_quiet = quiet_transformers
-
-
 def _read_config(checkpoint: Checkpoint) -> Any:
     family = checkpoint.config.get("model_type")
     if not isinstance(family, str) or family not in transformers.CONFIG_MAPPING:
