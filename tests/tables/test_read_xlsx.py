@@ -101,7 +101,11 @@ def test_a_formula_gives_its_saved_result_or_an_error(tmp_path):
         (b"<sheetData>", lambda: b"<sheetData>" + b" " * (33 << 20), "zip bomb"),
         (b"<worksheet ", lambda: b'<!DOCTYPE w [<!ENTITY a "b">]><worksheet ', "document type"),
         (b"</sheetData>", lambda: b"", "not a sound XLSX"),
-        (b'"A2"><v>1<', lambda: b'"A2" t="d"><v>PT' + b"9" * 30 + b"H<", "not a sound XLSX"),
+        (
+            b"</sheetData>",
+            lambda: b'<row><c t="d"><v>PT' + b"9" * 30 + b"H</v></c></row></sheetData>",
+            "not a sound XLSX",
+        ),
         (b'<row r="3"', lambda: b'<row r="1"', "out of order"),
     ],
 )
