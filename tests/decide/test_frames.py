@@ -54,6 +54,12 @@ def test_several_columns_make_an_object(frame):
     ]
 
 
+def test_a_frames_records_and_values_may_have_gaps():
+    frame = pd.DataFrame({"a": ["x", "y"], "b": [1.5, None]})
+    assert texts(frame.to_dict("records")) == ["a: x\nb: 1.5", "a: y\nb: "]
+    assert texts(frame.to_numpy()) == ['["x", 1.5]', '["y", ""]']
+
+
 def test_a_jsonl_file_has_a_value_on_each_line(tmp_path):
     (path := tmp_path / "rows.jsonl").write_text('{"a": "\\u00e9"}\n"b"\n')
     with path.open() as file:

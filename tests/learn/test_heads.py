@@ -67,10 +67,13 @@ def test_conjugate_gradients_match_the_exact_solver(monkeypatch):
     monkeypatch.setattr(linear, "_RANK", 30)
     approximate = scale_features(train.features)
     assert approximate.factor.shape == (400, 30)
+    kept = np.arange(400)[:, None] % 2 == 0
     gram = exact.rows[rows] @ exact.rows[rows].T / 2
     for space, error in ((exact, 1e-3), (approximate, 0.1)):
         dual = np.linalg.solve(gram + 0.3 * np.eye(200), targets[rows])
-        assert np.linalg.norm(space.solve(rows, targets[rows], 0.3) - dual) < error * np.linalg.norm(dual)
+        solved = space.solve((kept * targets)[:, None], kept, 0.3)[:, 0]
+        assert np.linalg.norm(solved[rows] - dual) < error * np.linalg.norm(dual)
+        assert not solved[1::2].any()
     found = softmax(estimate_head(train).apply(test))
     assert np.abs(found - expected).mean() < 0.02
     assert accuracy(found, test) == pytest.approx(accuracy(expected, test), abs=0.015)

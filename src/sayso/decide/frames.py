@@ -1,7 +1,6 @@
 """The states in a data frame, a column, an array or a file. No library is imported to recognise its objects."""
 
 import datetime
-import io
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -27,9 +26,11 @@ def each_state(source: Any, method: str = "decide", item: str = "state") -> Iter
             raise SaysoError(f"The table's columns are [{show_all(names)}].", "Give one or more, each once.")
         return (_row(names, cells) for cells in rows)
     if isinstance(source, np.ndarray) and source.ndim:
-        names = source.dtype.names
-        cells = source[:, 0] if source.ndim == 2 and source.shape[1] == 1 else source
-        return (_row(names, row.tolist()) for row in source) if names else map(_cell, cells)
+        if names := source.dtype.names:
+            return (_row(names, row.tolist()) for row in source)
+        if source.ndim == 2 and source.shape[1] > 1:
+            return (list(map(_cell, row)) for row in source)
+        return map(_cell, source[:, 0] if source.ndim == 2 and source.shape[1] else source)
     if isinstance(source, str | bytes | Mapping | np.ndarray) or not isinstance(source, Iterable):
         raise SaysoError(
             f"{method}_many takes a list or other iterable of {item}s, a data frame or a column.",
@@ -37,13 +38,11 @@ def each_state(source: Any, method: str = "decide", item: str = "state") -> Iter
         )
     if _library(source, _COLUMNS):
         return map(_cell, source)
-    if isinstance(source, io.IOBase):
+    if hasattr(source, "readline"):
         return _lines(source)
     if hasattr(source, "column_names"):  # a Hugging Face dataset, whose rows are dicts
         return (_row(list(row), list(row.values())) if isinstance(row, Mapping) else row for row in source)
-    return (
-        "" if state is not None and is_missing(state) else state for state in source
-    )  # None is JSON's null
+    return map(_listed, source)
 
 
 def single_state(state: Any) -> Any:
@@ -94,7 +93,16 @@ def _row(names: Sequence[str], cells: Sequence[Any]) -> Any:
     return _cell(cells[0]) if len(cells) == 1 else dict(zip(names, map(_cell, cells), strict=True))
 
 
+def _listed(state: Any) -> Any:
+    """An item of a list, which may have come from `tolist` or `to_dict`. There None stays JSON's null."""
+    if isinstance(state, dict):
+        return {key: None if value is None else _cell(value) for key, value in state.items()}
+    return None if state is None else _cell(state)
+
+
 def _cell(cell: Any) -> Any:
+    if isinstance(cell, str | int | list | dict):
+        return cell
     if _library(cell, ["Scalar"]):
         cell = cell.as_py()
     elif _library(cell, ["Series"]) == "polars":  # a cell of a column of lists
@@ -114,7 +122,7 @@ def _lines(file: Any) -> Iterator[Any]:
     """A text file has a state on each line, and a JSONL file a JSON value."""
     name = getattr(file, "name", None)
     suffix = PurePath(name).suffix.lower() if isinstance(name, str) else ""
-    if not isinstance(file, io.TextIOBase) or suffix in (".csv", ".tsv", ".json"):
+    if not hasattr(file, "encoding") or suffix in (".csv", ".tsv", ".json"):
         raise SaysoError(
             "An open file must be in text mode, with a state on each line.",
             "For a table, give its path to label.",

@@ -7,13 +7,14 @@ serves as the preconditioner for conjugate gradients.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from sayso.arrays import Floats, Ints, Scores
 from sayso.decide.head import Scaler
+from sayso.learn.abstaining import Flags
 
 MAX_EXACT, _RANK = 1200, 512  # of an exact factor, and of an approximate one
 
@@ -23,7 +24,7 @@ _SHRINKAGE = 0.3
 _INTERCEPT = 100.0  # a constant feature so large that it goes unpenalised
 _JITTER = 1e-4  # keeps a Gram matrix that was rounded to fp32 positive definite
 _TOLERANCE, _MAX_STEPS = 0.03, 20  # of conjugate gradients
-_ALL = slice(None)
+_COLUMNS = 160  # that are solved for at once: enough for a fast matmul, and few enough for memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,41 +34,46 @@ class ScaledFeatures:
     factor: Scores  # [rows, rank]: factor @ factor.T is about rows @ rows.T / blocks
     tail: float = 0.0  # about the largest eigenvalue that the factor leaves out; 0 if it is exact
 
-    def solve(self, rows: Ints, targets: Scores, penalty: float) -> Scores:
-        """(gram + penalty)^-1 @ targets among these rows."""
-        factor, shift = self.factor[rows], penalty + self.tail
-        inner = factor.T @ factor + shift * np.eye(factor.shape[1])
-        if self.tail == 0:
-            return np.asarray((targets - factor @ np.linalg.solve(inner, factor.T @ targets)) / penalty)
-        inverse = np.linalg.inv(inner)
+    def weights(self, dual: Scores) -> Floats:
+        """[rows, options] -> [options, blocks * width]"""
+        return np.asarray((dual.T / len(self.scaler.centre)).astype(np.float32) @ self.rows)
+
+    def predict(self, duals: Scores) -> Scores:
+        """The Gram matrix times [rows, ...]."""
+        flat = duals.reshape(len(duals), -1)
+        found = self.rows @ self.weights(flat).T if self.tail else self.factor @ (self.factor.T @ flat)
+        return np.asarray(found, np.float64).reshape(duals.shape)
+
+    def solve(self, targets: Scores, kept: Flags, penalty: float) -> Scores:
+        """(gram + penalty)^-1 @ targets, for several subsets of the rows, which share each pass over the features.
+
+        `kept` is [rows, subsets]. The targets and the result are [rows, subsets, options], and 0 outside a subset.
+        """
+        factor, shift, mask = self.factor, penalty + self.tail, kept[:, :, None]
+        whole = self.moments + shift * np.eye(factor.shape[1])
+        inner = (whole - (dropped := factor[~rows]).T @ dropped for rows in kept.T)
+        # A solve is cheaper than an inverse that is used once.
+        solvers = [np.linalg.inv(m).dot if self.tail else partial(np.linalg.solve, m) for m in inner]
 
         def woodbury(flat: Scores) -> Scores:
-            dual = flat.reshape(targets.shape)
-            return np.asarray((dual - factor @ (inverse @ (factor.T @ dual))) / shift)
+            duals = flat.reshape(targets.shape)
+            projected = np.tensordot(factor.T, duals, 1)
+            solved = np.stack([solve(projected[:, i]) for i, solve in enumerate(solvers)], axis=1)
+            return np.asarray(mask * (duals - np.tensordot(factor, solved, 1)) / shift)
 
         def multiply(flat: Scores) -> Scores:
-            dual = flat.reshape(targets.shape)
-            return (self.rows @ self.weights(dual, rows).T)[rows] + penalty * dual
+            duals = flat.reshape(targets.shape)
+            return np.asarray(mask * self.predict(duals) + penalty * duals)
 
-        system, preconditioner = (
-            LinearOperator((targets.size,) * 2, f, dtype=float) for f in (multiply, woodbury)
-        )
-        solved, _ = cg(system, targets.ravel(), rtol=_TOLERANCE, maxiter=_MAX_STEPS, M=preconditioner)
-        return np.asarray(solved.reshape(targets.shape))
+        if not self.tail:
+            return woodbury(targets)
+        system, guess = (LinearOperator((targets.size,) * 2, f, dtype=float) for f in (multiply, woodbury))
+        found, _ = cg(system, targets.ravel(), rtol=_TOLERANCE, maxiter=_MAX_STEPS, M=guess)
+        return np.asarray(found.reshape(targets.shape))
 
-    def by_folds(self, fit: Callable[[Ints], Scores], groups: Ints) -> "Predictor":
-        """`fit` gives the dual coefficients of the rows that it is given."""
-        dual = fit(np.arange(len(groups)))
-        left_out = np.zeros_like(dual)
-        for inside, outside in folds(groups, 10):
-            left_out[outside] = self.rows[outside] @ self.weights(fit(inside), inside).T
-        return Predictor(dual, np.zeros(dual.shape[1]), left_out)
-
-    def weights(self, dual: Scores, rows: Ints | slice = _ALL) -> Floats:
-        """[rows, options] -> [options, blocks * width]"""
-        padded = np.zeros((len(self.rows), dual.shape[1]), np.float32)  # cheaper than copying the rows
-        padded[rows] = dual / len(self.scaler.centre)
-        return np.asarray(padded.T @ self.rows)
+    @cached_property
+    def moments(self) -> Scores:
+        return self.factor.T @ self.factor
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,9 +116,13 @@ def _orthonormal(vectors: Floats) -> Floats:
 
 def folds(groups: Ints, count: int = 5) -> Iterator[tuple[Ints, Ints]]:
     """The rows to train on and the rows to test on. There are none for a single group."""
-    fold = np.unique(groups, return_inverse=True)[1] % count
+    fold = _fold_of(groups, count)
     for index in range(fold.max() + 1 if fold.any() else 0):
         yield np.flatnonzero(fold != index), np.flatnonzero(fold == index)
+
+
+def _fold_of(groups: Ints, count: int) -> Ints:
+    return np.asarray(np.unique(groups, return_inverse=True)[1] % count)
 
 
 def fit_ridge(
@@ -146,20 +156,32 @@ def fit_ridge(
 def _ridge_by_folds(scaled: ScaledFeatures, targets: Scores, groups: Ints, penalties: Scores) -> Predictor:
     """Leaving out one row at a time has a closed form only for an exact factor. The rows' mean is about 0."""
 
-    def fit(penalty: float, rows: Ints) -> Scores:
-        return scaled.solve(rows, targets[rows] - targets[rows].mean(axis=0), penalty)
+    def fit(penalty: float, kept: Flags) -> Scores:
+        means = kept.T @ targets / kept.sum(axis=0)[:, None]
+        return scaled.solve(kept[:, :, None] * (targets[:, None] - means), kept, penalty)
 
-    inside, outside = next(folds(groups))
-    centred, best, chosen = targets[outside] - targets.mean(axis=0), -np.inf, 0.0
+    inside, best, chosen = _fold_of(groups, 5) > 0, -np.inf, 0.0
     for penalty in penalties[::-2].tolist():  # downwards, since a smaller one takes more steps
-        found = _agreement(scaled.rows[outside] @ scaled.weights(fit(penalty, inside), inside).T, centred)
-        if found <= best:
+        predictions = scaled.predict(fit(penalty, inside[:, None]))[~inside, 0]
+        if (found := _agreement(predictions, targets[~inside] - targets.mean(axis=0))) <= best:
             break
         best, chosen = found, penalty
-    return scaled.by_folds(partial(fit, chosen), groups)
+    return _by_folds(scaled, partial(fit, chosen), groups, targets.shape[1])
 
 
-def _agreement(predictions: Scores | Floats, centred: Scores) -> float:
+def _by_folds(
+    scaled: ScaledFeatures, fit: Callable[[Flags], Scores], groups: Ints, options: int
+) -> Predictor:
+    """`fit` is as `ScaledFeatures.solve`. It gets the rows without each fold in turn, and at last all of them."""
+    fold = _fold_of(groups, 10)
+    subsets, left_out = np.arange(fold.max() + 2), np.zeros((len(groups), options))
+    for batch in np.array_split(subsets, min(-(-len(subsets) * options // _COLUMNS), len(subsets))):
+        duals = fit(kept := fold[:, None] != batch)
+        left_out += (scaled.predict(duals) * ~kept[:, :, None]).sum(axis=1)
+    return Predictor(duals[:, -1], np.zeros(options), left_out)
+
+
+def _agreement(predictions: Scores, centred: Scores) -> float:
     """Whatever the scale, which calibration sets later."""
     return float((predictions * centred).sum() / (np.linalg.norm(predictions) + 1e-12))
 
@@ -170,15 +192,15 @@ def fit_discriminant(scaled: ScaledFeatures, targets: Scores, groups: Ints) -> P
     Unlike a regression, it is as ready to give an option that has three labels as one that has thirty.
     """
 
-    def fit(rows: Ints) -> Scores:
-        seen = targets[rows].any(axis=0)
-        members = targets[rows][:, seen]
-        counts, total = members.sum(axis=0), scaled.solve(rows, members, _SHRINKAGE)
-        # Woodbury's identity takes the spread between options out of the total.
-        correction = np.linalg.inv(_SHRINKAGE * (members / counts).T @ total)
-        lengths = (correction.diagonal() - 1) * counts
-        dual = np.zeros((len(rows), targets.shape[1]))
-        dual[:, seen] = total @ correction / np.sqrt(lengths.clip(min=1e-6))
-        return dual
+    def fit(kept: Flags) -> Scores:
+        duals = scaled.solve(kept[:, :, None] * targets[:, None], kept, _SHRINKAGE)
+        for dual, counts in zip(duals.swapaxes(0, 1), kept.T @ targets, strict=True):
+            seen = counts > 0
+            total = dual[:, seen]
+            # Woodbury's identity takes the spread between options out of the total.
+            correction = np.linalg.inv(_SHRINKAGE * (targets[:, seen] / counts[seen]).T @ total)
+            lengths = (correction.diagonal() - 1) * counts[seen]
+            dual[:, seen] = total @ correction / np.sqrt(lengths.clip(min=1e-6))
+        return duals
 
-    return scaled.by_folds(fit, groups)
+    return _by_folds(scaled, fit, groups, targets.shape[1])
