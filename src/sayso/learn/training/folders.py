@@ -37,13 +37,13 @@ def check_output(
     """Only an empty folder, or an earlier trained encoder that is none of the run's `models`, is written into."""
     folder = storage.user_path(path)
     resolved = Path(os.path.realpath(folder))
-    read = {Path(os.path.realpath(storage.user_path(name))) for name in models if name}
-    if resolved in read and (resolved / "config.json").is_file():
-        raise SaysoError(f"{path} is a model that this run reads.", "Choose another name for the output.")
     if is_unfinished(folder, _FILES):
         return resolved
-    if storage.check_folder_destination(folder, "a trained encoder's folder", _is_trained) and not overwrite:
-        raise storage.exists_error(f"{path} holds a trained encoder.")
+    if storage.check_folder_destination(folder, "a trained encoder's folder", _is_trained):
+        if resolved in {Path(os.path.realpath(storage.user_path(name))) for name in models if name}:
+            raise SaysoError(f"{path} is a model that this run reads.", "Choose another name for the output.")
+        if not overwrite:
+            raise storage.exists_error(f"{path} holds a trained encoder.")
     return resolved
 
 
