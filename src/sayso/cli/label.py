@@ -112,7 +112,12 @@ def label(
 
                 threads = 1 if loading.threads is None else loading.threads
                 pool = WorkerPool(
-                    ray, ship(name), workers, device=loading.device or "cpu", threads=threads, **backend
+                    ray,
+                    ship(name, revision=loading.revision),
+                    workers,
+                    device=loading.device or "cpu",
+                    threads=threads,
+                    **backend,
                 )
                 summary = label_on_ray(run, pool)
     except KeyboardInterrupt:

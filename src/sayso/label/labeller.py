@@ -30,27 +30,30 @@ class Shipment:
 
     name: str
     files: Mapping[str, bytes]
+    revision: str | None = None
 
     def open(self, runtime: str, precision: str, device: str | None, threads: int | None) -> Decider:
         with suppress(OSError):
             # Where the folder itself can be seen, a base model that lies beside it is found too.
             if not self.files or _files(Path(self.name)) == self.files:
-                return Decider(*open_model(self.name, runtime, precision, device, threads))
+                return Decider(
+                    *open_model(self.name, runtime, precision, device, threads, revision=self.revision)
+                )
         with scratch_folder() as scratch:
             (folder := scratch / Path(self.name).name).mkdir()
             for name, content in self.files.items():
                 (folder / name).write_bytes(content)
-            return Decider(*open_model(folder, runtime, precision, device, threads))
+            return Decider(*open_model(folder, runtime, precision, device, threads, revision=self.revision))
 
 
-def ship(model: str | os.PathLike[str] | None = None) -> Shipment:
+def ship(model: str | os.PathLike[str] | None = None, *, revision: str | None = None) -> Shipment:
     """What `Labeller` needs to load a model on another machine. A fitted folder's files go with it."""
     name = os.fspath(chosen_model(model))
     folder = Path(os.path.expanduser(name)).absolute()  # noqa: PTH111 - Path's own raises on an unknown ~user
     if not is_fit_folder(name):
-        return Shipment(str(folder) if name and os.path.isdir(folder) else name, {})  # noqa: PTH112
+        return Shipment(str(folder) if name and os.path.isdir(folder) else name, {}, revision)  # noqa: PTH112
     read_fit(folder)  # damage shows here, and not on every worker
-    return Shipment(str(folder), _files(folder))
+    return Shipment(str(folder), _files(folder), revision)
 
 
 def _files(folder: Path) -> dict[str, bytes]:
@@ -102,7 +105,7 @@ class Labeller:
     def __call__(self, batch: Any) -> Any:
         """A pandas or Arrow table, or a dict of arrays, with the columns added."""
         if not isinstance(batch, Mapping):
-            return LabelRun(self._plan, batch, column=self._columns).to_frame(self._decide, whole=False)
+            return self._labelled(batch)
         import pyarrow as pa
 
         # Only the text's columns are converted: the others may be tensors, or any objects at all.
@@ -113,5 +116,9 @@ class Labeller:
             name: pa.array(list(batch[name]), from_pandas=True) if name in texts else pa.nulls(rows)
             for name in batch
         }
-        labelled = self(pa.table(arrays))
+        labelled = self._labelled(pa.table(arrays))
         return {**batch, **{column.name: labelled[column.name] for column in self._plan.columns}}
+
+    def _labelled(self, frame: Any) -> Any:
+        """Ray runs `__call__` on a pool of one thread, so it would hang if it called itself."""
+        return LabelRun(self._plan, frame, column=self._columns).to_frame(self._decide, whole=False)
