@@ -115,19 +115,19 @@ def test_the_wheel_holds_the_source_and_the_library_and_nothing_else(someone, wh
     assert "-py3-none-" in wheel.name and not wheel.name.endswith("-any.whl")
 
 
+@pytest.mark.parametrize("target", ["aarch64-macos.11.0", "x86_64-macos.11.0"])
+def test_the_kernels_build_for_macos(target, tmp_path):
+    build.build(library := tmp_path / "libsayso.dylib", target)
+    assert library.read_bytes().startswith(b"\xcf\xfa\xed\xfe") and build.is_current(library)
+
+
 @pytest.mark.parametrize(
-    ("target", "magic"),
-    [
-        ("aarch64-macos.11.0", b"\xcf\xfa\xed\xfe"),
-        ("x86_64-macos.11.0", b"\xcf\xfa\xed\xfe"),
-        ("x86_64-windows-gnu", b"MZ"),
-        ("aarch64-windows-gnu", b"MZ"),
-    ],
+    ("target", "machine"), [("x86_64-windows-gnu", 0x8664), ("aarch64-windows-gnu", 0xAA64)]
 )
-def test_the_kernels_compile_for_other_systems(target, magic, tmp_path):
-    """They are linked, but not run."""
-    build.build(library := tmp_path / ("libsayso.dll" if "windows" in target else "libsayso.dylib"), target)
-    assert library.read_bytes().startswith(magic) and b"sayso_run_blocks" in library.read_bytes()
+def test_the_kernels_compile_for_windows(target, machine, tmp_path):
+    """They are not linked: for that, zig first spends minutes building a C runtime."""
+    objects = build.compile_objects(tmp_path, target)
+    assert {int.from_bytes(file.read_bytes()[:2], "little") for file in objects} == {machine}
 
 
 @pytest.mark.parametrize("user", ["wheel", "git"], indirect=True)

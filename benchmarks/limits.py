@@ -7,8 +7,6 @@ import itertools
 import math
 import mmap
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -29,8 +27,7 @@ def peak_loops(kernel):
     flags = build.KERNELS[target.partition("-")[0]][kernel]
     with tempfile.TemporaryDirectory() as folder:
         source, output = Path(__file__).with_name("kernels_peak.c"), Path(folder, build.LIBRARY.name)
-        zig = [sys.executable, "-m", "ziglang", "cc", "-target", target, *flags, "-O2", "-shared"]
-        subprocess.run([*zig, source, "-o", output], check=True)
+        build.zig_cc(target, *flags, "-fvisibility=default", "-shared", source, "-o", output)
         loops = ctypes.CDLL(str(output))
     loops.multiply.argtypes, loops.read_memory.argtypes = [ctypes.c_int64], [ctypes.c_void_p, ctypes.c_int64]
     loops.multiply.restype = loops.read_memory.restype = ctypes.c_int64

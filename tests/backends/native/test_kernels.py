@@ -92,13 +92,15 @@ def test_every_x86_kernel_under_the_sanitizers(tmp_path):
 def test_arm_under_qemu_computes_the_bits_of_plain_c_and_of_x86(tmp_path):
     """Every kernel that fuses multiplications with additions gives the same bits."""
     extra = [f"-I{build.SOURCE}", HERE / "compare_kernels.c"]
-    build.build(arm := tmp_path / "arm", "aarch64-linux-musl", extra)
+    target = "aarch64-linux-gnu.2.17"
+    build.zig_cc(target, *extra, *build.compile_objects(tmp_path, target), "-o", arm := tmp_path / "arm")
     output_of("gcc", *extra, build.LIBRARY, "-o", host := tmp_path / "host")
 
     def results(*command):
         return dict(line.split(" ", 1) for line in output_of(*command).splitlines())
 
-    new, old = (results("qemu-aarch64", "-cpu", cpu, arm) for cpu in ("neoverse-n1", "cortex-a53"))
+    qemu = "qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"  # where Debian's libc6-arm64-cross puts the loader
+    new, old = (results(*qemu, "-cpu", cpu, arm) for cpu in ("neoverse-n1", "cortex-a53"))
     assert (list(new), list(old)) == (["neon_dotprod", "plain"], ["plain"])
     assert new["neon_dotprod"] == new["plain"] == old["plain"] == results(host)[NATIVE[0]]
     assert np.isfinite(float.fromhex(new["plain"].split()[1]))

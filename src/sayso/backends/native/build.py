@@ -10,7 +10,6 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -54,25 +53,32 @@ def host_target() -> str:
     return f"{machine}-linux-{'gnu.2.17' if platform.libc_ver()[0] == 'glibc' else 'musl'}"
 
 
-def build(output: Path, target: str, extra: Sequence[str | Path] = ("-shared",)) -> None:
-    """`extra` goes to the link step. The output appears whole, so a process that has the old one open goes on."""
-    kernels = {"plain": [], **KERNELS.get(target.partition("-")[0], {})}
-    files: dict[Path, list[str]] = {file: [] for file in SOURCE.glob("*.c")} | {
-        SOURCE / f"kernels/{k}.c": f for k, f in kernels.items()
-    }
-    common = ["-target", target, *_FLAGS, f'-DSOURCE_DIGEST="{source_digest()}"']
+def compile_objects(folder: Path, target: str) -> list[Path]:
+    flags: dict[Path, list[str]] = {file: [] for file in [*SOURCE.glob("*.c"), SOURCE / "kernels/plain.c"]}
+    for name, own in KERNELS.get(target.partition("-")[0], {}).items():
+        flags[SOURCE / f"kernels/{name}.c"] = own
 
-    def zig(*arguments: str | Path) -> None:
-        subprocess.run([sys.executable, "-m", "ziglang", "cc", *common, *arguments], check=True)
+    def compile_file(file: Path) -> Path:
+        output = folder / f"{file.stem}.o"
+        zig_cc(target, *flags[file], f'-DSOURCE_DIGEST="{source_digest()}"', "-c", file, "-o", output)
+        return output
 
-    with (
-        tempfile.TemporaryDirectory(prefix=".build-", dir=output.parent) as scratch,
-        ThreadPoolExecutor() as pool,
-    ):
-        objects = {file: Path(scratch, f"{file.stem}.o") for file in files}
-        list(pool.map(lambda file: zig(*files[file], "-c", file, "-o", objects[file]), files))
-        zig(*extra, *objects.values(), "-s", "-o", Path(scratch, output.name))
-        Path(scratch, output.name).replace(output)
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(compile_file, flags))
+
+
+def build(output: Path, target: str) -> None:
+    """The output appears whole, so a process that has the old one open goes on."""
+    with tempfile.TemporaryDirectory(prefix=".build-", dir=output.parent) as scratch:
+        library = Path(scratch, output.name)
+        zig_cc(target, "-shared", "-s", *compile_objects(Path(scratch), target), "-o", library)
+        library.replace(output)
+
+
+def zig_cc(target: str, *arguments: str | Path) -> None:
+    subprocess.run(
+        [sys.executable, "-m", "ziglang", "cc", "-target", target, *_FLAGS, *arguments], check=True
+    )
 
 
 if __name__ == "__main__" and not is_current(LIBRARY):
