@@ -21,10 +21,6 @@ class ServedModel:
     description: str
     jobs: Jobs
 
-    @property
-    def decider(self) -> object:
-        return self.jobs.decider
-
 
 @dataclass(frozen=True)
 class ModelRegistry:
