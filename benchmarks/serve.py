@@ -291,7 +291,9 @@ def endure(arguments):
             print(f"At the start: {process.memory_info().rss / 1e6:,.0f} MB")
             for turn in range(arguments.overloads):
                 probing = prober.submit(probe_health, port, seconds + arguments.rest)
-                with ThreadPoolExecutor(count) as pool:
+                with ThreadPoolExecutor(count + len(oversized)) as pool:
+                    for path, body in oversized:  # every overload has each, so that their memory compares
+                        pool.submit(timed, port, path, body)
                     running = [
                         pool.submit(
                             crowd, port, seconds, turn * count + i, i % 4 == 0, oversized, arguments.only
