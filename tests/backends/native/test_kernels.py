@@ -10,8 +10,16 @@ import pytest
 
 from sayso.backends.native import build
 from sayso.backends.native.library import load_library, supported_kernels
+from sayso.backends.native.linear import PackedLinear, linear_layout, pack_linear
 from tests.backends.checks import refused
-from tests.backends.native.kernel_checks import CHECKS, kernels_named, linear, normal, relative_error
+from tests.backends.native.kernel_checks import (
+    CHECKS,
+    hadamard,
+    kernels_named,
+    linear,
+    normal,
+    relative_error,
+)
 
 HERE = Path(__file__).parent
 NATIVE = list(supported_kernels(load_library(build.LIBRARY)))
@@ -40,6 +48,18 @@ def test_the_plain_linear_layer_against_numpy(width):
         for terms in (False, True)
     )
     assert 1e-4 < two < one < 0.02
+
+
+def test_the_plain_kernels_integer_sums_are_exact():
+    """These activations are whole numbers after the rotation, with a scale of 1, so NumPy can repeat the sums."""
+    rotated = np.random.default_rng(0).integers(-30, 31, (7, 64))
+    rotated[:, :2] = 127, 0
+    packed = pack_linear(PLAIN, normal(64, 64))
+    layer = packed.view(linear_layout(64, 64))[0]
+    layer["scales"] = layer["input_scales"] = 1
+    weights = layer["weights"].reshape(4, 16, 16, 4).swapaxes(1, 2).reshape(64, 64).astype(int) - 128
+    found = PackedLinear(packed, 64, 64)(PLAIN, (rotated @ hadamard(64) / 64).astype(np.float32))
+    assert np.array_equal(found, rotated @ weights.T)
 
 
 def test_a_second_term_keeps_what_one_huge_channel_would_drown():

@@ -15,7 +15,8 @@ enum {
     MAX_STEP = 8,   // keys, or channels of the values, that are summed at once
     KEY_BLOCK = 64, // keys whose values and weights stay in the L1 cache while each channel is summed
 };
-_Static_assert(HEAD_PADDING % MAX_STEP == 0 && TILE_QUERIES < 64, "");
+_Static_assert(HEAD_PADDING % MAX_STEP == 0, "a head's channels are summed in whole steps");
+_Static_assert(TILE_QUERIES < 64, "a tile's queries must fit in a QuerySet");
 
 typedef uint64_t QuerySet; // a bit for each query of a tile
 
@@ -168,6 +169,7 @@ INLINE void sum_values(int vectors, const Key *keys, int64_t count, int64_t size
         }
 }
 
+// One KV head's attention for a tile, whose queries fill the lanes of `vectors` vectors.
 INLINE void attend(int vectors, const Attention *job, QueryTile tile, int64_t kv_head, void *scratch) {
     const Model *model = job->model;
     const Block *block = &model->blocks[job->layer];
@@ -185,7 +187,7 @@ INLINE void attend(int vectors, const Attention *job, QueryTile tile, int64_t kv
         const float scale = model->attention_scale * LOG2_E;
         for (int64_t i = 0; i < model->head_size; i++) heads[i * lanes + query] = q[i] * scale;
     }
-    int64_t count = list_keys(job, tile, kv_head, keys, (QuerySet *)scores);
+    int64_t count = list_keys(job, tile, kv_head, keys, (QuerySet *)scores); // which is not in use yet
     score_keys(vectors, keys, count, size, (floats *)heads, (floats *)scores);
     softmax(vectors, keys, count, (floats *)scores, (floats *)totals);
     sum_values(vectors, keys, count, size, (floats *)scores, (floats *)heads);

@@ -18,6 +18,7 @@ typedef struct {
     Epilogue epilogue;
     int64_t norm_width; // if not 0, x first goes through RMSNorm over this many columns
     float epsilon;
+    // The kernel fills in the rest.
     void *quantized; // x in int8, by tile
     float *scratch;  // [threads][inputs]
 } Matmul;
@@ -27,11 +28,12 @@ typedef struct {
     const Model *model;
     const Batch *batch;
     int64_t layer;
+    // The kernel fills in the rest.
     char *scratch; // [threads][scratch_bytes]
     int64_t scratch_bytes;
 } Attention;
 
-// The functions that take a pool return false if there is no memory.
+// Where a function returns false, there is no memory.
 typedef struct {
     const char *name;
     int64_t tile_queries; // the most in a QueryTile

@@ -59,8 +59,12 @@ static void quantize_tile(const void *argument, int64_t index, int thread) {
         float norm = job->norm_width ? inverse_rms(x, job->norm_width, job->epsilon) : 1;
         for (int64_t i = 0; i < inputs; i++) rotated[i] = x[i] * norm * input_scales[i];
         rotate(rotated, inputs);
-        if (terms == 2) quantize_row(rotated, inputs, tile, 2 * token + 1, true);
-        quantize_row(rotated, inputs, tile, terms * token, false);
+        if (terms == 1) {
+            quantize_row(rotated, inputs, tile, token, false);
+        } else {
+            quantize_row(rotated, inputs, tile, 2 * token, true);
+            quantize_row(rotated, inputs, tile, 2 * token + 1, false);
+        }
     }
 }
 
@@ -76,7 +80,8 @@ INLINE void finish_panel(const Matmul *job, const int32_t *sums, const float *ro
     floats values[VECTORS];
     UNROLL for (int v = 0; v < VECTORS; v++) {
         floats sum = __builtin_convertvector(((ints *)sums)[v], floats) * row_scales[0];
-        if (linear->terms == 2) sum += __builtin_convertvector(((ints *)(sums + TILE_COLUMNS))[v], floats) * row_scales[1];
+        if (linear->terms == 2)
+            sum += __builtin_convertvector(((ints *)(sums + TILE_COLUMNS))[v], floats) * row_scales[1];
         values[v] = sum * ((floats *)(linear->scales + column))[v] + ((floats *)(linear->biases + column))[v];
     }
     if (job->epilogue == SWIGLU) {

@@ -31,7 +31,7 @@ typedef struct {
 
 static inline int64_t tile_bytes(int64_t inputs) { return sizeof(Tile) + inputs / GROUP * sizeof(Group); }
 
-// The rotation mixes runs of this many channels: the largest power of two that divides their number.
+// The rotation mixes runs of this many channels: the largest power of two that divides their number, up to 1,024.
 static inline int64_t rotation_size(int64_t inputs) { return min(inputs & -inputs, 1024); }
 
 // The fast Walsh-Hadamard transform, in place. It multiplies a norm by the root of rotation_size.
@@ -104,6 +104,7 @@ INLINE void quantize_row(float *x, int64_t inputs, Tile *tile, int row, bool kee
             f32x8 *v = (f32x8 *)(x + g * GROUP + 4 * quad), rounded = *v * inverse + ROUNDER;
             if (keep_remainder) *v -= (rounded - ROUNDER) * scale;
             sums += (u32x8)rounded;
+            // This gathers each float's low byte at the start of its half of the vector.
             u8x32 bytes = SHUFFLE((u8x32)rounded, 0, 4, 8, 12, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, //
                                   16, 20, 24, 28, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31);
             uint32_t first = ((u32x8)bytes)[0], second = ((u32x8)bytes)[4];

@@ -19,7 +19,8 @@ INLINE void multiply_panels(int rows, int panels, const Tile *tile, const uint8_
     for (const Group *group = tile->groups; group < tile->groups + inputs / GROUP; group++) {
         __m256i narrow[TILE_ROWS][TILE_VECTORS], w[TILE_VECTORS];
         UNROLL for (int row = 0; row < rows; row++)
-            UNROLL for (int v = 0; v < vectors; v++) narrow[row][v] = _mm256_set1_epi32(load_int32(group->offsets[row]));
+            UNROLL for (int v = 0; v < vectors; v++)
+                narrow[row][v] = _mm256_set1_epi32(load_int32(group->offsets[row]));
 
         UNROLL for (int quad = 0; quad < QUADS; quad++, weights += 4 * PANEL) {
             UNROLL for (int v = 0; v < vectors; v++) w[v] = _mm256_loadu_si256(weight_vector(weights, inputs, v));
@@ -35,7 +36,9 @@ INLINE void multiply_panels(int rows, int panels, const Tile *tile, const uint8_
 
         __asm__ volatile("" : : "r"(totals) : "memory");
         UNROLL for (int row = 0; row < rows; row++)
-            UNROLL for (int v = 0; v < vectors; v++)
-                totals[row][v] = _mm256_add_epi32(totals[row][v], _mm256_madd_epi16(narrow[row][v], _mm256_set1_epi16(1)));
+            UNROLL for (int v = 0; v < vectors; v++) {
+                __m256i wide = _mm256_madd_epi16(narrow[row][v], _mm256_set1_epi16(1));
+                totals[row][v] = _mm256_add_epi32(totals[row][v], wide);
+            }
     }
 }

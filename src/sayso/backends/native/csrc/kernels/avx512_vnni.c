@@ -23,5 +23,6 @@ INLINE void multiply_panels(int rows, int panels, const Tile *tile, const uint8_
         }
 
     UNROLL for (int row = 0; row < rows; row++)
-        UNROLL for (int v = 0; v < vectors; v++) _mm512_storeu_si512(sums + row * TILE_COLUMNS + v * LANES, totals[row][v]);
+        UNROLL for (int v = 0; v < vectors; v++)
+            _mm512_storeu_si512(sums + row * TILE_COLUMNS + v * LANES, totals[row][v]);
 }

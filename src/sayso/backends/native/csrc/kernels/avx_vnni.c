@@ -18,10 +18,12 @@ INLINE void multiply_panels(int rows, int panels, const Tile *tile, const uint8_
             prefetch_weights(rows, panels, weights, inputs);
             UNROLL for (int row = 0; row < rows; row++) {
                 __m256i x = _mm256_set1_epi32(load_int32(group->quads[quad][row]));
-                UNROLL for (int v = 0; v < vectors; v++) totals[row][v] = _mm256_dpbusd_avx_epi32(totals[row][v], w[v], x);
+                UNROLL for (int v = 0; v < vectors; v++)
+                    totals[row][v] = _mm256_dpbusd_avx_epi32(totals[row][v], w[v], x);
             }
         }
 
     UNROLL for (int row = 0; row < rows; row++)
-        UNROLL for (int v = 0; v < vectors; v++) _mm256_storeu_si256((__m256i *)(sums + row * TILE_COLUMNS) + v, totals[row][v]);
+        UNROLL for (int v = 0; v < vectors; v++)
+            _mm256_storeu_si256((__m256i *)(sums + row * TILE_COLUMNS) + v, totals[row][v]);
 }
