@@ -75,7 +75,7 @@ def test_a_flag_settles_an_ambiguous_column(ask, tmp_path):
     assert out == "n,d\n2150,2024-01-02\n"
 
 
-@pytest.mark.parametrize("ending", [signal.SIGKILL])
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_the_copy_of_a_table_does_not_outlive_a_signal(ask, tmp_path, monkeypatch, ending):
     (tmp_path / "t.csv").write_text("n\n1\n")
     (temporary := tmp_path / "tmp").mkdir()

@@ -9,6 +9,7 @@ from babel.dates import format_date
 from babel.numbers import format_currency, format_percent
 
 from sayso.tables import TableError, load_sqlite
+from sayso.tables.column_types import amounts
 from tests.tables.files import saved, workbook
 
 
@@ -55,6 +56,10 @@ def typed(tmp_path):
         ("Rs.500|Rs. 1,200.50", [500.0, 1200.5], "numbers in"),
         ("$1.2M|$350K|$900", [1200000.0, 350000.0, 900.0], "in $"),
         ("1,234.50|1.234,50", [1234.5, 1234.5], "decimal commas"),
+        ("1.5k|2k|900", [1500.0, 2000.0, 900.0], ""),
+        ("Jan-24|Dec-23", ["2024-01-01", "2023-12-01"], "first day"),
+        ("31-01-24|15-02-24", ["2024-01-31", "2024-02-15"], "day first"),
+        ("Jan 24|Feb 12", None, ""),
         ("9%|12 %|150%|0", [9, 12, 150, 0], "9% is 9"),
         ("12 kg|9 kg", [12, 9], "in kg"),
         ("Yes|no|TRUE|", [1, 0, 1, None], "1 for yes"),
@@ -108,6 +113,12 @@ def test_a_column_is_stored_as_its_values(typed, cells, stored, note):
         ("phone_number", "5551234567", None),
         ("appVersion", "1.9|1.10", None),
         ("user_id", "ab|AB|ab|ab", None),
+        ("release", "1.9|1.10|2", None),
+        ("release", "31.01.2024", ["2024-01-31"]),
+        ("version", "9|10", [9, 10]),
+        ("mobile", "1,200|950", [1200, 950]),
+        ("time to resolve", "01:30:00", [1.5]),
+        ("check in", "9:30", ["09:30:00"]),
         ("phone sales", "12|9", [12, 9]),
         ("price", "1.10|1.1", [1.1, 1.1]),
         ("order_date", "20240131", ["2024-01-31"]),
@@ -139,6 +150,8 @@ def test_an_ambiguous_number_names_both_readings_and_the_setting(typed, tmp_path
 def test_an_ambiguous_date_names_both_readings_and_the_setting(typed):
     with pytest.raises(TableError, match=r"2024-02-01 or 2024-01-02\. Pass date_order='dmy'"):
         typed(["01/02/2024"])
+    with pytest.raises(TableError, match="2031-01-24 or 2024-01-31"):
+        typed(["24-01-31", "24-02-15"])
     with pytest.raises(TableError, match="ambiguous"):
         typed(["13/01/2024", "01/13/2024", "01/02/2024"])
     with pytest.raises(TableError, match="date_order= cannot be 'us'"):
@@ -162,6 +175,14 @@ def test_a_workbook_is_read_as_it_shows(typed):
     assert typed([(date(2024, 1, 2), "d/m/y"), "31/01/2024"])[0] == ["2024-01-02", "2024-01-31"]
     assert typed([1.234, "1.234,50"])[0] == [1.234, 1234.5]
     assert "mixes '$', '€'" in typed([(5, '"$"#,##0.00'), (7, "#,##0.00 [$€-407]")])[1]
+
+
+def test_the_fast_path_for_plain_numbers_reads_as_the_general_one():
+    rng = random.Random(0)
+    cells = ["".join(rng.choices("0019.", k=rng.randint(1, 17))) for _ in range(3000)]
+    taken = {cell: reading for cell in cells if (reading := amounts._read_plain(cell))}
+    assert len(taken) > 300
+    assert taken == {cell: amounts._read_formatted(cell) for cell in taken}
 
 
 LOCALES = ["en_US", "de_DE", "fr_FR", "de_CH", "en_IN", "pt_BR", "nl_NL", "sv_SE", "pl_PL", "es_ES", "en_ZA"]

@@ -5,11 +5,11 @@ import contextlib
 import functools
 import re
 import sqlite3
-import threading
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from sayso.forks import ForkSafeLock
 from sayso.sql.definitions import SchemaRow, Table, create_statement, read_columns
 from sayso.sql.expansion import may_exceed_limits
 from sayso.sql.lexer import fold
@@ -58,7 +58,7 @@ class QueryCompiler:
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
-        self._lock = threading.Lock()
+        self._lock = ForkSafeLock()
         connection.text_factory = lambda raw: raw.decode(errors="replace")
         listing = connection.execute("SELECT name, sql FROM sqlite_master WHERE type IN ('table', 'view')")
         self._definitions = {fold(name): sql for name, sql in listing if _COMPUTES.search(sql)}

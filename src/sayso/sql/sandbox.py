@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from subprocess import PIPE
 from typing import Any
 
 from sayso.errors import SaysoError
@@ -18,17 +19,24 @@ def run_worker(*, seconds: float, memory: int, **request: object) -> list[tuple[
     command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("worker.py"))]
     payload = json.dumps({"seconds": seconds, "memory": memory, **request}).encode()
     try:
-        done = subprocess.run(command, input=payload, capture_output=True, timeout=seconds + _GRACE_SECONDS)
-    except subprocess.TimeoutExpired as expired:
-        return [*_messages(expired.stdout or b""), ("cut", "time")]
+        worker = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE)
     except OSError as error:
         raise SaysoError(
             f"Cannot start {sys.executable} to run SQL: {error}.", "Check the install."
         ) from None
-    messages = _messages(done.stdout)
+    with worker:
+        try:
+            output, errors = worker.communicate(payload, seconds + _GRACE_SECONDS)
+        except subprocess.TimeoutExpired:
+            worker.kill()
+            return [*_messages(worker.communicate()[0]), ("cut", "time")]
+        finally:  # subprocess.run would not wait for it after an interrupt, and it holds the database open
+            worker.kill()
+            worker.wait()
+    messages = _messages(output)
     if not messages or messages[-1][0] not in ("done", "cut", "error"):
-        detail = excerpt(done.stderr.decode(errors="replace").strip().rpartition("\n")[2], 200)
-        messages.append(("error", f"its process ended with status {done.returncode} {detail}".strip()))
+        detail = excerpt(errors.decode(errors="replace").strip().rpartition("\n")[2], 200)
+        messages.append(("error", f"its process ended with status {worker.returncode} {detail}".strip()))
     return messages
 
 

@@ -51,7 +51,7 @@ def fit_query(sql: str, columns: Sequence[LoadedColumn]) -> str:
 
 def _start(tokens: list[Token], index: int) -> int:
     """Where the name at `index` begins, with its qualifiers."""
-    return _start(tokens, index - 2) if tokens[index - 1].kind == "." else index
+    return next((index - back for back in (0, 2) if tokens[index - back - 1].kind != "."), index - 4)
 
 
 def _alias(tokens: list[Token], index: int) -> str | None:

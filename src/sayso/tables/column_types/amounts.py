@@ -5,7 +5,6 @@ so the digits are matched here, strictly and under both decimal marks.
 """
 
 import functools
-import math
 import re
 import unicodedata
 from dataclasses import replace
@@ -36,8 +35,18 @@ _DIGITS = {  # with no leading zero, and no bare exponent as in 12E3: those are 
     )
     for style, mark, other in (("point", ".", ","), ("comma", ",", "."))
 }
+_PLAIN = re.compile(r"[1-9]\d+|(?:0|[1-9]\d*)\.(\d\d?|\d{4,})", re.ASCII)
 _SIGNS = {("", ""): 1, ("+", ""): 1, ("-", ""): -1, ("", "-"): -1, ("(", ")"): -1}
-_SCALES = {"k": 3, "m": 6, "mn": 6, "million": 6, "b": 9, "bn": 9, "billion": 9}  # of money, as in $1.2M
+_UNGROUPED = str.maketrans("", "", ".,' ")
+_SCALES = {
+    "k": 3,
+    "m": 6,
+    "mn": 6,
+    "million": 6,
+    "b": 9,
+    "bn": 9,
+    "billion": 9,
+}  # $3M is an amount, but 3M is a firm
 _MEASURES = "% mg g kg lb lbs oz mm cm m km mi ft ml l m² kWh KB MB GB TB °C °F km/h mph"
 _LOCAL_CURRENCIES = "sv_SE da_DK pl_PL cs_CZ hu_HU en_ZA en_PK ms_MY id_ID es_PE bg_BG en_KE"
 _POINT_CURRENCIES = {"$", "£", "¥", "₹"}
@@ -108,7 +117,7 @@ def _affixes(before: str, after: str, is_integer: bool) -> tuple[int, str] | Non
     left, right = (re.sub("[-+()]", "", side).strip() for side in (before, after))
     if (factor := _SIGNS.get((signs[0], signs[1]))) is None:
         return None
-    if left and right.lower() in _SCALES:
+    if right.lower() in _SCALES and (left or right == "k" or (right in ("K", "M", "B") and not is_integer)):
         factor, right = factor * 10 ** _SCALES[right.lower()], ""
     glued = (left[-1:].isalpha() and " " not in before) or (right == "R" and not left)
     if (glued and is_integer and left not in ("USD", "EUR", "GBP")) or (
@@ -125,12 +134,23 @@ def read_amount(cell: Any) -> Reading | None:
         unit = getattr(cell, "unit", "")
         number = Decimal(int(number)) if unit and number.is_finite() and number == int(number) else number
         return _reading(dict.fromkeys(DECIMAL_MARKS, number), unit, ["typed"])
-    if not isinstance(cell, str):
+    return (_read_plain(cell) or _read_formatted(cell)) if isinstance(cell, str) else None
+
+
+def _read_plain(cell: str) -> Reading | None:
+    """The fast path, for the unsigned numbers that programs write."""
+    if len(cell) > 15 or not (match := _PLAIN.fullmatch(cell)) or not (number := Decimal(cell)):
         return None
+    if match[1]:
+        return Reading({"point": number}, "", ("no list", "no code", "point real", "no unit"))
+    return Reading({"point": number, "comma": number}, "", ("bare", "no list", "no code", "no unit"))
+
+
+def _read_formatted(cell: str) -> Reading | None:
     if not (parts := _PARTS.fullmatch(cell)):
         sign = cell.replace("-", "", 1).strip()  # accountants write zero as $ -
-        is_zero = "-" in cell and not sign.isalpha() and (unit := _unit(sign))
-        return _reading(dict.fromkeys(DECIMAL_MARKS, Decimal(0)), unit, []) if is_zero else None
+        unit = _unit(sign) if "-" in cell and not sign.isalpha() else None
+        return _reading(dict.fromkeys(DECIMAL_MARKS, Decimal(0)), unit, []) if unit else None
     before, digits, after = parts.groups()
     matches = {style: match for style, pattern in _DIGITS.items() if (match := pattern.fullmatch(digits))}
     if not matches or not (affixes := _affixes(before, after, digits.isdigit())):
@@ -142,7 +162,7 @@ def read_amount(cell: Any) -> Reading | None:
         traits = _traits(cell, digits, matches)
     values = {}
     for style, match in matches.items():
-        whole, fraction = re.sub(r"\D", "", match[1]) or "0", match["fraction"]
+        whole, fraction = match[1].translate(_UNGROUPED) or "0", match["fraction"]
         number = Decimal(f"{whole}.{fraction or ''}{match['exponent'] or ''}")
         values[style] = number if factor == 1 else number.copy_negate() if factor == -1 else number * factor
     return _reading(values, unit, [*traits, "negative"] if factor < 0 else traits)
@@ -161,20 +181,21 @@ def _traits(cell: str, digits: str, matches: dict[str, re.Match[str]]) -> list[s
         traits.append("bare")
     elif len(matches) == 2 and len(digits) > 4 and digits[-4] in ".,":
         traits += [f"open {digits[-4]}", *(["open zero"] if digits.endswith("0") else [])]
-    if not re.fullmatch(r"\d(,\d)?", cell):
+    if len(cell) > 3 or not re.fullmatch(r"\d(,\d)?", cell):
         traits.append("no list")
-    if not re.fullmatch(r"\d{3}([ .]\d{3}){2,}", cell):
+    if len(cell) < 11 or not re.fullmatch(r"\d{3}([ .]\d{3}){2,}", cell):
         traits.append("no code")
     return traits
 
 
 def _reading(values: dict[str, Decimal], unit: str, traits: list[str]) -> Reading:
     for style, number in values.items():
-        if number.as_tuple().exponent != 0:
+        _, digits, exponent = number.as_tuple()
+        if exponent != 0:
             traits.append(f"{style} real")
-            if number.is_finite() and len(number.as_tuple().digits) > 15 and not fits_float(str(number)):
+            if number.is_finite() and len(digits) > 15 and not fits_float(str(number)):
                 traits.append(f"{style} rounded")
-            if number.is_finite() and math.isinf(float(number)):
+            if number.is_finite() and number.adjusted() >= 308:
                 traits.append(f"{style} overflow")
         elif number.copy_abs() > 2**53:
             traits.append(f"{style} {'long' if int(number) in INT64 else 'overflow'}")
@@ -214,7 +235,7 @@ def amount_type(tally: Tally, given: str | None, hint: str | None, delimiter: st
     """`hint` is the decimal mark of the table's other columns."""
     style = tally.settle(given, hint or _likely_mark(tally, delimiter))
     if style is None:
-        return tally.ambiguous("decimal", lambda number: format(number.normalize(), "f"))
+        return tally.ambiguous("decimal", "point", "comma", lambda number: format(number.normalize(), "f"))
     units = [unit for unit in tally.units if unit]
     found = {trait.removeprefix(f"{style} ") for trait in tally.traits}
     if "overflow" in found or found >= {"long", "real"}:

@@ -27,9 +27,8 @@ from sayso.tables.write_text import utf8
 
 _MAX_SPELLINGS, _MAX_CATEGORY_CHARACTERS = 1000, 100
 # These go by the last word of a column's name, less a "number" or "code": "phone sales" are no phone numbers.
-_CODES = (
-    "zip zipcode postcode postal plz phone telephone tel mobile fax ssn isbn ean upc iban sku ip version ver"
-)
+_CODES = "zip zipcode postcode postal plz phone telephone tel mobile fax ssn isbn ean upc iban sku ip"
+_VERSIONS = "version ver release build firmware section chapter clause"
 _IDENTIFIERS = "id ids uuid guid key token hash password slug url username handle ref"
 _MEASURES = (
     "amount price cost total sum balance revenue sales salary value fee rate score weight count change"
@@ -45,6 +44,7 @@ class Profile:
         self.words = set(words)
         noun = next((word for word in reversed(words) if word not in ("number", "no", "nr", "code")), "")
         self.is_code, self.is_identifier = noun in _CODES.split(), noun in _IDENTIFIERS.split()
+        self.is_version = noun in _VERSIONS.split()
         self.amounts, self.dates = Tally(read_amount, DECIMAL_MARKS), Tally(read_date, DATE_ORDERS)
         self.durations, self.booleans = Tally(read_duration), Tally(read_boolean)
         self.spellings: Counter[str] = Counter()
@@ -69,10 +69,14 @@ class Profile:
         return not self.words.isdisjoint(words.split())
 
     def holds_codes(self) -> bool:
-        if self.is_code:  # a column "mobile" may hold amounts or flags, but these are never codes
-            return not (any(self.amounts.units) or "typed" in self.amounts.traits or self.booleans.fits)
-        spellings = {text for text in map(plain, self.spellings) if text}
-        return self.amounts.fits and looks_like_codes(self.amounts, spellings, self.is_named(_MEASURES))
+        amounts, spellings = self.amounts, {text for text in map(plain, self.spellings) if text}
+        if any(amounts.units) or self.booleans.fits:
+            return False
+        if self.is_version and ("point real" in amounts.traits or "short year" in self.dates.traits):
+            return not self.dates.fits or "undotted" not in self.dates.traits
+        if self.is_code and spellings and all(len(text) > 3 and "," not in text for text in spellings):
+            return True  # a column "mobile" may hold counts, but they are not all as long as phone numbers
+        return amounts.fits and looks_like_codes(amounts, spellings, self.is_named(_MEASURES))
 
     def may_hold_dates(self) -> bool:
         """20240131 may be a number, and 1.2.10 a version."""
@@ -146,7 +150,7 @@ def _text_type(profile: Profile) -> ColumnType:
         may_be_codes = tally.misses_are_identifiers and (
             is_plain or not profile.is_named(f"{_MEASURES} {_DATES}")
         )
-        if tally.hits >= tally.misses > 0 and not may_be_codes and not profile.is_identifier:
+        if tally.hits - is_plain >= tally.misses > 0 and not may_be_codes and not profile.is_identifier:
             return kept_as_text(
                 Operation.MATCH,
                 f"has {tally.first_miss}, which is not {kind}.",

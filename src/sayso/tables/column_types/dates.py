@@ -6,6 +6,7 @@ dateutil swaps them, cell by cell, whenever its first order does not fit.
 
 import functools
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
@@ -16,8 +17,18 @@ from sayso.tables.table import assumed
 
 _LANGUAGES = "en de fr es it pt nl sv da nb pl ru tr"
 _FILLERS = "t at of the st nd rd th er de del um à г 年 月 日 년 월 일"
-_ZONE_HOURS = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+_ZONE_HOURS: dict[str, float] = {
+    "EST": -5,
+    "EDT": -4,
+    "CST": -6,
+    "CDT": -5,
+    "MST": -7,
+    "MDT": -6,
+    "PST": -8,
+    "PDT": -7,
+}
 _ZONE_HOURS |= {"BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11}
+_ZONE_HOURS |= {"MSK": 3, "IST": 5.5, "SGT": 8, "HKT": 8, "KST": 9, "NZST": 12, "NZDT": 13}
 _CLOCK = re.compile(
     r"(?<!\d)(?P<clock>\d\d?(?::\d\d(?::\d\d(?:[.,]\d+)?)?)? ?(?i:[ap]\.?m\b\.?)|\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?)"
     rf"(?: ?(?:(?:UTC|GMT)?(?P<offset>[-+]\d\d?(?::?\d\d)?)|(?P<zone>Z|UTC|GMT|{'|'.join(_ZONE_HOURS)})\b))?",
@@ -50,7 +61,7 @@ def _clock(text: str) -> time | None:
 
     try:
         return parser.parse(
-            text, tzinfos={name: hours * 3600 for name, hours in _ZONE_HOURS.items()}
+            text, tzinfos={name: int(hours * 3600) for name, hours in _ZONE_HOURS.items()}
         ).timetz()
     except (ValueError, OverflowError):
         return None
@@ -74,7 +85,7 @@ def _placings(numbers: list[str], month: str | None) -> Iterator[tuple[str, str,
     """Each order that the fields allow, with the year, month and day that it gives."""
     if month is not None:  # a named month leaves nothing open
         numbers = [*numbers[:1], month, *numbers[1:]] if len(numbers) == 2 else [month, *numbers]
-    if len(numbers) == 2 and len(numbers[1]) == 4:
+    if len(numbers) == 2:
         yield from ((order, numbers[1], numbers[0], "1") for order in DATE_ORDERS)
     if len(numbers) != 3:
         return
@@ -98,6 +109,8 @@ def _days(text: str) -> Reading | None:
     bare = re.sub(r"^\D+|\D+$", "", text)
     if len(months) > 1 or not (months or _NUMERIC.fullmatch(bare)) or (months and len(numbers) > 2):
         return None
+    if len(numbers) + len(months) == 2 and len(numbers[-1]) < 4 and not re.fullmatch(r"\w+(-| ')\d\d", text):
+        return None  # Jan-24 is how Excel writes a month, but Jan 24 is a day with no year
     values, latest = {}, date.today().year + _YEARS_AHEAD
     for order, year, month, day in _placings(numbers, months[0] if months else None):
         number = latest - (latest - int(year)) % 100 if len(year) == 2 else int(year)
@@ -117,6 +130,7 @@ def _days(text: str) -> Reading | None:
         "month": len(numbers) + len(months) == 2,
         "numeric": not months and len(numbers) == 3 and len(numbers[0]) < 4,
         "undotted": not dotted,
+        **{f"{order}{day.year}": short and not months and "-" in bare for order, day in values.items()},
         "like a version": dotted and short and len(bare) < 8,
     }
     return Reading(values, "", tuple(name for name, present in traits.items() if present)) if values else None
@@ -162,8 +176,12 @@ def date_type(tally: Tally, given: str | None, hint: str | None) -> ColumnType:
     order = tally.settle(
         given, hint or (None if "undotted" in tally.traits else "dmy")
     )  # no locale has m.d.y
+    years = Counter(trait[:3] for trait in tally.traits if trait[3:].isdigit())
+    # Year first is rare with two digits, so it is a rival only if it puts the dates in fewer years.
+    if order and order != given and "ymd" in tally.styles and years["ymd"] < years[order]:
+        return tally.ambiguous("date_order", order, "ymd", lambda moment: moment.date().isoformat())
     if order is None:
-        return tally.ambiguous("date_order", lambda moment: moment.date().isoformat())
+        return tally.ambiguous("date_order", "dmy", "mdy", lambda moment: moment.date().isoformat())
     offsets = [offset for offset in tally.units if offset]
     timed = "timed" in tally.traits or len(offsets) > 1
 

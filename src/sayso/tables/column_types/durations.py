@@ -21,9 +21,8 @@ _COLONS = re.compile(
 _TERM = re.compile(r"(\d+(?:[.,]\d\d?|\.\d+)?) ?([a-z]+)\.?(?:,? and |,? |t)?", re.ASCII)
 _DURATION_WORDS = "duration elapsed spent worked hours hrs length runtime total taken wait overtime dauer"
 _MINUTE_WORDS = "min mins minutes mm ss lap pace track song"
-_CLOCK_WORDS = (
-    "start end begin finish at clock open opens close closes arrival departure in out from to uhrzeit"
-)
+_CLOCK_WORDS = "start end begin finish at clock open opens close closes arrival departure day uhrzeit"
+_CLOCK_NAMES = ({"in"}, {"out"}, {"from"}, {"to"})
 
 
 def read_duration(cell: Any) -> Reading | None:
@@ -81,8 +80,9 @@ def duration_type(tally: Tally, words: set[str]) -> ColumnType | None:
         and not (is_named_span or "time" in words)
     ):
         return None
+    # A bare "time" may be either, but a clock's hours are usually padded.
     is_named_clock = not words.isdisjoint(_CLOCK_WORDS.split()) or (
-        "time" in words and "unpadded" not in tally.traits
+        "unpadded" not in tally.traits if words == {"time"} else words - {"time", "check"} in _CLOCK_NAMES
     )
     if "span" not in tally.traits and (
         "clock" in tally.traits or (not is_named_span and (is_named_clock or "typed" in tally.traits))

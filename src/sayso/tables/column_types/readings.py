@@ -163,8 +163,7 @@ class Tally:
         left = self.styles.intersection(self._all_styles[:2])
         return left if self.fits and len(left) == 1 else set()
 
-    def ambiguous(self, setting: str, describe: Callable[[Any], str]) -> ColumnType:
-        first, second = self._all_styles[:2]
+    def ambiguous(self, setting: str, first: str, second: str, describe: Callable[[Any], str]) -> ColumnType:
         cell, reading = self.differences[first, second]
         one, other = describe(reading.values[first]), describe(reading.values[second])
         flag = f"--{setting.replace('_', '-')}"
