@@ -64,7 +64,7 @@ class _Term:
 
 
 @dataclass(frozen=True, eq=False)
-class _Candidate:
+class _CandidateHead:
     method: Method
     terms: Sequence[_Term]
     head: Callable[[Scores, Scores], Head]  # from the terms' weights and the bias
@@ -90,17 +90,17 @@ def cross_validate(data: FieldData) -> Scores:
     return logits
 
 
-def _candidates(data: FieldData) -> Iterator[_Candidate]:
+def _candidates(data: FieldData) -> Iterator[_CandidateHead]:
     options, distinct = data.scores.shape[1], len(np.unique(data.groups))
     own = _Term(data.scores, data.score_weight, 0.35, minimum=0.02)
-    yield _Candidate("temperature", [own], lambda w, bias: Head(float(w[0]), bias))
+    yield _CandidateHead("temperature", [own], lambda w, bias: Head(float(w[0]), bias))
     if distinct < _MIN_FOR_BIAS or options < 2:
         return
     # The model's mean score for each option is its label bias, which shows without any label.
     mean_scores = data.scores.mean(axis=0)
     centred = replace(own, logits=data.scores - mean_scores)
     label_bias = _Term(np.broadcast_to(mean_scores, data.scores.shape), 0.05, 0.15, None)
-    yield _Candidate(
+    yield _CandidateHead(
         "bias",
         [centred, label_bias],
         lambda w, bias: Head(float(w[0]), bias + (w[1] - w[0]) * mean_scores),
@@ -113,7 +113,7 @@ def _candidates(data: FieldData) -> Iterator[_Candidate]:
         yield _head_candidate(data, data.early_blocks, [])
 
 
-def _head_candidate(data: FieldData, blocks: int, own: list[_Term]) -> _Candidate:
+def _head_candidate(data: FieldData, blocks: int, own: list[_Term]) -> _CandidateHead:
     options, mean_scores = data.scores.shape[1], data.scores.mean(axis=0)
     scaled, targets = scale_features(data.features[:, :blocks]), np.eye(options)[data.labels]
     ridge = fit_ridge(scaled, targets, data.groups)
@@ -131,10 +131,10 @@ def _head_candidate(data: FieldData, blocks: int, own: list[_Term]) -> _Candidat
         return Head(scale, bias + shift + offset, scaled.scaler, scaled.weights(dual))
 
     terms = [_Term(predictor.left_out, *prior) for predictor, *prior in predictors]
-    return _Candidate("head", [*own, *terms], head, blocks)
+    return _CandidateHead("head", [*own, *terms], head, blocks)
 
 
-def _cross_validate(candidate: _Candidate, data: FieldData) -> Scores:
+def _cross_validate(candidate: _CandidateHead, data: FieldData) -> Scores:
     logits = data.scores.copy()
     for inside, outside in folds(data.groups):
         weights, bias = _solve(candidate, data, inside)
@@ -148,7 +148,7 @@ def _log_loss(logits: Scores, labels: Ints) -> float:
     return float(np.mean(np.logaddexp.reduce(logits, axis=1) - logits[np.arange(len(labels)), labels]))
 
 
-def _solve(candidate: _Candidate, data: FieldData, rows: Ints) -> tuple[Scores, Scores]:
+def _solve(candidate: _CandidateHead, data: FieldData, rows: Ints) -> tuple[Scores, Scores]:
     """The maximum a posteriori weights and bias. Each is solved for in units of its prior's deviation."""
     count, options = len(candidate.terms), data.scores.shape[1]
     terms = np.stack([term.logits[rows] for term in candidate.terms]).reshape(count, -1)

@@ -33,7 +33,7 @@ _SENTENCE_WORDS = 3
 
 
 @dataclass(frozen=True)
-class _Profile:
+class _TextProfile:
     """What a column's name and first cells say of it."""
 
     position: int
@@ -46,7 +46,7 @@ class _Profile:
     def is_constant(self) -> bool:
         return self.distinct == 1 < self.filled
 
-    def is_outdone_by(self, other: "_Profile") -> bool:
+    def is_outdone_by(self, other: "_TextProfile") -> bool:
         """Whether this may be a category or an occasional remark, and the other the text."""
         sparse = 2 * self.filled < other.filled
         repeats = 2 * self.distinct <= self.filled and other.distinct > self.distinct
@@ -91,10 +91,10 @@ def guess_text_column(table: Table, sample: Mapping[int, Sequence[str]]) -> int:
     raise TableError(cause, with_setting("Pass {} to choose.", "column=", "--column"))
 
 
-def _profile(position: int, name: str, cells: Sequence[str]) -> _Profile:
+def _profile(position: int, name: str, cells: Sequence[str]) -> _TextProfile:
     filled = [cell for cell in cells if cell]
     words = sum(_word_count(cell[:1000]) for cell in filled) / max(len(filled), 1)
-    return _Profile(position, _name_rank(name), len(filled), len(set(filled)), words)
+    return _TextProfile(position, _name_rank(name), len(filled), len(set(filled)), words)
 
 
 def _word_count(text: str) -> float:

@@ -34,7 +34,7 @@ class EncodedRow:
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class TrainingBatch:
     passes: list[Pass]
     places: list[list[tuple[int, int]]]  # per target and option: the pass, and the marker's position in it
     targets: list[Target]  # those that have probabilities
@@ -84,8 +84,8 @@ def by_length(rows: Sequence[EncodedRow], tokens: int) -> Iterator[list[EncodedR
         yield group
 
 
-def make_batch(layout: MarkerLayout, rows: Sequence[EncodedRow]) -> Batch:
-    batch = Batch([], [], [])
+def make_batch(layout: MarkerLayout, rows: Sequence[EncodedRow]) -> TrainingBatch:
+    batch = TrainingBatch([], [], [])
     for row in rows:
         places: list[list[tuple[int, int]]] = [[] for _ in row.targets]
         for each in layout.passes(row.state, [target.marked for target in row.targets]):

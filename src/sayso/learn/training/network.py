@@ -18,7 +18,7 @@ from sayso.backends.torch.loading import quiet_transformers
 from sayso.checkpoint.interface import Checkpoint
 from sayso.decide.marker_layout import MarkerLayout
 from sayso.errors import SaysoError
-from sayso.learn.training.batches import Batch
+from sayso.learn.training.batches import TrainingBatch
 from sayso.messages import describe_error
 
 _HEAD = "marker_head."
@@ -85,7 +85,7 @@ class Network:
         """The trainable ones, with the new ones first. Resume folders store these names."""
         self.new_parameters = 2 + len(list(self._head.parameters()))
 
-    def loss(self, batch: Batch) -> Any:
+    def loss(self, batch: TrainingBatch) -> Any:
         """The cross-entropy, summed over the batch's questions, and that of two auxiliary probes.
 
         A marker's score is a product of what its option says and what the state says. While a model sees
@@ -105,13 +105,13 @@ class Network:
             total = total - (right @ probabilities).mean()
         return total
 
-    def predict(self, batch: Batch) -> list[Scores]:
+    def predict(self, batch: TrainingBatch) -> list[Scores]:
         """Each target's scores."""
         with torch.inference_mode():
             scores = self._scores(self._states(batch)).cpu().numpy().astype(np.float64)
         return np.split(scores, np.cumsum([len(places) for places in batch.places[:-1]], dtype=int))
 
-    def _states(self, batch: Batch) -> Any:
+    def _states(self, batch: TrainingBatch) -> Any:
         """[options, width]: the last layer at each target's option markers."""
         lengths = [len(each.tokens) for each in batch.passes]
         tokens = np.zeros((len(lengths), max(lengths)), np.int64)

@@ -17,7 +17,7 @@ from sayso.tables.column_types.readings import (
     DECIMAL_MARKS,
     ColumnType,
     Operation,
-    Reading,
+    CellReading,
     Tally,
     kept_as_text,
 )
@@ -128,7 +128,7 @@ def _affixes(before: str, after: str, is_integer: bool) -> tuple[int, str] | Non
     return None if None in units else (factor, (units[-1] or "") if units else "")
 
 
-def read_amount(cell: Any) -> Reading | None:
+def read_amount(cell: Any) -> CellReading | None:
     if isinstance(cell, int | float | Decimal):
         number = Decimal(int(cell) if isinstance(cell, int) else cell_text(cell))
         unit = getattr(cell, "unit", "")
@@ -137,16 +137,16 @@ def read_amount(cell: Any) -> Reading | None:
     return (_read_plain(cell) or _read_formatted(cell)) if isinstance(cell, str) else None
 
 
-def _read_plain(cell: str) -> Reading | None:
+def _read_plain(cell: str) -> CellReading | None:
     """The fast path, for the unsigned numbers that programs write."""
     if len(cell) > 15 or not (match := _PLAIN.fullmatch(cell)) or not (number := Decimal(cell)):
         return None
     if match[1]:
-        return Reading({"point": number}, "", ("no list", "no code", "point real", "no unit"))
-    return Reading({"point": number, "comma": number}, "", ("bare", "no list", "no code", "no unit"))
+        return CellReading({"point": number}, "", ("no list", "no code", "point real", "no unit"))
+    return CellReading({"point": number, "comma": number}, "", ("bare", "no list", "no code", "no unit"))
 
 
-def _read_formatted(cell: str) -> Reading | None:
+def _read_formatted(cell: str) -> CellReading | None:
     if not (parts := _PARTS.fullmatch(cell)):
         sign = cell.replace("-", "", 1).strip()  # accountants write zero as $ -
         unit = _unit(sign) if "-" in cell and not sign.isalpha() else None
@@ -188,7 +188,7 @@ def _traits(cell: str, digits: str, matches: dict[str, re.Match[str]]) -> list[s
     return traits
 
 
-def _reading(values: dict[str, Decimal], unit: str, traits: list[str]) -> Reading:
+def _reading(values: dict[str, Decimal], unit: str, traits: list[str]) -> CellReading:
     for style, number in values.items():
         _, digits, exponent = number.as_tuple()
         if exponent != 0:
@@ -201,7 +201,7 @@ def _reading(values: dict[str, Decimal], unit: str, traits: list[str]) -> Readin
             traits.append(f"{style} {'long' if int(number) in INT64 else 'overflow'}")
     if not unit and any(values.values()):
         traits.append("no unit")
-    return Reading(values, unit, tuple(traits))
+    return CellReading(values, unit, tuple(traits))
 
 
 def looks_like_codes(tally: Tally, spellings: set[str], is_measure: bool) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 from sayso.messages import show_all
 from sayso.tables.cells import cell_text
-from sayso.tables.column_types.readings import ColumnType, Reading, Tally
+from sayso.tables.column_types.readings import ColumnType, CellReading, Tally
 
 _TRUE = "true yes y t ja oui sí sim wahr vrai"
 _FALSE = "false no n f nein non não falsch faux"
@@ -15,15 +15,15 @@ _REPEATS = 1.5  # cells for each category, below which the values may well be na
 _CODE_REPEATS = 3  # the same for each spelling, where they hold digits as P1 does
 
 
-def read_boolean(cell: Any) -> Reading | None:
+def read_boolean(cell: Any) -> CellReading | None:
     if isinstance(cell, bool):
-        return Reading({"": int(cell)}, "", ("sure",))
+        return CellReading({"": int(cell)}, "", ("sure",))
     word = cell.casefold() if isinstance(cell, str) else ""
     if word in ("0", "1") or (isinstance(cell, int) and cell in (0, 1)):
-        return Reading({"": int(cell)})
+        return CellReading({"": int(cell)})
     if word not in _BOOLEANS:
         return None
-    return Reading(
+    return CellReading(
         {"": _BOOLEANS[word]}, str(_BOOLEANS[word]), ("sure",) if word in ("true", "false") else ()
     )
 

@@ -36,7 +36,7 @@ _MEASURES = (
 _DATES = "date day dob born birthday due created updated datum fecha"
 
 
-class Profile:
+class ColumnProfile:
     """What a column's name and cells say of it."""
 
     def __init__(self, name: str) -> None:
@@ -86,7 +86,7 @@ class Profile:
 
 def column_types(table: Table, conventions: Conventions) -> list[ColumnType]:
     """Reads the table through once. A column that is ambiguous by itself follows the others, if they agree."""
-    profiles = [Profile(name) for name in table.columns]
+    profiles = [ColumnProfile(name) for name in table.columns]
     for row in table.rows():
         place = f"{table.unit} {row.number}"
         for profile, cell in zip(profiles, row.cells, strict=True):
@@ -102,7 +102,7 @@ def column_types(table: Table, conventions: Conventions) -> list[ColumnType]:
 
 
 def column_type(
-    profile: Profile, given: Conventions, hints: Conventions, delimiter: str | None
+    profile: ColumnProfile, given: Conventions, hints: Conventions, delimiter: str | None
 ) -> ColumnType:
     if profile.types == {bytes}:
         return ColumnType("BLOB", lambda cell: cell if isinstance(cell, bytes) else None)
@@ -138,7 +138,7 @@ def column_type(
     return replace(found, doubt=doubt)
 
 
-def _text_type(profile: Profile) -> ColumnType:
+def _text_type(profile: ColumnProfile) -> ColumnType:
     """SQLite would sort a column of numbers with one stray word as text, and add up only their first digits."""
     kinds = {"a number": profile.amounts, "a duration": profile.durations}
     for kind, tally in (kinds | {"a date": profile.dates} if profile.may_hold_dates() else kinds).items():

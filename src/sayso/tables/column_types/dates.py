@@ -12,7 +12,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from typing import Any
 
-from sayso.tables.column_types.readings import DATE_ORDERS, ColumnType, Reading, Tally
+from sayso.tables.column_types.readings import DATE_ORDERS, ColumnType, CellReading, Tally
 from sayso.tables.table import assumed
 
 _LANGUAGES = "en de fr es it pt nl sv da nb pl ru tr"
@@ -99,7 +99,7 @@ def _placings(numbers: list[str], month: str | None) -> Iterator[tuple[str, str,
 
 
 @functools.lru_cache(maxsize=4096)
-def _days(text: str) -> Reading | None:
+def _days(text: str) -> CellReading | None:
     numbers, words = re.findall("[0-9]+", text), re.findall(r"[^\W\d]+", text.casefold())
     if not 0 < len(numbers) < 4 or max(map(len, numbers)) < 2 or re.search(r"[^-\w ,./:']", text):
         return None
@@ -133,10 +133,10 @@ def _days(text: str) -> Reading | None:
         **{f"{order}{day.year}": short and not months and "-" in bare for order, day in values.items()},
         "like a version": dotted and short and len(bare) < 8,
     }
-    return Reading(values, "", tuple(name for name, present in traits.items() if present)) if values else None
+    return CellReading(values, "", tuple(name for name, present in traits.items() if present)) if values else None
 
 
-def read_date(cell: Any) -> Reading | None:
+def read_date(cell: Any) -> CellReading | None:
     traits: tuple[str, ...] = ()
     if isinstance(cell, int) and 19000000 < cell < 21000000:
         cell = str(cell)
@@ -164,7 +164,7 @@ def read_date(cell: Any) -> Reading | None:
     offset = moment.utcoffset()
     if offset is not None and not 1 < moment.year < 9999:  # it could overflow on its way to UTC
         values = {order: value.replace(tzinfo=None) for order, value in values.items()}
-    return Reading(
+    return CellReading(
         values,
         "" if offset is None else f"{moment:%z}",
         (*traits, "timed") if moment.time() != time() else traits,
@@ -185,7 +185,7 @@ def date_type(tally: Tally, given: str | None, hint: str | None) -> ColumnType:
     offsets = [offset for offset in tally.units if offset]
     timed = "timed" in tally.traits or len(offsets) > 1
 
-    def stored(cell: Reading, keep_time: bool = timed) -> str:
+    def stored(cell: CellReading, keep_time: bool = timed) -> str:
         moment: datetime = cell.value(order)
         moment = moment.astimezone(UTC) if len(offsets) > 1 and moment.tzinfo else moment
         return moment.replace(tzinfo=None).isoformat(" ") if keep_time else moment.date().isoformat()

@@ -5,7 +5,7 @@ from datetime import datetime, time, timedelta
 from typing import Any
 
 from sayso.tables.column_types.dates import read_clock
-from sayso.tables.column_types.readings import ColumnType, Reading, Tally
+from sayso.tables.column_types.readings import ColumnType, CellReading, Tally
 
 _SECONDS = {"weeks": 604800, "days": 86400, "hours": 3600, "minutes": 60, "seconds": 1, "milliseconds": 0.001}
 _UNITS = {
@@ -25,10 +25,10 @@ _CLOCK_WORDS = "start end begin finish at clock open opens close closes arrival 
 _CLOCK_NAMES = ({"in"}, {"out"}, {"from"}, {"to"})
 
 
-def read_duration(cell: Any) -> Reading | None:
+def read_duration(cell: Any) -> CellReading | None:
     """The value is in seconds."""
     if isinstance(cell, timedelta):
-        return Reading({"": cell.total_seconds()}, "hours", ("span",))
+        return CellReading({"": cell.total_seconds()}, "hours", ("span",))
     if isinstance(cell, time):
         return _time_of_day(cell, "typed")
     if not isinstance(cell, str):
@@ -39,21 +39,21 @@ def read_duration(cell: Any) -> Reading | None:
         # Python writes an hour less than nothing as -1 day, 23:00:00.
         total = int(sign + (days or "0")) * 86400 + (-total if sign and "day" not in cell else total)
         traits = {"span": sign or days or int(hours) > 23, "unpadded": len(hours) < 2, "short": not seconds}
-        return Reading({"": total}, "hours", tuple(name for name, present in traits.items() if present))
+        return CellReading({"": total}, "hours", tuple(name for name, present in traits.items() if present))
     if (clock := read_clock(cell)) and cell[-1] in "mM.":
         return _time_of_day(clock, "clock")
     return _spelled_out(cell)
 
 
-def _time_of_day(clock: time, trait: str) -> Reading:
-    return Reading(
+def _time_of_day(clock: time, trait: str) -> CellReading:
+    return CellReading(
         {"": clock.hour * 3600 + clock.minute * 60 + clock.second + clock.microsecond / 1e6},
         "hours",
         (trait,),
     )
 
 
-def _spelled_out(cell: str) -> Reading | None:
+def _spelled_out(cell: str) -> CellReading | None:
     """1h 30m, 1h30, 2 days and 3 hours, or ISO 8601's PT1H30M."""
     if re.fullmatch(r"\d+[A-Z]|P[^T]*M.*", cell):  # a seat or a size; a number of months
         return None
@@ -65,7 +65,7 @@ def _spelled_out(cell: str) -> Reading | None:
     total = sum(float(number.replace(",", ".")) * _SECONDS[_UNITS[unit]] for number, unit in terms)
     unit = _UNITS[terms[0][1]] if len(terms) == 1 and cell[0] != "P" else "hours"
     is_decade = re.fullmatch(r"(\d\d)?\d0s", cell)  # the 1990s, or people in their 20s
-    return Reading(
+    return CellReading(
         {"": -total if cell[0] == "-" else total}, unit, ("span",) if is_decade else ("span", "sure")
     )
 
@@ -96,7 +96,7 @@ def duration_type(tally: Tally, words: set[str]) -> ColumnType | None:
     unit = next(iter(tally.units)) if len(tally.units) == 1 else "hours"
     unit = "minutes" if in_minutes and "short" in tally.traits else unit
 
-    def stored(cell: Reading) -> float:
+    def stored(cell: CellReading) -> float:
         seconds: float = cell.value("") / (60 if in_minutes and "short" in cell.traits else 1)
         return seconds / _SECONDS[unit]
 

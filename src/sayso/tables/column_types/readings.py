@@ -85,7 +85,7 @@ def kept_as_text(allows: Operation, cause: str, fix: str) -> ColumnType:
     return ColumnType(note=joined(cause, " It is kept as text."), doubt=Doubt(allows, cause, fix))
 
 
-class Reading(NamedTuple):
+class CellReading(NamedTuple):
     """A cell's value in each style that it fits."""
 
     values: dict[str, Any]
@@ -111,7 +111,7 @@ def plain(cell: Any) -> Any:
 class Tally:
     """What one reader made of a column's cells."""
 
-    def __init__(self, read: Callable[[Any], Reading | None], styles: Sequence[str] = ("",)) -> None:
+    def __init__(self, read: Callable[[Any], CellReading | None], styles: Sequence[str] = ("",)) -> None:
         self.read, self._all_styles = read, styles
         self.styles = set(styles)  # that fit every cell which was read
         self.hits = self.misses = 0
@@ -119,7 +119,7 @@ class Tally:
         self.misses_are_identifiers = True
         self.units: Counter[str] = Counter()
         self.traits: set[str] = set()
-        self.differences: dict[tuple[str, str], tuple[str, Reading]] = {}  # a cell, for each pair of styles
+        self.differences: dict[tuple[str, str], tuple[str, CellReading]] = {}  # a cell, for each pair of styles
 
     def add(self, cell: Any, place: str) -> None:
         if self.misses > self.hits + 50:  # the column holds something else
@@ -176,7 +176,7 @@ class Tally:
         note = joined(cause, " It can only be shown. ", fix)
         return ColumnType(note=note, doubt=Doubt(Operation.SHOW, cause, fix))
 
-    def converter(self, value: Callable[[Reading], Any]) -> Callable[[Any], Any]:
+    def converter(self, value: Callable[[CellReading], Any]) -> Callable[[Any], Any]:
         def convert(cell: Any) -> Any:
             cell = plain(cell)
             readable = cell is not None and not (isinstance(cell, str) and len(cell) > MAX_CHARACTERS)
