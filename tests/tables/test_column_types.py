@@ -9,7 +9,7 @@ from babel.dates import format_date
 from babel.numbers import format_currency, format_percent
 
 from sayso.tables import TableError, load_sqlite
-from sayso.tables.column_types import amounts
+from sayso.tables.column_types import amounts, choice, readings
 from tests.tables.files import saved, workbook
 
 
@@ -81,6 +81,27 @@ def typed(tmp_path):
         ("90 min|5 minutes", [90.0, 5.0], "in minutes"),
         ("9:30 AM|1 pm", ["09:30:00", "13:00:00"], "times of day"),
         ("billing|Billing|billing |tech", ["billing"] * 3 + ["tech"], "count as one"),
+        ("billing|Billing|billing ", ["billing"] * 3, "count as one"),
+        ("billing|tech|sales|Billing|login", ["billing", "tech", "sales", "billing", "login"], "as one"),
+        ("Q1 2024|Q4'23|2022 Q3|2Q21", ["2024-Q1", "2023-Q4", "2022-Q3", "2021-Q2"], "like '2024-Q1'"),
+        ("H2 FY23|H1 FY24", ["FY2023-H2", "FY2024-H1"], "like 'FY2024-H1'"),
+        ("Q123|Q456", None, ""),
+        ("3 months|12 months|1 month", [3.0, 12.0, 1.0], "in months"),
+        ("6 mo|1 year|2 years 3 months", [6.0, 12.0, 27.0], "in months"),
+        ("2 weeks|1 year", [14.0, 365.2425], "a month is 30.44"),
+        ("6m|1y", None, "may be minutes"),
+        ("1 star|10 stars|2.5 stars", [1.0, 10.0, 2.5], "in star(s)"),
+        ("1 high|2 medium|3 low", None, ""),
+        ("3 mai|12 mai", None, ""),
+        ("1,234.56 CR|20.00CR", [1234.56, 20.0], "in CR"),
+        ("$1,234.56 CR|$20.00 DR", None, "'_USD_CR', '_USD_DR'"),
+        ("1,234.56 CR|20.00", None, "'_CR', '_other'"),
+        (
+            "31/01/2024 14.30|1.2.2024 klo 9.05.10",
+            ["2024-01-31 14:30:00", "2024-02-01 09:05:10"],
+            "day first",
+        ),
+        ("4.0|4.00|3.5", [4.0, 4.0, 3.5], ""),
         ("007|12", None, ""),
         ("+4420|12E3", None, ""),
         ("+442071234567|+4930123456", None, "codes"),
@@ -117,6 +138,8 @@ def test_a_column_is_stored_as_its_values(typed, cells, stored, note):
         ("release", "31.01.2024", ["2024-01-31"]),
         ("version", "9|10", [9, 10]),
         ("mobile", "1,200|950", [1200, 950]),
+        ("mobile", "1200|1950", [1200, 1950]),
+        ("gpa", "3.5|3.50", [3.5, 3.5]),
         ("time to resolve", "01:30:00", [1.5]),
         ("check in", "9:30", ["09:30:00"]),
         ("phone sales", "12|9", [12, 9]),
@@ -130,6 +153,11 @@ def test_a_column_is_stored_as_its_values(typed, cells, stored, note):
 )
 def test_the_name_settles_what_cells_cannot(typed, name, cells, stored):
     assert typed(cells.split("|"), name)[0] == (stored or cells.split("|"))
+
+
+def test_a_cell_in_the_other_style_keeps_its_value(typed):
+    assert typed(["1.200.200", "12.5"], decimal="comma")[0] == [1200200, 12.5]
+    assert typed(["1.200.200", "3" + "0" * 30 + ".290"], decimal="comma")[0] == [1200200, 3e30]
 
 
 def test_semicolons(typed):
@@ -183,6 +211,18 @@ def test_the_fast_path_for_plain_numbers_reads_as_the_general_one():
     taken = {cell: reading for cell in cells if (reading := amounts._read_plain(cell))}
     assert len(taken) > 300
     assert taken == {cell: amounts._read_formatted(cell) for cell in taken}
+
+
+@pytest.mark.parametrize("last", ["7", "12.5", "0.0", "$3.50", "1,5", "2.500", "n/a", "pending"])
+@pytest.mark.parametrize("forms", [["{}"], ["{}", "{}.25"]])
+def test_a_long_column_is_stored_the_same_without_the_fast_paths(typed, monkeypatch, forms, last):
+    rng = random.Random(0)
+    cells = [*(rng.choice(forms).format(rng.randrange(10, 200)) for _ in range(150)), last]
+    fast = typed(cells, decimal="point")
+    for module in (amounts, choice):
+        monkeypatch.setattr(module, "plain_kind", lambda cell: None)
+    monkeypatch.setattr(readings, "_REMEMBERED", 0)
+    assert repr(typed(cells, decimal="point")) == repr(fast)
 
 
 LOCALES = ["en_US", "de_DE", "fr_FR", "de_CH", "en_IN", "pt_BR", "nl_NL", "sv_SE", "pl_PL", "es_ES", "en_ZA"]

@@ -13,11 +13,12 @@ from typing import Any, Self
 
 from sayso.messages import show_all
 from sayso.tables.cells import INT64, cell_text, fits_float
+from sayso.tables.column_types.dates import is_date_word
 from sayso.tables.column_types.readings import (
     DECIMAL_MARKS,
+    CellReading,
     ColumnType,
     Operation,
-    CellReading,
     Tally,
     kept_as_text,
 )
@@ -51,7 +52,9 @@ _MEASURES = "% mg g kg lb lbs oz mm cm m km mi ft ml l m² kWh KB MB GB TB °C �
 _LOCAL_CURRENCIES = "sv_SE da_DK pl_PL cs_CZ hu_HU en_ZA en_PK ms_MY id_ID es_PE bg_BG en_KE"
 _POINT_CURRENCIES = {"$", "£", "¥", "₹"}
 _FORMAT_UNIT = re.compile(r'\[\$([^-\]]*)[^\]]*\]|\[[^\]]*\]|"([^"]*)"|[_*].|\\?(.)')
-_VERSION = re.compile(r"\d{1,2}\.\d{1,2}")
+_VERSION = re.compile(r"\d{1,2}\.(?!00)\d{1,2}")
+_LEDGER_SIDE = re.compile(r"(.*[^A-Za-z])(CR|DR|Cr|Dr|cr|dr)\.?")
+_COUNT = re.compile(r"(.*\d) ([a-z]{3,}?)s?")
 _MAX_UNITS = 20  # that get a column each
 
 
@@ -134,15 +137,39 @@ def read_amount(cell: Any) -> CellReading | None:
         unit = getattr(cell, "unit", "")
         number = Decimal(int(number)) if unit and number.is_finite() and number == int(number) else number
         return _reading(dict.fromkeys(DECIMAL_MARKS, number), unit, ["typed"])
-    return (_read_plain(cell) or _read_formatted(cell)) if isinstance(cell, str) else None
+    if not isinstance(cell, str):
+        return None
+    return _read_plain(cell) or _read_formatted(cell) or _read_ledger(cell)
+
+
+def _read_ledger(cell: str) -> CellReading | None:
+    """Whether a credit is positive depends on whose account it is, so each side counts as a unit."""
+    if not (match := _LEDGER_SIDE.fullmatch(cell)) or not (amount := _read_formatted(match[1].strip())):
+        return None
+    traits = ("ledger", *(trait for trait in amount.traits if trait != "no unit"))
+    return CellReading(amount.values, f"{amount.unit} {match[2].upper()}".strip(), traits)
+
+
+def read_count(cell: Any) -> CellReading | None:
+    """A number of anything, such as 5 stars."""
+    match = _COUNT.fullmatch(cell) if isinstance(cell, str) else None
+    if not match or not (amount := read_amount(match[1])) or amount.unit or is_date_word(match[2]):
+        return None
+    return amount._replace(unit=f"{match[2]}(s)")
+
+
+def plain_kind(cell: str) -> type | None:
+    """The type of an unsigned number as programs write it, which no convention reads in another way."""
+    match = len(cell) <= 15 and _PLAIN.fullmatch(cell)
+    return (float if match[1] else int) if match else None
 
 
 def _read_plain(cell: str) -> CellReading | None:
     """The fast path, for the unsigned numbers that programs write."""
-    if len(cell) > 15 or not (match := _PLAIN.fullmatch(cell)) or not (number := Decimal(cell)):
+    if not (kind := plain_kind(cell)) or not (number := Decimal(cell)):
         return None
-    if match[1]:
-        return CellReading({"point": number}, "", ("no list", "no code", "point real", "no unit"))
+    if kind is float:
+        return CellReading({"point": number}, "", ("no list", "no code", "real", "no unit"))
     return CellReading({"point": number, "comma": number}, "", ("bare", "no list", "no code", "no unit"))
 
 
@@ -189,16 +216,19 @@ def _traits(cell: str, digits: str, matches: dict[str, re.Match[str]]) -> list[s
 
 
 def _reading(values: dict[str, Decimal], unit: str, traits: list[str]) -> CellReading:
-    for style, number in values.items():
+    for own, number in values.items():
+        style = (
+            f"{own} " if len(values) > 1 else ""
+        )  # a cell that fits one style has that value in any column
         _, digits, exponent = number.as_tuple()
         if exponent != 0:
-            traits.append(f"{style} real")
+            traits.append(f"{style}real")
             if number.is_finite() and len(digits) > 15 and not fits_float(str(number)):
-                traits.append(f"{style} rounded")
+                traits.append(f"{style}rounded")
             if number.is_finite() and number.adjusted() >= 308:
-                traits.append(f"{style} overflow")
+                traits.append(f"{style}overflow")
         elif number.copy_abs() > 2**53:
-            traits.append(f"{style} {'long' if int(number) in INT64 else 'overflow'}")
+            traits.append(f"{style}{'long' if int(number) in INT64 else 'overflow'}")
     if not unit and any(values.values()):
         traits.append("no unit")
     return CellReading(values, unit, tuple(traits))
@@ -251,7 +281,12 @@ def amount_type(tally: Tally, given: str | None, hint: str | None, delimiter: st
     declared, cast = ("REAL", float) if "real" in found else ("INTEGER", int)
 
     def in_unit(*wanted: str) -> ColumnType:
-        convert = tally.converter(lambda cell: cast(cell.value(style)) if cell.unit in wanted else None)
+        general = tally.converter(lambda cell: cast(cell.value(style)) if cell.unit in wanted else None)
+
+        def convert(cell: Any) -> Any:
+            kind = plain_kind(cell) if isinstance(cell, str) and "" in wanted else None
+            return cast(cell) if kind is int or kind is cast else general(cell)
+
         spelled = tally.converter(lambda cell: float(cell.value(style)) if cell.unit in wanted else None)
         meaning = "in percent: 9 is 9%" if wanted[0] == "%" else wanted[0] and f"in {wanted[0]}"
         # SQLite reads a plain number in a query's string by itself.
@@ -259,16 +294,19 @@ def amount_type(tally: Tally, given: str | None, hint: str | None, delimiter: st
             declared, convert, meaning, literal=lambda s: None if re.fullmatch(r"[-\d.]+", s) else spelled(s)
         )
 
-    if len(units) > 1:
+    if len(units) > 1 or found >= {"ledger", "no unit"}:
         parts = {_unit_name(unit): in_unit(unit) for unit in tally.units} if len(units) <= _MAX_UNITS else {}
         fix = f"Ask for the columns added for each, which end in {show_all([f'_{name}' for name in parts])}."
-        cause = f"mixes {show_all(units)}, which cannot be added or compared."
+        kinds = show_all(units) if len(units) > 1 else f"{show_all(units)} with plain numbers"
+        cause = f"mixes {kinds}, which cannot be added or compared."
         mixed = kept_as_text(Operation.MATCH, cause, fix if parts else "Give the unit a column of its own.")
         return replace(mixed, parts=parts, note=f"{mixed.note} {fix}" if parts else mixed.note)
     return replace(in_unit(*units, ""), note=_note(tally, style, units, found, chosen=given != style))
 
 
 def _unit_name(unit: str) -> str:
+    if " " in unit:
+        return "_".join(map(_unit_name, unit.split()))
     codes = (
         code for code, sign in _currencies().items() if sign == unit and code.isascii() and code.isalpha()
     )

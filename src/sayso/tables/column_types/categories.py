@@ -6,12 +6,13 @@ from typing import Any
 
 from sayso.messages import show_all
 from sayso.tables.cells import cell_text
-from sayso.tables.column_types.readings import ColumnType, CellReading, Tally
+from sayso.tables.column_types.readings import CellReading, ColumnType, Tally
 
 _TRUE = "true yes y t ja oui sí sim wahr vrai"
 _FALSE = "false no n f nein non não falsch faux"
 _BOOLEANS = dict.fromkeys(_TRUE.split(), 1) | dict.fromkeys(_FALSE.split(), 0)
 _REPEATS = 1.5  # cells for each category, below which the values may well be names
+_FEW = 12  # categories, among which words need no repeats
 _CODE_REPEATS = 3  # the same for each spelling, where they hold digits as P1 does
 
 
@@ -48,7 +49,9 @@ def category_type(spellings: Counter[str]) -> ColumnType | None:
         groups.setdefault(_key(spelling), Counter())[" ".join(spelling.split())] += count
     recased = [spelling for group in groups.values() if len(group) > 1 for spelling in group]
     has_codes = any(" " not in text and re.search(r"\d", text) for text in recased)
-    if spellings.total() < (_CODE_REPEATS * len(spellings) if has_codes else _REPEATS * len(groups)):
+    few_words = len(groups) <= _FEW and not has_codes and all(len(text) > 3 for text in recased)
+    least = _CODE_REPEATS * len(spellings) if has_codes else _REPEATS * len(groups)
+    if spellings.total() < least and not few_words:
         return None
     for group in groups.values():  # aB3x and Ab3X differ on purpose, but iPhone and iphone do not
         if (

@@ -7,9 +7,15 @@ from typing import Any
 
 from sayso.messages import joined, show_all
 from sayso.tables.cells import is_blank
-from sayso.tables.column_types.amounts import amount_type, looks_like_codes, read_amount
+from sayso.tables.column_types.amounts import (
+    amount_type,
+    looks_like_codes,
+    plain_kind,
+    read_amount,
+    read_count,
+)
 from sayso.tables.column_types.categories import boolean_type, category_type, read_boolean
-from sayso.tables.column_types.dates import date_type, read_date
+from sayso.tables.column_types.dates import date_type, period_type, read_date, read_period
 from sayso.tables.column_types.durations import duration_type, read_duration
 from sayso.tables.column_types.readings import (
     DATE_ORDERS,
@@ -31,7 +37,8 @@ _CODES = "zip zipcode postcode postal plz phone telephone tel mobile fax ssn isb
 _VERSIONS = "version ver release build firmware section chapter clause"
 _IDENTIFIERS = "id ids uuid guid key token hash password slug url username handle ref"
 _MEASURES = (
-    "amount price cost total sum balance revenue sales salary value fee rate score weight count change"
+    "amount price cost total sum balance revenue sales salary value fee rate score weight count change "
+    "rating gpa grade hours height length width distance temperature quantity qty tip tax discount average"
 )
 _DATES = "date day dob born birthday due created updated datum fecha"
 
@@ -44,9 +51,13 @@ class ColumnProfile:
         self.words = set(words)
         noun = next((word for word in reversed(words) if word not in ("number", "no", "nr", "code")), "")
         self.is_code, self.is_identifier = noun in _CODES.split(), noun in _IDENTIFIERS.split()
+        self.shortest_code = 7 if noun in ("phone", "mobile") else 4  # either may also count sales or visits
         self.is_version = noun in _VERSIONS.split()
         self.amounts, self.dates = Tally(read_amount, DECIMAL_MARKS), Tally(read_date, DATE_ORDERS)
         self.durations, self.booleans = Tally(read_duration), Tally(read_boolean)
+        self.counts, self.periods = Tally(read_count, DECIMAL_MARKS), Tally(read_period)
+        self._open = [self.amounts, self.dates, self.durations, self.booleans, self.counts, self.periods]
+        self._plain_kinds: set[type] = set()
         self.spellings: Counter[str] = Counter()
         self.few_spellings = True  # else `spellings` holds only some
         self.placeholders: dict[str, None] = {}
@@ -59,11 +70,26 @@ class ColumnProfile:
             self.few_spellings = (
                 len(self.spellings) <= _MAX_SPELLINGS and len(cell) <= _MAX_CATEGORY_CHARACTERS
             )
+        if not self._open or self._counted_as_plain(cell):
+            return
         if (value := plain(cell)) is not None:
-            for tally in (self.amounts, self.dates, self.durations, self.booleans):
+            for tally in self._open:
                 tally.add(value, place)
+                if tally.is_hopeless:
+                    self._open = [other for other in self._open if other is not tally]
         elif isinstance(cell, str) and len(self.placeholders) < 3:
             self.placeholders[cell.strip()] = None
+
+    def _counted_as_plain(self, cell: Any) -> bool:
+        """The fast path: in a column of numbers, a second plain integer or decimal tells nothing new."""
+        if self._open != [self.amounts] or not isinstance(cell, str) or not (kind := plain_kind(cell)):
+            return False
+        if kind in self._plain_kinds:
+            self.amounts.count_again("")
+            return True
+        if float(cell):
+            self._plain_kinds.add(kind)
+        return False
 
     def is_named(self, words: str) -> bool:
         return not self.words.isdisjoint(words.split())
@@ -72,10 +98,14 @@ class ColumnProfile:
         amounts, spellings = self.amounts, {text for text in map(plain, self.spellings) if text}
         if any(amounts.units) or self.booleans.fits:
             return False
-        if self.is_version and ("point real" in amounts.traits or "short year" in self.dates.traits):
+        if self.is_version and (amounts.traits & {"real", "point real"} or "short year" in self.dates.traits):
             return not self.dates.fits or "undotted" not in self.dates.traits
-        if self.is_code and spellings and all(len(text) > 3 and "," not in text for text in spellings):
-            return True  # a column "mobile" may hold counts, but they are not all as long as phone numbers
+        if (
+            self.is_code
+            and spellings
+            and all(len(t) >= self.shortest_code and "," not in t for t in spellings)
+        ):
+            return True
         return amounts.fits and looks_like_codes(amounts, spellings, self.is_named(_MEASURES))
 
     def may_hold_dates(self) -> bool:
@@ -115,10 +145,14 @@ def column_type(
         found = date_type(profile.dates, given.date_order, hints.date_order)
     elif profile.booleans.fits:
         found = boolean_type(profile.booleans)
+    elif profile.periods.fits and not profile.is_identifier:
+        found = period_type(profile.periods)
     if found is None and profile.amounts.fits:
         found = amount_type(profile.amounts, given.decimal, hints.decimal, delimiter)
     if found is None and profile.durations.fits:
         found = duration_type(profile.durations, profile.words)
+    if found is None and profile.counts.fits and len(profile.counts.units) == 1:
+        found = amount_type(profile.counts, given.decimal, hints.decimal, delimiter)
     if found is None:
         found = _text_type(profile)
     elif profile.placeholders and found.convert("-") is None:
@@ -145,7 +179,7 @@ def _text_type(profile: ColumnProfile) -> ColumnType:
         is_plain = (
             tally is profile.amounts
             and not any(tally.units)
-            and not tally.traits & {"point real", "comma real"}
+            and not tally.traits & {"real", "point real", "comma real"}
         )
         may_be_codes = tally.misses_are_identifiers and (
             is_plain or not profile.is_named(f"{_MEASURES} {_DATES}")

@@ -12,7 +12,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from typing import Any
 
-from sayso.tables.column_types.readings import DATE_ORDERS, ColumnType, CellReading, Tally
+from sayso.tables.column_types.readings import DATE_ORDERS, CellReading, ColumnType, Tally
 from sayso.tables.table import assumed
 
 _LANGUAGES = "en de fr es it pt nl sv da nb pl ru tr"
@@ -34,6 +34,10 @@ _CLOCK = re.compile(
     rf"(?: ?(?:(?:UTC|GMT)?(?P<offset>[-+]\d\d?(?::?\d\d)?)|(?P<zone>Z|UTC|GMT|{'|'.join(_ZONE_HOURS)})\b))?",
     re.ASCII,
 )
+_DOTTED_CLOCK = re.compile(r"(\d{4},? |[-/.]\d\d,? )(?:klo? |kl\. )?(\d\d?\.\d\d(?:\.\d\d)?)$", re.ASCII)
+_PERIOD = r"(?:(?P<mark>[QH])(?P<part>[1-4])|(?P<before>[1-4])(?P<after>[QH]))"
+_YEAR = r"(?P<fiscal>FY)? ?'?(?P<year>(?:19|20)?\d\d)"
+_PERIODS = [re.compile(f"{a}[-/ ]?{b}", re.ASCII) for a, b in ((_PERIOD, _YEAR), (_YEAR, _PERIOD))]
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:\d\d)?)?|(19|20)\d{6}", re.ASCII)
 _NUMERIC = re.compile(r"[0-9]+([-./]) ?[0-9]+\1 ?[0-9]+\.?|[0-9]{1,2}/[0-9]{4}|.*[年년].*")
 _YEARS_AHEAD = 20  # a two-digit year that would lie further ahead is in the last century
@@ -98,6 +102,34 @@ def _placings(numbers: list[str], month: str | None) -> Iterator[tuple[str, str,
         yield "ymd", first, second, third
 
 
+def _full_year(year: str) -> int:
+    latest = date.today().year + _YEARS_AHEAD
+    return latest - (latest - int(year)) % 100 if len(year) == 2 else int(year)
+
+
+def is_date_word(word: str) -> bool:
+    return word in _words()
+
+
+def read_period(cell: Any) -> CellReading | None:
+    """A quarter or a half of a year. It stays a label, since a fiscal year may begin on any day.
+
+    Its unit is an example of its form.
+    """
+    match = isinstance(cell, str) and (_PERIODS[0].fullmatch(cell) or _PERIODS[1].fullmatch(cell))
+    if not match or re.fullmatch(r"[QH]\d+|\d\d[QH]\d|\dH\d+", cell):  # Q123 is a code, and 1H30 a duration
+        return None
+    period = f"{match['mark'] or match['after']}{match['part'] or match['before']}"
+    fiscal = match["fiscal"] or ""
+    return CellReading({"": f"{fiscal}{_full_year(match['year'])}-{period}"}, f"{fiscal}2024-{period[0]}1")
+
+
+def period_type(tally: Tally) -> ColumnType:
+    convert = tally.converter(lambda cell: cell.value(""))
+    example = f"like '{next(iter(tally.units))}'"
+    return ColumnType("TEXT", convert, example, f"was read as parts of years, {example}.", literal=convert)
+
+
 @functools.lru_cache(maxsize=4096)
 def _days(text: str) -> CellReading | None:
     numbers, words = re.findall("[0-9]+", text), re.findall(r"[^\W\d]+", text.casefold())
@@ -111,9 +143,9 @@ def _days(text: str) -> CellReading | None:
         return None
     if len(numbers) + len(months) == 2 and len(numbers[-1]) < 4 and not re.fullmatch(r"\w+(-| ')\d\d", text):
         return None  # Jan-24 is how Excel writes a month, but Jan 24 is a day with no year
-    values, latest = {}, date.today().year + _YEARS_AHEAD
+    values = {}
     for order, year, month, day in _placings(numbers, months[0] if months else None):
-        number = latest - (latest - int(year)) % 100 if len(year) == 2 else int(year)
+        number = _full_year(year)
         if (
             len(year) in (2, 4)
             and len(month) < 3
@@ -133,7 +165,11 @@ def _days(text: str) -> CellReading | None:
         **{f"{order}{day.year}": short and not months and "-" in bare for order, day in values.items()},
         "like a version": dotted and short and len(bare) < 8,
     }
-    return CellReading(values, "", tuple(name for name, present in traits.items() if present)) if values else None
+    return (
+        CellReading(values, "", tuple(name for name, present in traits.items() if present))
+        if values
+        else None
+    )
 
 
 def read_date(cell: Any) -> CellReading | None:
@@ -150,6 +186,7 @@ def read_date(cell: Any) -> CellReading | None:
         moment = cell if isinstance(cell, datetime) else datetime.combine(cell, time())
         values = dict.fromkeys(DATE_ORDERS, moment)
     elif isinstance(cell, str):
+        cell = _DOTTED_CLOCK.sub(lambda found: found[1] + found[2].replace(".", ":"), cell)
         match = _CLOCK.search(cell)
         days = _days((cell.replace(match[0], " ") if match else cell).strip(" ,"))
         if days is None or (clock := _matched_clock(match) if match else time()) is None:

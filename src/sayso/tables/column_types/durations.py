@@ -5,14 +5,15 @@ from datetime import datetime, time, timedelta
 from typing import Any
 
 from sayso.tables.column_types.dates import read_clock
-from sayso.tables.column_types.readings import ColumnType, CellReading, Tally
+from sayso.tables.column_types.readings import CellReading, ColumnType, Operation, Tally, kept_as_text
 
-_SECONDS = {"weeks": 604800, "days": 86400, "hours": 3600, "minutes": 60, "seconds": 1, "milliseconds": 0.001}
+_CALENDAR = {"years": 31556952, "months": 2629746}  # on average
+_SECONDS: dict[str, float] = {**_CALENDAR, "weeks": 604800, "days": 86400, "hours": 3600, "minutes": 60}
+_SECONDS |= {"seconds": 1, "milliseconds": 0.001}
+_SHORT = ("y yr yrs", "mo mos mth mths", "w wk wks", "d", "h hr hrs", "m min mins", "s sec secs", "ms")
 _UNITS = {
     spelling: unit
-    for unit, short in zip(
-        _SECONDS, ("w wk wks", "d", "h hr hrs", "m min mins", "s sec secs", "ms"), strict=True
-    )
+    for unit, short in zip(_SECONDS, _SHORT, strict=True)
     for spelling in (unit, unit[:-1], *short.split())
 }
 _COLONS = re.compile(
@@ -63,11 +64,17 @@ def _spelled_out(cell: str) -> CellReading | None:
     if not terms or _TERM.sub("", text) or not all(unit in _UNITS for _, unit in terms):
         return None
     total = sum(float(number.replace(",", ".")) * _SECONDS[_UNITS[unit]] for number, unit in terms)
-    unit = _UNITS[terms[0][1]] if len(terms) == 1 and cell[0] != "P" else "hours"
+    units = [_UNITS[unit] for _, unit in terms]
+    if "years" in units and "minutes" in units:  # the m of 2y 6m is no minute
+        return None
+    unit = units[0] if len(units) == 1 and cell[0] != "P" else _common_unit(set(units))
     is_decade = re.fullmatch(r"(\d\d)?\d0s", cell)  # the 1990s, or people in their 20s
-    return CellReading(
-        {"": -total if cell[0] == "-" else total}, unit, ("span",) if is_decade else ("span", "sure")
-    )
+    traits = ("span",) if is_decade else ("span", "sure", *units)
+    return CellReading({"": -total if cell[0] == "-" else total}, unit, traits)
+
+
+def _common_unit(units: set[str]) -> str:
+    return "hours" if units.isdisjoint(_CALENDAR) else "months" if units <= set(_CALENDAR) else "days"
 
 
 def duration_type(tally: Tally, words: set[str]) -> ColumnType | None:
@@ -93,7 +100,12 @@ def duration_type(tally: Tally, words: set[str]) -> ColumnType | None:
         return ColumnType("TEXT", padded, "like '09:30:00'", "was read as times of day.", literal=padded)
     if "clock" in tally.traits:
         return None
-    unit = next(iter(tally.units)) if len(tally.units) == 1 else "hours"
+    is_calendar = not tally.traits.isdisjoint(_CALENDAR)
+    if is_calendar and "minutes" in tally.traits:
+        cause = "mixes months or years with what may be minutes."
+        return kept_as_text(Operation.MATCH, cause, "Write them all in one unit.")
+    units = set(tally.units) | tally.traits.intersection(_CALENDAR)
+    unit = next(iter(tally.units)) if len(tally.units) == 1 else _common_unit(units)
     unit = "minutes" if in_minutes and "short" in tally.traits else unit
 
     def stored(cell: CellReading) -> float:
@@ -102,6 +114,7 @@ def duration_type(tally: Tally, words: set[str]) -> ColumnType | None:
 
     convert = tally.converter(stored)
     example = " (1:30 is 1.5)" if unit == "hours" or "short" in tally.traits else ""
+    example = " (a month is 30.44)" if is_calendar and unit == "days" else example
     return ColumnType(
         "REAL", convert, f"in {unit}", f"was read as durations in {unit}{example}.", literal=convert
     )

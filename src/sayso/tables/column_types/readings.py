@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -17,6 +18,7 @@ from sayso.tables.table import TableError, with_option
 DECIMAL_MARKS = ("point", "comma")
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 MAX_CHARACTERS = 64  # no amount, date or duration is longer
+_REMEMBERED = 1024  # texts of a column, so that one which repeats is read once
 _PLACEHOLDER = re.compile(
     r"-*|\.+|\?+|n[./]?[ad]\.?|k\.a\.|null|none|nil|na[nt]|<na>|\\n|tb[acd]|unknown|missing|not (available|applicable)"
     r"|\((blank|null|none|empty)\)|#(n/a|(div/0|value|ref|num|null)!|name\?)|0000-00-00( 00:00:00)?",
@@ -119,20 +121,35 @@ class Tally:
         self.misses_are_identifiers = True
         self.units: Counter[str] = Counter()
         self.traits: set[str] = set()
-        self.differences: dict[tuple[str, str], tuple[str, CellReading]] = {}  # a cell, for each pair of styles
+        self._units_of: dict[str, str] = {}
+        self.differences: dict[
+            tuple[str, str], tuple[str, CellReading]
+        ] = {}  # a cell, for each pair of styles
+
+    @property
+    def is_hopeless(self) -> bool:
+        return self.misses > self.hits + 50
+
+    def count_again(self, unit: str) -> None:
+        """For a cell that was read before, or that would tell nothing new."""
+        self.hits += 1
+        self.units[unit] += 1
 
     def add(self, cell: Any, place: str) -> None:
-        if self.misses > self.hits + 50:  # the column holds something else
+        is_text = isinstance(cell, str)
+        if is_text and cell in self._units_of:
+            self.count_again(self._units_of[cell])
             return
-        too_long = isinstance(cell, str) and len(cell) > MAX_CHARACTERS
+        too_long = is_text and len(cell) > MAX_CHARACTERS
         if too_long or (reading := self.read(cell)) is None:
             self.misses += 1
             self.first_miss = self.first_miss or f"{show(cell_text(cell))} ({place})"
             self.misses_are_identifiers &= not too_long and bool(_IDENTIFIER.fullmatch(cell_text(cell)))
             return
-        self.hits += 1
+        self.count_again(reading.unit)
+        if is_text and len(self._units_of) < _REMEMBERED:
+            self._units_of[cell] = reading.unit
         self.styles.intersection_update(reading.values)
-        self.units[reading.unit] += 1
         self.traits.update(reading.traits)
         for first, second in combinations(reading.values, 2):
             if (first, second) not in self.differences and reading.values[first] != reading.values[second]:
@@ -182,4 +199,5 @@ class Tally:
             readable = cell is not None and not (isinstance(cell, str) and len(cell) > MAX_CHARACTERS)
             return value(reading) if readable and (reading := self.read(cell)) else None
 
-        return convert
+        remembered = functools.lru_cache(_REMEMBERED)(convert)
+        return lambda cell: remembered(cell) if isinstance(cell, str) else convert(cell)
