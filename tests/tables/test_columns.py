@@ -95,6 +95,7 @@ def test_a_column_named_like_a_text_wins_and_is_reported(name):
         ({"product": SAME, "said": SHORT, "ref": IDS}, "said"),
         ({"description": SAME, "said": LONG}, "said"),
         ({"message": IDS, "said": LONG}, "said"),
+        ({"key": LONG, "status": KINDS}, "key"),
         ({"comment": [""] * 4, "said": LONG}, "said"),
         ({"comment": LONG, "text": SHORT}, "text"),
         ({"review_title": LONG, "review_text": SHORT, "content_type": KINDS}, "review_text"),

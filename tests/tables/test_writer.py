@@ -166,15 +166,6 @@ def test_columns_that_are_not_selected_are_not_written(tmp_path, source, form):
     assert cells(tmp_path / f"o.{form}") == [("b", "a"), ("y", "x")]
 
 
-def test_a_further_input_is_kept_and_limits_who_may_read(tmp_path):
-    (schema := saved(tmp_path, "{}", "q.json")).chmod(0o600)
-    with pytest.raises(TableError, match="is the input"):
-        check_output(schema, open_table(SOURCE), [], overwrite=True, inputs=[schema])
-    with pytest.raises(TableError, match="is the input"):
-        copied(SOURCE, schema, overwrite=True, inputs=[schema])
-    assert copied(SOURCE, tmp_path / "o.csv", inputs=[schema]).stat().st_mode & 0o777 == 0o600
-
-
 def test_workbook_text_is_never_a_formula_or_link(tmp_path):
     path = copied(SOURCE, tmp_path / "o.xlsx")
     column = openpyxl.load_workbook(path).active["B"]

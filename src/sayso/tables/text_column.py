@@ -94,7 +94,9 @@ def guess_text_column(table: Table, sample: Mapping[int, Sequence[str]]) -> int:
 def _profile(position: int, name: str, cells: Sequence[str]) -> _TextProfile:
     filled = [cell for cell in cells if cell]
     words = sum(_word_count(cell[:1000]) for cell in filled) / max(len(filled), 1)
-    return _TextProfile(position, _name_rank(name), len(filled), len(set(filled)), words)
+    rank = _name_rank(name)
+    rank = max(rank, 0) if words >= _SENTENCE_WORDS else rank  # no id is a sentence
+    return _TextProfile(position, rank, len(filled), len(set(filled)), words)
 
 
 def _word_count(text: str) -> float:

@@ -34,20 +34,19 @@ def write_table(
     *,
     overwrite: bool = False,
     safe: bool = False,
-    inputs: Sequence[Path] = (),
 ) -> None:
     """Write rows of `table`, each with a value or None for every added column.
 
     The extension chooses the format, and "-" is JSONL on standard output. A file appears only once
-    `rows` has ended without an error. It is no more open than the table's files or the further `inputs`, such
-    as a schema, and replaces none of them. `safe` escapes formulas in a CSV input's own cells too.
+    `rows` has ended without an error. It is no more open than the table's files, and replaces none of them.
+    `safe` escapes formulas in a CSV input's own cells too.
     """
-    form = _checked_format(destination, table, added, overwrite, safe, inputs)
+    form = _checked_format(destination, table, added, overwrite, safe)
     rows = _checked_rows(table, added, rows)
     if destination == "-":
         _to_stdout(json_lines(table, added, rows))
         return
-    with atomic_file(Path(destination), inputs=(*table.inputs, *inputs), overwrite=overwrite) as draft:
+    with atomic_file(Path(destination), inputs=table.inputs, overwrite=overwrite) as draft:
         if form == "parquet":
             from sayso.tables.write_arrow import write_parquet
 
@@ -74,10 +73,9 @@ def check_output(
     *,
     overwrite: bool = False,
     safe: bool = False,
-    inputs: Sequence[Path] = (),
 ) -> None:
     """Raise now what writing the whole table would raise later, before work is spent on its rows."""
-    if _checked_format(destination, table, added, overwrite, safe, inputs) == "xlsx":
+    if _checked_format(destination, table, added, overwrite, safe) == "xlsx":
         from sayso.tables.write_xlsx import check_fits
 
         check_fits(table, added)
@@ -115,7 +113,6 @@ def _checked_format(
     added: Sequence[Column],
     overwrite: bool,
     safe: bool,
-    inputs: Sequence[Path],
 ) -> Format:
     path = Path(destination)
     form = "jsonl" if destination == "-" else FORMATS.get(path.suffix.lower())
@@ -132,7 +129,7 @@ def _checked_format(
         raise TableError(f"The columns of {table.name} are not known in advance.", "Write it as JSONL.")
     check_names(table.columns, added, table.name)
     if destination != "-":
-        check_file_destination(path, inputs=(*table.inputs, *inputs), overwrite=overwrite)
+        check_file_destination(path, inputs=table.inputs, overwrite=overwrite)
     return form
 
 
