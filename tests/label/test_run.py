@@ -30,6 +30,17 @@ def test_every_row_gets_what_decide_gives(tiny_model, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "out.jsonl"]
 
 
+@pytest.mark.parametrize("output", [None, "out.csv"])
+def test_a_callbacks_error_is_no_failure_to_write(tiny_model, tmp_path, output):
+    def progress(done, total):
+        raise ConnectionResetError("the dashboard has gone")
+
+    source = text_file(tmp_path / "in.csv", texts(2))
+    with pytest.raises(ConnectionResetError, match="dashboard"):
+        tiny_model.label(source, SCHEMA, output=output and tmp_path / output, progress=progress)
+    assert not (tmp_path / "out.csv").exists()
+
+
 def test_a_repeated_state_runs_once_however_far_apart(tiny_model, monkeypatch):
     seen, call = [], BatchDecider.__call__
     monkeypatch.setattr(

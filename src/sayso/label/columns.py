@@ -8,9 +8,9 @@ from sayso.extract.fields import Closed, Field, Labels, Open, Record, Union
 from sayso.extract.form import Form
 from sayso.extract.logic import Is, atoms
 from sayso.extract.results import Extracted
-from sayso.extract.validation import is_valid
 from sayso.schema import Question, Score, Value
 from sayso.schema.jsonschema.merging import types
+from sayso.schema.jsonschema.validation import is_valid
 from sayso.tables.cells import INT64
 from sayso.tables.table import Kind, TableError
 

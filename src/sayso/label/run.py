@@ -24,6 +24,18 @@ from sayso.tables.writer import Destination, add_columns, check_names, check_out
 Decide = Callable[[Iterable[Any]], list[Cells]]
 
 
+class _ProgressError(Exception):
+    """Carries a callback's `OSError` past the writers, which would take it for their own."""
+
+
+@contextmanager
+def _callbacks_errors() -> Iterator[None]:
+    try:
+        yield
+    except _ProgressError as carried:
+        raise carried.args[0] from None
+
+
 class LabelRun:
     """One pass over one input. Making it checks the input and the output, before any model is loaded.
 
@@ -96,6 +108,7 @@ class LabelRun:
             self.begin(journal, decide.stamp)
             return self.write(journal, decide)
 
+    @_callbacks_errors()
     def to_frame(self, decide: Decide, *, whole: bool = True) -> Any:
         """A table like the source with the columns added. For a file, it is an Arrow table.
 
@@ -122,7 +135,7 @@ class LabelRun:
         for batch in self.batches(journal.has):
             if batch.states:
                 if not summary.decided:
-                    self.progress(summary.rows, total)
+                    self._report(summary.rows, total)
                 journal.save(zip(batch.states, decide(batch.states.values()), strict=True))
                 summary.decided += len(batch.states)
             for row, key in batch.rows:
@@ -130,11 +143,17 @@ class LabelRun:
                 summary.add(self.table.where(row), self.plan, cells)
                 yield row, cells or empty
             if summary.decided or summary.rows == total:
-                self.progress(summary.rows, total)
+                self._report(summary.rows, total)
         if (
             whole and 0 < summary.rows == summary.empty + summary.failed
         ):  # before the output replaces anything
             raise self._nothing_answered()
+
+    def _report(self, done: int, total: int | None) -> None:
+        try:
+            self.progress(done, total)
+        except OSError as error:
+            raise _ProgressError(error) from None
 
     def _nothing_answered(self) -> TableError:
         if self.summary.first_failure:
@@ -160,6 +179,7 @@ class LabelRun:
             saved = quantity(self.summary.resumed, "answer")
             self.say(f"Resuming at {stamp['precision']}, with {saved} from an unfinished run.")
 
+    @_callbacks_errors()
     def write(self, journal: Journal, decide: Decide) -> LabelSummary:
         added, rows = self.plan.columns, self.labelled_rows(journal, decide)
         if self._parts and self.path:
