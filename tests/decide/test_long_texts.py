@@ -17,15 +17,17 @@ def test_a_long_state_is_cut_without_tokenising_it_whole(tiny_folder, monkeypatc
     assert max(lengths) <= 1000
 
 
-def test_a_huge_state_is_refused_on_a_short_sample():
+@pytest.mark.parametrize("room", [512, 8000, 130_000])
+def test_a_huge_state_is_refused_once_its_start_fills_the_room(room):
     def encode(part):
         lengths.append(len(part))
-        return list(range(len(part) // 2))
+        return part.split()
 
     lengths = []
-    with pytest.raises(sayso.ContextError, match="about 2,000,000"):
-        states.encode_within(encode, "1 " * 2_000_000, 8000, sayso.ContextError)
-    assert lengths == [32_000]
+    with pytest.raises(sayso.ContextError, match="about 800,0"):
+        states.encode_within(encode, "word " * 800_000, room, sayso.ContextError)
+    assert sum(lengths) < 5 * room + 25_000
+    assert len(states.encode_within(encode, "word " * room, room, sayso.ContextError)) == room
 
 
 def test_options_that_share_more_than_the_context_are_refused(tiny_folder):

@@ -13,10 +13,10 @@ from sayso.arrays import Scores
 from sayso.decide.answers import Answer, Decision, Timing
 from sayso.decide.fit import Fit
 from sayso.decide.fit_folder import fit_digest
+from sayso.decide.grouping import Route, find_routes
 from sayso.decide.head import softmax
 from sayso.decide.readers import open_reader
 from sayso.decide.readers.reader import Reader, Readings
-from sayso.decide.routes import Route, find_routes
 from sayso.decide.states import state_text
 from sayso.errors import SaysoError
 from sayso.messages import show, with_setting
@@ -116,7 +116,8 @@ def _answer(question: Question, route: Route, read: Readings, temperature: float
         logits = route.fitted.head.logits(reading.scores[None], features[None])[0]
     with np.errstate(over="ignore"):
         probabilities = softmax((logits - logits.max()) / temperature)
-    # The fit saw only whole states, at temperature 1. A temperature changes no value, so the promise stands.
+    # The fit saw only whole states, at temperature 1.
+    # A temperature never changes the likeliest option, so the max_error bound holds.
     cut, threshold = read.tokens_cut > 0, route.fitted.threshold if route.fitted else None
     return Answer(
         route.values[int(logits.argmax())],

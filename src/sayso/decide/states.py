@@ -12,7 +12,7 @@ from sayso.errors import ContextError, SaysoError
 from sayso.messages import describe_error, with_setting
 
 MAX_DEPTH, MAX_VALUES = 32, 100_000  # of a state that is JSON data
-_FIRST_SAMPLE, _SAMPLE = 20_000, 500_000  # characters
+_PROBE, _SAMPLE = 20_000, 500_000  # characters
 
 
 def state_text(state: Any) -> str:
@@ -66,11 +66,13 @@ def state_tokens(
 def encode_within(
     encode: Callable[[str], list[int]], text: str, room: int, too_long: Callable[[str], ContextError]
 ) -> list[int]:
-    """The text's tokens, if at most `room`. A huge text is refused on a sample, before it is all tokenised."""
-    for size in (max(4 * room, _FIRST_SAMPLE), _sample_size(room)):
-        # The margin is for a word that the sample's end has cut into more tokens than it has whole.
-        if size < len(text) and (count := len(encode(text[:size]))) > room + CHARACTERS_PER_TOKEN:
-            raise too_long(f"about {count * len(text) // size:,}")
+    """The text's tokens, if at most `room`. A huge text is refused as soon as its start fills the room."""
+    count = read = margin = 0
+    for chunk in _chunks(text, _PROBE) if len(text) > max(2 * room, _PROBE) else ():
+        count, read = count + len(encode(chunk)), read + len(chunk)
+        margin += CHARACTERS_PER_TOKEN  # the chunk's end may cut a word into more tokens than it has whole
+        if count > room + margin and read < len(text):
+            raise too_long(f"about {count * len(text) // read:,}")
     tokens = encode(text)
     if len(tokens) > room:
         raise too_long(f"{len(tokens):,}")

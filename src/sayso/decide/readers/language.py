@@ -18,7 +18,7 @@ from sayso.runtime.tree import Tree
 from sayso.schema import Schema
 
 GroupPlans = tuple[FieldGroup, list[Plan]]
-"""A group's plan for the default scoring, for likelihoods, or one for each: heads need the first."""
+"""A group and one or two plans: fork scoring first, which heads need, then likelihood scoring."""
 
 
 class LanguageReader(Reader[GroupPlans]):
