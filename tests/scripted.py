@@ -65,4 +65,16 @@ def saying(folder, *parts):
     return scripted(folder, lambda tokens: {script[min(len(tokens), len(script)) - 1]: 0})
 
 
+def writing(folder, text):
+    """As `saying`, and then it ends. It keeps its place in `text` when a constraint forces longer tokens."""
+    vocabulary = sayso.Vocabulary.of(folder)
+    pieces, end = list(vocabulary.pieces), min(vocabulary.end_tokens)
+
+    def prefer(tokens):
+        rest = text.encode()[len(vocabulary.bytes_of(tokens[1:])) :]
+        return {pieces.index(rest[:1]) if rest else end: 0}
+
+    return scripted(folder, prefer)
+
+
 START = [5]

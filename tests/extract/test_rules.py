@@ -149,7 +149,7 @@ LOOP = {"$defs": {"n": obj(n={"$ref": "#/$defs/n"})}, "$ref": "#/$defs/n"}
             obj(a={"type": "array", "items": text(), "uniqueItems": True, "minItems": 2}),
             "Field 'a'.*'uniqueItems'",
         ),
-        (obj(a=text(pattern="(?=a)b")), "properties/a.*'pattern'"),
+        (obj(a=text(pattern="(a")), "properties/a.*'pattern'"),
         (obj(a=text(minLength=20)), "Field 'a'.*minLength"),
         (obj(a={"type": "number", "minimum": "0"}), "properties/a/minimum"),
         (obj(a={"$ref": "https://example.com/a.json"}), "leaves this schema"),

@@ -208,7 +208,7 @@ def nested(depth):
 @pytest.mark.parametrize(
     ("rule", "message"),
     [
-        ({"json_schema": {"type": "array", "uniqueItems": True}}, "uniqueItems"),
+        ({"json_schema": {"type": "array", "uniqueItems": True, "minItems": 2}}, "uniqueItems"),
         ({"json_schema": {"if": {}, "then": {}}}, "'if'"),
         ({"json_schema": {"x-guidance": {"lenient": True}}}, "x-guidance"),
         ({"json_schema": {"type": "string", "minLength": 5, "maxLength": 2}}, "minLength"),
@@ -218,6 +218,8 @@ def nested(depth):
         ({"json_schema": "{"}, "must be a JSON Schema"),
         ({"json_schema": nested(40)}, "32 levels"),
         ({"json_schema": nested(5000)}, "32 levels"),
+        ({"json_schema": {"oneOf": [{"minLength": 1}, {"maxLength": 3}]}}, "overlap.*Use 'anyOf'"),
+        ({"json_schema": {"properties": {"a": {"pattern": r"(a)\1"}}}}, "properties/a.*refers back"),
         ({"regex": "a(?=b)"}, "look-around"),
         ({"regex": "("}, "unclosed"),
         ({"regex": 3}, "must be a string"),

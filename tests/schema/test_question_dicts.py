@@ -1,3 +1,5 @@
+from typing import Literal
+
 import pytest
 
 from sayso.schema import Choice, Option, Schema, Score, YesNo, read_schema
@@ -10,6 +12,16 @@ NOUL = {"type": "noul", "instructions": "Is it?"}
     ("given", "question"),
     [
         (NOUL, YesNo("Is it?")),
+        *((given, YesNo("Wants refund")) for given in (bool, "bool", [True, False])),
+        *(({"type": name}, YesNo("Wants refund")) for name in ("bool", "Boolean", "yes/no", bool)),
+        *(
+            (given, Choice("Wants refund", ["a", "b"]))
+            for given in (["a", "b"], {"b", "a"}, Literal["a", "b"])
+        ),
+        (Literal["a"] | None, Choice("Wants refund", ["a", None])),
+        (range(1, 4), Choice("Wants refund", [1, 2, 3], ordered=True)),
+        ({"type": "Choice", "options": [1, 2], "ordered": "yes"}, Choice("", [1, 2], ordered=True)),
+        ({"type": "choice", "options": [1, 2], "ordered": "No"}, Choice("", [1, 2])),
         ({"type": "noul", "criteria": {"true": "spam", "false": None}}, YesNo("", yes="spam")),
         ({**NOUL, "criteria": {True: "y", "no": "n"}}, YesNo("Is it?", yes="y", no="n")),
         ({"type": "choice", "criteria": {"a": None, "b": "bee"}}, Choice("", {"a": None, "b": "bee"})),
@@ -57,7 +69,8 @@ def test_plain_data_becomes_the_question(given, question):
         ({"type": "enum", "choices": [{"a": "b"}]}, "no 'value'"),
         ({"type": "enum", "choices": list(range(10_001))}, "10,000"),
         ({"type": "noul", "instructions": [object()]}, "neither text nor JSON"),
-        (["a", "b"], "not a question"),
+        (str, "not a question"),
+        ({"type": "choice", "options": ["a"], "ordered": "maybe"}, "true or false"),
     ],
 )
 def test_a_fault_names_its_field(given, cause):
@@ -73,6 +86,10 @@ def test_a_field_may_have_a_keywords_name(name, question):
     assert read_schema({name: question}) == expected
     assert read_schema({"questions": {name: question}, "states": ["text"]}) == expected
     assert read_schema({"properties": {name: {"type": "boolean", "description": "Is it?"}}}) == expected
+
+
+def test_a_field_named_type_may_list_its_options():
+    assert read_schema({"type": ["bug", "idea"]}) == Schema({"type": Choice("Type", ["bug", "idea"])})
 
 
 def test_a_question_beside_the_wrapper_is_not_dropped():

@@ -102,7 +102,7 @@ def test_options_come_from_any_collection():
         (Choice("?", [b"a"]), "must be text, a number"),
         (Choice("?", {"a": 1}), "description must be text"),
         (Choice("?", ["\ud83d"]), "surrogate"),
-        (Choice("?", [Option(1, label="one")]), "label"),
+        (Choice("?", [Option(1, label=2)]), "label must be text"),
         (Choice(["a", "b"], "Which?"), "instructions must be text"),
         (YesNo("\ud83d"), "surrogate"),
         (YesNo(" "), "asks nothing"),

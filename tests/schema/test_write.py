@@ -75,7 +75,7 @@ def test_the_stored_format_stays_readable():
     sample = Path(__file__).with_name("samples") / "format-1.json"
     assert read_schema(sample) == EVERY_KIND
     assert to_json(EVERY_KIND) == json.loads(sample.read_bytes())
-    assert "Upgrade" in refusal({**to_json(EVERY_KIND), "schema_format": 2})
+    assert "Upgrade" in refusal({**to_json(EVERY_KIND), "schema_format": 3})
 
 
 @pytest.mark.parametrize("name", PRESETS)

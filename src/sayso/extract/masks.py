@@ -1,7 +1,6 @@
 """The constraint that an open field is written under."""
 
 import copy
-import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +11,6 @@ from sayso.generate.vocabulary import Vocabulary
 from sayso.schema.errors import in_field
 from sayso.schema.jsonschema.keywords import Node, descendants
 from sayso.schema.jsonschema.merging import merged
-from sayso.schema.jsonschema.validation import faults
 
 if TYPE_CHECKING:
     from sayso.generate.grammars import GrammarConstraint
@@ -29,8 +27,6 @@ def grammar(vocabulary: Vocabulary, field: Open, schemas: Sequence[Node]) -> "Gr
         if "oneOf" in part and (tagged := find_tag([merged(variant) for variant in part["oneOf"]])):
             # pydantic does not require a tag that has a default, but only the tag keeps the variants apart.
             part["oneOf"] = [{"allOf": [variant, {"required": [tagged[0]]}]} for variant in part["oneOf"]]
-        if part.get("minItems", 0) <= 1 and "prefixItems" not in part:
-            part.pop("uniqueItems", None)  # see `drop_repeats`
     with in_field(field.name):
         return vocabulary.grammars.member(schema)
 
@@ -42,17 +38,3 @@ def text_spans(
         place: Spans(field.name, source, grammar(vocabulary, field, [schema, *(() if place else further)]))
         for place, schema in field.verbatim.items()
     }
-
-
-def drop_repeats(value: Any, schemas: Sequence[Node]) -> None:
-    """No mask can keep items apart, so an array that must be unique keeps the first of each, in place."""
-    # Dropping an inner array's repeats can make it equal to its neighbour.
-    while repeats := [f for f in faults(value, {"allOf": list(schemas)}) if f.validator == "uniqueItems"]:
-        for fault in repeats:
-            firsts: dict[str, Any] = {}
-            for item in fault.instance:
-                same = json.loads(
-                    json.dumps(item), parse_float=lambda n: int(f) if (f := float(n)) % 1 == 0 else f
-                )
-                firsts.setdefault(json.dumps(same, sort_keys=True), item)
-            fault.instance[:] = firsts.values()

@@ -14,6 +14,7 @@ from sayso.extract.presence import ABSENT
 from sayso.schema import YesNo
 from sayso.schema.jsonschema.keywords import Part
 from sayso.schema.jsonschema.merging import listed_values, merged, types, without_null
+from sayso.schema.jsonschema.repairs import named_values
 
 _TASK = (
     f'Extract the fields from the text, in JSON. Never guess: answer "{ABSENT}" or false unless the text clearly '
@@ -157,7 +158,7 @@ def _shape(part: Part, depth: int = 0) -> str:
     """A written value's form in few tokens, such as [{"name": string, "price": number}, ...]."""
     node, nullable = without_null(merged(part))
     variants = [*node.get("anyOf", []), *node.get("oneOf", [])]
-    if (values := listed_values(node)) is not None:
+    if (values := [*named_values(node)] or listed_values(node)) is not None:
         shape, nullable = (
             " or ".join(map(_json, values)) if len(values) <= _FEW_OPTIONS else "one of many",
             False,

@@ -28,6 +28,7 @@ from sayso.runtime.protocol import Prefix, Request
 from sayso.runtime.tree import Tree
 from sayso.schema.jsonschema.keywords import Node
 from sayso.schema.jsonschema.merging import types
+from sayso.schema.jsonschema.repairs import repaired
 
 
 class ExtractionRun:
@@ -64,8 +65,7 @@ class ExtractionRun:
             self.begun.clear()
             yield from write_together(list(branches.values()), self.text, self.engine.tokenizer)
             for field, branch in branches.items():
-                if isinstance(value := branch.values[0], list | dict):
-                    masks.drop_repeats(value, [field.schema, *due[field]])
+                value = repaired(branch.values[0], {"allOf": [field.schema, *due[field]]})
                 self.filling.written[field] = due[field], value
 
     def _decide(self) -> Job[None]:

@@ -24,14 +24,14 @@ from sayso.extract.rules import CONDITIONS, UnsplittableError, fits, value_fits
 from sayso.messages import show
 from sayso.schema import Choice, Option, Question, Value, YesNo
 from sayso.schema.errors import FieldError
-from sayso.schema.jsonschema.keywords import AFTER, NOTES, TYPE_NAME, VERBATIM, Node, Part, descendants
+from sayso.schema.jsonschema.keywords import AFTER, NAMES, NOTES, TYPE_NAME, VERBATIM, Node, Part, descendants
 from sayso.schema.jsonschema.merging import listed_values, merged, types, without_null
 from sayso.schema.jsonschema.options import field_instructions, make_question, read_options
 from sayso.schema.jsonschema.validation import judge
 from sayso.schema.questions import SCALARS
 
 _OPTION_KEYWORDS = {
-    *("type", "enum", "const", "title", "description", "minLength", "maxLength"),
+    *("type", "enum", "const", "title", "description", "minLength", "maxLength", NAMES),
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
 }
 _UNIONS = ("anyOf", "oneOf")
@@ -173,8 +173,10 @@ def _labels(node: Node, place: _Place) -> Labels | None:
         raise FieldError(place.name, f"'{mark}' cannot be honoured on an array's options.", "Remove it.")
     labels = []
     for option in options:
-        text = option.value if isinstance(option.value, str) else json.dumps(option.value)
-        question = YesNo(f"{place.instructions}: {text}", yes=option.description)
+        plain = option.value if isinstance(option.value, str) else json.dumps(option.value)
+        text = option.label or plain
+        unnamed = YesNo(f"{place.instructions}: {plain}", yes=option.description) if option.label else None
+        question = YesNo(f"{place.instructions}: {text}", yes=option.description, unnamed=unnamed)
         name = f"{place.name}[{json.dumps(option.value, ensure_ascii=False)}]"
         labels.append(_variable(name, "label", question, (*place.path, text)))
     field = Labels(**place.basics(node), options=options, labels=labels)

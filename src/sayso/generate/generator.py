@@ -9,7 +9,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from sayso.checkpoint.source import DEFAULT_MODEL
-from sayso.errors import SaysoError
+from sayso.errors import SaysoError, SchemaError
 from sayso.generate import json_schema
 from sayso.generate.backtracking import backtrack
 from sayso.generate.beams import search
@@ -53,6 +53,8 @@ class TextGenerator:
     def constraint(self, settings: GenerateSettings) -> Constraint | None:
         if settings.constraint is not None or not settings.constraints:
             return settings.constraint
+        if settings.json_schema is not None:
+            return self.vocabulary.grammars.named(settings.json_schema)
         return self.vocabulary.constraint(**{kind: getattr(settings, kind) for kind in settings.constraints})
 
     def job(
@@ -63,7 +65,10 @@ class TextGenerator:
         *,
         reusable: int | None = None,
     ) -> Job[Generation]:
-        """`emit` gets the text piece by piece; with beams, all at the end. For `reusable`, see `Session`."""
+        """`emit` gets the text piece by piece; all at the end, if it may change until then.
+
+        For `reusable`, see `Session`.
+        """
         began = time.perf_counter()
         self.check()
         info = self.engine.runtime.info
@@ -71,13 +76,21 @@ class TextGenerator:
         guide = Guide(self.constraint(settings), self.vocabulary).fork()
         budget = min(settings.max_tokens, info.context - (len(session.prompt) if info.causal else 1))
         start = Hypothesis(guide, settings.stop_strings, budget)
+        output = None
+        if settings.json_schema is not None:
+            output = json_schema.output_schema(json_schema.schema_text(settings.json_schema))
+        streams = settings.beams == 1 and not guide.backtracks and not (output and output.rewrites)
         if guide.backtracks:
             hypotheses = yield from _search_or_backtrack(session, start, settings)
-            emit(hypotheses[0].text)
         elif settings.beams == 1:
-            hypotheses = [(yield from write(session, start, settings, emit))]
+            hypotheses = [
+                (yield from write(session, start, settings, emit if streams else lambda piece: None))
+            ]
         else:
             hypotheses = yield from search(session, start, settings)
+        if output is not None:
+            hypotheses = _validated(hypotheses, output)
+        if not streams:
             emit(hypotheses[0].text)
         ended = time.perf_counter()
         first = session.prefilled_at or ended
@@ -122,6 +135,21 @@ def _search_or_backtrack(
     if not hypotheses or hypotheses[0].finish_reason != "stop":
         hypotheses = [(yield from backtrack(session, start, settings))]
     return [replace(hypothesis, text=hypothesis.guide.trim(hypothesis.text)) for hypothesis in hypotheses]
+
+
+def _validated(hypotheses: list[Hypothesis], output: json_schema.OutputSchema) -> list[Hypothesis]:
+    """Those that validate once they are mended, and those that were cut."""
+    kept, faults = [], []
+    for each in hypotheses:
+        try:
+            kept.append(
+                replace(each, text=output.finish(each.text)) if each.finish_reason == "stop" else each
+            )
+        except SchemaError as fault:
+            faults.append(fault)
+    if not kept:
+        raise faults[0]
+    return kept
 
 
 def _generation(

@@ -18,7 +18,9 @@ from sayso.errors import SaysoError, SchemaError
 from sayso.generate import json_schema
 from sayso.generate.constraint import Mask
 from sayso.generate.digits import NumberState
+from sayso.generate.limits import check_lark
 from sayso.generate.token_table import TokenTable
+from sayso.schema.regexes import compiled_pattern, looks_around, loosened, regex_size
 
 MAX_SOURCE = 4 << 20  # characters
 PARSER_LIMITS: dict[str, Any] = {"max_items_in_row": 10_000}  # the default refuses 500 optional properties
@@ -35,6 +37,8 @@ class GrammarConstraint:
     grammars: Grammars
     _matcher: LLMatcher
     _number: NumberState | None  # only in JSON
+    _is_valid: Callable[[str], bool] | None = None  # of a whole text, if the grammar allows too much
+    _written: bytes = b""
     _mask: Mask | None = None
 
     def allowed(self, tokens: Ints) -> Mask:
@@ -49,6 +53,8 @@ class GrammarConstraint:
         self._matcher.consume_token(token)
         self._check()
         self._mask = None
+        if self._is_valid is not None:
+            self._written += self.grammars.vocabulary.pieces[token]
         if self._number is not None:
             self._number = self._number.after(self.grammars.vocabulary.pieces[token])
 
@@ -56,10 +62,13 @@ class GrammarConstraint:
         return replace(self, _matcher=self._matcher.deep_copy())
 
     def can_end(self) -> bool:
-        return self._matcher.is_accepting()
+        if self._is_valid is None or not self._matcher.is_accepting():
+            return self._matcher.is_accepting()
+        text = self._written.decode(errors="replace")
+        return self._is_valid(text.removeprefix(" ") if self.grammars.vocabulary.drops_first_space else text)
 
     def must_end(self) -> bool:
-        return self._matcher.is_stopped() and self._matcher.is_accepting()
+        return self._matcher.is_stopped() and self.can_end()
 
     def forced(self) -> list[int]:
         """llguidance holds back any forced bytes that could merge with what the model writes next."""
@@ -73,6 +82,8 @@ class GrammarConstraint:
         """Append text if it is allowed, and say whether it was. It sets no bound on a number's digits."""
         tokens = self._spelling(data)
         self._mask = None
+        if tokens is not None and self._is_valid is not None:
+            self._written += data
         return tokens is not None and self._matcher.consume_tokens(tokens)
 
     def would_take(self, data: bytes) -> bool:
@@ -125,14 +136,17 @@ class Grammars:
         kind = kinds[0]
         read = {"json_schema": json_schema.schema_text, "regex": _regex_text, "choices": _choices_text}
         source = read[kind](given[kind]) if kind in read else grammar
-        if not isinstance(source, str):
-            raise SchemaError(f"{kind} must be a string, not a {type(source).__name__}.")
-        if len(source) > MAX_SOURCE:
-            raise SchemaError(f"The {kind} is longer than {MAX_SOURCE:,} characters.", "Shorten it.")
-        if half := re.search("[\ud800-\udfff]", source):
-            raise SchemaError(f"The {kind} holds {half[0]!r}, which is not a character.")
-        number = NumberState() if kind == "json_schema" else None
-        return GrammarConstraint(self, self._compiled(kind, source).deep_copy(), number)
+        matcher, is_valid = self._compiled(kind, _checked(kind, source)).deep_copy(), None
+        if kind == "json_schema" and (output := json_schema.output_schema(source)).needs_check:
+            is_valid = lambda text: output.fault(text) is None  # noqa: E731
+        elif kind == "regex" and _mask_regex(source) != source:
+            is_valid = compiled_pattern(f"^(?:{source})$")
+        return GrammarConstraint(self, matcher, NumberState() if kind == "json_schema" else None, is_valid)
+
+    def named(self, schema: Any) -> GrammarConstraint:
+        """For JSON that `OutputSchema.finish` is to mend and check."""
+        source = _checked("json_schema", json_schema.schema_text(schema))
+        return GrammarConstraint(self, self._compiled("named", source).deep_copy(), NumberState())
 
     def member(self, schema: Any) -> GrammarConstraint:
         """The value that follows a key's colon in a JSON object, and perhaps the punctuation after it."""
@@ -145,15 +159,17 @@ class Grammars:
         return tokens if self.vocabulary.bytes_of(tokens) == data else []
 
     def _compile(self, kind: str, source: str) -> LLMatcher:
+        grammar: dict[str, Any]
         if kind == "member":
-            value = {"name": "value", "json_schema": json_schema.prepare(source)}
+            value = {"name": "value", "json_schema": json_schema.prepare(source, names=True)}
             return self._matcher("schema", [{"lark_grammar": _MEMBER}, value])
-        if kind == "json_schema":
-            grammar = {"json_schema": json_schema.prepare(source)}
-        elif kind == "grammar":
-            grammar = {"lark_grammar": source}  # type: ignore[dict-item]
+        if kind in ("json_schema", "named"):
+            grammar, kind = {"json_schema": json_schema.prepare(source, names=kind == "named")}, "json_schema"
         else:
-            grammar = json.loads(LLMatcher.grammar_from_regex(source))["grammars"][0]
+            try:
+                grammar = {"lark_grammar": _lark(kind, source)}
+            except SchemaError as error:
+                raise error.within(f"Cannot use this {kind}") from None
         matcher = self._matcher(kind, [grammar])
         if not self.vocabulary.drops_first_space:
             return matcher
@@ -169,6 +185,11 @@ class Grammars:
         self.screen(text)
         matcher = LLMatcher(self._tokenizer, text, log_level=0, limits=LLParserLimits(**PARSER_LIMITS))
         if matcher.is_error():
+            if "oneOf" in matcher.get_error().partition("\n")[0] and kind != "grammar":
+                raise SchemaError(
+                    "The branches of a 'oneOf' may overlap, so no mask can keep a value to just one.",
+                    "Use 'anyOf', or give each branch another type, or a required key with its own 'const'.",
+                )
             raise SchemaError(f"Cannot use this {kind}: {_cause(matcher)}.", "Correct or remove that part.")
         return matcher
 
@@ -204,6 +225,31 @@ class _Tokens:
             tokens.append(self._by_bytes[data[:size]])
             data = data[size:]
         return tokens
+
+
+def _checked(kind: str, source: object) -> str:
+    if not isinstance(source, str):
+        raise SchemaError(f"{kind} must be a string, not a {type(source).__name__}.")
+    if len(source) > MAX_SOURCE:
+        raise SchemaError(f"The {kind} is longer than {MAX_SOURCE:,} characters.", "Shorten it.")
+    if half := re.search("[\ud800-\udfff]", source):
+        raise SchemaError(f"The {kind} holds {half[0]!r}, which is not a character.")
+    return source
+
+
+def _lark(kind: str, source: str) -> Any:
+    if kind == "grammar":
+        check_lark(source)
+        return source
+    if kind == "regex":
+        regex_size(source)
+        source = _mask_regex(source)
+    return json.loads(LLMatcher.grammar_from_regex(source))["grammars"][0]["lark_grammar"]
+
+
+def _mask_regex(source: str) -> str:
+    """Word boundaries are checked on the whole text. Look-arounds are left for llguidance to refuse."""
+    return source if looks_around(source) else loosened(source, whole=True)
 
 
 def _regex_text(regex: Any) -> Any:

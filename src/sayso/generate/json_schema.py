@@ -1,26 +1,34 @@
-"""Readies a JSON Schema for llguidance, and refuses the keywords that no mask can honour."""
+"""Readies a JSON Schema for llguidance, and checks what is written under it."""
 
+import copy
 import json
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from sayso.errors import SchemaError
+from sayso.generate.limits import check_json_schema
+from sayso.messages import describe_error, show
 from sayso.schema.errors import at_pointer
-from sayso.schema.jsonschema.keywords import NOTES, Node, Part, descendants, map_children
-from sayso.schema.jsonschema.normalise import normalise, with_null
+from sayso.schema.jsonschema.keywords import NAMES, NOTES, Node, Part, descendants, map_children
+from sayso.schema.jsonschema.normalise import normalise, warn_of_keywords, with_null
+from sayso.schema.jsonschema.pydantic_export import NO_JSON, pydantic_document
 from sayso.schema.jsonschema.references import References
+from sayso.schema.jsonschema.repairs import named_values, repaired, write_names
+from sayso.schema.jsonschema.validation import check_keywords, errors
 from sayso.schema.limits import MAX_DEPTH
+from sayso.schema.regexes import compiled_pattern, loosened
 
-MAX_PARTS = 50_000
-
+_CHECKED = {"uniqueItems", "propertyNames"}  # no mask can follow these, so they are checked on the output
 _SUPPORTED = {
     *("properties", "patternProperties", "anyOf", "oneOf", "allOf", "prefixItems", "items", "discriminator"),
     *("type", "enum", "const", "$ref", "required", "minProperties", "maxProperties", "minItems", "maxItems"),
     *("additionalProperties", "minLength", "maxLength", "pattern", "format", "multipleOf"),
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
 }
-_TOO_DEEP = f"The JSON Schema is nested more than {MAX_DEPTH} levels deep.", "Flatten it."
 _FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid", "uri")
 _UUID = "^[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-%d[0-9a-fA-F]{3}-[89abAB][0-9a-fA-F]{3}-[0-9a-fA-F]{12}$"
 # llguidance's dates let through the year 0000, and 29 February in any year.
@@ -33,6 +41,10 @@ _FORMAT_RULES: dict[str, Node] = {
     **{f"uuid{version}": {"pattern": _UUID % version} for version in range(1, 9)},
     "ipvanyaddress": {"anyOf": [{"format": "ipv4"}, {"format": "ipv6"}]},
 }
+_KEY_PATTERNS = {
+    "uuid": "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$",
+    "date": "^[12][0-9]{3}-[01][0-9]-[0-3][0-9]$",
+}
 
 
 def schema_text(source: Any) -> str:
@@ -43,12 +55,14 @@ def schema_text(source: Any) -> str:
         elif isinstance(source, str):
             source = json.loads(source)
         elif not isinstance(source, Mapping | bool):
-            source = _adapter(source).json_schema()
+            source = pydantic_document(source)
         return json.dumps({} if source is True else source, allow_nan=False, default=dict)
     except RecursionError:
-        raise SchemaError(*_TOO_DEEP) from None
+        raise SchemaError(
+            f"The JSON Schema is nested more than {MAX_DEPTH} levels deep.", "Flatten it."
+        ) from None
     except (OSError, TypeError, ValueError, RuntimeError) as error:
-        cause = str(error).splitlines()[0]
+        cause = describe_error(error)
         raise SchemaError(f"json_schema must be a JSON Schema or a pydantic model ({cause}).") from None
 
 
@@ -59,7 +73,7 @@ def parse(source: Any, text: str) -> Any:
     import pydantic
 
     try:
-        return _adapter(source).validate_json(text)
+        return pydantic.TypeAdapter(source).validate_json(text)
     except pydantic.ValidationError as error:
         fault = error.errors()[0]
         raise SchemaError(
@@ -69,15 +83,76 @@ def parse(source: Any, text: str) -> Any:
         ) from error
 
 
-def prepare(text: str) -> Node:
-    """The schema that llguidance compiles. Whatever fits it fits the user's schema too."""
+@dataclass(frozen=True)
+class OutputSchema:
+    """A user's schema, normalised, with the target of every reference in its `$defs`."""
+
+    root: Node
+
+    @cached_property
+    def _parts(self) -> list[Node]:
+        return [part for root in _roots(self.root) for part in descendants(root)]
+
+    @cached_property
+    def rewrites(self) -> bool:
+        """Whether `finish` may change a text."""
+        return any("uniqueItems" in part or named_values(part) for part in self._parts)
+
+    @cached_property
+    def needs_check(self) -> bool:
+        """Whether it has a rule that its mask does not follow."""
+        return any(part.keys() & _CHECKED or _pattern(part) != part.get("pattern") for part in self._parts)
+
+    def fault(self, text: str) -> SchemaError | None:
+        try:
+            fault = next(errors(json.loads(text), self.root), None)
+        except (RecursionError, ValueError):
+            return SchemaError("The output nests too deeply, or has too long a number, to be checked.")
+        return fault and SchemaError(
+            f"The model wrote {show(fault.instance)} at /{'/'.join(map(str, fault.path))}, which breaks the "
+            f"schema's {fault.validator!r}. That rule can only be checked afterwards.",
+            "Say it in the prompt, or state it with a pattern that does not look around.",
+        )
+
+    def finish(self, text: str) -> str:
+        """What was written under `prepare(names=True)`, as JSON that validates."""
+        if self.rewrites:
+            with suppress(RecursionError, ValueError):  # which `fault` reports
+                if (mended := repaired(json.loads(text), self.root)) != json.loads(text):
+                    text = json.dumps(mended, ensure_ascii=False)
+        if fault := self.fault(text):
+            raise fault
+        return text
+
+
+@lru_cache(maxsize=64)
+def output_schema(text: str) -> OutputSchema:
     document = json.loads(text)
     if not isinstance(document, dict):
         raise SchemaError(f"A JSON Schema must be an object that something can satisfy, not {text[:40]}.")
+    check_json_schema(document)
     schema, definitions = _Translator(document).translate()
-    parts = [part for root in (schema, *definitions.values()) for part in descendants(root)]
-    if definitions:
-        schema["$defs"] = definitions
+    warn_of_keywords(document)
+    return OutputSchema(schema | {"$defs": definitions} if definitions else schema)
+
+
+def _roots(schema: Node) -> list[Any]:
+    return [schema, *schema.get("$defs", {}).values()]
+
+
+def _pattern(part: Node) -> Any:
+    return loosened(given, whole=False) if isinstance(given := part.get("pattern"), str) else given
+
+
+def prepare(text: str, *, names: bool) -> Node:
+    """The schema that llguidance compiles. With `names`, an enum's names are written in place of its numbers."""
+    schema = copy.deepcopy(output_schema(text).root)
+    if names:
+        write_names(_roots(schema))
+    parts = [part for root in _roots(schema) for part in descendants(root)]
+    for part in parts:
+        _loosen(part)
+    parts = [part for root in _roots(schema) for part in descendants(root)]
     # Closing objects keeps a model from inventing keys, but is sound only where no schemas are combined.
     closable = not any(map(_combines, parts))
     for part in parts:
@@ -100,6 +175,20 @@ def prepare(text: str) -> Node:
     return schema
 
 
+def _loosen(part: Node) -> None:
+    """Keep of each rule what a mask can follow."""
+    if "pattern" in part:
+        part["pattern"] = _pattern(part)
+    keys = part.get("propertyNames")
+    if isinstance(keys, dict) and part.keys().isdisjoint({"properties", "patternProperties", "required"}):
+        lengths = f"^.{{{int(keys.get('minLength', 0))},{int(keys.get('maxLength', 0)) or ''}}}$"
+        pattern = _pattern(keys) or _KEY_PATTERNS.get(keys.get("format", ""), lengths)
+        part["patternProperties"] = {pattern: part.get("additionalProperties", True)}
+        part["additionalProperties"] = False
+    for key in part.keys() & {*_CHECKED, "title", NAMES}:
+        del part[key]
+
+
 def _include_bounds(part: Node) -> None:
     """Move each exclusive bound a hair inward and include it. llguidance lets 0 through for 0 < x < 1."""
     ends = (("exclusiveMinimum", "minimum", 1, max), ("exclusiveMaximum", "maximum", -1, min))
@@ -114,12 +203,6 @@ def _include_bounds(part: Node) -> None:
                 part[inclusive] = tighter(moved, part.get(inclusive, moved))
 
 
-def _adapter(source: Any) -> Any:
-    import pydantic
-
-    return pydantic.TypeAdapter(source)
-
-
 class _Translator:
     """Normalises a document, and gathers the targets of its references, wherever they stood."""
 
@@ -127,35 +210,44 @@ class _Translator:
         self._document, self._references = document, References(document)
         self._names: dict[int, str] = {}  # by the target's id
         self._targets: list[tuple[Any, str]] = []
-        self._parts = 0
 
     def translate(self) -> tuple[Node, dict[str, Part]]:
         """The schema and its `$defs`."""
-        root = self._part(self._document, "#", 0)
+        root = self._part(self._document, "#")
         assert isinstance(root, dict)
         # The list grows while it is read, as targets name further targets.
-        return root, {self._names[id(target)]: self._part(target, at, 0) for target, at in self._targets}
+        return root, {self._names[id(target)]: self._part(target, at) for target, at in self._targets}
 
-    def _part(self, given: Any, where: str, depth: int) -> Part:
+    def _part(self, given: Any, where: str) -> Part:
         if isinstance(given, bool):
             return given
         if not isinstance(given, dict):
             raise SchemaError(f"The JSON Schema at {where} must be an object.")
-        if depth > MAX_DEPTH:
-            raise SchemaError(*_TOO_DEEP)
-        self._parts += 1
-        if self._parts > MAX_PARTS:
-            raise SchemaError(f"The JSON Schema has more than {MAX_PARTS:,} parts.", "Split it.")
+        if given.get("$comment") == NO_JSON:
+            raise SchemaError(f"{NO_JSON}: {where}.", "Use another.")
         node = normalise(given, self._references)
         nullable = node.pop("nullable", False)
         if node.get("uniqueItems") is False:
             del node["uniqueItems"]
-        if refused := sorted((node.keys() - _SUPPORTED - NOTES) | (given.keys() & {"x-guidance"})):
+        if node.keys() & _CHECKED:  # llguidance checks the keywords that it is given
+            check_keywords({key: node[key] for key in node.keys() & {"uniqueItems", "minItems"}})
+        # Dropping repeats could leave too few items, or move one from its place.
+        checked = (
+            {"propertyNames"}
+            if "prefixItems" in node or node.get("minItems") not in (None, 0, 1)
+            else _CHECKED
+        )
+        if refused := sorted((node.keys() - _SUPPORTED - checked - NOTES) | (given.keys() & {"x-guidance"})):
             raise SchemaError(
                 f"The JSON Schema keyword {refused[0]!r} at {where} is not supported.",
                 "Remove it, or check it yourself on the output.",
             )
-        node = {key: value for key, value in node.items() if key in _SUPPORTED}
+        node = {
+            key: value for key, value in node.items() if key not in NOTES - {"title", "discriminator", NAMES}
+        }
+        with at_pointer(where):
+            if _pattern(node) != node.get("pattern"):
+                compiled_pattern(node["pattern"])
         for key in node.keys() & {"const", "enum"}:
             json.loads(json.dumps(node[key]), parse_int=lambda digits: _check_exact(digits, where))
         if "$ref" in node:
@@ -165,7 +257,9 @@ class _Translator:
                 self._names[id(target)] = f"type{len(self._names)}"
                 self._targets.append((target, node["$ref"]))
             node["$ref"] = f"#/$defs/{self._names[id(target)]}"
-        node = map_children(node, where, lambda child, at, _: self._part(child, at, depth + 1))
+        node = map_children(node, where, lambda child, at, _: self._part(child, at))
+        if "propertyNames" in node:
+            check_keywords(node["propertyNames"])
         return with_null(node, {}) if nullable else node
 
 

@@ -123,9 +123,7 @@ def _check_value(option: Option) -> None:
     elif isinstance(value, int) and abs(value) >= _LARGEST_NUMBER:
         raise SchemaError("an option has more than 1,000 digits.", "Write it as text.")
     if option.label is not None:
-        raise SchemaError(
-            f"the option {show(value)} has a label, as only a Score's do.", "Use a description."
-        )
+        _check_text(option.label, "a label")
 
 
 def _check_text(text: object, what: str) -> None:

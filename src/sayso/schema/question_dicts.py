@@ -2,8 +2,10 @@
 
 import json
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Set
+from enum import Enum
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
 
 from sayso.errors import SchemaError
 from sayso.messages import did_you_mean, show
@@ -12,10 +14,12 @@ from sayso.schema.fields import Schema
 from sayso.schema.limits import check_field_count, check_shape
 from sayso.schema.questions import Choice, Option, Question, Score, YesNo
 
-KINDS: dict[str, type[Question]] = {
+_KINDS: dict[str, type[Question]] = {
     "choice": Choice,
     "enum": Choice,
     "boolean": YesNo,
+    "bool": YesNo,
+    "yesno": YesNo,
     "noul": YesNo,
     "predicate": YesNo,
     "score": Score,
@@ -23,6 +27,7 @@ KINDS: dict[str, type[Question]] = {
 _INSTRUCTION_KEYS = ("instructions", "description")
 _OPTION_KEYS = ("criteria", "choices", "options", "levels")
 _KEYS = ("type", *_INSTRUCTION_KEYS, *_OPTION_KEYS, "ordered")
+_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _YES_NO_KEYS = {"true": "yes", "yes": "yes", "false": "no", "no": "no"}
 
 
@@ -45,26 +50,66 @@ def words(name: object) -> str:
     return spaced[:1].upper() + spaced[1:]
 
 
-def _question(name: object, given: object) -> Question:
-    if not isinstance(given, Mapping):
+def question_kind(name: object) -> type[Question] | None:
+    """Whatever its case and punctuation, as in 'Boolean' or 'yes/no'."""
+    return _KINDS.get(_type_name(name))
+
+
+def _type_name(name: object) -> str:
+    return "bool" if name is bool else re.sub("[ /_-]", "", name.lower()) if isinstance(name, str) else ""
+
+
+def _closed_type(kind: Any) -> list[Any] | None:
+    """The values of bool, an Enum, a Literal, or a union of those and None."""
+    if get_origin(kind) in (Union, UnionType):
+        parts = list(map(_closed_type, get_args(kind)))
+        return None if None in parts else [value for part in parts for value in part or ()]
+    if isinstance(kind, type) and issubclass(kind, Enum):
+        return list(kind)
+    if get_origin(kind) is Literal:
+        return list(get_args(kind))
+    return [False, True] if kind is bool else [None] if kind is NoneType else None
+
+
+def _written_out(name: object, given: object) -> Mapping[Any, Any]:
+    """A question that is given by its type or its options alone, as a dict."""
+    if isinstance(given, Mapping):
+        return given
+    options = given if isinstance(given, list | tuple | range | Set) else _closed_type(given)
+    if question_kind(given) is YesNo or (isinstance(options, list | tuple) and _is_both_answers(options)):
+        return {"type": "boolean"}
+    if options is None or name == "questions":
         raise SchemaError(
             f"{show(given)} is not a question.",
-            "Use Choice, YesNo or Score, or write {type: choice, instructions: ..., options: [...]}.",
+            "Use Choice, YesNo or Score, a list of options, or {type: choice, instructions: ..., options: [...]}.",
         )
+    return {"type": "enum", "options": options, "ordered": isinstance(options, range)}
+
+
+def _question(name: object, source: object) -> Question:
+    given = _written_out(name, source)
     type_name = given.get("type")
-    if not isinstance(type_name, str) or type_name not in KINDS:
+    if (kind := question_kind(type_name)) is None:
         cause = "it has no 'type'." if type_name is None else f"the type {show(type_name)} is unknown."
-        fix = did_you_mean(type_name, KINDS) or " Use choice, boolean or score."
-        if "enum" in given or type_name in ("string", "integer"):
-            fix += " In a JSON Schema, the fields go under 'properties'."
+        fix = did_you_mean(type_name, _KINDS) or " Use choice, boolean or score."
+        if "enum" in given or _type_name(type_name) in (
+            "string",
+            "integer",
+            "number",
+            "date",
+            "array",
+            "object",
+        ):
+            fix = "Use choice, boolean or score. In a JSON Schema, the fields go under 'properties'."
         raise SchemaError(cause, fix.lstrip())
     _check_keys(given, _KEYS)
-    kind, options = KINDS[type_name], _one_of(given, _OPTION_KEYS)
+    options = _one_of(given, _OPTION_KEYS)
     instructions = _text(_one_of(given, _INSTRUCTION_KEYS))
     if instructions is None:
         # System One promises that an answer does not depend on the question's key.
-        instructions = words(name) if type_name in ("enum", "boolean") else ""
+        instructions = words(name) if _type_name(type_name) in ("enum", "boolean", "bool", "yesno") else ""
     ordered = given.get("ordered", False)
+    ordered = _TRUTHS.get(ordered.lower()) if isinstance(ordered, str) else ordered
     if "ordered" in given and (kind is not Choice or not isinstance(ordered, bool)):
         raise SchemaError("'ordered' is true or false, and only a choice takes it.", "Correct or remove it.")
     if kind is YesNo:
@@ -74,7 +119,7 @@ def _question(name: object, given: object) -> Question:
             "it has no options.", f"List them under '{'levels' if kind is Score else 'options'}'."
         )
     if kind is Choice:
-        return Choice(instructions, _options(options, "value"), ordered=ordered)
+        return Choice(instructions, _options(options, "value"), ordered=bool(ordered))
     if given.get("criteria") is not None and isinstance(options, list | tuple):
         # System One's levels are free content, so an object there is not {label, description}.
         return Score(instructions, map(_text, options))
@@ -97,7 +142,7 @@ def _one_of(given: Mapping[Any, Any], synonyms: tuple[str, ...]) -> Any:
 
 def _options(given: Any, value_key: str) -> Any:
     if not isinstance(given, list | tuple | Mapping):
-        return given  # the question takes it or reports it
+        return _closed_type(given) or given  # the question takes it or reports it
     if isinstance(given, Mapping):
         return (Option(value, _text(description)) for value, description in given.items())
     return (_described(item, value_key) if isinstance(item, Mapping) else item for item in given)
@@ -110,8 +155,9 @@ def _described(item: Mapping[Any, Any], value_key: str) -> Option:
             f"Write {{{value_key}: ..., description: ...}}, "
             "or put the option in quotes if it is text with a colon.",
         )
-    _check_keys(item, (value_key, "description"))
-    return Option(item[value_key], _text(item.get("description")))
+    _check_keys(item, tuple(dict.fromkeys((value_key, "label", "description"))))
+    label = item.get("label") if value_key == "value" else None
+    return Option(item[value_key], _text(item.get("description")), label=label)
 
 
 def _yes_no(given: object) -> dict[str, Any]:

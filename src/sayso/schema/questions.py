@@ -4,14 +4,16 @@ Constructors only tidy what they are given. Faults are reported when a `Schema` 
 then is there a field to name.
 """
 
+from collections import Counter
 from collections.abc import Iterable, KeysView, Mapping, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from itertools import islice
 from typing import Any, TypeAlias
 
 from sayso.messages import show
 from sayso.schema.limits import MAX_OPTIONS
+from sayso.schema.option_names import member_names
 
 Value: TypeAlias = str | int | float | bool | None
 
@@ -20,19 +22,27 @@ SCALARS = (str, int, float, bool, type(None))
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
 class Option:
-    """One allowed answer. `label` is the text of a `Score` level, whose `value` is its index."""
+    """One allowed answer. The model reads its `label`, if it has one, in place of its `value`.
+
+    That is the text of a `Score` level, whose value is its index, or the name of an enum's number or code.
+    """
 
     value: Value
     description: str | None = None
     label: str | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        if type(self.value) not in SCALARS:
-            object.__setattr__(self, "value", _plain(self.value))
+        if type(given := self.value) in SCALARS:
+            return
+        value = _plain(given)
+        if isinstance(given, Enum):
+            object.__setattr__(self, "label", self.label or member_names(type(given)).get(given.name))
+            value = value if type(value) in SCALARS else given.name  # JSON has no tuple or object
+        object.__setattr__(self, "value", value)
 
     @property
     def shown(self) -> Value:
-        """What models and people read: a Score level's label, and any other option's value."""
+        """What models and people read: the label, or else the value."""
         return self.value if self.label is None else self.label
 
     def _identity(self) -> tuple[object, ...]:
@@ -72,7 +82,22 @@ class Choice:
         ordered: bool = False,
     ) -> None:
         listed, fault = _listed(options, ordered)
+        uses = Counter(option.shown for option in listed if isinstance(option.shown, str))
+        # Two enums may each have an OTHER.
+        listed = tuple(
+            replace(o, label=f"{o.label} ({show(o.value)})")
+            if isinstance(o.label, str) and uses[o.label] > 1
+            else o
+            for o in listed
+        )
         vars(self).update(instructions=instructions, options=listed, ordered=bool(ordered), _fault=fault)
+
+    @property
+    def unnamed(self) -> "Choice | None":
+        """The question with values in place of names, if it has any. A fit may have been made that way."""
+        if all(option.label is None for option in self.options):
+            return None
+        return Choice(self.instructions, [replace(o, label=None) for o in self.options], ordered=self.ordered)
 
 
 @dataclass(frozen=True)
@@ -82,6 +107,8 @@ class YesNo:
     instructions: str
     yes: str | None = None
     no: str | None = None
+    unnamed: "YesNo | None" = field(default=None, kw_only=True, repr=False, compare=False)
+    """For a question about one option of an array: see `Choice.unnamed`."""
 
     @property
     def options(self) -> tuple[Option, ...]:
@@ -101,6 +128,8 @@ class Score:
 
     instructions: str
     options: tuple[Option, ...]
+    unnamed: "Score | None" = field(init=False, repr=False, compare=False)
+    """See `Choice.unnamed`."""
     _fault: tuple[str, str] | None = field(init=False, repr=False, compare=False)
 
     def __init__(
@@ -108,7 +137,9 @@ class Score:
     ) -> None:
         listed, fault = _listed(levels, ordered=True)
         options = tuple(Option(i, level.description, label=_label(level)) for i, level in enumerate(listed))
-        vars(self).update(instructions=instructions, options=options, _fault=fault)
+        named = any(level.label is not None for level in listed)
+        unnamed = Score(instructions, [replace(level, label=None) for level in listed]) if named else None
+        vars(self).update(instructions=instructions, options=options, unnamed=unnamed, _fault=fault)
 
     @property
     def levels(self) -> tuple[str, ...]:

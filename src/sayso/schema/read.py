@@ -12,11 +12,12 @@ from sayso.messages import did_you_mean, show
 from sayso.schema.documents import Document, parse_json, read_text
 from sayso.schema.errors import FieldError, LineError
 from sayso.schema.fields import Schema
+from sayso.schema.jsonschema.normalise import TYPES, keyword_notices
 from sayso.schema.jsonschema.options import read_json_schema, read_pydantic
 from sayso.schema.limits import MAX_FIELDS, check_field_count, check_shape
-from sayso.schema.question_dicts import KINDS, read_questions
+from sayso.schema.question_dicts import question_kind, read_questions
 from sayso.schema.questions import Question
-from sayso.schema.write import FORMAT_KEY, FORMAT_VERSION
+from sayso.schema.write import FORMAT_KEY, FORMAT_VERSIONS
 
 SchemaLike: TypeAlias = Schema | Mapping[str, Any] | type[Any] | str | os.PathLike[str]
 
@@ -30,7 +31,7 @@ PRESETS: Mapping[str, str] = MappingProxyType(
 )
 
 _SUFFIXES = (".json", ".yaml", ".yml")
-_MARKS = ("type", "$schema", "$ref", "anyOf", "oneOf", "allOf")
+_MARKS = ("$schema", "$ref", "anyOf", "oneOf", "allOf")
 
 T = TypeVar("T")
 JsonReader: TypeAlias = Callable[[Mapping[str, Any]], T]
@@ -79,10 +80,19 @@ def _read_data(data: object, read_json: JsonReader[T]) -> Schema | T:
         raise SchemaError(error.cause.capitalize(), error.fix) from None
     if _holds_fields(data.get("questions")):
         return read_questions(_unwrap(data))
+    return read_json(data) if _is_json_schema(data) else read_questions(data)
+
+
+def schema_notices(data: object) -> list[str]:
+    """What reading `data` warns of, for a caller whose user sees no warnings. It may be in any notation."""
+    return keyword_notices(data) if isinstance(data, Mapping) and _is_json_schema(data) else []
+
+
+def _is_json_schema(data: Mapping[Any, Any]) -> bool:
+    kind = data.get("type")  # a field of that name may list its options
+    typed = isinstance(kind, str) or (isinstance(kind, list) and all(name in TYPES for name in kind))
     marked = any(isinstance(data.get(key), str | list) for key in _MARKS)
-    if marked or _holds_fields(data.get("properties")):
-        return read_json(data)
-    return read_questions(data)
+    return typed or marked or _holds_fields(data.get("properties"))
 
 
 def _is_question(value: object) -> bool:
@@ -91,7 +101,7 @@ def _is_question(value: object) -> bool:
 
 
 def _is_lone_question(value: Any) -> bool:
-    return isinstance(value, Question) or (_is_question(value) and value["type"] in KINDS)
+    return isinstance(value, Question) or (_is_question(value) and question_kind(value["type"]) is not None)
 
 
 def _holds_fields(value: object) -> bool:
@@ -100,10 +110,10 @@ def _holds_fields(value: object) -> bool:
 
 def _unwrap(wrapper: Mapping[Any, Any]) -> Any:
     """The `questions` of a request, a workload or `to_json`. What stands beside them is not schema."""
-    version = wrapper.get(FORMAT_KEY, FORMAT_VERSION)
-    if version != FORMAT_VERSION:
+    version = wrapper.get(FORMAT_KEY, 1)
+    if version not in FORMAT_VERSIONS:
         raise SchemaError(
-            f"'{FORMAT_KEY}' is {show(version)}, and this release reads only {FORMAT_VERSION}.",
+            f"'{FORMAT_KEY}' is {show(version)}, and this release reads up to {FORMAT_VERSIONS[-1]}.",
             "Upgrade sayso if a later release wrote the schema.",
         )
     for key, value in wrapper.items():

@@ -5,10 +5,10 @@ import re
 from typing import Any
 
 from sayso.schema.fields import Schema
-from sayso.schema.questions import Question, Score, Value, YesNo
+from sayso.schema.questions import Choice, Option, Question, Score, Value, YesNo
 
 FORMAT_KEY = "schema_format"
-FORMAT_VERSION = 1
+FORMAT_VERSIONS = 1, 2  # the second lets a choice's options have labels
 
 _YAML_HEADER = """\
 # A sayso schema. Try it with: sayso decide "some text" --schema THIS_FILE
@@ -31,7 +31,18 @@ _LONGEST_PLAIN_KEY = 250  # YAML wants a '?' before a key of over 1,024 bytes
 
 def to_json(schema: Schema) -> dict[str, Any]:
     """Plain JSON data that `read_schema`, in this and every later release, reads back as an equal schema."""
-    return {FORMAT_KEY: FORMAT_VERSION, "questions": {name: _stored(q) for name, q in schema.items()}}
+    version = 2 if any(map(_has_labels, schema.values())) else 1
+    return {FORMAT_KEY: version, "questions": {name: _stored(q) for name, q in schema.items()}}
+
+
+def _has_labels(question: Question) -> bool:
+    return isinstance(question, Choice) and any(option.label is not None for option in question.options)
+
+
+def _entry(option: Option, question: Question) -> dict[str, Any]:
+    entry = {} if isinstance(question, Score) else {"value": option.value}
+    notes = {"label": option.label, "description": option.description}
+    return entry | {key: text for key, text in notes.items() if text is not None}
 
 
 def _stored(question: Question) -> dict[str, Any]:
@@ -40,16 +51,9 @@ def _stored(question: Question) -> dict[str, Any]:
         criteria = {answer: text for answer, text in described.items() if text is not None}
         stored = {"type": "boolean", "instructions": question.instructions}
         return {**stored, "criteria": criteria} if criteria else stored
-    kind, key, name = (
-        ("score", "levels", "label") if isinstance(question, Score) else ("choice", "options", "value")
-    )
+    kind, key = ("score", "levels") if isinstance(question, Score) else ("choice", "options")
     # A list, because the keys of a JSON object are all text.
-    options = [
-        option.shown
-        if option.description is None
-        else {name: option.shown, "description": option.description}
-        for option in question.options
-    ]
+    options = [entry if len(entry := _entry(o, question)) > 1 else o.shown for o in question.options]
     ordered = {"ordered": True} if kind == "choice" and question.ordered else {}
     return {"type": kind, "instructions": question.instructions, key: options, **ordered}
 
@@ -102,8 +106,13 @@ def _yaml_lines(question: Question) -> list[str]:
     else:
         lines += ["  ordered: true  # the options form a scale"] if question.ordered else []
         lines.append("  options:")
+    labelled = _has_labels(question)
     for option in question.options:
-        if described:
+        if labelled:
+            lines.append(
+                "    - " + "\n      ".join(f"{k}: {_scalar(v)}" for k, v in _entry(option, question).items())
+            )
+        elif described:
             text = "" if option.description is None else f" {_scalar(option.description)}"
             lines.append(_key(option.shown, "    ") + text)
         else:

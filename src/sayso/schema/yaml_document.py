@@ -12,7 +12,7 @@ import yaml
 
 from sayso.errors import SchemaError
 from sayso.messages import show
-from sayso.schema import limits
+from sayso.schema import limits, yaml_slips
 from sayso.schema.documents import FIELD_DEPTH, Document, repeated_key, under
 from sayso.schema.errors import LineError
 
@@ -27,19 +27,25 @@ _TAGS = {yaml.ScalarEvent: "str", yaml.SequenceStartEvent: "seq", yaml.MappingSt
 
 
 def parse_yaml(text: str) -> Document:
-    if control := re.search("[\x00-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]", text):
+    if control := re.search("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]", text):
         line = text.count("\n", 0, control.start()) + 1
-        raise LineError(line, "YAML does not allow this control character.", "Remove it.")
-    loader = _Loader(text)
+        raise LineError(line, f"YAML cannot hold the control character {show(control[0])}.", "Remove it.")
+    loader = _Loader(text.removeprefix("\ufeff"))
     try:
         return Document(loader.load(), loader.lines)
+    except LineError:
+        raise
     except SchemaError as error:
         raise LineError(loader.line, error.cause, error.fix) from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else loader.line
         if "nesting depth" in str(error.problem):  # libyaml reads ahead, so it can notice first
             raise LineError(line, *limits.TOO_DEEP) from None
-        fix = "Indent with spaces, and put text that holds punctuation in quotes."
+        if error.context_mark and "scanning" in str(error.context):  # such as a quote that never closes
+            line = error.context_mark.line + 1 if "tab" not in str(error.problem) else line
+        if re.search(yaml_slips.ODD_SPACE, "".join(loader.text[max(line - 2, 0) : line])):
+            raise LineError(line, *yaml_slips.ODD_SPACE_FAULT) from None
+        fix = "Line the items up with spaces, and put text that holds punctuation in quotes."
         raise LineError(line, f"not valid YAML ({error.problem}).", fix) from None
 
 
@@ -50,7 +56,8 @@ class _Loader(yaml.composer.Composer, yaml.constructor.SafeConstructor, yaml.res
         parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)(text)
         self.check_event, self.peek_event = parser.check_event, parser.peek_event
         self.get_event = parser.get_event
-        self.line, self.repeated = 1, 0
+        self.text, self.line, self.repeated = [*text.split("\n"), ""], 1, 0
+        self.unused: dict[yaml.Node, str] = {}  # the anchors on text that no alias has named
         self.lines: dict[tuple[object, ...], int] = {}
         self.path: list[object] = []  # the key of each open node but the root, or None in a list
         self.sizes: dict[yaml.Node, tuple[int, int]] = {}  # with aliases written out: its values, its height
@@ -60,6 +67,8 @@ class _Loader(yaml.composer.Composer, yaml.constructor.SafeConstructor, yaml.res
         while self.check_node():
             if self.get_data() is not None:  # a '---' on the last line does no harm
                 raise SchemaError("the file holds several YAML documents.", "Keep one.")
+        for node, anchor in self.unused.items():
+            raise LineError(node.start_mark.line + 1, f"'&{anchor}' is read as an anchor.", yaml_slips.QUOTE)
         return data
 
     def compose_node(self, parent: Any, index: Any) -> Any:
@@ -85,19 +94,24 @@ class _Loader(yaml.composer.Composer, yaml.constructor.SafeConstructor, yaml.res
             raise SchemaError(f"the alias *{event.anchor} has no anchor.", "Define it, or put it in quotes.")
         if node not in self.sizes:
             raise SchemaError(*limits.TOO_DEEP)
+        self.unused.pop(node, None)
         self.repeated += self.sizes[node][0]
         if self.repeated > limits.MAX_REPEATED:
             raise SchemaError(*limits.TOO_REPEATED)
         return node
 
     def _new(self, event: Any, parent: Any, index: Any) -> Any:
-        if event.tag not in (None, "!", _TAG + _TAGS[type(event)]):
+        if event.tag not in (None, _TAG + _TAGS[type(event)]):
             raise SchemaError(f"{show(event.tag)} is read as a YAML tag.", "Put the text in quotes.")
         if len(self.path) > limits.MAX_DEPTH:
             raise SchemaError(*limits.TOO_DEEP)
         self.anchors.pop(event.anchor, None)  # YAML lets an anchor be defined again
         node: Any = super().compose_node(parent, index)
         if isinstance(node, yaml.ScalarNode):
+            key = index.value if isinstance(index, yaml.Node) else None
+            yaml_slips.check_scalar(node, self.text, key, in_list=isinstance(index, int))
+            if event.anchor:
+                self.unused[node] = event.anchor
             if not (event.tag or event.style):
                 node.tag = _TAG + "merge" if node.value == "<<" and parent and index is None else node.tag
                 node.value = self._plain(node.value, in_list=isinstance(index, int))
@@ -105,6 +119,7 @@ class _Loader(yaml.composer.Composer, yaml.constructor.SafeConstructor, yaml.res
             return node
         if isinstance(node, yaml.MappingNode):
             self._check_keys(node)
+        yaml_slips.check_collection(node, self.text, self.path)
         children = node.value if isinstance(node, yaml.SequenceNode) else [n for p in node.value for n in p]
         sizes, heights = zip((1, 0), *(self.sizes[child] for child in children), strict=True)
         self.sizes[node] = sum(sizes), 1 + max(heights)
@@ -112,7 +127,9 @@ class _Loader(yaml.composer.Composer, yaml.constructor.SafeConstructor, yaml.res
 
     def _plain(self, text: str, in_list: bool) -> object:
         if text == "" and in_list:
-            raise SchemaError(f"a list item is empty{under(self.path)}.", "Remove it, or put it in quotes.")
+            raise SchemaError(
+                f"a list item is empty{under(self.path)}.", "Remove it, or put its text in quotes."
+            )
         if not _JSON_NUMBER.fullmatch(text):
             return _CONSTANTS.get(text, text)
         number = json.loads(text) if len(text) <= 1001 else None

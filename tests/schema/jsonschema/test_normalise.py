@@ -8,6 +8,7 @@ import sayso
 from sayso.extract.form import read_form
 from sayso.schema import read_schema
 from sayso.schema.jsonschema.validation import is_valid
+from sayso.schema.read import schema_notices
 
 VALUES = [None, "a", "b", 1, 2, 3]
 LETTER = {"enum": ["a"]}
@@ -40,6 +41,8 @@ def generates(vocabulary, schema, value):
             ["a"],
         ),
         (document({"type": "string", "enum": ["a"], "nullable": True}), [None, "a"]),
+        (document(LETTER | {"type": "STRING"}, type="OBJECT"), ["a"]),
+        (document({"type": "int", "minimum": 1, "maximum": 2}), [1, 2]),
         (document(LETTER | {"nullable": False}), ["a"]),
         (document({"type": "integer", "minimum": 1, "maximum": 3, "exclusiveMaximum": True}), [1, 2]),
         (document({"type": "integer", "minimum": 1, "maximum": 3, "exclusiveMinimum": False}), [1, 2, 3]),
@@ -70,6 +73,9 @@ def test_a_misspelled_keyword_is_warned_of(vocabulary, typo, meant):
     for read in (read_schema, read_form, lambda schema: vocabulary.constraint(json_schema=schema)):
         with pytest.warns(UserWarning, match=f"'{typo}' is unknown.*Did you mean '{meant}'"):
             read(document(LETTER | {typo: 3}))
+    (notice,) = schema_notices(document(LETTER | {typo: 3}))
+    assert meant in notice
+    assert schema_notices({typo: {"type": "boolean"}}) == []
 
 
 @pytest.mark.parametrize("keyword", ["ge", "$dynamicRef"])

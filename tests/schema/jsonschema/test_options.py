@@ -51,14 +51,16 @@ def test_a_pydantic_model_and_its_json_schema_read_alike():
         "team": Choice("Which team?", ["billing", "sales"]),
         "food": Choice("Food: How the review speaks of it.", ["good", "bad"]),
         "service": Choice("Service: How the review speaks of it.", ["good", "bad", None]),
-        "floor": Choice("Which floor?", [0, 9]),
+        "floor": Choice("Which floor?", Floor),
         "stars": Choice("Stars", [1, 2, 3, 4, 5], ordered=True),
         "guests": Choice("Party size", [1, 2, None]),
         "wants_refund": YesNo("Wants Refund"),
         "is returning": Choice("Is Returning", [False, True, None]),
         "kind": Choice("Kind", ["review"]),
     }
-    assert read_schema(Review) == read_schema(Review.model_json_schema()) == Schema(expected)
+    assert read_schema(Review) == Schema(expected)
+    unnamed = {"floor": Choice("Which floor?", [0, 9])}  # pydantic's own export has no names
+    assert read_schema(Review.model_json_schema()) == Schema(expected | unnamed)
 
 
 def test_every_decision_validates_against_the_model():
@@ -127,7 +129,7 @@ def test_a_property_becomes_the_question(node, question):
         ({}, "any value"),
         (True, "no options"),
         ({"type": "string"}, "open string"),
-        ({"type": "bool"}, "not a JSON Schema type"),
+        ({"type": "flag"}, "not a JSON Schema type"),
         ({"type": "integer", "minimum": 0}, "both a minimum and a maximum"),
         ({"type": "integer", "minimum": 0, "maximum": 101}, "more than 101"),
         ({"type": "integer", "minimum": 0, "maximum": 10**30}, "more than 101"),

@@ -8,10 +8,11 @@ from sayso.messages import show
 from sayso.schema import limits
 from sayso.schema.errors import at_pointer
 from sayso.schema.jsonschema.keywords import NOTES, TYPE_NAME, UNSUPPORTED, Node, Part, map_children
-from sayso.schema.jsonschema.normalise import normalise, with_null
+from sayso.schema.jsonschema.normalise import normalise, warn_of_keywords, with_null
 from sayso.schema.jsonschema.pydantic_export import NO_JSON
 from sayso.schema.jsonschema.references import References
-from sayso.schema.jsonschema.validation import check_keywords, compiled_pattern
+from sayso.schema.jsonschema.validation import check_keywords
+from sayso.schema.regexes import compiled_pattern
 
 MAX_RECURSION = 3
 """How many times a type may stand within itself."""
@@ -37,6 +38,7 @@ def inline(document: Node) -> tuple[Node, int | None]:
         cause = ", since a required field contains itself without end" if inliner.cut else ""
         raise SchemaError(f"No value satisfies the JSON Schema{cause}.", "Make a field optional.")
     check_keywords(schema)
+    warn_of_keywords(document)
     return schema, depth if inliner.cut else None
 
 

@@ -10,7 +10,8 @@ Part: TypeAlias = Node | bool
 
 AFTER, VERBATIM = "x-after", "x-verbatim"  # sayso's own, for extracting
 TYPE_NAME = "x-type-name"  # what a reference's target was called
-NOTES = {"title", "description", "discriminator", AFTER, VERBATIM, TYPE_NAME}
+NAMES = "x-enum-varnames"  # of the values in an enum
+NOTES = {NAMES, "title", "description", "discriminator", AFTER, VERBATIM, TYPE_NAME}
 
 # The keywords that hold schemas: by name, in a list, or just one.
 _MAPS = {"properties", "patternProperties", "dependentSchemas"}
@@ -45,11 +46,20 @@ def map_children(node: Node, where: str, visit: Callable[[Any, str, str], Part])
     return mapped
 
 
+def children(node: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Whatever stands where a schema should, directly within a schema of any draft, each with its pointer."""
+    for key, value in node.items():
+        if key in _MAPS and isinstance(value, Mapping):
+            yield from ((f"{key}/{name}", child) for name, child in value.items())
+        elif (key in _LISTS or key == "items") and isinstance(value, list):
+            yield from ((f"{key}/{index}", child) for index, child in enumerate(value))
+        elif key in _SINGLES or key == "additionalItems":
+            yield key, value
+
+
 def descendants(part: Part) -> Iterator[Node]:
     """`part` and every schema within it."""
     if isinstance(part, dict):
         yield part
-        for key, value in part.items():
-            if key in _MAPS or key in _LISTS or key in _SINGLES:
-                for child in value.values() if key in _MAPS else value if key in _LISTS else [value]:
-                    yield from descendants(child)
+        for _, child in children(part):
+            yield from descendants(child)

@@ -2,14 +2,46 @@
 
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
+from sayso.errors import SchemaError
 from sayso.messages import show
-from sayso.schema.jsonschema.keywords import ASSERTIONS, NOTES, Node, Part
-from sayso.schema.jsonschema.references import References
+from sayso.schema.jsonschema.keywords import ASSERTIONS, NAMES, NOTES, Node, Part
+from sayso.schema.jsonschema.references import Outline, References
 
 _KNOWN = {*ASSERTIONS, *NOTES, "$ref", "format", "nullable", "additionalItems"}
+TYPES = "string", "boolean", "integer", "number", "null", "array", "object"
+_TYPE_NAMES = {name: name for name in TYPES} | {
+    "str": "string",
+    "bool": "boolean",
+    "int": "integer",
+    "float": "number",
+    "list": "array",
+    "dict": "object",
+}
+_MOST_NOTICES = 10
 _DECIMAL_TEXT = "^(?!^[-+.]*$)"  # how pydantic's pattern for a Decimal in quotes begins
+
+
+class KeywordWarning(UserWarning):
+    """A JSON Schema has a keyword that is ignored, and that looks like a slip for one that is not."""
+
+
+def keyword_notices(document: Mapping[str, Any]) -> list[str]:
+    unknown: dict[str, None] = {}
+    with suppress(SchemaError):  # reading it reports that
+        unknown = {key: None for _, part in Outline(document).parts for key in part if key not in _KNOWN}
+    return [
+        f"The JSON Schema keyword {show(key)} is unknown, and is ignored. Did you mean {meant!r}?"
+        for key in unknown
+        if (meant := _misspelled(key))
+    ][:_MOST_NOTICES]
+
+
+def warn_of_keywords(document: Mapping[str, Any]) -> None:
+    for notice in keyword_notices(document):
+        warnings.warn(notice, KeywordWarning, stacklevel=1)
 
 
 def normalise(given: Mapping[str, Any], references: References, negated: bool = False) -> Node:
@@ -17,13 +49,12 @@ def normalise(given: Mapping[str, Any], references: References, negated: bool = 
 
     `nullable` stays only if it is true: see `with_null`. A schema that is `negated` must not be narrowed.
     """
-    for key in given:
-        if key not in _KNOWN and (meant := _misspelled(key)):
-            warnings.warn(
-                f"The JSON Schema keyword {show(key)} is unknown, and is ignored. Did you mean {meant!r}?",
-                stacklevel=1,
-            )
     node = _modern({key: value for key, value in given.items() if key in _KNOWN})
+    if names := given.get("enumNames") or given.get("x-enumNames"):
+        node.setdefault(NAMES, names)
+    if "type" in node:
+        kind = node["type"]
+        node["type"] = list(map(_type_name, kind)) if isinstance(kind, list | tuple) else _type_name(kind)
     if node.get("nullable") is not True:
         node.pop("nullable", None)
     if node.get("propertyNames") == {"type": "string"}:  # every key is
@@ -38,6 +69,11 @@ def normalise(given: Mapping[str, Any], references: References, negated: bool = 
 def with_null(part: Part, notes: Node) -> Node:
     """OpenAPI's `nullable`: null is allowed, whatever `part` says."""
     return notes | {"anyOf": [part, {"type": "null"}]}
+
+
+def _type_name(name: object) -> object:
+    """Gemini's schemas write STRING, and people write Python's names."""
+    return _TYPE_NAMES.get(name.lower(), name) if isinstance(name, str) else name
 
 
 def _spellings(word: str) -> list[str]:
@@ -64,7 +100,8 @@ def _modern(given: Node) -> Node:
     if isinstance(node.get("dependencies"), Mapping):
         for name, needs in node.pop("dependencies").items():
             keyword = "dependentRequired" if isinstance(needs, list) else "dependentSchemas"
-            node[keyword] = {**node.get(keyword, {}), name: needs}
+            if isinstance(node.get(keyword, {}), Mapping):
+                node[keyword] = {**node.get(keyword, {}), name: needs}
     for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
         if isinstance(node.get(exclusive), bool) and node.pop(exclusive) and bound in node:
             node[exclusive] = node.pop(bound)

@@ -7,6 +7,7 @@ either applied or refused. Keywords that only annotate are ignored, as the stand
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -15,10 +16,11 @@ from sayso.messages import show
 from sayso.schema import limits
 from sayso.schema.errors import FieldError, in_field
 from sayso.schema.fields import Schema
-from sayso.schema.jsonschema.keywords import AFTER, ASSERTIONS, VERBATIM
-from sayso.schema.jsonschema.normalise import normalise
+from sayso.schema.jsonschema.keywords import AFTER, ASSERTIONS, NAMES, VERBATIM
+from sayso.schema.jsonschema.normalise import TYPES, normalise, warn_of_keywords
 from sayso.schema.jsonschema.pydantic_export import pydantic_document
 from sayso.schema.jsonschema.references import References
+from sayso.schema.jsonschema.repairs import named_values
 from sayso.schema.question_dicts import words
 from sayso.schema.questions import Choice, Option, Question, YesNo
 
@@ -38,7 +40,7 @@ _SOURCES = ("enum", "const", "anyOf", "oneOf")
 _FIELD_KEYWORDS = {"type", "nullable", *_SOURCES, *_TESTS}
 _ROOT_KEYWORDS = {"type", "properties", "required", "additionalProperties", "unevaluatedProperties"}
 _CONSTRAINTS = {*ASSERTIONS, "nullable", AFTER, VERBATIM}
-_READ = {*_CONSTRAINTS, "description"}
+_READ = {*_CONSTRAINTS, "description", NAMES}
 _KINDS = {
     str: {"string"},
     bool: {"boolean"},
@@ -74,6 +76,7 @@ def read_json_schema(document: Node) -> Schema:
         instructions = field_instructions(name, given, descriptions[name], uses[descriptions[name]] > 1)
         with in_field(name):
             questions[name] = make_question(instructions, *reader.options(given, 0))
+    warn_of_keywords(document)
     return Schema(questions)
 
 
@@ -171,6 +174,8 @@ class _OptionReader:
         if sources:
             options, ordered = self._listed(node, sources[0], depth), False
             _check_allowed(options, node, types)
+            if names := {repr(value): name for name, value in named_values(dict(node)).items()}:
+                options = [replace(o, label=names.get(repr(o.value), o.label)) for o in options]
         else:
             assert types is not None
             options = [Option(False), Option(True)] if "boolean" in types else []
@@ -206,7 +211,7 @@ class _OptionReader:
             branch, _ = self.options(item, depth + 1)
             if len(branch) == 1 and branch[0].description is None:
                 note = _annotation(self.flatten(item, depth + 1)[0], "description")
-                branch = [Option(branch[0].value, note or _annotation(item, "title"))]
+                branch = [replace(branch[0], description=note or _annotation(item, "title"))]
             options += branch
             if len(options) > limits.MAX_OPTIONS:
                 raise SchemaError(*limits.TOO_MANY_OPTIONS)
@@ -237,10 +242,9 @@ def _types(node: Node) -> set[str] | None:
     if "type" not in node:
         return None
     names = node["type"] if isinstance(node["type"], list | tuple) else [node["type"]]
-    known = ("string", "boolean", "integer", "number", "null", "array", "object")
     for name in names:
-        if name not in known:
-            fix = 'Put "null" in quotes.' if name is None else f"Use one of {', '.join(known)}."
+        if name not in TYPES:
+            fix = 'Put "null" in quotes.' if name is None else f"Use one of {', '.join(TYPES)}."
             raise SchemaError(f"{show(name)} is not a JSON Schema type.", fix)
     return set(names)
 

@@ -1,12 +1,13 @@
-"""Judging a value by an inlined JSON Schema."""
+"""Judging a value by a normalised JSON Schema."""
 
 from collections.abc import Callable, Iterator
 from fractions import Fraction
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 from sayso.errors import SchemaError
 from sayso.messages import show
+from sayso.schema.regexes import compiled_pattern
 
 
 def is_valid(value: Any, schema: Any) -> bool:
@@ -21,6 +22,25 @@ def judge(schema: dict[str, Any]) -> Callable[[Any], bool]:
     sets = [{(type(v) is bool, v) for v in values if not isinstance(v, list | dict)} for values in listed]
     rest = _validator()({key: value for key, value in schema.items() if key not in ("enum", "const")})
     return lambda value: all((type(value) is bool, value) in s for s in sets) and rest.is_valid(value)
+
+
+def errors(value: Any, schema: Any) -> Iterator[Any]:
+    """jsonschema's errors. The schema may refer to its own `$defs`, by name."""
+    if "$defs" not in schema:
+        yield from _validator()(schema).iter_errors(value)
+        return
+    import jsonschema
+
+    # Each branch of a recursive union would otherwise judge all that lies below it again.
+    known: dict[tuple[str, int], list[Any]] = {}
+
+    def follow(validator: Any, reference: str, inner: Any, _: Any) -> Iterator[Exception]:
+        if (key := (reference, id(inner))) not in known:
+            known[key] = list(validator.descend(inner, schema["$defs"][reference.rpartition("/")[2]]))
+        return map(jsonschema.ValidationError.create_from, known[key])
+
+    extend: Any = jsonschema.validators.extend
+    yield from extend(_validator(), {"$ref": follow})(schema).iter_errors(value)
 
 
 def faults(value: Any, schema: Any) -> Iterator[Any]:
@@ -40,26 +60,12 @@ def check_keywords(schema: Any) -> None:
         raise SchemaError(f"The JSON Schema is malformed at #/{where}: {fault.message[:200]}.", "Correct it.")
 
 
-@lru_cache(maxsize=256)
-def compiled_pattern(pattern: str) -> Any:
-    """In Rust's engine, as the masks are. Python's can take for ever on a pattern such as (a+)+$."""
-    import pydantic_core
-
-    try:
-        return pydantic_core.SchemaValidator(pydantic_core.core_schema.str_schema(pattern=pattern))
-    except pydantic_core.SchemaError as error:
-        cause = str(error).splitlines()[-1].strip().removeprefix("error: ")
-        raise SchemaError(
-            f"the 'pattern' {show(pattern)} cannot be honoured ({cause}).", "Rewrite it."
-        ) from None
-
-
 @cache
 def _validator() -> Any:
     import jsonschema
 
     def matches(source: str, text: str) -> bool:
-        return bool(compiled_pattern(source).isinstance_python(text))
+        return compiled_pattern(source)(text)
 
     def pattern(_: Any, source: str, value: Any, __: Any) -> Iterator[Exception]:
         if isinstance(value, str) and not matches(source, value):
