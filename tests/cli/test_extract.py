@@ -158,7 +158,7 @@ def test_the_fit_command_and_a_labeller_take_a_nested_schema(run, tiny_folder, t
     Path("s.json").write_text(json.dumps(schema))
     rows = [row | {"gold": {"to": {"team": row["gold"]["team"]}}} for row in tickets(40)]
     Path("t.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    monkeypatch.setattr(sayso, "load", lambda *_: tiny_model)
+    monkeypatch.setattr(sayso, "load", lambda *_, **__: tiny_model)
     run("fit", "t.jsonl", "-o", "fitted")
     labelled = Labeller("fitted", schema=schema, column="text")(pa.table({"text": [rows[0]["state"]]}))
     assert labelled["to.team"].to_pylist() == [rows[0]["gold"]["to"]["team"]]

@@ -1,5 +1,5 @@
 """Moved."""
 
-from sayso.schema.jsonschema.validation import faults, is_valid
+from sayso.schema.jsonschema.validation import is_valid
 
-__all__ = ["faults", "is_valid"]
+__all__ = ["is_valid"]

@@ -19,7 +19,7 @@ from sayso.generate import json_schema
 from sayso.generate.constraint import Mask
 from sayso.generate.digits import NumberState
 from sayso.generate.limits import check_lark
-from sayso.generate.token_table import TokenTable
+from sayso.generate.token_bytes import TokenBytes
 from sayso.schema.regexes import compiled_pattern, looks_around, loosened, regex_size
 
 MAX_SOURCE = 4 << 20  # characters
@@ -117,7 +117,7 @@ class GrammarConstraint:
 class Grammars:
     """Compiles constraints for one vocabulary, and keeps the most recent."""
 
-    def __init__(self, vocabulary: TokenTable, tokenizer: Tokenizer) -> None:
+    def __init__(self, vocabulary: TokenBytes, tokenizer: Tokenizer) -> None:
         self.vocabulary = vocabulary
         pieces = vocabulary.pieces
         self.leading_digits = ints([len(piece) - len(piece.lstrip(b"0123456789")) for piece in pieces])
@@ -197,7 +197,7 @@ class Grammars:
 class _Tokens:
     """The vocabulary as llguidance's `TokenizerWrapper` wants it. Its own reader refuses T5's."""
 
-    def __init__(self, vocabulary: TokenTable, tokenizer: Tokenizer) -> None:
+    def __init__(self, vocabulary: TokenBytes, tokenizer: Tokenizer) -> None:
         # Holding the vocabulary would close a cycle through llguidance, which the collector cannot see into.
         self._tokenizer = tokenizer
         ordinary = [*vocabulary.ordinary.tolist(), False]

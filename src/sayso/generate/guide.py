@@ -12,7 +12,7 @@ import numpy as np
 from sayso.arrays import Floats, Ints, ints
 from sayso.errors import SaysoError
 from sayso.generate.constraint import Constraint, Mask, Revision
-from sayso.generate.token_table import TokenTable
+from sayso.generate.token_bytes import TokenBytes
 
 T = TypeVar("T")
 
@@ -36,7 +36,7 @@ class Guide:
     """One text's constraint, or the lack of one, with the end and control tokens taken care of."""
 
     constraint: Constraint | None
-    vocabulary: TokenTable
+    vocabulary: TokenBytes
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
     _mask: Mask | None = None  # kept until the next token
 

@@ -37,6 +37,3 @@ class Generation:
     """With beams: the log-probability, divided by the length to the power of `length_penalty`."""
     alternatives: list["Generation"] = field(default_factory=list)
     """With `results` above 1: the runners-up, best first."""
-
-
-Timing = GenerationTiming

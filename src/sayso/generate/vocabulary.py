@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import os
 import re
-import tempfile
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sayso.checkpoint.folder import FolderCheckpoint
 from sayso.checkpoint.source import find_checkpoint
 from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.errors import SaysoError
-from sayso.generate.token_table import TokenTable
+from sayso.generate.token_bytes import TokenBytes
+from sayso.storage import scratch_folder
 
 if TYPE_CHECKING:
     from sayso.generate.constraint import Constraint
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
     from sayso.schema import Value
 
 
-class Vocabulary(TokenTable):
+class Vocabulary(TokenBytes):
     """A model's tokens. Get one from `model.vocabulary`, or from `Vocabulary.of` without loading a model."""
 
     @classmethod
@@ -34,9 +33,9 @@ class Vocabulary(TokenTable):
             raise SaysoError(
                 "Vocabulary.of takes a model's name or folder, or a fast transformers tokenizer."
             )
-        with tempfile.TemporaryDirectory() as folder:
+        with scratch_folder() as folder:
             source.save_pretrained(folder)
-            return cls(Tokenizer(FolderCheckpoint(type(source).__name__, Path(folder))))
+            return cls(Tokenizer(FolderCheckpoint(type(source).__name__, folder)))
 
     def constraint(
         self,

@@ -12,7 +12,7 @@ from sayso.checkpoint.tokenizer import Tokenizer
 _BYTE = re.compile(r"<0x([0-9A-F]{2})>")
 
 
-class TokenTable:
+class TokenBytes:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
         self.end_tokens: frozenset[int] = tokenizer.end_tokens
@@ -46,8 +46,6 @@ class TokenTable:
 
     def bytes_of(self, tokens: Sequence[int]) -> bytes:
         return b"".join(self.pieces[token] for token in tokens if token < len(self.pieces))
-
-    _bytes = bytes_of
 
 
 def _pieces(tokenizer: Tokenizer) -> list[bytes]:

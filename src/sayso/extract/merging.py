@@ -1,5 +1,0 @@
-"""Moved."""
-
-from sayso.schema.jsonschema.merging import types
-
-__all__ = ["types"]
