@@ -78,3 +78,28 @@ def test_a_conversation_is_shared_only_as_far_as_the_weights_agree():
     assert cache.longest(tokens, adapter="b") is None
     put(cache, *tokens, 5, shareable=True)
     assert len(cache) == 2
+
+
+def ask(cache, token, megabytes):
+    """Whether the prompt was found. If not, it is stored."""
+    if not (found := cache.get((token,)) is not None):
+        put(cache, token, nbytes=megabytes << 20)
+    return found
+
+
+def test_one_offs_level_off_early_and_spare_a_prompt_in_use():
+    cache = PrefixCache()
+    assert [ask(cache, 0, 4), ask(cache, 0, 4)] == [False, True]
+    for token in range(1, 200):
+        ask(cache, token, 4)
+        put(cache, token, token, nbytes=4 << 20, shareable=True)
+    assert len(cache) == 1 + 128 // 4 and ask(cache, 0, 4)
+
+
+def test_prompts_that_take_turns_and_long_conversations_are_all_kept():
+    cache = PrefixCache()
+    rounds = [[ask(cache, token, 10) for token in range(40)] for _ in range(3)]
+    assert all(rounds[2])
+    for token in range(10):
+        put(cache, token, token, nbytes=50 << 20, shareable=True)
+    assert all(cache.longest([token, token]) for token in range(10))

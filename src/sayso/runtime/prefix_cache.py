@@ -1,6 +1,6 @@
 """Prefix caching: the KV caches of prompts that have already been run."""
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,6 +8,9 @@ from sayso.forks import ForkSafeLock
 from sayso.runtime.protocol import Prefix
 
 Tokens = tuple[int, ...]
+
+_ONE_OFF_ENTRIES, _ONE_OFF_BYTES = 16, 128 << 20  # one-offs are evicted while they pass both
+_REMEMBERED_LOOKUPS = 1024
 
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
@@ -43,12 +46,16 @@ class PrefixCache:
     A schema's prompt is only ever found whole (`get`), so its KV cache is the same whatever ran before.
     A conversation is found by its longest shared start (`longest`).
 
+    Conversations, and prompts that were asked for only once, are one-offs. They get a small part of the cache,
+    so that a stream of them neither fills the memory nor evicts the prompts that are in use.
+
     `adapter` acts on `tokens[adapter_start:]`. A prefix is served only for the weights that computed it.
     """
 
     def __init__(self, max_bytes: int = 1 << 30, max_entries: int = 64) -> None:
         self._max_bytes, self._max_entries = max_bytes, max_entries
         self._entries: OrderedDict[_Key, Prefix] = OrderedDict()
+        self._lookups: deque[int] = deque(maxlen=_REMEMBERED_LOOKUPS)  # hashes of keys, found or not
         self._lock = ForkSafeLock()
 
     def __len__(self) -> int:
@@ -57,6 +64,7 @@ class PrefixCache:
     def get(self, tokens: Tokens, *, adapter: str | None = None, adapter_start: int = 0) -> Prefix | None:
         key = _Key.of(tokens, adapter, adapter_start, shareable=False)
         with self._lock:
+            self._lookups.append(hash(key))
             if key in self._entries:
                 self._entries.move_to_end(key)
             return self._entries.get(key)
@@ -89,9 +97,19 @@ class PrefixCache:
                     del self._entries[key]  # an earlier turn of the same conversation
             self._entries[new] = prefix
             self._entries.move_to_end(new)
-            size = sum(held.nbytes for held in self._entries.values())
-            while len(self) > 1 and (size > self._max_bytes or len(self) > self._max_entries):
-                size -= self._entries.popitem(last=False)[1].nbytes
+            lookups = Counter(self._lookups)
+            one_offs = [key for key in self._entries if lookups[hash(key)] < 2]
+            self._shrink(one_offs, _ONE_OFF_BYTES, keep=_ONE_OFF_ENTRIES)
+            self._shrink(list(self._entries), self._max_bytes, keep=1)
+            while len(self) > self._max_entries:
+                self._entries.popitem(last=False)
+
+    def _shrink(self, keys: list[_Key], max_bytes: int, keep: int) -> None:
+        """Evicts from the start of `keys` until the rest fit, but never the last `keep`."""
+        size = sum(self._entries[key].nbytes for key in keys)
+        for key in keys[:-keep]:
+            if size > max_bytes:
+                size -= self._entries.pop(key).nbytes
 
     def clear(self) -> None:
         with self._lock:
