@@ -3,9 +3,11 @@
 import asyncio
 import json
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
 
 import pytest
 
@@ -169,6 +171,38 @@ def test_generations_are_admitted_by_what_they_will_cost(tiny_folder, prompt, ma
 
     with scheduling(tiny_folder, max_wait=6.05) as (scheduler, runtime):
         asyncio.run(scenario(scheduler, runtime))
+
+
+@pytest.mark.parametrize(("tokens", "admitted"), [(20, True), (600, False)])
+def test_only_a_backlog_of_decisions_keeps_a_second_long_chat_out(tiny_folder, tokens, admitted):
+    workload = Workload("chat", 2048)
+
+    async def scenario(scheduler, runtime):
+        await occupy(scheduler, runtime)
+        scheduler._costs.record(workload, 60)
+        await admit(scheduler, running(1, 1), workload)
+        await admit(scheduler, running(*[1] * tokens))
+        with nullcontext() if admitted else pytest.raises(RequestError, match="Try again"):
+            await admit(scheduler, running(1, 1), workload)
+
+    with scheduling(tiny_folder) as (scheduler, runtime):
+        asyncio.run(scenario(scheduler, runtime))
+
+
+def test_an_idle_server_runs_a_request_that_was_slow_to_prepare(tiny_folder, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 0, perf_counter=time.perf_counter)
+    monkeypatch.setattr("sayso.server.scheduler.time", clock)
+
+    def slow(emit):
+        clock.monotonic = lambda: 100
+        return running(1, 1)(emit)
+
+    async def scenario(scheduler):
+        await scheduler.submit(slow, Workload("ask", 100)).result()
+
+    with scheduling(tiny_folder) as (scheduler, runtime):
+        asyncio.run(scenario(scheduler))
+    assert runtime.sizes == [[2]]
 
 
 def test_a_generation_is_charged_for_what_it_adds_to_a_pass():

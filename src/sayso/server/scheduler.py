@@ -184,7 +184,10 @@ class Scheduler:
             except BaseException as panic:  # a Rust library's panic would end the thread
                 raise RuntimeError from panic
 
+        began = time.monotonic()
         task = handle.task = Task(job(), self._info)  # the job runs as far as its first forward pass
+        assert handle.waiting_since is not None
+        handle.waiting_since += time.monotonic() - began  # its own preparation is no wait for others
         handle.prefill_tokens = task.left
         with self._changed:
             if (
@@ -221,7 +224,8 @@ class Scheduler:
         own = min(self._cost(handle), self._limits.max_wait)  # so two can always run, however long they are
         wait = sum(min(own, self._cost(other)) for other in generations)
         decisions = (other for other in self._live if not other.generates)
-        if backlog := sum(other.task.left for other in decisions if self._queue(other) is not Queue.LONG):
+        backlog = sum(other.task.left for other in decisions if self._queue(other) is not Queue.LONG)
+        if backlog > self._policy.batch_tokens:  # less is gone after one batch
             wait = 2 * wait + backlog / self._policy.tokens_per_second  # they take half of the model's time
         return wait - self._limits.max_wait
 
