@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import httpx2
@@ -197,6 +197,48 @@ def test_a_cache_that_transformers_filled_loads_with_no_connection(hub):
             hf_hub_download("acme/tiny", file)
     hub.seen.clear()
     assert open_engine(find_checkpoint("acme/tiny")).chat.present and hub.seen == []
+
+
+def without_chat_template(hub):
+    settings = json.loads(hub.files["tokenizer_config.json"])
+    del settings["chat_template"]
+    hub.files["tokenizer_config.json"] = json.dumps(settings).encode()
+
+
+@pytest.mark.parametrize("plain", [False, True])
+@pytest.mark.parametrize("tool", ["release", "transformers"])
+def test_a_whole_cache_loads_and_pulls_with_no_connection(hub, run, monkeypatch, tool, plain):
+    if plain:
+        without_chat_template(hub)
+        del hub.files["generation_config.json"]
+    else:  # only a processor reads this one
+        hub.files["chat_template.json"] = b"{}"
+    if tool == "release":
+        snapshot_download("acme/tiny", allow_patterns=["*.json", "model*.safetensors"])
+    else:
+        import transformers
+
+        monkeypatch.setattr("transformers.utils.hub._hf_api", None)  # it keeps the first hub's address
+        transformers.AutoTokenizer.from_pretrained("acme/tiny")
+        transformers.AutoModelForCausalLM.from_pretrained("acme/tiny")
+    hub.seen.clear()
+    assert open_engine(find_checkpoint("acme/tiny")).chat.present is not plain and hub.seen == []
+    with offline():
+        assert Path(run("pull acme/tiny")[0].strip()).name == COMMIT
+    hub.shutdown()
+    hub.server_close()
+    assert Path(run("pull acme/tiny")[0].strip()).name == COMMIT
+
+
+@pytest.mark.parametrize(("version", "loads"), [("4.40.2", True), ("4.52.0.dev0", False), (None, False)])
+def test_a_model_from_before_template_files_needs_none(hub, version, loads):
+    without_chat_template(hub)
+    config = json.loads(hub.files["config.json"]) | {"transformers_version": version}
+    hub.files["config.json"] = json.dumps(config).encode()
+    for file in hub.files:
+        hf_hub_download("acme/tiny", file)
+    with offline(), nullcontext() if loads else refused("cache has no chat_template.jinja"):
+        assert find_checkpoint("acme/tiny").revision == COMMIT
 
 
 def test_when_another_tool_moves_main_the_cached_commit_loads_until_pull_updates(hub, run):

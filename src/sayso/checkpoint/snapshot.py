@@ -12,11 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from sayso.checkpoint.encoder import is_encoder
-from sayso.checkpoint.folder import INDEX, SETTINGS, FolderCheckpoint
+from sayso.checkpoint.folder import MARKERS, FolderCheckpoint
 from sayso.errors import SaysoError
 
 COMMIT = re.compile(r"[0-9a-f]{40}")
 _SHA_256 = re.compile(r"[0-9a-f]{64}")
+_TEMPLATE_FILES_SINCE = (
+    4,
+    47,
+)  # earlier releases of transformers neither write chat_template.jinja nor ask for it
 
 
 @dataclass(frozen=True)
@@ -33,9 +37,12 @@ class HubSnapshot(FolderCheckpoint):
 
     @property
     def unfetched(self) -> list[str]:
-        """The settings that the hub has or may have, and that are not here."""
+        """The files that would change its answers, that the hub has or may have, and that are not here."""
         if self.listing is not None:
-            wanted = [name for name in (*SETTINGS, INDEX) if name in self.listing]
+            possible = [*self._usual_settings(), "chat_template.jinja", MARKERS]
+            if self.chat_template is None:
+                possible.append("chat_template.json")
+            wanted = [name for name in self.listing if name in possible]
         elif (self.path / ".gitattributes").is_file():  # only a download of every file brings this one
             wanted = []
         else:  # a tool that fetches file by file notes the ones that it did not find
@@ -48,7 +55,9 @@ class HubSnapshot(FolderCheckpoint):
         if is_encoder(self):
             return ["tokenizer_config.json"]
         usual = ["tokenizer_config.json", "generation_config.json"]
-        if self.chat_template is None and not self.config.get("is_encoder_decoder"):
+        saved_by = tuple(map(int, re.findall(r"\d{1,4}", str(self.config.get("transformers_version")))))
+        older = () < saved_by < _TEMPLATE_FILES_SINCE
+        if self.chat_template is None and not (older or self.config.get("is_encoder_decoder")):
             usual.append("chat_template.jinja")
         if "eos_token" not in self.tokenizer_config:
             usual.append("special_tokens_map.json")
