@@ -139,12 +139,24 @@ def test_what_a_killed_export_left_is_cleared(sources, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
 
 
-@pytest.mark.parametrize("private", ["model.safetensors", "fit.json", "."])
+@pytest.mark.parametrize("private", ["config.json", "fit.json", "."])
 def test_a_bundle_is_no_more_open_than_its_source(sources, tmp_path, private):
     source = shutil.copytree(sources / "trained", tmp_path / "source")
     (source / private).chmod(0o700 if private == "." else 0o600)
     folder = export(source, tmp_path / "bundle", buckets=[64], states=["Hi"], threads=1).folder
     assert not any(path.stat().st_mode & 0o077 for path in ([folder] if private == "." else folder.iterdir()))
+
+
+@pytest.mark.parametrize("place", ["source", "cache/models--acme--tiny/snapshots/abc"])
+def test_modes_that_nobody_chose_do_not_close_a_bundle(tiny_folder, tmp_path, place):
+    (tmp_path / "cache").mkdir(0o700)
+    (source := shutil.copytree(tiny_folder, tmp_path / place)).chmod(0o755)
+    (source / "model.safetensors").chmod(0o600)
+    folder = export(source, tmp_path / "bundle", buckets=[160], threads=1).folder
+    (usual := tmp_path / "usual").touch()
+    assert {path.stat().st_mode & 0o044 for path in (folder, *folder.iterdir())} == {
+        usual.stat().st_mode & 0o044
+    }
 
 
 def test_heads_that_only_an_app_would_run_are_checked_too(sources, tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sayso.checkpoint.bundle import BUNDLE, read_manifest
+from sayso.checkpoint.snapshot import is_snapshot
 from sayso.errors import SaysoError
 from sayso.storage import (
     atomic_folder,
@@ -53,11 +54,11 @@ def drafted(folder: Path, sources: Sequence[Path]) -> Iterator[Path]:
     """An empty folder, which becomes `folder` if the block succeeds. On Windows, none of its files may stay open.
 
     An earlier bundle is swapped out whole: replaced file by file, its graphs could meet the new weights.
-    It is no more open to other users than the folders of its `sources`, their weights and their fit.
+    It is no more open to other users than the folders of its `sources`, their config and their fit. Two modes are
+    nobody's choice, and do not count: that of the hub's cache, and the 0600 that safetensors gives every file.
     """
-    private = [
-        path for source in sources for kind in ("*.safetensors", "fit.json") for path in source.glob(kind)
-    ]
+    sources = [source for source in sources if not is_snapshot(source)]
+    private = [source / name for source in sources for name in ("config.json", "fit.json")]
     with writing(folder):
         folder.parent.mkdir(parents=True, exist_ok=True)
         with scratch_folder(folder) as scratch:

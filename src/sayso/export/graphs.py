@@ -27,7 +27,9 @@ class Graph:
 def encoder_graph(
     encoder: EncoderConfig, length: int, layers: Sequence[int], heads: Sequence[SentenceHead]
 ) -> Graph:
-    names = ["input_ids", "attention_mask"] + ["token_type_ids"] * (encoder.family == "bert")
+    names = ["input_ids", "attention_mask"]
+    if encoder.family == "bert":
+        names.append("token_type_ids")
     outputs: dict[str, tuple[int, ...]] = {"hidden_states": (len(layers), length, encoder.width)}
     if encoder.kind == "marker":
         outputs["scores"] = (1, length)
