@@ -82,6 +82,18 @@ def test_a_mask_that_leaks_one_sibling_fails_with_no_reference(source):
         check_runtime(Broken(port(source), before=leak))
 
 
+def test_picks_that_are_all_somewhat_off_fail(source, reference):
+    def shift(request, result):
+        for row in result.picks:
+            row += 0.3 * np.abs(result.logits).max(initial=0)
+        return result
+
+    runtime = Broken(port(source), after=shift)
+    check_runtime(runtime, reference, 0.8)
+    with refused("the picks of.*on average"):
+        check_runtime(runtime, reference)
+
+
 def test_a_runtime_is_held_tighter_to_itself(source, reference):
     random = np.random.default_rng(0)
 

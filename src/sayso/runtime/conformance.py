@@ -16,7 +16,7 @@ _LONG = 700  # past the blocks, batches and first allocations of the built-in ru
 
 # Outside fp32, rounding can move a single row as far as a wrong port does. But it is small on average, and it
 # scales nothing, so two more limits tell the two apart.
-_ROW_ERROR_FP32, _ROW_ERROR = 1e-3, 0.5
+_ROW_ERROR_FP32, _ROW_ERROR, _ROW_ERROR_ALONE = 1e-3, 0.8, 0.5
 _MEAN_ERROR, _MEAN_ERROR_ALONE = 0.15, 0.08
 _SCALE_ERROR = 0.03
 
@@ -31,8 +31,8 @@ def check_runtime(
     compute the same model.
 
     `tolerance` bounds each row's largest difference over its largest expected magnitude. It defaults to
-    0.001 in fp32. In other precisions the default is 0.5, and also bounds each case's mean error and the
-    scale of the outputs. Returns the largest error of a row.
+    0.001 in fp32. In other precisions the default is 0.8, or 0.5 with no reference, and also bounds each
+    case's mean error and the scale of the outputs. Returns the largest error of a row.
     """
     if not isinstance(runtime, Runtime):
         raise SaysoError("A runtime needs `info` and `run`.", "See sayso.runtime.Runtime.")
@@ -44,7 +44,7 @@ def check_runtime(
     if context < _SHORTEST_CONTEXT:
         raise SaysoError(f"The check needs a context of {_SHORTEST_CONTEXT} tokens or more, not {context}.")
     exact = runtime.info.precision == reference.info.precision == "fp32"
-    default = _ROW_ERROR_FP32 if exact else _ROW_ERROR
+    default = _ROW_ERROR_FP32 if exact else _ROW_ERROR_ALONE if reference is runtime else _ROW_ERROR
     check = _Check(runtime, reference, default if tolerance is None else tolerance)
     _run_cases(check, min(_LONG, context - 24))
     if tolerance is None and not exact:
@@ -218,7 +218,8 @@ class _Check:
             logits = self._plain(at(pick.node))[0]
             shift = np.logaddexp.reduce(logits.astype(np.float64)) if request.normalize else 0
             name = f"the {'normalized picks' if request.normalize else 'picks'} of node {pick.node}"
-            self._compare(name, row, logits[pick.tokens] - shift, float(np.abs(logits).max()))
+            error = self._compare(name, row, logits[pick.tokens] - shift, float(np.abs(logits).max()))
+            self._errors[f"the picks of {self._case}"].append(error)  # a row has too few for an L2 error
         for layer, rows in zip(request.layers, result.hidden, strict=True):
             for node, row in zip(request.hidden, rows, strict=True):
                 expected = self._plain(at(node))[1][self._layers.index(layer)]
@@ -254,11 +255,12 @@ class _Check:
             self._known[text] = result.logits[0].copy(), result.hidden[:, 0].copy()
         return self._known[text]
 
-    def _compare(self, name: str, found: Floats, expected: Floats, scale: float | None = None) -> None:
+    def _compare(self, name: str, found: Floats, expected: Floats, scale: float | None = None) -> float:
         error = float(np.abs(found - expected).max()) / (scale or float(np.abs(expected).max()) or 1.0)
         allowed = f"the tolerance is {self._tolerance:g}"
         self._require(error <= self._tolerance, f"{name} are {error:.3g} off a plain chain's, and {allowed}")
         self.worst = max(self.worst, error)
+        return error
 
     def _record(self, output: str, found: Floats, expected: Floats) -> None:
         """Rows are centred first, since an offset that all logits share would hide their differences."""

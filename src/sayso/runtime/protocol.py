@@ -26,7 +26,10 @@ class Prefix(Protocol):
         """The memory that holding it keeps in use."""
 
     def head(self, length: int) -> Prefix:
-        """Its first `length` tokens, where 0 < length <= len(self)."""
+        """Truncation: the KV cache of its first `length` tokens, where 0 < length <= len(self).
+
+        It rolls back rejected draft tokens, and reuses the start of an earlier prompt.
+        """
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,9 +93,16 @@ class RuntimeInfo:
     """False for an encoder-decoder. There, a request with no prefix is the whole prompt as a chain,
     and its last node stands for the start of the output."""
     kind: Literal["language", "marker", "sentence", "scorer"] = "language"
-    """Only a language model has a KV cache and can generate. The other kinds are sayso's own."""
+    """A runtime of your own is a "language" model, the only kind that has a KV cache and can generate.
+
+    "marker" and "sentence" are encoders: the first scores a marker token before each option, and the second
+    embeds the whole text. A "scorer" is an exported language model that scores given continuations.
+    """
     guesses: bool = False
-    """Whether a few draft tokens in a pass, and `Prefix.head`, cost little. Then decoding is speculative."""
+    """Turns on speculative decoding, in which a pass also verifies a few draft tokens.
+
+    Set it if those tokens, and truncating the KV cache with `Prefix.head`, cost little.
+    """
     adapters: tuple[str, ...] = ()
     """The adapters that a request may name. A name stands for the same weights for as long as the runtime lives."""
 

@@ -1,4 +1,4 @@
-"""The token tree: plain data that says which tokens to run and what each may see."""
+"""The token tree: plain data for tree attention, which runs several continuations of a prefix in one pass."""
 
 from __future__ import annotations
 
@@ -17,7 +17,11 @@ ROOT = -1
 
 @dataclass(frozen=True, eq=False)
 class Tree:
-    """Tokens on top of a prefix. A node sees the prefix and its ancestors; its position is its depth."""
+    """Tokens on top of a prefix, for tree attention.
+
+    A node attends to the prefix, its ancestors and itself, so each path gets the results that it would get alone.
+    Its position is the prefix's length plus its depth, so siblings share a position.
+    """
 
     tokens: Ints  # [nodes]
     parents: Ints  # [nodes]; ROOT, or an earlier node
