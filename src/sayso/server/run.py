@@ -5,6 +5,7 @@ import signal
 import socket
 import sys
 import threading
+import warnings
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,7 @@ from fastapi import FastAPI
 
 from sayso.errors import SaysoError
 from sayso.messages import Wording, describe_error
+from sayso.schema.jsonschema.normalise import KeywordWarning
 from sayso.server.connections import ACCEPT_BATCH, WatchedConnection, connection_limit
 from sayso.server.errors import log
 
@@ -70,6 +72,7 @@ class HttpServer(uvicorn.Server):
 def run(app: FastAPI, listener: socket.socket, *, quiet: bool, grace: int) -> None:
     """SIGTERM or Ctrl-C finishes the requests in flight. A second Ctrl-C does not wait."""
     logging.basicConfig(format="%(asctime)s %(message)s")
+    warnings.simplefilter("ignore", KeywordWarning)  # it quotes a client, who gets it as a notice
     log.setLevel(logging.WARNING if quiet else logging.INFO)
     # The model's thread releases the GIL many times a pass. Each time, a thread that is preparing
     # a huge request would otherwise keep it for 5 ms.

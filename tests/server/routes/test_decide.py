@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.server.serving import QUESTIONS, STATE, events
@@ -32,3 +34,22 @@ def test_compare_streams_the_race(server, tiny_model):
         assert "".join(e["text"] for e in seen if e["type"] == "text" and e["way"] == way) == end.text
     assert last["type"] == "comparison"
     assert server.post("/compare", json=body | {"schema": {}}).status_code == 400
+
+
+@pytest.mark.filterwarnings("ignore:The JSON Schema keyword")
+def test_a_misspelt_keyword_is_told_to_the_client(server):
+    schema = {
+        "type": "object",
+        "properties": {"a": {"enum": ["x", "y"], "descripton": "A"}},
+        "required": ["a"],
+    }
+    as_format = {"type": "json_schema", "json_schema": {"schema": schema}}
+    chat = {"messages": [{"role": "user", "content": "a"}], "response_format": as_format, "max_tokens": 1}
+    for path, body, key in [
+        ("/decide", {"state": STATE, "schema": schema}, "notices"),
+        ("/decide", {"state": STATE, "schema": json.dumps(schema)}, "notices"),
+        ("/extract", {"state": STATE, "schema": schema}, "notes"),
+        ("/v1/chat/completions", chat, "notices"),
+    ]:
+        (notice,) = server.post(path, json=body).json()[key]
+        assert "Did you mean 'description'?" in notice

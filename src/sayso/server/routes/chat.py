@@ -11,6 +11,7 @@ from pydantic import ConfigDict, Field
 from sayso.generate.results import Generation
 from sayso.generate.settings import GenerateSettings
 from sayso.runtime.driver import Job
+from sayso.schema.jsonschema.normalise import keyword_notices
 from sayso.server.costs import Workload
 from sayso.server.errors import invalid
 from sayso.server.responses import EventStream, JsonResponse
@@ -101,6 +102,8 @@ async def chat_completions(body: ChatRequest, service: ServiceDep) -> Response:
 
     def job(emit: Callable[[str], None]) -> Job[Generation]:
         prompt = [_message(message, index) for index, message in enumerate(body.messages)]
+        if notices := keyword_notices(settings.json_schema or {}):
+            head["notices"] = notices
         return served.jobs.generate(prompt, settings, emit)
 
     pool = Pool.GRAMMAR if settings.constraints else Pool.SMALL

@@ -15,6 +15,8 @@ from sayso.extract.results import Extraction
 from sayso.messages import worded_for
 from sayso.runtime.driver import Job
 from sayso.schema import Schema, Score, read_schema
+from sayso.schema.jsonschema.normalise import keyword_notices
+from sayso.schema.read import read_notation, schema_notices
 from sayso.server.bodies import check_values
 from sayso.server.costs import Workload
 from sayso.server.errors import invalid
@@ -55,6 +57,13 @@ class _SchemaRequest(ModelBody):
             )
         return served.jobs.fit.schema
 
+    def notices(self) -> list[str]:
+        """What reading the schema warns a Python caller of."""
+        if not isinstance(self.questions, str):
+            return schema_notices(self.questions)
+        found = read_notation(self.questions, False, keyword_notices)
+        return [] if isinstance(found, Schema) else found
+
 
 class _AnswersRequest(_SchemaRequest):
     calibrated: bool = Field(True, description="false gives a fitted model's raw probabilities.")
@@ -77,16 +86,17 @@ class CompareRequest(_SchemaRequest):
 
 @router.post("/decide", summary="Answer every field of a schema")
 async def decide(body: DecideRequest, service: ServiceDep) -> JsonResponse:
-    """Returns {model, values, answers, timing, usage}. A score's answer also has its `levels`."""
+    """Returns {model, values, answers, timing, usage}, and any `notices`. A score's answer also has its `levels`."""
     served = service.models.find(body.model)
     settings = DecideSettings(body.isolate, body.scoring, body.temperature, body.calibrated, body.truncate)
 
-    def job(_: object) -> Job[tuple[Schema, Decision]]:
+    def job(_: object) -> Job[tuple[Schema, Decision, list[str]]]:
         schema = body.read(served)
-        return schema, (yield from served.jobs.decide(body.state, schema, settings))
+        notices = body.notices()
+        return schema, (yield from served.jobs.decide(body.state, schema, settings)), notices
 
-    schema, decision = await service.run(job)
-    data = decision.to_dict()
+    schema, decision, notices = await service.run(job)
+    data: dict[str, Any] = decision.to_dict() | ({"notices": notices} if notices else {})
     for name, question in schema.items():
         if isinstance(question, Score):
             data["answers"][name]["levels"] = question.levels
@@ -98,13 +108,15 @@ async def extract(body: ExtractRequest, service: ServiceDep) -> JsonResponse:
     """Returns {model, values, answers, overruled, fallback, notes, timing, usage}."""
     served = service.models.find(body.model)
     settings = DecideSettings(calibrated=body.calibrated, truncate=body.truncate)
+    notices: list[str] = []
 
     def job(_: object) -> Job[Extraction]:
         form = read_form(body.read(served) if body.questions is None else body.questions, files=False)
+        notices.extend(body.notices())
         return served.jobs.extract(body.state, form, settings, body.max_tokens)
 
     data = (await service.run(job, Workload("extract", body.max_tokens), Pool.GRAMMAR)).to_dict()
-    data["notes"] = [worded_for(note, "server") for note in data["notes"]]
+    data["notes"] = [worded_for(note, "server") for note in (*notices, *data["notes"])]
     data["fallback"] = data["fallback"] and worded_for(data["fallback"], "server")
     return JsonResponse({"model": served.name} | data)
 
