@@ -76,6 +76,7 @@ def test_a_regex_past_a_limit(guarded, pattern):
         rules(3, "T", "{0}{{1000}}"),
         "start: " + "(" * 5_000 + '"a"' + ")" * 5_000,
         'start: "a"~999999999',
+        "start: A\nA: " + "/a?/ " * 3_000,
         "start: %lark {\n" + rules(4_000, "r") + "\n}",
     ],
     ids=len,

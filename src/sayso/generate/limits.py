@@ -88,8 +88,10 @@ def check_lark(source: str) -> None:
     for kind, text in _lark_tokens(source):
         if kind == "defined":
             body = bodies.setdefault(text, [])
-        elif kind in ("regex", "text"):
-            body.append(regex_size(text) if kind == "regex" else len(text))
+        elif kind == "regex":  # its repeats count towards those of the terminal that it is part of
+            body += [regex_size(text), *re.findall(r"(?<![\\(])[?*]", text)]
+        elif kind == "text":
+            body.append(len(text))
         else:
             body.append("{" + text if kind == "count" else {"[": "(", "]": ")"}.get(text, text))
     links = {name: {token for token in body if token in bodies} for name, body in bodies.items()}
