@@ -214,7 +214,7 @@ def test_the_fast_path_for_plain_numbers_reads_as_the_general_one():
 
 
 @pytest.mark.parametrize("last", ["7", "12.5", "0.0", "$3.50", "1,5", "2.500", "n/a", "pending"])
-@pytest.mark.parametrize("forms", [["{}"], ["{}", "{}.25"]])
+@pytest.mark.parametrize("forms", [["{}"], ["{}", "{}.25"], ["-{}", "-{}.0123456789012345"]])
 def test_a_long_column_is_stored_the_same_without_the_fast_paths(typed, monkeypatch, forms, last):
     rng = random.Random(0)
     cells = [*(rng.choice(forms).format(rng.randrange(10, 200)) for _ in range(150)), last]

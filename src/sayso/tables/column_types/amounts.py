@@ -36,7 +36,7 @@ _DIGITS = {  # with no leading zero, and no bare exponent as in 12E3: those are 
     )
     for style, mark, other in (("point", ".", ","), ("comma", ",", "."))
 }
-_PLAIN = re.compile(r"[1-9]\d+|(?:0|[1-9]\d*)\.(\d\d?|\d{4,})", re.ASCII)
+_PLAIN = re.compile(r"-?(?:[1-9]\d+|(?:0|[1-9]\d*)\.(\d\d?|\d{4,}))", re.ASCII)
 _SIGNS = {("", ""): 1, ("+", ""): 1, ("-", ""): -1, ("", "-"): -1, ("(", ")"): -1}
 _UNGROUPED = str.maketrans("", "", ".,' ")
 _SCALES = {
@@ -159,14 +159,15 @@ def read_count(cell: Any) -> CellReading | None:
 
 
 def plain_kind(cell: str) -> type | None:
-    """The type of an unsigned number as programs write it, which no convention reads in another way."""
-    match = len(cell) <= 15 and _PLAIN.fullmatch(cell)
-    return (float if match[1] else int) if match else None
+    """The type of a number as programs write it, if a float holds it and no convention reads it another way."""
+    if not (match := _PLAIN.fullmatch(cell)) or (len(cell) > 15 and repr(float(cell)) != cell):
+        return None
+    return float if match[1] else int
 
 
 def _read_plain(cell: str) -> CellReading | None:
     """The fast path, for the unsigned numbers that programs write."""
-    if not (kind := plain_kind(cell)) or not (number := Decimal(cell)):
+    if cell.startswith("-") or not (kind := plain_kind(cell)) or not (number := Decimal(cell)):
         return None
     if kind is float:
         return CellReading({"point": number}, "", ("no list", "no code", "real", "no unit"))

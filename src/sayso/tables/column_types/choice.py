@@ -57,7 +57,7 @@ class ColumnProfile:
         self.durations, self.booleans = Tally(read_duration), Tally(read_boolean)
         self.counts, self.periods = Tally(read_count, DECIMAL_MARKS), Tally(read_period)
         self._open = [self.amounts, self.dates, self.durations, self.booleans, self.counts, self.periods]
-        self._plain_kinds: set[type] = set()
+        self._plain_kinds: set[tuple[type, bool]] = set()  # each with whether it is negative
         self.spellings: Counter[str] = Counter()
         self.few_spellings = True  # else `spellings` holds only some
         self.placeholders: dict[str, None] = {}
@@ -84,11 +84,11 @@ class ColumnProfile:
         """The fast path: in a column of numbers, a second plain integer or decimal tells nothing new."""
         if self._open != [self.amounts] or not isinstance(cell, str) or not (kind := plain_kind(cell)):
             return False
-        if kind in self._plain_kinds:
+        if (signed := (kind, cell.startswith("-"))) in self._plain_kinds:
             self.amounts.count_again("")
             return True
         if float(cell):
-            self._plain_kinds.add(kind)
+            self._plain_kinds.add(signed)
         return False
 
     def is_named(self, words: str) -> bool:
