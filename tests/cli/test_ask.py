@@ -26,7 +26,9 @@ def ask(run, tiny_folder, monkeypatch):
     model = believing(tiny_folder, {"SELECT title FROM item;": 9, "SELECT name FROM item;": 1})
 
     def ask(*arguments, status=0, loads=True):
-        monkeypatch.setattr("sayso.load", lambda *_: model if loads else pytest.fail("It loaded a model."))
+        monkeypatch.setattr(
+            "sayso.load", lambda *_, **__: model if loads else pytest.fail("It loaded a model.")
+        )
         return run("ask", *arguments, status=status)
 
     return ask

@@ -1,5 +1,6 @@
 """How a fit is applied."""
 
+import enum
 from dataclasses import replace
 
 import numpy as np
@@ -137,3 +138,12 @@ def test_heads_on_early_layers_ask_for_nothing_deeper(tiny_model, fitted, monkey
 def test_only_a_fitted_model_holds_a_schema(tiny_model):
     with pytest.raises(SaysoError, match="There is no schema"):
         tiny_model.decide(STATE)
+
+
+def test_a_fit_that_read_an_enums_values_still_matches_the_enum(tiny_model):
+    queue = enum.Enum("Queue", "BILLING SHIPPING")
+    rows = [{"state": row["state"], "gold": {"queue": 1 + i % 2}} for i, row in enumerate(tickets(14))]
+    by_values = tiny_model.fit(rows, {"queue": Choice("Which queue?", [1, 2])})
+    answer = by_values.decide(STATE, {"queue": Choice("Which queue?", queue)})["queue"]
+    assert answer.calibrated
+    assert close(answer, by_values.decide(STATE)["queue"])

@@ -14,6 +14,8 @@ TEAM, URGENT, ANGER = SCHEMA.values()
 STARS = Score("Stars?", [1, 2, 3, 4, 5])
 TWINS = Choice("Which?", ["Yes", "yes", "in stock", "1", 1, None])
 Team = enum.Enum("Team", {"BILLING": "billing"})
+Queue = enum.Enum("Queue", "BILLING SHIPPING")
+Level = enum.IntEnum("Level", "LOW MID HIGH")
 
 
 def read(question, *labels):
@@ -35,6 +37,8 @@ def from_table(source, columns=(), gold=None, schema=SCHEMA):
         *((ANGER, label, 2) for label in ("furious (2)", "Furious  (2)")),
         *((URGENT, label, True) for label in ("WAHR", "VRAI", "ИСТИНА")),
         *((TEAM, label, "billing") for label in ('"billing"', "Team.BILLING", "<Team.BILLING: 'billing'>")),
+        *((Choice("?", Queue), label, 2) for label in (Queue.SHIPPING, "SHIPPING", "Queue.SHIPPING", 2, "2")),
+        *((Score("?", Level), label, 1) for label in (Level.MID, "mid", "Level.MID", "mid (1)", "2", 1)),
         (STARS, "4 (3)", 3),
         (STARS, 3, 3),
         (STARS, "3", 2),

@@ -111,8 +111,8 @@ class Fit:
         """The field of the fit's schema that asks the same, whatever its name."""
         same = self._by_question.get(question_key(name, question), [])
         # The fit may have read an enum's values, where the question now has its names.
-        if not same and (unnamed := getattr(question, "unnamed", None)):
-            same = self._by_question.get(question_key(name, unnamed), [])
+        if not same and question.unnamed:
+            same = self._by_question.get(question_key(name, question.unnamed), [])
         fitted = [other for other in same if other in self.fields]
         if name in same:
             return name

@@ -61,9 +61,7 @@ class LabelReader:
         self._cells = dict(
             zip(option_texts([o.shown for o in question.options]), question.options, strict=True)
         )
-        unnamed = (
-            getattr(question, "unnamed", None) or question
-        ).options  # an enum's values, in place of its names
+        unnamed = (question.unnamed or question).options  # an enum's values, in place of its names
         self._spelled: list[dict[object, list[Option]]] = []
         for spellings in zip(*map(_spellings, question.options, unnamed), strict=True):
             tiers: list[dict[object, list[Option]]] = [{} for _ in _keys("")]
