@@ -95,9 +95,6 @@ def user(someone, wheel, request):
     someone.start_afresh()
     if request.param == "wheel":
         someone.install(wheel)
-    elif request.param == "deleted wheel":
-        someone.install(copy := shutil.copy(wheel, someone.folder))
-        Path(copy).unlink()
     elif request.param == "editable":
         someone.install("--editable", ROOT)
     else:
@@ -178,10 +175,10 @@ def export_job(format):
 
 
 EXTRAS = {
-    "onnx": ("git", export_job("onnx")),
+    "onnx": ("wheel", export_job("onnx")),
     "torch": ("wheel", torch_job),
     "ray": ("editable", ray_job),
-    "coreml": ("deleted wheel", export_job("coreml")),
+    "coreml": ("wheel", export_job("coreml")),
 }
 
 
@@ -192,11 +189,11 @@ def test_every_extra_is_tried():
 
 
 @pytest.mark.parametrize(("extra", "user"), [(e, kind) for e, (kind, _) in EXTRAS.items()], indirect=["user"])
-def test_a_missing_extras_command_installs_it_alone(user, extra):
+def test_a_missing_extras_command_installs_it_alone(user, wheel, extra):
     job = EXTRAS[extra][1]
     error = job(user, status=2).splitlines()[-1]
-    command = error.partition(f"needs the '{extra}' extra. Run: ")[2]
+    command = re.search(rf"""needs the '{extra}' extra.*: (pip install "path/to/sayso\[{extra}]")$""", error)
     assert command, error
-    user.run("sh -c", command)
+    user.run("uv " + command[1].replace("path/to/sayso", str(wheel)))
     assert ("torch" in user.packages()) == (extra == "torch")
     job(user, status=0)
