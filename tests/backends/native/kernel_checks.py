@@ -129,7 +129,7 @@ def check_attention_against_numpy(kernels, folder):
         for layer, size in ((0, 1), (0, 17), (1, 4), (1, 17)):
             tree = random_tree(size)
             placed = PlacedTree(Request(tree, prefix, keep=[0]), c, runtime.empty_prefix)
-            batch = Batch(model, [placed], [np.arange(size)], kernels.kernel.tile_queries)
+            batch = Batch(c, [placed], [np.arange(size)], kernels.kernel.tile_queries)
             batch.x[:] = normal(size, c.width)
             for function in ("sayso_start_block", "sayso_finish_block"):
                 kernels.run(function, model.struct, batch.struct, layer)

@@ -9,8 +9,8 @@ import numpy as np
 
 from sayso.arrays import Floats, Ints, ints
 from sayso.backends.native.library import CBatch, CSegment, CSequence, address, padded
+from sayso.backends.native.linear import block_shapes
 from sayso.backends.native.prefix import SegmentPrefix, segment_shape
-from sayso.backends.native.weights import PackedModel
 from sayso.checkpoint.decoder import DecoderConfig
 from sayso.runtime.protocol import Request
 from sayso.runtime.tree import Tree
@@ -63,10 +63,10 @@ class Batch:
     """Some nodes of each tree as consecutive rows, and the activations of those rows."""
 
     def __init__(
-        self, model: PackedModel, trees: Sequence[PlacedTree], nodes: Sequence[Ints], tile_queries: int
+        self, config: DecoderConfig, trees: Sequence[PlacedTree], nodes: Sequence[Ints], tile_queries: int
     ) -> None:
         """`nodes` ascend within each tree."""
-        c, block, counts = model.config, model.struct.blocks[0], list(map(len, nodes))
+        c, counts = config, list(map(len, nodes))
         self.starts: list[int] = np.cumsum([0, *counts]).tolist()  # each tree's first row, and then the end
         self._trees = trees
         self._rows = np.stack([np.repeat(np.arange(len(trees)), counts), np.concatenate(nodes)], 1)
@@ -84,8 +84,10 @@ class Batch:
         angles = positions[:, None].astype(np.float32) * c.frequencies
         self._rope = np.concatenate([np.cos(angles), np.sin(angles)], 1)
 
-        widths = padded(c.width), block.qkv.outputs, block.attention_output.inputs, block.down.inputs
-        self._activations = [_aligned_zeros(len(self), width) for width in widths]
+        (qkv, _), (_, attended), _, (_, gated) = block_shapes(c)
+        self._activations = [
+            _aligned_zeros(len(self), padded(width)) for width in (c.width, qkv, attended, gated)
+        ]
         padded_x, self.qkv, self.attended, _ = self._activations
         self.x = padded_x[:, : c.width]
         self.struct = CBatch(

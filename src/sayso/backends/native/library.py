@@ -14,6 +14,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from sayso.backends.native import build
+from sayso.checkpoint.decoder import DecoderConfig
 from sayso.errors import SaysoError
 from sayso.messages import describe_error, show
 
@@ -100,6 +101,10 @@ def address(array: NDArray[Any]) -> int:
     if not array.flags.c_contiguous:
         raise ValueError("The kernels take contiguous arrays.")
     return array.ctypes.data
+
+
+def c_model(c: DecoderConfig, blocks: Any) -> CModel:
+    return CModel(blocks, c.width, c.heads, c.kv_heads, c.head_size, c.epsilon, c.attention_scale)
 
 
 @cache

@@ -9,9 +9,20 @@ from sayso.arrays import Floats
 from sayso.backends.build_cache import Bytes
 from sayso.backends.native.library import CLinear, Kernels, address, padded
 from sayso.backends.token_tables import TokenTable
+from sayso.checkpoint.decoder import DecoderConfig
 
 _CHUNK_ROWS = 128  # weights are packed this many rows at a time, which keeps the work in the CPU's cache
 _SAMPLE_ROWS = 512  # this many rows are enough to tell a column's size
+
+
+def block_shapes(c: DecoderConfig) -> list[tuple[int, int]]:
+    """The outputs and inputs of a block's qkv, attention_output, gate_up and down."""
+    return [
+        ((c.heads + 2 * c.kv_heads) * c.head_size, c.width),
+        (c.width, c.heads * c.head_size),
+        (2 * padded(c.mlp_width), c.width),
+        (c.width, c.mlp_width),
+    ]
 
 
 def linear_layout(outputs: int, inputs: int) -> np.dtype[np.void]:
@@ -34,15 +45,16 @@ def pack_linear(
     bias: Floats | None = None,
     *,
     gain: Floats | None = None,
+    sizes: Floats | float = 1.0,
     scale: float = 1.0,
     two_terms: bool = False,
 ) -> Bytes:
-    """The layer `scale * (weight @ (gain * x) + bias)`, in `linear_layout`."""
+    """The layer `scale * (weight @ (gain * x) + bias)`, in `linear_layout`. `sizes` are typical of x's channels."""
     outputs, inputs = weight.shape
     packed = np.zeros(1, linear_layout(outputs, inputs))
     layer = packed[0]
     gain = np.ones(inputs, np.float32) if gain is None else gain
-    smoothing = _smoothing(weight, gain)
+    smoothing = _smoothing(weight, np.abs(gain) * sizes)
     for start in range(0, padded(outputs), _CHUNK_ROWS):
         rows = slice(start, start + _CHUNK_ROWS)
         weights, scales, source = layer["weights"][rows], layer["scales"][rows], weight[rows]
@@ -59,13 +71,10 @@ def pack_linear(
     return packed.view(np.uint8)
 
 
-def _smoothing(weight: NDArray[Any] | TokenTable, gain: Floats) -> Floats:
-    """The factor by which each input channel grows in the weights, and shrinks in the activations.
-
-    It needs no sample data: the gain of the norm before the layer stands for the activations' size.
-    """
+def _smoothing(weight: NDArray[Any] | TokenTable, activations: Floats) -> Floats:
+    """The factor by which each input channel grows in the weights, and shrinks in the activations, to match."""
     sample = weight[:: max(weight.shape[0] // _SAMPLE_ROWS, 1)].astype(np.float32)
-    activations, weights = np.abs(gain), np.sqrt(np.square(sample).mean(0))
+    weights = np.sqrt(np.square(sample).mean(0))
     floored = [
         np.maximum(sizes, sizes.mean() / 100 + 1e-12) for sizes in (activations, weights)
     ]  # dead channels

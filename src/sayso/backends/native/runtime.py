@@ -55,7 +55,7 @@ class NativeRuntime:
     def _forward(self, trees: Sequence[PlacedTree], wanted: _Wanted, depth: int) -> _States:
         """Runs the first `depth` blocks."""
         model, tile_queries = self.model, self.kernels.kernel.tile_queries
-        batch = Batch(model, trees, [np.arange(len(placed.tree)) for placed in trees], tile_queries)
+        batch = Batch(model.config, trees, [np.arange(len(placed.tree)) for placed in trees], tile_queries)
         batch.x[:] = model.tables.embed(np.concatenate([placed.tree.tokens for placed in trees]))
         states: _States = [{} for _ in trees]
 
@@ -73,7 +73,7 @@ class NativeRuntime:
         if len(rows) == 0:
             return states
         if len(rows) < len(batch):
-            whole, batch = batch, Batch(model, trees, nodes, tile_queries)
+            whole, batch = batch, Batch(model.config, trees, nodes, tile_queries)
             batch.x[:], batch.qkv[:] = whole.x[rows], whole.qkv[rows]
         self.kernels.run("sayso_finish_block", model.struct, batch.struct, depth - 1)
         final = model.final_norm(batch.x) if depth == self.info.layers else batch.x

@@ -1,7 +1,7 @@
 """A checkpoint's weights as the kernels read them. They are packed once, and then mapped from the build cache."""
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from sayso.arrays import Floats
 from sayso.backends.build_cache import BuildCache, Bytes, code_digest
 from sayso.backends.native.build import source_digest
-from sayso.backends.native.library import PANEL, CBlock, CModel, Kernels, address, padded
-from sayso.backends.native.linear import PackedLinear, linear_layout, pack_linear
+from sayso.backends.native.calibration import Calibration
+from sayso.backends.native.library import PANEL, CBlock, Kernels, address, c_model, padded
+from sayso.backends.native.linear import PackedLinear, block_shapes, linear_layout, pack_linear
 from sayso.backends.token_tables import TokenTables
 from sayso.checkpoint.decoder import DecoderConfig
 from sayso.checkpoint.interface import Checkpoint
@@ -27,27 +28,26 @@ class PackedModel:
     def __init__(self, checkpoint: Checkpoint, config: DecoderConfig, kernels: Kernels) -> None:
         self.config, self._kernels = config, kernels
         self.cache = BuildCache.of(checkpoint, (_CODE, kernels.name))
-        c, shapes = config, _linear_shapes(config)
+        c, shapes = config, block_shapes(config)
         self.block_bytes = sum(linear_layout(*shape).itemsize for shape in shapes)
         self.tables = TokenTables(checkpoint, config, self.cache)
         packer = _Packer(checkpoint, c, kernels, self.cache)
-        packed = self.cache.load("blocks", c.layers * self.block_bytes, packer.blocks)
         gains = self.cache.load("norms", packer.norm_bytes, packer.norms).view(np.float32)
         self._final_gain, self._head_gains = np.split(gains, [c.width])
+        pack = partial(packer.blocks, self.tables, self._head_gains)
+        packed = self.cache.load("blocks", c.layers * self.block_bytes, pack)
         self._packed_output: PackedLinear | None = None
 
         self._linears: list[PackedLinear] = []  # the structures point into these
         blocks = (CBlock * c.layers)()
-        for layer, window in enumerate(c.windows):
+        for layer in range(c.layers):
             linears = []
             for shape in shapes:
                 linears.append(PackedLinear(packed, *shape))
                 packed = packed[linears[-1].nbytes :]
-            norms = self._head_gains.reshape(c.layers, 2, -1)[layer] if c.head_norms else []
             self._linears += linears
-            blocks[layer] = CBlock(*(linear.struct for linear in linears), *map(address, norms))
-            blocks[layer].window = min(window or _NO_WINDOW, _NO_WINDOW)
-        self.struct = CModel(blocks, c.width, c.heads, c.kv_heads, c.head_size, c.epsilon, c.attention_scale)
+            blocks[layer] = _c_block(c, layer, linears, self._head_gains)
+        self.struct = c_model(c, blocks)
 
     def final_norm(self, x: Floats) -> Floats:
         normed: Floats = x / np.sqrt(np.square(x).mean(1, keepdims=True) + np.float32(self.config.epsilon))
@@ -71,14 +71,14 @@ class PackedModel:
         return self._packed_output
 
 
-def _linear_shapes(c: DecoderConfig) -> list[tuple[int, int]]:
-    """The outputs and inputs of a block's qkv, attention_output, gate_up and down."""
-    return [
-        ((c.heads + 2 * c.kv_heads) * c.head_size, c.width),
-        (c.width, c.heads * c.head_size),
-        (2 * padded(c.mlp_width), c.width),
-        (c.width, c.mlp_width),
-    ]
+def _c_block(
+    config: DecoderConfig, layer: int, linears: Sequence[PackedLinear], head_gains: Floats
+) -> CBlock:
+    """It points into `linears` and `head_gains`, which hold every block's gains for queries and keys."""
+    norms = head_gains.reshape(config.layers, 2, -1)[layer] if config.head_norms else []
+    block = CBlock(*(linear.struct for linear in linears), *map(address, norms))
+    block.window = min(config.windows[layer] or _NO_WINDOW, _NO_WINDOW)
+    return block
 
 
 class _Packer:
@@ -98,24 +98,33 @@ class _Packer:
         self._cache.verify_checkpoint()
         return (norm.read().view(np.uint8) for norm in self._norms)
 
-    def blocks(self) -> Iterator[Bytes]:
-        """Every block's layers in turn, so that only one is in memory at a time."""
+    def blocks(self, tables: TokenTables, head_gains: Floats) -> Iterator[Bytes]:
+        """Every block's layers in turn, so that only one block is in memory at a time."""
         self._cache.verify_checkpoint()
-        c, kernels = self._config, self._kernels
+        c = self._config
+        calibration = Calibration(c, self._kernels, tables)
         for layer in range(c.layers):
-            # A few layers get activations in two terms, since rounding costs most there: the one that reads
-            # the embeddings, the peaked one, and those of the last block, which runs on few rows anyway.
-            last = layer == c.layers - 1
-            qkv = self._stacked(layer, *(f"self_attn.{part}_proj" for part in "qkv"))
-            yield pack_linear(kernels, *qkv, gain=self._gain(layer, "input_layernorm"), two_terms=layer == 0)
-            output = self._stacked(layer, "self_attn.o_proj")
-            yield pack_linear(kernels, *output, scale=c.residual_scale, two_terms=last)
-            names = ["shared_mlp.input_linear"] if c.fused_mlp else ["mlp.gate_proj", "mlp.up_proj"]
-            weight, bias = map(_interleaved, self._stacked(layer, *names))
-            gain = self._gain(layer, "post_attention_layernorm")
-            yield pack_linear(kernels, weight, bias, gain=gain, two_terms=last)
-            peaked = layer == self._peaked_layer
-            yield pack_linear(kernels, *self._down(layer), scale=c.residual_scale, two_terms=last or peaked)
+            packed = list(self._block(layer, calibration.channel_sizes()))
+            linears = [
+                PackedLinear(each, *shape) for each, shape in zip(packed, block_shapes(c), strict=True)
+            ]
+            calibration.run(_c_block(c, layer, linears, head_gains))
+            yield from packed
+
+    def _block(self, layer: int, sizes: Floats) -> Iterator[Bytes]:
+        c, pack = self._config, partial(pack_linear, self._kernels)
+        # A few layers get activations in two terms, since rounding costs most there: the one that reads
+        # the embeddings, the peaked one, and those of the last block, which runs on few rows anyway.
+        first, peaked, last = layer == 0, layer == self._peaked_layer, layer == c.layers - 1
+        qkv = self._stacked(layer, *(f"self_attn.{part}_proj" for part in "qkv"))
+        yield pack(*qkv, gain=self._gain(layer, "input_layernorm"), sizes=sizes, two_terms=first)
+        yield pack(*self._stacked(layer, "self_attn.o_proj"), scale=c.residual_scale, two_terms=last)
+        names = ["shared_mlp.input_linear"] if c.fused_mlp else ["mlp.gate_proj", "mlp.up_proj"]
+        weight, bias = map(_interleaved, self._stacked(layer, *names))
+        yield pack(
+            weight, bias, gain=self._gain(layer, "post_attention_layernorm"), sizes=sizes, two_terms=last
+        )
+        yield pack(*self._down(layer), scale=c.residual_scale, two_terms=peaked or last)
 
     @cached_property
     def _peaked_layer(self) -> int:

@@ -13,7 +13,7 @@
 #include "model.h"
 #include "vectors.h"
 
-enum { QUADS = 8, GROUP = 4 * QUADS, ACTIVATION_NORM = 176, WEIGHT_NORM = 186 };
+enum { QUADS = 8, GROUP = 4 * QUADS, ACTIVATION_NORM = 170, WEIGHT_NORM = 192 };
 _Static_assert(ACTIVATION_NORM * WEIGHT_NORM <= INT16_MAX, "a group's sums must fit in 16 bits");
 
 // GROUP inputs of TILE_ROWS rows, in the order in which a kernel reads them. Weights are stored plus 128, so a
