@@ -54,7 +54,7 @@ def pack_linear(
     packed = np.zeros(1, linear_layout(outputs, inputs))
     layer = packed[0]
     gain = np.ones(inputs, np.float32) if gain is None else gain
-    smoothing = _smoothing(weight, np.abs(gain) * sizes)
+    smoothing = _smoothing(weight, np.abs(gain) * np.asarray(sizes, np.float32))
     for start in range(0, padded(outputs), _CHUNK_ROWS):
         rows = slice(start, start + _CHUNK_ROWS)
         weights, scales, source = layer["weights"][rows], layer["scales"][rows], weight[rows]

@@ -60,6 +60,8 @@ static void rotate(float *x, int64_t inputs) {
             }
 }
 
+#pragma STDC FP_CONTRACT OFF // so that a CPU with no fused multiply-add rounds to the same integers
+
 // Magnitudes are compared by their bits, where a NaN is the largest. So it reaches the scale, and the result.
 INLINE void keep_largest(i32x8 *largest, const f32x8 *values) {
     i32x8 bits = (i32x8)*values & INT32_MAX, wins = bits > *largest;
@@ -135,3 +137,5 @@ static void pack_panel(float *rows, int64_t inputs, uint8_t *panel, float *scale
         scales[row] = scale / rotation_size(inputs); // undoes the growth from both rotations
     }
 }
+
+#pragma STDC FP_CONTRACT ON
