@@ -1,6 +1,7 @@
 """Puts the routes, the scheduler and the middleware together."""
 
 import asyncio
+import importlib
 import os
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, closing, suppress
@@ -9,6 +10,7 @@ from typing import NoReturn
 
 from fastapi import Depends, FastAPI, Request
 from fastapi.security import HTTPBearer
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 import sayso
@@ -91,6 +93,8 @@ async def _warm_up(service: Service, trial: GrammarTrial) -> None:
     with suppress(SaysoError):  # a model that cannot decide can still generate
         for _ in range(2):
             await service.run(lambda _: jobs.decide(state, schema, settings))
+    # An import under load holds up /health. The thread pool loads anyio's back end, which streams need too.
+    await run_in_threadpool(importlib.import_module, "jsonschema")
 
 
 def _public_names(models: ModelRegistry, databases: Mapping[str, os.PathLike[str]]) -> dict[str, str]:
