@@ -1,0 +1,178 @@
+"""The frozen model on questions' tokens, with a LoRA. Its matmuls run on sayso's int8 kernels, both ways."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from recipes.adapter.prompt import Tokens
+from recipes.adapter.states import KeysValues, StateCache
+from sayso.arrays import Floats, ints
+from sayso.backends.native.library import Kernels
+from sayso.backends.native.linear import PackedLinear, pack_linear
+from sayso.checkpoint.interface import Checkpoint
+
+Pair = tuple[Tokens, Tokens]  # a state, and a question to run on top of it
+
+
+class FrozenLinear:
+    """`weight @ (gain * x) + bias`, where the gain is that of the norm before it."""
+
+    def __init__(self, checkpoint: Checkpoint, kernels: Kernels, names: list[str], norm: str | None) -> None:
+        tensors, self._kernels = checkpoint.tensors, kernels
+        self._weights = [tensors[f"{name}.weight"] for name in names]
+        self.outputs, self.inputs = sum(w.shape[0] for w in self._weights), self._weights[0].shape[1]
+        biases = [tensors[f"{name}.bias"].read() for name in names if f"{name}.bias" in tensors]
+        gain = tensors[f"{norm}.weight"].read() if norm else np.ones(self.inputs, np.float32)
+        packed = pack_linear(kernels, self._weight(), np.concatenate(biases) if biases else None, gain=gain)
+        self._packed, self.gain = PackedLinear(packed, self.outputs, self.inputs), torch.from_numpy(gain)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self._matmul(self._packed, x, self.outputs)
+
+    def backward(self, gradient: Tensor) -> Tensor:
+        return self._matmul(self._transposed, gradient, self.inputs)
+
+    def _weight(self) -> Floats:
+        return np.concatenate([weight.read() for weight in self._weights])
+
+    @cached_property
+    def _transposed(self) -> PackedLinear:
+        weight = (torch.from_numpy(self._weight()) * self.gain).T.contiguous().numpy()
+        return PackedLinear(pack_linear(self._kernels, weight), self.inputs, self.outputs)
+
+    def _matmul(self, layer: PackedLinear, x: Tensor, outputs: int) -> Tensor:
+        padding = layer.struct.inputs - x.shape[1]
+        x = (functional.pad(x, (0, padding)) if padding else x).contiguous()
+        y = torch.empty(len(x), layer.struct.outputs)
+        self._kernels.run("sayso_linear", layer.struct, x.data_ptr(), y.data_ptr(), len(x))
+        return y[:, :outputs]
+
+
+class _AdaptedMatmul(torch.autograd.Function):
+    """The frozen layer plus `x @ a @ b`. The low-rank terms are added in place, since they are memory-bound."""
+
+    @staticmethod
+    def forward(context, x: Tensor, a: Tensor, b: Tensor, frozen: FrozenLinear) -> Tensor:
+        context.frozen, low = frozen, x @ a
+        context.save_for_backward(x, a, b, low)
+        return frozen.forward(x).addmm_(low, b)
+
+    @staticmethod
+    def backward(context, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        x, a, b, low = context.saved_tensors
+        to_low = gradient @ b.T
+        to_x = context.frozen.backward(gradient).addmm_(to_low, a.T) if context.needs_input_grad[0] else None
+        return to_x, (to_low.T @ x).T, low.T @ gradient, None
+
+
+@dataclass(frozen=True)
+class _Bucket:
+    """Pairs that attend together: their questions are equally long, and their states about so."""
+
+    rows: int
+    tokens: int  # in each question
+    past: Tensor  # [layers, rows, 2 * kv_heads, keys, head size], in fp16
+    mask: Tensor  # [rows, 1, tokens * heads per KV head, keys + tokens], to add
+
+
+class Backbone:
+    def __init__(self, checkpoint: Checkpoint, states: StateCache) -> None:
+        self._states, self._tables = states, states.runtime.model.tables
+        self.config = c = states.runtime.model.config
+        self.depth = states.runtime.info.layers
+        if any(c.windows) or c.head_norms:
+            raise SystemExit("This recipe does not implement sliding windows or QK norm.")
+        mlp = ["mlp.gate_proj", "mlp.up_proj"], ["mlp.down_proj"]
+        gate_up, down = (["shared_mlp.input_linear"], ["shared_mlp.output_linear"]) if c.fused_mlp else mlp
+        parts = {
+            "qkv": ([f"self_attn.{part}_proj" for part in "qkv"], "input_layernorm"),
+            "attention_output": (["self_attn.o_proj"], None),
+            "gate_up": (gate_up, "post_attention_layernorm"),
+            "down": (down, None),
+        }
+        self.linears = {
+            (layer, part): FrozenLinear(
+                checkpoint,
+                states.runtime.kernels,
+                [f"model.layers.{layer}.{name}" for name in names],
+                norm and f"model.layers.{layer}.{norm}",
+            )
+            for layer in range(self.depth)
+            for part, (names, norm) in parts.items()
+        }
+
+    def __call__(self, pairs: Sequence[Pair], lora: Mapping[str, Tensor]) -> Tensor:
+        """[pairs, width]: the hidden state of each question's last token, after `depth` blocks."""
+        c, opening = self.config, self._states.opening.shape[2]
+        pasts = self._states.get([state for state, _ in pairs])
+        shapes = [(len(question), (opening + len(state)).bit_length()) for state, question in pairs]
+        order = sorted(range(len(pairs)), key=shapes.__getitem__)
+        buckets = [
+            self._bucket([pasts[i] for i in members], tokens)
+            for (tokens, _), members in groupby(order, shapes.__getitem__)
+        ]
+        ordered = [pairs[i] for i in order]
+        x = torch.from_numpy(self._tables.embed(ints([t for _, question in ordered for t in question])))
+        positions = [opening + len(state) + i for state, question in ordered for i in range(len(question))]
+        angles = torch.tensor(positions)[:, None, None] * torch.from_numpy(c.frequencies)
+        rope = angles.cos().repeat(1, 1, 2), torch.cat([-angles.sin(), angles.sin()], 2)
+
+        def linear(layer: int, part: str, x: Tensor) -> Tensor:
+            frozen, name = self.linears[layer, part], f"layers.{layer}.{part}"
+            if f"{name}.a" not in lora:  # such layers come first, so no gradient passes through them
+                return frozen.forward(x)
+            return _AdaptedMatmul.apply(
+                x, frozen.gain[:, None] * lora[f"{name}.a"], lora[f"{name}.b"], frozen
+            )
+
+        for layer in range(self.depth):
+            attended = self._attend(layer, linear(layer, "qkv", self.norm(x)), rope, buckets)
+            if layer == self.depth - 1:  # only the rows that are read go on
+                ends = torch.tensor([len(question) for _, question in ordered]).cumsum(0) - 1
+                x, attended = x[ends], attended[ends]
+            x = x.add(linear(layer, "attention_output", attended), alpha=c.residual_scale)
+            gate, up = linear(layer, "gate_up", self.norm(x)).chunk(2, 1)
+            x = x.add(linear(layer, "down", functional.silu(gate) * up), alpha=c.residual_scale)
+        return x[torch.tensor(order).argsort()]
+
+    def norm(self, x: Tensor) -> Tensor:
+        """RMSNorm, without a gain."""
+        return x * (torch.linalg.vecdot(x, x)[:, None] / x.shape[1] + self.config.epsilon).rsqrt()
+
+    def _bucket(self, states: list[KeysValues], tokens: int) -> _Bucket:
+        c, opening = self.config, self._states.opening
+        start = opening.shape[2]
+        keys = start + max(state.shape[2] for state in states)
+        past = np.zeros((self.depth, len(states), 2 * c.kv_heads, keys, c.head_size), np.float16)
+        past[:, :, :, :start] = opening[:, None]
+        mask = torch.full((len(states), 1, tokens, keys + tokens), -torch.inf).triu(keys + 1)
+        for row, state in enumerate(states):
+            stop = start + state.shape[2]
+            past[:, row, :, start:stop], mask[row, :, :, stop:keys] = state, -torch.inf
+        return _Bucket(
+            len(states), tokens, torch.from_numpy(past), mask.repeat_interleave(c.heads // c.kv_heads, 2)
+        )
+
+    def _attend(self, layer: int, qkv: Tensor, rope: tuple[Tensor, Tensor], buckets: list[_Bucket]) -> Tensor:
+        c, (cos, sin) = self.config, rope
+        qk, v = qkv.unflatten(1, (-1, c.head_size)).split([c.heads + c.kv_heads, c.kv_heads], 1)
+        q, k = (qk * cos).addcmul(qk.roll(c.head_size // 2, 2), sin).split([c.heads, c.kv_heads], 1)
+        sizes, attended = [bucket.rows * bucket.tokens for bucket in buckets], []
+        for bucket, queries, own in zip(
+            buckets, q.split(sizes), torch.cat([k, v], 1).split(sizes), strict=True
+        ):
+            # The heads that share a KV head become more queries of that one head.
+            shape = bucket.rows, bucket.tokens
+            queries = queries.reshape(*shape, c.kv_heads, -1, c.head_size).transpose(1, 2).flatten(2, 3)
+            seen = torch.cat([bucket.past[layer].float(), own.unflatten(0, shape).transpose(1, 2)], 2)
+            mixed = functional.scaled_dot_product_attention(
+                queries, *seen.chunk(2, 1), bucket.mask, scale=c.attention_scale
+            )
+            attended.append(mixed.unflatten(2, (bucket.tokens, -1)).transpose(1, 2).flatten(2).flatten(0, 1))
+        return torch.cat(attended)

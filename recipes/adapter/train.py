@@ -1,0 +1,144 @@
+"""Trains a decision adapter. The same command continues a run that was stopped.
+
+python -m recipes.adapter.train --data DATA --out runs/first --steps 600
+"""
+
+import argparse
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from recipes.adapter.adapter import Adapter, Design, read_tensors, write_tensors
+from recipes.adapter.batches import NO_SHARE, Group, batches
+from recipes.adapter.optimiser import Optimiser
+from recipes.adapter.prompt import choose_wording
+from recipes.adapter.readout import FIXED, option_logits, yes_no_logits
+from recipes.adapter.tasks import ROWS, public_tasks, written_tasks
+from sayso.checkpoint.chat import ChatTemplate
+from sayso.checkpoint.source import DEFAULT_MODEL, find_checkpoint
+from sayso.checkpoint.tokenizer import Tokenizer
+from sayso.schema import Question
+
+_WARMUP_STEPS, _DECAY_SHARE, _REPORT_STEPS = 10, 0.4, 20
+_MAY_CHANGE = ("out", "cache", "threads", "minutes", "steps")  # when a run is continued
+
+
+def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument(
+        "--data", type=Path, help="the public tasks; without it, only the written rows are used"
+    )
+    parser.add_argument("--rows", type=Path, default=ROWS, help="the written rows")
+    parser.add_argument("--out", type=Path, required=True, help="the run's folder")
+    parser.add_argument(
+        "--cache", type=Path, default=Path("build/adapter-states"), help="for states' KV caches"
+    )
+    parser.add_argument("--steps", type=int, default=600, help="the learning rate falls to 0 at this step")
+    parser.add_argument("--minutes", type=float, default=math.inf, help="save and stop after this long")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--depth", type=int, default=20, help="how many blocks are run")
+    parser.add_argument("--first-layer", type=int, default=8, help="the first block with a LoRA, from 0")
+    parser.add_argument("--rank", type=int, default=16)
+    parser.add_argument("--tail-tokens", type=int, default=1)
+    parser.add_argument("--batch", type=int, default=40, help="texts and options in a step")
+    parser.add_argument("--rate", type=float, default=1e-3, help="the LoRA's learning rate")
+    parser.add_argument("--optimiser", choices=["muon", "adam"], default="muon")
+    return parser.parse_args(arguments)
+
+
+def asked_in(batch: Sequence[Group]) -> list[tuple[str, Question]]:
+    return [(text, group.question) for group in batch for text in group.texts + group.options]
+
+
+def losses(adapter: Adapter, batch: Sequence[Group]) -> Iterator[tuple[str, Tensor]]:
+    """Each group's kind of question, and the log loss of each of its texts."""
+    hidden = adapter.hidden(asked_in(batch)).split([len(g.texts) + len(g.options) for g in batch])
+    for group, own in zip(batch, hidden, strict=True):
+        states, options = own.split([len(group.texts), len(group.options)])
+        if group.options:
+            kind = "scale" if group.question.ordered else "choice"
+            logits = option_logits(adapter.weights, states, options, group.question.ordered)
+        else:
+            kind, logits = (
+                "yes/no",
+                yes_no_logits(adapter.weights, states) + torch.tensor([NO_SHARE, 1]).log(),
+            )
+        yield kind, functional.cross_entropy(logits, torch.tensor(group.gold), reduction="none")
+
+
+def schedule(step: int, steps: int) -> float:
+    """Flat in the middle, so that `--steps` may be raised until the decay begins."""
+    return min(step / _WARMUP_STEPS, 1, (steps - step + 1) / (_DECAY_SHARE * steps))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    args, began = parse(arguments), time.monotonic()
+    settings = {name: str(value) for name, value in vars(args).items() if name not in _MAY_CHANGE}
+    resume_file = args.out / "resume.safetensors"
+    saved, header = (
+        read_tensors(resume_file) if resume_file.exists() else ({}, {"step": 0, "settings": settings})
+    )
+    if header["settings"] != settings:
+        raise SystemExit(
+            f"{args.out} holds a run with other settings: {header['settings']}. Choose another folder."
+        )
+    args.out.mkdir(parents=True, exist_ok=True)
+
+    tasks = [task for task in written_tasks(args.rows) if not task.held_out]
+    tasks += public_tasks(args.data) if args.data else []
+    checkpoint = find_checkpoint(args.model)
+    tokenizer = Tokenizer(checkpoint)
+    wording = choose_wording(tokenizer, ChatTemplate(checkpoint, tokenizer), args.tail_tokens)
+    if not 0 <= args.first_layer < args.depth <= (layers := checkpoint.config["num_hidden_layers"]):
+        raise SystemExit(f"--first-layer must be below --depth, which for this model is at most {layers}.")
+    design = Design(args.model, checkpoint.fingerprint, wording, args.depth)
+    adapter = Adapter(checkpoint, design, args.cache, args.threads)
+    if saved:
+        adapter.weights = {
+            n: t.clone() for n, t in sorted(saved.items()) if n.startswith(("layers.", "readout."))
+        }
+    else:
+        torch.manual_seed(args.seed)
+        groups = [group for _, batch in islice(batches(tasks, args.batch, args.seed), 16) for group in batch]
+        adapter.initialise(args.first_layer, args.rank, asked_in(groups)[::4])
+    trained = {name: w.requires_grad_() for name, w in sorted(adapter.weights.items()) if name not in FIXED}
+    optimiser = Optimiser(trained, args.rate, args.optimiser == "muon")
+    optimiser.moments = {name: saved.get(name, zeros).clone() for name, zeros in optimiser.moments.items()}
+
+    recent: dict[str, list[float]] = defaultdict(list)
+    clock = time.process_time()
+    remaining = islice(enumerate(batches(tasks, args.batch, args.seed), 1), header["step"], args.steps)
+    for step, (epoch, batch) in remaining:
+        found = list(losses(adapter, batch))
+        (sum(loss.sum() for _, loss in found) / args.batch).backward()
+        optimiser.step(step, schedule(step, args.steps))
+        for kind, loss in found:
+            recent[kind] += loss.tolist()
+
+        stopping = step == args.steps or time.monotonic() - began > 60 * args.minutes
+        if stopping or step % _REPORT_STEPS == 0:
+            write_tensors(
+                resume_file, adapter.weights | optimiser.moments, {"step": step, "settings": settings}
+            )
+            adapter.save(args.out / "adapter.safetensors")
+            means = ", ".join(f"{kind} {sum(own) / len(own):.3f}" for kind, own in sorted(recent.items()))
+            speed = sum(map(len, recent.values())) / (time.process_time() - clock)
+            print(
+                f"step {step}, epoch {epoch + 1}: loss {means}; {speed:.1f} answers a CPU second", flush=True
+            )
+            recent, clock = defaultdict(list), time.process_time()
+        if stopping:
+            return
+
+
+if __name__ == "__main__":
+    main()
