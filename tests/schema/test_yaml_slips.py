@@ -54,6 +54,8 @@ def saved(tmp_path):
             "room # 4",
             "the # of items",
             "ticket # missing",
+            "Policy # not found",
+            "C # basics",
         ),
         *("“late”", "\u2018late\u2019", "late\xa0", "'tis", '"a" b', "1.10", "1e3"),
     ],
@@ -114,6 +116,24 @@ def test_real_comments_and_lists_are_read(saved):
             "lost": YesNo("Is #2 lost?"),
         }
     )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "- billing # money\n- account # login problems",
+        "- B # good\n- C # average\n- D # poor",
+        "minimum: 1 #low\nmaximum: 5 # 5 stars\nadditionalProperties: false #strict",
+        "- billing   #money",
+        "instructions: Is it late? #todo",
+    ],
+)
+def test_everyday_comments_are_comments(text):
+    assert parse_yaml(text).data == yaml.safe_load(text)
+
+
+def test_doubtful_items_do_not_vouch_for_each_other(saved):
+    assert ", line 5: " in refusal(saved(f"{ITEMS}- Order # lost\n    - Invoice # unknown\n"))
 
 
 @pytest.mark.parametrize("flow", [False, None])

@@ -19,11 +19,15 @@ ODD_SPACE_FAULT = (
 
 _MISPLACED_SPACE = re.compile(f"^-?{ODD_SPACE}|:{ODD_SPACE}|{ODD_SPACE}$")
 _CURLY = re.compile("[\u2018\u201c\u201d\u201e](?:[^\u2018\u2019\u201c\u201d]*|.*[\u2018\u2019\u201c\u201d])")
-# A "#" stands for "number" after such a word, or before a digit or "of".
+# A "#" may stand for "number" or "sharp" after such a word, or before such text.
 _NUMBERED = re.compile(
-    r"\b(a|the|their|your|account|case|id|invoice|item|order|part|phone|po|room|serial|ticket|tracking)$",
+    r"\b(a|the|their|your|account|case|confirmation|flight|id|invoice|item|order|part|phone|po|ref|reference|room"
+    r"|routing|serial|ticket|tracking|(?-i:[CF]))$",
     re.I,
 )
+_GOES_ON = re.compile(r"\s*+(\d|of\b|(missing|wrong|invalid|incorrect|not found)?\s*$|.*\?\s*$)")
+_SETTING = re.compile(r"true|false|null|-?[\d.]+", re.I)
+_TEXT_KEYS = (None, "value", "label", "description", "instructions", "const", "title")
 _FOLDED = 60  # programs fold only lines that are longer
 _OPTION_KEYS = ("options", "choices", "levels")
 
@@ -47,20 +51,34 @@ def check_scalar(node: Any, lines: Sequence[str], key: object, in_list: bool) ->
         raise _at(node, *ODD_SPACE_FAULT)
     if _CURLY.fullmatch(text):
         raise _at(node, f"the curly quotes of {show(text)} are no quotes to YAML.")
+    _check_comment(node, lines, key)
+
+
+def _check_comment(node: Any, lines: Sequence[str], key: object) -> None:
+    end = node.end_mark
     gap, mark, comment = lines[end.line][end.column : end.column + 500].partition("#")
-    if mark and not gap.strip() and key not in ("type", "ordered") and not _is_comment(text, gap, comment):
-        fix = "Put the text in quotes, or set a comment off with two spaces before the # and one after it."
-        raise LineError(end.line + 1, f"{show(mark + comment)} would be dropped as a comment.", fix)
+    is_setting = key in ("type", "ordered") or (key not in _TEXT_KEYS and _SETTING.fullmatch(node.value))
+    if not mark or gap.strip() or is_setting or _is_comment(node.value, gap, comment):
+        return
+    if _reads_as_comment(comment):  # only the word before it is in doubt, so the items beside it decide
+        line = lines[end.line]
+        indent = line[: len(line) - len(line.lstrip())]
+        beside = (other[:500] for other in lines[max(end.line - 1, 0) : end.line + 2])
+        found = (re.fullmatch(r"(\s*+)(\S[^#'\"]*?)(\s)#(.*)", other) for other in beside)
+        if any(m and m[1] == indent and _is_comment(m[2], m[3], m[4]) for m in found):
+            return
+    fix = "Put the text in quotes, or set a comment off with two spaces before the # and one after it."
+    raise LineError(end.line + 1, f"{show(mark + comment)} would be dropped as a comment.", fix)
 
 
 def _is_comment(text: str, gap: str, comment: str) -> bool:
-    spaced = comment[:1] in (" ", "\t", "#")
-    if (gap != " " and (spaced or not comment)) or (text.endswith(("?", ".")) and spaced):
-        return True
-    goes_on = (
-        re.match(r"\s*(\d|of\b|$)", comment) or comment.rstrip().endswith("?") or _NUMBERED.search(text[-20:])
-    )
-    return spaced and not goes_on
+    if gap != " " or text.endswith(("?", ".")):
+        return not comment[:1].isdigit()
+    return _reads_as_comment(comment) and not _NUMBERED.search(text[-20:])
+
+
+def _reads_as_comment(comment: str) -> bool:
+    return comment[:1] in (" ", "\t", "#") and not _GOES_ON.match(comment)
 
 
 def check_collection(node: Any, lines: Sequence[str], path: Sequence[object]) -> None:
