@@ -43,6 +43,11 @@ def optional(part):
         (obj(a=text(pattern="((a{1000}){1000}){1000}")), "properties/a.*100,000"),
         ({"patternProperties": {"a{999999999}": {}}}, "100,000"),
         ({"pattern": "a" * 60_000}, "50,000"),
+        ({"enum": [[]] * 20_001}, "20,000 values"),
+        ({"const": {"a": [0] * 20_001}}, "20,000 values"),
+        ({"enum": [0] * 100_001}, "'enum'"),
+        ({"prefixItems": [True] * 2_001}, "'prefixItems'"),
+        ({"required": [f"k{i}" for i in range(2_001)]}, "'required'"),
         ({"minLength": 10**9}, "'minLength'"),
         ({"minItems": 1e9}, "'minItems'"),
         ({"allOf": [{"pattern": f"a{i}"} for i in range(600)]}, "'allOf'"),
@@ -56,7 +61,9 @@ def test_a_schema_past_a_limit(guarded, schema, said):
 
 
 @pytest.mark.parametrize(
-    "pattern", ["a{999999999}", "((a{1000}){1000}){1000}", "(a?){999999,}", "a?" * 3_000], ids=len
+    "pattern",
+    ["a{999999999}", "((a{1000}){1000}){1000}", "(a?){999999,}", "a?" * 3_000, "(a?|b)" * 3_000],
+    ids=len,
 )
 def test_a_regex_past_a_limit(guarded, pattern):
     for rule in ({"regex": pattern}, {"grammar": f"start: /{pattern}/"}):
@@ -105,3 +112,25 @@ def test_large_but_harmless_constraints_compile(tiny_model):
 def test_a_pattern_that_looks_around_cannot_stall():
     with pytest.raises(sayso.SchemaError, match="takes over"):
         compiled_pattern("^(?!b)(a|aa)+$")("a" * 80 + "!")
+
+
+def test_text_of_countless_lists_is_refused(guarded):
+    source = '{"default": [' + "[]," * 500_000 + "[]]}"
+    for read in (
+        read_form,
+        lambda source: guarded.constraint(json_schema=source),
+        lambda source: guarded.constraint(grammar=f"start: %json {source}"),
+    ):
+        with pytest.raises(sayso.SchemaError, match="500,000 lists"):
+            read(source)
+
+
+def test_repeats_in_separate_alternatives_are_no_run(tiny_folder):
+    vocabulary = sayso.Vocabulary.of(tiny_folder)
+    words = [f"w{number}" for number in range(2_100)]
+    for rule in (
+        {"regex": "|".join(f"{word}s?" for word in words)},
+        {"grammar": "start: " + " | ".join(f'"{word}" "s"?' for word in words)},
+    ):
+        constraint = vocabulary.constraint(**rule)
+        assert constraint.take(b"w2099s") and constraint.can_end()

@@ -12,6 +12,7 @@ from typing import Any
 from sayso.errors import SchemaError
 from sayso.generate.limits import check_json_schema
 from sayso.messages import describe_error, show
+from sayso.schema.documents import read_text
 from sayso.schema.errors import at_pointer
 from sayso.schema.jsonschema.keywords import NAMES, NOTES, Node, Part, descendants, map_children
 from sayso.schema.jsonschema.normalise import normalise, warn_of_keywords, with_null
@@ -19,7 +20,7 @@ from sayso.schema.jsonschema.pydantic_export import NO_JSON, pydantic_document
 from sayso.schema.jsonschema.references import References
 from sayso.schema.jsonschema.repairs import named_values, repaired, write_names
 from sayso.schema.jsonschema.validation import check_keywords, errors
-from sayso.schema.limits import MAX_DEPTH
+from sayso.schema.limits import MAX_DEPTH, check_brackets
 from sayso.schema.regexes import compiled_pattern, loosened
 
 _CHECKED = {"uniqueItems", "propertyNames"}  # no mask can follow these, so they are checked on the output
@@ -50,13 +51,17 @@ _KEY_PATTERNS = {
 def schema_text(source: Any) -> str:
     """A JSON Schema given as data, as JSON text, as a file's `Path` or as a Python type, in JSON text."""
     try:
-        if isinstance(source, Path):
-            source = json.loads(source.read_bytes())
-        elif isinstance(source, str):
-            source = json.loads(source)
+        if isinstance(source, Path | str):
+            text = read_text(source) if isinstance(source, Path) else source
+            check_brackets(text)
+            source = json.loads(text)
         elif not isinstance(source, Mapping | bool):
             source = pydantic_document(source)
         return json.dumps({} if source is True else source, allow_nan=False, default=dict)
+    except SchemaError as error:
+        if not isinstance(source, Path | str):
+            raise
+        raise error.within("Cannot use this json_schema") from None
     except RecursionError:
         raise SchemaError(
             f"The JSON Schema is nested more than {MAX_DEPTH} levels deep.", "Flatten it."

@@ -16,13 +16,16 @@ from sayso.errors import SchemaError
 from sayso.messages import show
 from sayso.schema.errors import at_pointer
 from sayso.schema.jsonschema.references import Outline
+from sayso.schema.limits import check_brackets
 from sayso.schema.regexes import check_pattern, regex_size, written_size
 
 MAX_CHAIN = 1_000  # levels, through references or rules
 MAX_COMBINED = 20_000  # schemas that apply to one value, with references written out
 MAX_COMBINED_DEPTH = 64
+MAX_LISTED = 20_000  # values within the lists and objects that enum and const give: each becomes a rule
 MAX_COUNTS = {
-    "properties": 2_000,
+    "enum": 100_000,
+    **dict.fromkeys(("properties", "required", "prefixItems"), 2_000),
     "patternProperties": 100,
     "allOf": 500,
     **dict.fromkeys(("minLength", "minItems", "minProperties"), 100_000),
@@ -38,7 +41,7 @@ _LARK_TOKEN = re.compile(
     |"(?P<text>(?:\\.|[^"\\\n])*+)"?i?
     |/(?P<regex>(?:\\.|[^/\\])*+)/?[imslux]*+
     |[{~][ \t]*+(?P<count>\d++)
-    |(?P<operator>[()\[\]?*+&])""",
+    |(?P<operator>[()\[\]?*+&|])""",
     re.VERBOSE | re.MULTILINE | re.DOTALL,
 )
 
@@ -67,6 +70,7 @@ def check_json_schema(document: Mapping[str, Any]) -> None:
             )
         return size, height
 
+    listed = 0
     for where, part in outline.parts:
         with at_pointer(where):
             combined(part, 0)
@@ -76,13 +80,27 @@ def check_json_schema(document: Mapping[str, Any]) -> None:
                     raise SchemaError(
                         f"{keyword!r} is past its limit of {MAX_COUNTS[keyword]:,}.", "Use fewer."
                     )
+            if (listed := listed + _listed_values(part)) > MAX_LISTED:
+                cause = f"the lists and objects in 'enum' and 'const' hold more than {MAX_LISTED:,} values."
+                raise SchemaError(cause, "Use fewer.")
             keyed = part.get("patternProperties")
             for pattern in (part.get("pattern"), *(keyed if isinstance(keyed, dict) else ())):
                 if isinstance(pattern, str):
                     check_pattern(pattern)
 
 
+def _listed_values(part: Mapping[str, Any]) -> int:
+    """Counts no further than just past the limit."""
+    given = [part.get("const"), *(part["enum"] if isinstance(part.get("enum"), list) else ())]
+    found: list[Any] = [value for value in given if isinstance(value, list | dict)]
+    for value in found:  # it grows while it is read
+        if isinstance(value, list | dict) and len(found) <= MAX_LISTED:
+            found += value.values() if isinstance(value, dict) else value
+    return len(found)
+
+
 def check_lark(source: str) -> None:
+    check_brackets(source)
     bodies: dict[str, list[str | int]] = {"": []}
     body = bodies[""]
     for kind, text in _lark_tokens(source):

@@ -10,7 +10,7 @@ from sayso.charsets import decode_text
 from sayso.errors import SaysoError, SchemaError
 from sayso.messages import show
 from sayso.schema.errors import LineError
-from sayso.schema.limits import MAX_DEPTH, MAX_FILE_BYTES, TOO_DEEP
+from sayso.schema.limits import MAX_DEPTH, MAX_FILE_BYTES, TOO_DEEP, check_brackets
 
 # Fields sit at the top, or one key down, under 'questions' or 'properties'.
 FIELD_DEPTH = 2
@@ -38,6 +38,7 @@ def read_text(path: Path) -> str:
 
 
 def parse_json(text: str) -> Document:
+    check_brackets(text)
     try:
         data = json.loads(text)
     except json.JSONDecodeError as error:

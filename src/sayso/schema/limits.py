@@ -7,6 +7,7 @@ from sayso.errors import SchemaError
 MAX_FIELDS = 1_000
 MAX_OPTIONS = 10_000
 MAX_DEPTH = 32
+MAX_CONTAINERS = 500_000  # lists and objects
 MAX_FILE_BYTES = 32 << 20
 # Aliases and $ref let a few lines stand for any amount of work, even within the limits above.
 MAX_REPEATED = 1_000_000
@@ -17,6 +18,7 @@ _CONTAINERS = (dict, list, tuple, Mapping)
 
 # Each is a cause and its fix.
 TOO_DEEP = f"the schema nests more than {MAX_DEPTH} levels deep, or contains itself.", "Flatten it."
+TOO_MANY_CONTAINERS = f"it has more than {MAX_CONTAINERS:,} lists and objects.", "Use a smaller schema."
 TOO_MANY_OPTIONS = f"it has more than {MAX_OPTIONS:,} options.", "Split it into several questions."
 TOO_REPEATED = (
     f"aliases or references repeat more than {MAX_REPEATED:,} values in the schema.",
@@ -29,6 +31,12 @@ def check_field_count(count: int) -> None:
         raise SchemaError("The schema has no fields.", "Add at least one question.")
     if count > MAX_FIELDS:
         raise SchemaError(f"The schema has {count:,} fields and the limit is {MAX_FIELDS:,}.", "Split it.")
+
+
+def check_brackets(text: str) -> None:
+    """Refuse JSON text with too many containers before it is parsed, which holds the GIL."""
+    if text.count("[") + text.count("{") > MAX_CONTAINERS:
+        raise SchemaError(*TOO_MANY_CONTAINERS)
 
 
 def weight(scalar: object) -> int:

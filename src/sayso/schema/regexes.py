@@ -9,7 +9,8 @@ from sayso.errors import SchemaError
 from sayso.messages import describe_error, show
 
 MAX_PATTERN = 50_000  # characters, in a JSON Schema
-MAX_REPEATS = 2_000  # llguidance's time grows with the square of a run such as a?a?a?
+MAX_RUN = 2_000  # repeats in a row: llguidance's time grows with the square of a run such as a?a?a?
+MAX_REPEATS = 10_000  # in all the alternatives
 MAX_GROWTH = 100_000  # characters that counts such as {1000} add, once they are written out
 _SECONDS = 0.25
 
@@ -28,16 +29,22 @@ def regex_size(pattern: str) -> int:
 
 def written_size(tokens: Iterable[str | int], what: str, length: int) -> int:
     """A token is an operator, a character, or the size of a part. `length` is that of the source."""
-    groups, last, repeats = [0], 0, 0
+    groups, last, repeats, run = [0], 0, 0, 0
+    runs = [(0, 0)]  # for each open group: the run before it, and the longest through its alternatives so far
     for token in tokens:
         if isinstance(token, str) and token[0] == "(":
             groups.append(last := 0)
+            runs.append((run, run))
+        elif token == "|":
+            before, longest = runs.pop()
+            runs.append((before, max(longest, run)))
+            run, last = before, 0
         elif token == ")" and len(groups) > 1:
-            last = groups.pop()
+            last, run = groups.pop(), max(run, runs.pop()[1])
             groups[-1] += last
         elif isinstance(token, str) and token[0] in "?*+{&":
             least = re.match(r"\{[\s0]*+([0-9]{1,12})", token)
-            times, repeats = int(least[1]) if least else 1, repeats + 1
+            times, repeats, run = int(least[1]) if least else 1, repeats + 1, run + 1
             groups[-1], last = groups[-1] + last * (times - 1), last * times
         else:
             last = token if isinstance(token, int) else 1
@@ -45,8 +52,9 @@ def written_size(tokens: Iterable[str | int], what: str, length: int) -> int:
         if groups[-1] > length + MAX_GROWTH:
             cause = f"{what} grows by more than {MAX_GROWTH:,} characters when its counts are written out."
             raise SchemaError(cause, "Use smaller counts, or + for any number.")
-        if repeats > MAX_REPEATS:
-            raise SchemaError(f"{what} has more than {MAX_REPEATS:,} repeats.", "Simplify it.")
+        if run > MAX_RUN or repeats > MAX_REPEATS:
+            cause = f"{what} has more than {MAX_RUN:,} repeats in a row, or {MAX_REPEATS:,} in all."
+            raise SchemaError(cause, "Simplify it.")
     return sum(groups)
 
 
