@@ -27,7 +27,7 @@ def peak_loops(kernel):
     flags = build.KERNELS[target.partition("-")[0]][kernel]
     with tempfile.TemporaryDirectory() as folder:
         source, output = Path(__file__).with_name("kernels_peak.c"), Path(folder, build.LIBRARY.name)
-        build.zig_cc(target, *flags, "-fvisibility=default", "-shared", source, "-o", output)
+        build.zig_cc(target, *flags, "-fvisibility=default", "-shared", source, output=output)
         loops = ctypes.CDLL(str(output))
     loops.multiply.argtypes, loops.read_memory.argtypes = [ctypes.c_int64], [ctypes.c_void_p, ctypes.c_int64]
     loops.multiply.restype = loops.read_memory.restype = ctypes.c_int64

@@ -146,3 +146,10 @@ def test_it_can_be_turned_off_and_need_not_be_writable(tiny_folder, builds, tmp_
     monkeypatch.chdir(tmp_path)
     assert answers(tiny_folder) == first
     assert [path.name for path in tmp_path.iterdir()] == ["cache"]
+
+
+def test_a_deleted_build_is_not_made_again_for_others_to_read(tiny_folder, builds):
+    cache = BuildCache.of(find_checkpoint(tiny_folder), "recipe")
+    shutil.rmtree(cache.folder)
+    assert cache.load("entry", 3, lambda: [np.ones(3, np.uint8)]).tolist() == [1, 1, 1]
+    assert not cache.folder.exists()

@@ -20,7 +20,6 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64
 
 from sayso import storage
-from sayso.checkpoint import decoder
 from sayso.checkpoint.digests import cache_folder
 from sayso.checkpoint.interface import Checkpoint
 
@@ -31,12 +30,15 @@ MAX_BUILDS = 3
 MIN_FREE_BYTES = 1 << 30
 """So much of the disk is left for others."""
 
+_SHARED_CODE = ("backends/token_tables.py", "checkpoint/decoder.py", "checkpoint/tensors.py")
+
 Bytes = NDArray[np.uint8]
 
 
 def code_digest(*folders: Path) -> str:
     """Stands for the code that makes a build. Take it on import: a process may outlive an upgrade."""
-    files = [Path(decoder.__file__), *sorted(file for folder in folders for file in folder.glob("*.py"))]
+    files = [Path(__file__).parents[1] / name for name in _SHARED_CODE]
+    files += sorted(file for folder in folders for file in folder.glob("*.py"))
     return xxh3_64(b"".join(map(Path.read_bytes, files))).hexdigest()
 
 
@@ -91,7 +93,8 @@ class BuildCache:
 
     def write(self, name: str, size: int, chunks: Iterable[Bytes]) -> None:
         """Saves an entry of `size` bytes, if there is room for it."""
-        if self.folder is None:
+        # A build that was evicted stays gone: what would make its folder again does not make it private.
+        if self.folder is None or not self.folder.is_dir():
             return
         with suppress(OSError), storage.scratch_folder(self.folder / name) as scratch:
             if shutil.disk_usage(scratch).free < size + MIN_FREE_BYTES:

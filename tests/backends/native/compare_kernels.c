@@ -7,9 +7,10 @@
 
 const Kernel *sayso_kernel(unsigned index);
 bool sayso_run_blocks(const Kernel *, Pool *, const Model *, const Batch *, int64_t first, int64_t stop);
-void sayso_pack(const Kernel *, float *rows, int64_t outputs, int64_t inputs, uint8_t *weights, float *scales);
+bool sayso_prepare_feedback(const Kernel *, Pool *, float *samples, int64_t count, int64_t inputs, Feedback *);
+bool sayso_pack(const Kernel *, Pool *, const Packing *);
 
-enum { WIDTH = 128, HEADS = 8, KV_HEADS = 4, HEAD = 16, MLP = 192, PREFIX = 70, MAX_ROWS = 14 };
+enum { WIDTH = 128, HEADS = 8, KV_HEADS = 4, HEAD = 16, MLP = 192, PREFIX = 70, MAX_ROWS = 14, SAMPLES = 3 };
 
 static uint32_t seed;
 
@@ -23,10 +24,13 @@ static float *random_floats(int64_t count, float center, float spread) {
     return values;
 }
 
-static Linear random_linear(const Kernel *kernel, int64_t outputs, int64_t inputs, int64_t terms) {
+static Linear random_linear(const Kernel *kernel, Pool *pool, int64_t outputs, int64_t inputs, int64_t terms) {
     uint8_t *weights = malloc(outputs * inputs);
     float *scales = malloc(outputs * sizeof(float));
-    sayso_pack(kernel, random_floats(outputs * inputs, 0, 0.2f), outputs, inputs, weights, scales);
+    Feedback *feedback = malloc(inputs * sizeof(Feedback));
+    if (!sayso_prepare_feedback(kernel, pool, random_floats(SAMPLES * inputs, 0, 1), SAMPLES, inputs, feedback)) exit(1);
+    float *rows = random_floats(outputs * inputs, 0, 0.2f);
+    sayso_pack(kernel, pool, &(Packing){rows, weights, scales, feedback, outputs, inputs, SAMPLES});
     float *biases = random_floats(outputs, 0, 0.1f), *input_scales = random_floats(inputs, 1, 0.2f);
     return (Linear){weights, scales, biases, input_scales, inputs, outputs, terms};
 }
@@ -38,10 +42,10 @@ static Segment random_segment(int64_t tokens) {
 static float *run(const Kernel *kernel, Pool *pool, int64_t count) {
     const int64_t qkv = (HEADS + 2 * KV_HEADS) * HEAD, queries = count * HEADS / KV_HEADS;
     Block block = {.window = 60};
-    block.qkv = random_linear(kernel, qkv, WIDTH, 1);
-    block.attention_output = random_linear(kernel, WIDTH, HEADS * HEAD, 1);
-    block.gate_up = random_linear(kernel, 2 * MLP, WIDTH, 1);
-    block.down = random_linear(kernel, WIDTH, MLP, 2);
+    block.qkv = random_linear(kernel, pool, qkv, WIDTH, 1);
+    block.attention_output = random_linear(kernel, pool, WIDTH, HEADS * HEAD, 1);
+    block.gate_up = random_linear(kernel, pool, 2 * MLP, WIDTH, 1);
+    block.down = random_linear(kernel, pool, WIDTH, MLP, 2);
     Model model = {&block, WIDTH, HEADS, KV_HEADS, HEAD, 1e-5f, 0.25f};
 
     int64_t parents[MAX_ROWS], positions[MAX_ROWS], tile_count = 0;

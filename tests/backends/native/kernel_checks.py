@@ -8,11 +8,13 @@ from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import save_file
+from tokenizers import Tokenizer
+from tokenizers.models import BPE
 
 from sayso.backends.native import build
 from sayso.backends.native.batch import Batch, PlacedTree
-from sayso.backends.native.library import Kernels, load_library, supported_kernels
-from sayso.backends.native.linear import PackedLinear, linear_layout, pack_linear
+from sayso.backends.native.library import CPacking, Kernels, address, load_library, supported_kernels
+from sayso.backends.native.linear import PackedLinear, error_feedback, linear_layout, pack_linear
 from sayso.backends.native.runtime import NativeRuntime
 from sayso.checkpoint.source import find_checkpoint
 from sayso.runtime import Request, Tree
@@ -81,7 +83,8 @@ def odd_checkpoint(folder, head_size=10, heads=6, kv_heads=2, layers=2):
     folder.mkdir(exist_ok=True)
     save_file(tensors, folder / "model.safetensors")
     (folder / "config.json").write_text(json.dumps(config))
-    (folder / "tokenizer.json").write_text("{}")
+    letters = {letter: token for token, letter in enumerate("?!{}bk")}  # few, so that calibration is quick
+    Tokenizer(BPE(letters, [])).save(str(folder / "tokenizer.json"))
     return find_checkpoint(folder)
 
 
@@ -110,15 +113,16 @@ def check_no_overflow(kernels, folder):
     patterns += [(index < count) & (index % 4 < 2) for count in (8, 12)]
     rotated = np.array([sign * np.float32(pattern) for pattern in patterns for sign in (1, -1)], np.float32)
     rows = rotated @ hadamard(128)
-    packed = np.zeros(1, linear_layout(len(rows), 128))
-    weights = np.zeros((64, 128), np.float32)
-    weights[: len(rows)] = rows
-    addresses = [packed[0][name].ctypes.data for name in ("weights", "scales")]
-    kernels.library.sayso_pack(kernels.kernel, weights.ctypes.data, 64, 128, *addresses)
-    packed["input_scales"] = 1  # with no smoothing, which would blunt the patterns
-    found = PackedLinear(packed.view(np.uint8), len(rows), 128)(kernels, rows)
     norms = np.linalg.norm(rows, axis=1)
-    assert np.abs((found - rows @ rows.T) / np.outer(norms, norms)).max() < 0.025
+    for samples in (rows[:0], normal(33, 128), np.full((1, 128), np.nan, np.float32)):
+        packed = np.zeros(1, linear_layout(len(rows), 128))
+        weights, feedback = np.zeros((64, 128), np.float32), error_feedback(kernels, samples)
+        weights[: len(rows)] = rows
+        arrays = map(address, (weights, packed[0]["weights"], packed[0]["scales"], feedback))
+        kernels.run("sayso_pack", CPacking(*arrays, 64, 128, len(samples)))
+        packed["input_scales"] = 1  # with no smoothing, which would blunt the patterns
+        found = PackedLinear(packed.view(np.uint8), len(rows), 128)(kernels, rows)
+        assert np.abs((found - rows @ rows.T) / np.outer(norms, norms)).max() < 0.025
 
 
 def check_attention_against_numpy(kernels, folder):

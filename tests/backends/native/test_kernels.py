@@ -80,6 +80,17 @@ def test_a_large_gain_is_moved_into_the_weights():
     assert relative_error(linear(PLAIN, weight, gain=gain)(x), (x * gain) @ weight.T) < 0.02
 
 
+def test_samples_cut_the_error_on_inputs_like_them():
+    """Activations in two terms are nearly exact, so what is left is the weights' error."""
+    directions, weight = normal(12, 256, seed=1), normal(64, 256, seed=2)
+    samples, alike, unlike = normal(41, 12, seed=3) @ directions, normal(9, 12) @ directions, normal(9, 256)
+    nearest, guided = (linear(PLAIN, weight, samples=given, two_terms=True) for given in (None, samples))
+    assert (
+        relative_error(guided(alike), alike @ weight.T) < relative_error(nearest(alike), alike @ weight.T) / 3
+    )
+    assert relative_error(guided(unlike), unlike @ weight.T) < 0.02
+
+
 def test_rows_past_one_band_get_the_same_bits():
     layer, x = linear(kernels_named(NATIVE[0]), normal(64, 4096)), normal(200, 4096, seed=1)
     assert np.array_equal(layer(x), np.concatenate([layer(x[:50]), layer(x[50:100]), layer(x[100:])]))
@@ -113,7 +124,7 @@ def test_arm_under_qemu_computes_the_bits_of_plain_c_and_of_x86(tmp_path):
     """Every kernel that fuses multiplications with additions gives the same bits."""
     extra = [f"-I{build.SOURCE}", HERE / "compare_kernels.c"]
     target = "aarch64-linux-gnu.2.17"
-    build.zig_cc(target, *extra, *build.compile_objects(tmp_path, target), "-o", arm := tmp_path / "arm")
+    build.zig_cc(target, *extra, *build.compile_objects(tmp_path, target), output=(arm := tmp_path / "arm"))
     output_of("gcc", *extra, build.LIBRARY, "-o", host := tmp_path / "host")
 
     def results(*command):
@@ -124,6 +135,17 @@ def test_arm_under_qemu_computes_the_bits_of_plain_c_and_of_x86(tmp_path):
     assert (list(new), list(old)) == (["neon_dotprod", "plain"], ["plain"])
     assert new["neon_dotprod"] == new["plain"] == old["plain"] == results(host)[NATIVE[0]]
     assert np.isfinite(float.fromhex(new["plain"].split()[1]))
+
+
+@pytest.mark.parametrize("home", [None, "a file"])
+def test_it_compiles_for_a_user_with_no_home(home, tmp_path, monkeypatch):
+    for name in ("HOME", "XDG_CACHE_HOME", "ZIG_GLOBAL_CACHE_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    if home:
+        (tmp_path / home).touch()
+        monkeypatch.setenv("HOME", str(tmp_path / home))
+    build.zig_cc(build.host_target(), "-c", build.SOURCE / "cpu.c", output=tmp_path / "cpu.o")
+    assert b"sayso_kernel" in (tmp_path / "cpu.o").read_bytes()
 
 
 def test_a_kernel_that_this_cpu_lacks_is_refused():

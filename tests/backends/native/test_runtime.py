@@ -17,6 +17,7 @@ from sayso.arrays import ints
 from sayso.backends.native import runtime as native
 from sayso.backends.native.runtime import NativeRuntime
 from sayso.backends.openvino.runtime import OpenVinoRuntime
+from sayso.checkpoint.source import find_checkpoint
 from sayso.runtime import Pick, Request, Tree, check_runtime
 from sayso.runtime.driver import Driver
 from tests.backends.checks import step
@@ -79,6 +80,38 @@ def test_a_changed_tree_and_a_foreign_prefix_are_refused(runtime, checkpoint):
         runtime.run([Request(tree, logits=[1])])
     with pytest.raises(TypeError, match="another runtime"):
         step(runtime, [1], step(NativeRuntime(checkpoint, 1), [1, 2])[1])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda segment: np.zeros((1, 1, 200, 1), np.float32),
+        lambda segment: segment.astype(np.float16),
+        lambda segment: segment[:1],
+        lambda segment: segment[:, :, ::2],
+        np.asfortranarray,
+    ],
+)
+def test_a_prefix_with_other_arrays_never_reaches_c(runtime, change):
+    _, prefix = step(runtime, [1] * 20)
+    with pytest.raises(TypeError, match="did not make"):
+        step(runtime, [1], replace(prefix, segments=tuple(map(change, prefix.segments))))
+
+
+def test_fractional_tokens_and_positions_past_the_context_are_refused(runtime, monkeypatch):
+    with pytest.raises(TypeError, match="Cannot cast"):
+        runtime.run([Request(Tree(np.array([1.5]), ints([-1])), logits=[0])])
+    monkeypatch.setattr(runtime.model, "config", replace(runtime.model.config, context=20))
+    _, prefix = step(runtime, [1] * 20)
+    with pytest.raises(IndexError, match="position outside 0 to 19"):
+        step(runtime, [1], prefix)
+
+
+def test_a_model_with_a_broken_chat_template_is_still_built(tmp_path):
+    odd_checkpoint(tmp_path)
+    (tmp_path / "tokenizer_config.json").write_text('{"chat_template": "{% if"}')
+    checkpoint = find_checkpoint(tmp_path)
+    assert checkpoint.chat_template and check_runtime(NativeRuntime(checkpoint, 1)) < 0.02
 
 
 def test_decoding_leaves_few_segments_and_a_dropped_prefix_is_freed(runtime):

@@ -25,7 +25,7 @@ class PlacedTree:
             raise TypeError("This prefix was made by another runtime.")
         # A copy is checked anew, and nobody can change it during the pass.
         self.tree = tree = Tree(
-            np.array(request.tree.tokens, np.int64), np.array(request.tree.parents, np.int64)
+            *(array.astype(np.int64, casting="safe") for array in (request.tree.tokens, request.tree.parents))
         )
         nodes = [*request.logits, *request.hidden, *request.keep, *(pick.node for pick in request.picks)]
         tokens = np.concatenate([tree.tokens, *(pick.tokens for pick in request.picks)])
@@ -35,7 +35,10 @@ class PlacedTree:
 
         self._prefix, start = prefix, len(prefix)
         self.positions, self.keys = start + tree.depths, start + len(tree)
+        _check_range("position", self.positions, 0, config.context)
         shape = segment_shape(config, len(tree))
+        for segment in prefix.segments:
+            _check_segment(segment, shape)
         if request.keep:
             self._segment = np.empty(shape, np.float32)
         else:  # a layer's keys are not needed again, so all layers take turns in the same memory
@@ -52,6 +55,13 @@ class PlacedTree:
 def _check_range(kind: str, values: Ints, start: int, stop: int) -> None:
     if len(values) and not start <= values.min() <= values.max() < stop:
         raise IndexError(f"A request names a {kind} outside {start} to {stop - 1}.")
+
+
+def _check_segment(segment: Floats, shape: tuple[int, ...]) -> None:
+    """It has this shape, but for its number of tokens. C takes strides only for layers and heads."""
+    fits = segment.dtype == np.float32 and segment.shape[:2] + segment.shape[3:] == shape[:2] + shape[3:]
+    if not (fits and segment.flags.aligned and segment[0, 0].flags.c_contiguous):
+        raise TypeError("This prefix holds an array that the runtime did not make.")
 
 
 def _c_segment(segment: Floats) -> CSegment:

@@ -5,6 +5,7 @@ Run as a script, it brings the library beside it up to date.
 """
 
 import hashlib
+import os
 import platform
 import subprocess
 import sys
@@ -60,7 +61,7 @@ def compile_objects(folder: Path, target: str) -> list[Path]:
 
     def compile_file(file: Path) -> Path:
         output = folder / f"{file.stem}.o"
-        zig_cc(target, *flags[file], f'-DSOURCE_DIGEST="{source_digest()}"', "-c", file, "-o", output)
+        zig_cc(target, *flags[file], f'-DSOURCE_DIGEST="{source_digest()}"', "-c", file, output=output)
         return output
 
     with ThreadPoolExecutor() as pool:
@@ -71,14 +72,30 @@ def build(output: Path, target: str) -> None:
     """The output appears whole, so a process that has the old one open goes on."""
     with tempfile.TemporaryDirectory(prefix=".build-", dir=output.parent) as scratch:
         library = Path(scratch, output.name)
-        zig_cc(target, "-shared", "-s", *compile_objects(Path(scratch), target), "-o", library)
+        zig_cc(target, "-shared", "-s", *compile_objects(Path(scratch), target), output=library)
         library.replace(output)
 
 
-def zig_cc(target: str, *arguments: str | Path) -> None:
-    subprocess.run(
-        [sys.executable, "-m", "ziglang", "cc", "-target", target, *_FLAGS, *arguments], check=True
-    )
+def zig_cc(target: str, *arguments: str | Path, output: Path) -> None:
+    """If the user has nowhere for zig's cache, it goes beside the output."""
+    command = [sys.executable, "-m", "ziglang", "cc", "-target", target, *_FLAGS, *arguments, "-o", output]
+    cache = {} if _has_zig_cache() else {"ZIG_GLOBAL_CACHE_DIR": str(output.with_name("zig-cache"))}
+    subprocess.run(command, check=True, env=os.environ | cache)
+
+
+def _has_zig_cache() -> bool:
+    """Whether zig can write where it would choose to. A service's account may have no home."""
+    if sys.platform == "win32" or os.environ.get("ZIG_GLOBAL_CACHE_DIR"):
+        return True
+    home, caches = os.environ.get("HOME"), os.environ.get("XDG_CACHE_HOME")
+    if not (home or caches):
+        return False
+    folder = Path(caches or f"{home}/.cache", "zig")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return False
+    return os.access(folder, os.W_OK)
 
 
 if __name__ == "__main__" and not is_current(LIBRARY):

@@ -18,6 +18,7 @@ from sayso.checkpoint.decoder import DecoderConfig
 from sayso.errors import SaysoError
 from sayso.messages import describe_error, show
 
+MAX_SAMPLES = 192
 PADDING = 64
 PANEL = 16
 HEAD_PADDING = 8
@@ -31,6 +32,13 @@ class CLinear(Structure):
     _fields_ = (
         *_fields(c_void_p, "weights scales biases input_scales"),
         *_fields(c_int64, "inputs outputs terms"),
+    )
+
+
+class CPacking(Structure):
+    _fields_ = (
+        *_fields(c_void_p, "rows weights scales feedback"),
+        *_fields(c_int64, "outputs inputs samples"),
     )
 
 
@@ -85,10 +93,12 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "sayso_pool_create": (c_void_p, [c_int]),
     "sayso_pool_destroy": (None, [c_void_p]),
     "sayso_start_block": (c_bool, [*_PASS, c_int64]),
+    "sayso_attend": (c_bool, [*_PASS, c_int64]),
     "sayso_finish_block": (c_bool, [*_PASS, c_int64]),
     "sayso_run_blocks": (c_bool, [*_PASS, c_int64, c_int64]),
     "sayso_linear": (c_bool, [_KERNEL, c_void_p, POINTER(CLinear), c_void_p, c_void_p, c_int64]),
-    "sayso_pack": (None, [_KERNEL, c_void_p, c_int64, c_int64, c_void_p, c_void_p]),
+    "sayso_prepare_feedback": (c_bool, [_KERNEL, c_void_p, c_void_p, c_int64, c_int64, c_void_p]),
+    "sayso_pack": (c_bool, [_KERNEL, c_void_p, POINTER(CPacking)]),
 }
 
 

@@ -1,4 +1,4 @@
-"""A linear layer in the kernels' int8 format. csrc/quantize.h explains the method."""
+"""A linear layer in the kernels' int8 format. csrc/quantize.h and pack.h explain the method."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from sayso.arrays import Floats
 from sayso.backends.build_cache import Bytes
-from sayso.backends.native.library import CLinear, Kernels, address, padded
+from sayso.backends.native.library import MAX_SAMPLES, CLinear, CPacking, Kernels, address, padded
 from sayso.backends.token_tables import TokenTable
 from sayso.checkpoint.decoder import DecoderConfig
 
@@ -45,25 +45,26 @@ def pack_linear(
     bias: Floats | None = None,
     *,
     gain: Floats | None = None,
-    sizes: Floats | float = 1.0,
+    samples: Floats | None = None,
     scale: float = 1.0,
     two_terms: bool = False,
 ) -> Bytes:
-    """The layer `scale * (weight @ (gain * x) + bias)`, in `linear_layout`. `sizes` are typical of x's channels."""
+    """The layer `scale * (weight @ (gain * x) + bias)`, in `linear_layout`. `samples` are typical rows of x."""
     outputs, inputs = weight.shape
     packed = np.zeros(1, linear_layout(outputs, inputs))
     layer = packed[0]
     gain = np.ones(inputs, np.float32) if gain is None else gain
-    smoothing = _smoothing(weight, np.abs(gain) * np.asarray(sizes, np.float32))
+    samples = np.empty((0, inputs), np.float32) if samples is None else samples[:MAX_SAMPLES]
+    smoothing = _smoothing(weight, np.abs(gain) * _channel_sizes(samples))
+    feedback = error_feedback(kernels, samples * (gain / smoothing))
     for start in range(0, padded(outputs), _CHUNK_ROWS):
         rows = slice(start, start + _CHUNK_ROWS)
         weights, scales, source = layer["weights"][rows], layer["scales"][rows], weight[rows]
         chunk = np.zeros(weights.shape, np.float32)
         chunk[: len(source), :inputs] = source
         chunk[:, :inputs] *= smoothing
-        kernels.library.sayso_pack(
-            kernels.kernel, address(chunk), *chunk.shape, address(weights), address(scales)
-        )
+        arrays = map(address, (chunk, weights, scales, feedback))
+        kernels.run("sayso_pack", CPacking(*arrays, *chunk.shape, len(samples)))
     layer["scales"] *= scale
     layer["biases"][:outputs] = 0 if bias is None else bias * scale
     layer["input_scales"][:inputs] = gain / smoothing
@@ -71,13 +72,35 @@ def pack_linear(
     return packed.view(np.uint8)
 
 
+def error_feedback(kernels: Kernels, samples: Floats) -> Floats:
+    """A `Feedback` of csrc/model.h for each padded input."""
+    wide = _widened(samples[:MAX_SAMPLES], padded(samples.shape[1]))
+    feedback = np.empty((wide.shape[1], 2, MAX_SAMPLES), np.float32)
+    kernels.run("sayso_prepare_feedback", address(wide), *wide.shape, address(feedback))
+    return feedback
+
+
+def _widened(x: Floats, columns: int) -> Floats:
+    wide = np.zeros((len(x), columns), np.float32)
+    wide[:, : x.shape[1]] = x
+    return wide
+
+
+def _channel_sizes(samples: Floats) -> Floats:
+    """Each channel's root mean square, with every sample counting alike."""
+    if len(samples) == 0:
+        return np.ones(samples.shape[1], np.float32)
+    squares = np.square(samples)
+    sizes: Floats = np.sqrt((squares / (squares.mean(1, keepdims=True) + 1e-20)).mean(0))
+    return sizes
+
+
 def _smoothing(weight: NDArray[Any] | TokenTable, activations: Floats) -> Floats:
     """The factor by which each input channel grows in the weights, and shrinks in the activations, to match."""
     sample = weight[:: max(weight.shape[0] // _SAMPLE_ROWS, 1)].astype(np.float32)
     weights = np.sqrt(np.square(sample).mean(0))
-    floored = [
-        np.maximum(sizes, sizes.mean() / 100 + 1e-12) for sizes in (activations, weights)
-    ]  # dead channels
+    # A floor keeps a dead channel's factor finite.
+    floored = [np.maximum(sizes, sizes.mean() / 100 + 1e-12) for sizes in (activations, weights)]
     return np.asarray(np.sqrt(floored[0] / floored[1]), np.float32)
 
 
@@ -86,15 +109,15 @@ class PackedLinear:
 
     def __init__(self, packed: Bytes, outputs: int, inputs: int) -> None:
         layout = linear_layout(outputs, inputs)
-        self._layer = layer = packed[: layout.itemsize].view(layout)[0]
-        self._outputs, self.nbytes = outputs, layout.itemsize
+        self.bytes = packed[: layout.itemsize]
+        layer = self.bytes.view(layout)[0]
+        self._outputs = outputs
         arrays = [address(layer[name]) for name in ("weights", "scales", "biases", "input_scales")]
         self.struct = CLinear(*arrays, padded(inputs), padded(outputs), 2 if layer["two_terms"][0] else 1)
 
     def __call__(self, kernels: Kernels, x: Floats) -> Floats:
         """[rows, inputs] -> [rows, outputs]"""
-        wide = np.zeros((len(x), self.struct.inputs), np.float32)
-        wide[:, : x.shape[1]] = x
+        wide = _widened(x, self.struct.inputs)
         y = np.empty((len(x), self.struct.outputs), np.float32)
         kernels.run("sayso_linear", self.struct, address(wide), address(y), len(x))
         return y[:, : self._outputs]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sayso.arrays import Floats
 from sayso.backends.build_cache import BuildCache, Bytes, code_digest
 from sayso.backends.native.build import source_digest
-from sayso.backends.native.calibration import Calibration
+from sayso.backends.native.calibration import Calibration, sample_tokens
 from sayso.backends.native.library import PANEL, CBlock, Kernels, address, c_model, padded
 from sayso.backends.native.linear import PackedLinear, block_shapes, linear_layout, pack_linear
 from sayso.backends.token_tables import TokenTables
@@ -44,7 +44,7 @@ class PackedModel:
             linears = []
             for shape in shapes:
                 linears.append(PackedLinear(packed, *shape))
-                packed = packed[linears[-1].nbytes :]
+                packed = packed[len(linears[-1].bytes) :]
             self._linears += linears
             blocks[layer] = _c_block(c, layer, linears, self._head_gains)
         self.struct = c_model(c, blocks)
@@ -75,8 +75,9 @@ def _c_block(
     config: DecoderConfig, layer: int, linears: Sequence[PackedLinear], head_gains: Floats
 ) -> CBlock:
     """It points into `linears` and `head_gains`, which hold every block's gains for queries and keys."""
-    norms = head_gains.reshape(config.layers, 2, -1)[layer] if config.head_norms else []
-    block = CBlock(*(linear.struct for linear in linears), *map(address, norms))
+    block = CBlock(*(linear.struct for linear in linears))
+    if config.head_norms:
+        block.query_norm, block.key_norm = map(address, head_gains.reshape(config.layers, 2, -1)[layer])
     block.window = min(config.windows[layer] or _NO_WINDOW, _NO_WINDOW)
     return block
 
@@ -102,29 +103,37 @@ class _Packer:
         """Every block's layers in turn, so that only one block is in memory at a time."""
         self._cache.verify_checkpoint()
         c = self._config
-        calibration = Calibration(c, self._kernels, tables)
+        calibration = Calibration(c, self._kernels, tables, sample_tokens(self._checkpoint, c))
         for layer in range(c.layers):
-            packed = list(self._block(layer, calibration.channel_sizes()))
-            linears = [
-                PackedLinear(each, *shape) for each, shape in zip(packed, block_shapes(c), strict=True)
-            ]
-            calibration.run(_c_block(c, layer, linears, head_gains))
-            yield from packed
+            yield from (linear.bytes for linear in self._block(layer, calibration, head_gains))
 
-    def _block(self, layer: int, sizes: Floats) -> Iterator[Bytes]:
-        c, pack = self._config, partial(pack_linear, self._kernels)
+    def _block(self, layer: int, calibration: Calibration, head_gains: Floats) -> list[PackedLinear]:
+        c = self._config
+
+        def pack(weight: NDArray[Any], bias: Floats, **settings: Any) -> PackedLinear:
+            return PackedLinear(pack_linear(self._kernels, weight, bias, **settings), *weight.shape)
+
         # A few layers get activations in two terms, since rounding costs most there: the one that reads
         # the embeddings, the peaked one, and those of the last block, which runs on few rows anyway.
         first, peaked, last = layer == 0, layer == self._peaked_layer, layer == c.layers - 1
-        qkv = self._stacked(layer, *(f"self_attn.{part}_proj" for part in "qkv"))
-        yield pack(*qkv, gain=self._gain(layer, "input_layernorm"), sizes=sizes, two_terms=first)
-        yield pack(*self._stacked(layer, "self_attn.o_proj"), scale=c.residual_scale, two_terms=last)
+        weight, bias = self._stacked(layer, *(f"self_attn.{part}_proj" for part in "qkv"))
+        gain = self._gain(layer, "input_layernorm")
+        qkv = pack(weight, bias, gain=gain, samples=calibration.normed(), two_terms=first)
+
+        attended = calibration.attend(_c_block(c, layer, [qkv], head_gains))
+        weight, bias = self._stacked(layer, "self_attn.o_proj")
+        output = pack(weight, bias, samples=attended, scale=c.residual_scale, two_terms=last)
+
+        normed = calibration.add(output, attended)
         names = ["shared_mlp.input_linear"] if c.fused_mlp else ["mlp.gate_proj", "mlp.up_proj"]
         weight, bias = map(_interleaved, self._stacked(layer, *names))
-        yield pack(
-            weight, bias, gain=self._gain(layer, "post_attention_layernorm"), sizes=sizes, two_terms=last
-        )
-        yield pack(*self._down(layer), scale=c.residual_scale, two_terms=peaked or last)
+        gain = self._gain(layer, "post_attention_layernorm")
+        gate_up = pack(weight, bias, gain=gain, samples=normed, two_terms=last)
+
+        gated = calibration.gate(gate_up, normed)
+        down = pack(*self._down(layer), samples=gated, scale=c.residual_scale, two_terms=peaked or last)
+        calibration.add(down, gated)
+        return [qkv, output, gate_up, down]
 
     @cached_property
     def _peaked_layer(self) -> int:

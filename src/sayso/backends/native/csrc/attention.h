@@ -193,7 +193,8 @@ INLINE void attend(int vectors, const Attention *job, QueryTile tile, int64_t kv
     sum_values(vectors, keys, count, size, (floats *)scores, (floats *)heads);
     for (int query = 0; query < tile.count; query++) {
         int64_t row = (tile.first + query) / sharing, head = kv_head * sharing + (tile.first + query) % sharing;
-        float *out = job->batch->attended + row * block->attention_output.inputs + head * model->head_size;
+        float *out = job->batch->attended + row * round_up(model->heads * model->head_size, PADDING) +
+                     head * model->head_size;
         const float inverse = 1 / totals[query];
         for (int64_t i = 0; i < model->head_size; i++) out[i] = heads[i * lanes + query] * inverse;
     }

@@ -1,4 +1,6 @@
 // The forward pass. A block is cut before its attention, where Python can drop the rows that nobody reads.
+#include <stdlib.h>
+
 #include "kernel.h"
 
 EXPORT const char sayso_source_digest[] = SOURCE_DIGEST;
@@ -14,6 +16,10 @@ EXPORT bool sayso_start_block(const Kernel *kernel, Pool *pool, const Model *mod
     return true;
 }
 
+EXPORT bool sayso_attend(const Kernel *kernel, Pool *pool, const Model *model, const Batch *batch, int64_t layer) {
+    return kernel->attention(pool, (Attention){model, batch, layer});
+}
+
 // Adds attention, and then the MLP, to the residual stream.
 EXPORT bool sayso_finish_block(const Kernel *kernel, Pool *pool, const Model *model, const Batch *batch,
                                int64_t layer) {
@@ -22,7 +28,7 @@ EXPORT bool sayso_finish_block(const Kernel *kernel, Pool *pool, const Model *mo
     Matmul output = {&block->attention_output, batch->attended, batch->x, rows, ADD};
     Matmul gate_up = {&block->gate_up, batch->x, batch->gated, rows, SWIGLU, model->width, model->epsilon};
     Matmul down = {&block->down, batch->gated, batch->x, rows, ADD};
-    return kernel->attention(pool, (Attention){model, batch, layer}) && kernel->matmul(pool, output) &&
+    return sayso_attend(kernel, pool, model, batch, layer) && kernel->matmul(pool, output) &&
            kernel->matmul(pool, gate_up) && kernel->matmul(pool, down);
 }
 
@@ -41,9 +47,17 @@ EXPORT bool sayso_linear(const Kernel *kernel, Pool *pool, const Linear *linear,
     return kernel->matmul(pool, (Matmul){linear, x, y, rows, STORE});
 }
 
-// Fills a Linear's weights and scales from `rows`, [outputs][inputs], which it overwrites.
-EXPORT void sayso_pack(const Kernel *kernel, float *rows, int64_t outputs, int64_t inputs, uint8_t *weights,
-                       float *scales) {
-    for (int64_t i = 0; i < outputs; i += PANEL)
-        kernel->pack_panel(rows + i * inputs, inputs, weights + i * inputs, scales + i);
+// `samples`, [count][inputs], are overwritten.
+EXPORT bool sayso_prepare_feedback(const Kernel *kernel, Pool *pool, float *samples, int64_t count, int64_t inputs,
+                                   Feedback *feedback) {
+    float *inverse = malloc(MAX_SAMPLES * MAX_SAMPLES * sizeof(float));
+    if (!inverse) return false;
+    kernel->prepare_feedback(samples, count, inputs, inverse, feedback);
+    free(inverse);
+    return true;
+}
+
+EXPORT bool sayso_pack(const Kernel *kernel, Pool *pool, const Packing *job) {
+    parallel_for(pool, kernel->pack_panel, job, job->outputs / PANEL);
+    return true;
 }

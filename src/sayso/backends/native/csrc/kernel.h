@@ -37,7 +37,8 @@ typedef struct {
 typedef struct {
     const char *name;
     int64_t tile_queries; // the most in a QueryTile
-    void (*pack_panel)(float *rows, int64_t inputs, uint8_t *panel, float *scales);
+    void (*prepare_feedback)(float *samples, int64_t count, int64_t inputs, float *inverse, Feedback *feedback);
+    Task *pack_panel; // of a Packing
     bool (*matmul)(Pool *pool, Matmul job);
     void (*rope_and_cache)(Pool *pool, Attention job);
     bool (*attention)(Pool *pool, Attention job);

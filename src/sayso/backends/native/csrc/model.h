@@ -4,9 +4,10 @@
 #include <stdint.h>
 
 enum {
-    PADDING = 64,     // a linear layer's inputs and outputs are padded with zeros to a multiple of this
-    PANEL = 16,       // outputs whose weights are stored together
-    HEAD_PADDING = 8, // likewise for a head in the KV cache
+    MAX_SAMPLES = 192, // the most sample inputs that guide the rounding of a layer's weights
+    PADDING = 64,      // a linear layer's inputs and outputs are padded with zeros to a multiple of this
+    PANEL = 16,        // outputs whose weights are stored together
+    HEAD_PADDING = 8,  // likewise for a head in the KV cache
 };
 
 // y = W x + b, with W in int8. quantize.h explains the scaling and the rotation of x.
@@ -18,6 +19,20 @@ typedef struct {
     int64_t inputs, outputs;
     int64_t terms; // 1, or 2 to quantize what rounding x left over as well, which makes x nearly exact
 } Linear;
+
+// For one input of a layer: its value in each sample, and how its weight answers each sample's error. See pack.h.
+typedef struct {
+    float values[MAX_SAMPLES], gains[MAX_SAMPLES];
+} Feedback;
+
+// Some rows of a layer, on their way into a Linear's weights and scales.
+typedef struct {
+    float *rows; // [outputs][inputs], which are overwritten
+    uint8_t *weights;
+    float *scales;
+    const Feedback *feedback; // [inputs], if there are samples
+    int64_t outputs, inputs, samples;
+} Packing;
 
 typedef struct {
     Linear qkv, attention_output;

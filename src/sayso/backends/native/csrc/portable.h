@@ -6,8 +6,9 @@
 #pragma once
 #include "attention.h"
 #include "matmul.h"
+#include "pack.h"
 
 #define QUOTE(name) #name
 #define NAME_OF(macro) QUOTE(macro)
 
-const Kernel KERNEL = {NAME_OF(KERNEL), TILE_QUERIES, pack_panel, matmul, rope_and_cache, attention};
+const Kernel KERNEL = {NAME_OF(KERNEL), TILE_QUERIES, prepare_feedback, pack_panel, matmul, rope_and_cache, attention};

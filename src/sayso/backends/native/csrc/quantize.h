@@ -1,4 +1,4 @@
-// Rounds weights and activations to int8, with one scale for each row.
+// Rounds activations to int8, with one scale for each row. pack.h does the same for weights.
 //
 // A few channels of an activation are far larger than the rest, and would take the whole range. So each is
 // scaled to be as large in x as in W (SmoothQuant, Xiao et al., 2023), and then both go through the same
@@ -68,8 +68,8 @@ INLINE void keep_largest(i32x8 *largest, const f32x8 *values) {
     *largest = (bits & wins) | (*largest & ~wins);
 }
 
-// The smallest scale that keeps the bounds above. Rounding adds up to 1 to a pair's sum, and 2 to a norm.
-INLINE float choose_scale(const float *x, int64_t inputs, float max_norm, bool bound_pairs) {
+// The smallest scale that keeps x within these bounds before it is rounded.
+INLINE float choose_scale(const float *x, int64_t inputs, float max_peak, float max_norm, bool bound_pairs) {
     i32x8 peaks = {0}, squared_norms = {0};
     for (const float *group = x; group < x + inputs; group += GROUP) {
         f32x8 squares = {0};
@@ -88,8 +88,8 @@ INLINE float choose_scale(const float *x, int64_t inputs, float max_norm, bool b
         peak = peaks[lane] > peak ? peaks[lane] : peak;
         squared_norm = squared_norms[lane] > squared_norm ? squared_norms[lane] : squared_norm;
     }
-    float by_norm = sqrtf(float_from_bits(squared_norm)) / (max_norm - 2);
-    float by_peak = float_from_bits(peak) / 127, scale = by_norm > by_peak ? by_norm : by_peak;
+    float by_norm = sqrtf(float_from_bits(squared_norm)) / max_norm;
+    float by_peak = float_from_bits(peak) / max_peak, scale = by_norm > by_peak ? by_norm : by_peak;
     return scale < 1e-15f ? 1e-15f : scale; // below that, the squares underflow
 }
 
@@ -97,7 +97,8 @@ INLINE float choose_scale(const float *x, int64_t inputs, float max_norm, bool b
 INLINE void quantize_row(float *x, int64_t inputs, Tile *tile, int row, bool keep_remainder) {
     typedef uint8_t u8x32 VECTOR(32);
     typedef uint32_t u32x8 VECTOR(32);
-    float scale = choose_scale(x, inputs, ACTIVATION_NORM, true), inverse = 1 / scale;
+    // Rounding adds up to 1 to a pair's sum, and 2 to a norm.
+    float scale = choose_scale(x, inputs, INT8_MAX, ACTIVATION_NORM - 2, true), inverse = 1 / scale;
     uint32_t total = 0;
     for (int64_t g = 0; g < inputs / GROUP; g++) {
         Group *group = &tile->groups[g];
@@ -122,20 +123,6 @@ INLINE void quantize_row(float *x, int64_t inputs, Tile *tile, int row, bool kee
     }
     tile->scales[row] = scale;
     tile->offsets[row] = (int32_t)(-128 * total);
-}
-
-static void pack_panel(float *rows, int64_t inputs, uint8_t *panel, float *scales) {
-    for (int row = 0; row < PANEL; row++) {
-        float *w = rows + row * inputs;
-        rotate(w, inputs);
-        float scale = choose_scale(w, inputs, WEIGHT_NORM, false), inverse = 1 / scale;
-        for (int64_t i = 0; i < inputs; i += 4)
-            for (int j = 0; j < 4; j++) {
-                float rounded = w[i + j] * inverse + ROUNDER;
-                panel[i * PANEL + row * 4 + j] = (uint8_t)load_int32(&rounded) ^ 128;
-            }
-        scales[row] = scale / rotation_size(inputs); // undoes the growth from both rotations
-    }
 }
 
 #pragma STDC FP_CONTRACT ON
