@@ -4,6 +4,7 @@ import io
 import json
 import shlex
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,9 @@ from sayso.backends.loader import open_runtime
 from sayso.checkpoint.source import find_checkpoint
 from sayso.cli.main import main
 from tests.tiny import tiny_checkpoint
+
+# A shell starts a background job with Ctrl-C ignored, which the tests of interrupting would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

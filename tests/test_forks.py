@@ -1,5 +1,6 @@
 """A forked child gives its parent's answers, or an error that says what to do."""
 
+import gc
 import multiprocessing
 import threading
 from dataclasses import replace
@@ -49,6 +50,8 @@ def test_a_child_runs_its_parents_model_and_loads_its_own(tiny_folder, runtime, 
     model = load()
     if used:
         answer(model)
+        answer(load())  # once dropped, this one leaves idle threads behind
+        gc.collect()
     inherited, own = in_child(lambda: (answer(model), answer(load())))
     assert inherited == pytest.approx(answer(model), abs=1e-4) == own
 

@@ -14,6 +14,7 @@ from sayso.backends.build_cache import BuildCache, code_digest
 from sayso.backends.openvino.library import core, ov
 from sayso.backends.threads import default_threads
 from sayso.checkpoint.interface import Checkpoint
+from sayso.forks import inherited_modules
 
 _CODE = code_digest(Path(__file__).parent, Path(__file__).parents[1] / "graph")
 _KERNELS = (
@@ -31,6 +32,8 @@ def cpu_settings(threads: int | None, *, bf16: bool = False) -> dict[str, Any]:
         "INFERENCE_PRECISION_HINT": "bf16" if bf16 else "f32",
         "PERFORMANCE_HINT": "LATENCY",
         "ENABLE_CPU_PINNING": False,
+        # A forked child would be handed an idle stream of its parent's, whose thread is gone.
+        **({"NUM_STREAMS": 0} if "openvino" in inherited_modules else {}),
         "INFERENCE_NUM_THREADS": threads or default_threads(),
     }
 
