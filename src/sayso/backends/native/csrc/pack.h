@@ -9,7 +9,7 @@
 
 #pragma STDC FP_CONTRACT OFF // as in quantize.h
 
-typedef float PanelColumn VECTOR(PANEL * 4); // a value for each row of a panel
+enum { PANEL_VECTORS = PANEL / LANES }; // these hold a value for each row of a panel
 
 // What an error costs on inputs that are unlike the samples, each of which has a norm of 1.
 static const float DAMPING = 0.1f;
@@ -42,6 +42,18 @@ static void prepare_feedback(float *samples, int64_t count, int64_t inputs, floa
     }
 }
 
+// Adds one input's rounding errors to `errors`, and gives how much of those the next input's weights should cancel.
+INLINE void feed_back(const Feedback *feedback, int64_t samples, const floats *moved,
+                      floats errors[][PANEL_VECTORS], floats *excess) {
+    floats sums[2][PANEL_VECTORS] = {0}; // two hide an addition's latency; past the samples, all is zero
+    for (int64_t s = 0; s < samples; s += 2)
+        UNROLL for (int k = 0; k < 2; k++) {
+            const float value = feedback[0].values[s + k], gain = feedback[1].gains[s + k];
+            UNROLL for (int v = 0; v < PANEL_VECTORS; v++) sums[k][v] += (errors[s + k][v] += moved[v] * value) * gain;
+        }
+    UNROLL for (int v = 0; v < PANEL_VECTORS; v++) excess[v] = sums[0][v] + sums[1][v];
+}
+
 static void pack_panel(const void *argument, int64_t panel, int thread) {
     const Packing *job = argument;
     const int64_t inputs = job->inputs, samples = job->samples;
@@ -56,22 +68,23 @@ static void pack_panel(const void *argument, int64_t panel, int thread) {
         job->scales[panel * PANEL + row] = scale / rotation_size(inputs); // undoes the growth from both rotations
     }
 
-    PanelColumn errors[MAX_SAMPLES] = {0}; // of each sample's outputs, so far
-    PanelColumn excess = {0};              // the part of those that the next weight should cancel
-    for (int64_t i = 0; i < inputs; i++) {
-        PanelColumn moved;
-        for (int row = 0; row < PANEL; row++) {
-            float shift = excess[row] > -0.5f ? excess[row] : -0.5f; // a NaN is bounded too
-            float w = rows[row * inputs + i], rounded = w - (shift < 0.5f ? shift : 0.5f) + ROUNDER;
-            weights[i / 4 * 4 * PANEL + row * 4 + i % 4] = (uint8_t)load_int32(&rounded) ^ 128;
-            moved[row] = rounded - ROUNDER - w;
+    _Alignas(CACHE_LINE) floats errors[MAX_SAMPLES][PANEL_VECTORS] = {0}; // of each sample's outputs, so far
+    floats excess[PANEL_VECTORS] = {0}, moved[PANEL_VECTORS];
+    for (int64_t first = 0; first < inputs; first += GROUP) {
+        float columns[GROUP][PANEL];
+        uints quads[QUADS][PANEL_VECTORS] = {0};
+        for (int row = 0; row < PANEL; row++)
+            for (int i = 0; i < GROUP; i++) columns[i][row] = rows[row * inputs + first + i];
+        for (int i = 0; i < GROUP; i++) {
+            UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
+                floats w = ((floats *)columns[i])[v], shift = larger(excess[v], splat(-0.5f)); // even for a NaN
+                floats rounded = w - choose(shift < 0.5f, shift, splat(0.5f)) + ROUNDER;
+                quads[i / 4][v] |= (((uints)rounded & 255) ^ 128) << i % 4 * 8;
+                moved[v] = rounded - ROUNDER - w;
+            }
+            if (samples && first + i + 1 < inputs) feed_back(job->feedback + first + i, samples, moved, errors, excess);
         }
-        if (samples == 0 || i + 1 == inputs) continue;
-        const float *values = job->feedback[i].values, *gains = job->feedback[i + 1].gains;
-        PanelColumn sums[2] = {0}; // two hide an addition's latency; past the samples, all is zero
-        for (int64_t s = 0; s < samples; s += 2)
-            UNROLL for (int k = 0; k < 2; k++) sums[k] += (errors[s + k] += moved * values[s + k]) * gains[s + k];
-        excess = sums[0] + sums[1];
+        memcpy(weights + first * PANEL, quads, sizeof quads);
     }
 }
 
