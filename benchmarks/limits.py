@@ -67,8 +67,8 @@ def weight_counts(model):
 
 
 def share(title, seconds, work, unit):
-    rate, limit = (work / statistics.median(seconds["sayso"]), 1 / statistics.median(seconds["limit"]))
-    shares = [work * best / ours for ours, best in zip(seconds["sayso"], seconds["limit"], strict=True)]
+    rate, limit = work / statistics.median(seconds["sayso"]), 1 / min(seconds["limit"])
+    shares = [work / ours / limit for ours in seconds["sayso"]]
     print(
         f"{title}: {rate / 1e9:.1f} of {limit / 1e9:.1f} {unit}, {statistics.median(shares):.0%} "
         f"({min(shares):.0%} to {max(shares):.0%})"
@@ -89,7 +89,7 @@ def shares(args, model):
     # The last block runs on only a few rows, and attention is in fp32, so neither counts as work done.
     per_token = blocks * (1 - 1 / model.runtime.info.layers)
     loops = peak_loops(model.runtime.kernels.name)
-    peak, unit = limit(loops.multiply, [1_000_000] * args.threads), "billion multiplications a second"
+    peak, unit = limit(loops.multiply, [3_000_000] * args.threads), "billion multiplications a second"
     for name in ("triage-28", "triage-4"):
         schema, states = peers.workload(args.workloads, name)
         tokens = []

@@ -23,10 +23,10 @@ class Checkout:
     def __init__(self, root, args, stack):
         source, self._args = (root / "src").resolve(), args
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        self._place = {
-            "cwd": self.folder,
-            "env": os.environ | {"PYTHONPATH": str(source), "SAYSO_CACHE": str(self.folder / "cache")},
-        }
+        variables = {"PYTHONPATH": str(source), "SAYSO_CACHE": str(self.folder / "cache")}
+        # An installed package has its bytecode, so each checkout keeps its own, whatever the shell says.
+        variables |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(self.folder / "bytecode")}
+        self._place = {"cwd": self.folder, "env": os.environ | variables}
         command = [sys.executable, HERE.resolve() / "release_worker.py", args.model, str(args.threads)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         self._worker = stack.enter_context(subprocess.Popen(command, **pipes, **self._place))
