@@ -38,9 +38,8 @@ if TYPE_CHECKING:  # each method imports what it needs, so that deciding starts 
     from sayso.sql.asking import QueryAnswer, QueryKeywords, WrittenQuery
     from sayso.tables import ReadOptions
 
-_EngineSettings = tuple[
-    str | Runtime, str, str | None, int | None
-]  # the runtime, precision, device and threads
+# The runtime, precision, device and threads.
+_EngineSettings = tuple[str | Runtime, str, str | None, int | None]
 
 
 def load(

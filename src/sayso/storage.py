@@ -168,9 +168,8 @@ def atomic_file(path: Path, *, inputs: Sequence[Path] = (), overwrite: bool = Tr
     with writing(path.name), scratch_folder(target) as scratch:
         yield (draft := scratch / "draft")
         check_file_destination(path, inputs=inputs, overwrite=overwrite)
-        with suppress(
-            OSError
-        ):  # there is no old file, the file system has no modes, or the group is not ours
+        # This fails if there is no old file, the file system has no modes, or the group is not ours.
+        with suppress(OSError):
             shutil.copymode(target, draft)
             if sys.platform != "win32":
                 os.chown(draft, -1, target.stat().st_gid)
@@ -231,9 +230,8 @@ def restrict_to(path: Path, inputs: Iterable[Path]) -> None:
                     access = _access(source, status.st_gid)
                     mode &= ~0o077 | access | (access & 0o044) >> 2  # who may read a file may enter a folder
                     for folder in set(source.resolve().parents) - shared:
-                        mode &= (
-                            ~0o077 | (_access(folder, status.st_gid) & 0o011) * 7
-                        )  # who cannot enter gets nothing
+                        # Whoever cannot enter the folder gets no access.
+                        mode &= ~0o077 | (_access(folder, status.st_gid) & 0o011) * 7
         path.chmod(mode)
 
 

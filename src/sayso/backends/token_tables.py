@@ -23,9 +23,8 @@ class TokenTable:
 
         def copy() -> Iterator[Bytes]:
             cache.verify_checkpoint()
-            for start in range(
-                0, rows, _CHUNK_ROWS
-            ):  # each chunk has a new map, so that its pages are let go
+            # Each chunk has a new map, so that its pages are let go.
+            for start in range(0, rows, _CHUNK_ROWS):
                 yield tensor.mapped()[start : start + _CHUNK_ROWS].reshape(-1).view(np.uint8)
 
         stored = cache.load(name.removeprefix("model."), rows * width * element.itemsize, copy)
@@ -33,9 +32,8 @@ class TokenTable:
 
     def __getitem__(self, tokens: Ints | slice) -> Floats:
         rows = self._stored[tokens]
-        if (
-            rows.dtype == np.uint16
-        ):  # bf16 is the top half of fp32, and ml_dtypes takes most of a second to import
+        # bf16 is the top half of fp32, and ml_dtypes takes most of a second to import.
+        if rows.dtype == np.uint16:
             return (rows.astype(np.uint32) << 16).view(np.float32)
         return rows.astype(np.float32)
 

@@ -17,10 +17,8 @@ from sayso.errors import SaysoError
 
 COMMIT = re.compile(r"[0-9a-f]{40}")
 _SHA_256 = re.compile(r"[0-9a-f]{64}")
-_TEMPLATE_FILES_SINCE = (
-    4,
-    47,
-)  # earlier releases of transformers neither write chat_template.jinja nor ask for it
+# Earlier releases of transformers neither write chat_template.jinja nor ask for it.
+_TEMPLATE_FILES_SINCE = (4, 47)
 
 
 @dataclass(frozen=True)

@@ -124,10 +124,8 @@ def ask(
     elif result.columns:
         print()
         print_table(result.columns, [["NULL" if v is None else cell_text(v) for v in r] for r in result.rows])
-    if result.cut in (
-        "time",
-        "memory",
-    ):  # nobody asked for a part, so a script must not take it for the whole
+    # Nobody asked for a part, so a script must not take it for the whole.
+    if result.cut in ("time", "memory"):
         raise SaysoError(cut[0])
     if cut or not as_json:
         note(cut[0] if cut else f"{quantity(len(result.rows), 'row')}.")

@@ -19,9 +19,8 @@ def stop_signals() -> Iterator[list[int]]:
             raise KeyboardInterrupt
 
     known = (getattr(signal, name, None) for name in ("SIGTERM", "SIGHUP"))  # Windows has no SIGHUP
-    taken = [
-        number for number in known if number and signal.getsignal(number) == signal.SIG_DFL
-    ]  # not nohup's
+    # A signal that is ignored, as under nohup, stays so.
+    taken = [number for number in known if number and signal.getsignal(number) == signal.SIG_DFL]
     for number in taken:
         signal.signal(number, stop)
     try:

@@ -32,9 +32,8 @@ def draft_schema(
     """A field for each column in `fields`, or else each that looks like labels and is not in `text`; and notes."""
     own = {table.columns[position] for position in state_columns(table, text).positions} if text else set()
     named = [table.columns[find_column(table, name)] for name in fields]
-    hidden = {table.columns[position] for position in table.hidden} - set(
-        named
-    )  # a schema is shown to others
+    # Hidden columns stay out of a schema, which is shown to others.
+    hidden = {table.columns[position] for position in table.hidden} - set(named)
     found = _collect(table, named, own | hidden)
     if named:
         return Schema({name: _question(name, _usable(name, found)) for name in named}), []

@@ -144,9 +144,8 @@ class LabelRun:
                 yield row, cells or empty
             if summary.decided or summary.rows == total:
                 self._report(summary.rows, total)
-        if (
-            whole and 0 < summary.rows == summary.empty + summary.failed
-        ):  # before the output replaces anything
+        # The run must fail before its output replaces anything.
+        if whole and 0 < summary.rows == summary.empty + summary.failed:
             raise self._nothing_answered()
 
     def _report(self, done: int, total: int | None) -> None:

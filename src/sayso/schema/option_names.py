@@ -16,9 +16,8 @@ def telling_names(names: Sequence[object], values: Sequence[object]) -> list[str
     pairs = zip(texts, values, strict=True)
     unlike = [(name, value) for name, value in pairs if value is not None and _bare(name) != _bare(value)]
     if all(isinstance(value, str) for _, value in unlike):
-        numbered = (
-            len(texts) > 1 and len({name.rstrip("0123456789") for name in texts}) == 1
-        )  # OPTION_1, OPTION_2
+        # Names such as OPTION_1 and OPTION_2 say nothing.
+        numbered = len(texts) > 1 and len({name.rstrip("0123456789") for name in texts}) == 1
         if numbered or not unlike or not all(_is_code(str(value), name) for name, value in unlike):
             return None
     # Capitals are how code spells a constant, and a model knows a word better without them.

@@ -142,9 +142,8 @@ def _from_file(path: Path) -> Catalog:
 
 
 def _from_connection(connection: sqlite3.Connection, entries: Sequence[SchemaRow]) -> Catalog:
-    add_collations(
-        connection, [entry.sql for entry in entries]
-    )  # a view's columns cannot be read without them
+    # A view's columns cannot be read without them.
+    add_collations(connection, [entry.sql for entry in entries])
     tables = read_tables(connection, entries)
     return Catalog(tables, empty_copy(entries, tables))
 

@@ -160,9 +160,8 @@ def _is_data(database: sqlite3.Connection, columns: list[LoadedColumn], row: Row
     ]
     for column, value in numeric:
         query = f"SELECT total({quote_identifier(column.name)}) FROM {quote_identifier(column.table)}"
-        if value and math.isclose(
-            value, database.execute(query).fetchone()[0], rel_tol=0.01
-        ):  # it may be rounded
+        # A total may be rounded.
+        if value and math.isclose(value, database.execute(query).fetchone()[0], rel_tol=0.01):
             return False
     return not numeric or any(value is not None for _, value in numeric)
 

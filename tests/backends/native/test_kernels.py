@@ -1,6 +1,7 @@
 """Each kernel against the plain one and against NumPy: natively, emulated, sanitized, and on Arm."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -96,6 +97,13 @@ def test_rows_past_one_band_get_the_same_bits():
     assert np.array_equal(layer(x), np.concatenate([layer(x[:50]), layer(x[50:100]), layer(x[100:])]))
 
 
+def needs(*paths):
+    """CI installs these, so there a missing one is a failure."""
+    missing = [path for path in paths if not (shutil.which(path) or Path(path).exists())]
+    return pytest.mark.skipif(bool(missing) and not os.environ.get("CI"), reason=f"needs {missing}")
+
+
+@needs("x86_64-linux-gnu-gcc", "/usr/include/simde")
 def test_every_x86_kernel_under_the_sanitizers(tmp_path):
     """SIMDe emulates the VNNI instructions. gcc compiles, since zig has no address sanitizer."""
     library = tmp_path / "libsayso.so"
@@ -120,6 +128,7 @@ def test_every_x86_kernel_under_the_sanitizers(tmp_path):
     assert passed.split() == [*reversed(build.KERNELS["x86_64"]), "plain"]
 
 
+@needs("gcc", "qemu-aarch64", "/usr/aarch64-linux-gnu/lib")
 def test_arm_under_qemu_computes_the_bits_of_plain_c_and_of_x86(tmp_path):
     """Every kernel that fuses multiplications with additions gives the same bits."""
     extra = [f"-I{build.SOURCE}", HERE / "compare_kernels.c"]

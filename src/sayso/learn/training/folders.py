@@ -22,13 +22,14 @@ FORMAT = 1
 
 RESTART = with_setting("{}", "restart=True", "--restart")
 _OPTIONAL_FILES = "fit.json", HEADS_GLOB, "special_tokens_map.json", "tokenizer_config.json"
+# config.json is written after these.
 _FILES = (
     *_OPTIONAL_FILES,
     MARKERS,
     trained_labels.FILE,
     "model.safetensors",
     "tokenizer.json",
-)  # and config.json, last
+)
 
 
 def check_output(

@@ -29,9 +29,8 @@ def _with_names(described: dict[str, Any], values: list[Any]) -> dict[str, Any]:
     ]
     if not any(labels) or len(described.get("enum", ())) != len(values):
         return described
-    named = {
-        repr(v): (v, label or str(v)) for v, label in zip(described["enum"], labels, strict=True)
-    }  # aliases repeat
+    # An Enum's aliases repeat their member's value.
+    named = {repr(v): (v, label or str(v)) for v, label in zip(described["enum"], labels, strict=True)}
     return described | {"enum": [v for v, _ in named.values()], NAMES: [name for _, name in named.values()]}
 
 

@@ -39,6 +39,7 @@ _DIGITS = {  # with no leading zero, and no bare exponent as in 12E3: those are 
 _PLAIN = re.compile(r"-?(?:[1-9]\d+|(?:0|[1-9]\d*)\.(\d\d?|\d{4,}))", re.ASCII)
 _SIGNS = {("", ""): 1, ("+", ""): 1, ("-", ""): -1, ("", "-"): -1, ("(", ")"): -1}
 _UNGROUPED = str.maketrans("", "", ".,' ")
+# $3M is an amount, but 3M is a firm.
 _SCALES = {
     "k": 3,
     "m": 6,
@@ -47,7 +48,7 @@ _SCALES = {
     "b": 9,
     "bn": 9,
     "billion": 9,
-}  # $3M is an amount, but 3M is a firm
+}
 _MEASURES = "% mg g kg lb lbs oz mm cm m km mi ft ml l m² kWh KB MB GB TB °C °F km/h mph"
 _LOCAL_CURRENCIES = "sv_SE da_DK pl_PL cs_CZ hu_HU en_ZA en_PK ms_MY id_ID es_PE bg_BG en_KE"
 _POINT_CURRENCIES = {"$", "£", "¥", "₹"}
@@ -218,9 +219,8 @@ def _traits(cell: str, digits: str, matches: dict[str, re.Match[str]]) -> list[s
 
 def _reading(values: dict[str, Decimal], unit: str, traits: list[str]) -> CellReading:
     for own, number in values.items():
-        style = (
-            f"{own} " if len(values) > 1 else ""
-        )  # a cell that fits one style has that value in any column
+        # A cell that fits one style has that value in any column.
+        style = f"{own} " if len(values) > 1 else ""
         _, digits, exponent = number.as_tuple()
         if exponent != 0:
             traits.append(f"{style}real")

@@ -210,9 +210,8 @@ def read_date(cell: Any) -> CellReading | None:
 
 def date_type(tally: Tally, given: str | None, hint: str | None) -> ColumnType:
     """`hint` is the order of the table's other columns."""
-    order = tally.settle(
-        given, hint or (None if "undotted" in tally.traits else "dmy")
-    )  # no locale has m.d.y
+    # No locale has m.d.y.
+    order = tally.settle(given, hint or (None if "undotted" in tally.traits else "dmy"))
     years = Counter(trait[:3] for trait in tally.traits if trait[3:].isdigit())
     # Year first is rare with two digits, so it is a rival only if it puts the dates in fewer years.
     if order and order != given and "ymd" in tally.styles and years["ymd"] < years[order]:
