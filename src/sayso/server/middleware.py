@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http import HTTPMethod
 
 from starlette.datastructures import Headers, MutableHeaders
@@ -53,6 +53,7 @@ class RequestMiddleware:
     bodies: BodyReader
     metrics: Metrics
     public_names: Mapping[str, str]
+    _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -62,6 +63,10 @@ class RequestMiddleware:
         try:
             self.access.check(scope["path"], headers)
             async with self.bodies.read(receive, headers) as body:
+                if body:
+                    # A burst starts one request at a time, so that /health does not wait behind all of it.
+                    async with self._turn:
+                        await asyncio.sleep(0)
                 await self._run_route(scope, body, receive, sender)
         except ClientDisconnect:
             sender.status = _CLIENT_CLOSED
