@@ -209,6 +209,7 @@ def nested(depth):
     ("rule", "message"),
     [
         ({"json_schema": {"type": "array", "uniqueItems": True, "minItems": 2}}, "uniqueItems"),
+        ({"json_schema": {"uniqueItems": True, "items": {"type": "number", "pattern": ["a"]}}}, "malformed"),
         ({"json_schema": {"if": {}, "then": {}}}, "'if'"),
         ({"json_schema": {"x-guidance": {"lenient": True}}}, "x-guidance"),
         ({"json_schema": {"type": "string", "minLength": 5, "maxLength": 2}}, "minLength"),

@@ -24,11 +24,15 @@ from sayso.schema.limits import MAX_DEPTH, check_brackets
 from sayso.schema.regexes import compiled_pattern, loosened
 
 _CHECKED = {"uniqueItems", "propertyNames"}  # no mask can follow these, so they are checked on the output
+_BOUNDS = {
+    *("required", "minProperties", "maxProperties", "minItems", "maxItems", "uniqueItems"),
+    *("minLength", "maxLength", "pattern"),
+    *("multipleOf", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
+}
 _SUPPORTED = {
     *("properties", "patternProperties", "anyOf", "oneOf", "allOf", "prefixItems", "items", "discriminator"),
-    *("type", "enum", "const", "$ref", "required", "minProperties", "maxProperties", "minItems", "maxItems"),
-    *("additionalProperties", "minLength", "maxLength", "pattern", "format", "multipleOf"),
-    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
+    *("additionalProperties", "type", "enum", "const", "$ref", "format"),
+    *(_BOUNDS - _CHECKED),
 }
 _FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid", "uri")
 _UUID = "^[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-%d[0-9a-fA-F]{3}-[89abAB][0-9a-fA-F]{3}-[0-9a-fA-F]{12}$"
@@ -95,18 +99,18 @@ class OutputSchema:
     root: Node
 
     @cached_property
-    def _parts(self) -> list[Node]:
+    def parts(self) -> list[Node]:
         return [part for root in _roots(self.root) for part in descendants(root)]
 
     @cached_property
     def rewrites(self) -> bool:
         """Whether `finish` may change a text."""
-        return any("uniqueItems" in part or named_values(part) for part in self._parts)
+        return any("uniqueItems" in part or named_values(part) for part in self.parts)
 
     @cached_property
     def needs_check(self) -> bool:
         """Whether it has a rule that its mask does not follow."""
-        return any(part.keys() & _CHECKED or _pattern(part) != part.get("pattern") for part in self._parts)
+        return any(part.keys() & _CHECKED or _pattern(part) != part.get("pattern") for part in self.parts)
 
     def fault(self, text: str) -> SchemaError | None:
         try:
@@ -138,7 +142,12 @@ def output_schema(text: str) -> OutputSchema:
     check_json_schema(document)
     schema, definitions = _Translator(document).translate()
     warn_of_keywords(document)
-    return OutputSchema(schema | {"$defs": definitions} if definitions else schema)
+    output = OutputSchema(schema | {"$defs": definitions} if definitions else schema)
+    if output.rewrites or output.needs_check:
+        # llguidance skips a keyword that is not for its schema's type, but the validator may apply it.
+        for part in output.parts:
+            check_keywords({key: part[key] for key in part.keys() & _BOUNDS})
+    return output
 
 
 def _roots(schema: Node) -> list[Any]:
@@ -234,8 +243,6 @@ class _Translator:
         nullable = node.pop("nullable", False)
         if node.get("uniqueItems") is False:
             del node["uniqueItems"]
-        if node.keys() & _CHECKED:  # llguidance checks the keywords that it is given
-            check_keywords({key: node[key] for key in node.keys() & {"uniqueItems", "minItems"}})
         # Dropping repeats could leave too few items, or move one from its place.
         checked = (
             {"propertyNames"}
