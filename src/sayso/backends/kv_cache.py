@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sayso.arrays import Ints, ints
-from sayso.forks import ForkSafeLock
+from sayso.fork_safety import ForkSafeLock
 from sayso.runtime.protocol import STEP_TOKENS, Request
 
 _HEADROOM = 320  # free slots in a new arena: room for a typical state and its fields

@@ -10,7 +10,7 @@ from sayso.checkpoint.folder import INDEX, SETTINGS
 from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.snapshot import COMMIT, HubSnapshot
 from sayso.errors import SaysoError
-from sayso.forks import ForkSafeLock
+from sayso.fork_safety import ForkSafeLock
 from sayso.messages import describe_error, show
 
 ArchitectureCheck = Callable[[Checkpoint], None]

@@ -10,7 +10,7 @@ from sayso.checkpoint.chat import ChatTemplate
 from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.errors import SaysoError
-from sayso.forks import ForkSafeLock
+from sayso.fork_safety import ForkSafeLock
 from sayso.runtime.driver import PASS_TOKENS, Driver, Job, T
 from sayso.runtime.prefix_cache import PrefixCache
 from sayso.runtime.protocol import Request, Result, Runtime

@@ -4,7 +4,7 @@ from collections import Counter, OrderedDict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sayso.forks import ForkSafeLock
+from sayso.fork_safety import ForkSafeLock
 from sayso.runtime.protocol import Prefix
 
 Tokens = tuple[int, ...]

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sayso.forks import ForkSafeLock
+from sayso.fork_safety import ForkSafeLock
 from sayso.sql.definitions import SchemaRow, Table, create_statement, read_columns
 from sayso.sql.expansion import may_exceed_limits
 from sayso.sql.lexer import fold

@@ -14,7 +14,7 @@ from sayso.backends.build_cache import BuildCache, code_digest
 from sayso.backends.openvino.library import core, ov
 from sayso.backends.threads import default_threads
 from sayso.checkpoint.interface import Checkpoint
-from sayso.forks import inherited_modules
+from sayso.fork_safety import inherited_modules
 
 _CODE = code_digest(Path(__file__).parent, Path(__file__).parents[1] / "graph")
 _KERNELS = (

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from sayso import forks
+from sayso import fork_safety
 from sayso.backends.threads import default_threads
 from sayso.errors import SaysoError
 from sayso.messages import describe_error, with_setting
@@ -26,7 +26,7 @@ _default_threads = cache(default_threads)  # torch's own default ignores a conta
 def own_threads(threads: int | None) -> Iterator[None]:
     """A model's own number of threads, for as long as it computes."""
     usual = torch.get_num_threads()
-    if "torch" in forks.inherited_modules:  # OpenMP would wait for ever for its parent's threads
+    if "torch" in fork_safety.inherited_modules:  # OpenMP would wait for ever for its parent's threads
         threads = 1
     threads = threads or min(usual, _default_threads())
     try:

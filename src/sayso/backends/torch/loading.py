@@ -15,7 +15,7 @@ from sayso.backends.torch.t5_runtime import T5_ARCHITECTURES, T5_CONTEXT, T5Runt
 from sayso.backends.torch.tree_runtime import TreeRuntime, takes_trees
 from sayso.checkpoint.interface import Checkpoint
 from sayso.errors import SaysoError
-from sayso.forks import ForkSafeLock
+from sayso.fork_safety import ForkSafeLock
 from sayso.messages import describe_error, with_setting
 from sayso.runtime.protocol import Runtime, RuntimeInfo
 

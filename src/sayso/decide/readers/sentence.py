@@ -10,7 +10,7 @@ from sayso.decide.readers.encoder import EncoderReader, log_probabilities, usage
 from sayso.decide.readers.reader import FieldGroup, Reading, Readings, Traits
 from sayso.decide.states import state_tokens
 from sayso.errors import ContextError
-from sayso.forks import ForkSafeLock
+from sayso.fork_safety import ForkSafeLock
 from sayso.messages import show
 from sayso.runtime.driver import Job
 from sayso.runtime.engine import Engine

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 import sayso
-from sayso import forks
+from sayso import fork_safety
 from sayso.runtime import Tree
 from tests.tiny_encoders import tiny_encoder
 
@@ -84,7 +84,7 @@ def test_a_fork_while_a_thread_decides(tiny_folder, runtime, monkeypatch, finish
     if finishes:
         threading.Timer(0.05, held.go.set).start()
     else:
-        monkeypatch.setattr(forks, "PASS_WAIT", 0.01)
+        monkeypatch.setattr(fork_safety, "PASS_WAIT", 0.01)
     found = in_child(lambda: answer(model))
     held.go.set()
     thread.join()
@@ -95,7 +95,7 @@ def test_a_fork_while_a_thread_decides(tiny_folder, runtime, monkeypatch, finish
 
 
 def test_a_child_finds_other_threads_locks_free():
-    lock, inside, go = forks.ForkSafeLock(), threading.Event(), threading.Event()
+    lock, inside, go = fork_safety.ForkSafeLock(), threading.Event(), threading.Event()
 
     class Parents:
         def tolist(self):
