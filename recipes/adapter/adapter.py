@@ -16,7 +16,7 @@ from recipes.adapter.readout import new_readout
 from recipes.adapter.states import StateCache
 from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.tokenizer import Tokenizer
-from sayso.schema import Question
+from sayso.schema import Question, YesNo
 from sayso.storage import atomic_file
 
 FORMAT = 1
@@ -29,7 +29,7 @@ class Design:
     model: str
     fingerprint: str  # of the model's weights
     wording: Wording
-    depth: int  # the blocks that are run
+    yes_no_depth: int  # the blocks that a yes/no question runs. Other questions run them all
 
 
 class Adapter:
@@ -40,7 +40,7 @@ class Adapter:
             )
         torch.set_num_threads(threads)
         self.design, self.tokenizer = design, Tokenizer(checkpoint)
-        states = StateCache(checkpoint, design.wording.opening, design.depth, cache, threads)
+        states = StateCache(checkpoint, design.wording.opening, cache, threads)
         self.backbone = Backbone(checkpoint, states)
         self.weights: dict[str, Tensor] = {}
 
@@ -48,12 +48,19 @@ class Adapter:
         """[asked, width]: what the readout reads for each text and question."""
         wording, tokenizer = self.design.wording, self.tokenizer
         pairs = [(wording.state(tokenizer, text), wording.question(tokenizer, q)) for text, q in asked]
-        return self.backbone.norm(self.backbone(pairs, self.weights))
+        c = self.backbone.config
+        depths = [self.design.yes_no_depth if isinstance(q, YesNo) else c.layers for _, q in asked]
+        hidden = torch.empty(len(asked), c.width)
+        for depth in sorted(set(depths)):
+            rows = [row for row, own in enumerate(depths) if own == depth]
+            hidden[rows] = self.backbone([pairs[row] for row in rows], self.weights, depth)
+        return self.backbone.norm(hidden)
 
     def initialise(self, first_layer: int, rank: int, sample: Sequence[tuple[str, Question]]) -> None:
         """A LoRA that changes nothing yet, from `first_layer` up, and a readout standardised on `sample`."""
         self.weights = {}
-        self.weights |= new_readout(self.hidden(sample))
+        hidden, yes_no = self.hidden(sample), torch.tensor([isinstance(q, YesNo) for _, q in sample])
+        self.weights = new_readout(hidden[yes_no], hidden[~yes_no])
         for (layer, part), linear in self.backbone.linears.items():
             if layer >= first_layer:
                 self.weights[f"layers.{layer}.{part}.a"] = (

@@ -23,13 +23,16 @@ Pair = tuple[Tokens, Tokens]  # a state, and a question to run on top of it
 class FrozenLinear:
     """`weight @ (gain * x) + bias`, where the gain is that of the norm before it."""
 
-    def __init__(self, checkpoint: Checkpoint, kernels: Kernels, names: list[str], norm: str | None) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, kernels: Kernels, names: list[str], norm: str | None, two_terms: bool
+    ) -> None:
         tensors, self._kernels = checkpoint.tensors, kernels
         self._weights = [tensors[f"{name}.weight"] for name in names]
         self.outputs, self.inputs = sum(w.shape[0] for w in self._weights), self._weights[0].shape[1]
         biases = [tensors[f"{name}.bias"].read() for name in names if f"{name}.bias" in tensors]
         gain = tensors[f"{norm}.weight"].read() if norm else np.ones(self.inputs, np.float32)
-        packed = pack_linear(kernels, self._weight(), np.concatenate(biases) if biases else None, gain=gain)
+        bias = np.concatenate(biases) if biases else None
+        packed = pack_linear(kernels, self._weight(), bias, gain=gain, two_terms=two_terms)
         self._packed, self.gain = PackedLinear(packed, self.outputs, self.inputs), torch.from_numpy(gain)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -85,7 +88,6 @@ class Backbone:
     def __init__(self, checkpoint: Checkpoint, states: StateCache) -> None:
         self._states, self._tables = states, states.runtime.model.tables
         self.config = c = states.runtime.model.config
-        self.depth = states.runtime.info.layers
         if any(c.windows) or c.head_norms:
             raise SystemExit("This recipe does not implement sliding windows or QK norm.")
         mlp = ["mlp.gate_proj", "mlp.up_proj"], ["mlp.down_proj"]
@@ -102,15 +104,16 @@ class Backbone:
                 states.runtime.kernels,
                 [f"model.layers.{layer}.{name}" for name in names],
                 norm and f"model.layers.{layer}.{norm}",
+                two_terms=layer == (0 if part == "qkv" else c.layers - 1),  # as in the native runtime
             )
-            for layer in range(self.depth)
+            for layer in range(c.layers)
             for part, (names, norm) in parts.items()
         }
 
-    def __call__(self, pairs: Sequence[Pair], lora: Mapping[str, Tensor]) -> Tensor:
+    def __call__(self, pairs: Sequence[Pair], lora: Mapping[str, Tensor], depth: int) -> Tensor:
         """[pairs, width]: the hidden state of each question's last token, after `depth` blocks."""
         c, opening = self.config, self._states.opening.shape[2]
-        pasts = self._states.get([state for state, _ in pairs])
+        pasts = [past[:depth] for past in self._states.get([state for state, _ in pairs])]
         shapes = [(len(question), (opening + len(state)).bit_length()) for state, question in pairs]
         order = sorted(range(len(pairs)), key=shapes.__getitem__)
         buckets = [
@@ -131,9 +134,9 @@ class Backbone:
                 x, frozen.gain[:, None] * lora[f"{name}.a"], lora[f"{name}.b"], frozen
             )
 
-        for layer in range(self.depth):
+        for layer in range(depth):
             attended = self._attend(layer, linear(layer, "qkv", self.norm(x)), rope, buckets)
-            if layer == self.depth - 1:  # only the rows that are read go on
+            if layer == depth - 1:  # only the rows that are read go on
                 ends = torch.tensor([len(question) for _, question in ordered]).cumsum(0) - 1
                 x, attended = x[ends], attended[ends]
             x = x.add(linear(layer, "attention_output", attended), alpha=c.residual_scale)
@@ -146,10 +149,10 @@ class Backbone:
         return x * (torch.linalg.vecdot(x, x)[:, None] / x.shape[1] + self.config.epsilon).rsqrt()
 
     def _bucket(self, states: list[KeysValues], tokens: int) -> _Bucket:
-        c, opening = self.config, self._states.opening
+        c, opening = self.config, self._states.opening[: len(states[0])]
         start = opening.shape[2]
         keys = start + max(state.shape[2] for state in states)
-        past = np.zeros((self.depth, len(states), 2 * c.kv_heads, keys, c.head_size), np.float16)
+        past = np.zeros((len(opening), len(states), 2 * c.kv_heads, keys, c.head_size), np.float16)
         past[:, :, :, :start] = opening[:, None]
         mask = torch.full((len(states), 1, tokens, keys + tokens), -torch.inf).triu(keys + 1)
         for row, state in enumerate(states):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from recipes.adapter.prompt import option_text
-from recipes.adapter.tasks import Task
+from recipes.adapter.tasks import Row, Task
 from sayso.schema import Question, YesNo
 
 NO_SHARE = 0.5
@@ -16,6 +16,9 @@ NO_SHARE = 0.5
 
 _YES_NO_TEXTS, _CHOICE_TEXTS = 4, 9  # in a group. A Choice's texts share the cost of running its options
 _MOST_OPTIONS = 14
+_ROUNDS = (
+    3  # in an epoch. Each has every schema but only some of its texts, so a short run prefills few states
+)
 _CATCH_ALLS = ("other", "Other", "none of these", "something else", "none of the above", "miscellaneous")
 _MAY_CATCH_ALL = re.compile(
     r"other|else|\bno|\bun|misc|neutral|general|sonst|ander|kein|otr[oa]|ningun", re.I
@@ -30,24 +33,30 @@ class Group:
     options: list[str]  # none for a yes/no question
 
 
-def batches(tasks: Sequence[Task], size: int, seed: int) -> Iterator[tuple[int, list[Group]]]:
-    """Each batch, with its epoch. It has at least `size` texts and options in all."""
+def batches(tasks: Sequence[Task], size: int, seed: int) -> Iterator[tuple[float, list[Group]]]:
+    """Each batch, with the epochs done so far. It has at least `size` texts and options in all."""
     batch: list[Group] = []
-    for epoch in count():
-        rng = random.Random(f"{seed} {epoch}")
-        groups = [group for task in tasks for group in _groups(task, rng)]
+    for turn in count():
+        rng = random.Random(f"{seed} {turn}")
+        groups = [group for task in tasks for group in _groups(_rows(task, turn, seed), rng)]
         rng.shuffle(groups)
-        for group in groups:
+        for done, group in enumerate(groups, 1):
             batch.append(group)
             if sum(len(each.texts) + len(each.options) for each in batch) >= size:
-                yield epoch, batch
+                yield (turn + done / len(groups)) / _ROUNDS, batch
                 batch = []
 
 
-def _groups(task: Task, rng: random.Random) -> Iterator[Group]:
+def _rows(task: Task, turn: int, seed: int) -> list[Row]:
+    epoch, part = divmod(turn, _ROUNDS)
+    rng = random.Random(f"{seed} {epoch} {task.name}")
     # Written texts that differ in one detail are neighbours, and teach most in one batch. So they are not shuffled.
     cut = rng.randrange(len(task.rows))
     rows = task.rows[cut:] + task.rows[:cut] if task.draw is None else rng.sample(task.rows, task.draw)
+    return rows[len(rows) * part // _ROUNDS : len(rows) * (part + 1) // _ROUNDS]
+
+
+def _groups(rows: list[Row], rng: random.Random) -> Iterator[Group]:
     answers: dict[Question, list[tuple[str, int]]] = defaultdict(list)
     for row in rows:
         for name, gold in row.gold.items():

@@ -136,7 +136,7 @@ def read_set(name: str, args: argparse.Namespace) -> list[Task]:
     if name == "everyday":
         return written_tasks(EVERYDAY)
     if name == "held-out":
-        return [task for task in written_tasks(args.rows) if task.held_out]
+        return [replace(t, rows=t.rows[:: args.every]) for t in written_tasks(args.rows) if t.held_out]
     fields = {"panel": dict.fromkeys(_PANEL), "suite": _SUITE, "hwu64": {"hwu64": None}}[name]
     tasks = [folder_task(args.data, task, args.split, field) for task, field in fields.items()]
     return [replace(task, rows=task.rows[: args.limit]) for task in tasks]
@@ -151,6 +151,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--sets", nargs="+", choices=_WRITTEN + _PUBLIC, help="default: all but everyday")
     parser.add_argument("--split", choices=["train", "test"], default="train", help="never choose by test")
     parser.add_argument("--limit", type=int, default=100, help="rows of each public task")
+    parser.add_argument("--every", type=int, default=1, help="take every Nth row of a held-out schema")
     parser.add_argument("--no-bare", action="store_true", help="leave out the bare model")
     parser.add_argument(
         "--cache", type=Path, default=Path("build/adapter-states"), help="for states' KV caches"

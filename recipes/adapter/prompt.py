@@ -16,25 +16,27 @@ class Wording:
 
     opening: Tokens
     separator: Tokens  # ends the state, and runs on the bare model with it
-    tail: Tokens  # ends each question. Its last token is the one that is read
+    yes_no_tail: Tokens  # a tail ends each question, and its last token is the one that is read
+    choice_tail: Tokens
 
     def state(self, tokenizer: Tokenizer, text: str) -> Tokens:
         return (*tokenizer.encode_rest(tokenizer.escape(text)), *self.separator)
 
     def question(self, tokenizer: Tokenizer, question: Question) -> Tokens:
         """Neither the field's name nor a Choice's options are in it."""
-        text = question.instructions
+        text, tail = question.instructions, self.choice_tail
         if isinstance(question, YesNo):
             sides = {"Yes": question.yes, "No": question.no}
             text += "".join(f"\n{side}: {meaning}" for side, meaning in sides.items() if meaning)
-        return (*tokenizer.encode_rest(tokenizer.escape(text)), *self.tail)
+            tail = self.yes_no_tail
+        return (*tokenizer.encode_rest(tokenizer.escape(text)), *tail)
 
 
-def choose_wording(tokenizer: Tokenizer, chat: ChatTemplate, tail_tokens: int) -> Wording:
-    """The tail is the end of what the chat template puts before an answer."""
+def choose_wording(tokenizer: Tokenizer, chat: ChatTemplate) -> Wording:
+    """A line break is enough for yes or no. Options match best at the end of the chat template's own tail."""
     opening, closing = around_state(chat, [{"role": "system", "content": "Answer in one word."}])
-    parts = tokenizer.encode_prompt(opening), tokenizer.encode_rest("\n\n"), tokenizer.encode_rest(closing)
-    return Wording(tuple(parts[0]), tuple(parts[1]), tuple(parts[2][-tail_tokens:]))
+    separator, line, closed = (tuple(tokenizer.encode_rest(part)) for part in ("\n\n", "\n", closing))
+    return Wording(tuple(tokenizer.encode_prompt(opening)), separator, line, closed[-2:])
 
 
 def option_text(option: Option) -> str:

@@ -6,16 +6,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-FIXED = ("readout.mean", "readout.deviation")
+FIXED = ("readout.yes_no_spread", "readout.choice_spread")  # each is a mean and a standard deviation
 _RANK = 32
 
 
-def new_readout(sample: Tensor) -> dict[str, Tensor]:
-    """`sample` is some normed hidden states, [rows, width]. Untrained, options are matched by plain cosine."""
-    width = sample.shape[1]
+def new_readout(yes_no: Tensor, choice: Tensor) -> dict[str, Tensor]:
+    """From some hidden states of each kind, [rows, width]. Untrained, options are matched by plain cosine."""
+    width = yes_no.shape[1]
     return {
-        "readout.mean": sample.mean(0),
-        "readout.deviation": sample.std(0),
+        "readout.yes_no_spread": torch.stack([yes_no.mean(0), yes_no.std(0)]),
+        "readout.choice_spread": torch.stack([choice.mean(0), choice.std(0)]),
         "readout.yes": torch.zeros(width),
         "readout.yes_bias": torch.tensor(-1.0),
         "readout.a": torch.randn(width, _RANK) / width**0.5,
@@ -30,13 +30,14 @@ def new_readout(sample: Tensor) -> dict[str, Tensor]:
 
 def yes_no_logits(weights: Mapping[str, Tensor], states: Tensor) -> Tensor:
     """[states, 2]: no, and then yes."""
-    yes = _linear(_standardised(weights, states), weights["readout.yes"]) + weights["readout.yes_bias"]
+    states = _standardised(states, weights["readout.yes_no_spread"])
+    yes = _linear(states, weights["readout.yes"]) + weights["readout.yes_bias"]
     return functional.pad(yes[:, None], (1, 0))
 
 
 def option_logits(weights: Mapping[str, Tensor], states: Tensor, options: Tensor, ordered: bool) -> Tensor:
     """[states, options]. Both were run under the same question, and centring takes that question's share out."""
-    states, options = _standardised(weights, states), _standardised(weights, options)
+    states, options = (_standardised(x, weights["readout.choice_spread"]) for x in (states, options))
     bias = _linear(options, weights["readout.option_bias"])  # lets "other" win when nothing is near
     states, options = (x + x @ weights["readout.a"] @ weights["readout.b"] for x in (states, options))
     centre = options.mean(0)
@@ -53,8 +54,8 @@ def option_logits(weights: Mapping[str, Tensor], states: Tensor, options: Tensor
     )
 
 
-def _standardised(weights: Mapping[str, Tensor], x: Tensor) -> Tensor:
-    return (x - weights["readout.mean"]) / weights["readout.deviation"]
+def _standardised(x: Tensor, spread: Tensor) -> Tensor:
+    return (x - spread[0]) / spread[1]
 
 
 def _linear(x: Tensor, weight: Tensor) -> Tensor:

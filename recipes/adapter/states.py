@@ -3,7 +3,6 @@
 import hashlib
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,12 +20,9 @@ KeysValues = NDArray[np.float16]  # [layers, the keys' heads and then the values
 class StateCache:
     """Keeps a file for each state, in fp16. Several processes may share the folder."""
 
-    def __init__(
-        self, checkpoint: Checkpoint, opening: Tokens, depth: int, folder: Path, threads: int
-    ) -> None:
+    def __init__(self, checkpoint: Checkpoint, opening: Tokens, folder: Path, threads: int) -> None:
         self.runtime = NativeRuntime(checkpoint, threads)
-        self.runtime.info = replace(self.runtime.info, layers=depth)  # so that a prefill stops there
-        self._folder = folder / _digest((checkpoint.fingerprint, opening, depth))
+        self._folder = folder / _digest((checkpoint.fingerprint, opening))
         self._folder.mkdir(parents=True, exist_ok=True)
         (self._opening,) = self._prefill([opening], None)
         self.opening = self._array(self._opening, 0)
@@ -47,8 +43,8 @@ class StateCache:
         return [result.prefixes[0] for result in self.runtime.run(requests)]
 
     def _array(self, prefix: Prefix, start: int) -> KeysValues:
-        depth, head_size = self.runtime.info.layers, self.runtime.model.config.head_size
-        whole = np.concatenate([segment[:depth, :, :, :head_size] for segment in prefix.segments], 2)
+        head_size = self.runtime.model.config.head_size
+        whole = np.concatenate([segment[..., :head_size] for segment in prefix.segments], 2)
         return whole[:, :, start:].astype(np.float16)
 
 

@@ -45,10 +45,9 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--minutes", type=float, default=math.inf, help="save and stop after this long")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--depth", type=int, default=20, help="how many blocks are run")
-    parser.add_argument("--first-layer", type=int, default=8, help="the first block with a LoRA, from 0")
-    parser.add_argument("--rank", type=int, default=16)
-    parser.add_argument("--tail-tokens", type=int, default=1)
+    parser.add_argument("--yes-no-depth", type=int, default=20, help="the blocks that a yes/no question runs")
+    parser.add_argument("--first-layer", type=int, default=10, help="the first block with a LoRA, from 0")
+    parser.add_argument("--rank", type=int, default=8)
     parser.add_argument("--batch", type=int, default=40, help="texts and options in a step")
     parser.add_argument("--rate", type=float, default=1e-3, help="the LoRA's learning rate")
     parser.add_argument("--optimiser", choices=["muon", "adam"], default="muon")
@@ -97,10 +96,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     tasks += public_tasks(args.data) if args.data else []
     checkpoint = find_checkpoint(args.model)
     tokenizer = Tokenizer(checkpoint)
-    wording = choose_wording(tokenizer, ChatTemplate(checkpoint, tokenizer), args.tail_tokens)
-    if not 0 <= args.first_layer < args.depth <= (layers := checkpoint.config["num_hidden_layers"]):
-        raise SystemExit(f"--first-layer must be below --depth, which for this model is at most {layers}.")
-    design = Design(args.model, checkpoint.fingerprint, wording, args.depth)
+    wording = choose_wording(tokenizer, ChatTemplate(checkpoint, tokenizer))
+    if not 0 <= args.first_layer < args.yes_no_depth <= (layers := checkpoint.config["num_hidden_layers"]):
+        raise SystemExit(
+            f"--first-layer must be below --yes-no-depth, which for this model is at most {layers}."
+        )
+    design = Design(args.model, checkpoint.fingerprint, wording, args.yes_no_depth)
     adapter = Adapter(checkpoint, design, args.cache, args.threads)
     if saved:
         adapter.weights = {
@@ -117,7 +118,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     recent: dict[str, list[float]] = defaultdict(list)
     clock = time.process_time()
     remaining = islice(enumerate(batches(tasks, args.batch, args.seed), 1), header["step"], args.steps)
-    for step, (epoch, batch) in remaining:
+    for step, (epochs, batch) in remaining:
         found = list(losses(adapter, batch))
         (sum(loss.sum() for _, loss in found) / args.batch).backward()
         optimiser.step(step, schedule(step, args.steps))
@@ -133,7 +134,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             means = ", ".join(f"{kind} {sum(own) / len(own):.3f}" for kind, own in sorted(recent.items()))
             speed = sum(map(len, recent.values())) / (time.process_time() - clock)
             print(
-                f"step {step}, epoch {epoch + 1}: loss {means}; {speed:.1f} answers a CPU second", flush=True
+                f"step {step}, epoch {epochs:.2f}: loss {means}; {speed:.1f} answers a CPU second", flush=True
             )
             recent, clock = defaultdict(list), time.process_time()
         if stopping:
