@@ -55,7 +55,7 @@ def flags(folder, tiny_folder):
 @pytest.fixture(scope="module")
 def run_training(folder, flags):
     def run_training(name, *more):
-        shape = ["--depth", "2", "--first-layer", "1", "--rank", "4", "--batch", "12", "--steps", "30"]
+        shape = ["--yes-no-depth", "1", "--first-layer", "0", "--rank", "4", "--batch", "12", "--steps", "30"]
         train.main([*flags, *shape, "--rate", "0.01", "--out", str(folder / name), *more])
         return folder / name / "adapter.safetensors"
 
@@ -91,6 +91,14 @@ def test_the_loss_falls_and_a_resumed_run_equals_an_unbroken_one(trained, run_tr
         run_training("stopped", "--seed", "1")
 
 
+def error(found, expected):
+    return (found - expected).norm() / expected.norm()
+
+
+def plain_weight(linear):
+    return torch.from_numpy(linear._weight()) * linear.gain
+
+
 def without_rounding(monkeypatch, model, opening):
     """Swaps the kernels for fp32 matmuls, and the states' KV caches for those of transformers."""
 
@@ -98,29 +106,34 @@ def without_rounding(monkeypatch, model, opening):
         cache = model(torch.tensor([opening + tokens]), use_cache=True).past_key_values
         return torch.stack([torch.cat([own.keys[0], own.values[0]]) for own in cache.layers]).half().numpy()
 
-    def weight(linear):
-        return torch.from_numpy(linear._weight()) * linear.gain
-
-    monkeypatch.setattr(FrozenLinear, "forward", lambda self, x: x @ weight(self).T)
-    monkeypatch.setattr(FrozenLinear, "backward", lambda self, gradient: gradient @ weight(self))
+    monkeypatch.setattr(FrozenLinear, "forward", lambda self, x: x @ plain_weight(self).T)
+    monkeypatch.setattr(FrozenLinear, "backward", lambda self, gradient: gradient @ plain_weight(self))
     return SimpleNamespace(
         opening=keys_values(()), get=lambda states: [keys_values(s)[:, :, len(opening) :] for s in states]
     )
 
 
-@pytest.mark.parametrize(("int8", "tolerance"), [(True, 0.12), (False, 0.004)])
-def test_the_pass_and_its_gradients_match_transformers(adapter, tiny_folder, monkeypatch, int8, tolerance):
+def test_each_int8_matmul_matches_fp32_both_ways(adapter):
+    generator = torch.Generator().manual_seed(0)
+    for linear in adapter.backbone.linears.values():
+        x, gradient = (torch.randn(32, size, generator=generator) for size in (linear.inputs, linear.outputs))
+        assert error(linear.forward(x), x @ plain_weight(linear).T) < 0.04
+        assert error(linear.backward(gradient), gradient @ plain_weight(linear)) < 0.04
+
+
+def test_the_pass_and_its_gradients_match_transformers(adapter, tiny_folder, monkeypatch):
+    """Gradients are compared without rounding, which a random model's sharp attention magnifies erratically."""
     wording, tokenizer, weights = adapter.design.wording, adapter.tokenizer, adapter.weights
-    for name in [name for name in weights if name.startswith("layers.1")]:  # so that gradients cross a block
-        weights[name.replace("1", "0")] = weights[name].flip(0)
-    lora = [weight.requires_grad_() for name, weight in weights.items() if name.startswith("layers.")]
+    generator = torch.Generator().manual_seed(0)
+    lora = [weight for name, weight in sorted(weights.items()) if name.startswith("layers.")]
+    lora = [weight.normal_(0, 0.1, generator=generator).requires_grad_() for weight in lora]
     questions = YesNo("money back?"), YesNo("Is the parcel late?", yes="late")
     pairs = [(wording.state(tokenizer, t), wording.question(tokenizer, q)) for t in TEXTS for q in questions]
 
     model = transformers.AutoModel.from_pretrained(tiny_folder).requires_grad_(False)
-    if not int8:
-        adapter.backbone._states = without_rounding(monkeypatch, model, wording.opening)
-    fast = adapter.backbone(pairs, weights)
+    rounded = adapter.backbone(pairs, weights, 2)
+    adapter.backbone._states = without_rounding(monkeypatch, model, wording.opening)
+    fast = adapter.backbone(pairs, weights, 2)
 
     model.norm = torch.nn.Identity()
     parts = {
@@ -142,10 +155,11 @@ def test_the_pass_and_its_gradients_match_transformers(adapter, tiny_folder, mon
         plain.append(model(tokens).last_hidden_state[0, -1])
 
     plain = torch.stack(plain)
-    direction = torch.randn(plain.shape, generator=torch.Generator().manual_seed(0))
+    direction = torch.randn(plain.shape, generator=generator)
     found, expected = ([x, *torch.autograd.grad(x, lora, direction)] for x in (fast, plain))
     for ours, theirs in zip(found, expected, strict=True):
-        assert (ours - theirs).norm() < tolerance * theirs.norm()
+        assert error(ours, theirs) < 0.004
+    assert error(rounded, plain) < 0.1
 
 
 def test_the_order_of_options_changes_nothing(adapter):
