@@ -193,6 +193,16 @@ def table(headings: list[str], rows: list[list]) -> None:
     print(flush=True)
 
 
+def unfitted(task) -> None:
+    """The suite with no labels, which takes a fraction of the time."""
+    accuracies = {}
+    for each in map(task, SUITE):
+        model = load(each.model, each.precision)
+        accuracies[each.name] = model.evaluate(each.rows("test", TEST_ROWS), each.schema)[each.field].accuracy
+        print(f"{each.name}: {accuracies[each.name]:.3f}", flush=True)
+    print(f"Mean: {statistics.mean(accuracies.values()):.3f}")
+
+
 def suite(task) -> None:
     """The figures for 32 labels are the mean over nine disjoint sets of them."""
     few, rows = [slice(start, start + 32) for start in range(0, 288, 32)], []
@@ -289,7 +299,7 @@ def speed(task) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (suite, banking77, abstain, drift, speed)}
+    parts = {part.__name__: part for part in (unfitted, suite, banking77, abstain, drift, speed)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
