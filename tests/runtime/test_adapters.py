@@ -5,9 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from sayso.backends.loader import open_engine
+from sayso.checkpoint.source import find_checkpoint
 from sayso.runtime import Request, Tree, check_runtime
+from tests.adapters import write_adapter
 from tests.backends.checks import refused
-from tests.runtime.test_driver import Driven
+from tests.runtime.test_driver import Driven, asking
 
 
 class Adapted:
@@ -36,14 +39,22 @@ def test_chunks_keep_the_adapter_and_where_it_starts(runtime, pass_tokens):
     np.testing.assert_allclose(found.logits, expected.logits, atol=1e-4)
 
 
-def test_an_adapter_that_the_runtime_lacks_is_refused_before_any_pass(runtime):
+def test_an_adapter_that_the_runtime_lacks_is_refused_before_any_pass(runtime, tiny_folder):
     for driven, fix in (
         (Driven(runtime, 8), "with no adapter"),
         (Driven(Adapted(runtime), 8), "from 'next'"),
     ):
+        engine = open_engine(find_checkpoint(tiny_folder), driven)
         with refused(f"has no adapter 'other'.*{fix}"):
-            driven.run([Request(Tree.chain([1]), adapter="other")])
+            engine.finish(asking(Request(Tree.chain([1]), adapter="other")))
         assert driven.passes == []
+
+
+def test_a_runtime_that_knows_no_adapters_stays_bare(runtime, tiny_folder, tmp_path):
+    checkpoint = find_checkpoint(tiny_folder)
+    engine = open_engine(checkpoint, Driven(runtime, 8))
+    assert not engine.add_adapter(write_adapter(tmp_path / "adapter", checkpoint))
+    assert engine.runtime.info.adapters == ()
 
 
 def test_the_check_finds_an_adapter_that_starts_too_early(runtime):

@@ -17,7 +17,8 @@ Rows = Mapping[int, Floats]
 
 def wanted_nodes(request: Request, layers: int) -> dict[int, list[int]]:
     """The nodes whose state the request needs, by layer."""
-    wanted = {layer: set(request.hidden) for layer in request.layers}
+    reads = request.hidden_reads
+    wanted = {layer: {node for node, depth in reads if layer <= depth} for layer in request.layers}
     wanted.setdefault(layers, set()).update(request.logits, (pick.node for pick in request.picks))
     return {layer: sorted(nodes) for layer, nodes in wanted.items() if nodes}
 
@@ -43,9 +44,11 @@ class Readout:
         results = []
         for request, held, kept in zip(requests, states, prefixes, strict=True):
             own, logits = logits[: len(request.logits)], logits[len(request.logits) :]
-            hidden = np.array(
-                [[held[layer][node] for node in request.hidden] for layer in request.layers], np.float32
-            ).reshape(len(request.layers), len(request.hidden), self.info.width)
+            hidden = np.zeros((len(request.layers), len(request.hidden), self.info.width), np.float32)
+            for column, (node, depth) in enumerate(request.hidden_reads):
+                for row, layer in enumerate(request.layers):
+                    if layer <= depth:
+                        hidden[row, column] = held[layer][node]
             results.append(Result(list(self._picks(request, held.get(last, {}))), own, hidden, kept))
         return results
 

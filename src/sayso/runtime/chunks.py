@@ -79,12 +79,13 @@ class ChunkedRequest:
         )
 
     @cached_property
-    def _outputs(self) -> tuple[dict[int, list[int]], set[int], set[int]]:
+    def _outputs(self) -> tuple[dict[int, list[int]], set[int], dict[int, int]]:
         """The picks, logits and hidden states that are wanted, by node, so that a chunk costs only its own size."""
         picks: dict[int, list[int]] = {}
         for index, pick in enumerate(self.request.picks):
             picks.setdefault(pick.node, []).append(index)
-        return picks, set(self.request.logits), set(self.request.hidden)
+        depths = dict(sorted(self.request.hidden_reads))  # of a repeated node, the deepest stays
+        return picks, set(self.request.logits), depths
 
     def _picks_in(self, subtree: _Subtree) -> list[int]:
         return [index for node in subtree for index in self._outputs[0].get(node, ())]
@@ -105,6 +106,7 @@ class ChunkedRequest:
             picks=[Pick(subtree[pick.node], pick.tokens) for pick in picks],
             logits=[subtree[node] for node in nodes if node in logits],
             hidden=[subtree[node] for node in nodes if node in hidden],
+            hidden_depths=[hidden[node] for node in nodes if node in hidden],
             keep=[subtree[node] for node in nodes if node in keep],
             adapter_start=bisect_left(nodes, request.adapter_start),
         )

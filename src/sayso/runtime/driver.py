@@ -100,8 +100,6 @@ class Task(Generic[T]):
                 requests = self._job.send(Reply([], 0, 0.0))
             if not all(len(request.tree) for request in requests):  # no pass would ever finish it
                 raise ValueError("A request needs at least one token.")
-            for request in requests:
-                self._info.check_adapter(request)
             self.pending = [ChunkedRequest(request, self._info) for request in requests]
         except StopIteration as stop:
             self.done, self._value = True, stop.value

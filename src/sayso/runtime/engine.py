@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from sayso.checkpoint.chat import ChatTemplate
 from sayso.checkpoint.interface import Checkpoint
@@ -13,7 +14,10 @@ from sayso.errors import SaysoError
 from sayso.fork_safety import ForkSafeLock
 from sayso.runtime.driver import PASS_TOKENS, Driver, Job, T
 from sayso.runtime.prefix_cache import PrefixCache
-from sayso.runtime.protocol import Request, Result, Runtime
+from sayso.runtime.protocol import AdaptableRuntime, Request, Result, Runtime
+
+if TYPE_CHECKING:
+    from sayso.checkpoint.adapter import Adapter
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +35,14 @@ class Engine:
     def __post_init__(self) -> None:
         self.checkpoint.verify()
 
+    def add_adapter(self, adapter: Adapter) -> bool:
+        """Whether requests may now name it. False if the runtime takes no adapters."""
+        if adapter.name not in self.runtime.info.adapters and isinstance(self.runtime, AdaptableRuntime):
+            with self._lock:
+                if adapter.name not in self.runtime.info.adapters:  # another thread may have been first
+                    self.runtime.add_adapter(adapter)
+        return adapter.name in self.runtime.info.adapters
+
     def driver(self, pass_tokens: int = PASS_TOKENS) -> Driver:
         return Driver(self._run, self.runtime.info, pass_tokens)
 
@@ -42,6 +54,8 @@ class Engine:
     def _run(self, requests: Sequence[Request]) -> list[Result]:
         if os.getpid() != self._process:
             self._check_forked()
+        for request in requests:
+            self.runtime.info.check_adapter(request)
         with self._lock:
             return self.runtime.run(requests)
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, Protocol, runtime_checkable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
 
 from sayso.arrays import Floats, Ints
 from sayso.errors import SaysoError
 from sayso.messages import show, show_all
 from sayso.runtime.tree import Tree
+
+if TYPE_CHECKING:
+    from sayso.checkpoint.adapter import Adapter
 
 STEP_TOKENS = 4
 """A pass of up to this many tokens is a decode step, not a prefill. It may run on kernels whose last bits differ."""
@@ -61,6 +64,19 @@ class Request:
     """One of `RuntimeInfo.adapters`, such as a LoRA, or None for the base weights."""
     adapter_start: int = 0
     """The adapter acts on this node and on every later one. Earlier nodes run on the base weights."""
+    hidden_depths: Sequence[int] = ()
+    """A hint for early exit: the deepest layer that will be read, for each of `hidden`.
+
+    A node's states at deeper `layers` are then unspecified. A runtime may ignore it.
+    """
+
+    @property
+    def hidden_reads(self) -> list[tuple[int, int]]:
+        """Each of `hidden`, and the deepest layer that is read there."""
+        if len(self.hidden_depths):
+            return list(zip(self.hidden, self.hidden_depths, strict=True))
+        deepest = max(self.layers, default=0)
+        return [(node, deepest) for node in self.hidden]
 
     @property
     def start(self) -> int:
@@ -80,7 +96,7 @@ class Result:
 
 @dataclass(frozen=True)
 class RuntimeInfo:
-    """Fixed facts about a loaded model."""
+    """Facts about a loaded model. Only `adapters` ever changes, by growing."""
 
     name: str
     precision: str
@@ -105,6 +121,9 @@ class RuntimeInfo:
     """
     adapters: tuple[str, ...] = ()
     """The adapters that a request may name. A name stands for the same weights for as long as the runtime lives."""
+
+    def with_adapter(self, name: str) -> RuntimeInfo:
+        return self if name in self.adapters else replace(self, adapters=(*self.adapters, name))
 
     def check_adapter(self, request: Request) -> None:
         """Refuse a request whose adapter would be ignored."""
@@ -133,3 +152,11 @@ class Runtime(Protocol):
 
     def run(self, requests: Sequence[Request]) -> list[Result]:
         """One forward pass over every request. No request sees another's tokens."""
+
+
+@runtime_checkable
+class AdaptableRuntime(Runtime, Protocol):
+    """A runtime that can load LoRAs. One that cannot is run on its base weights."""
+
+    def add_adapter(self, adapter: Adapter) -> None:
+        """From now on, `info.adapters` has its name. Earlier adapters and prefixes stay as they are."""
