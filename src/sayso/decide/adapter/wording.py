@@ -1,0 +1,80 @@
+"""The words that a decision adapter was trained in. Each part is tokenised by itself, with `encode_rest`."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from sayso.checkpoint.tokenizer import Tokenizer
+from sayso.schema import Option, Question, YesNo
+
+_NAME_TOKENS = 12  # of an option's name, for the output layer
+
+
+@dataclass(frozen=True)
+class PromptFormat:
+    """The model reads an opening, a state, and a cue for each field. The adapter acts on the cues alone.
+
+    In the isolated layout a cue is the field's question. In the shared one the opening lists the questions,
+    and a cue is only the field's name. An adapter's file holds these parts, since it works in no others.
+    """
+
+    instruction: str  # with the chat template's start
+    reply_start: str
+    example: str  # a worked one, which the shared layout does without
+    before_state: str = "Text:"
+    before_question: str = "\nQuestion:"
+    after_question: str = "\nAnswer:"
+
+    def opening(self, tokenizer: Tokenizer, shared: Mapping[str, Question] | None = None) -> str:
+        """For `encode_prompt`. `shared` has the fields of the shared layout."""
+        if shared is None:
+            return self.instruction + self.reply_start + self.example + self.before_state
+        listed = "".join(f"\n{_words(name)}: {_asked(name, shared[name])}" for name in sorted(shared))
+        return self.instruction + tokenizer.escape(listed) + self.reply_start + self.before_state
+
+    def separator(self, isolate: bool) -> str:
+        """What follows a state. They are tokenised together, since a line break merges with punctuation."""
+        return self.before_question if isolate else "\n"
+
+    def state(self, tokenizer: Tokenizer, text: str, isolate: bool) -> str:
+        return f" {tokenizer.escape(text.strip())}{self.separator(isolate)}"
+
+    def cue(self, tokenizer: Tokenizer, name: str, question: Question, isolate: bool) -> str:
+        """Its last token is the one that is read. A Choice's options are not in it."""
+        if isolate:
+            return f" {tokenizer.escape(_asked(name, question))}{self.after_question}"
+        return f"{tokenizer.escape(_words(name))}:"
+
+
+def option_name(option: Option) -> str:
+    shown = option.shown
+    if shown is None:
+        return "not given"
+    if isinstance(shown, bool):
+        return "yes" if shown else "no"
+    return _words(shown) if isinstance(shown, str) else json.dumps(shown)
+
+
+def option_text(option: Option) -> str:
+    """An option is run once, as if this were the state."""
+    return f"{option_name(option)}: {option.description}" if option.description else option_name(option)
+
+
+def name_tokens(tokenizer: Tokenizer, name: str) -> list[int]:
+    """The tokens that would begin an answer of this option's name, in both of its usual spellings."""
+    spellings = dict.fromkeys([name, name.lower(), name.capitalize()])
+    encoded = (tokenizer.encode_rest(f" {tokenizer.escape(each)}") for each in spellings)
+    return [token for tokens in encoded for token in tokens[:_NAME_TOKENS]]
+
+
+def _asked(name: str, question: Question) -> str:
+    """The name counts only where there are no instructions."""
+    text = question.instructions.strip() or _words(name)
+    if isinstance(question, YesNo):
+        sides = {"yes": question.yes, "no": question.no}
+        text += "".join(f" ({side}: {meaning})" for side, meaning in sides.items() if meaning)
+    return text
+
+
+def _words(name: str) -> str:
+    return name.replace("_", " ").strip() or name
