@@ -61,3 +61,9 @@ def test_the_check_finds_an_adapter_that_starts_too_early(runtime):
     assert check_runtime(Adapted(runtime)) < 1e-4
     with refused("an adapter beside the base weights"):
         check_runtime(Adapted(runtime, start=lambda _: 0))
+
+
+def test_the_check_takes_a_reference_with_or_without_the_adapter(runtime):
+    assert check_runtime(Adapted(runtime), runtime) < 1e-4
+    with refused("an adapter beside the base weights"):  # one that ignores its adapter agrees with itself
+        check_runtime(Adapted(runtime, start=lambda request: len(request.tree)), Adapted(runtime))

@@ -30,7 +30,12 @@ MAX_BUILDS = 3
 MIN_FREE_BYTES = 1 << 30
 """So much of the disk is left for others."""
 
-_SHARED_CODE = ("backends/token_tables.py", "checkpoint/decoder.py", "checkpoint/tensors.py")
+_SHARED_CODE = (
+    "backends/token_tables.py",
+    "checkpoint/adapter.py",
+    "checkpoint/decoder.py",
+    "checkpoint/tensors.py",
+)
 
 Bytes = NDArray[np.uint8]
 

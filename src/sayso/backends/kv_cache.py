@@ -150,6 +150,16 @@ class Placement:
         self.positions = np.concatenate([span.request.tree.depths + span.request.start for span in laid])
         self.spans = sorted(laid, key=lambda span: span.index)
 
+    def adapted_rows(self) -> dict[str, Ints]:
+        """The rows that each adapter acts on."""
+        rows: dict[str, list[int]] = {}
+        for span in self.spans:
+            request = span.request
+            if request.adapter is not None:
+                nodes = range(max(request.adapter_start, 0), len(request.tree))
+                rows.setdefault(request.adapter, []).extend(span.row + node for node in nodes)
+        return {name: ints(own) for name, own in rows.items() if own}
+
     def kept(self) -> list[list[SlotPrefix]]:
         """Each request's new prefixes. Call it once the pass has written its keys."""
         kept: list[list[SlotPrefix]] = [[] for _ in self.spans]

@@ -28,7 +28,7 @@ def check_runtime(
 
     Seeded random trees are run over cached prefixes, and every result is compared with the same tokens
     run alone as a plain chain. The chains run on `reference` if given, which also shows that the two
-    compute the same model.
+    compute the same model. For an adapter that the reference lacks, they run on `runtime`.
 
     `tolerance` bounds each row's largest difference over its largest expected magnitude. It defaults to
     0.001 in fp32. In other precisions the default is 0.8, or 0.5 with no reference, and also bounds each
@@ -109,13 +109,33 @@ def _run_cases(check: "_Check", long: int) -> None:
     wide = Tree(check.tokens(400), ints([ROOT] * 200 + list(range(200))))
     check.run("a wide tree", (text, check.request(wide, text, [0, 199, 200, 399])), (text, request))
 
-    for adapter in check.info.adapters if check.info.causal else ():
-        text, request = check.tree(first, 8)
-        adapted = replace(request, adapter=adapter, adapter_start=3)
-        check.run("an adapter beside the base weights", (text, adapted), (text, request))
+    text, request = check.tree(first, 9)
+    depths = [request.layers[node % len(request.layers)] for node in range(9)]
+    check.run(
+        "hidden states to several depths", (text, replace(request, picks=(), logits=(), hidden_depths=depths))
+    )
+
+    if check.info.causal and check.info.adapters:
+        _run_adapter_cases(check, first)
 
     earlier = (first, second, longer, heads[1], beams[0], start)
     check.run("prefixes after later passes", *(check.chain(text, 2) for text in earlier))
+
+
+def _run_adapter_cases(check: "_Check", start: _Cached) -> None:
+    def adapted(probe: _Probe, adapter: str, node: int) -> _Probe:
+        return probe[0], replace(probe[1], adapter=adapter, adapter_start=node)
+
+    adapters = check.info.adapters
+    for adapter in adapters:
+        tree = check.tree(start, 8)
+        check.run("an adapter beside the base weights", adapted(tree, adapter, 3), tree)
+        ((kept,),) = check.run("an adapter with no prefix", adapted(check.prompt(11), adapter, 7))
+        check.run("a tree over an adapted prefix", adapted(check.tree(kept, 4), adapter, 0))
+    tree = check.tree(start, 7)
+    check.run(
+        "every adapter in one pass", *(adapted(tree, name, node) for name in adapters for node in (0, 4, 7))
+    )
 
 
 class _Check:
@@ -206,7 +226,11 @@ class _Check:
             path = tree.path(node)
             tokens = (*text.tokens, *tree.tokens[path].tolist())
             if request.adapter is not None and node >= request.adapter_start:
-                bare = len(text.tokens) + int((path < request.adapter_start).sum())
+                bare = (
+                    text.split
+                    if text.adapter
+                    else len(text.tokens) + int((path < request.adapter_start).sum())
+                )
                 return _Cached(tokens, None, bare, request.adapter)
             return _Cached(tokens, None, 0 if info.causal else text.split or len(tree))
 
@@ -221,7 +245,9 @@ class _Check:
             error = self._compare(name, row, logits[pick.tokens] - shift, float(np.abs(logits).max()))
             self._errors[f"the picks of {self._case}"].append(error)  # a row has too few for an L2 error
         for layer, rows in zip(request.layers, result.hidden, strict=True):
-            for node, row in zip(request.hidden, rows, strict=True):
+            for (node, depth), row in zip(request.hidden_reads, rows, strict=True):
+                if layer > depth:
+                    continue
                 expected = self._plain(at(node))[1][self._layers.index(layer)]
                 self._compare(f"the hidden states of node {node} at layer {layer}", row, expected)
                 self._record(f"hidden states at layer {layer}", row, expected)
@@ -239,9 +265,11 @@ class _Check:
         """The logits and hidden states after `text`, from a chain that runs alone."""
         if text not in self._known:
             tokens, prefix = text.tokens, None
+            known = text.adapter is None or text.adapter in self._reference.info.adapters
+            reference = self._reference if known else self._runtime
             if 0 < text.split < len(tokens):
                 before = Request(Tree.chain(tokens[: text.split]), keep=[text.split - 1])
-                tokens, prefix = tokens[text.split :], self._reference.run([before])[0].prefixes[0]
+                tokens, prefix = tokens[text.split :], reference.run([before])[0].prefixes[0]
             last = [len(tokens) - 1]
             request = Request(
                 Tree.chain(tokens),
@@ -251,7 +279,7 @@ class _Check:
                 layers=self._layers,
                 adapter=text.adapter,
             )
-            (result,) = self._reference.run([request])
+            (result,) = reference.run([request])
             self._known[text] = result.logits[0].copy(), result.hidden[:, 0].copy()
         return self._known[text]
 

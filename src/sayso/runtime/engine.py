@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
+from sayso.checkpoint.adapter import Adapter
 from sayso.checkpoint.chat import ChatTemplate
 from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.tokenizer import Tokenizer
@@ -15,9 +15,6 @@ from sayso.fork_safety import ForkSafeLock
 from sayso.runtime.driver import PASS_TOKENS, Driver, Job, T
 from sayso.runtime.prefix_cache import PrefixCache
 from sayso.runtime.protocol import AdaptableRuntime, Request, Result, Runtime
-
-if TYPE_CHECKING:
-    from sayso.checkpoint.adapter import Adapter
 
 
 @dataclass(frozen=True, eq=False)

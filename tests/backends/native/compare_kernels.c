@@ -11,6 +11,7 @@ bool sayso_prepare_feedback(const Kernel *, Pool *, float *samples, int64_t coun
 bool sayso_pack(const Kernel *, Pool *, const Packing *);
 
 enum { WIDTH = 128, HEADS = 8, KV_HEADS = 4, HEAD = 16, MLP = 192, PREFIX = 70, MAX_ROWS = 14, SAMPLES = 3 };
+enum { RANK = 5 };
 
 static uint32_t seed;
 
@@ -33,6 +34,10 @@ static Linear random_linear(const Kernel *kernel, Pool *pool, int64_t outputs, i
     sayso_pack(kernel, pool, &(Packing){rows, weights, scales, feedback, outputs, inputs, SAMPLES});
     float *biases = random_floats(outputs, 0, 0.1f), *input_scales = random_floats(inputs, 1, 0.2f);
     return (Linear){weights, scales, biases, input_scales, inputs, outputs, terms};
+}
+
+static LowRank random_low_rank(const Linear *linear) {
+    return (LowRank){random_floats(linear->inputs * PANEL, 0, 0.1f), random_floats(linear->outputs * RANK, 0, 0.2f), RANK};
 }
 
 static Segment random_segment(int64_t tokens) {
@@ -64,6 +69,12 @@ static float *run(const Kernel *kernel, Pool *pool, int64_t count) {
     batch.rope = random_floats(count * HEAD, 0, 1), batch.x = random_floats(count * WIDTH, 0, 1);
     batch.qkv = random_floats(count * qkv, 0, 0), batch.gated = random_floats(count * MLP, 0, 0);
     batch.attended = random_floats(count * HEADS * HEAD, 0, 0);
+    LowRank adapter[PARTS] = {0};
+    adapter[QKV] = random_low_rank(&block.qkv), adapter[GATE_UP] = random_low_rank(&block.gate_up);
+    adapter[DOWN] = random_low_rank(&block.down);
+    const LowRank *adapters[MAX_ROWS];
+    for (int64_t row = 0; row < count; row++) adapters[row] = row < 4 ? NULL : adapter;
+    batch.adapters = adapters, batch.max_rank = PANEL;
     if (!sayso_run_blocks(kernel, pool, &model, &batch, 0, 1)) exit(1);
     return batch.x;
 }

@@ -18,6 +18,7 @@ from sayso.backends.native.linear import PackedLinear, error_feedback, linear_la
 from sayso.backends.native.runtime import NativeRuntime
 from sayso.checkpoint.source import find_checkpoint
 from sayso.runtime import Request, Tree
+from tests.adapters import write_adapter
 
 
 def normal(*shape, seed=0):
@@ -168,6 +169,29 @@ def check_invariance(kernels, folder):
         assert np.array_equal(packed.hidden[:, node], expected.hidden[:, 0])
     (shallow,) = runtime.run([Request(tree, prefix, hidden=[22, 5], layers=[1])])
     assert np.array_equal(shallow.hidden[0], packed.hidden[0, [22, 5]])
+
+
+def check_adapters(kernels, folder):
+    """Rows of three adapters and of none share tiles, and each gets the bits that its path gets alone."""
+    checkpoint = odd_checkpoint(folder / "adapters")
+    runtime = NativeRuntime(checkpoint, 1)
+    runtime.kernels = kernels
+    shapes = [{"rank": 1}, {"rank": 19}, {"rank": 16, "layers": [1], "parts": ["qkv", "down"]}]
+    for shape in shapes:
+        runtime.add_adapter(write_adapter(folder / "adapter", checkpoint, **shape))
+    tree, reads = random_tree(9), {"hidden": range(9), "layers": [1, 2]}
+    bare = Request(tree, **reads)
+    starts = dict(zip(runtime.info.adapters, (0, 7, 2), strict=True))
+    requests = [replace(bare, adapter=name, adapter_start=start) for name, start in starts.items()]
+    *packed, beside = runtime.run([*requests, bare])
+    assert np.array_equal(beside.hidden, runtime.run([bare])[0].hidden)
+    for (name, start), result in zip(starts.items(), packed, strict=True):
+        assert np.array_equal(result.hidden[:, :start], beside.hidden[:, :start])
+        assert (result.hidden[1, start:] != beside.hidden[1, start:]).any(1).all()
+        path = tree.path(8)
+        chain = Request(Tree.chain(tree.tokens[path]), hidden=range(len(path)), layers=[1, 2])
+        (alone,) = runtime.run([replace(chain, adapter=name, adapter_start=(path < start).sum())])
+        assert np.array_equal(result.hidden[:, path], alone.hidden)
 
 
 def check_pass_against_plain(kernels, folder):

@@ -20,6 +20,7 @@ from sayso.backends.openvino.runtime import OpenVinoRuntime
 from sayso.checkpoint.source import find_checkpoint
 from sayso.runtime import Pick, Request, Tree, check_runtime
 from sayso.runtime.driver import Driver
+from tests.adapters import write_adapter
 from tests.backends.checks import step
 from tests.backends.native.kernel_checks import odd_checkpoint, random_tree
 
@@ -52,6 +53,36 @@ def test_a_tree_split_across_passes_gets_the_same_bits(runtime, pass_tokens):
     (whole,), split = runtime.run([request]), driver.finish(driver.add(job()))
     for name in ("picks", "logits", "hidden"):
         assert np.array_equal(getattr(split, name), getattr(whole, name))
+
+
+@pytest.fixture(scope="module")
+def deep(tmp_path_factory):
+    """Five blocks, with an adapter on the last four."""
+    folder = tmp_path_factory.mktemp("deep")
+    runtime = NativeRuntime(checkpoint := odd_checkpoint(folder, layers=5), threads=2)
+    runtime.add_adapter(write_adapter(folder / "adapter", checkpoint, layers=range(1, 5)))
+    return runtime
+
+
+@pytest.mark.parametrize("pass_tokens", [1, 7, 1000])
+@pytest.mark.parametrize("seed", range(4))
+def test_early_exit_and_chunks_change_no_bit_of_an_adapted_tree(deep, seed, pass_tokens):
+    random, layers = np.random.default_rng(seed), np.array([4, 1, 5, 2])
+    tree, adapter = random_tree(40, seed), {"adapter": deep.info.adapters[0], "adapter_start": 17}
+    (whole,) = deep.run([Request(tree, hidden=range(40), layers=layers, keep=[25], **adapter)])
+    nodes, depths = random.integers(40, size=12), random.integers(6, size=12)
+    request = Request(
+        tree, hidden=nodes, layers=layers, hidden_depths=depths, keep=[25][: seed % 2], **adapter
+    )
+
+    def job():
+        return (yield [request, Request(random_tree(5), hidden=[4], layers=[3])]).results[0]
+
+    driver = Driver(deep.run, deep.info, pass_tokens)
+    found, read = driver.finish(driver.add(job())), layers[:, None] <= depths
+    assert np.array_equal(found.hidden[read], whole.hidden[:, nodes][read])
+    for prefix in found.prefixes:
+        assert np.array_equal(step(deep, [1], prefix)[0], step(deep, [1], whole.prefixes[0])[0])
 
 
 @pytest.mark.parametrize(
@@ -129,7 +160,7 @@ def test_decoding_leaves_few_segments_and_a_dropped_prefix_is_freed(runtime):
         tracemalloc.stop()
 
 
-def test_a_pass_runs_no_deeper_and_no_wider_than_what_is_read(runtime, monkeypatch):
+def recorded_calls(runtime, monkeypatch):
     calls, run = [], runtime.kernels.run
 
     def record(function, model, batch, *layers):
@@ -137,6 +168,20 @@ def test_a_pass_runs_no_deeper_and_no_wider_than_what_is_read(runtime, monkeypat
         run(function, model, batch, *layers)
 
     monkeypatch.setattr(runtime.kernels, "run", record)
+    return calls
+
+
+def test_each_branch_stops_at_its_own_depth(deep, monkeypatch):
+    calls = recorded_calls(deep, monkeypatch)
+    # On a trunk of 10 nodes: a branch of 4 that is read early, one of 3 that is read last, and an unread one.
+    tree = Tree(np.arange(9), ints([-1, 0, 1, 2, -1, 4, 5, -1, 7])).after(range(10))
+    deep.run([Request(tree, hidden=[13, 16], layers=[3, 5], hidden_depths=[3, 5])])
+    early = [("run_blocks", 17, 0, 2), ("start_block", 17, 2), ("finish_block", 14, 2)]
+    assert calls == [*early, ("run_blocks", 13, 3, 4), ("start_block", 13, 4), ("finish_block", 1, 4)]
+
+
+def test_a_pass_runs_no_deeper_and_no_wider_than_what_is_read(runtime, monkeypatch):
+    calls = recorded_calls(runtime, monkeypatch)
     runtime.run([Request(Tree.chain(range(30)), hidden=[29, 4], layers=[1])])
     assert calls == [("start_block", 30, 0), ("finish_block", 2, 0)]
     calls.clear()

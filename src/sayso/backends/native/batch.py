@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sayso.arrays import Floats, Ints, ints
-from sayso.backends.native.library import CBatch, CSegment, CSequence, address, padded
+from sayso.backends.native.library import CBatch, CSegment, CSequence, address, aligned_zeros, padded
 from sayso.backends.native.linear import block_shapes
+from sayso.backends.native.lora import PackedLora
 from sayso.backends.native.prefix import SegmentPrefix, segment_shape
+from sayso.backends.readout import wanted_nodes
 from sayso.checkpoint.decoder import DecoderConfig
 from sayso.runtime.protocol import Request
-from sayso.runtime.tree import Tree
+from sayso.runtime.tree import ROOT, Tree
 
 
 class PlacedTree:
     """One request's tree on its prefix, with room for the tree's own keys and values."""
 
-    def __init__(self, request: Request, config: DecoderConfig, empty: SegmentPrefix) -> None:
+    def __init__(
+        self, request: Request, config: DecoderConfig, empty: SegmentPrefix, lora: PackedLora | None = None
+    ) -> None:
         prefix = empty if request.prefix is None else request.prefix
         if not isinstance(prefix, SegmentPrefix) or prefix.owner is not empty.owner:
             raise TypeError("This prefix was made by another runtime.")
@@ -32,6 +38,9 @@ class PlacedTree:
         _check_range("node", ints(nodes), 0, len(tree))
         _check_range("token", tokens, 0, config.vocabulary)
         _check_range("layer", ints(request.layers), 1, config.layers + 1)
+        self.lora, self._adapter_start = lora, request.adapter_start
+        self.wanted = wanted_nodes(request, config.layers)
+        self.key_depths, self.state_depths = _needed_depths(tree, self.wanted, request.keep, config.layers)
 
         self._prefix, start = prefix, len(prefix)
         self.positions, self.keys = start + tree.depths, start + len(tree)
@@ -50,6 +59,27 @@ class PlacedTree:
 
     def prefix_to(self, node: int) -> SegmentPrefix:
         return self._prefix.extended(self._segment, self.tree.path(node))
+
+    def adapters(self, nodes: Ints) -> NDArray[np.uintp]:
+        """The address of each node's adapter, or 0."""
+        adapter = 0 if self.lora is None else ctypes.addressof(self.lora.struct)
+        return (nodes >= self._adapter_start) * np.uintp(adapter)
+
+
+def _needed_depths(
+    tree: Tree, wanted: dict[int, list[int]], keep: Sequence[int], layers: int
+) -> tuple[Ints, Ints]:
+    """Early exit: in how many blocks each node's keys and values are needed, and its state after how many."""
+    read = np.zeros(len(tree), np.int64)
+    for layer in sorted(wanted):
+        read[wanted[layer]] = layer
+    keys = read.tolist()
+    for node in keep:
+        keys[node] = layers
+    for node, parent in reversed(list(enumerate(tree.parents.tolist()))):
+        if parent != ROOT and keys[parent] < keys[node]:
+            keys[parent] = keys[node]
+    return ints(keys), np.maximum(read, ints(keys) - 1)
 
 
 def _check_range(kind: str, values: Ints, start: int, stop: int) -> None:
@@ -75,10 +105,10 @@ class Batch:
     def __init__(
         self, config: DecoderConfig, trees: Sequence[PlacedTree], nodes: Sequence[Ints], tile_queries: int
     ) -> None:
-        """`nodes` ascend within each tree."""
+        """`nodes` ascend within each tree. A block's attention needs the keys of their ancestors in that block."""
         c, counts = config, list(map(len, nodes))
         self.starts: list[int] = np.cumsum([0, *counts]).tolist()  # each tree's first row, and then the end
-        self._trees = trees
+        self._config, self._trees, self.nodes, self._tile_queries = config, trees, nodes, tile_queries
         self._rows = np.stack([np.repeat(np.arange(len(trees)), counts), np.concatenate(nodes)], 1)
 
         sharing = c.heads // c.kv_heads
@@ -94,9 +124,12 @@ class Batch:
         angles = positions[:, None].astype(np.float32) * c.frequencies
         self._rope = np.concatenate([np.cos(angles), np.sin(angles)], 1)
 
+        self._adapters = np.concatenate([tree.adapters(own) for tree, own in zip(trees, nodes, strict=True)])
+        max_rank = max((tree.lora.max_rank for tree in trees if tree.lora is not None), default=0)
+
         (qkv, _), (_, attended), _, (_, gated) = block_shapes(c)
         self._activations = [
-            _aligned_zeros(len(self), padded(width)) for width in (c.width, qkv, attended, gated)
+            aligned_zeros(len(self), padded(width)) for width in (c.width, qkv, attended, gated)
         ]
         padded_x, self.qkv, self.attended, _ = self._activations
         self.x = padded_x[:, : c.width]
@@ -106,14 +139,19 @@ class Batch:
             len(self._rows),
             len(self._tiles),
             max(tree.keys for tree in trees),
-            *map(address, (self._rope, *self._activations)),
+            *map(address, (self._rope, *self._activations, self._adapters)),
+            max_rank,
         )
 
     def __len__(self) -> int:
         return self.starts[-1]
 
-
-def _aligned_zeros(rows: int, columns: int) -> Floats:
-    """Starts on a cache line, so that no vector straddles two."""
-    memory = np.zeros(rows * columns + 16, np.float32)
-    return memory[-address(memory) % 64 // 4 :][: rows * columns].reshape(rows, columns)
+    def narrowed(self, depths: Sequence[Ints], depth: int) -> Batch:
+        """The rows that go as deep as `depth`, with their states and queries. `depths` go by tree and node."""
+        going = [by_node[own] >= depth for by_node, own in zip(depths, self.nodes, strict=True)]
+        if (rows := np.concatenate(going)).all():
+            return self
+        nodes = [own[chosen] for own, chosen in zip(self.nodes, going, strict=True)]
+        batch = Batch(self._config, self._trees, nodes, self._tile_queries)
+        batch.x[:], batch.qkv[:] = self.x[rows], self.qkv[rows]
+        return batch

@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import math
 import os
 import sys
 import threading
@@ -11,8 +12,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
+from sayso.arrays import Floats
 from sayso.backends.native import build
 from sayso.checkpoint.decoder import DecoderConfig
 from sayso.errors import SaysoError
@@ -33,6 +36,10 @@ class CLinear(Structure):
         *_fields(c_void_p, "weights scales biases input_scales"),
         *_fields(c_int64, "inputs outputs terms"),
     )
+
+
+class CLowRank(Structure):
+    _fields_ = (*_fields(c_void_p, "a b"), ("rank", c_int64))
 
 
 class CPacking(Structure):
@@ -76,7 +83,8 @@ class CBatch(Structure):
         ("sequences", POINTER(CSequence)),
         *_fields(c_void_p, "rows tiles"),
         *_fields(c_int64, "row_count tile_count max_keys"),
-        *_fields(c_void_p, "rope x qkv attended gated"),
+        *_fields(c_void_p, "rope x qkv attended gated adapters"),
+        ("max_rank", c_int64),
     )
 
 
@@ -111,6 +119,12 @@ def address(array: NDArray[Any]) -> int:
     if not array.flags.c_contiguous:
         raise ValueError("The kernels take contiguous arrays.")
     return array.ctypes.data
+
+
+def aligned_zeros(*shape: int) -> Floats:
+    """Starts on a cache line, so that no vector straddles two."""
+    memory = np.zeros(math.prod(shape) + 16, np.float32)
+    return memory[-address(memory) % 64 // 4 :][: math.prod(shape)].reshape(shape)
 
 
 def c_model(c: DecoderConfig, blocks: Any) -> CModel:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from sayso.arrays import Floats
 from sayso.backends.build_cache import Bytes
-from sayso.backends.native.library import MAX_SAMPLES, CLinear, CPacking, Kernels, address, padded
+from sayso.backends.native.library import MAX_SAMPLES, PANEL, CLinear, CPacking, Kernels, address, padded
 from sayso.backends.token_tables import TokenTable
 from sayso.checkpoint.decoder import DecoderConfig
 
@@ -23,6 +23,14 @@ def block_shapes(c: DecoderConfig) -> list[tuple[int, int]]:
         (2 * padded(c.mlp_width), c.width),
         (c.width, c.mlp_width),
     ]
+
+
+def interleaved(gate_up: NDArray[Any]) -> NDArray[Any]:
+    """Gives each panel some rows of the gate and the same rows of the up projection, so SwiGLU can be fused."""
+    rows, rest = len(gate_up) // 2, gate_up.shape[1:]
+    halves = np.zeros((2, padded(rows), *rest), gate_up.dtype)
+    halves[:, :rows] = gate_up.reshape(2, rows, *rest)
+    return halves.reshape(2, -1, PANEL // 2, *rest).swapaxes(0, 1).reshape(-1, *rest)
 
 
 def linear_layout(outputs: int, inputs: int) -> np.dtype[np.void]:

@@ -1,23 +1,25 @@
 """Runs token trees on sayso's own int8 kernels."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
-from sayso.arrays import Floats, ints
+from sayso.arrays import Floats
 from sayso.backends.native.batch import Batch, PlacedTree
 from sayso.backends.native.library import Kernels
+from sayso.backends.native.lora import PackedLora
 from sayso.backends.native.prefix import SegmentPrefix
 from sayso.backends.native.weights import PackedModel
-from sayso.backends.readout import Readout, wanted_nodes
+from sayso.backends.readout import Readout
 from sayso.backends.threads import default_threads
+from sayso.checkpoint.adapter import Adapter
 from sayso.checkpoint.decoder import check_weights, read_decoder
 from sayso.checkpoint.interface import Checkpoint
 from sayso.runtime.protocol import Request, Result, RuntimeInfo
 
 _CALL_MULTIPLICATIONS = 3e10  # a fraction of a second: Python sees Ctrl-C only between calls of C
 
-_Wanted = Sequence[dict[int, list[int]]]  # by request: layer -> the nodes that are read there
 _States = list[dict[int, dict[int, Floats]]]  # by request: layer -> node -> its state
 
 
@@ -37,48 +39,54 @@ class NativeRuntime:
         self.kernels = Kernels(threads or default_threads())
         self.model = PackedModel(checkpoint, c, self.kernels)
         self.empty_prefix = SegmentPrefix(owner=object())
+        self._loras: dict[str | None, PackedLora] = {}
         self._readout = Readout(self.info, self.model.logits, self.model.tables.chosen_logits)
+
+    def add_adapter(self, adapter: Adapter) -> None:
+        model = self.model
+        self._loras[adapter.name] = PackedLora(adapter, model.config, model.shapes, model.block_gains)
+        self.info = self.info.with_adapter(adapter.name)
 
     def run(self, requests: Sequence[Request]) -> list[Result]:
         for request in requests:
             self.info.check_adapter(request)
-        trees = [PlacedTree(request, self.model.config, self.empty_prefix) for request in requests]
-        wanted = [wanted_nodes(request, self.info.layers) for request in requests]
-        deepest_read = max((layer for own in wanted for layer in own), default=0)
-        depth = self.info.layers if any(request.keep for request in requests) else deepest_read
-        states = self._forward(trees, wanted, depth) if depth else [{} for _ in requests]
+        trees = [
+            PlacedTree(request, self.model.config, self.empty_prefix, self._loras.get(request.adapter))
+            for request in requests
+        ]
+        states = self._forward(trees)
         kept = [
             list(map(tree.prefix_to, request.keep)) for tree, request in zip(trees, requests, strict=True)
         ]
         return self._readout.results(requests, states, kept)
 
-    def _forward(self, trees: Sequence[PlacedTree], wanted: _Wanted, depth: int) -> _States:
-        """Runs the first `depth` blocks."""
-        model, tile_queries = self.model, self.kernels.kernel.tile_queries
-        batch = Batch(model.config, trees, [np.arange(len(placed.tree)) for placed in trees], tile_queries)
-        batch.x[:] = model.tables.embed(np.concatenate([placed.tree.tokens for placed in trees]))
+    def _forward(self, trees: Sequence[PlacedTree]) -> _States:
+        """Runs each node only as deep as it is needed. The batch narrows at each depth where some are done."""
+        model = self.model
         states: _States = [{} for _ in trees]
-
-        done = 0
-        for layer in sorted({layer for own in wanted for layer in own if layer < depth} | {depth - 1}):
-            self._run_blocks(batch, done, layer)
-            done = layer
-            for held, own, start in zip(states, wanted, batch.starts, strict=False):
-                held[layer] = {node: batch.x[start + node].copy() for node in own.get(layer, ())}
-
-        # Nothing attends to the last block's output, so past its keys and values only the rows that are read go on.
-        self.kernels.run("sayso_start_block", model.struct, batch.struct, depth - 1)
-        nodes = [ints(own.get(depth, [])) for own in wanted]
-        rows = np.concatenate([start + own for start, own in zip(batch.starts, nodes, strict=False)])
-        if len(rows) == 0:
+        key_depths, state_depths = [t.key_depths for t in trees], [t.state_depths for t in trees]
+        stops = {depth for t in trees for depth in (*t.wanted, int(t.key_depths.max(initial=0)))} - {0}
+        if not stops:
             return states
-        if len(rows) < len(batch):
-            whole, batch = batch, Batch(model.config, trees, nodes, tile_queries)
-            batch.x[:], batch.qkv[:] = whole.x[rows], whole.qkv[rows]
-        self.kernels.run("sayso_finish_block", model.struct, batch.struct, depth - 1)
-        final = model.final_norm(batch.x) if depth == self.info.layers else batch.x
-        for held, read, start in zip(states, nodes, batch.starts, strict=False):
-            held[depth] = dict(zip(read.tolist(), final[start:], strict=False))
+        nodes = list(map(np.flatnonzero, key_depths))
+        batch = Batch(model.config, trees, nodes, self.kernels.kernel.tile_queries)
+        tokens = [placed.tree.tokens[own] for placed, own in zip(trees, nodes, strict=True)]
+        batch.x[:] = model.tables.embed(np.concatenate(tokens))
+
+        for done, depth in pairwise([0, *sorted(stops)]):
+            batch = batch.narrowed(key_depths, depth)
+            self._run_blocks(batch, done, depth - 1)
+            self.kernels.run("sayso_start_block", model.struct, batch.struct, depth - 1)
+            # Of the rows that end here, those that nobody reads were needed only for their keys and values.
+            batch = batch.narrowed(state_depths, depth)
+            if len(batch) == 0:
+                break
+            self.kernels.run("sayso_finish_block", model.struct, batch.struct, depth - 1)
+            for held, placed, own, start in zip(states, trees, batch.nodes, batch.starts, strict=False):
+                if read := placed.wanted.get(depth):
+                    x = batch.x[start + np.searchsorted(own, read)]
+                    x = model.final_norm(x) if depth == self.info.layers else x
+                    held[depth] = dict(zip(read, x, strict=True))
         return states
 
     def _run_blocks(self, batch: Batch, first: int, stop: int) -> None:

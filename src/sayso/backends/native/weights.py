@@ -12,8 +12,8 @@ from sayso.arrays import Floats
 from sayso.backends.build_cache import BuildCache, Bytes, code_digest
 from sayso.backends.native.build import source_digest
 from sayso.backends.native.calibration import Calibration, sample_tokens
-from sayso.backends.native.library import PANEL, CBlock, Kernels, address, c_model, padded
-from sayso.backends.native.linear import PackedLinear, block_shapes, linear_layout, pack_linear
+from sayso.backends.native.library import CBlock, Kernels, address, c_model
+from sayso.backends.native.linear import PackedLinear, block_shapes, interleaved, linear_layout, pack_linear
 from sayso.backends.token_tables import TokenTables
 from sayso.checkpoint.decoder import DecoderConfig
 from sayso.checkpoint.interface import Checkpoint
@@ -33,7 +33,11 @@ class PackedModel:
         self.tables = TokenTables(checkpoint, config, self.cache)
         packer = _Packer(checkpoint, c, kernels, self.cache)
         gains = self.cache.load("norms", packer.norm_bytes, packer.norms).view(np.float32)
-        self._final_gain, self._head_gains = np.split(gains, [c.width])
+        self._final_gain, gains = np.split(gains, [c.width])
+        block_gains, self._head_gains = np.split(gains, [c.layers * 2 * c.width])
+        # An adapter needs these two, whenever it is added.
+        self.block_gains = block_gains.reshape(c.layers, 2, c.width)
+        self.shapes = {name: tensor.shape for name, tensor in checkpoint.tensors.items()}
         pack = partial(packer.blocks, self.tables, self._head_gains)
         packed = self.cache.load("blocks", c.layers * self.block_bytes, pack)
         self._packed_output: PackedLinear | None = None
@@ -89,13 +93,16 @@ class _Packer:
         self, checkpoint: Checkpoint, config: DecoderConfig, kernels: Kernels, cache: BuildCache
     ) -> None:
         self._checkpoint, self._config, self._kernels, self._cache = checkpoint, config, kernels, cache
-        layers = range(config.layers if config.head_norms else 0)
-        names = ["model.norm", *(f"model.layers.{n}.self_attn.{part}_norm" for n in layers for part in "qk")]
+        blocks = [f"model.layers.{layer}" for layer in range(config.layers)]
+        names = ["model.norm"]
+        names += [f"{block}.{part}_layernorm" for block in blocks for part in ("input", "post_attention")]
+        if config.head_norms:
+            names += [f"{block}.self_attn.{part}_norm" for block in blocks for part in "qk"]
         self._norms = [checkpoint.tensors[f"{name}.weight"] for name in names]
         self.norm_bytes = sum(4 * norm.shape[0] for norm in self._norms)
 
     def norms(self) -> Iterator[Bytes]:
-        """The gains that no linear layer takes in: the final norm's, then each block's for queries and keys."""
+        """The final norm's gains, all blocks' for attention and the MLP, and then theirs for queries and keys."""
         self._cache.verify_checkpoint()
         return (norm.read().view(np.uint8) for norm in self._norms)
 
@@ -126,7 +133,7 @@ class _Packer:
 
         normed = calibration.add(output, attended)
         names = ["shared_mlp.input_linear"] if c.fused_mlp else ["mlp.gate_proj", "mlp.up_proj"]
-        weight, bias = map(_interleaved, self._stacked(layer, *names))
+        weight, bias = map(interleaved, self._stacked(layer, *names))
         gain = self._gain(layer, "post_attention_layernorm")
         gate_up = pack(weight, bias, gain=gain, samples=normed, two_terms=last)
 
@@ -157,11 +164,3 @@ class _Packer:
         weight = np.concatenate([tensors[f"{block}.{name}.weight"].mapped() for name in names])
         biases = [tensors[f"{block}.{name}.bias"].read() for name in names if name in self._config.biased]
         return weight, np.concatenate(biases) if biases else np.zeros(len(weight), np.float32)
-
-
-def _interleaved(gate_up: NDArray[Any]) -> NDArray[Any]:
-    """Gives each panel some rows of the gate and the same rows of the up projection, so SwiGLU can be fused."""
-    rows, rest = len(gate_up) // 2, gate_up.shape[1:]
-    halves = np.zeros((2, padded(rows), *rest), gate_up.dtype)
-    halves[:, :rows] = gate_up.reshape(2, rows, *rest)
-    return halves.reshape(2, -1, PANEL // 2, *rest).swapaxes(0, 1).reshape(-1, *rest)

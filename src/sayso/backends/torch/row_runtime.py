@@ -54,6 +54,7 @@ class RowRuntime:
             return self._network.readout.results(requests, [held for held, _ in ran], [k for _, k in ran])
 
     def _request(self, request: Request) -> tuple[States, list[RowPrefix]]:
+        self.info.check_adapter(request)
         prefix = RowPrefix(ints([]), EMPTY) if request.prefix is None else request.prefix
         if not isinstance(prefix, RowPrefix):
             raise TypeError("This prefix was made by another runtime.")

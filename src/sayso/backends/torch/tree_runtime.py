@@ -1,6 +1,7 @@
 """Runs a whole pass as one row of tokens, on models whose tokens meet only in plain attention."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,9 @@ from transformers import AttentionInterface
 
 from sayso.backends.kv_cache import Placement
 from sayso.backends.torch.attention import TreeAttention
+from sayso.backends.torch.lora import TorchLora
 from sayso.backends.torch.network import Tensor, TorchNetwork, wanted_rows
+from sayso.checkpoint.adapter import Adapter
 from sayso.runtime.protocol import Request, Result
 
 # A tree on the wrong model gives wrong logits and no error, so this lists only architectures that the
@@ -47,13 +50,23 @@ class TreeRuntime:
 
     def __init__(self, network: TorchNetwork) -> None:
         self.info, self._network = replace(network.info, guesses=True), network
+        self._loras: dict[str, TorchLora] = {}
         AttentionInterface.register(_NAME, _attention)
         network.model.config._attn_implementation = _NAME
 
+    def add_adapter(self, adapter: Adapter) -> None:
+        with self._network.running():
+            self._loras[adapter.name] = TorchLora(adapter, self._network)
+        self.info = self.info.with_adapter(adapter.name)
+
     def run(self, requests: Sequence[Request]) -> list[Result]:
+        for request in requests:
+            self.info.check_adapter(request)
         network = self._network
-        with network.running():
+        with network.running(), ExitStack() as adapters:
             placement = Placement(requests, torch.Tensor.new_zeros)
+            for name, rows in placement.adapted_rows().items():
+                adapters.enter_context(self._loras[name].acting_on(rows))
             states, wanted = wanted_rows(placement, self.info.layers)
             network.forward(
                 placement.tokens[None],

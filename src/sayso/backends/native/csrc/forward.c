@@ -5,13 +5,19 @@
 
 EXPORT const char sayso_source_digest[] = SOURCE_DIGEST;
 
+// Runs one of a block's linear layers on the batch's rows, each with its adapter.
+static bool adapted_matmul(const Kernel *kernel, Pool *pool, const Batch *batch, int64_t layer, int part, Matmul job) {
+    job.adapters = batch->adapters, job.max_rank = batch->max_rank, job.part = layer * PARTS + part;
+    return kernel->matmul(pool, job);
+}
+
 // Computes each row's queries, and puts its keys and values in the KV cache.
 EXPORT bool sayso_start_block(const Kernel *kernel, Pool *pool, const Model *model, const Batch *batch,
                               int64_t layer) {
     Matmul qkv = {
         &model->blocks[layer].qkv, batch->x, batch->qkv, batch->row_count, STORE, model->width, model->epsilon,
     };
-    if (!kernel->matmul(pool, qkv)) return false;
+    if (!adapted_matmul(kernel, pool, batch, layer, QKV, qkv)) return false;
     kernel->rope_and_cache(pool, (Attention){model, batch, layer});
     return true;
 }
@@ -28,8 +34,10 @@ EXPORT bool sayso_finish_block(const Kernel *kernel, Pool *pool, const Model *mo
     Matmul output = {&block->attention_output, batch->attended, batch->x, rows, ADD};
     Matmul gate_up = {&block->gate_up, batch->x, batch->gated, rows, SWIGLU, model->width, model->epsilon};
     Matmul down = {&block->down, batch->gated, batch->x, rows, ADD};
-    return sayso_attend(kernel, pool, model, batch, layer) && kernel->matmul(pool, output) &&
-           kernel->matmul(pool, gate_up) && kernel->matmul(pool, down);
+    return sayso_attend(kernel, pool, model, batch, layer) &&
+           adapted_matmul(kernel, pool, batch, layer, ATTENTION_OUTPUT, output) &&
+           adapted_matmul(kernel, pool, batch, layer, GATE_UP, gate_up) &&
+           adapted_matmul(kernel, pool, batch, layer, DOWN, down);
 }
 
 EXPORT bool sayso_run_blocks(const Kernel *kernel, Pool *pool, const Model *model, const Batch *batch,

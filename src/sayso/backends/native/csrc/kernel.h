@@ -18,9 +18,12 @@ typedef struct {
     Epilogue epilogue;
     int64_t norm_width; // if not 0, x first goes through RMSNorm over this many columns
     float epsilon;
+    const LowRank *const *adapters; // as in a Batch, and so is max_rank
+    int64_t max_rank, part;         // part: this layer's index in an adapter
     // The kernel fills in the rest.
     void *quantized; // x in int8, by tile
     float *scratch;  // [threads][inputs]
+    float *low;      // [rows][max_rank]: x a
 } Matmul;
 
 // One block's attention, for all rows of a batch.

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "kernel.h"
+#include "lora.h"
 #include "quantize.h"
 
 enum {
@@ -54,9 +55,12 @@ static void quantize_tile(const void *argument, int64_t index, int thread) {
     const float *input_scales = job->linear->input_scales;
     float *rotated = job->scratch + thread * inputs;
     Tile *tile = tile_at(job, index);
-    for (int token = 0; token < min(tokens, job->rows - index * tokens); token++) {
-        const float *x = job->x + (index * tokens + token) * inputs;
+    const int64_t first = index * tokens, stop = min(first + tokens, job->rows);
+    if (job->max_rank) project_down(job, first, stop);
+    for (int token = 0; token < stop - first; token++) {
+        const float *x = job->x + (first + token) * inputs;
         float norm = job->norm_width ? inverse_rms(x, job->norm_width, job->epsilon) : 1;
+        for (int64_t r = 0; r < job->max_rank; r++) job->low[(first + token) * job->max_rank + r] *= norm;
         for (int64_t i = 0; i < inputs; i++) rotated[i] = x[i] * norm * input_scales[i];
         rotate(rotated, inputs);
         if (terms == 1) {
@@ -73,8 +77,9 @@ INLINE float *output_at(const Matmul *job, int64_t row, int64_t column) {
     return job->y + (job->epilogue == SWIGLU ? index / 2 : index);
 }
 
-// Turns one row's integer sums for a panel into the layer's outputs.
-INLINE void finish_panel(const Matmul *job, const int32_t *sums, const float *row_scales, int64_t column, float *y) {
+// Turns one row's integer sums for a panel into the layer's outputs. `lora` is its adapter's term, or NULL.
+INLINE void finish_panel(const Matmul *job, const int32_t *sums, const float *row_scales, const float *lora,
+                         int64_t column, float *y) {
     enum { VECTORS = PANEL / LANES, GATES = PANEL / 2, STEP = LANES < GATES ? LANES : GATES };
     const Linear *linear = job->linear;
     floats values[VECTORS];
@@ -83,6 +88,7 @@ INLINE void finish_panel(const Matmul *job, const int32_t *sums, const float *ro
         if (linear->terms == 2)
             sum += __builtin_convertvector(((ints *)(sums + TILE_COLUMNS))[v], floats) * row_scales[1];
         values[v] = sum * ((floats *)(linear->scales + column))[v] + ((floats *)(linear->biases + column))[v];
+        if (lora) values[v] += ((floats *)lora)[v];
     }
     if (job->epilogue == SWIGLU) {
         UNROLL for (int i = 0; i < GATES; i += STEP) {
@@ -122,10 +128,13 @@ static void multiply_band(const void *argument, int64_t item, int thread) {
         _Alignas(CACHE_LINE) int32_t sums[TILE_ROWS][TILE_COLUMNS];
         UNROLL for (int rows = 1; rows <= TILE_ROWS; rows++) // a copy of the kernel for each constant
             if (rows == tokens * terms) multiply_tile(rows, tile, weights, inputs, sums[0]);
+        _Alignas(CACHE_LINE) float loras[TILE_ROWS][TILE_COLUMNS];
+        if (job->max_rank) project_up(job, first_row, first_row + tokens, column, TILE_COLUMNS, loras[0]);
         for (int token = 0; token < tokens; token++)
             UNROLL for (int i = 0; i < TILE_COLUMNS; i += PANEL) {
                 float *y = output_at(job, first_row + token, column + i);
-                finish_panel(job, sums[token * terms] + i, tile->scales + token * terms, column + i, y);
+                const float *lora = low_rank_of(job, first_row + token) ? loras[token] + i : NULL;
+                finish_panel(job, sums[token * terms] + i, tile->scales + token * terms, lora, column + i, y);
             }
     }
 }
@@ -134,12 +143,13 @@ static bool matmul(Pool *pool, Matmul job) {
     const int64_t inputs = job.linear->inputs;
     job.quantized = malloc(tile_count(&job) * tile_bytes(inputs));
     void *scratch = malloc(pool_threads(pool) * inputs * sizeof(float) + CACHE_LINE);
-    bool allocated = job.quantized && scratch;
+    job.low = job.max_rank ? calloc(job.rows * job.max_rank, sizeof(float)) : NULL;
+    bool allocated = job.quantized && scratch && (job.low || !job.max_rank);
     if (allocated) {
         job.scratch = cache_aligned(scratch);
         parallel_for(pool, quantize_tile, &job, tile_count(&job));
         parallel_for(pool, multiply_band, &job, band_count(&job) * job.linear->outputs / TILE_COLUMNS);
     }
-    free(job.quantized), free(scratch);
+    free(job.quantized), free(scratch), free(job.low);
     return allocated;
 }

@@ -20,6 +20,15 @@ typedef struct {
     int64_t terms; // 1, or 2 to quantize what rounding x left over as well, which makes x nearly exact
 } Linear;
 
+// An adapter's term for one Linear: y += x a b. An adapter is an array of these, [layers][PARTS].
+typedef struct {
+    const float *a; // [padded rank / PANEL][inputs][PANEL], with the gain of the norm before the layer
+    const float *b; // [outputs / PANEL][rank][PANEL]
+    int64_t rank;   // 0 if the adapter leaves the layer as it is
+} LowRank;
+
+enum { QKV, ATTENTION_OUTPUT, GATE_UP, DOWN, PARTS };
+
 // For one input of a layer: its value in each sample, and how its weight answers each sample's error. See pack.h.
 typedef struct {
     float values[MAX_SAMPLES], gains[MAX_SAMPLES];
@@ -86,6 +95,8 @@ typedef struct {
     float *qkv;        // [rows][qkv.outputs]
     float *attended;   // [rows][attention_output.inputs]
     float *gated;      // [rows][down.inputs]
+    const LowRank *const *adapters; // [rows]: NULL for a row that runs on the base weights
+    int64_t max_rank;               // of those, padded to a multiple of PANEL. If 0, they are not read
 } Batch;
 
 static inline int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
