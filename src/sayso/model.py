@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from sayso.backends.loader import open_engine
 from sayso.checkpoint.source import chosen_model, find_checkpoint
+from sayso.decide.adapter.loading import AdapterChoice, is_shipped, with_adapter
 from sayso.decide.answers import Decision
 from sayso.decide.decider import DecideSettings, Scoring
 from sayso.decide.fit import Fit
@@ -25,6 +26,7 @@ from sayso.runtime.stream import Stream
 from sayso.schema import Schema, SchemaLike
 
 if TYPE_CHECKING:  # each method imports what it needs, so that deciding starts sooner
+    from sayso.checkpoint.adapter import Adapter
     from sayso.compare.events import Comparison, Event
     from sayso.extract.form import Form
     from sayso.extract.results import Extraction
@@ -50,6 +52,7 @@ def load(
     threads: int | None = None,
     *,
     revision: str | None = None,
+    adapter: AdapterChoice = "auto",
 ) -> Model:
     """Load a model from Hugging Face or a folder. The default is `SAYSO_MODEL`, else granite-4.0-350m.
 
@@ -57,9 +60,12 @@ def load(
     "auto", "w8a8", "int8", "bf16", "fp16" or "fp32". `device` is "cpu", "cuda", "cuda:1" or "mps". A fitted
     model's folder loads the model that it was fitted on, by default at the same precision. `revision` is a
     branch, tag or commit on Hugging Face.
+
+    `adapter` is "auto" for sayso's decision adapter if it has one for this model, None for the bare model, or an
+    adapter's file. It plays no part in generating, and a fit keeps the one that it was made with.
     """
     name = chosen_model(name_or_folder)
-    engine, fit = open_model(name, runtime, precision, device, threads, revision=revision)
+    engine, fit = open_model(name, runtime, precision, device, threads, revision, adapter)
     if fit is not None and (drift := fit.base.drift_warning(os.fspath(name), engine)):
         warnings.warn(drift, stacklevel=2)
     if isinstance(runtime, str):  # so that a copy of the model gives the same answers
@@ -67,8 +73,15 @@ def load(
     return Model(Jobs(engine, fit), (runtime, precision, device, threads))
 
 
-def _reload(name: str, revision: str | None, opened_with: _EngineSettings, fit: Fit | None) -> Model:
-    return Model(Jobs(open_engine(find_checkpoint(name, revision), *opened_with), fit), opened_with)
+def _reload(
+    name: str,
+    revision: str | None,
+    opened_with: _EngineSettings,
+    fit: Fit | None,
+    adapter: Adapter | str | None = None,
+) -> Model:
+    engine = open_engine(find_checkpoint(name, revision), *opened_with)
+    return Model(Jobs(with_adapter(engine, adapter), fit), opened_with)
 
 
 class Model:
@@ -79,12 +92,15 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """It pickles as what is needed to load it again: its name, its settings and its fit, but no weights."""
-        return _reload, (self.name, self.jobs.engine.checkpoint.revision, self._opened_with, self.jobs.fit)
+        engine = self.jobs.engine
+        adapter = "auto" if engine.adapter and is_shipped(engine.adapter) else engine.adapter
+        return _reload, (self.name, engine.checkpoint.revision, self._opened_with, self.jobs.fit, adapter)
 
     def __repr__(self) -> str:
         info = self.runtime.info
         fitted = "" if self.jobs.fit is None else ", fitted"
-        return f"<sayso.Model {self.name} ({info.name}, {info.precision}, {info.device}{fitted})>"
+        adapter = "" if self.adapter is None else ", adapter"
+        return f"<sayso.Model {self.name} ({info.name}, {info.precision}, {info.device}{adapter}{fitted})>"
 
     @property
     def name(self) -> str:
@@ -96,12 +112,17 @@ class Model:
         """What runs it. `runtime.info` has the precision, the device and the context's length."""
         return self.jobs.engine.runtime
 
+    @property
+    def adapter(self) -> str | None:
+        """The decision adapter that answers fields which have not been fitted, as a digest of its file."""
+        return None if (adapter := self.jobs.engine.adapter) is None else adapter.name
+
     def decide(
         self,
         state: Any,
         schema: SchemaLike | None = None,
         *,
-        isolate: bool = False,
+        isolate: bool | None = None,
         scoring: Scoring = "forks",
         temperature: float = 1.0,
         calibrated: bool = True,
@@ -109,8 +130,9 @@ class Model:
     ) -> Decision:
         """Answer every field of `schema` about `state`, which is text or any JSON value.
 
-        `isolate` keeps each question from seeing the others. `scoring="likelihood"` scores each option's
-        whole text. `temperature` above 1 flattens the probabilities, and `calibrated=False` gives a fitted
+        A language model answers each question by itself. With `isolate=False` they share a prompt, which is
+        faster, but lets them sway each other. `scoring="likelihood"` scores each option's whole text, on the
+        bare model. `temperature` above 1 flattens the probabilities, and `calibrated=False` gives a fitted
         model's raw ones. `truncate` cuts a state that does not fit, instead of raising `ContextError`.
         A fitted model needs no `schema`.
         """
@@ -122,7 +144,7 @@ class Model:
         states: Iterable[Any],
         schema: SchemaLike | None = None,
         *,
-        isolate: bool = False,
+        isolate: bool | None = None,
         scoring: Scoring = "forks",
         temperature: float = 1.0,
         calibrated: bool = True,
@@ -167,7 +189,7 @@ class Model:
         overwrite: bool = False,
         restart: bool = False,
         safe: bool = False,
-        isolate: bool = False,
+        isolate: bool | None = None,
         scoring: Scoring = "forks",
         temperature: float = 1.0,
         calibrated: bool = True,
@@ -303,7 +325,7 @@ class Model:
         *,
         column: str | Sequence[str] = (),
         gold: Mapping[str, str] | None = None,
-        isolate: bool = False,
+        isolate: bool | None = None,
         scoring: Scoring = "forks",
         temperature: float = 1.0,
         calibrated: bool = True,
@@ -327,7 +349,7 @@ class Model:
         *,
         column: str | Sequence[str] = (),
         gold: Mapping[str, str] | None = None,
-        isolate: bool = False,
+        isolate: bool | None = None,
         progress: Callable[[int, int], None] | None = None,
     ) -> Model:
         """A new model on the same weights, fitted to rows of `{"state": ..., "gold": {field: label}}`.

@@ -95,8 +95,8 @@ def test_a_unions_variants_share_columns(tiny_folder):
 
 
 def test_settings_of_decide_are_refused(model):
-    with pytest.raises(sayso.SchemaError, match="isolate is only for"):
-        model.label(pa.table({"text": ["a"]}), SCHEMA, isolate=True)
+    with pytest.raises(sayso.SchemaError, match="temperature is only for"):
+        model.label(pa.table({"text": ["a"]}), SCHEMA, temperature=2)
 
 
 def test_eval_matches_open_fields_exactly_and_counts_what_was_missed(run):

@@ -112,7 +112,7 @@ def test_each_option_can_win_and_comes_back_as_given(tiny_folder, tiny_model, op
                 if piece and rest.startswith(piece)
             }
 
-        got = scripted(tiny_folder, prefer).decide(STATE, {"x": Choice("?", options)})["x"]
+        got = scripted(tiny_folder, prefer).decide(STATE, {"x": Choice("?", options)}, isolate=False)["x"]
         assert got.value == wanted and type(got.value) is type(wanted) and got.probability > 0.99
         assert list(got.probabilities) == options and sum(got.probabilities.values()) == pytest.approx(1)
 
@@ -143,7 +143,7 @@ def test_the_prompt_runs_once_and_then_a_state_costs_one_pass(tiny_folder):
     assert (second.usage.forward_passes, second.timing.prefix_ms) == (1, 0)
     assert second.usage.tokens_run + second.usage.tokens_cached == first.usage.tokens_run
     for n in range(70):
-        model.decide("a", {"q": YesNo(f"{n}?")})
+        model.decide("a", {"q": YesNo(f"{n}?")}, isolate=False)
     assert len(model.jobs.engine.prefixes) == 64
 
 

@@ -24,7 +24,7 @@ def decide(
     file: options.TextFile = None,
     encoding: options.Encoding = None,
     as_json: options.AsJson = False,
-    isolate: options.Isolate = False,
+    isolate: options.Isolate = None,
     scoring: Annotated[str, Option(metavar="NAME", help="forks or likelihood.")] = "forks",
     temperature: Annotated[float, Option(metavar="T", help="Above 1 flattens the probabilities.")] = 1.0,
     raw: options.Raw = False,

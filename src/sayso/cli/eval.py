@@ -35,7 +35,7 @@ def evaluate(
     report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report with plots.")] = None,
     overwrite: options.Overwrite = False,
     raw: options.Raw = False,
-    isolate: options.Isolate = False,
+    isolate: options.Isolate = None,
     truncate: options.Truncate = False,
     limit: options.Limit = None,
     reading: TableFlags = TableFlags(),

@@ -31,7 +31,7 @@ def fit(
     max_error: MaxError = None,
     as_json: options.AsJson = False,
     overwrite: options.Overwrite = False,
-    isolate: options.Isolate = False,
+    isolate: options.Isolate = None,
     limit: options.Limit = None,
     reading: TableFlags = TableFlags(),
     loading: ModelFlags = ModelFlags(),

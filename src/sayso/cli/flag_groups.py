@@ -30,11 +30,13 @@ class ModelFlags:
             help="The model's branch, tag or commit on Hugging Face. Default: the cached one, else main.",
         ),
     ] = None
+    adapter: Annotated[
+        str, Option(metavar="NAME", help="The decision adapter: auto, none, or a safetensors file.")
+    ] = "auto"
 
     def load(self) -> "sayso.Model":
-        return sayso.load(
-            self.model, self.runtime, self.precision, self.device, self.threads, revision=self.revision
-        )
+        engine = self.runtime, self.precision, self.device, self.threads
+        return sayso.load(self.model, *engine, revision=self.revision, adapter=self.adapter)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -55,7 +55,7 @@ def label(
         bool, Option("--restart", help="Discard an unfinished run that does not match this one.")
     ] = False,
     safe: Safe = False,
-    isolate: options.Isolate = False,
+    isolate: options.Isolate = None,
     scoring: Annotated[str, Option(metavar="NAME", help="forks or likelihood.")] = "forks",
     temperature: Annotated[float, Option(metavar="T", help="Above 1 flattens the probabilities.")] = 1.0,
     raw: options.Raw = False,
@@ -113,11 +113,12 @@ def label(
                 threads = 1 if loading.threads is None else loading.threads
                 pool = WorkerPool(
                     ray,
-                    ship(name, revision=loading.revision),
+                    ship(name, revision=loading.revision, adapter=loading.adapter),
                     workers,
-                    device=loading.device or "cpu",
-                    threads=threads,
-                    **backend,
+                    loading.runtime,
+                    loading.precision,
+                    loading.device or "cpu",
+                    threads,
                 )
                 summary = label_on_ray(run, pool)
     except KeyboardInterrupt:

@@ -44,7 +44,14 @@ TextFile = Annotated[
     Path | None, Option("--file", "-f", metavar="FILE", help="Read the text from this file.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
-Isolate = Annotated[bool, Option("--isolate", help="Keep each question from seeing the others.")]
+Isolate = Annotated[
+    bool | None,
+    Option(
+        "--isolate/--no-isolate",
+        help="Keep each question from seeing the others. Default: on, except for encoders.",
+        show_default=False,
+    ),
+]
 Truncate = Annotated[bool, Option("--truncate", help="Cut a text that does not fit the model's context.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
 Columns = Annotated[

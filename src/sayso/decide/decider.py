@@ -31,7 +31,7 @@ Scoring = Literal["forks", "likelihood"]
 class DecideSettings:
     """The keywords of `Model.decide`."""
 
-    isolate: bool = False
+    isolate: bool | None = None  # None leaves the layout to the model
     scoring: Scoring = "forks"
     temperature: float = 1.0
     calibrated: bool = True
@@ -58,12 +58,12 @@ class Decider:
                 "Use the model that it was exported from.",
             )
         if fit is not None:
-            fit.base.check(engine)
+            fit.check(engine)
         self._routes = functools.lru_cache(maxsize=32)(functools.partial(find_routes, self.reader, fit))
 
     @functools.cached_property
     def identity(self) -> str:
-        """The same for the same weights and fit, in any process, folder or precision."""
+        """The same for the same weights, adapter and fit, in any process, folder or precision."""
         fitted = f"+{fit_digest(self.fit)[:32]}" if self.fit else ""
         return self.engine.checkpoint.fingerprint + fitted + self.reader.traits.identity
 
@@ -92,7 +92,8 @@ class Decider:
 
     def _plan(self, schema: Schema, settings: DecideSettings) -> tuple[list[Any], dict[str, Route]]:
         likelihood = settings.scoring == "likelihood"
-        return self._routes(schema, bool(settings.isolate), likelihood, bool(settings.calibrated))
+        isolate = None if settings.isolate is None else bool(settings.isolate)
+        return self._routes(schema, isolate, likelihood, bool(settings.calibrated))
 
 
 def no_schema_error() -> SaysoError:
@@ -108,7 +109,7 @@ def _answer(question: Question, route: Route, read: Readings, temperature: float
         return {option.value: found[option.value] for option in question.options}
 
     reading = read.groups[route.group][route.branch]
-    likelihoods = reading.log_likelihoods
+    likelihoods = read.groups[route.likelihood_group or route.group][route.branch].log_likelihoods
     if route.fitted is None:
         logits = (reading.scores if likelihoods is None else likelihoods) / route.temperature
     else:

@@ -8,8 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from sayso.backends.loader import has_openvino
+from sayso.checkpoint.adapter import Adapter
 from sayso.checkpoint.bundle import Bundle
 from sayso.checkpoint.interface import Checkpoint
+from sayso.decide.adapter.loading import check_adapter
+from sayso.decide.adapter.prompt import AdapterPrompt
 from sayso.decide.head import Head
 from sayso.decide.prompt import Prompt
 from sayso.errors import SaysoError, SchemaError
@@ -27,7 +30,6 @@ class Base:
     fingerprint: str
     precision: str
     runtime: str | None = None  # unknown in fit format 1
-    adapter: str | None = None
     digest: str | None = None  # of the whole weights, where the fingerprint has samples of them
 
     @classmethod
@@ -40,16 +42,6 @@ class Base:
         if self.fingerprint != checkpoint.fingerprint:
             return False
         return self.digest is None or checkpoint.digest in (None, self.digest)
-
-    def check(self, engine: Engine) -> None:
-        """Raise unless the engine has the weights and the adapter of the fit."""
-        running, fix = engine.checkpoint, "Use the model that it was made on, or fit again."
-        if not self.matches(running):
-            raise SaysoError(f"This fit was made on {self.name}, and {running.name} has other weights.", fix)
-        if self.adapter is not None:
-            raise SaysoError(
-                f"This fit was made with the adapter {show(self.adapter)}, which {running.name} lacks.", fix
-            )
 
     def drift_warning(self, name: str, engine: Engine) -> str | None:
         """What to tell the user of the fit called `name`, if it runs at another precision or on another runtime.
@@ -99,6 +91,21 @@ class Fit:
     summary: Mapping[str, Any]  # plain JSON, for people; it changes no answer
     lenient: bool = False  # on a marker encoder, where a changed question is simply a new one
     inputs: tuple[Path, ...] = ()  # what it was made or read from; its folder is no more open than these
+
+    @property
+    def adapter(self) -> Adapter | None:
+        """Its own copy of the one that it was made with, so that it outlives a change of adapter."""
+        return self.prompt.adapter if isinstance(self.prompt, AdapterPrompt) else None
+
+    def check(self, engine: Engine) -> None:
+        """Raise unless the engine has the fit's weights, and can apply its adapter."""
+        if not self.base.matches(running := engine.checkpoint):
+            raise SaysoError(
+                f"This fit was made on {self.base.name}, and {running.name} has other weights.",
+                "Use the model that it was made on, or fit again.",
+            )
+        if self.adapter is not None:
+            check_adapter(engine, self.adapter)
 
     @cached_property
     def _by_question(self) -> dict[Hashable, list[str]]:

@@ -14,8 +14,10 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from sayso.checkpoint.adapter import Adapter, read_adapter
 from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.source import find_checkpoint, is_bundle
+from sayso.decide.adapter.prompt import AdapterBranch, AdapterPrompt
 from sayso.decide.fit import Base, Fit, FittedField
 from sayso.decide.head import Head, Scaler
 from sayso.decide.prompt import Branch, Prompt
@@ -28,6 +30,7 @@ FORMAT = 2
 MANIFEST = "fit.json"
 
 HEADS_GLOB = f"heads-{'[0-9a-f]' * 16}.safetensors"
+ADAPTER_GLOB = f"adapter-{'[0-9a-f]' * 32}.safetensors"
 
 
 def is_fit_folder(path: str | os.PathLike[str]) -> bool:
@@ -50,7 +53,7 @@ def check_destination(path: str | os.PathLike[str], base: Base | None = None) ->
         raise SaysoError(
             f"{str(folder)!r} is an exported bundle, which a new fit would spoil.", "Choose a new name."
         )
-    if is_unfinished(folder, [HEADS_GLOB]):
+    if is_unfinished(folder, [HEADS_GLOB, ADAPTER_GLOB]):
         return False
     taken = check_folder_destination(folder, "a fitted model's folder", _has_manifest)
     if taken and base and (folder / "config.json").is_file() and not base.matches(find_checkpoint(folder)):
@@ -77,12 +80,15 @@ def _has_manifest(folder: Path) -> bool:
 
 
 def save_fit(fit: Fit, path: str | os.PathLike[str], *, beside_weights: bool = False) -> None:
-    """The heads' file is named by its content and the manifest comes last, so one rename changes the fit."""
+    """The other files are named by their content and the manifest comes last, so one rename changes the fit."""
     if not beside_weights:
         check_destination(path, fit.base)
     manifest, heads = _encode(fit)
     text = json.dumps(manifest, indent=2, ensure_ascii=False) + "\n"
-    with atomic_folder(user_path(path), last=MANIFEST, stale=[HEADS_GLOB], inputs=fit.inputs) as draft:
+    stale = [HEADS_GLOB, ADAPTER_GLOB]
+    with atomic_folder(user_path(path), last=MANIFEST, stale=stale, inputs=fit.inputs) as draft:
+        if fit.adapter is not None:
+            (draft / _adapter_file(fit.adapter.name)).write_bytes(fit.adapter.content)
         (draft / manifest["heads"]).write_bytes(heads)
         (draft / MANIFEST).write_bytes(text.encode(errors="backslashreplace"))
 
@@ -97,7 +103,8 @@ def read_fit(path: str | os.PathLike[str]) -> Fit:
         heads = (folder / manifest["heads"]).read_bytes()
         if manifest["checksum"] != _checksum(manifest, heads):
             raise ValueError("its files were changed after it was saved")
-        return replace(_decode(manifest, safetensors.numpy.load(heads)), inputs=(folder.absolute(),))
+        adapter = _own_adapter(folder, manifest["base"].get("adapter"))
+        return replace(_decode(manifest, safetensors.numpy.load(heads), adapter), inputs=(folder.absolute(),))
     except OSError as error:
         cause = f"{Path(error.filename or MANIFEST).name}: {error.strerror}"
     except KeyError as error:
@@ -107,6 +114,21 @@ def read_fit(path: str | os.PathLike[str]) -> Fit:
     raise SaysoError(
         f"The fitted model in {folder} is damaged ({cause}).", "Restore the folder, or fit again."
     )
+
+
+def _adapter_file(name: str) -> str:
+    return f"adapter-{name}.safetensors"
+
+
+def _own_adapter(folder: Path, name: str | None) -> Adapter | None:
+    """Its name is a digest of its file, so the manifest's checksum covers it."""
+    if name is None:
+        return None
+    if fnmatchcase(file := _adapter_file(name), ADAPTER_GLOB):
+        with suppress(SaysoError):
+            if (adapter := read_adapter(folder / file)).name == name:
+                return adapter
+    raise ValueError(f"{file} is missing or was changed")
 
 
 def find_base(fit: Fit, path: str | os.PathLike[str]) -> Checkpoint:
@@ -154,10 +176,10 @@ def _encode(fit: Fit) -> tuple[dict[str, Any], bytes]:
             tensors |= {f"{index}.{name}": np.ascontiguousarray(array) for name, array in arrays.items()}
         fields.append(stored)
     heads = safetensors.numpy.save(tensors)
-    base, version = asdict(fit.base), FORMAT
+    base, version = asdict(fit.base) | {"adapter": fit.adapter and fit.adapter.name}, FORMAT
     if fit.base.digest is None:
         del base["digest"]
-    if fit.base.runtime is None and fit.base.adapter is None:
+    if fit.base.runtime is None and fit.adapter is None:
         # A fit that was read from format 1 stays in it, because resume files hold its checksum.
         del base["runtime"], base["adapter"]
         version = 1
@@ -171,18 +193,22 @@ def _encode(fit: Fit) -> tuple[dict[str, Any], bytes]:
         "fields": fields,
         "heads": f"heads-{hashlib.sha256(heads).hexdigest()[:16]}.safetensors",
     } | ({"lenient": True} if fit.lenient else {})
+    if isinstance(fit.prompt, AdapterPrompt):
+        manifest["separator"] = fit.prompt.separator
     return manifest | {"checksum": _checksum(manifest, heads)}, heads
 
 
-def _decode(manifest: dict[str, Any], tensors: dict[str, Any]) -> Fit:
-    base = Base(**manifest["base"])
+def _decode(manifest: dict[str, Any], tensors: dict[str, Any], adapter: Adapter | None) -> Fit:
+    base = Base(**{key: value for key, value in manifest["base"].items() if key != "adapter"})
     if not isinstance(base.name, str) or not isinstance(base.revision, str | None):
         raise ValueError("the base model's name and revision must be text")
     branches, values, fields = [], {}, {}
     for index, field in enumerate(manifest["fields"]):
         name = field["name"]
-        options, delimiters = tuple(field["options"]), tuple(field["delimiters"])
-        branches.append(Branch(name, field["lead"], field["cue"], options, delimiters))
+        words = name, field["lead"], field["cue"], tuple(field["options"]), tuple(field["delimiters"])
+        branches.append(
+            AdapterBranch(*words, field["kind"], tuple(field["names"])) if adapter else Branch(*words)
+        )
         values[name] = tuple(field["values"])
         if stored := field["head"]:
             head = Head(stored["scale"], tensors[f"{index}.bias"])
@@ -191,6 +217,8 @@ def _decode(manifest: dict[str, Any], tensors: dict[str, Any]) -> Fit:
                 head = Head(head.scale, head.bias, scaler, tensors[f"{index}.weights"])
             fields[name] = FittedField(head, tuple(stored["layers"]), stored["threshold"])
     prompt = Prompt(manifest["opening"], tuple(branches))
+    if adapter is not None:
+        prompt = AdapterPrompt(prompt.opening, prompt.branches, manifest["separator"], adapter)
     schema = read_schema(manifest["schema"], files=False)
     lenient = manifest.get("lenient", False)
     return Fit(base, schema, prompt, manifest["isolate"], values, fields, manifest["summary"], lenient)

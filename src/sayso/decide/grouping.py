@@ -1,7 +1,7 @@
 """Which prompt each field of a schema runs in."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sayso.decide.fit import Fit, FittedField
@@ -22,10 +22,16 @@ class Route:
     fitted: FittedField | None = None
     layers: tuple[int, ...] = ()  # its head's, as positions among its group's
     temperature: float = 1.0
+    likelihood_group: int | None = None  # where its log-likelihoods are, if its own group has none
 
 
 def find_routes(
-    reader: Reader[Any], fit: Fit | None, schema: Schema, isolate: bool, likelihood: bool, calibrated: bool
+    reader: Reader[Any],
+    fit: Fit | None,
+    schema: Schema,
+    isolate: bool | None,
+    likelihood: bool,
+    calibrated: bool,
 ) -> tuple[list[Any], dict[str, Route]]:
     """The plans to run, and each field's route. Those that the fit knows run in its prompt; the rest share one."""
     groups: list[FieldGroup] = []
@@ -40,6 +46,10 @@ def find_routes(
                 routes[name] = Route(0, match, fit.values[match], fitted, layers)
             else:
                 routes[name] = Route(0, match, fit.values[match], temperature=temperatures[name])
+        if likelihood and fit.adapter is not None:  # a likelihood is always the bare model's
+            prompt = reader.bare.write_prompt(fit.schema, fit.isolate)
+            groups.append(FieldGroup(prompt, stored.asked, fit.isolate, scored=False, likelihood=True))
+            routes = {name: replace(route, likelihood_group=1) for name, route in routes.items()}
     if rest := {name: question for name, question in schema.items() if name not in routes}:
         if calibrated and not reader.traits.reads_questions:
             raise SchemaError(
@@ -50,14 +60,15 @@ def find_routes(
         for name, question in rest.items():
             values = [option.value for option in canonical_options(question)]
             routes[name] = Route(len(groups), name, values, temperature=temperatures[name])
-        prompt = reader.write_prompt(Schema(rest), isolate)
+        isolate = reader.traits.layout(isolate)
+        prompt = (reader.bare if likelihood else reader).write_prompt(Schema(rest), isolate)
         groups.append(
             FieldGroup(prompt, frozenset(rest), isolate, scored=not likelihood, likelihood=likelihood)
         )
     return list(map(reader.plan, groups)), routes
 
 
-def _stored_fields(fit: Fit, schema: Schema, isolate: bool) -> Mapping[str, str]:
+def _stored_fields(fit: Fit, schema: Schema, isolate: bool | None) -> Mapping[str, str]:
     """The schema's fields that run in the fit's prompt, each with its name there."""
     matches = {name: fit.match(name, question) for name, question in schema.items()}
     if not any(match in fit.fields for match in matches.values()):
@@ -66,11 +77,12 @@ def _stored_fields(fit: Fit, schema: Schema, isolate: bool) -> Mapping[str, str]
     return {
         name: match
         for name, match in matches.items()
-        if match is not None and (match in fit.fields or fit.isolate == isolate)
+        if match is not None and (match in fit.fields or isolate in (None, fit.isolate))
     }
 
 
 def _stored_group(fit: Fit, asked: frozenset[str], likelihood: bool) -> FieldGroup:
     layers = sorted({layer for name in asked & fit.fields.keys() for layer in fit.fields[name].layers})
     scored = any(fit.fields[name].head.scale != 0 if name in fit.fields else not likelihood for name in asked)
+    likelihood = likelihood and fit.adapter is None
     return FieldGroup(fit.prompt, asked, fit.isolate, tuple(layers), scored or not layers, likelihood)

@@ -9,6 +9,7 @@ from sayso.backends.support import check_architecture
 from sayso.checkpoint.bundle import Bundle, damaged
 from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.source import find_checkpoint, is_bundle, local_folder
+from sayso.decide.adapter.loading import AdapterChoice, read_choice, with_adapter
 from sayso.decide.fit import Fit
 from sayso.decide.fit_folder import find_base, is_fit_folder, read_fit
 from sayso.runtime.engine import Engine
@@ -22,7 +23,9 @@ def open_model(
     device: str | None,
     threads: int | None,
     revision: str | None = None,
+    adapter: AdapterChoice = "auto",
 ) -> tuple[Engine, Fit | None]:
+    chosen = read_choice(adapter)
     check = (
         partial(check_architecture, runtime=runtime, precision=precision)
         if isinstance(runtime, str)
@@ -31,7 +34,7 @@ def open_model(
     base, fit = find_model(name, revision, check)
     if fit is not None and precision == "auto" and not isinstance(base, Bundle):
         precision = fit.base.usual_precision(runtime, device)
-    return open_engine(base, runtime, precision, device, threads), fit
+    return with_adapter(open_engine(base, runtime, precision, device, threads), chosen), fit
 
 
 def find_model(

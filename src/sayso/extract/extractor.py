@@ -66,7 +66,7 @@ class Extractor:
 def check_settings(settings: DecideSettings, max_tokens: int) -> None:
     if isinstance(max_tokens, bool) or not isinstance(max_tokens, Integral) or max_tokens < 1:
         raise SaysoError(f"max_tokens must be a whole number, 1 or more, not {max_tokens!r}.")
-    for name in ("isolate", "scoring", "temperature"):
+    for name in ("scoring", "temperature"):
         if getattr(settings, name) != getattr(DecideSettings, name):
             raise SchemaError(
                 f"{name} is only for a flat schema of closed fields, with no rules.", "Leave it out."

@@ -67,7 +67,7 @@ def _fill_journal(ray: Any, run: LabelRun, pool: WorkerPool, journal: Journal) -
     stamp_of = ray.remote(max_calls=1, **needs)(lambda pool, plan: pool.load(plan).stamp)
 
     def probe(runtime: str, precision: str) -> tuple[WorkerPool, Stamp]:
-        tried = replace(pool, runtime=runtime, precision=precision)
+        tried = replace(pool, runtime=runtime, precision=precision, before_adapters=journal.before_adapters)
         with _own_errors(ray):
             return tried, ray.get(stamp_of.remote(tried, run.plan))
 

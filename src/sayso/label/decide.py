@@ -3,10 +3,11 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
+from sayso.decide.adapter.loading import is_shipped
 from sayso.decide.answers import Decision
 from sayso.decide.decider import Decider
 from sayso.errors import SaysoError, SchemaError
@@ -20,13 +21,22 @@ from sayso.runtime.packing import run_packed
 
 
 class BatchDecider:
-    """A plan, and the model that answers it."""
+    """A plan, and the model that answers it.
 
-    def __init__(self, decider: Decider, plan: LabelPlan) -> None:
+    With `before_adapters`, it finishes a run from before there were any, under the defaults of that time: the
+    bare model, in the shared layout.
+    """
+
+    def __init__(self, decider: Decider, plan: LabelPlan, before_adapters: bool = False) -> None:
         self._engine, self._plan = decider.engine, plan
         self._job: Callable[[Any], Job[Any]]
         schema, settings = plan.schema, plan.settings
-        stamped = asdict(settings) | {"temperature": float(settings.temperature)}
+        adapter = decider.engine.adapter
+        if before_adapters := before_adapters and (adapter is None or is_shipped(adapter)):
+            decider = Decider(decider.engine, decider.fit, decider.reader.bare)
+            settings = replace(settings, isolate=bool(settings.isolate))
+        isolate = decider.reader.traits.layout(settings.isolate)
+        stamped = asdict(settings) | {"isolate": isolate, "temperature": float(settings.temperature)}
         if isinstance(schema, Form):
             extractor = Extractor(decider)
             self._job = partial(extractor.job, form=schema, settings=settings, max_tokens=plan.max_tokens)
@@ -38,15 +48,20 @@ class BatchDecider:
         # A fault of the schema stops the run here, where it cannot pass for one row's. This also caches
         # the prompt, so a batch is packed the same way whether or not it is a process's first.
         decider.engine.finish(warm_up)
+        model = decider.identity.removesuffix(
+            f"+{adapter.name}" if adapter else ""
+        )  # that is a part of its own
         # Resume files hold these digests, so what goes into each is part of their format.
         self.stamp: Stamp = {
-            "model": _digest([decider.identity, decider.engine.checkpoint.config]),
+            "model": _digest([model, decider.engine.checkpoint.config]),
             "precision": decider.engine.runtime.info.precision,
             "runtime": decider.engine.runtime.info.name,
             "schema": _digest(stored(schema)),
             "settings": _digest(stamped),
             "prompt": _digest(prompt),
         }
+        if not before_adapters:
+            self.stamp["adapter"] = adapter.name if adapter else "none"
 
     def __call__(self, states: Iterable[Any]) -> list[Cells]:
         """The same states, in the same order, are packed into the same forward passes."""

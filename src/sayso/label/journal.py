@@ -60,9 +60,15 @@ class Journal:
     def clear(self) -> None:
         self._database.execute("DELETE FROM answers")
 
+    @property
+    def before_adapters(self) -> bool:
+        """Whether it has answers to resume, from a release that had no decision adapters."""
+        earlier = self._resumable_stamp()
+        return bool(earlier) and "adapter" not in earlier
+
     def load_as_saved(self, load: Callable[..., Loaded], **asked: str) -> Loaded:
         """`load(**asked)`, where a `runtime` or `precision` of "auto" means that of the saved answers."""
-        earlier = self._stamp() if len(self) and not self._restart else {}
+        earlier = self._resumable_stamp()
         saved = {part: earlier[part] for part in asked if asked[part] == "auto" and part in earlier}
         if saved:
             with suppress(SaysoError):  # another model may not take them, and `begin` says what changed
@@ -107,6 +113,9 @@ class Journal:
                 "INSERT INTO run VALUES (?, ?)", [*stamp.items(), ("checksum", self._seal)]
             )
         execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _resumable_stamp(self) -> Stamp:
+        return self._stamp() if len(self) and not self._restart else {}
 
     def _stamp(self) -> Stamp:
         """It is empty if it is damaged. The rows' checksums then still tell which are this run's."""

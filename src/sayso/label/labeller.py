@@ -4,13 +4,15 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from sayso.checkpoint.adapter import Adapter
 from sayso.checkpoint.source import chosen_model
+from sayso.decide.adapter.loading import AdapterChoice, read_choice
 from sayso.decide.decider import Decider, DecideSettings, Scoring
-from sayso.decide.fit_folder import HEADS_GLOB, MANIFEST, is_fit_folder, read_fit
+from sayso.decide.fit_folder import ADAPTER_GLOB, HEADS_GLOB, MANIFEST, is_fit_folder, read_fit
 from sayso.decide.loading import open_model
 from sayso.extract import MAX_TOKENS
 from sayso.label.decide import BatchDecider
@@ -31,34 +33,40 @@ class Shipment:
     name: str
     files: Mapping[str, bytes]
     revision: str | None = None
+    adapter: Adapter | str | None = "auto"
 
     def open(self, runtime: str, precision: str, device: str | None, threads: int | None) -> Decider:
+        settings = runtime, precision, device, threads, self.revision, self.adapter
         with suppress(OSError):
             # Where the folder itself can be seen, a base model that lies beside it is found too.
             if not self.files or _files(Path(self.name)) == self.files:
-                return Decider(
-                    *open_model(self.name, runtime, precision, device, threads, revision=self.revision)
-                )
+                return Decider(*open_model(self.name, *settings))
         with scratch_folder() as scratch:
             (folder := scratch / Path(self.name).name).mkdir()
             for name, content in self.files.items():
                 (folder / name).write_bytes(content)
-            return Decider(*open_model(folder, runtime, precision, device, threads, revision=self.revision))
+            return Decider(*open_model(folder, *settings))
 
 
-def ship(model: str | os.PathLike[str] | None = None, *, revision: str | None = None) -> Shipment:
-    """What `Labeller` needs to load a model on another machine. A fitted folder's files go with it."""
-    name = os.fspath(chosen_model(model))
+def ship(
+    model: str | os.PathLike[str] | None = None,
+    *,
+    revision: str | None = None,
+    adapter: AdapterChoice = "auto",
+) -> Shipment:
+    """What `Labeller` needs to load a model on another machine. A fit's files and an adapter's go with it."""
+    name, chosen = os.fspath(chosen_model(model)), read_choice(adapter)
     folder = Path(os.path.expanduser(name)).absolute()  # noqa: PTH111 - Path's own raises on an unknown ~user
     if not is_fit_folder(name):
-        return Shipment(str(folder) if name and os.path.isdir(folder) else name, {}, revision)  # noqa: PTH112
+        where = str(folder) if name and os.path.isdir(folder) else name  # noqa: PTH112
+        return Shipment(where, {}, revision, chosen)
     read_fit(folder)  # damage shows here, and not on every worker
-    return Shipment(str(folder), _files(folder), revision)
+    return Shipment(str(folder), _files(folder), revision, chosen)
 
 
 def _files(folder: Path) -> dict[str, bytes]:
     """Whatever else a user keeps in the folder stays at home."""
-    paths = [folder / MANIFEST, *folder.glob(HEADS_GLOB)]
+    paths = [folder / MANIFEST, *folder.glob(HEADS_GLOB), *folder.glob(ADAPTER_GLOB)]
     return {path.name: path.read_bytes() for path in paths}
 
 
@@ -82,7 +90,7 @@ class Labeller:
         *,
         column: str | Sequence[str],
         prefix: str = "",
-        isolate: bool = False,
+        isolate: bool | None = None,
         scoring: Scoring = "forks",
         temperature: float = 1.0,
         calibrated: bool = True,
@@ -92,12 +100,15 @@ class Labeller:
         precision: str = "auto",
         device: str | None = None,
         threads: int | None = 1,
+        adapter: AdapterChoice = "auto",
     ) -> None:
         self._columns = column_names(column)
         if not self._columns:
             raise TableError("No column is named.", "Name the text's, so that every batch uses the same one.")
         settings = DecideSettings(isolate, scoring, temperature, calibrated, truncate)
         shipment = model if isinstance(model, Shipment) else ship(model)
+        if adapter != "auto":
+            shipment = replace(shipment, adapter=read_choice(adapter))
         decider = shipment.open(runtime, precision, device or _reserved_device(), threads)
         self._plan = LabelPlan(schema, decider.fit, settings, prefix, max_tokens)
         self._decide = BatchDecider(decider, self._plan)

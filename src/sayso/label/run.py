@@ -104,7 +104,7 @@ class LabelRun:
     def to_output(self, load: Callable[[Journal], Decider]) -> LabelSummary:
         """`load` gives the model. It is called once this run is known to be the output's only one."""
         with self.journal() as journal:
-            decide = BatchDecider(load(journal), self.plan)
+            decide = BatchDecider(load(journal), self.plan, journal.before_adapters)
             self.begin(journal, decide.stamp)
             return self.write(journal, decide)
 

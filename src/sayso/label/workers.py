@@ -30,6 +30,7 @@ class WorkerPool:
     precision: str = "auto"
     device: str = "cpu"  # Ray hides no GPU from a worker that reserved none
     threads: int = 1
+    before_adapters: bool = False  # as for `BatchDecider`
 
     def __post_init__(self) -> None:
         for flag, number in (("--workers", self.workers), ("--threads", self.threads)):
@@ -43,7 +44,8 @@ class WorkerPool:
         return {"CPU": self.threads} | ({"GPU": 1} if self.device == "cuda" else {})
 
     def load(self, plan: LabelPlan) -> BatchDecider:
-        return BatchDecider(self.model.open(self.runtime, self.precision, self.device, self.threads), plan)
+        decider = self.model.open(self.runtime, self.precision, self.device, self.threads)
+        return BatchDecider(decider, plan, self.before_adapters)
 
 
 class Room(NamedTuple):

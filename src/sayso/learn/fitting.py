@@ -37,7 +37,7 @@ def fit_examples(
     engine: Engine,
     examples: Examples,
     max_error: float | None = None,
-    isolate: bool = False,
+    isolate: bool | None = None,
     progress: Progress | None = None,
     solving: Progress | None = None,
 ) -> Fit:
@@ -61,7 +61,14 @@ def fit_examples(
         )
     layers = head_layers(engine.runtime.info.layers)
     return fit_schema(
-        reader, schema, examples, max_error, progress, isolate=bool(isolate), layers=layers, solving=solving
+        reader,
+        schema,
+        examples,
+        max_error,
+        progress,
+        isolate=reader.traits.layout(isolate),
+        layers=layers,
+        solving=solving,
     )
 
 

@@ -26,6 +26,7 @@ class Engine:
     chat: ChatTemplate
     runtime: Runtime
     prefixes: PrefixCache = field(default_factory=PrefixCache)
+    adapter: Adapter | None = None  # the one that decides, unless a fit brings its own
     _lock: ForkSafeLock = field(default_factory=lambda: ForkSafeLock(delays_forks=True))
     _process: int = field(default_factory=os.getpid)
 

@@ -160,3 +160,6 @@ class AdaptableRuntime(Runtime, Protocol):
 
     def add_adapter(self, adapter: Adapter) -> None:
         """From now on, `info.adapters` has its name. Earlier adapters and prefixes stay as they are."""
+
+    def output_rows(self, tokens: Ints) -> Floats:
+        """[tokens, width]: the output layer's weights, with no scale. It may be called during a pass."""

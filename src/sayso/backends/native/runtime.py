@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from sayso.arrays import Floats
+from sayso.arrays import Floats, Ints
 from sayso.backends.native.batch import Batch, PlacedTree
 from sayso.backends.native.library import Kernels
 from sayso.backends.native.lora import PackedLora
@@ -46,6 +46,9 @@ class NativeRuntime:
         model = self.model
         self._loras[adapter.name] = PackedLora(adapter, model.config, model.shapes, model.block_gains)
         self.info = self.info.with_adapter(adapter.name)
+
+    def output_rows(self, tokens: Ints) -> Floats:
+        return self.model.tables.output[tokens]
 
     def run(self, requests: Sequence[Request]) -> list[Result]:
         for request in requests:

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from sayso.arrays import Floats
 from sayso.backends.native.prefix import SegmentPrefix, segment_shape
 from sayso.backends.native.runtime import NativeRuntime
 from sayso.runtime.engine import Engine
@@ -28,13 +29,9 @@ class SavedPrefixCache(PrefixCache):
         prefix = super().get(tokens, adapter=adapter, adapter_start=adapter_start)
         if prefix is None and self.saving and adapter is None:
             shape = segment_shape(self._runtime.model.config, len(tokens))
-            saved = self._builds.read(_entry(tokens))
-            if saved is not None and len(saved) == 4 * math.prod(shape):
-                prefix = SegmentPrefix(
-                    self._runtime.empty_prefix.owner, (saved.view(np.float32).reshape(shape),)
-                )
+            if (saved := self.saved_states(tokens, shape)) is not None:
+                prefix = SegmentPrefix(self._runtime.empty_prefix.owner, (saved,))
                 super().put(tokens, prefix)
-                self._evict(used=_entry(tokens))
         return prefix
 
     def put(
@@ -55,6 +52,19 @@ class SavedPrefixCache(PrefixCache):
             )
             self._evict(used=_entry(tokens))
 
+    def saved_states(self, key: Tokens | str, shape: tuple[int, ...]) -> Floats | None:
+        saved = self._builds.read(_entry(key)) if self.saving else None
+        if saved is None or len(saved) != 4 * math.prod(shape):
+            return None
+        self._evict(used=_entry(key))
+        return saved.view(np.float32).reshape(shape)
+
+    def save_states(self, key: str, states: Floats) -> None:
+        """Other results of a schema, such as its options' hidden states. `key` stands for all that they depend on."""
+        if self.saving and states.nbytes <= MAX_BYTES:
+            self._builds.write(_entry(key), states.nbytes, [states.ravel().view(np.uint8)])
+            self._evict(used=_entry(key))
+
     def _evict(self, used: str) -> None:
         if (folder := self._builds.folder) is None:
             return
@@ -70,8 +80,8 @@ class SavedPrefixCache(PrefixCache):
                     path.unlink()
 
 
-def _entry(tokens: Tokens) -> str:
-    return f"prefix-{hashlib.sha256(repr(tokens).encode()).hexdigest()[:32]}"
+def _entry(key: Tokens | str) -> str:
+    return f"prefix-{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}"
 
 
 def save_prompts(engine: Engine) -> None:

@@ -50,6 +50,9 @@ class OpenVinoRuntime:
         self._adapted_stages[adapter.name] = stages
         self.info = self.info.with_adapter(adapter.name)
 
+    def output_rows(self, tokens: Ints) -> Floats:
+        return self._tables.output[tokens]
+
     def run(self, requests: Sequence[Request]) -> list[Result]:
         for request in requests:
             self.info.check_adapter(request)

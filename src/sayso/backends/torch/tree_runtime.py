@@ -8,10 +8,11 @@ from typing import Any
 import torch
 from transformers import AttentionInterface
 
+from sayso.arrays import Floats, Ints
 from sayso.backends.kv_cache import Placement
 from sayso.backends.torch.attention import TreeAttention
 from sayso.backends.torch.lora import TorchLora
-from sayso.backends.torch.network import Tensor, TorchNetwork, wanted_rows
+from sayso.backends.torch.network import Tensor, TorchNetwork, floats, wanted_rows
 from sayso.checkpoint.adapter import Adapter
 from sayso.runtime.protocol import Request, Result
 
@@ -58,6 +59,10 @@ class TreeRuntime:
         with self._network.running():
             self._loras[adapter.name] = TorchLora(adapter, self._network)
         self.info = self.info.with_adapter(adapter.name)
+
+    def output_rows(self, tokens: Ints) -> Floats:
+        network = self._network
+        return floats(network.model.get_output_embeddings().weight.detach()[network.tensor(tokens)])
 
     def run(self, requests: Sequence[Request]) -> list[Result]:
         for request in requests:

@@ -10,6 +10,21 @@ import numpy as np
 from sayso.arrays import Floats, Scores
 
 
+def weight_shapes(width: int, rank: int) -> dict[str, tuple[int, ...]]:
+    """Every tensor of a readout."""
+    return {
+        "readout.yes_no_spread": (2, width),
+        "readout.yes": (width,),
+        "readout.yes_bias": (1,),
+        "readout.a": (width, rank),
+        "readout.b": (rank, width),
+        "readout.state_offset": (width,),
+        "readout.option_bias": (width,),
+        "readout.log_scales": (2, 2),
+        "readout.axis": (2,),
+    }
+
+
 def yes_no_logits(weights: Mapping[str, Floats], hidden: Floats) -> Scores:
     """No, and then yes. `hidden` is the residual stream after the adapter's `yes_no_depth` blocks."""
     mean, deviation = weights["readout.yes_no_spread"]

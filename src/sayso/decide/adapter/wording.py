@@ -29,7 +29,7 @@ class PromptFormat:
         """For `encode_prompt`. `shared` has the fields of the shared layout."""
         if shared is None:
             return self.instruction + self.reply_start + self.example + self.before_state
-        listed = "".join(f"\n{_words(name)}: {_asked(name, shared[name])}" for name in sorted(shared))
+        listed = "".join(f"\n{in_words(name)}: {_asked(name, shared[name])}" for name in sorted(shared))
         return self.instruction + tokenizer.escape(listed) + self.reply_start + self.before_state
 
     def separator(self, isolate: bool) -> str:
@@ -37,13 +37,18 @@ class PromptFormat:
         return self.before_question if isolate else "\n"
 
     def state(self, tokenizer: Tokenizer, text: str, isolate: bool) -> str:
-        return f" {tokenizer.escape(text.strip())}{self.separator(isolate)}"
+        return framed(tokenizer, text, self.separator(isolate))
 
     def cue(self, tokenizer: Tokenizer, name: str, question: Question, isolate: bool) -> str:
         """Its last token is the one that is read. A Choice's options are not in it."""
         if isolate:
             return f" {tokenizer.escape(_asked(name, question))}{self.after_question}"
-        return f"{tokenizer.escape(_words(name))}:"
+        return f"{tokenizer.escape(in_words(name))}:"
+
+
+def framed(tokenizer: Tokenizer, text: str, separator: str) -> str:
+    """A state as it stands between the opening and a cue. Fits rely on this, so it never changes."""
+    return f" {tokenizer.escape(text.strip())}{separator}"
 
 
 def option_name(option: Option) -> str:
@@ -52,12 +57,16 @@ def option_name(option: Option) -> str:
         return "not given"
     if isinstance(shown, bool):
         return "yes" if shown else "no"
-    return _words(shown) if isinstance(shown, str) else json.dumps(shown)
+    return in_words(shown) if isinstance(shown, str) else json.dumps(shown)
 
 
 def option_text(option: Option) -> str:
     """An option is run once, as if this were the state."""
-    return f"{option_name(option)}: {option.description}" if option.description else option_name(option)
+    return described(option_name(option), option)
+
+
+def described(name: str, option: Option) -> str:
+    return f"{name}: {option.description}" if option.description else name
 
 
 def name_tokens(tokenizer: Tokenizer, name: str) -> list[int]:
@@ -69,12 +78,12 @@ def name_tokens(tokenizer: Tokenizer, name: str) -> list[int]:
 
 def _asked(name: str, question: Question) -> str:
     """The name counts only where there are no instructions."""
-    text = question.instructions.strip() or _words(name)
+    text = question.instructions.strip() or in_words(name)
     if isinstance(question, YesNo):
         sides = {"yes": question.yes, "no": question.no}
         text += "".join(f" ({side}: {meaning})" for side, meaning in sides.items() if meaning)
     return text
 
 
-def _words(name: str) -> str:
+def in_words(name: str) -> str:
     return name.replace("_", " ").strip() or name

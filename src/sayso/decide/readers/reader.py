@@ -70,6 +70,11 @@ class Traits:
     reads_questions: bool = True  # if not, it can answer only fitted fields
     stops_early: bool = True  # whether hidden states come cheaper than scores
     takes_fit: bool = True
+    isolates: bool = True  # by default. An encoder is trained on a schema's questions together
+
+    def layout(self, isolate: bool | None) -> bool:
+        """Whether questions are isolated, where None leaves it to the model."""
+        return self.isolates if isolate is None else bool(isolate)
 
     def temperature(self, question: Question) -> float:
         return (self.temperatures or {}).get(question_type(question), 1.0)
@@ -82,6 +87,11 @@ class Reader(ABC, Generic[Planned]):
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
+
+    @property
+    def bare(self) -> "Reader[Any]":
+        """The reader that asks for the model's own answers, with no adapter. This one can read its prompts."""
+        return self
 
     def write_prompt(self, schema: Schema, isolate: bool) -> Prompt:
         """The words for a schema that no fit has stored."""

@@ -71,7 +71,9 @@ class _AnswersRequest(_SchemaRequest):
 
 
 class DecideRequest(_AnswersRequest):
-    isolate: bool = Field(False, description="Keep each question from seeing the others.")
+    isolate: bool | None = Field(
+        None, description="Keep each question from seeing the others. Default: true, except for encoders."
+    )
     scoring: Scoring = Field("forks", description="likelihood scores each option's whole text.")
     temperature: float = Field(1.0, description="Above 1 flattens the probabilities.")
 
