@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from sayso.generate.results import Generation
     from sayso.generate.vocabulary import Vocabulary
     from sayso.model import Model, load
-    from sayso.schema import Choice, Option, Score, YesNo
+    from sayso.schema import Choice, Option, Score, Tags, YesNo
 
 __version__ = "0.1.0"
 
@@ -33,6 +33,7 @@ __all__ = [
     "SaysoError",
     "SchemaError",
     "Score",
+    "Tags",
     "Vocabulary",
     "YesNo",
     "load",
@@ -49,7 +50,7 @@ _NAMES = {
     "generate.results": ("Generation",),
     "generate.vocabulary": ("Vocabulary",),
     "model": ("Model", "load"),
-    "schema": ("Choice", "Option", "Score", "YesNo"),
+    "schema": ("Choice", "Option", "Score", "Tags", "YesNo"),
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any misspelt name

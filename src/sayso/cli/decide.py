@@ -1,5 +1,6 @@
 """sayso decide"""
 
+from collections.abc import Iterator
 from typing import Annotated, cast
 
 from typer import Argument, Option
@@ -10,9 +11,10 @@ from sayso.cli.fitted import needed_schema
 from sayso.cli.flag_groups import ModelFlags
 from sayso.cli.inputs import read_text
 from sayso.cli.terminal import answer_label, note, print_json, printable
+from sayso.decide.answers import TagsAnswer
 from sayso.decide.decider import DecideSettings, Scoring
 from sayso.messages import quantity
-from sayso.schema import Schema, read_schema
+from sayso.schema import Question, Schema, read_schema
 
 _SHOWN = 5  # options per field; --json has them all
 _BAR = 20
@@ -60,12 +62,16 @@ def _print_table(decision: sayso.Decision, schema: Schema) -> None:
     ]
     table = Table(*columns, Column(no_wrap=True), box=None, pad_edge=False, header_style="dim")
     for name, answer in decision.answers.items():
+        if isinstance(answer, TagsAnswer):
+            for style, *cells in _tag_rows(name, schema[name], answer):
+                table.add_row(*(Text(printable(cell)) for cell in cells), style=style)
+            continue
         ranked = sorted(answer.probabilities.items(), key=lambda pair: (pair[0] != answer.value, -pair[1]))
         for rank, (value, probability) in enumerate(ranked[:_SHOWN]):
             label = answer_label(schema[name], value) + (
                 " (abstained)" if answer.abstained and not rank else ""
             )
-            cells = "" if rank else name, label, f"{probability:.1%}", _bar(probability)
+            cells = ["" if rank else name, label, f"{probability:.1%}", _bar(probability)]
             table.add_row(*(Text(printable(cell)) for cell in cells), style="dim" if rank else "bold")
         if rest := ranked[_SHOWN:]:
             table.add_row("", f"({len(rest):,} more)", f"{sum(p for _, p in rest):.1%}", "", style="dim")
@@ -78,6 +84,18 @@ def _print_table(decision: sayso.Decision, schema: Schema) -> None:
     if timing.prefix_ms > 0 and passes == 2:
         cost += f" (one of them, {timing.prefix_ms:,.0f} ms, for the schema)"
     note(f"{cost}. The probabilities are {calibration}.")
+
+
+def _tag_rows(name: str, question: Question, answer: TagsAnswer) -> Iterator[tuple[str, ...]]:
+    """Each row's style and cells: the whole list, and then how likely each option is to apply."""
+    yield "bold", name, answer_label(question, answer.value) + " (abstained)" * answer.abstained, "", ""
+    ranked = sorted(answer.probabilities.items(), key=lambda pair: -pair[1])
+    shown = [p for rank, p in enumerate(ranked) if rank < _SHOWN or p[0] in (*answer.value, *answer.unsure)]
+    for value, probability in shown:
+        label = answer_label(question, value) + " (unsure)" * answer[value].abstained
+        yield "dim", "", f"  {label}", f"{probability:.1%}", _bar(probability)
+    if rest := len(ranked) - len(shown):
+        yield "dim", "", f"  ({rest:,} more)", "", ""
 
 
 def _bar(probability: float) -> str:

@@ -25,7 +25,9 @@ def print_json(data: Any) -> None:
     print(json.dumps(data, ensure_ascii=False, indent=2 if sys.stdout.isatty() else None))
 
 
-def answer_label(question: Question, value: Value) -> str:
+def answer_label(question: Question, value: Value | list[Value]) -> str:
+    if isinstance(value, list):
+        return ", ".join(answer_label(question, each) for each in value) or "none"
     if isinstance(question, YesNo):
         return "yes" if value else "no"
     if isinstance(question, Score):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from sayso.compare.events import Comparison, Event, Finished, Started, Text, Way
-from sayso.compare.written import judge, writing_prompt, writing_schema
+from sayso.compare.written import judge, writing_prompt, writing_schema, written_value
 from sayso.decide import decider
 from sayso.decide.states import state_text
 from sayso.generate.generator import TextGenerator
@@ -61,9 +61,7 @@ def race(
     emit(Started("decide"))
     began = time.perf_counter()
     decision = yield from deciding.job(state, schema, decider.DecideSettings())
-    chosen = {
-        n: o.shown for n, value in decision.values.items() for o in schema[n].options if o.value == value
-    }
+    chosen = {name: written_value(schema[name], value) for name, value in decision.values.items()}
     text = json.dumps(chosen, ensure_ascii=False)
     emit(Text("decide", text))
     finish("decide", began, text, decision.usage, 0, False)
@@ -71,7 +69,9 @@ def race(
     given = {
         name: {way: end.values[name] for way, end in ways.items() if name in end.values} for name in schema
     }
-    comparison = Comparison(ways, {name: by for name, by in given.items() if len(set(by.values())) > 1})
+    comparison = Comparison(
+        ways, {name: by for name, by in given.items() if len(set(map(repr, by.values()))) > 1}
+    )
     emit(comparison)
     return comparison
 
@@ -79,4 +79,5 @@ def race(
 def _enough_tokens(generator: TextGenerator, schema: Schema) -> int:
     """Twice the longest answer, indented, so that a cut is the model's own doing."""
     longest = {name: max((str(o.shown) for o in q.options), key=len) for name, q in schema.items()}
+    longest |= {name: str([o.shown for o in tags.options]) for name, tags in schema.tags.items()}
     return 2 * len(generator.engine.tokenizer.encode(json.dumps(longest, indent=2))) + 32

@@ -1,12 +1,14 @@
 """What deciding returns."""
 
 import json
-from collections.abc import Collection, Iterator
-from dataclasses import asdict, dataclass
+import math
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from sayso.runtime.driver import Usage
-from sayso.schema import Value
+from sayso.schema import Schema, Tags, Value
+from sayso.schema.questions import tag_name
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,56 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class TagsAnswer(Answer):
+    """Its `probabilities` are of each option applying, so they need not sum to 1. It abstains if any option does."""
+
+    value: list[Value]  # type: ignore[assignment]
+    """The options that apply, in the schema's order."""
+    parts: dict[Value, Answer] = field(default_factory=dict)
+    """Each option's own yes or no. Indexing the answer gives these."""
+
+    @classmethod
+    def of(cls, parts: dict[Value, Answer]) -> "TagsAnswer":
+        return cls(
+            [option for option, part in parts.items() if part.value],
+            {option: part.probabilities[True] for option, part in parts.items()},
+            calibrated=all(part.calibrated for part in parts.values()),
+            abstained=any(part.abstained for part in parts.values()),
+            parts=parts,
+        )
+
+    @property
+    def probability(self) -> float:
+        """That the whole list is right, were the options independent."""
+        return math.prod(part.probability for part in self.parts.values())
+
+    @property
+    def log_likelihood(self) -> None:
+        """Its `parts` have their own."""
+
+    @property
+    def unsure(self) -> list[Value]:
+        """The options that are abstained on."""
+        return [option for option, part in self.parts.items() if part.abstained]
+
+    def __getitem__(self, option: Value) -> Answer:
+        return self.parts[option]
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"unsure": self.unsure}
+
+
+def field_answers(schema: Schema, answers: Mapping[str, Answer]) -> dict[str, Answer]:
+    """From an answer for each of `schema.questions`, one for each field."""
+    return {
+        name: TagsAnswer.of({option: answers[own] for option, own in question.names(name).items()})
+        if isinstance(question, Tags)
+        else answers[name]
+        for name, question in schema.items()
+    }
+
+
+@dataclass(frozen=True)
 class Timing:
     """Milliseconds by stage. A pass that was shared with other states counts in full."""
 
@@ -68,8 +120,19 @@ class Decision:
     """How many tokens `truncate=True` cut from the end of the state."""
 
     @property
-    def values(self) -> dict[str, Value]:
+    def values(self) -> dict[str, Any]:
         return {name: answer.value for name, answer in self.answers.items()}
+
+    @property
+    def by_question(self) -> dict[str, Answer]:
+        """An answer for each of `schema.questions`, where an option of a `Tags` goes by topics["price"]."""
+        found: dict[str, Answer] = {}
+        for name, answer in self.answers.items():
+            if isinstance(answer, TagsAnswer):
+                found |= {tag_name(name, option): part for option, part in answer.parts.items()}
+            else:
+                found[name] = answer
+        return found
 
     def __getitem__(self, name: str) -> Answer:
         return self.answers[name]

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from sayso.arrays import Scores
-from sayso.decide.answers import Answer, Decision, Timing
+from sayso.decide.answers import Answer, Decision, Timing, field_answers
 from sayso.decide.fit import Fit
 from sayso.decide.fit_folder import fit_digest
 from sayso.decide.grouping import Route, find_routes
@@ -86,14 +86,17 @@ class Decider:
         text = state_text(state)
         prepared = time.perf_counter()
         read = yield from self.reader.read(plans, text, settings.truncate)
-        answers = {name: _answer(schema[name], routes[name], read, settings.temperature) for name in schema}
+        answers = {
+            name: _answer(q, routes[name], read, settings.temperature) for name, q in schema.questions.items()
+        }
+        answers = field_answers(schema, answers)
         seconds = prepared - began, read.prefix_seconds, read.forward_seconds, time.perf_counter() - began
         return Decision(answers, Timing(*(1000 * s for s in seconds)), read.usage, read.tokens_cut)
 
     def _plan(self, schema: Schema, settings: DecideSettings) -> tuple[list[Any], dict[str, Route]]:
         likelihood = settings.scoring == "likelihood"
         isolate = None if settings.isolate is None else bool(settings.isolate)
-        return self._routes(schema, isolate, likelihood, bool(settings.calibrated))
+        return self._routes(schema.questions, isolate, likelihood, bool(settings.calibrated))
 
 
 def no_schema_error() -> SaysoError:

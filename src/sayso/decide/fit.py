@@ -84,7 +84,7 @@ class Fit:
 
     base: Base
     schema: Schema
-    prompt: Prompt  # with a branch for every field of the schema
+    prompt: Prompt  # with a branch for each of `schema.questions`
     isolate: bool
     values: Mapping[str, tuple[Value, ...]]  # per field, in the order of its branch's options
     fields: Mapping[str, FittedField]  # those that had labels
@@ -110,7 +110,7 @@ class Fit:
     @cached_property
     def _by_question(self) -> dict[Hashable, list[str]]:
         names: dict[Hashable, list[str]] = {}
-        for name, question in self.schema.items():
+        for name, question in self.schema.questions.items():
             names.setdefault(question_key(name, question), []).append(name)
         return names
 
@@ -134,7 +134,7 @@ class Fit:
         if not fitted and name in self.fields:
             raise SchemaError(
                 f"Field {show(name)} is not the question that was fitted: "
-                f"{_difference(self.schema[name], question)}.",
+                f"{_difference(self.schema.questions[name], question)}.",
                 "Ask it as it was fitted (leave out the schema), fit again, or rename the field to get raw "
                 "probabilities.",
             )

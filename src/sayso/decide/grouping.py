@@ -47,7 +47,7 @@ def find_routes(
             else:
                 routes[name] = Route(0, match, fit.values[match], temperature=temperatures[name])
         if likelihood and fit.adapter is not None:  # a likelihood is always the bare model's
-            prompt = reader.bare.write_prompt(fit.schema, fit.isolate)
+            prompt = reader.bare.write_prompt(fit.schema.questions, fit.isolate)
             groups.append(FieldGroup(prompt, stored.asked, fit.isolate, scored=False, likelihood=True))
             routes = {name: replace(route, likelihood_group=1) for name, route in routes.items()}
     if rest := {name: question for name, question in schema.items() if name not in routes}:

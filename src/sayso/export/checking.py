@@ -117,8 +117,8 @@ def _head_differences(
     tokens, _ = bundle.reader.state_tokens([], state_text(state), truncate=False)
     logits = runtime.outputs(Request(Tree.chain([*tokenizer.before, *tokens, *tokenizer.after])))["logits"]
     starts = {field["name"]: field["start"] for field in fields}
-    for name, question in bundle.fit.schema.items():
-        if name in expected.answers and name in starts:
+    for name, question in bundle.fit.schema.questions.items():
+        if name in (answers := expected.by_question) and name in starts:
             values = bundle.fit.values[name]
             found = softmax(logits[starts[name] :][: len(question.options)].astype(np.float64))
-            yield float(np.abs(found - [expected[name].probabilities[value] for value in values]).max())
+            yield float(np.abs(found - [answers[name].probabilities[value] for value in values]).max())

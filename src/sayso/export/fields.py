@@ -33,7 +33,7 @@ def marker_fields(engine: Engine, fit: Fit) -> Fields:
     temperatures, fields = read_markers(engine.checkpoint).temperatures, []
     for branch in fit.prompt.branches:
         name, parts, fitted = branch.name, reader.branch_tokens(branch), fit.fields.get(branch.name)
-        temperature = temperatures.get(question_type(fit.schema[name]), 1.0)
+        temperature = temperatures.get(question_type(fit.schema.questions[name]), 1.0)
         fields.append(
             {
                 "name": name,

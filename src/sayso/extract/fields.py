@@ -8,7 +8,7 @@ from enum import Enum
 from typing import Any, Literal
 
 from sayso.extract.logic import FALSE, TRUE, Formula, all_of, is_in, negate
-from sayso.schema import Option, Question, Value
+from sayso.schema import Option, Question, Tags, Value
 from sayso.schema.jsonschema.keywords import Node
 
 Path = tuple[str, ...]
@@ -107,6 +107,7 @@ class Closed(Field):
 class Labels(Field):
     """An array of options: a yes/no question for each."""
 
+    question: Tags
     options: Sequence[Option]
     labels: Sequence[Variable]
 

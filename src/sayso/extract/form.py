@@ -2,16 +2,17 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from sayso.errors import SchemaError
-from sayso.extract.fields import Closed, Field, Open, Record, Union
+from sayso.extract.fields import Closed, Field, Labels, Open, Record, Union
 from sayso.extract.logic import Demand, all_of, atoms, implies, satisfiable
 from sayso.extract.ordering import set_turns
 from sayso.extract.splitting import closed_field, split
 from sayso.messages import show
-from sayso.schema import Schema, SchemaLike, read_schema, to_json, to_json_schema
+from sayso.schema import Schema, SchemaLike, Tags, to_json, to_json_schema
 from sayso.schema.errors import FieldError
 from sayso.schema.jsonschema.inlining import inline
 from sayso.schema.jsonschema.keywords import Node
@@ -67,6 +68,10 @@ class Form:
 
     def __reduce__(self) -> tuple[type["Form"], tuple[Schema | str, Any]]:
         return Form, (self.source, self.model)
+
+    @property
+    def tags(self) -> dict[str, Tags]:
+        return {field.name: field.question for field in self.fields if isinstance(field, Labels)}
 
     @property
     def plain(self) -> bool:
@@ -133,19 +138,19 @@ def read_either(source: SchemaLike | Form, *, files: bool = True) -> Schema | Fo
     """Questions if `decide` can take the schema, and otherwise a form."""
 
     def read(document: Mapping[str, Any]) -> Schema | Form:
-        try:
-            return read_json_schema(document)
-        except SchemaError:
-            return _of(_text(document))
+        with suppress(SchemaError):
+            schema = read_json_schema(document)
+            # Beside an array, a field that is not required is one that the text may lack.
+            if not schema.tags or len(document.get("required", ())) == len(schema):
+                return schema
+        return _of(_text(document))
 
     if isinstance(source, Form):
         return source
     if not is_pydantic(source):
         return read_notation(source, files, read)
-    try:
-        return read_schema(source)
-    except SchemaError:
-        return read_form(source)
+    found = read(pydantic_document(source))
+    return read_form(source) if isinstance(found, Form) else found
 
 
 @lru_cache(maxsize=32)

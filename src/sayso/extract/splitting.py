@@ -1,11 +1,11 @@
 """Splitting an inlined JSON Schema into the fields that are decided and those that are written."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
+from sayso.decide.answers import option_texts
 from sayso.errors import SchemaError
 from sayso.extract.fields import (
     MISSING,
@@ -22,11 +22,17 @@ from sayso.extract.fields import (
 from sayso.extract.logic import Demand, Formula, all_of, atoms, implies, negate, satisfiable
 from sayso.extract.rules import CONDITIONS, UnsplittableError, fits, value_fits
 from sayso.messages import show
-from sayso.schema import Choice, Option, Question, Value, YesNo
+from sayso.schema import Choice, Option, Question, Schema, Tags, Value, YesNo, to_json_schema
 from sayso.schema.errors import FieldError
 from sayso.schema.jsonschema.keywords import AFTER, NAMES, NOTES, TYPE_NAME, VERBATIM, Node, Part, descendants
 from sayso.schema.jsonschema.merging import listed_values, merged, types, without_null
-from sayso.schema.jsonschema.options import field_instructions, make_question, read_options
+from sayso.schema.jsonschema.options import (
+    as_written,
+    field_instructions,
+    make_question,
+    may_repeat,
+    read_options,
+)
 from sayso.schema.jsonschema.validation import judge
 from sayso.schema.questions import SCALARS
 
@@ -63,7 +69,10 @@ def split(schema: Node) -> Field:
     return _value(without_null(node)[0], place)
 
 
-def closed_field(name: str, question: Question) -> Closed:
+def closed_field(name: str, question: Question) -> Closed | Labels:
+    if isinstance(question, Tags):
+        place = _Place((name,), name, question.instructions)
+        return _tags_field(question, to_json_schema(Schema({name: question}))["properties"][name], place)
     variable = _variable(name, "option", question, (name,))
     return Closed(path=(name,), key=name, instructions=question.instructions, variable=variable)
 
@@ -154,34 +163,29 @@ def _closed(node: Node, place: _Place, options: list[Option], ordered: bool) -> 
             place.name, f"'{VERBATIM}' is for open text, and this field is closed.", "Remove it."
         )
     node = next(({AFTER: part[AFTER]} for part in descendants(node) if AFTER in part), {}) | node
-    question = make_question(place.instructions, options, ordered)
+    question = as_written(node, make_question(place.instructions, options, ordered))
     return Closed(**place.basics(node), variable=_variable(place.name, "option", question, place.path))
 
 
 def _labels(node: Node, place: _Place) -> Labels | None:
     items = merged(node.get("items", True))
     found = None if "prefixItems" in node or node.get("items") is False else _options(items, place)
-    if found is None or node.get("uniqueItems") is False:
-        return None
-    options, is_range = found
-    # Counts and scores may repeat, as must the items of an array that is longer than the list of options.
-    if not node.get("uniqueItems") and (is_range or types(items) <= {"boolean", "null"}):
-        return None
-    if not node.get("uniqueItems") and node.get("minItems", 0) > len(options):
+    if found is None or may_repeat(node, *found):
         return None
     if mark := _mark(items):
         raise FieldError(place.name, f"'{mark}' cannot be honoured on an array's options.", "Remove it.")
-    labels = []
-    for option in options:
-        plain = option.value if isinstance(option.value, str) else json.dumps(option.value)
-        text = option.label or plain
-        unnamed = YesNo(f"{place.instructions}: {plain}", yes=option.description) if option.label else None
-        question = YesNo(f"{place.instructions}: {text}", yes=option.description, unnamed=unnamed)
-        name = f"{place.name}[{json.dumps(option.value, ensure_ascii=False)}]"
-        labels.append(_variable(name, "label", question, (*place.path, text)))
-    field = Labels(**place.basics(node), options=options, labels=labels)
+    field = _tags_field(cast(Tags, as_written(node, Tags(place.instructions, found[0]))), node, place)
     field.rule = _checked(value_fits(field, node), node, place)
     return field
+
+
+def _tags_field(tags: Tags, node: Node, place: _Place) -> Labels:
+    texts = option_texts([option.shown for option in tags.options])
+    labels = [
+        _variable(name, "label", question, (*place.path, text))
+        for (name, question), text in zip(tags.yes_nos(place.name).items(), texts, strict=True)
+    ]
+    return Labels(**place.basics(node), options=tags.options, labels=labels, question=tags)
 
 
 def _mark(part: Part) -> str | None:

@@ -1,7 +1,7 @@
 """Questions, and the readers that turn every schema notation into one `Schema`."""
 
 from sayso.schema.fields import Schema
-from sayso.schema.questions import Choice, Option, Question, Score, Value, YesNo
+from sayso.schema.questions import Choice, Option, Question, Score, Tags, Value, YesNo
 from sayso.schema.read import PRESETS, SchemaLike, read_schema
 from sayso.schema.write import to_json, to_json_schema, to_yaml
 
@@ -13,6 +13,7 @@ __all__ = [
     "Schema",
     "SchemaLike",
     "Score",
+    "Tags",
     "Value",
     "YesNo",
     "read_schema",

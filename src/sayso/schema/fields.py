@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 
 from sayso.errors import SchemaError
 from sayso.messages import show
-from sayso.schema.errors import in_field
-from sayso.schema.limits import MAX_OPTIONS, TOO_MANY_OPTIONS, check_field_count
-from sayso.schema.questions import SCALARS, Choice, Option, Question, Score, YesNo
+from sayso.schema.errors import FieldError, in_field
+from sayso.schema.limits import MAX_FIELDS, MAX_OPTIONS, TOO_MANY_OPTIONS, check_field_count
+from sayso.schema.questions import SCALARS, Choice, Option, Question, Score, Tags, YesNo
 
 # Python cannot print much longer integers, and no JSON reader could load them.
 _LARGEST_NUMBER = 10**1000
@@ -19,7 +19,7 @@ class Schema(Mapping[str, Question]):
     Two schemas are equal when they hold the same fields in the same order.
     """
 
-    __slots__ = ("_hash", "_questions")
+    __slots__ = ("_expanded", "_hash", "_questions")
 
     def __init__(self, questions: Mapping[str, Question]) -> None:
         if not isinstance(questions, Mapping):
@@ -31,11 +31,26 @@ class Schema(Mapping[str, Question]):
             with in_field(name):
                 _check_text(name, "its name")
                 _check_question(question)
+        self._expanded = _expand(self._questions) if self.tags else None
 
     @property
-    def questions(self) -> Mapping[str, Question]:
-        """Every closed question by name, as a `Form` lists them."""
-        return self
+    def questions(self) -> "Schema":
+        """What a model is asked, as a `Form` lists it: a `Tags` field is a yes/no question for each option."""
+        return self._expanded or self
+
+    @property
+    def tags(self) -> dict[str, Tags]:
+        return {name: question for name, question in self._questions.items() if isinstance(question, Tags)}
+
+    def with_tags(self, tags: Mapping[str, Tags]) -> "Schema":
+        """Undoes `questions`, for those of the fields that have all their questions here."""
+        owners = {
+            own: name
+            for name, field in tags.items()
+            if name not in self and field.yes_nos(name).items() <= self._questions.items()
+            for own in field.names(name).values()
+        }
+        return Schema({owners.get(n, n): tags[owners[n]] if n in owners else q for n, q in self.items()})
 
     @property
     def notices(self) -> list[str]:
@@ -69,9 +84,25 @@ class Schema(Mapping[str, Question]):
         return f"Schema({self._questions!r})"
 
 
+def _expand(fields: Mapping[str, Question]) -> Schema:
+    count = sum(len(field.options) if isinstance(field, Tags) else 1 for field in fields.values())
+    if count > MAX_FIELDS:
+        raise SchemaError(
+            f"The schema has {count:,} questions, counting one for each tag, and the limit is {MAX_FIELDS:,}.",
+            "Split it.",
+        )
+    questions: dict[str, Question] = {}
+    for name, field in fields.items():
+        for own, question in (field.yes_nos(name) if isinstance(field, Tags) else {name: field}).items():
+            if own in questions:
+                raise FieldError(own, "a field and a tag would both go by this name.", "Rename the field.")
+            questions[own] = question
+    return Schema(questions)
+
+
 def _check_question(question: object) -> None:
     if not isinstance(question, Question):
-        raise SchemaError(f"{show(question)} is not a question.", "Use Choice, YesNo or Score.")
+        raise SchemaError(f"{show(question)} is not a question.", "Use Choice, YesNo, Score or Tags.")
     _check_text(question.instructions, "its instructions")
     if isinstance(question, YesNo):
         for description in (question.yes, question.no):
@@ -83,7 +114,7 @@ def _check_question(question: object) -> None:
         _check_options(question)
 
 
-def _check_options(question: Choice | Score) -> None:
+def _check_options(question: Choice | Score | Tags) -> None:
     if question._fault:
         raise SchemaError(*question._fault)
     if not question.options:

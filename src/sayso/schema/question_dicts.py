@@ -12,7 +12,7 @@ from sayso.messages import did_you_mean, show
 from sayso.schema.errors import in_field
 from sayso.schema.fields import Schema
 from sayso.schema.limits import check_field_count, check_shape
-from sayso.schema.questions import Choice, Option, Question, Score, YesNo
+from sayso.schema.questions import Choice, Option, Question, Score, Tags, YesNo
 
 _KINDS: dict[str, type[Question]] = {
     "choice": Choice,
@@ -23,10 +23,13 @@ _KINDS: dict[str, type[Question]] = {
     "noul": YesNo,
     "predicate": YesNo,
     "score": Score,
+    "tags": Tags,
 }
-_INSTRUCTION_KEYS = ("instructions", "description")
+_OPEN_TYPES = ("text", "number", "integer", "date", "list", "object")
+_TYPES_HINT = "Use choice, boolean, score or tags. To extract, there are text, number, date and list too."
+INSTRUCTION_KEYS = ("instructions", "description")
 _OPTION_KEYS = ("criteria", "choices", "options", "levels")
-_KEYS = ("type", *_INSTRUCTION_KEYS, *_OPTION_KEYS, "ordered")
+_KEYS = ("type", *INSTRUCTION_KEYS, *_OPTION_KEYS, "ordered")
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _YES_NO_KEYS = {"true": "yes", "yes": "yes", "false": "no", "no": "no"}
 
@@ -37,7 +40,7 @@ def read_questions(fields: Mapping[Any, Any]) -> Schema:
     questions = {}
     for name, given in fields.items():
         with in_field(name):
-            questions[name] = given if isinstance(given, Question) else _question(name, given)
+            questions[name] = read_question(name, given)
     return Schema(questions)
 
 
@@ -52,10 +55,17 @@ def words(name: object) -> str:
 
 def question_kind(name: object) -> type[Question] | None:
     """Whatever its case and punctuation, as in 'Boolean' or 'yes/no'."""
-    return _KINDS.get(_type_name(name))
+    return _KINDS.get(type_name(name))
 
 
-def _type_name(name: object) -> str:
+def is_open(given: object) -> bool:
+    """Whether the field is a value to extract, such as a date. A list that has options is `Tags`."""
+    if not isinstance(given, Mapping):
+        return type_name(given) in _OPEN_TYPES
+    return type_name(given.get("type")) in _OPEN_TYPES and given.keys().isdisjoint(_OPTION_KEYS)
+
+
+def type_name(name: object) -> str:
     return "bool" if name is bool else re.sub("[ /_-]", "", name.lower()) if isinstance(name, str) else ""
 
 
@@ -75,42 +85,40 @@ def _written_out(name: object, given: object) -> Mapping[Any, Any]:
     """A question that is given by its type or its options alone, as a dict."""
     if isinstance(given, Mapping):
         return given
+    if get_origin(given) in (list, set, frozenset) and (tags := _closed_type(get_args(given)[0])):
+        return {"type": "tags", "options": tags}
     options = given if isinstance(given, list | tuple | range | Set) else _closed_type(given)
     if question_kind(given) is YesNo or (isinstance(options, list | tuple) and _is_both_answers(options)):
         return {"type": "boolean"}
     if options is None or name == "questions":
         raise SchemaError(
             f"{show(given)} is not a question.",
-            "Use Choice, YesNo or Score, a list of options, or {type: choice, instructions: ..., options: [...]}.",
+            "Use Choice, YesNo, Score or Tags, a list of options, "
+            "or {type: choice, instructions: ..., options: [...]}.",
         )
     return {"type": "enum", "options": options, "ordered": isinstance(options, range)}
 
 
-def _question(name: object, source: object) -> Question:
+def read_question(name: object, source: object) -> Question:
+    if isinstance(source, Question):
+        return source
     given = _written_out(name, source)
-    type_name = given.get("type")
-    if (kind := question_kind(type_name)) is None:
-        cause = "it has no 'type'." if type_name is None else f"the type {show(type_name)} is unknown."
-        fix = did_you_mean(type_name, _KINDS) or " Use choice, boolean or score."
-        if "enum" in given or _type_name(type_name) in (
-            "string",
-            "integer",
-            "number",
-            "date",
-            "array",
-            "object",
-        ):
-            fix = "Use choice, boolean or score. In a JSON Schema, the fields go under 'properties'."
+    named = "tags" if type_name(given.get("type")) == "list" else given.get("type")
+    if (kind := question_kind(named)) is None:
+        cause = "it has no 'type'." if named is None else f"the type {show(named)} is unknown."
+        fix = did_you_mean(named, [*_KINDS, *_OPEN_TYPES]) or _TYPES_HINT
+        if type_name(named) in _OPEN_TYPES:
+            cause, fix = f"the type {show(named)} takes no options.", "Remove them, or use the type choice."
+        elif "enum" in given or type_name(named) in ("string", "array"):
+            fix = f"{_TYPES_HINT} In a JSON Schema, the fields go under 'properties'."
         raise SchemaError(cause, fix.lstrip())
-    _check_keys(given, _KEYS)
-    options = _one_of(given, _OPTION_KEYS)
-    instructions = _text(_one_of(given, _INSTRUCTION_KEYS))
+    check_keys(given, _KEYS)
+    options = one_of(given, _OPTION_KEYS)
+    instructions = _text(one_of(given, INSTRUCTION_KEYS))
     if instructions is None:
         # System One promises that an answer does not depend on the question's key.
-        instructions = words(name) if _type_name(type_name) in ("enum", "boolean", "bool", "yesno") else ""
-    ordered = given.get("ordered", False)
-    ordered = _TRUTHS.get(ordered.lower()) if isinstance(ordered, str) else ordered
-    if "ordered" in given and (kind is not Choice or not isinstance(ordered, bool)):
+        instructions = words(name) if type_name(named) in ("enum", "boolean", "bool", "yesno", "tags") else ""
+    if "ordered" in given and kind is not Choice:
         raise SchemaError("'ordered' is true or false, and only a choice takes it.", "Correct or remove it.")
     if kind is YesNo:
         return YesNo(instructions, **_yes_no(options))
@@ -119,21 +127,31 @@ def _question(name: object, source: object) -> Question:
             "it has no options.", f"List them under '{'levels' if kind is Score else 'options'}'."
         )
     if kind is Choice:
-        return Choice(instructions, _options(options, "value"), ordered=bool(ordered))
+        return Choice(instructions, _options(options, "value"), ordered=read_flag(given, "ordered"))
+    if kind is Tags:
+        return Tags(instructions, _options(options, "value"))
     if given.get("criteria") is not None and isinstance(options, list | tuple):
         # System One's levels are free content, so an object there is not {label, description}.
         return Score(instructions, map(_text, options))
     return Score(instructions, _options(options, "label"))
 
 
-def _check_keys(given: Mapping[Any, Any], known: tuple[str, ...]) -> None:
+def read_flag(given: Mapping[Any, Any], key: str) -> bool:
+    flag = given.get(key, False)
+    flag = _TRUTHS.get(flag.lower()) if isinstance(flag, str) else flag
+    if not isinstance(flag, bool):
+        raise SchemaError(f"'{key}' is true or false, not {show(given[key])}.", "Correct or remove it.")
+    return flag
+
+
+def check_keys(given: Mapping[Any, Any], known: tuple[str, ...]) -> None:
     for key in given:
         if key not in known:
             fix = did_you_mean(key, known) or f" The keys are {', '.join(known)}."
             raise SchemaError(f"the key {show(key)} is unknown.", fix.lstrip())
 
 
-def _one_of(given: Mapping[Any, Any], synonyms: tuple[str, ...]) -> Any:
+def one_of(given: Mapping[Any, Any], synonyms: tuple[str, ...]) -> Any:
     used = [key for key in synonyms if given.get(key) is not None]
     if len(used) > 1:
         raise SchemaError(f"it has both '{used[0]}' and '{used[1]}', which mean the same.", "Keep one.")
@@ -155,7 +173,7 @@ def _described(item: Mapping[Any, Any], value_key: str) -> Option:
             f"Write {{{value_key}: ..., description: ...}}, "
             "or put the option in quotes if it is text with a colon.",
         )
-    _check_keys(item, tuple(dict.fromkeys((value_key, "label", "description"))))
+    check_keys(item, tuple(dict.fromkeys((value_key, "label", "description"))))
     label = item.get("label") if value_key == "value" else None
     return Option(item[value_key], _text(item.get("description")), label=label)
 

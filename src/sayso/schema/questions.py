@@ -1,9 +1,10 @@
-"""The three kinds of question.
+"""The four kinds of question.
 
 Constructors only tidy what they are given. Faults are reported when a `Schema` is built, because only
 then is there a field to name.
 """
 
+import json
 from collections import Counter
 from collections.abc import Iterable, KeysView, Mapping, Set
 from dataclasses import dataclass, field, replace
@@ -108,7 +109,7 @@ class YesNo:
     yes: str | None = None
     no: str | None = None
     unnamed: "YesNo | None" = field(default=None, kw_only=True, repr=False, compare=False)
-    """For a question about one option of an array: see `Choice.unnamed`."""
+    """For a question about one option of a `Tags`: see `Choice.unnamed`."""
 
     @property
     def options(self) -> tuple[Option, ...]:
@@ -151,7 +152,58 @@ class Score:
         return True
 
 
-Question: TypeAlias = Choice | YesNo | Score
+@dataclass(frozen=True, init=False)
+class Tags:
+    """Pick any number of the options, which are given as for `Choice`. The answer's value is a list.
+
+    Each option is a yes/no question of its own, so its answer does not depend on the others.
+    """
+
+    instructions: str
+    options: tuple[Option, ...]
+    _fault: tuple[str, str] | None = field(init=False, repr=False, compare=False)
+
+    def __init__(
+        self, instructions: str, options: Iterable[Value | Option | Enum] | Mapping[Any, str | None]
+    ) -> None:
+        listed = Choice(instructions, options)
+        vars(self).update(instructions=instructions, options=listed.options, _fault=listed._fault)
+
+    @property
+    def ordered(self) -> bool:
+        return False
+
+    @property
+    def unnamed(self) -> None:
+        """Its yes/no questions have their own."""
+
+    def names(self, name: str) -> dict[Value, str]:
+        return {option.value: tag_name(name, option.value) for option in self.options}
+
+    def yes_nos(self, name: str) -> dict[str, YesNo]:
+        """Each option's question. Fits hold these words, and those of format 1 the ones in `unnamed`."""
+        lead = self.instructions.strip()
+        lead += "." if lead[-1:].isalnum() else ""
+        return {
+            own: YesNo(
+                f'{lead} Does "{_spelled(o.shown).replace("_", " ")}" apply?'.lstrip(),
+                yes=o.description,
+                unnamed=YesNo(f"{self.instructions}: {_spelled(o.value)}", yes=o.description),
+            )
+            for own, o in zip(self.names(name).values(), self.options, strict=True)
+        }
+
+
+Question: TypeAlias = Choice | YesNo | Score | Tags
+
+
+def tag_name(field: str, option: Value) -> str:
+    """What the question about one option of a `Tags` is called, such as topics["price"]."""
+    return f"{field}[{json.dumps(option, ensure_ascii=False)}]"
+
+
+def _spelled(value: Value) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def _plain(value: Any) -> Any:

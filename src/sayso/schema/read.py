@@ -15,7 +15,7 @@ from sayso.schema.fields import Schema
 from sayso.schema.jsonschema.normalise import TYPES, keyword_notices
 from sayso.schema.jsonschema.options import read_json_schema, read_pydantic
 from sayso.schema.limits import MAX_FIELDS, check_field_count, check_shape
-from sayso.schema.question_dicts import question_kind, read_questions
+from sayso.schema.question_dicts import is_open, question_kind, read_questions
 from sayso.schema.questions import Question
 from sayso.schema.write import FORMAT_KEY, FORMAT_VERSIONS
 
@@ -79,8 +79,14 @@ def _read_data(data: object, read_json: JsonReader[T]) -> Schema | T:
     except SchemaError as error:
         raise SchemaError(error.cause.capitalize(), error.fix) from None
     if _holds_fields(data.get("questions")):
-        return read_questions(_unwrap(data))
-    return read_json(data) if _is_json_schema(data) else read_questions(data)
+        data = _unwrap(data)
+    elif _is_json_schema(data):
+        return read_json(data)
+    if not any(map(is_open, data.values())):
+        return read_questions(data)
+    from sayso.schema.open_fields import object_schema
+
+    return read_json(object_schema(data))
 
 
 def schema_notices(data: object) -> list[str]:

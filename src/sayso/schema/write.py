@@ -5,10 +5,10 @@ import re
 from typing import Any
 
 from sayso.schema.fields import Schema
-from sayso.schema.questions import Choice, Option, Question, Score, Value, YesNo
+from sayso.schema.questions import Choice, Option, Question, Score, Tags, Value, YesNo
 
 FORMAT_KEY = "schema_format"
-FORMAT_VERSIONS = 1, 2  # the second lets a choice's options have labels
+FORMAT_VERSIONS = 1, 2  # the second has tags, and lets a choice's options have labels
 
 _YAML_HEADER = """\
 # A sayso schema. Try it with: sayso decide "some text" --schema THIS_FILE
@@ -19,10 +19,13 @@ _YAML_HEADER = """\
 #   type: choice    picks one of its `options`
 #   type: boolean   answers true or false
 #   type: score     picks one of its `levels`; the answer is the level's index, from 0
+#   type: tags      picks any number of its `options`
 #
+# `sayso extract` and `sayso label` also take the types text, number, date and list.
 # To say what options or levels mean, write `name: description` lines in place of `- name` lines.
 # Put text in quotes if it holds a colon or a #, or could pass for a number, true, false or null.
 """
+_TYPES = {Choice: "choice", YesNo: "boolean", Score: "score", Tags: "tags"}
 _PLAIN = re.compile(r"[^\W\d_][\w ,.?'()/&-]*(?<! )")
 # Our reader takes yes, no, on and off as text, but the user's other tools may not.
 _RESERVED = {"true", "false", "null", "yes", "no", "on", "off", "y", "n"}
@@ -31,12 +34,18 @@ _LONGEST_PLAIN_KEY = 250  # YAML wants a '?' before a key of over 1,024 bytes
 
 def to_json(schema: Schema) -> dict[str, Any]:
     """Plain JSON data that `read_schema`, in this and every later release, reads back as an equal schema."""
-    version = 2 if any(map(_has_labels, schema.values())) else 1
+    version = 2 if schema.tags or any(map(_has_labels, schema.values())) else 1
     return {FORMAT_KEY: version, "questions": {name: _stored(q) for name, q in schema.items()}}
 
 
+def _type(question: Question) -> str:
+    return next(name for kind, name in _TYPES.items() if isinstance(question, kind))
+
+
 def _has_labels(question: Question) -> bool:
-    return isinstance(question, Choice) and any(option.label is not None for option in question.options)
+    return isinstance(question, Choice | Tags) and any(
+        option.label is not None for option in question.options
+    )
 
 
 def _entry(option: Option, question: Question) -> dict[str, Any]:
@@ -51,7 +60,7 @@ def _stored(question: Question) -> dict[str, Any]:
         criteria = {answer: text for answer, text in described.items() if text is not None}
         stored = {"type": "boolean", "instructions": question.instructions}
         return {**stored, "criteria": criteria} if criteria else stored
-    kind, key = ("score", "levels") if isinstance(question, Score) else ("choice", "options")
+    kind, key = _type(question), "levels" if isinstance(question, Score) else "options"
     # A list, because the keys of a JSON object are all text.
     options = [entry if len(entry := _entry(o, question)) > 1 else o.shown for o in question.options]
     ordered = {"ordered": True} if kind == "choice" and question.ordered else {}
@@ -71,6 +80,8 @@ def to_json_schema(schema: Schema) -> dict[str, Any]:
 def _property(question: Question) -> dict[str, Any]:
     described: dict[str, Any] = {"description": question.instructions} if question.instructions else {}
     options = question.options
+    if isinstance(question, Tags):
+        return {"type": "array", **described, "items": _property(Choice("", options)), "uniqueItems": True}
     if any(option.label is not None or option.description is not None for option in options):
         branches = [
             {"const": option.value}
@@ -94,8 +105,7 @@ def to_yaml(schema: Schema) -> str:
 
 
 def _yaml_lines(question: Question) -> list[str]:
-    kind = "boolean" if isinstance(question, YesNo) else "score" if isinstance(question, Score) else "choice"
-    lines = [f"  type: {kind}", f"  instructions: {_scalar(question.instructions)}"]
+    lines = [f"  type: {_type(question)}", f"  instructions: {_scalar(question.instructions)}"]
     described = any(option.description is not None for option in question.options)
     if isinstance(question, YesNo):
         if not described:

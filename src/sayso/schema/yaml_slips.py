@@ -57,7 +57,9 @@ def check_scalar(node: Any, lines: Sequence[str], key: object, in_list: bool) ->
 def _check_comment(node: Any, lines: Sequence[str], key: object) -> None:
     end = node.end_mark
     gap, mark, comment = lines[end.line][end.column : end.column + 500].partition("#")
-    is_setting = key in ("type", "ordered") or (key not in _TEXT_KEYS and _SETTING.fullmatch(node.value))
+    is_setting = key in ("type", "ordered", "optional", "verbatim", "of") or (
+        key not in _TEXT_KEYS and _SETTING.fullmatch(node.value)
+    )
     if not mark or gap.strip() or is_setting or _is_comment(node.value, gap, comment):
         return
     if _reads_as_comment(comment):  # only the word before it is in doubt, so the items beside it decide

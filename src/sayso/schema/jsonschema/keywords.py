@@ -9,9 +9,10 @@ Node: TypeAlias = dict[str, Any]
 Part: TypeAlias = Node | bool
 
 AFTER, VERBATIM = "x-after", "x-verbatim"  # sayso's own, for extracting
+QUESTION = "x-question"  # the closed question that a field was written from, as plain data
 TYPE_NAME = "x-type-name"  # what a reference's target was called
 NAMES = "x-enum-varnames"  # of the values in an enum
-NOTES = {NAMES, "title", "description", "discriminator", AFTER, VERBATIM, TYPE_NAME}
+NOTES = {NAMES, "title", "description", "discriminator", AFTER, VERBATIM, QUESTION, TYPE_NAME}
 
 # The keywords that hold schemas: by name, in a list, or just one.
 _MAPS = {"properties", "patternProperties", "dependentSchemas"}

@@ -16,13 +16,13 @@ from sayso.messages import show
 from sayso.schema import limits
 from sayso.schema.errors import FieldError, in_field
 from sayso.schema.fields import Schema
-from sayso.schema.jsonschema.keywords import AFTER, ASSERTIONS, NAMES, VERBATIM
+from sayso.schema.jsonschema.keywords import AFTER, ASSERTIONS, NAMES, QUESTION, VERBATIM
 from sayso.schema.jsonschema.normalise import TYPES, normalise, warn_of_keywords
 from sayso.schema.jsonschema.pydantic_export import pydantic_document
 from sayso.schema.jsonschema.references import References
 from sayso.schema.jsonschema.repairs import named_values
-from sayso.schema.question_dicts import words
-from sayso.schema.questions import Choice, Option, Question, YesNo
+from sayso.schema.question_dicts import read_question, words
+from sayso.schema.questions import Choice, Option, Question, Tags, YesNo
 
 MAX_RANGE = 101  # 0 to 100
 
@@ -75,7 +75,7 @@ def read_json_schema(document: Node) -> Schema:
     for name, given in properties.items():
         instructions = field_instructions(name, given, descriptions[name], uses[descriptions[name]] > 1)
         with in_field(name):
-            questions[name] = make_question(instructions, *reader.options(given, 0))
+            questions[name] = reader.question(instructions, given)
     warn_of_keywords(document)
     return Schema(questions)
 
@@ -98,6 +98,21 @@ def make_question(instructions: str, options: list[Option], ordered: bool) -> Qu
     if len(answers) == len(options) == 2:
         return YesNo(instructions, yes=answers[True], no=answers[False])
     return Choice(instructions, options, ordered=ordered)
+
+
+def as_written(node: Node, question: Question) -> Question:
+    """The question that the field was written from, if it has the same options. JSON Schema says less."""
+    written = read_question("", node[QUESTION]) if isinstance(node.get(QUESTION), Mapping) else question
+    same = [repr(o.value) for o in written.options] == [repr(o.value) for o in question.options]
+    return written if same and isinstance(written, Tags) == isinstance(question, Tags) else question
+
+
+def may_repeat(array: Node, options: Sequence[Option], is_range: bool) -> bool:
+    """Counts and scores may, as must the items of an array that is longer than the list of options."""
+    if isinstance(unique := array.get("uniqueItems"), bool):
+        return not unique
+    only_truths = all(isinstance(option.value, bool | None) for option in options)
+    return is_range or only_truths or array.get("minItems", 0) > len(options)
 
 
 class _OptionReader:
@@ -157,6 +172,18 @@ class _OptionReader:
             if len(others) == 1:
                 node, _ = self.flatten(others[0], depth + 1)
         return _annotation(node, "description")
+
+    def question(self, instructions: str, given: object) -> Question:
+        node, depth = self.flatten(given, 0)
+        if _types(node) != {"array"} or not isinstance(node.get("items"), Mapping):
+            return make_question(instructions, *self.options(given, 0))
+        options, is_range = self.options(node["items"], depth + 1)
+        _refuse_other_keywords(node, {"type", "items", "uniqueItems"})
+        if may_repeat(node, options, is_range):
+            raise SchemaError(
+                "an array whose items may repeat cannot be decided.", "Make it a set, or use extract."
+            )
+        return Tags(instructions, options)
 
     def options(self, given: object, depth: int) -> tuple[list[Option], bool]:
         """The options that `given` allows, and whether they are a scale."""

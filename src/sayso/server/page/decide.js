@@ -25,7 +25,7 @@ function decision({ answers, timing, usage }) {
   const raw = fields.some(([, answer]) => !answer.calibrated);
   return [
     costs(fields.length, timing, usage),
-    el("div.cards", fields.map(([name, answer]) => card(name, answer))),
+    el("div.cards", fields.map(([name, answer]) => card(name, answer, Array.isArray(answer.value) ? answer.value.map(String) : undefined))),
     raw && el("p.note", "Unless marked calibrated, these are raw probabilities. Calibrate them with ", el("code", "sayso fit"), "."),
   ];
 }
