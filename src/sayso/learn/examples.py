@@ -28,8 +28,9 @@ class Example:
 
     @property
     def schema(self) -> Schema:
+        """The questions that `gold` is by: a `Tags` has one for each option."""
         assert isinstance(self.questions, Schema)
-        return self.questions
+        return self.questions.questions
 
 
 @dataclass(frozen=True)

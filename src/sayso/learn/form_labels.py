@@ -16,8 +16,8 @@ from sayso.extract.fields import ROOT_NAME, Closed, Field, Labels, Open, Record,
 from sayso.extract.form import Form
 from sayso.extract.logic import TRUE
 from sayso.learn.examples import Example, Examples
-from sayso.learn.label_lists import parsed, read_options
-from sayso.learn.labels import LabelReader, UnknownLabelError, with_decimal_point
+from sayso.learn.label_lists import parsed
+from sayso.learn.labels import LabelReader, UnknownLabelError, read_options, with_decimal_point
 from sayso.messages import show
 from sayso.schema import Choice, Schema, Value
 from sayso.schema.jsonschema.merging import types

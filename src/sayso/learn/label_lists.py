@@ -4,11 +4,10 @@ import ast
 import json
 import re
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from sayso.learn.labels import LabelReader, UnknownLabelError
 from sayso.schema import Option
 
 _SEPARATOR = re.compile(r"([,;#|/+\n\t\uff0c\uff1b\u3001])")
@@ -31,23 +30,9 @@ def parsed(text: str) -> Any:
     return text
 
 
-def read_options(label: Any, options: Sequence[Option], reader: LabelReader) -> list[Option]:
-    """The options that the label names, in the schema's order."""
-    if isinstance(label, str) and not reader.find(label):
-        found = parsed(label)
-        label = found if isinstance(found, list | tuple | set | dict) else _split(label, options, reader)
-    if isinstance(label, Mapping) and label.keys() == {"choices"}:  # Label Studio's
-        label = label["choices"]
-    if isinstance(label, Mapping | bytes):
-        raise UnknownLabelError("is not a list of options")
-    items = label if isinstance(label, Iterable) and not isinstance(label, str) else [label]
-    chosen = set(map(reader.read, items))
-    return [option for option in options if option in chosen]
-
-
-def _split(text: str, options: Sequence[Option], reader: LabelReader) -> list[str]:
+def split_options(text: str, options: Sequence[Option], find: Callable[[str], Option | None]) -> list[str]:
     """Splits at as few separators as leave only options, so `C#` and `food, hot` stay whole."""
-    if (text := text.strip())[:1] + text[-1:] in ("[]", "{}") and not reader.find(_SEPARATOR.split(text)[0]):
+    if (text := text.strip())[:1] + text[-1:] in ("[]", "{}") and not find(_SEPARATOR.split(text)[0]):
         text = text[1:-1]
     parts = _SEPARATOR.split(text)  # pieces at the even places, and the separators between them
     longest = max(len(_SEPARATOR.split(str(option.shown))) for option in options)
@@ -56,7 +41,7 @@ def _split(text: str, options: Sequence[Option], reader: LabelReader) -> list[st
         for stop in range(start + 1, min(start + longest, len(parts)) + 1, 2) if start in best else ():
             item = "".join(parts[start:stop]).strip()
             shorter = stop + 1 not in best or len(best[start]) + 1 < len(best[stop + 1])
-            if shorter and (not item or reader.find(item)):
+            if shorter and (not item or find(item)):
                 best[stop + 1] = [*best[start], item]
     # Where there is no such split, the piece at which it failed is the one to report.
     return best.get(len(parts) + 1) or [*best[max(best)], *parts[max(best) :: 2]]

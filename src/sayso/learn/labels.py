@@ -3,7 +3,8 @@
 import json
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from difflib import get_close_matches
 from enum import Enum
@@ -14,10 +15,13 @@ from sayso.decide.answers import option_texts
 from sayso.decide.frames import is_missing
 from sayso.errors import SaysoError
 from sayso.learn.examples import Example
-from sayso.messages import show, show_all, with_setting
-from sayso.schema import Option, Question, Schema, Score, Value, read_schema
+from sayso.learn.label_lists import parsed, split_options
+from sayso.messages import quantity, show, show_all, with_setting
+from sayso.schema import Option, Question, Schema, Score, Tags, Value, read_schema
+from sayso.schema.questions import tag_name
 
 SHOWN = 5  # how many rows or labels a message lists
+NO_OPTIONS = "none"  # the label of a `Tags` where no option applies, since a blank is no label
 
 _TRUTH = {
     **dict.fromkeys(("true", "yes", "y", "t", "1"), True),
@@ -128,6 +132,36 @@ class LabelReader:
         return show_all([option.shown for option in self._options]) + indexes
 
 
+def read_options(label: Any, options: Sequence[Option], reader: LabelReader) -> list[Option]:
+    """The options that the label names, in the schema's order."""
+    if isinstance(label, str) and not reader.find(label):
+        found = [] if folded(label) == NO_OPTIONS else parsed(label)
+        label = (
+            found
+            if isinstance(found, list | tuple | set | dict)
+            else split_options(label, options, reader.find)
+        )
+    if isinstance(label, Mapping) and label.keys() == {"choices"}:  # Label Studio's
+        label = label["choices"]
+    if isinstance(label, Mapping | bytes):
+        raise UnknownLabelError("is not a list of options")
+    items = label if isinstance(label, Iterable) and not isinstance(label, str) else [label]
+    chosen = set(map(reader.read, items))
+    return [option for option in options if option in chosen]
+
+
+def label_values(name: str, question: Question, label: Any, reader: LabelReader) -> dict[str, Value]:
+    """What a field's label says of each of its questions. A blank one says nothing."""
+    if not isinstance(question, Tags):
+        return {name: option.value} if (option := reader.read(label)) else {}
+    if is_missing(label) or (
+        isinstance(label, str) and (not label.strip() or label.rstrip().endswith(_ABSTAINED))
+    ):
+        return {}
+    named = read_options(label, question.options, reader)
+    return {tag_name(name, option.value): option in named for option in question.options}
+
+
 class SchemaLabels:
     """Reads rows' labels for closed questions. Unknown labels are gathered, and reported together."""
 
@@ -136,6 +170,7 @@ class SchemaLabels:
         self._readers: dict[tuple[str, Question], LabelReader] = {}
         self._unknown: dict[tuple[LabelReader, str, str], tuple[str, list[str]]] = {}  # a fault, and its rows
         self._schemas: dict[Schema, None] = {}
+        self._blank_tags, self._empty_tags = Counter[str](), set[str]()
         self.unasked: dict[str, None] = {}
 
     def read(self, where: str, text: str, gold: Mapping[str, Any], questions: Any) -> Example:
@@ -144,25 +179,32 @@ class SchemaLabels:
             fix = 'Give one ({}), or give each row its own "questions".'
             raise SaysoError("there is no schema.", with_setting(fix, "schema=", "--schema"))
         self._schemas[schema] = None
-        values = {}
+        values: dict[str, Value] = {}
         for name, label in gold.items():
             if name not in schema:
                 self.unasked[str(name)] = None
-            elif option := self._option(name, schema[name], label, where):
-                values[name] = option.value
+            else:
+                values |= self._values(name, schema[name], label, where)
+        self._blank_tags.update(
+            n for n, tags in schema.tags.items() if tag_name(n, tags.options[0].value) not in values
+        )
         return Example(where, text, values, schema)
 
-    def _option(self, name: str, question: Question, label: Any, where: str) -> Option | None:
+    def _values(self, name: str, question: Question, label: Any, where: str) -> dict[str, Value]:
         if (reader := self._readers.get((name, question))) is None:
             reader = self._readers[name, question] = LabelReader(question)
         if (key := (reader, name, show(label))) in self._unknown:
             self._unknown[key][1].append(where)
         elif len(self._unknown) <= SHOWN:  # suggesting an option is slow, and no more would be listed
             try:
-                return reader.read(label)
+                values = label_values(name, question, label, reader)
             except UnknownLabelError as error:
                 self._unknown[key] = error.fault, [where]
-        return None
+            else:
+                if isinstance(question, Tags) and values and not any(values.values()):
+                    self._empty_tags.add(name)
+                return values
+        return {}
 
     def finish(self) -> tuple[list[str], list[str]]:
         """The fields that were asked, and notes on doubtful labels. Raises if any label was unknown."""
@@ -182,7 +224,14 @@ class SchemaLabels:
             for (name, _), reader in self._readers.items()
             if len(reader.indexes) > 1 and 0 not in reader.indexes
         )
-        return list(dict.fromkeys(name for schema in self._schemas for name in schema)), list(doubts)
+        doubts |= dict.fromkeys(
+            f"Field {show(name)}: {quantity(count, 'blank')} counted as not labelled. "
+            f"Where no option applies, write {NO_OPTIONS}."
+            for name, count in self._blank_tags.items()
+            if name not in self._empty_tags
+        )
+        asked = (name for schema in self._schemas for name in schema.questions)
+        return list(dict.fromkeys(asked)), list(doubts)
 
 
 def list_places(places: Sequence[str]) -> str:
