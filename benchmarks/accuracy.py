@@ -1,22 +1,21 @@
 """Accuracy with no labels and with a few, and how often a fitted model answers.
 
-    python benchmarks/accuracy.py DATA [suite] [banking77] [abstain] [drift] [speed]
+    python benchmarks/accuracy.py DATA [suite] [minilm] [banking77] [abstain] [drift] [speed]
 
 DATA holds a folder per task, with questions.json, train.jsonl and test.jsonl. Each task is asked its one
-field. What the model makes of each row is kept in --cache, so a second run takes seconds. The comparison
-with all-MiniLM-L6-v2 needs the torch extra.
+field. What the model makes of each row is kept in sayso's cache, so a second run takes seconds. The comparison
+with all-MiniLM-L6-v2 needs the torch extra, and keeps its embeddings in --cache.
 """
 
 import argparse
 import functools
 import hashlib
 import json
-import os
 import random
 import statistics
 import tempfile
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -24,15 +23,17 @@ from scipy.optimize import minimize
 
 import sayso
 from sayso.checkpoint.source import DEFAULT_MODEL
+from sayso.decide.fit import Fit
 from sayso.decide.head import softmax
-from sayso.decide.readers.reader import FieldGroup, Reading
 from sayso.learn.example_reader import read_examples
-from sayso.learn.examples import Example, run_examples
+from sayso.learn.examples import Example, Examples
 from sayso.learn.field_fit import fit_field
-from sayso.learn.fitting import field_data, head_layers
+from sayso.learn.fitting import field_data, field_rows, fit_examples
 from sayso.learn.heads import FieldData
 from sayso.learn.linear import folds
-from sayso.learn.summary import logit_figures
+from sayso.learn.metrics import Figures, figures
+from sayso.learn.readings import StateReader
+from sayso.learn.summary import outcomes
 from sayso.schema import Schema, read_schema
 
 SUITE = {
@@ -49,6 +50,7 @@ SUITE = {
 FIELDS = SUITE | {"banking77": "intent"}
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 TEST_ROWS = 300
+FEW = [slice(start, start + 32) for start in range(0, 288, 32)]
 
 load = functools.cache(lambda name, precision: sayso.load(name, precision=precision))
 
@@ -76,56 +78,39 @@ class Task:
     def examples(self, split: str, count: int = TEST_ROWS) -> list[Example]:
         return list(read_examples(self.rows(split, count), self.schema).rows)
 
-    def readings(self, examples: list[Example]) -> dict[str, Reading]:
-        """With every layer's states, so that the cache outlives a change in the layers that heads read."""
-        reader = load(self.model, self.precision).jobs.decider.reader
-        engine, info = reader.engine, reader.engine.runtime.info
-        prompt = reader.write_prompt(self.schema, isolate=False)
-        key = json.dumps([asdict(prompt), engine.checkpoint.fingerprint, info.name, info.precision])
-        folder = self.cache / f"{self.name}-{digest(key)}"
-        folder.mkdir(parents=True, exist_ok=True)
-        paths = {example.text: folder / f"{digest(example.text)}.npz" for example in examples}
-        new = list({e.text: e for e in examples if not paths[e.text].exists()}.values())
-        plan = reader.plan(
-            FieldGroup(prompt, frozenset(self.schema), layers=tuple(range(1, info.layers + 1)))
-        )
-        read = run_examples(engine, new, lambda example: reader.read([plan], example.text), None)
-        for example, found in zip(new, read, strict=True):
-            draft = folder / f"draft-{os.getpid()}.npz"
-            reading = found.groups[0][self.field]
-            np.savez(draft, scores=reading.scores, cue=reading.cue, mean=reading.mean)
-            draft.replace(paths[example.text])
-        readings = {}
-        for text, path in paths.items():
-            with np.load(path) as stored:
-                readings[text] = Reading(stored["scores"], stored["cue"], stored["mean"])
-        return readings
+    @functools.cached_property
+    def states(self) -> StateReader:
+        return StateReader(load(self.model, self.precision).jobs.decider.reader, self.schema)
+
+    def train(self, examples: list[Example]) -> FieldData:
+        """What `Model.fit` would estimate from."""
+        return self.arrays(field_rows(examples, self.field, self.schema[self.field]))
 
     def arrays(self, examples: list[Example]) -> FieldData:
-        """What `Model.fit` would estimate from."""
-        used = [layer - 1 for layer in head_layers(load(self.model, self.precision).runtime.info.layers)]
-        readings = {
-            t: Reading(r.scores, r.cue[used], r.mean[used]) for t, r in self.readings(examples).items()
-        }
-        return field_data(examples, readings, self.field, self.schema[self.field])
-
-    def test(self, count: int = TEST_ROWS) -> FieldData:
         """Every row counts, copies included."""
-        examples = self.examples("test", count)
-        rows = [self.arrays([example]) for example in examples]
-        parts = [
-            np.concatenate([getattr(row, name) for row in rows]) for name in ("scores", "features", "labels")
-        ]
-        return FieldData(*parts, np.arange(len(rows)), rows[0].ordered)
+        return field_data(self.states, examples, self.states.read_examples(examples), self.field)
+
+    def fit(self, examples: list[Example], max_error: float) -> Fit:
+        model = load(self.model, self.precision)
+        return fit_examples(model.jobs.engine, Examples(examples, []), max_error).fit
 
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 
-def fitted_figures(train: FieldData, test: FieldData, max_error: float | None = None):
-    found = fit_field(train, max_error)
-    return logit_figures(found.estimate.apply(test), test, found.threshold)
+def fitted_figures(train: FieldData, test: FieldData) -> Figures:
+    return figures(outcomes(test, answers=fit_field(train).answers(test)))
+
+
+def apply_fit(states: StateReader, fit: Fit, name: str, examples: list[Example]):
+    """The rows' logits and figures, as `Model.evaluate` would give them, but from cached readings."""
+    readings = states.read_examples(examples)
+    data, own = field_data(states, examples, readings, name), [readings[e.text] for e in examples]
+    logits, fitted = states.logits(fit, name, own), fit.fields[name]
+    chosen, abstained = fitted.answers(data.scores, logits)
+    abstained |= fitted.promised & states.unfamiliar(fit, own)
+    return logits, figures(outcomes(data, answers=(logits, chosen, abstained)))
 
 
 @functools.cache
@@ -146,6 +131,7 @@ def embed(task: Task, examples: list[Example]) -> np.ndarray:
                 tokenizer(e.text, truncation=True, max_length=256, return_tensors="pt") for e in examples
             )
             means = np.stack([encoder(**each).last_hidden_state[0].mean(0).numpy() for each in inputs])
+        task.cache.mkdir(parents=True, exist_ok=True)
         np.save(path, means / np.linalg.norm(means, axis=1, keepdims=True))
     return np.load(path)
 
@@ -205,32 +191,36 @@ def unfitted(task) -> None:
 
 def suite(task) -> None:
     """The figures for 32 labels are the mean over nine disjoint sets of them."""
-    few, rows = [slice(start, start + 32) for start in range(0, 288, 32)], []
+    rows = []
     for each in map(task, SUITE):
-        train = each.examples("train", 300)
-        each.readings(train + each.examples("test"))
-        test = each.test()
-        raw, full = logit_figures(test.scores, test), fitted_figures(each.arrays(train), test)
-        small = [fitted_figures(each.arrays(train[part]), test).accuracy for part in few]
-        peer = statistics.mean(encoder_accuracy(each, train, part) for part in few)
+        train, test = each.examples("train", 300), each.arrays(each.examples("test"))
+        raw, full = figures(outcomes(test)), fitted_figures(each.train(train), test)
+        small = [fitted_figures(each.train(train[part]), test).accuracy for part in FEW if train[part]]
         accuracies = raw.commonest_accuracy, raw.accuracy, statistics.mean(small), min(small), full.accuracy
-        errors = raw.calibration_error, full.calibration_error
-        rows.append([each.name, *accuracies, *errors, peer, encoder_accuracy(each, train, slice(300))])
+        rows.append([each.name, *accuracies, raw.calibration_error, full.calibration_error])
     rows.append(["mean", *np.mean([row[1:] for row in rows], axis=0).tolist()])
     headings = ["Task", "Commonest label", "0 labels", "32", "32, worst set", "300"]
-    table([*headings, "Calibration error, 0", "300", "MiniLM, 32", "300"], rows)
+    table([*headings, "Calibration error, 0", "300"], rows)
+
+
+def minilm(task) -> None:
+    """The suite's peer, on the same labels."""
+    rows = []
+    for each in map(task, SUITE):
+        train = each.examples("train", 300)
+        few = statistics.mean(encoder_accuracy(each, train, part) for part in FEW)
+        rows.append([each.name, few, encoder_accuracy(each, train, slice(300))])
+    rows.append(["mean", *np.mean([row[1:] for row in rows], axis=0).tolist()])
+    table(["Task", "MiniLM, 32", "300"], rows)
 
 
 def banking77(task) -> None:
-    each, rows = task("banking77"), []
-    train = each.examples("train", 1000)
-    each.readings(train + each.examples("test"))
-    test = each.test()
-    rows.append(
-        [0, logit_figures(test.scores, test).accuracy, logit_figures(test.scores, test).calibration_error, ""]
-    )
+    each = task("banking77")
+    train, test = each.examples("train", 1000), each.arrays(each.examples("test"))
+    raw = figures(outcomes(test))
+    rows = [[0, raw.accuracy, raw.calibration_error, ""]]
     for count in (300, 1000):
-        found = fitted_figures(each.arrays(train[:count]), test)
+        found = fitted_figures(each.train(train[:count]), test)
         rows.append(
             [count, found.accuracy, found.calibration_error, encoder_accuracy(each, train, slice(count))]
         )
@@ -242,13 +232,11 @@ def abstain(task) -> None:
     rows = []
     for each in map(task, ("snips", "sms-spam")):
         train = each.examples("train", 600)
-        each.readings(train + each.examples("test"))
-        test = each.test()
         for seed, chosen in [
             ("", train),
             *((seed, random.Random(seed).sample(train, 300)) for seed in range(5)),
         ]:
-            found = fitted_figures(each.arrays(chosen), test, 0.05)
+            _, found = apply_fit(each.states, each.fit(chosen, 0.05), each.field, each.examples("test"))
             rows.append([each.name, len(chosen), seed, found.answered, found.answered_error or 0.0])
     table(["Task", "Labels", "Seed", "Answered", "Wrong among those"], rows)
 
@@ -260,19 +248,13 @@ def drift(task) -> None:
         home, away = task(name), task(name, precision="fp32")
         if not (home.data / name).is_dir():
             continue
-        for each in (home, away):
-            each.readings(each.examples("test", 200))
-        found, tests = (
-            fit_field(home.arrays(home.examples("train", 300)), 0.05),
-            [home.test(200), away.test(200)],
-        )
-        logits = [found.estimate.apply(test) for test in tests]
-        here, there = map(softmax, logits)
+        fit, test = home.fit(home.examples("train", 300), 0.05), home.examples("test", 200)
+        applied = [apply_fit(each.states, fit, each.field, test) for each in (home, away)]
+        here, there = (softmax(logits) for logits, _ in applied)
         moved = np.abs(here - there).max(axis=1)
         rows.append([name, moved.mean(), moved.max(), int((here.argmax(1) != there.argmax(1)).sum())])
-        for own, test in zip(logits, tests, strict=True):
-            figures = logit_figures(own, test, found.threshold)
-            rows[-1] += [figures.answered, figures.answered_error or 0.0]
+        for _, found in applied:
+            rows[-1] += [found.answered, found.answered_error or 0.0]
     headings = ["Task", "Mean move of a probability in fp32", "Largest", "Answers changed"]
     table([*headings, "Answered", "Wrong among those", "Answered in fp32", "Wrong in fp32"], rows)
 
@@ -299,7 +281,7 @@ def speed(task) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (unfitted, suite, banking77, abstain, drift, speed)}
+    parts = {part.__name__: part for part in (unfitted, suite, minilm, banking77, abstain, drift, speed)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

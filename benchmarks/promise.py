@@ -16,7 +16,9 @@ import numpy as np
 from sayso.decide.head import softmax
 from sayso.learn.field_fit import fit_field
 from sayso.learn.heads import FieldData
-from sayso.learn.summary import logit_figures, summarise_field
+from sayso.learn.metrics import figures
+from sayso.learn.promise import Promise
+from sayso.learn.summary import measure_field, outcomes
 from sayso.schema import Choice
 
 MAX_ERROR = 0.05
@@ -73,11 +75,11 @@ def solving(counts: list[int], options: int, width: int) -> None:
     )
     for count in counts:
         train, began = data.take(2000 + np.arange(count)), time.process_time()
-        found = fit_field(train, None)
-        summarise_field(found, train, question, ())
-        seconds, f = time.process_time() - began, logit_figures(found.estimate.apply(test), test)
-        figures = " | ".join(f"{number:.3f}" for number in (f.accuracy, f.log_loss, f.calibration_error))
-        print(f"| {count:,} | {seconds:.1f} | {1000 * seconds / count:.1f} | {figures} |", flush=True)
+        found = fit_field(train)
+        measure_field(found, train, question)
+        seconds, f = time.process_time() - began, figures(outcomes(test, answers=found.answers(test)))
+        cells = " | ".join(f"{number:.3f}" for number in (f.accuracy, f.log_loss, f.calibration_error))
+        print(f"| {count:,} | {seconds:.1f} | {1000 * seconds / count:.1f} | {cells} |", flush=True)
 
 
 def main() -> None:
@@ -99,7 +101,7 @@ def main() -> None:
         rng = np.random.default_rng(seed)
         fresh, shares, broken = world.draw(100_000, rng), [], 0
         for _ in range(fits):
-            found = fit_field(world.draw(world.labels, rng), MAX_ERROR)
+            found = fit_field(world.draw(world.labels, rng), Promise(MAX_ERROR))
             if found.held_out is not None:
                 probabilities = softmax(found.estimate.apply(fresh))
                 answered = probabilities.max(axis=1) >= found.threshold

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import signal
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -17,6 +18,14 @@ from tests.tiny import tiny_checkpoint
 
 # A shell starts a background job with Ctrl-C ignored, which the tests of interrupting would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_readings(tmp_path_factory):
+    """Fits keep their readings out of the user's cache."""
+    folder = tmp_path_factory.mktemp("readings")
+    with mock.patch("sayso.learn.reading_cache.cache_folder", lambda _: folder):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 Floats = NDArray[np.float32]
 Scores = NDArray[np.float64]  # log-probabilities and logits, once they have left a runtime
 

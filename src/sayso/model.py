@@ -36,6 +36,8 @@ if TYPE_CHECKING:  # each method imports what it needs, so that deciding starts 
     from sayso.generate.settings import GenerateKeywords, GenerateSettings
     from sayso.generate.vocabulary import Vocabulary
     from sayso.learn.evaluation import Evaluation
+    from sayso.learn.examples import Examples
+    from sayso.learn.promise import MinRecall
     from sayso.learn.summary import FitSummary
     from sayso.sql.asking import QueryAnswer, QueryKeywords, WrittenQuery
     from sayso.tables import ReadOptions
@@ -333,12 +335,14 @@ class Model:
         max_tokens: int = MAX_TOKENS,
         progress: Callable[[int, int], None] | None = None,
     ) -> Evaluation:
-        """Measure the answers against labels. `examples` is as for `fit`, and the rest as for `label`."""
+        """Measure the answers against labels. `examples` is as for `fit`, and the rest as for `label`.
+
+        It leaves out the rows that the model has learnt from.
+        """
         from sayso.learn.evaluation import evaluate
-        from sayso.learn.example_reader import read_examples
 
         settings = DecideSettings(isolate, scoring, temperature, calibrated, truncate)
-        rows = read_examples(examples, self._schema_or_form(schema), column, gold)
+        rows = self._examples(examples, schema, column, gold)
         return evaluate(self.jobs.decider, rows, settings, max_tokens, progress)
 
     def fit(
@@ -347,6 +351,7 @@ class Model:
         schema: SchemaLike | Form | None = None,
         max_error: float | None = None,
         *,
+        min_recall: MinRecall | None = None,
         column: str | Sequence[str] = (),
         gold: Mapping[str, str] | None = None,
         isolate: bool | None = None,
@@ -354,19 +359,18 @@ class Model:
     ) -> Model:
         """A new model on the same weights, fitted to rows of `{"state": ..., "gold": {field: label}}`.
 
-        `examples` may also be a file or a data frame, where `column` names the state and `gold` maps a field
-        to its labels' column. With `max_error`, it abstains so that, with 90% confidence, at most that share
-        of a field's answers is wrong. `progress` is called with the states that have run, and their total.
+        `examples` may also be a file, a data frame or a list of them, where `column` names the state and `gold`
+        maps a field to its labels' column. It can promise, with 90% confidence, that at most `max_error` of a
+        field's answers are wrong, and that it flags a share of the true cases: `min_recall={"fraud": 0.9}`, or
+        `{"team": {"legal": 0.9}}`. `progress` is called with the states that have been read, and their total.
         """
-        from sayso.learn.example_reader import read_examples
         from sayso.learn.fitting import fit_examples
-        from sayso.learn.summary import FitSummary
 
-        rows = read_examples(examples, self._schema_or_form(schema), column, gold)
-        fit = fit_examples(self.jobs.engine, rows, max_error, isolate, progress)
-        for warning in FitSummary.from_dict(fit.summary).warnings:
+        rows = self._examples(examples, schema, column, gold)
+        found = fit_examples(self.jobs.engine, rows, max_error, isolate, progress, min_recall=min_recall)
+        for warning in found.summary.warnings:
             warnings.warn(warning, stacklevel=2)
-        return Model(Jobs(self.jobs.engine, fit), self._opened_with)
+        return Model(Jobs(self.jobs.engine, found.fit), self._opened_with)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a fitted model's folder, for `load`. It replaces an earlier fit there, and nothing else."""
@@ -388,10 +392,18 @@ class Model:
 
         return None if self.jobs.fit is None else FitSummary.from_dict(self.jobs.fit.summary)
 
-    def _schema_or_form(self, given: SchemaLike | Form | None) -> Schema | Form | None:
+    def _examples(
+        self,
+        source: Any,
+        schema: SchemaLike | Form | None,
+        column: str | Sequence[str],
+        gold: Mapping[str, str] | None,
+    ) -> Examples:
         from sayso.extract.form import read_either
+        from sayso.learn.example_reader import read_examples
 
-        return self.schema if given is None else read_either(given)
+        questions, fit = self.schema if schema is None else read_either(schema), self.jobs.fit
+        return read_examples(source, questions, column, gold, usual=fit.columns if fit else ())
 
 
 def _generate_settings(keywords: GenerateKeywords) -> GenerateSettings:

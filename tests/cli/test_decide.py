@@ -27,7 +27,7 @@ def test_the_text_gives_the_same_answers_from_anywhere(run, tmp_path):
         return json.loads(run("decide", *arguments, "-s", "support-triage", "--json", **keywords)[0])
 
     expected = answers(TEXT)
-    assert list(expected) == ["values", "answers", "timing", "usage"]
+    assert list(expected) == ["values", "answers", "unfamiliar", "timing", "usage"]
     assert answers(stdin=TEXT.encode() + b"\n")["answers"] == expected["answers"]
     assert answers("-", stdin=TEXT.encode())["answers"] == expected["answers"]
     for encoding in ("utf-8-sig", "utf-16", "cp1252"):

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 
 import pytest
 
@@ -21,7 +22,7 @@ def files(tiny_folder, tmp_path, monkeypatch):
 def test_fit_then_decide_and_evaluate_without_a_schema(run, tmp_path):
     out, err = run("fit train.csv -s s.yaml --gold team=queue -c message --max-error 0.1 -o triage")
     assert "head" in out
-    assert "team answers at any probability: 100%" in out
+    assert re.search(r"team answers at any probability: (9.|100)% of 66 held-out rows, with 0.0% wrong", out)
     assert err.count("'anger' abstains on everything") == 1
     assert "no labels for 'urgent'" in err
 

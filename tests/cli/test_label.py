@@ -71,8 +71,10 @@ def test_from_a_sample_to_a_fit_to_labels(run, tmp_path):
     )
     assert right > 170
     assert "team_abstained" in rows[0] and "(abstained, of all)" in err
-    fields = json.loads(run("eval out.csv -m fitted -c text --json")[0])["fields"]
-    assert [(field["rows"], field["accuracy"]) for field in fields.values()] == [(200, 1)] * 3
+    found = json.loads(run("eval out.csv -m fitted --json")[0])
+    unsure = [sum(row[f"{name}_abstained"] == "true" for row in rows) for name in SCHEMA]
+    assert found["seen"] + found["rows"] == 200 - min(unsure)
+    assert [field["accuracy"] for field in found["fields"].values()] == [1] * 3
 
     run("init --from sample.xlsx -o draft.yaml")
     draft = read_schema(tmp_path / "draft.yaml")

@@ -23,7 +23,8 @@ def test_train_then_decide_and_evaluate(run):
     assert "on 48 rows for 1 epochs" in out
     assert "right on held-out rows" in err
     assert json.loads(run("decide hello -m triage --json")[0])["answers"]["team"]["calibrated"]
-    assert json.loads(run(f"eval {labels} -m triage --json")[0])["fields"]["team"]["rows"] == 60
+    found = json.loads(run(f"eval {labels} -m triage --json")[0])
+    assert (found["seen"], found["fields"]["team"]["accuracy"]) == (60, None)
     assert "can decide but not generate" in run("generate hello -m triage", status=2)[1]
     assert "--overwrite" in run(f"train {labels} -s s.yaml -m bert -o triage", status=2)[1]
     assert "this run reads" in run(f"train {labels} -m triage -o triage --overwrite", status=2)[1]

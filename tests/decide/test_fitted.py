@@ -13,6 +13,7 @@ from sayso.jobs import Jobs
 from tests.learn.tickets import SCHEMA, TEAMS, tickets
 
 STATE = "x1 PARCEL LOST PARCEL LOST"
+FAMILIAR = "0-150 PARCEL LOST PARCEL LOST"
 SPAM = YesNo("Is it spam?")
 
 
@@ -100,7 +101,7 @@ def test_raw_probabilities_are_the_base_models(tiny_model, fitted):
 
 
 def test_a_temperature_ends_calibration_but_not_the_promise(fitted):
-    usual, flat = fitted.decide(STATE)["team"], fitted.decide(STATE, temperature=1000)["team"]
+    usual, flat = (fitted.decide(FAMILIAR, temperature=t)["team"] for t in (1, 1000))
     assert flat.probability < 0.4 < usual.probability
     assert (flat.value, flat.calibrated, flat.abstained) == (usual.value, False, False)
 

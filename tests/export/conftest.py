@@ -8,7 +8,8 @@ from sayso.decide.fit_folder import save_fit
 from sayso.decide.readers import open_reader
 from sayso.export import export
 from sayso.learn.example_reader import read_examples
-from sayso.learn.fitting import fit_schema
+from sayso.learn.fitting import fit_readings
+from sayso.learn.readings import StateReader
 from sayso.schema import read_schema
 from tests.export.cases import ROWS, SCHEMA, load
 from tests.tiny_encoders import tiny_encoder
@@ -27,7 +28,8 @@ def sources(tmp_path_factory):
     ).jobs.engine
     schema = read_schema(SCHEMA)
     examples = read_examples([row | {"gold": {"team": row["gold"]["team"]}} for row in ROWS], schema)
-    fit = fit_schema(open_reader(engine), schema, examples, None, None)
+    states = StateReader(open_reader(engine), schema, heads=False)
+    fit = fit_readings(states, examples, states.read_examples(examples.rows)).fit
     save_fit(fit, root / "trained", beside_weights=True)
     load(tiny_encoder(root / "plain"), precision="fp32").fit(ROWS, SCHEMA).save(root / "sentence")
     return root

@@ -110,7 +110,7 @@ def test_eval_label_and_serve_take_a_bundle(bundle, request, tmp_path, run):
     folder = request.getfixturevalue(bundle)
     model = load(folder)
     questions = QUESTIONS if model.schema is None else None
-    rows = [row | {"gold": {"refund": row["gold"]["refund"]}} for row in ROWS[:3]]
+    rows = [{"state": row["state"] + " too", "gold": {"refund": row["gold"]["refund"]}} for row in ROWS[:3]]
     expected = [model.decide(row["state"], questions).values for row in rows]
     (tmp_path / "s.json").write_text(json.dumps(QUESTIONS))
     (tmp_path / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))

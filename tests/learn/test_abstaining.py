@@ -5,6 +5,9 @@ from sayso.decide.fit import NEVER
 from sayso.learn.abstaining import held_out_count, last_passing, plan_thresholds, rows_to_pass
 from sayso.learn.field_fit import fit_field
 from sayso.learn.heads import FieldData
+from sayso.learn.promise import Promise
+
+PROMISE = Promise(0.05)
 
 
 def answers(rng, rows, floor):
@@ -53,15 +56,15 @@ def test_rows_are_held_out_only_if_they_could_pass():
 
 def test_the_head_that_passed_never_saw_the_held_out_rows():
     data = clear_task(300)
-    found = fit_field(data, 0.05)
+    found = fit_field(data, PROMISE)
     data.labels[found.held_out[0]] ^= 1
-    again = fit_field(data, 0.05)
+    again = fit_field(data, PROMISE)
     assert again.held_out.tolist() == found.held_out.tolist()
     assert again.estimate.apply(data).tolist() == found.estimate.apply(data).tolist()
 
 
 def test_copies_are_no_evidence_and_the_labels_asked_for_are_enough():
-    found = fit_field(clear_task(30, copies=20), 0.05)
+    found = fit_field(clear_task(30, copies=20), PROMISE)
     assert found.threshold == NEVER
-    assert 68 <= found.labels_needed <= 300
-    assert fit_field(clear_task(found.labels_needed), 0.05).threshold < 1
+    assert 68 <= found.offers[0].labels_needed <= 300
+    assert fit_field(clear_task(found.offers[0].labels_needed), PROMISE).threshold < 1

@@ -5,8 +5,10 @@ import pytest
 
 from sayso.decide.head import softmax
 from sayso.learn import linear
-from sayso.learn.heads import FieldData, cross_validate, estimate_head
+from sayso.learn.field_fit import fit_field
+from sayso.learn.heads import FieldData, estimate_head
 from sayso.learn.linear import fit_discriminant, fit_ridge, folds, scale_features
+from sayso.learn.summary import cross_validate
 
 
 def task(rows, seed=0, *, options=3, sharpness=1.0, bias=0.0, signal=0.0, width=16):
@@ -111,7 +113,7 @@ def test_noise_in_many_features_is_not_learnt():
     found = [accuracy(estimate_head(task(32, seed, width=500)).apply(test), test) for seed in range(1, 9)]
     assert np.mean(found) > accuracy(test.scores, test) - 0.03
     noise = task(60, sharpness=0, width=500)
-    assert accuracy(cross_validate(noise), noise) < 0.5
+    assert accuracy(cross_validate(noise, fit_field(noise))[0], noise) < 0.5
 
 
 def test_an_option_without_labels_can_still_win():

@@ -44,6 +44,8 @@ def decide(
     decision = model.decide(state, questions, **vars(settings))
     if decision.tokens_cut:
         note(f"The text was too long: its last {quantity(decision.tokens_cut, 'token')} were cut.")
+    if decision.unfamiliar:
+        note("The text is unlike the fit's examples, so its answers may be less reliable.")
     if as_json:
         print_json(decision.to_dict())
     else:

@@ -1,24 +1,29 @@
 """sayso eval"""
 
 import json
-import os
 from collections.abc import Mapping
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-from typer import Option
+from typing import TYPE_CHECKING
 
 from sayso.checkpoint.source import chosen_model
 from sayso.cli import options
-from sayso.cli.examples import Data, Gold, print_figures, print_notes, read_labelled
-from sayso.cli.fitted import given_schema
+from sayso.cli.examples import (
+    Files,
+    Gold,
+    figure,
+    interval,
+    print_figures,
+    print_notes,
+    print_options,
+    read_labelled,
+)
+from sayso.cli.fitted import given_schema, text_columns
 from sayso.cli.flag_groups import ModelFlags, TableFlags
 from sayso.cli.progress import progress_bar
-from sayso.cli.terminal import note, print_json, printable
+from sayso.cli.report import Report, ReportFile
+from sayso.cli.terminal import print_json, printable
 from sayso.extract import MAX_TOKENS
 from sayso.extract.form import read_either
 from sayso.schema import Schema, Score, Value
-from sayso.storage import atomic_file, check_file_destination, user_path
 
 if TYPE_CHECKING:
     from sayso.learn.field_evaluation import FieldEvaluation, MatchEvaluation
@@ -27,12 +32,12 @@ _MISTAKES = 3  # per field; --json and --report have more
 
 
 def evaluate(
-    data: Data,
+    data: Files,
     schema: options.OptionalSchema = None,
     column: options.Columns = None,
     gold: Gold = None,
     as_json: options.AsJson = False,
-    report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report with plots.")] = None,
+    report: ReportFile = None,
     overwrite: options.Overwrite = False,
     raw: options.Raw = False,
     isolate: options.Isolate = None,
@@ -42,20 +47,15 @@ def evaluate(
     loading: ModelFlags = ModelFlags(),
     max_tokens: options.MaxTokens = MAX_TOKENS,
 ) -> None:
-    """Measure accuracy and calibration on labelled rows."""
+    """Measure accuracy and calibration on labelled rows that the model has not learnt from."""
     from sayso.learn.field_evaluation import FieldEvaluation
 
     questions = given_schema(schema, loading.model, read_either)
-    table = reading.open(data, limit=limit)
-    sources = [*table.inputs, *_files(schema), *_files(chosen_model(loading.model))]
-    if report is not None:
-        check_file_destination(report, inputs=sources, overwrite=overwrite)
-    examples = read_labelled(table, questions, column, gold)
+    tables, page = [reading.open(name, limit=limit) for name in data], Report(report, overwrite)
+    page.check(*(path for table in tables for path in table.inputs), schema, chosen_model(loading.model))
+    examples = read_labelled(tables, questions, column, gold, usual=text_columns(loading.model))
     loaded = loading.load()
-    if report is not None:  # only now is the folder of a fit's base model, or of a download, known
-        check_file_destination(
-            report, inputs=_files(loaded.jobs.engine.checkpoint.folder), overwrite=overwrite
-        )
+    page.check(loaded.jobs.engine.checkpoint.folder)  # a fit's base model, or a download, is known only now
     with progress_bar() as progress:
         found = loaded.evaluate(
             examples,
@@ -69,7 +69,7 @@ def evaluate(
     print_notes(found.notes, examples.notes)
     if as_json:
         print_json(found.to_dict())
-    else:
+    elif found.rows:
         closed = {name: f for name, f in found.fields.items() if isinstance(f, FieldEvaluation)}
         matched = {name: f for name, f in found.fields.items() if not isinstance(f, FieldEvaluation)}
         if closed:
@@ -78,17 +78,7 @@ def evaluate(
             print()
         if matched:
             _print_matches(matched)
-    if report is not None:
-        with atomic_file(report, inputs=table.inputs, overwrite=overwrite) as draft:
-            draft.write_text(found.to_html(), encoding="utf-8", errors="backslashreplace")
-        note(f"Wrote {report}.")
-
-
-def _files(name: str | os.PathLike[str] | None) -> list[Path]:
-    """The file of this name, or those in the folder. A preset, inline JSON or a model's name has none."""
-    if not name or not os.path.exists(path := user_path(name)):  # noqa: PTH110 - Path.exists raises on an overlong name
-        return []
-    return [*path.rglob("*")] if path.is_dir() else [path]
+    page.write(found, examples.inputs)
 
 
 def _print_closed(fields: "Mapping[str, FieldEvaluation]", schemas: Mapping[str, object]) -> None:
@@ -97,18 +87,19 @@ def _print_closed(fields: "Mapping[str, FieldEvaluation]", schemas: Mapping[str,
     rows = [
         [
             *_accuracy_cells(name, f),
-            f"{f.commonest_accuracy:.1%}",
-            f"{f.macro_f1:.2f}",
-            f"{f.log_loss:.2f}",
-            f"{f.calibration_error:.3f}",
-            "" if f.mean_error is None else f"{f.mean_error:.2f}",
+            figure(f.commonest_accuracy),
+            figure(f.macro_f1, ".2f"),
+            figure(f.log_loss, ".2f"),
+            figure(f.calibration_error, ".3f"),
+            figure(f.mean_error, ".2f"),
         ]
         for name, f in fields.items()
     ]
     wrapped = [heading.replace(" ", "\n") for heading in (*headings, "calib. error", "mean error")]
     print_figures(wrapped, rows)
+    print_options(fields)
     for name, f in fields.items():
-        if f.answered < 1:
+        if f.answered is not None and f.answered < 1:
             wrong = "" if f.answered_error is None else f", and {f.answered_error:.1%} of those were wrong"
             print(printable(f"\n{name} answered {f.answered:.1%} of the rows{wrong}."))
         if f.mistakes:
@@ -138,7 +129,7 @@ def _print_matches(fields: "Mapping[str, MatchEvaluation]") -> None:
 
 
 def _accuracy_cells(name: str, f: "FieldEvaluation | MatchEvaluation") -> list[str]:
-    return [name, f"{f.rows:,}", f"{f.accuracy:.1%}", "{:.0%}-{:.0%}".format(*f.accuracy_interval)]
+    return [name, f"{f.rows:,}", figure(f.accuracy), interval(f.accuracy_interval)]
 
 
 def _short(text: str) -> str:

@@ -1,7 +1,7 @@
 """What `eval`, `fit` and `train` share: their labelled rows, and tables of figures."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated
 
 from typer import Argument, Option
@@ -10,12 +10,18 @@ from sayso.cli.terminal import note, printable
 from sayso.errors import SaysoError
 from sayso.extract.form import Form
 from sayso.learn.examples import Examples
+from sayso.learn.metrics import Figures, Interval
 from sayso.messages import show
 from sayso.schema import Schema
 from sayso.tables import Table
 
+_OPTIONS = 12  # per field; --json and --report have them all
+
 Data = Annotated[
     str, Argument(metavar="DATA", help="Labelled rows: JSONL or any table. - is standard input.")
+]
+Files = Annotated[
+    list[str], Argument(metavar="DATA...", help="Labelled rows: JSONL or any tables. - is standard input.")
 ]
 Gold = Annotated[
     list[str] | None,
@@ -43,13 +49,19 @@ def _gold_columns(gold: Names, schema: Schema | Form | None) -> dict[str, str]:
 
 
 def read_labelled(
-    table: Table, schema: Schema | Form | None, columns: Names, gold: Names, *, need_labels: bool = True
+    tables: Table | Sequence[Table],
+    schema: Schema | Form | None,
+    columns: Names,
+    gold: Names,
+    *,
+    need_labels: bool = True,
+    usual: Sequence[str] = (),
 ) -> Examples:
     """Commands call this before the model loads, so that a bad label is reported at once."""
     from sayso.learn.example_reader import read_examples
 
     examples = read_examples(
-        table, schema, columns or (), _gold_columns(gold, schema), need_labels=need_labels
+        tables, schema, columns or (), _gold_columns(gold, schema), need_labels=need_labels, usual=usual
     )
     print_notes(examples.notes)
     return examples
@@ -59,6 +71,36 @@ def print_notes(notes: Iterable[str], already: Sequence[str] = ()) -> None:
     for text in notes:
         if text not in already:
             note(text)
+
+
+def figure(number: float | None, spec: str = ".1%") -> str:
+    return "" if number is None else format(number, spec)
+
+
+def interval(ends: Interval | None) -> str:
+    return "" if ends is None else "{:.0%}-{:.0%}".format(*ends)
+
+
+def print_options(fields: Mapping[str, Figures]) -> None:
+    """Each option's precision and recall. Of many options, it shows those that are most often missed."""
+    rows = []
+    for name, figures in fields.items():
+        options = figures.options
+        worst = set(
+            sorted(options, key=lambda key: (options[key].recall is None, options[key].recall))[:_OPTIONS]
+        )
+        for number, (text, o) in enumerate(pair for pair in options.items() if pair[0] in worst):
+            shares = figure(o.precision, ".0%"), interval(o.precision_interval), figure(o.recall, ".0%")
+            found = figure(o.found, ".0%") if 0 < (figures.answered or 0) < 1 else ""
+            rows.append(
+                ["" if number else name, text, f"{o.labels:,}", *shares, interval(o.recall_interval), found]
+            )
+        if rest := len(options) - len(worst):
+            rows.append(["", f"({rest:,} more, in --json)", *[""] * 6])
+    if rows:
+        print()
+        headings = "labels", "precision", "95%\ninterval", "recall", "95%\ninterval", "found or\nabstained"
+        print_figures(["field", "option", *headings], rows, text=2)
 
 
 def print_figures(headings: Sequence[str], rows: Sequence[Sequence[str]], *, text: int = 1) -> None:

@@ -19,6 +19,11 @@ def given_schema(schema: str | None, model: str | None, read: Callable[[str], Re
     return read_fit(name).schema if is_fit_folder(name) else None
 
 
+def text_columns(model: str | None) -> tuple[str, ...]:
+    """Where a fitted folder's examples had their text."""
+    return read_fit(name).columns if is_fit_folder(name := chosen_model(model)) else ()
+
+
 def needed_schema(schema: str | None, model: str | None, read: Callable[[str], Read]) -> Read | Schema:
     found = given_schema(schema, model, read)
     if found is None:

@@ -147,6 +147,11 @@ def _print_summary(summary: "LabelSummary", output: str) -> None:
             width, digits = max(len(text) for text, _ in lines), len(f"{answered:,}")
             table = (f"  {text:<{width}}  {rows:>{digits},}  {rows / answered:>6.1%}" for text, rows in lines)
             note("\n".join([name, *table]))
+    if summary.unfamiliar is not None and answered:
+        note(
+            f"Unlike the fit's examples: {quantity(summary.unfamiliar, 'row')} ({summary.unfamiliar / answered:.1%})."
+            " Up to 5% is usual, and more means that the texts have drifted."
+        )
     if summary.empty:
         note(f"{quantity(summary.empty, 'row')} had no text, and no answer.")
     if summary.failed:

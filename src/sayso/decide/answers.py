@@ -13,15 +13,16 @@ from sayso.schema.questions import tag_name
 
 @dataclass(frozen=True)
 class Answer:
-    """One field's likeliest option, and the probability of each."""
+    """One field's answer, and the probability of each option."""
 
     value: Value
+    """The likeliest option, unless a fit puts a rare one first, or one whose recall it promises."""
     probabilities: dict[Value, float]
     """Every option, in the schema's order. They sum to 1."""
     calibrated: bool = False
     """Whether the probabilities come from a fit on labelled examples."""
     abstained: bool = False
-    """Whether the answer is too unsure to keep a fit's error promise. It still has its value and probabilities."""
+    """Whether the answer is too unsure to keep a fit's promise. It still has its value and probabilities."""
     log_likelihoods: dict[Value, float] | None = None
     """Each option's log-probability over the whole vocabulary. Only `scoring="likelihood"` computes it."""
 
@@ -118,6 +119,8 @@ class Decision:
     usage: Usage
     tokens_cut: int = 0
     """How many tokens `truncate=True` cut from the end of the state."""
+    unfamiliar: bool = False
+    """Whether the state is unlike the examples of the fit that answered. A field with a promise then abstains."""
 
     @property
     def values(self) -> dict[str, Any]:
@@ -148,6 +151,7 @@ class Decision:
         return {
             "values": self.values,
             "answers": {name: answer.to_dict() for name, answer in self.answers.items()},
+            "unfamiliar": self.unfamiliar,
             "timing": asdict(self.timing),
             "usage": asdict(self.usage) | {"tokens_cut": self.tokens_cut},
         }

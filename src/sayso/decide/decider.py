@@ -3,6 +3,7 @@
 import functools
 import math
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal
@@ -43,7 +44,7 @@ class DecideSettings:
         if not isinstance(self.temperature, Real) or not 0 < self.temperature < math.inf:
             raise SaysoError(
                 f"temperature must be a number above 0, not {show(self.temperature)}.",
-                "It only sharpens or flattens the probabilities: the answer is always the likeliest option.",
+                "It only sharpens or flattens the probabilities: it never changes the answer.",
             )
 
 
@@ -86,12 +87,24 @@ class Decider:
         text = state_text(state)
         prepared = time.perf_counter()
         read = yield from self.reader.read(plans, text, settings.truncate)
+        unfamiliar = self._is_unfamiliar(routes.values(), read)
         answers = {
-            name: _answer(q, routes[name], read, settings.temperature) for name, q in schema.questions.items()
+            name: _answer(question, routes[name], read, settings.temperature, unfamiliar)
+            for name, question in schema.questions.items()
         }
         answers = field_answers(schema, answers)
         seconds = prepared - began, read.prefix_seconds, read.forward_seconds, time.perf_counter() - began
-        return Decision(answers, Timing(*(1000 * s for s in seconds)), read.usage, read.tokens_cut)
+        return Decision(
+            answers, Timing(*(1000 * s for s in seconds)), read.usage, read.tokens_cut, unfamiliar
+        )
+
+    def _is_unfamiliar(self, routes: Iterable[Route], read: Readings) -> bool:
+        usual = self.fit.familiarity if self.fit else None
+        for route in routes:
+            if usual and route.familiarity_layer is not None:
+                mean = read.groups[route.group][route.branch].mean[route.familiarity_layer]
+                return bool(usual.distances(mean[None])[0] > usual.limit)
+        return False
 
     def _plan(self, schema: Schema, settings: DecideSettings) -> tuple[list[Any], dict[str, Route]]:
         likelihood = settings.scoring == "likelihood"
@@ -104,7 +117,7 @@ def no_schema_error() -> SaysoError:
     return SaysoError("There is no schema.", with_setting(fix, "", " with --schema", fix.format("")))
 
 
-def _answer(question: Question, route: Route, read: Readings, temperature: float) -> Answer:
+def _answer(question: Question, route: Route, read: Readings, temperature: float, unfamiliar: bool) -> Answer:
     """Scores are in canonical order, which also settles ties, so the user's order changes nothing."""
 
     def by_value(numbers: Scores) -> dict[Value, float]:
@@ -113,20 +126,21 @@ def _answer(question: Question, route: Route, read: Readings, temperature: float
 
     reading = read.groups[route.group][route.branch]
     likelihoods = read.groups[route.likelihood_group or route.group][route.branch].log_likelihoods
-    if route.fitted is None:
+    fitted, cut = route.fitted, read.tokens_cut > 0
+    if fitted is None:
         logits = (reading.scores if likelihoods is None else likelihoods) / route.temperature
+        chosen, abstained = logits.argmax(), False
     else:
-        features = reading.features(route.layers)
-        logits = route.fitted.head.logits(reading.scores[None], features[None])[0]
+        logits = fitted.head.logits(reading.scores[None], reading.features(route.layers)[None])[0]
+        # The temperature plays no part in this, so a promise holds at any.
+        (chosen,), (unsure,) = fitted.answers(reading.scores[None], logits[None])
+        abstained = bool(unsure) or (fitted.promised and (cut or unfamiliar))  # the fit saw no such states
     with np.errstate(over="ignore"):
         probabilities = softmax((logits - logits.max()) / temperature)
-    # The fit saw only whole states, at temperature 1.
-    # A temperature never changes the likeliest option, so the max_error bound holds.
-    cut, threshold = read.tokens_cut > 0, route.fitted.threshold if route.fitted else None
     return Answer(
-        route.values[int(logits.argmax())],
+        route.values[int(chosen)],
         by_value(probabilities),
-        calibrated=route.fitted is not None and temperature == 1 and not cut,
-        abstained=threshold is not None and (cut or float(softmax(logits).max()) < threshold),
+        calibrated=fitted is not None and temperature == 1 and not cut,
+        abstained=abstained,
         log_likelihoods=None if likelihoods is None else by_value(likelihoods),
     )

@@ -1,18 +1,21 @@
 """A fit, and which of its fields a question is."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from sayso.arrays import Flags, Ints, Scores
 from sayso.backends.loader import has_openvino
 from sayso.checkpoint.adapter import Adapter
 from sayso.checkpoint.bundle import Bundle
 from sayso.checkpoint.interface import Checkpoint
 from sayso.decide.adapter.loading import check_adapter
 from sayso.decide.adapter.prompt import AdapterPrompt
+from sayso.decide.familiarity import Familiarity, text_digest
+from sayso.decide.guard import Guard
 from sayso.decide.head import Head
 from sayso.decide.prompt import Prompt
 from sayso.errors import SaysoError, SchemaError
@@ -72,6 +75,20 @@ class FittedField:
     head: Head
     layers: tuple[int, ...]  # whose hidden states the head reads
     threshold: float | None  # the least probability that is answered; None without an error promise
+    guard: Guard = field(default_factory=Guard)
+
+    @property
+    def promised(self) -> bool:
+        return self.threshold is not None or bool(self.guard.flagged)
+
+    @property
+    def reads_scores(self) -> bool:
+        return self.head.scale != 0 or self.guard.reads_scores
+
+    def answers(self, scores: Scores, logits: Scores) -> tuple[Ints, Flags]:
+        """Each row's option, and whether it is abstained on, from the model's own scores and the head's logits."""
+        chosen, confidence, contested = self.guard.choose(scores, logits)
+        return chosen, contested if self.threshold is None else confidence < self.threshold
 
 
 NEVER = 2.0
@@ -91,6 +108,12 @@ class Fit:
     summary: Mapping[str, Any]  # plain JSON, for people; it changes no answer
     lenient: bool = False  # on a marker encoder, where a changed question is simply a new one
     inputs: tuple[Path, ...] = ()  # what it was made or read from; its folder is no more open than these
+    columns: tuple[str, ...] = ()  # where its examples' tables had their text
+    seen: frozenset[bytes] | None = None  # its examples' `text_digest`s; unknown in format 1
+    familiarity: Familiarity | None = None
+
+    def has_seen(self, text: str) -> bool:
+        return text_digest(text) in (self.seen or ())
 
     @property
     def adapter(self) -> Adapter | None:

@@ -18,7 +18,9 @@ from sayso.checkpoint.adapter import Adapter, read_adapter
 from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.source import find_checkpoint, is_bundle
 from sayso.decide.adapter.prompt import AdapterBranch, AdapterPrompt
+from sayso.decide.familiarity import DIGEST_BYTES, Familiarity
 from sayso.decide.fit import Base, Fit, FittedField
+from sayso.decide.guard import Guard
 from sayso.decide.head import Head, Scaler
 from sayso.decide.prompt import Branch, Prompt
 from sayso.errors import SaysoError
@@ -169,12 +171,19 @@ def _encode(fit: Fit) -> tuple[dict[str, Any], bytes]:
         stored = asdict(branch) | {"values": fit.values[branch.name], "head": None}
         if fitted := fit.fields.get(branch.name):
             head = fitted.head
-            stored["head"] = {"scale": head.scale, "layers": fitted.layers, "threshold": fitted.threshold}
+            settings = {"scale": head.scale, "layers": fitted.layers, "threshold": fitted.threshold}
+            stored["head"] = settings | fitted.guard.to_dict()
             arrays: dict[str, Any] = {"bias": head.bias}
             if head.scaler is not None:
                 arrays |= {"weights": head.weights, **asdict(head.scaler)}
             tensors |= {f"{index}.{name}": np.ascontiguousarray(array) for name, array in arrays.items()}
         fields.append(stored)
+    further: dict[str, Any] = {"columns": fit.columns} if fit.columns else {}
+    if fit.seen is not None:
+        tensors["seen"] = np.frombuffer(b"".join(sorted(fit.seen)), np.uint8).reshape(-1, DIGEST_BYTES)
+    if usual := fit.familiarity:
+        further["familiarity"] = {"layer": usual.layer, "limit": usual.limit}
+        tensors |= {"familiarity.centre": usual.centre, "familiarity.directions": usual.directions}
     heads = safetensors.numpy.save(tensors)
     base, version = asdict(fit.base) | {"adapter": fit.adapter and fit.adapter.name}, FORMAT
     if fit.base.digest is None:
@@ -192,6 +201,7 @@ def _encode(fit: Fit) -> tuple[dict[str, Any], bytes]:
         "opening": fit.prompt.opening,
         "fields": fields,
         "heads": f"heads-{hashlib.sha256(heads).hexdigest()[:16]}.safetensors",
+        **further,
     } | ({"lenient": True} if fit.lenient else {})
     if isinstance(fit.prompt, AdapterPrompt):
         manifest["separator"] = fit.prompt.separator
@@ -215,10 +225,29 @@ def _decode(manifest: dict[str, Any], tensors: dict[str, Any], adapter: Adapter 
             if stored["layers"]:
                 scaler = Scaler(tensors[f"{index}.centre"], tensors[f"{index}.spread"])
                 head = Head(head.scale, head.bias, scaler, tensors[f"{index}.weights"])
-            fields[name] = FittedField(head, tuple(stored["layers"]), stored["threshold"])
+            fields[name] = FittedField(
+                head, tuple(stored["layers"]), stored["threshold"], Guard.from_dict(stored)
+            )
     prompt = Prompt(manifest["opening"], tuple(branches))
     if adapter is not None:
         prompt = AdapterPrompt(prompt.opening, prompt.branches, manifest["separator"], adapter)
     schema = read_schema(manifest["schema"], files=False)
     lenient = manifest.get("lenient", False)
-    return Fit(base, schema, prompt, manifest["isolate"], values, fields, manifest["summary"], lenient)
+    familiarity = manifest.get("familiarity") and Familiarity(
+        centre=tensors["familiarity.centre"],
+        directions=tensors["familiarity.directions"],
+        **manifest["familiarity"],
+    )
+    return Fit(
+        base,
+        schema,
+        prompt,
+        manifest["isolate"],
+        values,
+        fields,
+        manifest["summary"],
+        lenient,
+        columns=tuple(manifest.get("columns", ())),
+        seen=frozenset(map(bytes, tensors["seen"])) if "seen" in tensors else None,
+        familiarity=familiarity,
+    )

@@ -23,6 +23,7 @@ class Route:
     layers: tuple[int, ...] = ()  # its head's, as positions among its group's
     temperature: float = 1.0
     likelihood_group: int | None = None  # where its log-likelihoods are, if its own group has none
+    familiarity_layer: int | None = None  # as a position among its group's, if it is fitted
 
 
 def find_routes(
@@ -40,10 +41,11 @@ def find_routes(
 
     if fit is not None and calibrated and (matches := _stored_fields(fit, schema, isolate)):
         groups.append(stored := _stored_group(fit, frozenset(matches.values()), likelihood))
+        usual = stored.layers.index(fit.familiarity.layer) if fit.familiarity else None
         for name, match in matches.items():
             if fitted := fit.fields.get(match):
                 layers = tuple(map(stored.layers.index, fitted.layers))
-                routes[name] = Route(0, match, fit.values[match], fitted, layers)
+                routes[name] = Route(0, match, fit.values[match], fitted, layers, familiarity_layer=usual)
             else:
                 routes[name] = Route(0, match, fit.values[match], temperature=temperatures[name])
         if likelihood and fit.adapter is not None:  # a likelihood is always the bare model's
@@ -82,7 +84,8 @@ def _stored_fields(fit: Fit, schema: Schema, isolate: bool | None) -> Mapping[st
 
 
 def _stored_group(fit: Fit, asked: frozenset[str], likelihood: bool) -> FieldGroup:
-    layers = sorted({layer for name in asked & fit.fields.keys() for layer in fit.fields[name].layers})
-    scored = any(fit.fields[name].head.scale != 0 if name in fit.fields else not likelihood for name in asked)
+    layers = {layer for name in asked & fit.fields.keys() for layer in fit.fields[name].layers}
+    layers |= {fit.familiarity.layer} if fit.familiarity else set()
+    scored = any(fit.fields[name].reads_scores if name in fit.fields else not likelihood for name in asked)
     likelihood = likelihood and fit.adapter is None
-    return FieldGroup(fit.prompt, asked, fit.isolate, tuple(layers), scored or not layers, likelihood)
+    return FieldGroup(fit.prompt, asked, fit.isolate, tuple(sorted(layers)), scored or not layers, likelihood)

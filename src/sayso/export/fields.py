@@ -18,6 +18,7 @@ def sentence_fields(fit: Fit, heads: Sequence[SentenceHead]) -> Fields:
     starts = accumulate((len(head.bias) for head in heads[:-1]), initial=0)
     return tuple(
         {"name": h.name, "values": list(fit.values[h.name]), "start": start, "threshold": h.fitted.threshold}
+        | h.fitted.guard.to_dict()
         for h, start in zip(heads, starts, strict=True)
     )
 
@@ -44,5 +45,6 @@ def marker_fields(engine: Engine, fit: Fit) -> Fields:
                 "bias": fitted.head.bias.tolist() if fitted else [0.0] * len(branch.options),
                 "threshold": fitted.threshold if fitted else None,
             }
+            | (fitted.guard.to_dict() if fitted else {})
         )
     return tuple(fields)

@@ -60,7 +60,10 @@ class Extractor:
         forward = meter.seconds - run.prefix_seconds
         seconds = prepared - began, run.prefix_seconds, forward, time.perf_counter() - began
         timing, usage = Timing(*(1000 * s for s in seconds)), replace(meter.usage, tokens_cached=run.cached)
-        return Extraction(values, answers, timing, usage, instance, form.fallback, list(form.notes), run.cut)
+        notes = list(form.notes)
+        return Extraction(
+            values, answers, timing, usage, instance, form.fallback, notes, run.cut, run.unfamiliar
+        )
 
 
 def check_settings(settings: DecideSettings, max_tokens: int) -> None:

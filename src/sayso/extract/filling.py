@@ -50,9 +50,10 @@ class Filling:
         for index, state in enumerate(variable.states):
             value, cost = variable.answer(index), _TIE * (state is MISSING)
             if answer is not None:
-                cost += 2 * _TIE * (value != answer.value) - math.log(
-                    max(answer.probabilities[value], _LEAST_PROBABILITY)
-                )
+                # A fit may put a rare option before the likeliest, and only a rule undoes that.
+                own = answer.probabilities
+                probability = max(own.values()) if value == answer.value else own[value]
+                cost += 2 * _TIE * (value != answer.value) - math.log(max(probability, _LEAST_PROBABILITY))
             closed = variable in self.fixed and index != self.chosen[variable]
             costs.append(math.inf if closed else cost)
         return costs

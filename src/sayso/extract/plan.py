@@ -47,7 +47,7 @@ def plan_form(decider: Decider, form: Form, calibrated: bool) -> FormPlan:
             why = "it is fitted, and runs only in the fit's prompt" if writes else "this model cannot write"
             raise FieldError(variable.name, f"'{AFTER}' cannot be honoured, since {why}.", "Remove it.")
     schema = Schema({name: variable.question for name, variable in decided.items()}) if decided else None
-    promised = {variable for variable, found in fitted.items() if found.threshold is not None}
+    promised = {variable for variable, found in fitted.items() if found.promised}
     plan = FormPlan(decided, schema, promised, TurnBuilder(engine.tokenizer, FormPrompt(form)))
     if len(decided) == len(form.variables) and not form.open:
         return plan

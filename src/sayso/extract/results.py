@@ -83,6 +83,8 @@ class Extraction:
     """What could not be split into fields, and why."""
     notes: list[str] = field(default_factory=list)
     tokens_cut: int = 0
+    unfamiliar: bool = False
+    """Whether the state is unlike the examples of a fit that answered some of its fields."""
 
     @property
     def failures(self) -> dict[str, str]:
@@ -121,6 +123,7 @@ class Extraction:
             "overruled": self.overruled,
             "fallback": self.fallback,
             "notes": self.notes,
+            "unfamiliar": self.unfamiliar,
             "timing": asdict(self.timing),
             "usage": asdict(self.usage) | {"tokens_cut": self.tokens_cut},
         }

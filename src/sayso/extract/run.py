@@ -44,7 +44,7 @@ class ExtractionRun:
         self.decider, self.plan, self.filling = decider, plan, filling
         self.text, self.settings, self.max_tokens = text, settings, max_tokens
         self.engine, self.context = decider.engine, decider.engine.runtime.info.context
-        self.cached, self.cut, self.prefix_seconds = 0, 0, 0.0
+        self.cached, self.cut, self.prefix_seconds, self.unfamiliar = 0, 0, 0.0, False
         self.state: Prefix | None = None  # up to where the answer begins
         self.begun: dict[Open, tuple[Floats, list[int], Prefix]] = {}
         self.spans: dict[Open, Any] = {}
@@ -73,7 +73,7 @@ class ExtractionRun:
             decision = yield from self.decider.job(self.text, self.plan.schema, self.settings)
             self.filling.answers |= {v: decision[name] for name, v in self.plan.decided.items()}
             self.cached += decision.usage.tokens_cached
-            self.cut = max(self.cut, decision.tokens_cut)
+            self.cut, self.unfamiliar = max(self.cut, decision.tokens_cut), decision.unfamiliar
             self.prefix_seconds = max(self.prefix_seconds, decision.timing.prefix_ms / 1000)
 
     def _read_state(self) -> Job[None]:

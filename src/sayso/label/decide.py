@@ -70,7 +70,7 @@ class BatchDecider:
     def _cells(self, task: Task[Decision | Extraction]) -> Cells:
         try:
             result = task.result()
-            return self._plan.cells(result.answers, result.tokens_cut)
+            return self._plan.cells(result.answers, result.tokens_cut, result.unfamiliar)
         except SchemaError:
             raise
         except SaysoError as error:

@@ -15,8 +15,9 @@ from sayso.messages import Audience, show, with_setting
 from sayso.schema import SchemaLike
 from sayso.tables.table import ERROR_COLUMN, Column, Kind, TableError
 
-Cells = list[Any]  # JSON scalars, one for each added column
+Cells = list[Any]  # JSON scalars, one for each of a plan's names
 TOKENS_CUT = "tokens_cut"
+UNFAMILIAR = "sayso_unfamiliar"  # a cell that is saved and counted, but has no column
 
 
 class LabelPlan:
@@ -50,6 +51,7 @@ class LabelPlan:
             for variable, field in form.variables.items()
             if fit and settings.calibrated and fit.match(variable.name, variable.question) in fit.fields
         }
+        self.text_columns = fit.columns if fit else ()
         self._answers = answer_columns(form, self.fitted)
         added: list[tuple[str, Kind]] = [(c.field + c.suffix, c.kind) for c in self._answers]
         if settings.truncate:
@@ -57,14 +59,21 @@ class LabelPlan:
         added.append((ERROR_COLUMN, "text"))
         self.names = [name for name, _ in added]  # without the prefix
         self.columns = [Column(prefix + name, kind) for name, kind in added]
+        if self.fitted and fit and fit.familiarity:
+            self.names.insert(-1, UNFAMILIAR)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A Ray worker plans afresh, because the columns hold lambdas."""
         return LabelPlan, self._arguments
 
-    def cells(self, answers: Mapping[str, object], tokens_cut: int) -> Cells:
+    def cells(self, answers: Mapping[str, object], tokens_cut: int, unfamiliar: bool = False) -> Cells:
         cells = [column.cell(answers.get(column.field)) for column in self._answers]
-        return [*cells, tokens_cut, None] if self.settings.truncate else [*cells, None]
+        about_row = {TOKENS_CUT: tokens_cut, UNFAMILIAR: unfamiliar, ERROR_COLUMN: None}
+        return cells + [about_row[name] for name in self.names[len(cells) :]]
+
+    def shown(self, cells: Cells) -> Cells:
+        """Those that have a column."""
+        return [*cells[: len(self.columns) - 1], cells[-1]]
 
     def is_possible(self, cells: Any) -> bool:
         """Whether `cells` or `failure` could have given these."""

@@ -39,17 +39,17 @@ def column_names(column: str | Sequence[str]) -> list[str]:
     return list(names)
 
 
-def find_state(table: Table, names: Sequence[str]) -> tuple[Table, StateColumns]:
+def find_state(table: Table, names: Sequence[str], usual: Sequence[str] = ()) -> tuple[Table, StateColumns]:
     """The state's columns, and the table with any rows of a pipe that were read to find them put back."""
     if names or table.count is not None:
-        return table, state_columns(table, names)
+        return table, state_columns(table, names, usual=usual)
     rows, first = table.rows(), []
     for row in rows:
         first.append(row)
         if len(first) == _LOOK_AHEAD or is_waiting(table):
             break
     arrived = replace(table, rows=lambda: iter(first), count=len(first))
-    return replace(table, rows=lambda: chain(first, rows)), state_columns(arrived)
+    return replace(table, rows=lambda: chain(first, rows)), state_columns(arrived, usual=usual)
 
 
 def unhidden(table: Table) -> list[str]:

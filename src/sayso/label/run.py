@@ -12,7 +12,7 @@ from sayso.label.batches import RowBatch, cut_batches, state_key
 from sayso.label.decide import BatchDecider
 from sayso.label.journal import Journal, Stamp, open_journal
 from sayso.label.outputs import check_spares
-from sayso.label.plan import Cells, LabelPlan
+from sayso.label.plan import UNFAMILIAR, Cells, LabelPlan
 from sayso.label.read import column_names, find_state, is_waiting, open_input, unhidden
 from sayso.label.summary import LabelSummary
 from sayso.messages import quantity, show, show_all, with_setting
@@ -86,12 +86,13 @@ class LabelRun:
             check_folder(Path(output), parts, plan.columns, overwrite, safe)
         else:
             check_output(output, table, plan.columns, overwrite=overwrite, safe=safe)
-        self.table, self._state = find_state(table, names)
+        self.table, self._state = find_state(table, names, plan.text_columns)
         for text in self._state.notes:
             notes.append(text)
             say(text)
         abstained = {name: 0 for name in plan.closed if name in plan.fitted}
         self.summary = LabelSummary({name: {} for name in plan.closed}, abstained, notes)
+        self.summary.unfamiliar = 0 if UNFAMILIAR in plan.names else None
 
     @contextmanager
     def journal(self) -> Iterator[Journal]:
@@ -141,7 +142,7 @@ class LabelRun:
             for row, key in batch.rows:
                 cells = None if key is None else journal.get(key)
                 summary.add(self.table.where(row), self.plan, cells)
-                yield row, cells or empty
+                yield row, self.plan.shown(cells or empty)
             if summary.decided or summary.rows == total:
                 self._report(summary.rows, total)
         # The run must fail before its output replaces anything.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sayso.label.columns import ABSTAINED
-from sayso.label.plan import TOKENS_CUT, Cells, LabelPlan
+from sayso.label.plan import TOKENS_CUT, UNFAMILIAR, Cells, LabelPlan
 from sayso.schema import Value
 from sayso.tables.table import ERROR_COLUMN
 
@@ -27,6 +27,8 @@ class LabelSummary:
     first_failure: str | None = None
     cut: int = 0
     """Rows that `truncate=True` shortened."""
+    unfamiliar: int | None = None
+    """Rows unlike the fit's examples. None if there is no fit that can tell."""
     decided: int = 0
     resumed: int = 0
     """States whose answers an unfinished run had saved."""
@@ -43,6 +45,8 @@ class LabelSummary:
             self.first_failure = self.first_failure or f"{place}: {cells[ERROR_COLUMN]}"
         else:
             self.cut += bool(plan.settings.truncate and cells[TOKENS_CUT])
+            if self.unfamiliar is not None:
+                self.unfamiliar += bool(cells[UNFAMILIAR])
             for name, counts in self.answers.items():
                 counts[cells[name]] = counts.get(cells[name], 0) + 1
             for name in self.abstained:

@@ -1,11 +1,13 @@
 """How a model does on labelled examples."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from sayso.decide.answers import Answer
 from sayso.decide.decider import Decider, DecideSettings
+from sayso.decide.fit import Fit
 from sayso.extract.extractor import Extractor
 from sayso.extract.fields import Closed, Field, Record, Union
 from sayso.extract.form import Form
@@ -19,8 +21,13 @@ from sayso.learn.field_evaluation import (
     match_field,
     score_field,
 )
+from sayso.learn.trained_labels import read_trained_labels, untrained_labels
+from sayso.messages import quantity
 from sayso.runtime.driver import Job
 from sayso.schema import Schema
+
+if TYPE_CHECKING:  # measuring needs no SciPy
+    from sayso.learn.summary import FitSummary
 
 
 @dataclass(frozen=True)
@@ -29,9 +36,16 @@ class Evaluation:
 
     model: str
     rows: int
+    """Those that were measured."""
     fields: Mapping[str, FieldEvaluation | MatchEvaluation]
     notes: Sequence[str]
-    _records: Mapping[str, FieldRecord] = field(repr=False)
+    records: Mapping[str, FieldRecord] = field(repr=False)
+    seen: int = 0
+    """The rows that were left out, since the model has learnt from their texts."""
+    unfamiliar: int = 0
+    """The measured rows that are unlike the fit's examples."""
+    summary: "FitSummary | None" = field(default=None, repr=False)
+    """In a fit's report on itself, how its promises went."""
 
     def __getitem__(self, name: str) -> FieldEvaluation | MatchEvaluation:
         return self.fields[name]
@@ -39,19 +53,22 @@ class Evaluation:
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON data."""
         fields = {name: asdict(found) for name, found in self.fields.items()}
-        return {"model": self.model, "rows": self.rows, "fields": fields, "notes": list(self.notes)}
+        counts = {"rows": self.rows, "seen": self.seen, "unfamiliar": self.unfamiliar}
+        return {"model": self.model, **counts, "fields": fields, "notes": list(self.notes)}
 
     def to_html(self) -> str:
         """A report with plots, as one page that needs no other file."""
         from sayso.learn.report import render_report
 
-        return render_report(self.model, self.rows, self.notes, self.fields, self._records)
+        return render_report(self.model, self.rows, self.notes, self.fields, self.records, self.summary)
 
 
 def evaluate(
     decider: Decider, examples: Examples, settings: DecideSettings, max_tokens: int, progress: Progress | None
 ) -> Evaluation:
-    rows, notes = examples.rows, list(examples.notes)
+    fit, form = decider.fit if settings.calibrated else None, examples.rows[0].questions
+    rows, seen = _unseen(decider, fit, examples.rows)
+    notes = [*examples.notes, *_notes(fit, rows, seen)]
 
     def answer_all(job: Callable[[Example], Job[Any]], **limits: int) -> list[tuple[Example, Any]]:
         """Each row with its decision or extraction. A repeated row runs once."""
@@ -60,32 +77,69 @@ def evaluate(
         found = {(row.text, row.questions): result for row, result in zip(distinct, results, strict=True)}
         return [(row, found[row.text, row.questions]) for row in rows]
 
-    if isinstance(form := rows[0].questions, Form):
+    if isinstance(form, Form):
         extractor, names = Extractor(decider), list(form.named)
         results = answer_all(lambda row: extractor.job(row.text, form, settings, max_tokens), most=16)
         notes += form.notices
     else:
         results = answer_all(lambda row: decider.job(row.text, row.schema, settings))
-        names = [name for schema in dict.fromkeys(row.schema for row in rows) for name in schema]
+        names = [name for schema in dict.fromkeys(row.schema for row in examples.rows) for name in schema]
     if cut := sum(result.tokens_cut > 0 for _, result in results):
         notes.append(f"States that were cut to fit the context: {cut:,}.")
+    if unfamiliar := sum(result.unfamiliar for _, result in results):
+        notes.append(f"States unlike the fit's examples: {unfamiliar:,} of {len(rows):,}. Up to 5% is usual.")
     fields: dict[str, FieldEvaluation | MatchEvaluation] = {}
-    records = {}
-    for name in dict.fromkeys(names):
+    records, labelled = {}, {name for row in examples.rows for name in row.gold}
+    for name in filter(labelled.__contains__, dict.fromkeys(names)):
         answers = [(row, result.answers.get(name)) for row, result in results if name in row.gold]
-        if answers and not isinstance(form, Form):
+        if not isinstance(form, Form):
             fields[name], records[name] = score_field(name, answers)
-        elif answers and isinstance(form, Form):
-            first, *_ = same = form.named[name]
-            # A closed field that is always there gets every figure. The others are scored by exact match.
-            if isinstance(first, Closed) and first.reached is TRUE and not first.presence:
-                schema = Schema({name: first.variable.question})
-                pairs = [(replace(row, questions=schema), _answer(found)) for row, found in answers]
-                fields[name], records[name] = score_field(name, pairs)
-            else:
-                fields[name] = match_field(name, [(row, _compared(same, found)) for row, found in answers])
-    fitted = ", fitted" if decider.fit is not None and settings.calibrated else ""
-    return Evaluation(decider.engine.checkpoint.name + fitted, len(rows), fields, notes, records)
+            continue
+        first, *_ = same = form.named[name]
+        # A closed field that is always there gets every figure. The others are scored by exact match.
+        if isinstance(first, Closed) and first.reached is TRUE and not first.presence:
+            schema = Schema({name: first.variable.question})
+            pairs = [(replace(row, questions=schema), _answer(found)) for row, found in answers]
+            fields[name], records[name] = score_field(name, pairs)
+        else:
+            fields[name] = match_field(name, [(row, _compared(same, found)) for row, found in answers])
+    model = decider.engine.checkpoint.name + (", fitted" if fit else "")
+    return Evaluation(model, len(rows), fields, notes, records, seen, unfamiliar)
+
+
+def _unseen(decider: Decider, fit: Fit | None, rows: Sequence[Example]) -> tuple[list[Example], int]:
+    """The rows with only the labels that the model cannot have learnt by heart, and how many rows lost some."""
+    trained = read_trained_labels(decider.engine.checkpoint)
+
+    @cache
+    def is_fitted(questions: Schema | Form) -> bool:
+        asked = questions.questions
+        return fit is not None and any(
+            fit.match(name, question) in fit.fields for name, question in asked.items()
+        )
+
+    golds = [
+        {} if fit and fit.has_seen(row.text) and is_fitted(row.questions) else untrained_labels(row, trained)
+        for row in rows
+    ]
+    pairs = list(zip(rows, golds, strict=True))
+    return [replace(row, gold=gold) for row, gold in pairs if gold], sum(
+        len(g) < len(r.gold) for r, g in pairs
+    )
+
+
+def _notes(fit: Fit | None, rows: Sequence[Example], seen: int) -> Iterator[str]:
+    if seen:
+        fix = (
+            ""
+            if rows
+            else " None is left: label others, or read the fit's own figures, which are cross-validated."
+        )
+        yield f"Left out {quantity(seen, 'row')} that the model has learnt from.{fix}"
+    if fit is not None and fit.seen is None:
+        yield "This fit does not know which texts it saw. Any of them that are here flatter the figures."
+    if chosen := sum(row.chosen for row in rows):
+        yield f"Rows that were chosen, and not drawn at random: {chosen:,}. They show nothing about a promise."
 
 
 def _answer(extracted: Extracted | None) -> Answer:

@@ -1,9 +1,12 @@
-"""Reads labelled rows from a list, a file or a data frame, and checks them against their questions."""
+"""Reads labelled rows from a list, files or data frames, and checks them against their questions."""
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from sayso.decide.familiarity import folded
 from sayso.decide.frames import is_missing
 from sayso.decide.states import state_text
 from sayso.errors import SaysoError
@@ -11,11 +14,12 @@ from sayso.extract.form import Form
 from sayso.learn.examples import Examples, at_row
 from sayso.learn.form_labels import FormLabels
 from sayso.learn.labels import SHOWN, SchemaLabels, list_places
-from sayso.learn.table_rows import table_rows
+from sayso.learn.table_rows import TableRows, table_rows
 from sayso.messages import did_you_mean, show, show_all
 from sayso.schema import Schema
+from sayso.tables.columns import match_column
 from sayso.tables.reader import open_table
-from sayso.tables.table import Table
+from sayso.tables.table import CHOSEN, DRAWN_COLUMN, FORMATS, RANDOM, Table
 
 _ROW = 'A row is {"state": ..., "gold": {field: label}}.'
 
@@ -27,33 +31,40 @@ def read_examples(
     gold: Mapping[str, str] | None = None,
     *,
     need_labels: bool = True,
+    usual: Sequence[str] = (),
 ) -> Examples:
     """A row's own "questions" stand in for `schema`. `columns` and `gold` say where a table has what.
 
-    Rows without a label are skipped, unless `need_labels` is false because a teacher will label them.
+    `usual` has the text's columns that a fit remembers. Rows without a label are skipped, unless `need_labels`
+    is false because a teacher will label them.
     """
     if isinstance(source, Examples):
         return source
-    if isinstance(source, Table | str | os.PathLike) or hasattr(source, "columns"):
-        table = source if isinstance(source, Table) else open_table(source)
-        rows, notes = table_rows(table, schema, columns, gold or {}, need_labels)
-        notes, inputs = notes if table is source else [*table.notes, *notes], table.inputs
+    if not _is_table(source) and (isinstance(source, Mapping | bytes) or not isinstance(source, Iterable)):
+        raise SaysoError(
+            f"The examples must be a list of rows, a file or a data frame, not {show(source)}.", _ROW
+        )
+    items, inputs = [source] if _is_table(source) else list(source), list[Path]()
+    # A list of texts is a slip, and not a list of files.
+    if items and all(map(_is_table, items)) and (items[0] is source or any(map(_is_found, items))):
+        tables = [item if isinstance(item, Table) else open_table(item) for item in items]
+        rows, notes, names = _rows_of_tables(tables, schema, columns, gold or {}, need_labels, usual)
+        opened = [table for table, item in zip(tables, items, strict=True) if table is not item]
+        notes[:0] = [note for table in opened for note in table.notes]
+        inputs += [path for table in tables for path in table.inputs]
     elif columns or gold:
         raise SaysoError(
             "column= and gold= are for a file or a data frame.", "Leave them out for a list of rows."
         )
-    elif isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
-        raise SaysoError(
-            f"The examples must be a list of rows, a file or a data frame, not {show(source)}.", _ROW
-        )
     else:
-        rows, notes, inputs = [(f"row {number}", row) for number, row in enumerate(source, 1)], [], ()
+        rows, notes, names = [(f"row {number}", row) for number, row in enumerate(items, 1)], [], ()
     labels = FormLabels(schema) if isinstance(schema, Form) else SchemaLabels(schema)
     kept, unlabelled, stateless = [], [], []
     for where, row in rows:
         with at_row(where):
             state, given = _state_and_gold(row)
             example = labels.read(where, state_text(state), given, row.get("questions"))
+            example = replace(example, chosen=DRAWN_COLUMN in row and _is_chosen(row[DRAWN_COLUMN]))
         if need_labels and not example.gold:
             unlabelled.append(where)
         elif state is None or not (need_labels or example.text.strip()):
@@ -66,7 +77,63 @@ def read_examples(
     labelled = {name for example in kept for name in example.gold}
     if need_labels or labelled or labels.unasked:
         notes += _field_notes(asked, labelled, list(labels.unasked)) + doubts
-    return Examples(kept, notes, inputs)
+    return Examples(kept, notes, tuple(inputs), names)
+
+
+def _is_table(source: Any) -> bool:
+    return isinstance(source, Table | str | os.PathLike) or hasattr(source, "columns")
+
+
+def _is_found(table: Any) -> bool:
+    return not isinstance(table, str) or Path(table).suffix.lower() in FORMATS or os.path.exists(table)  # noqa: PTH110
+
+
+def _rows_of_tables(
+    tables: Sequence[Table],
+    schema: Schema | Form | None,
+    columns: Sequence[str],
+    gold: Mapping[str, str],
+    need_labels: bool,
+    usual: Sequence[str],
+) -> TableRows:
+    """Among several, each row and note names its table, and `gold` is for those that have its columns."""
+    if len(tables) == 1:
+        return table_rows(tables[0], schema, columns, gold, need_labels, usual)
+    names = [table.name for table in tables]
+    rows, notes, first = [], list[str](), tuple[str, ...]()
+    for number, table in enumerate(tables, 1):
+        name = table.name if names.count(table.name) == 1 else f"{table.name} ({number})"
+        found = table_rows(
+            table, schema, columns, _own_gold(table, tables, gold), need_labels, first or usual
+        )
+        rows += [(f"{where} of {name}", row) for where, row in found.rows]
+        notes += [f"{name}: {note}" for note in found.notes]
+        first = first or found.columns
+    return TableRows(rows, notes, first)
+
+
+def _own_gold(table: Table, tables: Sequence[Table], gold: Mapping[str, str]) -> Mapping[str, str]:
+    """Without the columns that only the other tables have."""
+
+    def has(table: Table, column: object) -> bool:
+        return isinstance(column, str) and match_column(table, column) is not None
+
+    if not isinstance(gold, Mapping):  # `table_rows` says so
+        return gold
+    return {
+        name: c for name, c in gold.items() if has(table, c) or not any(has(other, c) for other in tables)
+    }
+
+
+def _is_chosen(mark: Any) -> bool:
+    """Among marked rows, one with no mark was added by hand, and may be anything but random."""
+    word = "" if is_missing(mark) else folded(str(mark))
+    if word not in (RANDOM, CHOSEN, ""):
+        raise SaysoError(
+            f"{show(mark)} in {DRAWN_COLUMN!r} is neither {RANDOM!r} nor {CHOSEN!r}.",
+            f"Write {RANDOM!r} only for a row that was drawn at random.",
+        )
+    return word != RANDOM
 
 
 def _state_and_gold(row: Any) -> tuple[Any, Mapping[str, Any]]:

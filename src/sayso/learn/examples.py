@@ -25,6 +25,7 @@ class Example:
     text: str
     gold: Mapping[str, Any]  # only the fields that have a label
     questions: Schema | Form  # a row may bring its own
+    chosen: bool = False  # and not drawn at random, so it may teach but not test
 
     @property
     def schema(self) -> Schema:
@@ -38,6 +39,7 @@ class Examples:
     rows: Sequence[Example]
     notes: Sequence[str]  # what was skipped or assumed
     inputs: tuple[Path, ...] = ()  # their files; nothing that is made from them is more open than these
+    columns: tuple[str, ...] = ()  # where the first table had its text
 
 
 @contextmanager
@@ -46,7 +48,7 @@ def at_row(where: str) -> Iterator[None]:
     try:
         yield
     except SaysoError as error:
-        raise error.within(where.capitalize()) from None
+        raise error.within(where[:1].upper() + where[1:]) from None
 
 
 def run_examples(

@@ -6,8 +6,8 @@ from typing import Any
 
 from sayso.decide.answers import Answer, option_texts
 from sayso.learn.examples import Example
-from sayso.learn.metrics import Figures, Outcome, figures, wilson
-from sayso.schema import Question, Value
+from sayso.learn.metrics import Figures, Interval, Outcome, figures, share
+from sayso.schema import Question, Schema, Value
 from sayso.schema.jsonschema.validation import is_valid
 
 _MISTAKES = 10
@@ -22,7 +22,7 @@ class Mistake:
     probability: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class FieldEvaluation(Figures):
     calibrated: bool
     """Whether every answer was."""
@@ -34,7 +34,8 @@ class FieldEvaluation(Figures):
 class FieldRecord:
     """What the report's plots are drawn from."""
 
-    outcomes: Sequence[Outcome]
+    examples: Sequence[Example]
+    outcomes: Sequence[Outcome]  # one for each
     options: Sequence[str]  # in the schema's order
     mistakes: Sequence[Outcome]  # those of the field's evaluation
 
@@ -52,8 +53,8 @@ class MatchEvaluation:
     """For a field that is open, an array or optional. Case and spacing count; 2 and 2.0 are equal."""
 
     rows: int
-    accuracy: float
-    accuracy_interval: tuple[float, float]
+    accuracy: float | None
+    accuracy_interval: Interval | None
     """Wilson's 95% interval."""
     absent: int
     """The rows whose label says that the field is absent."""
@@ -68,11 +69,9 @@ class MatchEvaluation:
 def match_field(name: str, answers: Sequence[tuple[Example, Any]]) -> MatchEvaluation:
     pairs = [Mismatch(example.where, example.text, example.gold[name], value) for example, value in answers]
     wrong = [pair for pair in pairs if not is_valid(pair.value, {"const": pair.gold})]
-    right = len(pairs) - len(wrong)
     return MatchEvaluation(
-        rows=len(pairs),
-        accuracy=right / len(pairs),
-        accuracy_interval=wilson(right, len(pairs)),
+        len(pairs),
+        *share(len(pairs) - len(wrong), len(pairs)),
         absent=sum(pair.gold is None for pair in pairs),
         invented=sum(pair.gold is None for pair in wrong),
         missed=sum(pair.value is None for pair in wrong),
@@ -81,25 +80,39 @@ def match_field(name: str, answers: Sequence[tuple[Example, Any]]) -> MatchEvalu
 
 
 def score_field(name: str, answers: Sequence[tuple[Example, Answer]]) -> tuple[FieldEvaluation, FieldRecord]:
-    texts = {schema: _texts(schema[name]) for schema in {example.schema: None for example, _ in answers}}
-    outcomes = []
+    texts, outcomes = _option_names([example for example, _ in answers], name), []
     for example, answer in answers:
         gold, text, values = example.gold[name], texts[example.schema], list(texts[example.schema])
         ordered = example.schema[name].ordered
         distance = abs(values.index(gold) - values.index(answer.value)) if ordered else None
         probabilities = answer.probability, answer.probabilities[gold]
         outcomes.append(Outcome(text[gold], text[answer.value], *probabilities, distance, answer.abstained))
-    wrong = [(outcome, *pair) for outcome, pair in zip(outcomes, answers, strict=True) if not outcome.right]
-    worst = sorted(wrong, key=lambda found: -found[0].probability)[:_MISTAKES]
-    evaluation = FieldEvaluation(
-        **vars(figures(outcomes)),
-        calibrated=all(answer.calibrated for _, answer in answers),
-        mistakes=[Mistake(e.where, e.text, e.gold[name], a.value, a.probability) for _, e, a in worst],
-    )
+    calibrated = all(answer.calibrated for _, answer in answers)
+    return score_outcomes(name, [example for example, _ in answers], outcomes, calibrated)
+
+
+def score_outcomes(
+    name: str, examples: Sequence[Example], outcomes: Sequence[Outcome], calibrated: bool
+) -> tuple[FieldEvaluation, FieldRecord]:
+    texts = _option_names(examples, name)
     options = list(dict.fromkeys(text for known in texts.values() for text in known.values()))
-    return evaluation, FieldRecord(outcomes, options, [outcome for outcome, _, _ in worst])
+    wrong = [pair for pair in zip(outcomes, examples, strict=True) if not pair[0].right]
+    worst = sorted(wrong, key=lambda pair: -pair[0].probability)[:_MISTAKES]
+
+    def mistake(outcome: Outcome, row: Example) -> Mistake:
+        value = next(value for value, text in texts[row.schema].items() if text == outcome.answer)
+        return Mistake(row.where, row.text, row.gold[name], value, outcome.probability)
+
+    mistakes = [mistake(*pair) for pair in worst]
+    evaluation = FieldEvaluation(**vars(figures(outcomes, options)), calibrated=calibrated, mistakes=mistakes)
+    return evaluation, FieldRecord(examples, outcomes, options, [outcome for outcome, _ in worst])
 
 
-def _texts(question: Question) -> dict[Value, str]:
+def option_names(question: Question) -> dict[Value, str]:
+    """Each option's text in figures, by its value and in the schema's order."""
     texts = option_texts([option.shown for option in question.options])
     return {option.value: text for option, text in zip(question.options, texts, strict=True)}
+
+
+def _option_names(examples: Sequence[Example], name: str) -> dict[Schema, dict[Value, str]]:
+    return {schema: option_names(schema[name]) for schema in dict.fromkeys(row.schema for row in examples)}

@@ -1,26 +1,29 @@
-"""From labelled examples to a fit: run each state once, then estimate each field."""
+"""From labelled examples to a fit: read each state once, then estimate each field."""
 
 import hashlib
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from sayso.arrays import ints
-from sayso.decide.fit import Base, Fit, FittedField, question_key
+from sayso.decide.familiarity import Familiarity, folded, text_digest
+from sayso.decide.fit import Base, Fit, question_key
 from sayso.decide.prompt import canonical_options
 from sayso.decide.readers import open_reader
-from sayso.decide.readers.reader import FieldGroup, Reader, Reading
-from sayso.errors import ContextError, SaysoError
+from sayso.errors import SaysoError
 from sayso.extract.form import Form
-from sayso.learn.examples import Example, Examples, Progress, at_row, run_examples
+from sayso.learn.evaluation import Evaluation
+from sayso.learn.examples import Example, Examples, Progress
+from sayso.learn.familiarity import estimate_familiarity
+from sayso.learn.field_evaluation import score_outcomes
 from sayso.learn.field_fit import fit_field
 from sayso.learn.form_labels import closed_examples
 from sayso.learn.heads import FieldData
-from sayso.learn.labels import folded
-from sayso.learn.summary import MAX_ERROR, FitSummary, summarise_field
+from sayso.learn.promise import MIN_RECALL, MinRecall, Promise, field_promises
+from sayso.learn.readings import FieldReadings, StateReader
+from sayso.learn.summary import FitSummary, measure_field, summarise_field
 from sayso.learn.trained_labels import read_trained_labels, without_trained_labels
 from sayso.messages import joined, show
 from sayso.runtime.engine import Engine
@@ -29,8 +32,15 @@ from sayso.schema import Question, Schema
 MAX_STATES = 10_000
 MAX_BYTES = 8 << 30
 
-_DEPTHS = (0.1, 0.6, 0.75, 1.0)  # of the layers that heads read; all but the last allow an early stop
 _STEPS = 5  # that solving reports for a field: each of four methods, then its figures
+
+
+@dataclass(frozen=True, eq=False)
+class Fitting:
+    fit: Fit
+    summary: FitSummary
+    evaluation: Evaluation
+    """Of each row by a head that had not seen it. Unlike the other two it quotes texts, so it is never saved."""
 
 
 def fit_examples(
@@ -40,12 +50,12 @@ def fit_examples(
     isolate: bool | None = None,
     progress: Progress | None = None,
     solving: Progress | None = None,
-) -> Fit:
-    """`progress` counts the states that have run, and `solving` the steps of estimating that follow."""
-    check_max_error(max_error)
-    if isinstance(form := examples.rows[0].questions, Form):
-        examples = closed_examples(examples, form)
-    reader, schema = open_reader(engine), _one_schema(examples.rows)
+    *,
+    min_recall: MinRecall | None = None,
+) -> Fitting:
+    """`progress` counts the states that have been read, and `solving` the steps of estimating that follow."""
+    examples, schema, promises = plan_fit(examples, max_error, min_recall)
+    reader = open_reader(engine)
     if not reader.traits.takes_fit:
         raise SaysoError(
             "An exported scorer cannot be fitted.", "Fit the model that it came from, and export that."
@@ -59,53 +69,40 @@ def fit_examples(
             "on new states.",
             "Fit it to other rows.",
         )
-    layers = head_layers(engine.runtime.info.layers)
-    return fit_schema(
-        reader,
-        schema,
-        examples,
-        max_error,
-        progress,
-        isolate=reader.traits.layout(isolate),
-        layers=layers,
-        solving=solving,
-    )
+    states = StateReader(reader, schema, isolate)
+    _check_size(len({e.text for e in examples.rows}), schema, len(states.layers) * engine.runtime.info.width)
+    return fit_readings(states, examples, states.read_examples(examples.rows, progress), promises, solving)
 
 
-def head_layers(layers: int) -> tuple[int, ...]:
-    return tuple(sorted({max(1, round(layers * depth)) for depth in _DEPTHS}))
+def plan_fit(
+    examples: Examples, max_error: float | None, min_recall: MinRecall | None
+) -> tuple[Examples, Schema, dict[str, Promise]]:
+    """The labels that a fit can learn from, their questions, and each one's promise. It needs no model."""
+    if isinstance(form := examples.rows[0].questions, Form):
+        examples = closed_examples(examples, form)
+    schema = _one_schema(examples.rows)
+    promises = field_promises(schema, max_error, min_recall)
+    for name, promise in promises.items():
+        if promise.min_recall and not any(name in example.gold for example in examples.rows):
+            raise SaysoError(
+                joined(MIN_RECALL, f" names {show(name)}, which has no labels."), "Label it, or leave it out."
+            )
+    return examples, schema, promises
 
 
-def fit_schema(
-    reader: Reader[Any],
-    schema: Schema,
+def fit_readings(
+    states: StateReader,
     examples: Examples,
-    max_error: float | None,
-    progress: Progress | None,
-    *,
-    isolate: bool = False,
-    layers: tuple[int, ...] = (),
-    truncate: bool = False,
-    test_texts: Container[str] | None = None,
+    readings: Mapping[str, FieldReadings],
+    promises: Mapping[str, Promise] | None = None,
     solving: Progress | None = None,
-) -> Fit:
-    """`test_texts` has the only texts that a promise may be tested on. They must come first by `shuffle_key`."""
-    engine, traits, prompt = reader.engine, reader.traits, reader.write_prompt(schema, isolate)
-    plans = [reader.plan(FieldGroup(prompt, frozenset(schema), isolate, layers))]
-    # The states are sorted, so that the order of the rows changes nothing, not even which of them share a pass.
-    distinct = sorted({e.text: e for e in reversed(examples.rows)}.values(), key=lambda e: e.text)
-    _check_size(len(distinct), schema, len(layers) * engine.runtime.info.width)
-    for example in distinct:  # a state that is too long is refused now, and not after minutes of work
-        try:
-            reader.state_tokens(plans, example.text, truncate)
-        except ContextError as error:
-            with at_row(example.where):
-                raise ContextError(error.cause, "Shorten it or leave it out.") from None
-    read = run_examples(engine, distinct, lambda e: reader.read(plans, e.text, truncate), progress)
-    readings = {example.text: found.groups[0] for example, found in zip(distinct, read, strict=True)}
-
-    fields, summaries = {}, {}
-    steps = 0
+    *,
+    test_texts: Container[str] | None = None,
+) -> Fitting:
+    """All of a fit that needs no model. `test_texts` fixes the texts that promises are tested on."""
+    schema, engine, promises = states.schema, states.reader.engine, promises or {}
+    familiarity, unfamiliar = describe_texts(states, examples.rows, readings)
+    fields, summaries, scored, steps = {}, {}, {}, 0
 
     def step(limit: int, count: int = 1) -> None:
         nonlocal steps
@@ -114,34 +111,47 @@ def fit_schema(
             solving(steps, _STEPS * len(schema))
 
     step(0)
-    for number, name in enumerate((branch.name for branch in prompt.branches), 1):
-        if labelled := [example for example in examples.rows if name in example.gold]:
-            own = {example.text: readings[example.text][name] for example in labelled}
-            data = field_data(labelled, own, name, schema[name])
-            if not traits.stops_early:
-                data = replace(data, early_blocks=0)
-            if traits.temperatures is not None:
-                data = replace(data, score_weight=1 / traits.temperature(schema[name]))
-            tested = {shuffle_key(text) for text in own if test_texts is not None and text in test_texts}
-            found = fit_field(
-                data,
-                max_error,
-                None if test_texts is None else len(tested),
-                partial(step, _STEPS * number - 1),
+    for number, (name, question) in enumerate(schema.items(), 1):
+        if rows := field_rows(examples.rows, name, question):
+            data, promise = (
+                field_data(states, rows, readings, name, unfamiliar),
+                promises.get(name, Promise()),
             )
-            used = layers[: found.estimate.blocks // 2]
-            fields[name] = FittedField(found.estimate.head, used, found.threshold)
-            summaries[name] = summarise_field(found, data, schema[name], used)
+            held_out = None
+            if test_texts is not None:
+                held_out = np.isin(data.groups, data.groups[[row.text in test_texts for row in rows]])
+            found = fit_field(data, promise, held_out, partial(step, _STEPS * number - 1))
+            fields[name] = found.fitted(states.layers)
+            measured = measure_field(found, data, question)
+            summaries[name] = summarise_field(found, data, question, promise, measured, fields[name].layers)
+            scored[name] = score_outcomes(name, [rows[i] for i in measured.rows], measured.after, True)
         step(_STEPS * number, _STEPS)
-    notes = list(examples.notes)
-    if copies := len(examples.rows) - len({folded(text) for text in readings}):
-        notes.append(f"Rows that repeat another's text: {copies:,}. They add no weight.")
-    summary = FitSummary({name: summaries[name] for name in schema if name in summaries}, max_error, notes)
-    values = {name: tuple(o.value for o in canonical_options(question)) for name, question in schema.items()}
-    lenient = traits.temperatures is not None  # a trained encoder can answer a changed question by itself
-    return Fit(
-        Base.of(engine), schema, prompt, isolate, values, fields, summary.to_dict(), lenient, examples.inputs
+    max_error = next((promise.max_error for promise in promises.values()), None)
+    summary = FitSummary(summaries, max_error, [*examples.notes, *_notes(examples.rows)])
+    fit = Fit(
+        Base.of(engine),
+        schema,
+        states.prompt,
+        states.isolate,
+        {name: tuple(o.value for o in canonical_options(question)) for name, question in schema.items()},
+        fields,
+        summary.to_dict(),
+        lenient=states.reader.traits.temperatures
+        is not None,  # a trained encoder can answer a changed question
+        inputs=examples.inputs,
+        columns=examples.columns,
+        seen=frozenset(text_digest(row.text) for row in examples.rows),
+        familiarity=familiarity,
     )
+    evaluation = Evaluation(
+        f"{engine.checkpoint.name}, fitted",
+        len(examples.rows),
+        {name: figures for name, (figures, _) in scored.items()},
+        ["Each figure is cross-validated or, under a promise, from the rows that tested it.", *summary.notes],
+        {name: record for name, (_, record) in scored.items()},
+        summary=summary,
+    )
+    return Fitting(fit, summary, evaluation)
 
 
 def shuffle_key(text: str) -> bytes:
@@ -149,34 +159,85 @@ def shuffle_key(text: str) -> bytes:
     return hashlib.sha256(folded(text).encode()).digest()
 
 
-def check_max_error(max_error: object) -> None:
-    if max_error is not None and not (isinstance(max_error, float) and 1e-6 <= max_error < 1):
-        raise SaysoError(
-            joined(MAX_ERROR, f" must be a share between 0 and 1, not {show(max_error)}."),
-            "Give one such as 0.05 for 5%.",
-        )
+def field_rows(examples: Sequence[Example], name: str, question: Question) -> list[Example]:
+    """One for each distinct state and label, shuffled by a hash of the text. A text once drawn at random is random."""
+    positions = {option.value: i for i, option in enumerate(canonical_options(question))}
+    rows: dict[tuple[bytes, int], Example] = {}
+    drawn = set()
+    for example in sorted(examples, key=lambda example: example.text):
+        if name in example.gold:
+            rows.setdefault((key := shuffle_key(example.text), positions[example.gold[name]]), example)
+            drawn |= set() if example.chosen else {key}
+    return [replace(rows[key], chosen=key[0] not in drawn) for key in sorted(rows)]
 
 
 def field_data(
-    examples: Sequence[Example], readings: Mapping[str, Reading], name: str, question: Question
+    states: StateReader,
+    rows: Sequence[Example],
+    readings: Mapping[str, FieldReadings],
+    name: str,
+    unfamiliar: Container[bytes] = (),
 ) -> FieldData:
-    """One row per distinct state and label. A hash of the text shuffles them."""
+    """The arrays of some `field_rows`. `unfamiliar` has `shuffle_key`s."""
+    question, traits = states.schema[name], states.reader.traits
     positions = {option.value: i for i, option in enumerate(canonical_options(question))}
-    texts: dict[tuple[bytes, int], str] = {}
-    for example in sorted(examples, key=lambda example: example.text):
-        if name in example.gold:
-            texts.setdefault((shuffle_key(example.text), positions[example.gold[name]]), example.text)
-    keys = sorted(texts)
-    groups = {group: number for number, group in enumerate(dict(keys))}
-    rows = [readings[texts[key]] for key in keys]
-    return FieldData(
-        np.stack([row.scores for row in rows]),
-        np.stack([row.features(range(len(row.cue))) for row in rows]),
-        ints([label for _, label in keys]),
-        ints([groups[group] for group, _ in keys]),
+    keys, own = [shuffle_key(row.text) for row in rows], [readings[row.text][name] for row in rows]
+    groups = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+    layers = range(len(states.layers) if states.heads else 0)
+    data = FieldData(
+        np.stack([reading.scores for reading in own]),
+        np.stack([reading.features(layers) for reading in own]),
+        ints([positions[row.gold[name]] for row in rows]),
+        ints([groups[key] for key in keys]),
         question.ordered,
-        early_blocks=2 * max(len(rows[0].cue) - 1, 0),
+        early_blocks=2 * len(layers[:-1]) if traits.stops_early else 0,
+        own_answers=traits.reads_questions,
+        chosen=np.array([row.chosen for row in rows]),
+        unfamiliar=np.array([key in unfamiliar for key in keys]),
     )
+    return (
+        data if traits.temperatures is None else replace(data, score_weight=1 / traits.temperature(question))
+    )
+
+
+def describe_texts(
+    states: StateReader, rows: Sequence[Example], readings: Mapping[str, FieldReadings]
+) -> tuple[Familiarity | None, set[bytes]]:
+    """Also the `shuffle_key`s of the texts that are unlike the others."""
+    texts = dict(sorted(((shuffle_key(row.text), row.text) for row in rows), reverse=True))
+    keys, layer = sorted(texts), states.layers.index(states.familiarity_layer)
+    drawn, first = {shuffle_key(row.text) for row in rows if not row.chosen}, states.prompt.branches[0].name
+    if not keys:
+        return None, set()
+    means = np.stack([readings[texts[key]][first].mean[layer] for key in keys])
+    # An encoder that reads isolated questions sees a state anew with each, so it has no one view of it.
+    if not all(np.array_equal(own.mean[layer], means[0]) for own in readings[texts[keys[0]]].values()):
+        return None, set()
+    found, unlike = estimate_familiarity(
+        states.familiarity_layer, means, np.array([k not in drawn for k in keys])
+    )
+    return found, {key for key, flag in zip(keys, unlike, strict=True) if flag}
+
+
+def _notes(rows: Sequence[Example]) -> list[str]:
+    notes, texts = [], [folded(row.text) for row in rows]
+    if copies := len(rows) - len(set(texts)):
+        notes.append(f"Rows that repeat another's text: {copies:,}. They add no weight.")
+    first: dict[tuple[str, str], Example] = {}
+    clashes = [
+        f"{show(name)} at {other.where} and {row.where}"
+        for text, row in zip(texts, rows, strict=True)
+        for name, label in row.gold.items()
+        if (other := first.setdefault((text, name), row)).gold[name] != label
+    ]
+    if clashes:
+        notes.append(f"Labels that differ for one text: {len(clashes):,}, such as {clashes[0]}. Each counts.")
+    if chosen := sum(row.chosen for row in rows):
+        notes.append(
+            f"Rows that were chosen, and not drawn at random: {chosen:,}. They teach, but test no promise."
+            + (" The figures are from them, and new texts may be easier." if chosen == len(rows) else "")
+        )
+    return notes
 
 
 def _one_schema(examples: Sequence[Example]) -> Schema:

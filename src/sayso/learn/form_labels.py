@@ -37,7 +37,7 @@ def closed_examples(examples: Examples, form: Form) -> Examples:
         )
     schema = Schema({name: question for name, question in form.questions.items() if name in names})
     rows = [
-        Example(r.where, r.text, gold, schema) for r, gold in zip(examples.rows, golds, strict=True) if gold
+        replace(r, gold=gold, questions=schema) for r, gold in zip(examples.rows, golds, strict=True) if gold
     ]
     return replace(examples, rows=rows)
 

@@ -6,13 +6,13 @@ their weights, and the probabilities, are set by how they do on new states.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 from scipy.optimize import minimize
 
-from sayso.arrays import Floats, Ints, Scores
+from sayso.arrays import Flags, Floats, Ints, Scores
 from sayso.decide.head import Head, softmax
 from sayso.learn.linear import fit_discriminant, fit_ridge, folds, scale_features
 
@@ -20,6 +20,7 @@ Method = Literal["temperature", "bias", "head"]
 
 _BIAS_DEVIATION = 0.8
 _MIN_FOR_BIAS, _MIN_FOR_HEAD, _MIN_FOR_DISCRIMINANT, _MIN_FOR_EARLY = 6, 12, 50, 200  # labels
+_MIN_TYPICAL = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +34,24 @@ class FieldData:
     ordered: bool = False
     early_blocks: int = 0  # how many of the first blocks come cheaper than the scores do
     score_weight: float = 0.45  # its prior mean: a language model's scores are about twice too sure
+    own_answers: bool = True  # whether the model answers without a fit
+    chosen: Flags = field(default_factory=lambda: np.zeros(1, bool))  # [rows]: not drawn at random
+    unfamiliar: Flags = field(default_factory=lambda: np.zeros(1, bool))  # [rows]: unlike the other rows
+
+    def __post_init__(self) -> None:
+        for name in ("chosen", "unfamiliar"):
+            object.__setattr__(self, name, np.broadcast_to(getattr(self, name), len(self)))
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, rows: Ints) -> "FieldData":
-        arrays = "scores", "features", "labels", "groups"
+        arrays = "scores", "features", "labels", "groups", "chosen", "unfamiliar"
         return replace(self, **{name: getattr(self, name)[rows] for name in arrays})
+
+    def typical(self) -> Ints:
+        """The rows that stand for new states: the random ones, unless they are too few to."""
+        return np.flatnonzero(~self.chosen | ((~self.chosen).sum() < _MIN_TYPICAL))
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,14 +92,6 @@ def estimate_head(data: FieldData, step: Callable[[], None] = lambda: None) -> E
     candidate, logits = min(tried, key=lambda pair: _log_loss(pair[1], data.labels))
     head = candidate.head(*_solve(candidate, data, np.arange(len(data))))
     return Estimate(head, candidate.method, candidate.blocks, logits)
-
-
-def cross_validate(data: FieldData) -> Scores:
-    """Each row's logits when the whole of `estimate_head`, its choices included, has not seen the row."""
-    logits = data.scores.copy()
-    for inside, outside in folds(data.groups):
-        logits[outside] = estimate_head(data.take(inside)).apply(data.take(outside))
-    return logits
 
 
 def _candidates(data: FieldData) -> Iterator[_CandidateHead]:
@@ -145,13 +149,13 @@ def _cross_validate(candidate: _CandidateHead, data: FieldData) -> Scores:
 
 
 def _log_loss(logits: Scores, labels: Ints) -> float:
-    return float(np.mean(np.logaddexp.reduce(logits, axis=1) - logits[np.arange(len(labels)), labels]))
+    return float(np.sum(np.logaddexp.reduce(logits, axis=1) - logits[np.arange(len(labels)), labels]))
 
 
 def _solve(candidate: _CandidateHead, data: FieldData, rows: Ints) -> tuple[Scores, Scores]:
     """The maximum a posteriori weights and bias. Each is solved for in units of its prior's deviation."""
     count, options = len(candidate.terms), data.scores.shape[1]
-    terms = np.stack([term.logits[rows] for term in candidate.terms]).reshape(count, -1)
+    terms = np.stack([term.logits[rows] for term in candidate.terms]).reshape(count, len(rows) * options)
     mean = np.array([term.mean for term in candidate.terms] + [0.0] * options)
     bias_deviation = 0.0 if candidate.method == "temperature" else _BIAS_DEVIATION
     unit = np.array([term.deviation for term in candidate.terms] + [bias_deviation] * options)

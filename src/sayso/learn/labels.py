@@ -2,7 +2,6 @@
 
 import json
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
@@ -12,6 +11,7 @@ from itertools import cycle
 from typing import Any
 
 from sayso.decide.answers import option_texts
+from sayso.decide.familiarity import folded
 from sayso.decide.frames import is_missing
 from sayso.errors import SaysoError
 from sayso.learn.examples import Example
@@ -48,11 +48,6 @@ class CellText(str):
 
 def with_decimal_point(text: str) -> str:
     return text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text.strip()) else text
-
-
-def folded(text: str) -> str:
-    """Text without differences of case or spacing. Trained encoders store digests of it, so it never changes."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 class LabelReader:

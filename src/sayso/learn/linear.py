@@ -12,9 +12,8 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from sayso.arrays import Floats, Ints, Scores
+from sayso.arrays import Flags, Floats, Ints, Scores
 from sayso.decide.head import Scaler
-from sayso.learn.abstaining import Flags
 
 MAX_EXACT, _RANK = 1200, 512  # of an exact factor, and of an approximate one
 

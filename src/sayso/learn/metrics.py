@@ -2,15 +2,17 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
 _Z = 1.959964  # a 95% interval
 _BINS = 10
 _FLOOR = 1e-15  # keeps the log loss finite
+
+Interval = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -30,24 +32,49 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class OptionFigures:
+    """Intervals are Wilson's, at 95%. A share of nothing is None."""
+
+    labels: int
+    answers: int
+    precision: float | None
+    precision_interval: Interval | None
+    recall: float | None
+    recall_interval: Interval | None
+    found: float | None
+    """The share of its labels that got this answer or an abstention, and so did not slip through."""
+
+
+@dataclass(frozen=True)
 class Figures:
-    """How good one field's answers are. Abstentions count by their value, except in the last two."""
+    """How good one field's answers are. Each is None if there are no rows. An abstention counts by its value."""
 
     rows: int
-    accuracy: float
-    accuracy_interval: tuple[float, float]
+    accuracy: float | None = None
+    accuracy_interval: Interval | None = None
     """Wilson's 95% interval."""
-    commonest_accuracy: float
+    commonest_accuracy: float | None = None
     """The accuracy of always giving the commonest label."""
-    macro_f1: float
-    log_loss: float
-    calibration_error: float
+    macro_f1: float | None = None
+    log_loss: float | None = None
+    calibration_error: float | None = None
     """The mean gap between an answer's probability and its accuracy, in ten bins of equal width."""
-    mean_error: float | None
+    mean_error: float | None = None
     """How many levels an answer is off. Only a scale has it."""
-    answered: float
+    answered: float | None = None
     """The share that was not abstained on."""
-    answered_error: float | None
+    answered_error: float | None = None
+    """The share of those that was wrong."""
+    options: Mapping[str, OptionFigures] = field(default_factory=dict)
+    """By their text, for those that were a label or an answer."""
+
+    @staticmethod
+    def from_dict(data: Mapping[str, Any]) -> "Figures":
+        def paired(stored: Mapping[str, Any]) -> dict[str, Any]:
+            return {key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()}
+
+        options = {name: OptionFigures(**paired(stored)) for name, stored in data.get("options", {}).items()}
+        return Figures(**paired({**data, "options": options}))
 
 
 class Bin(NamedTuple):
@@ -56,12 +83,26 @@ class Bin(NamedTuple):
     rows: int
 
 
-def figures(outcomes: Sequence[Outcome]) -> Figures:
-    rows = len(outcomes)
+def figures(outcomes: Sequence[Outcome], order: Iterable[str] = ()) -> Figures:
+    """`order` is that of the options."""
+    if not (rows := len(outcomes)):
+        return Figures(0)
     gold, given = Counter(o.gold for o in outcomes), Counter(o.answer for o in outcomes)
     hits = Counter(o.gold for o in outcomes if o.right)
     distances = [o.distance for o in outcomes if o.distance is not None]
     answered = [o for o in outcomes if not o.abstained]
+    caught = Counter(o.gold for o in outcomes if o.right or o.abstained)
+    options = {
+        name: OptionFigures(
+            gold[name],
+            given[name],
+            *share(hits[name], given[name]),
+            *share(hits[name], gold[name]),
+            share(caught[name], gold[name])[0],
+        )
+        for name in (*order, *gold, *given)
+        if gold[name] or given[name]
+    }
     return Figures(
         rows=rows,
         accuracy=hits.total() / rows,
@@ -73,10 +114,15 @@ def figures(outcomes: Sequence[Outcome]) -> Figures:
         mean_error=sum(distances) / len(distances) if distances else None,
         answered=len(answered) / rows,
         answered_error=sum(not o.right for o in answered) / len(answered) if answered else None,
+        options=options,
     )
 
 
-def wilson(hits: int, rows: int) -> tuple[float, float]:
+def share(hits: int, rows: int) -> tuple[float | None, Interval | None]:
+    return (hits / rows, wilson(hits, rows)) if rows else (None, None)
+
+
+def wilson(hits: int, rows: int) -> Interval:
     middle = (hits + _Z**2 / 2) / (rows + _Z**2)
     half = _Z * math.sqrt(hits * (rows - hits) / rows + _Z**2 / 4) / (rows + _Z**2)
     return 0.0 if hits == 0 else middle - half, 1.0 if hits == rows else middle + half

@@ -4,11 +4,16 @@ import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
+from typing import TYPE_CHECKING
 
 import jinja2
 
 from sayso.learn.field_evaluation import FieldEvaluation, FieldRecord, MatchEvaluation
 from sayso.learn.metrics import Outcome, error_by_coverage, reliability
+from sayso.messages import worded_for
+
+if TYPE_CHECKING:
+    from sayso.learn.summary import FitSummary
 
 _MATRIX = 12  # more options than this are listed as pairs instead
 _PAIRS = 12
@@ -21,25 +26,30 @@ def render_report(
     notes: Sequence[str],
     figures: Mapping[str, FieldEvaluation | MatchEvaluation],
     records: Mapping[str, FieldRecord],
+    summary: "FitSummary | None" = None,
 ) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters["percent"] = "{:.1%}".format
+    environment.filters["percent"] = lambda share: "" if share is None else f"{share:.1%}"
+    environment.filters["interval"] = lambda ends: "{:.1%} to {:.1%}".format(*ends) if ends else ""
     environment.filters["json"] = lambda value: json.dumps(value, ensure_ascii=False)
     template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
     fields = [
         {
             "name": name,
             "figures": figures[name],
+            "fit": summary and summary.fields[name],
             "bins": reliability(record.outcomes),
             "confusion": _confusion(record),
             "mistakes": list(zip(figures[name].mistakes, record.mistakes, strict=True)),
             **_coverage(record.outcomes),
         }
         for name, record in records.items()
+        if record.outcomes
     ]
-    matches = {name: found for name, found in figures.items() if name not in records}
+    matches = {name: found for name, found in figures.items() if name not in records and found.rows}
+    notes = [*notes, *(worded_for(warning, "command") for warning in summary.warnings)] if summary else notes
     return template.render(model=model, rows=rows, notes=notes, fields=fields, matches=matches)
 
 

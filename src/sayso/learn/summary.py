@@ -1,22 +1,44 @@
 """What a fit says about itself."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
-from sayso.arrays import Scores
+import numpy as np
+
+from sayso.arrays import Flags, Ints, Scores
 from sayso.decide.fit import NEVER
 from sayso.decide.head import softmax
 from sayso.decide.prompt import canonical_options
-from sayso.learn.field_fit import FieldFit
-from sayso.learn.heads import FieldData, cross_validate
+from sayso.learn import recall
+from sayso.learn.abstaining import Offer
+from sayso.learn.field_evaluation import option_names
+from sayso.learn.field_fit import FieldFit, fit_field
+from sayso.learn.heads import FieldData
+from sayso.learn.linear import folds
 from sayso.learn.metrics import Figures, Outcome, figures
-from sayso.messages import joined, show, with_setting
+from sayso.learn.promise import MAX_ERROR, MIN_RECALL, Promise
+from sayso.messages import joined, quantity, show
 from sayso.schema import Question, Value
 
-MAX_ERROR = with_setting("{}", "max_error", "--max-error")
 # With more labels, choosing a method and a penalty on them flatters the figures too little to pay for five more fits.
 _MAX_NESTED = 400
+
+
+@dataclass(frozen=True)
+class RecallSummary:
+    """How a promise of recall went."""
+
+    option: str
+    min_recall: float
+    cases: int
+    """Among the rows that may test it."""
+    cutoff: float | None
+    """The least probability at which the option is the answer. None if the promise could not be made."""
+    possible: float
+    """The highest recall that so many cases can show."""
+    labels_needed: int | None
+    """About how many labels would hold enough cases, if these do not."""
 
 
 @dataclass(frozen=True)
@@ -27,13 +49,18 @@ class FieldSummary:
     labels: int
     before: Figures
     after: Figures
-    """On the held-out rows if it has a threshold, and otherwise cross-validated."""
+    """On the held-out rows if a promise passed on them, and otherwise cross-validated on the random ones."""
     threshold: float | None
-    """The least probability that is answered. None if no promise was asked for, or none could be made."""
+    """The least probability that is answered. None if no error promise was asked for, or none could be made."""
     labels_needed: int | None
     """About how many labels a promise that could not be made would take."""
     unseen: Sequence[Value]
     """The options that no label names."""
+    rare: Sequence[Value] = ()
+    """The options with too few labels to show that the head finds them. It may not overrule them."""
+    recalls: Sequence[RecallSummary] = ()
+    offers: Sequence[Offer] = ()
+    """What could be promised, if the error that was asked for could not."""
 
 
 @dataclass(frozen=True)
@@ -45,9 +72,15 @@ class FitSummary:
     @property
     def warnings(self) -> list[str]:
         """One line for each field that abstains on everything."""
-        if self.max_error is None:
-            return []
-        return [_abstains(name, f, self.max_error) for name, f in self.fields.items() if f.threshold is None]
+        found = []
+        for name, field in self.fields.items():
+            if short := [each for each in field.recalls if each.labels_needed]:
+                found.append(
+                    _too_few_cases(name, field, max(short, key=lambda each: each.labels_needed or 0))
+                )
+            elif self.max_error is not None and field.threshold is None:
+                found.append(_too_many_errors(name, field, self.max_error))
+        return found
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON data."""
@@ -55,55 +88,132 @@ class FitSummary:
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "FitSummary":
-        def read(stored: dict[str, Any]) -> Figures:
-            return replace(Figures(**stored), accuracy_interval=tuple(stored["accuracy_interval"]))
+        def read(stored: dict[str, Any]) -> FieldSummary:
+            parts: dict[str, Any] = {
+                "before": Figures.from_dict(stored["before"]),
+                "after": Figures.from_dict(stored["after"]),
+                "rare": list(stored.get("rare", ())),
+                "recalls": [RecallSummary(**each) for each in stored.get("recalls", ())],
+                "offers": [Offer(**each) for each in stored.get("offers", ())],
+            }
+            return FieldSummary(**stored | parts)
 
-        fields = {
-            name: FieldSummary(**field | {"before": read(field["before"]), "after": read(field["after"])})
-            for name, field in data["fields"].items()
-        }
-        return cls(fields, data["max_error"], data["notes"])
+        return cls(
+            {name: read(field) for name, field in data["fields"].items()}, data["max_error"], data["notes"]
+        )
 
 
-def _abstains(name: str, field: FieldSummary, max_error: float) -> str:
+def _too_many_errors(name: str, field: FieldSummary, max_error: float) -> str:
     cause = (
         f"Field {show(name)} abstains on everything: {field.labels:,} labels cannot show an error of "
         f"at most {max_error * 100:g}%. "
     )
-    if field.labels_needed:
-        return joined(cause, f"About {field.labels_needed:,} would. Add labels, or raise ", MAX_ERROR, ".")
-    fix = (
-        "Even its surest answers are wrong too often, so more labels help only if they make it more accurate. "
-        f"Try {max(4 * field.labels, 300):,} or more, a larger model, or a higher "
+    if needed := field.labels_needed:
+        fix = f"About {needed:,} would. Add {needed - field.labels:,} random ones, or raise "
+    else:
+        fix = (
+            "Even its surest answers are wrong too often, so more labels help only if they make it more accurate. "
+            f"Try {max(4 * field.labels, 300):,} or more, a larger model, or a higher "
+        )
+    now = next((offer for offer in field.offers if offer.labels_needed == field.labels), None)
+    return joined(
+        cause, fix, MAX_ERROR, f": {now.max_error:g} would answer about {now.answered:.0%}." if now else "."
     )
-    return joined(cause, fix, MAX_ERROR, ".")
+
+
+def _too_few_cases(name: str, field: FieldSummary, short: RecallSummary) -> str:
+    cause = (
+        f"Field {show(name)} abstains on everything: {quantity(short.cases, 'random case')} of {show(short.option)} "
+        f"cannot show a recall of {short.min_recall * 100:g}%. "
+        f"Add about {(short.labels_needed or 0) - field.labels:,} random labels"
+    )
+    return (
+        joined(cause, ", or lower ", MIN_RECALL, f" to {short.possible:g}.") if short.cases else cause + "."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """Some rows of a field's data, as the model and as a head that had not seen them answer them."""
+
+    rows: Ints
+    before: Sequence[Outcome]
+    after: Sequence[Outcome]
+
+
+def measure_field(found: FieldFit, data: FieldData, question: Question) -> Measured:
+    if found.held_out is not None:
+        rows = found.held_out
+        answers = found.answers(data.take(rows))
+    else:
+        rows = np.flatnonzero(~data.chosen | data.chosen.all())
+        logits, chosen = cross_validate(data, found)
+        answers = logits[rows], chosen[rows], np.full(len(rows), found.threshold == NEVER)
+    names = list(map(option_names(question).__getitem__, (o.value for o in canonical_options(question))))
+    tested = data.take(rows)
+    return Measured(rows, outcomes(tested, names), outcomes(tested, names, answers))
+
+
+def cross_validate(data: FieldData, whole: FieldFit) -> tuple[Scores, Ints]:
+    """Each row's logits and answer when the whole of `fit_field`, its choices included, has not seen the row."""
+    logits = whole.estimate.logits.copy()
+    chosen = whole.guard.choose(data.scores, logits)[0]
+    for inside, outside in folds(data.groups) if len(data) <= _MAX_NESTED else ():
+        logits[outside], chosen[outside], _ = fit_field(data.take(inside)).answers(data.take(outside))
+    return logits, chosen
+
+
+def outcomes(
+    data: FieldData, names: Sequence[str] = (), answers: tuple[Scores, Ints, Flags] | None = None
+) -> list[Outcome]:
+    """Of `FieldFit.answers`, or else of the model's own. An option is named by its position if not by `names`."""
+    logits, chosen, abstained = answers or (
+        data.scores,
+        data.scores.argmax(axis=1),
+        np.zeros(len(data), bool),
+    )
+    names = names or list(map(str, range(logits.shape[1])))
+    pairs = np.c_[chosen, data.labels]
+    probabilities = np.take_along_axis(softmax(logits), pairs, axis=1)
+    return [
+        Outcome(names[gold], names[answer], p, gold_p, abs(answer - gold) if data.ordered else None, unsure)
+        for (answer, gold), (p, gold_p), unsure in zip(
+            pairs.tolist(), probabilities.tolist(), abstained.tolist(), strict=True
+        )
+    ]
 
 
 def summarise_field(
-    found: FieldFit, data: FieldData, question: Question, layers: Sequence[int]
+    found: FieldFit,
+    data: FieldData,
+    question: Question,
+    promise: Promise,
+    measured: Measured,
+    layers: Sequence[int],
 ) -> FieldSummary:
-    rows = data if found.held_out is None else data.take(found.held_out)
-    if found.held_out is not None:
-        logits = found.estimate.apply(rows)
-    else:
-        logits = cross_validate(data) if len(data) <= _MAX_NESTED else found.estimate.logits
-    seen = set(data.labels.tolist())
+    options, names, seen = canonical_options(question), option_names(question), set(data.labels.tolist())
+    recalls = [
+        _recall(found, data, option, names[options[option].value], promise) for option in promise.min_recall
+    ]
+    needed = [each.labels_needed for each in recalls] + [offer.labels_needed for offer in found.offers[:1]]
     return FieldSummary(
         method=found.estimate.method,
         layers=list(layers),
         labels=len(data),
-        before=logit_figures(rows.scores, rows),
-        after=logit_figures(logits, rows, found.threshold),
+        before=figures(measured.before, names.values()),
+        after=figures(measured.after, names.values()),
         threshold=None if found.threshold == NEVER else found.threshold,
-        labels_needed=found.labels_needed,
-        unseen=[o.shown for i, o in enumerate(canonical_options(question)) if i not in seen],
+        labels_needed=max(filter(None, needed), default=None),
+        unseen=[option.shown for i, option in enumerate(options) if i not in seen],
+        rare=[options[i].shown for i in sorted(found.guard.rare)],
+        recalls=recalls,
+        offers=list(found.offers),
     )
 
 
-def logit_figures(logits: Scores, data: FieldData, threshold: float | None = None) -> Figures:
-    outcomes = []
-    for p, gold in zip(softmax(logits).tolist(), data.labels.tolist(), strict=True):
-        answer = p.index(top := max(p))
-        distance = abs(answer - gold) if data.ordered else None
-        outcomes.append(Outcome(str(gold), str(answer), top, p[gold], distance, top < (threshold or 0)))
-    return figures(outcomes)
+def _recall(found: FieldFit, data: FieldData, option: int, name: str, promise: Promise) -> RecallSummary:
+    share, cases, needed = promise.min_recall[option], found.cases[option], None
+    if cases < recall.cases_to_pass(share, promise.risk):
+        needed = len(data) + recall.rows_needed(cases, int((~data.chosen).sum()), share, promise.risk)
+    possible = int(100 * promise.risk ** (1 / cases)) / 100 if cases else 0.0
+    return RecallSummary(name, share, cases, found.guard.flagged.get(option), possible, needed)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from sayso.decide.decider import no_schema_error
 from sayso.decide.frames import is_missing
@@ -11,12 +11,18 @@ from sayso.messages import joined, quantity, show, show_all, with_setting
 from sayso.schema import YesNo
 from sayso.tables.cells import cell_text, unguarded
 from sayso.tables.columns import find_column, match_column, state_columns
-from sayso.tables.table import ERROR_COLUMN, Row, Table, TableError
+from sayso.tables.table import DRAWN_COLUMN, ERROR_COLUMN, Row, Table, TableError
 
 _GOLD = with_setting("{}", "gold=", "--gold")
 _CHECKED = "Where a person has checked a label, clear its _abstained cell."
 _SUFFIXES = ("_probability", "_probabilities", "_abstained", "_presence", "_spans", "_overruled")
 _FLAG = LabelReader(YesNo(""))
+
+
+class TableRows(NamedTuple):
+    rows: list[tuple[str, dict[str, Any]]]  # each with its place
+    notes: list[str]
+    columns: tuple[str, ...]  # of the text
 
 
 def table_rows(
@@ -25,8 +31,9 @@ def table_rows(
     columns: Sequence[str],
     gold: Mapping[str, str],
     need_labels: bool,
-) -> tuple[list[tuple[str, dict[str, Any]]], list[str]]:
-    """Each row with its place, and notes. A field's labels are in the column of its name, or the one in `gold`.
+    usual: Sequence[str] = (),
+) -> TableRows:
+    """A field's labels are in the column of its name, or the one in `gold`. `usual` is as for `state_columns`.
 
     JSON rows that already have this shape, with "gold" objects or their own "questions", are taken as they are.
     """
@@ -49,13 +56,17 @@ def table_rows(
     by_default = not columns and not labels and "state" in table.columns
     taken = [*objects.values(), *labels.values()]
     state = state_columns(
-        table, ["state"] if by_default else columns, exclude=[*taken, *_answer_columns(table, fields, labels)]
+        table,
+        ["state"] if by_default else columns,
+        exclude=[*taken, *_answer_columns(table, fields, labels)],
+        usual=usual,
     )
     if shared := [table.columns[i] for i in state.positions if i in taken]:
         raise TableError(
             f"The column {show(shared[0])} holds labels, so it cannot be part of the text.", "Leave it out."
         )
     flags = {name: _abstained_columns(table, position) for name, position in labels.items()}
+    drawn = match_column(table, DRAWN_COLUMN)
     rows, abstained, kept = [], Counter[int](), 0
     for row in table.rows():
         found = {
@@ -70,6 +81,8 @@ def table_rows(
             if guesses and need_labels and not found["gold"]:
                 continue
         found["state"] = row.cells[state.positions[0]] if shaped and by_default else state.state(row)
+        if drawn is not None:
+            found[DRAWN_COLUMN] = _label(row.cells[drawn])
         rows.append((f"{table.unit} {row.number}", found))
     if abstained and need_labels and not kept:
         raise TableError(f"Every label in {table.name} is a guess on which the model abstained.", _CHECKED)
@@ -84,7 +97,7 @@ def table_rows(
         notes.append(
             f"The labels in {show_all(answers)} are a model's answers, unless a person has checked them."
         )
-    return rows, notes
+    return TableRows(rows, notes, () if by_default else state.names)
 
 
 def _label(cell: Any) -> CellText:

@@ -2,14 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from sayso.checkpoint.interface import Checkpoint
+from sayso.decide.familiarity import folded
 from sayso.errors import SaysoError
 from sayso.learn.examples import Example, Examples
-from sayso.learn.labels import folded
 
 FILE = "seen.bin"  # sorted digests, end to end; a part of the marker format
 
@@ -38,14 +39,17 @@ def without_trained_labels(examples: Examples, seen: set[bytes]) -> Examples:
     """Without the labels that training saw, and with a note if there were any."""
     if not seen:
         return examples
-    rows = [
-        replace(row, gold={name: row.gold[name] for name, digest in _digests(row) if digest not in seen})
-        for row in examples.rows
-    ]
+    rows = [replace(row, gold=untrained_labels(row, seen)) for row in examples.rows]
     lost = sum(len(old.gold) - len(new.gold) for old, new in zip(examples.rows, rows, strict=True))
     note = f"Labels left out because the encoder was trained on them: {lost:,}."
     notes = [*examples.notes, note] if lost else examples.notes
     return replace(examples, rows=[row for row in rows if row.gold], notes=notes)
+
+
+def untrained_labels(row: Example, seen: set[bytes]) -> Mapping[str, Any]:
+    return (
+        {name: row.gold[name] for name, digest in _digests(row) if digest not in seen} if seen else row.gold
+    )
 
 
 def _digests(row: Example) -> Iterator[tuple[str, bytes]]:

@@ -5,14 +5,14 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import islice
 from typing import Any
 
-from sayso.messages import show, show_all
+from sayso.messages import show, show_all, with_setting
 from sayso.tables.cells import cell_json, cell_text, unguarded
-from sayso.tables.table import ERROR_COLUMN, Row, Table, TableError
+from sayso.tables.table import DRAWN_COLUMN, ERROR_COLUMN, Row, Table, TableError
 from sayso.tables.text_column import guess_text_column
 
 _SAMPLE_ROWS = 200
@@ -90,14 +90,28 @@ def _integer(text: str) -> int | str:
     return int(text) if len(text) < 600 else text
 
 
-def state_columns(table: Table, names: Sequence[str] = (), *, exclude: Sequence[int] = ()) -> StateColumns:
-    """The named columns or, with no names, the text's, which is at no position in `exclude`."""
+def state_columns(
+    table: Table, names: Sequence[str] = (), *, exclude: Sequence[int] = (), usual: Sequence[str] = ()
+) -> StateColumns:
+    """The named columns or, with no names, the text's, which is at no position in `exclude`.
+
+    Those that a fit remembers are `usual`. They are the text's if the table has them.
+    """
     if isinstance(names, str):
         names = [names]
+    if not names and usual:
+        lacking = [name for name in usual if match_column(table, name) in (None, *exclude)]
+        if not lacking:
+            note = f"Reading the text from the column{'s' * (len(usual) > 1)} {show_all(usual)}."
+            return replace(state_columns(table, usual), notes=(note,) if len(table.columns) > 1 else ())
+        if len(lacking) < len(usual):
+            raise TableError(
+                f"The examples have their text in {show_all(usual)}, and {table.name} lacks {show_all(lacking)}.",
+                with_setting("Add that, or name the text's columns with {}.", "column=", "--column"),
+            )
     if not names:
-        own = [
-            i for i, name in enumerate(table.columns) if not name.endswith(ERROR_COLUMN) and i not in exclude
-        ]
+        added = ERROR_COLUMN, DRAWN_COLUMN
+        own = [i for i, name in enumerate(table.columns) if not name.endswith(added) and i not in exclude]
         # A live stream has no rows to spare for a sample, so there only the names count.
         rows = [] if table.count is None else list(islice(table.rows(), _SAMPLE_ROWS))
         sample = {

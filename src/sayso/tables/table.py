@@ -16,6 +16,8 @@ Kind = Literal["text", "integer", "number", "boolean"]
 Record = tuple[int, Sequence[Any]]  # a line or row number, and its cells
 
 ERROR_COLUMN = "sayso_error"  # where `label` says why a row has no answer
+DRAWN_COLUMN = "sayso_drawn"  # where `sample` says how it came by a row: one of the next two
+RANDOM, CHOSEN = "random", "chosen"
 
 FORMATS: dict[str, Format] = {
     ".csv": "csv",

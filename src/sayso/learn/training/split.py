@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sayso.errors import SaysoError
 from sayso.learn.examples import Example
 from sayso.learn.fitting import shuffle_key
-from sayso.learn.summary import MAX_ERROR
+from sayso.learn.promise import MAX_ERROR
 from sayso.messages import joined
 
 _MIN_STATES = 10
@@ -43,7 +43,9 @@ def split_rows(rows: Sequence[Example], max_error: float | None) -> Split:
         pool = sorted(set(keys))
     tests = 0 if max_error is None else min(math.ceil(15 / max_error), len(pool) // 3)
     checks = min(max(states // 10, min(states // 5, _USUAL_VALIDATION)), _MAX_VALIDATION, len(pool) // 3)
-    tested, checked = set(pool[:tests]), set(pool[tests : tests + checks])
+    drawn = {key for key, row in zip(keys, rows, strict=True) if not row.chosen}
+    tested = set([key for key in pool if key in drawn][:tests])
+    checked = set([key for key in pool if key not in tested][:checks])
     split = Split([], [], [])
     for index, key in enumerate(keys):
         (split.test if key in tested else split.validation if key in checked else split.train).append(index)

@@ -26,7 +26,9 @@ from sayso.decide.readers import open_reader
 from sayso.errors import SaysoError
 from sayso.learn.example_reader import read_examples
 from sayso.learn.examples import Example, Examples, at_row
-from sayso.learn.fitting import check_max_error, fit_schema
+from sayso.learn.fitting import fit_readings
+from sayso.learn.promise import check_max_error, field_promises
+from sayso.learn.readings import StateReader
 from sayso.learn.summary import FitSummary
 from sayso.learn.trained_labels import read_trained_labels, without_trained_labels, write_trained_labels
 from sayso.learn.training.batches import EncodedRow, Target
@@ -151,7 +153,9 @@ def train_encoder(
                 if shared is not None:
                     fit = _calibrate(draft, shared, rows, split, chosen, threads, watch)
                     save_fit(
-                        replace(fit, base=replace(fit.base, name=str(folder))), draft, beside_weights=True
+                        replace(fit, base=replace(fit.base, name=str(folder)), columns=examples.columns),
+                        draft,
+                        beside_weights=True,
                     )
                     trained = replace(trained, fit=FitSummary.from_dict(fit.summary))
     return trained
@@ -233,12 +237,10 @@ def _calibrate(
     held_out = [
         rows[i] for i in (*split.test, *split.validation) if rows[i].gold and rows[i].schema == schema
     ]
-    return fit_schema(
-        open_reader(engine),
-        schema,
-        without_trained_labels(Examples(held_out, []), read_trained_labels(engine.checkpoint)),
-        settings.max_error,
-        lambda done, total: watch(Update("Calibrating", done / total, rows=done)),
-        truncate=settings.truncate,
-        test_texts={rows[index].text for index in split.test},
+    examples = without_trained_labels(Examples(held_out, []), read_trained_labels(engine.checkpoint))
+    states = StateReader(open_reader(engine), schema, heads=False, truncate=settings.truncate)
+    readings = states.read_examples(
+        examples.rows, lambda done, total: watch(Update("Calibrating", done / total, rows=done))
     )
+    promises, tests = field_promises(schema, settings.max_error), {rows[index].text for index in split.test}
+    return fit_readings(states, examples, readings, promises, test_texts=tests).fit

@@ -88,7 +88,7 @@ class CompareRequest(_SchemaRequest):
 
 @router.post("/decide", summary="Answer every field of a schema")
 async def decide(body: DecideRequest, service: ServiceDep) -> JsonResponse:
-    """Returns {model, values, answers, timing, usage}, and any `notices`. A score's answer also has its `levels`."""
+    """Returns {model, values, answers, unfamiliar, timing, usage}, and any `notices`. A score also has its `levels`."""
     served = service.models.find(body.model)
     settings = DecideSettings(body.isolate, body.scoring, body.temperature, body.calibrated, body.truncate)
 
@@ -98,6 +98,7 @@ async def decide(body: DecideRequest, service: ServiceDep) -> JsonResponse:
         return schema, (yield from served.jobs.decide(body.state, schema, settings)), notices
 
     schema, decision, notices = await service.run(job)
+    service.metrics.count_state(served, decision)
     data: dict[str, Any] = decision.to_dict() | ({"notices": notices} if notices else {})
     for name, question in schema.items():
         if isinstance(question, Score):
@@ -107,7 +108,7 @@ async def decide(body: DecideRequest, service: ServiceDep) -> JsonResponse:
 
 @router.post("/extract", summary="Fill in a JSON Schema, with open and nested fields")
 async def extract(body: ExtractRequest, service: ServiceDep) -> JsonResponse:
-    """Returns {model, values, answers, overruled, fallback, notes, timing, usage}."""
+    """Returns {model, values, answers, overruled, fallback, notes, unfamiliar, timing, usage}."""
     served = service.models.find(body.model)
     settings = DecideSettings(calibrated=body.calibrated, truncate=body.truncate)
     notices: list[str] = []
@@ -117,7 +118,9 @@ async def extract(body: ExtractRequest, service: ServiceDep) -> JsonResponse:
         notices.extend(body.notices())
         return served.jobs.extract(body.state, form, settings, body.max_tokens)
 
-    data = (await service.run(job, Workload("extract", body.max_tokens), Pool.GRAMMAR)).to_dict()
+    found = await service.run(job, Workload("extract", body.max_tokens), Pool.GRAMMAR)
+    service.metrics.count_state(served, found)
+    data = found.to_dict()
     data["notes"] = [worded_for(note, "server") for note in (*notices, *data["notes"])]
     data["fallback"] = data["fallback"] and worded_for(data["fallback"], "server")
     return JsonResponse({"model": served.name} | data)

@@ -42,9 +42,11 @@ class HostedRequest(ModelBody):
             return served.jobs.decide(state(), read_schema({"questions": questions()}, files=False), settings)
 
         try:
-            return await service.run(job)
+            decision = await service.run(job)
         except FieldError as error:
             raise invalid(error.fault, error.fix, "questions", key_of(str(error.field))) from None
+        service.metrics.count_state(served, decision)
+        return decision
 
     def usage(self, decision: Decision) -> dict[str, int]:
         usage = {"input_tokens": decision.usage.tokens_run + decision.usage.tokens_cached, "output_tokens": 0}
@@ -59,6 +61,8 @@ def answer_fields(kind: str, answer: Answer) -> dict[str, Any]:
         fields |= {"choice": answer.value, "confidence": choice_confidence(probabilities)}
     elif kind == "score":
         fields |= {"score": expected_level(probabilities), "confidence": score_confidence(probabilities)}
+    elif answer.probability < 0.5:  # a fit's flag, which the protocol's lone probability would hide
+        fields["value"] = answer.value
     return fields | {"calibrated": answer.calibrated, "abstained": answer.abstained}
 
 
