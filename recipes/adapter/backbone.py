@@ -1,4 +1,4 @@
-"""The frozen model on questions' tokens, with a LoRA. Its matmuls run on sayso's int8 kernels, both ways."""
+"""The frozen model on cues' tokens, with a LoRA. Its matmuls run on sayso's int8 kernels, both ways."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,14 +10,25 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from recipes.adapter.prompt import Tokens
 from recipes.adapter.states import KeysValues, StateCache
 from sayso.arrays import Floats, ints
 from sayso.backends.native.library import Kernels
 from sayso.backends.native.linear import PackedLinear, pack_linear
 from sayso.checkpoint.interface import Checkpoint
+from sayso.runtime.prefix_cache import Tokens
 
-Pair = tuple[Tokens, Tokens]  # a state, and a question to run on top of it
+
+@dataclass(frozen=True)
+class Cue:
+    """The tokens that the LoRA acts on, and what they follow."""
+
+    opening: Tokens
+    state: Tokens
+    tokens: Tokens
+
+    @property
+    def start(self) -> int:
+        return len(self.opening) + len(self.state)
 
 
 class FrozenLinear:
@@ -76,17 +87,17 @@ class _AdaptedMatmul(torch.autograd.Function):
 
 @dataclass(frozen=True)
 class _Bucket:
-    """Pairs that attend together: their questions are equally long, and their states about so."""
+    """Cues that attend together: they are equally long, and their states about so."""
 
     rows: int
-    tokens: int  # in each question
+    tokens: int  # in each cue
     past: Tensor  # [layers, rows, 2 * kv_heads, keys, head size], in fp16
     mask: Tensor  # [rows, 1, tokens * heads per KV head, keys + tokens], to add
 
 
 class Backbone:
     def __init__(self, checkpoint: Checkpoint, states: StateCache) -> None:
-        self._states, self._tables = states, states.runtime.model.tables
+        self._states, self.tables = states, states.runtime.model.tables
         self.config = c = states.runtime.model.config
         if any(c.windows) or c.head_norms:
             raise SystemExit("This recipe does not implement sliding windows or QK norm.")
@@ -110,19 +121,18 @@ class Backbone:
             for part, (names, norm) in parts.items()
         }
 
-    def __call__(self, pairs: Sequence[Pair], lora: Mapping[str, Tensor], depth: int) -> Tensor:
-        """[pairs, width]: the hidden state of each question's last token, after `depth` blocks."""
-        c, opening = self.config, self._states.opening.shape[2]
-        pasts = [past[:depth] for past in self._states.get([state for state, _ in pairs])]
-        shapes = [(len(question), (opening + len(state)).bit_length()) for state, question in pairs]
-        order = sorted(range(len(pairs)), key=shapes.__getitem__)
+    def __call__(self, cues: Sequence[Cue], lora: Mapping[str, Tensor], depth: int) -> Tensor:
+        """[cues, width]: the hidden state of each one's last token, after `depth` blocks."""
+        c, pasts = self.config, self._states.get([(cue.opening, cue.state) for cue in cues])
+        shapes = [(len(cue.tokens), (cue.start**2).bit_length()) for cue in cues]
+        order = sorted(range(len(cues)), key=shapes.__getitem__)
         buckets = [
-            self._bucket([pasts[i] for i in members], tokens)
+            self._bucket([pasts[i] for i in members], tokens, depth)
             for (tokens, _), members in groupby(order, shapes.__getitem__)
         ]
-        ordered = [pairs[i] for i in order]
-        x = torch.from_numpy(self._tables.embed(ints([t for _, question in ordered for t in question])))
-        positions = [opening + len(state) + i for state, question in ordered for i in range(len(question))]
+        ordered = [cues[i] for i in order]
+        x = torch.from_numpy(self.tables.embed(ints([token for cue in ordered for token in cue.tokens])))
+        positions = [cue.start + i for cue in ordered for i in range(len(cue.tokens))]
         angles = torch.tensor(positions)[:, None, None] * torch.from_numpy(c.frequencies)
         rope = angles.cos().repeat(1, 1, 2), torch.cat([-angles.sin(), angles.sin()], 2)
 
@@ -137,7 +147,7 @@ class Backbone:
         for layer in range(depth):
             attended = self._attend(layer, linear(layer, "qkv", self.norm(x)), rope, buckets)
             if layer == depth - 1:  # only the rows that are read go on
-                ends = torch.tensor([len(question) for _, question in ordered]).cumsum(0) - 1
+                ends = torch.tensor([len(cue.tokens) for cue in ordered]).cumsum(0) - 1
                 x, attended = x[ends], attended[ends]
             x = x.add(linear(layer, "attention_output", attended), alpha=c.residual_scale)
             gate, up = linear(layer, "gate_up", self.norm(x)).chunk(2, 1)
@@ -148,18 +158,16 @@ class Backbone:
         """RMSNorm, without a gain."""
         return x * (torch.linalg.vecdot(x, x)[:, None] / x.shape[1] + self.config.epsilon).rsqrt()
 
-    def _bucket(self, states: list[KeysValues], tokens: int) -> _Bucket:
-        c, opening = self.config, self._states.opening[: len(states[0])]
-        start = opening.shape[2]
-        keys = start + max(state.shape[2] for state in states)
-        past = np.zeros((len(opening), len(states), 2 * c.kv_heads, keys, c.head_size), np.float16)
-        past[:, :, :, :start] = opening[:, None]
-        mask = torch.full((len(states), 1, tokens, keys + tokens), -torch.inf).triu(keys + 1)
-        for row, state in enumerate(states):
-            stop = start + state.shape[2]
-            past[:, row, :, start:stop], mask[row, :, :, stop:keys] = state, -torch.inf
+    def _bucket(self, pasts: list[tuple[KeysValues, KeysValues]], tokens: int, depth: int) -> _Bucket:
+        c, keys = self.config, max(opening.shape[2] + state.shape[2] for opening, state in pasts)
+        past = np.zeros((depth, len(pasts), 2 * c.kv_heads, keys, c.head_size), np.float16)
+        mask = torch.full((len(pasts), 1, tokens, keys + tokens), -torch.inf).triu(keys + 1)
+        for row, (opening, state) in enumerate(pasts):
+            start, stop = opening.shape[2], opening.shape[2] + state.shape[2]
+            past[:, row, :, :start], past[:, row, :, start:stop] = opening[:depth], state[:depth]
+            mask[row, :, :, stop:keys] = -torch.inf
         return _Bucket(
-            len(states), tokens, torch.from_numpy(past), mask.repeat_interleave(c.heads // c.kv_heads, 2)
+            len(pasts), tokens, torch.from_numpy(past), mask.repeat_interleave(c.heads // c.kv_heads, 2)
         )
 
     def _attend(self, layer: int, qkv: Tensor, rope: tuple[Tensor, Tensor], buckets: list[_Bucket]) -> Tensor:

@@ -3,22 +3,20 @@
 import random
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import count
 
-from recipes.adapter.prompt import option_text
 from recipes.adapter.tasks import Row, Task
-from sayso.schema import Question, YesNo
+from sayso.decide.adapter.wording import option_text
+from sayso.schema import Option, Question, YesNo
 
-NO_SHARE = 0.5
+NO_SHARE = 0.6
 """The share of noes that an epoch takes. The loss corrects for it exactly, so a rare flag stays rare."""
 
-_YES_NO_TEXTS, _CHOICE_TEXTS = 4, 9  # in a group. A Choice's texts share the cost of running its options
-_MOST_OPTIONS = 14
-_ROUNDS = (
-    3  # in an epoch. Each has every schema but only some of its texts, so a short run prefills few states
-)
+_YES_NO_TEXTS, _CHOICE_TEXTS = 3, 12  # in a group. A Choice's texts share the cost of running its options
+_MOST_OPTIONS = 16
+_SHARED_SHARE, _SHARED_TEXTS, _SHARED_FIELDS = 0.25, 8, 12  # of the texts; in one opening; the same
 _CATCH_ALLS = ("other", "Other", "none of these", "something else", "none of the above", "miscellaneous")
 _MAY_CATCH_ALL = re.compile(
     r"other|else|\bno|\bun|misc|neutral|general|sonst|ander|kein|otr[oa]|ningun", re.I
@@ -27,61 +25,79 @@ _MAY_CATCH_ALL = re.compile(
 
 @dataclass(frozen=True)
 class Group:
+    name: str
     question: Question
     texts: list[str]
     gold: list[int]
-    options: list[str]  # none for a yes/no question
+    options: list[Option]  # those that are shown; none for a yes/no question
+    shared: Mapping[str, Question] | None = None  # the fields in the opening, in the shared layout
+
+    @property
+    def cost(self) -> float:
+        """In isolated cues. A shared one is about a third as long."""
+        return (len(self.texts) + len(self.options)) / (3 if self.shared else 1)
 
 
 def batches(tasks: Sequence[Task], size: int, seed: int) -> Iterator[tuple[float, list[Group]]]:
-    """Each batch, with the epochs done so far. It has at least `size` texts and options in all."""
+    """Each batch, with the epochs done so far. Its groups cost at least `size` in all."""
     batch: list[Group] = []
-    for turn in count():
-        rng = random.Random(f"{seed} {turn}")
-        groups = [group for task in tasks for group in _groups(_rows(task, turn, seed), rng)]
-        rng.shuffle(groups)
-        for done, group in enumerate(groups, 1):
-            batch.append(group)
-            if sum(len(each.texts) + len(each.options) for each in batch) >= size:
-                yield (turn + done / len(groups)) / _ROUNDS, batch
+    for epoch in count():
+        rng = random.Random(f"{seed} {epoch}")
+        blocks = [block for task in tasks for block in _blocks(task, tasks, rng)]
+        rng.shuffle(blocks)
+        for done, block in enumerate(blocks, 1):
+            batch += block
+            if sum(group.cost for group in batch) >= size:
+                yield epoch + done / len(blocks), batch
                 batch = []
 
 
-def _rows(task: Task, turn: int, seed: int) -> list[Row]:
-    epoch, part = divmod(turn, _ROUNDS)
-    rng = random.Random(f"{seed} {epoch} {task.name}")
+def _blocks(task: Task, tasks: Sequence[Task], rng: random.Random) -> Iterator[list[Group]]:
+    """Groups that must be in one batch: an isolated one by itself, or all that share an opening."""
     # Written texts that differ in one detail are neighbours, and teach most in one batch. So they are not shuffled.
-    cut = rng.randrange(len(task.rows))
-    rows = task.rows[cut:] + task.rows[:cut] if task.draw is None else rng.sample(task.rows, task.draw)
-    return rows[len(rows) * part // _ROUNDS : len(rows) * (part + 1) // _ROUNDS]
+    rows = task.rows if task.draw is None else rng.sample(task.rows, min(task.draw, len(task.rows)))
+    yield from ([group] for group in _groups(rows, rng))
+    for own in _parts(rows, _SHARED_TEXTS):
+        schema = own[0].schema
+        if rng.random() < _SHARED_SHARE and all(row.schema is schema for row in own):
+            asked = sorted({name for row in own for name in row.gold})
+            fields = {name: schema[name] for name in rng.sample(asked, min(len(asked), _SHARED_FIELDS))}
+            own = [replace(row, gold={n: g for n, g in row.gold.items() if n in fields}) for row in own]
+            if rng.random() < 0.3:  # other fields must not sway these
+                neighbours = list(rng.choice(tasks).rows[0].schema.items())[:_SHARED_FIELDS]
+                fields = dict(neighbours) | fields
+            yield [replace(group, shared=fields) for group in _groups(own, rng)]
 
 
 def _groups(rows: list[Row], rng: random.Random) -> Iterator[Group]:
-    answers: dict[Question, list[tuple[str, int]]] = defaultdict(list)
+    answers: dict[tuple[str, Question], list[tuple[str, int]]] = defaultdict(list)
     for row in rows:
         for name, gold in row.gold.items():
             if gold or not isinstance(row.schema[name], YesNo) or rng.random() < NO_SHARE:
-                answers[row.schema[name]].append((row.text, gold))
-    for question, own in answers.items():
-        parts = max(round(len(own) / (_YES_NO_TEXTS if isinstance(question, YesNo) else _CHOICE_TEXTS)), 1)
-        for part in range(parts):
-            texts, gold = map(
-                list, zip(*own[len(own) * part // parts : len(own) * (part + 1) // parts], strict=True)
-            )
-            yield _group(question, texts, gold, rng)
+                answers[name, row.schema[name]].append((row.text, gold))
+    for (name, question), own in answers.items():
+        for part in _parts(own, _YES_NO_TEXTS if isinstance(question, YesNo) else _CHOICE_TEXTS):
+            texts, gold = map(list, zip(*part, strict=True))
+            yield Group(name, question, texts, *_shown(question, gold, rng))
 
 
-def _group(question: Question, texts: list[str], gold: list[int], rng: random.Random) -> Group:
+def _parts(items: list, size: int) -> list[list]:
+    parts = max(round(len(items) / size), 1)
+    return [items[len(items) * part // parts : len(items) * (part + 1) // parts] for part in range(parts)]
+
+
+def _shown(question: Question, gold: list[int], rng: random.Random) -> tuple[list[int], list[Option]]:
+    """The options to run, and each right one's place among them."""
     if isinstance(question, YesNo):
-        return Group(question, texts, gold, [])
-    options = list(map(option_text, question.options))
+        return gold, []
+    options = list(question.options)
     if question.ordered:
-        return Group(question, texts, gold, options)
+        return gold, options
     right, wrong = sorted(set(gold)), sorted(set(range(len(options))) - set(gold))
     kept = right + rng.sample(wrong, max(min(len(wrong), _MOST_OPTIONS - len(right)), 0))
     shown = [options[i] for i in kept]
     # Where no option is a catch-all, one sometimes takes a right option's place, or is added and is always wrong.
-    if len(kept) > 4 and not any(map(_MAY_CATCH_ALL.search, shown)) and rng.random() < 0.4:
+    if len(kept) > 4 and not any(_MAY_CATCH_ALL.search(option_text(o)) for o in shown) and rng.random() < 0.3:
         place = rng.randrange(len(right)) if rng.random() < 0.7 else len(shown)
-        shown[place : place + 1] = [rng.choice(_CATCH_ALLS)]
-    return Group(question, texts, [kept.index(i) for i in gold], shown)
+        shown[place : place + 1] = [Option(rng.choice(_CATCH_ALLS))]
+    return [kept.index(i) for i in gold], shown

@@ -6,15 +6,24 @@ import torch
 from torch import Tensor
 
 _MOMENTUM, _SQUARES_DECAY = 0.9, 0.99
-_READOUT_RATES = {"a": 1e-3, "b": 1e-3, "option_bias": 1e-3, "yes": 4e-3}
-_SCALAR_RATE = 1e-2
+_READOUT_RATES = {
+    "yes_no_spread": 0,
+    "yes": 1.5e-4,
+    "yes_bias": 5e-3,
+    "a": 3e-4,
+    "b": 3e-4,
+    "state_offset": 1e-2,
+    "option_bias": 1e-2,
+    "log_scales": 1e-2,
+    "axis": 2e-2,
+}
 
 
 class Optimiser:
     """Its whole state is `moments`, which a run saves in order to resume."""
 
-    def __init__(self, weights: Mapping[str, Tensor], rate: float, muon: bool) -> None:
-        self._weights, self._rate, self._muon = weights, rate, muon
+    def __init__(self, weights: Mapping[str, Tensor], rate: float) -> None:
+        self._weights, self._rate = weights, rate
         self.moments = {
             f"{kind}.{n}": torch.zeros_like(w) for n, w in weights.items() for kind in ("mean", "square")
         }
@@ -28,13 +37,13 @@ class Optimiser:
                 continue
             in_lora, weight.grad = name.startswith("layers."), None
             mean = self.moments[f"mean.{name}"].lerp_(gradient, 1 - _MOMENTUM)
-            if in_lora and self._muon:
+            if in_lora:
                 update = _orthogonalised(gradient.lerp(mean, _MOMENTUM))
             else:
                 square = self.moments[f"square.{name}"].lerp_(gradient.square(), 1 - _SQUARES_DECAY)
                 deviation = (square / (1 - _SQUARES_DECAY**number)).sqrt()
                 update = mean / (1 - _MOMENTUM**number) / (deviation + 1e-8)
-            rate = self._rate if in_lora else _READOUT_RATES.get(name.removeprefix("readout."), _SCALAR_RATE)
+            rate = self._rate if in_lora else _READOUT_RATES[name.removeprefix("readout.")]
             weight.sub_(update, alpha=rate * schedule)
 
 

@@ -1,4 +1,4 @@
-"""From hidden states to each option's logit. `weights` holds the tensors that `new_readout` makes."""
+"""The trainable twin of sayso/decide/adapter/readout.py, which explains it, and its starting weights."""
 
 from collections.abc import Mapping
 
@@ -6,58 +6,55 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-FIXED = ("readout.yes_no_spread", "readout.choice_spread")  # each is a mean and a standard deviation
 _RANK = 32
+_RIDGE = 2.3  # for each row
 
 
-def new_readout(yes_no: Tensor, choice: Tensor) -> dict[str, Tensor]:
-    """From some hidden states of each kind, [rows, width]. Untrained, options are matched by plain cosine."""
-    width = yes_no.shape[1]
+def new_readout(yes_no: Tensor, gold: Tensor, offset: Tensor, names: Tensor) -> dict[str, Tensor]:
+    """`yes_no` [rows, width] and `gold` give a ridge regression. `offset` leads from states to options on average.
+
+    `names` has some logits of options' names, whose scale differs from model to model.
+    """
+    rows, width = yes_no.shape
+    normed = functional.normalize(yes_no) * width**0.5
+    spread = torch.stack([normed.mean(0), normed.std(0)])
+    x, share = (normed - spread[0]) / spread[1], gold.float().mean()
+    ridge = torch.linalg.solve(x.T @ x + _RIDGE * rows * torch.eye(width), x.T @ (gold - share))
     return {
-        "readout.yes_no_spread": torch.stack([yes_no.mean(0), yes_no.std(0)]),
-        "readout.choice_spread": torch.stack([choice.mean(0), choice.std(0)]),
-        "readout.yes": torch.zeros(width),
-        "readout.yes_bias": torch.tensor(-1.0),
+        "readout.yes_no_spread": spread,
+        "readout.yes": ridge / (share * (1 - share)),  # the logistic function's slope there
+        "readout.yes_bias": share.logit()[None],
         "readout.a": torch.randn(width, _RANK) / width**0.5,
         "readout.b": torch.zeros(_RANK, width),
-        "readout.state_offset": torch.zeros(width),
+        "readout.state_offset": offset,
         "readout.option_bias": torch.zeros(width),
-        "readout.log_sharpness": torch.tensor([2.3, 1.6]),  # of a Choice, and of a scale
-        "readout.slope": torch.tensor(4.0),
-        "readout.curvature": torch.tensor(0.5),
+        "readout.log_scales": torch.tensor([[6.0, 0.6 / names.std()], [3.0, 0.3 / names.std()]]).log(),
+        "readout.axis": torch.tensor([2.0, 0.3]),
     }
 
 
 def yes_no_logits(weights: Mapping[str, Tensor], states: Tensor) -> Tensor:
-    """[states, 2]: no, and then yes."""
-    states = _standardised(states, weights["readout.yes_no_spread"])
-    yes = _linear(states, weights["readout.yes"]) + weights["readout.yes_bias"]
-    return functional.pad(yes[:, None], (1, 0))
+    """[states, 2]"""
+    mean, deviation = weights["readout.yes_no_spread"]
+    standard = (functional.normalize(states) * states.shape[1] ** 0.5 - mean) / deviation
+    return functional.pad((standard @ weights["readout.yes"] + weights["readout.yes_bias"])[:, None], (1, 0))
 
 
-def option_logits(weights: Mapping[str, Tensor], states: Tensor, options: Tensor, ordered: bool) -> Tensor:
-    """[states, options]. Both were run under the same question, and centring takes that question's share out."""
-    states, options = (_standardised(x, weights["readout.choice_spread"]) for x in (states, options))
-    bias = _linear(options, weights["readout.option_bias"])  # lets "other" win when nothing is near
-    states, options = (x + x @ weights["readout.a"] @ weights["readout.b"] for x in (states, options))
+def option_logits(
+    weights: Mapping[str, Tensor], states: Tensor, options: Tensor, names: Tensor, ordered: bool
+) -> Tensor:
+    """[states, options]"""
+    sharpness, name_weight = weights["readout.log_scales"][int(ordered)].exp()
     centre = options.mean(0)
-    states = functional.normalize(states + weights["readout.state_offset"] - centre)
-    options = functional.normalize(options - centre)
-    logits = weights["readout.log_sharpness"][int(ordered)].exp() * states @ options.T + bias
+    meant, meanings = (
+        functional.normalize(x + x @ weights["readout.a"] @ weights["readout.b"])
+        for x in (states - centre + weights["readout.state_offset"], options - centre)
+    )
+    logits = sharpness * meant @ meanings.T + name_weight * (states - centre) @ names.T
+    logits = logits + functional.normalize(options) @ weights["readout.option_bias"]
     if not ordered:
         return logits
-    # A scale also has an axis, from its low levels to its high ones. A state's place on it is a Gaussian's mean.
+    slope, curvature = weights["readout.axis"]
     places = torch.linspace(-1, 1, len(options))
-    along = states @ functional.normalize(places @ options, dim=0)
-    return (
-        logits + weights["readout.slope"] * along[:, None] * places - weights["readout.curvature"] * places**2
-    )
-
-
-def _standardised(x: Tensor, spread: Tensor) -> Tensor:
-    return (x - spread[0]) / spread[1]
-
-
-def _linear(x: Tensor, weight: Tensor) -> Tensor:
-    """Scaled so that a step of the optimiser moves it equally far at any width."""
-    return x @ weight * (4 / len(weight) ** 0.5)
+    along = meant @ functional.normalize(places @ meanings, dim=0)
+    return logits + slope * along[:, None] * places - curvature * places**2

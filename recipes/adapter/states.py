@@ -1,5 +1,6 @@
 """States' KV caches. The adapter never changes them, so each is computed once, by the native runtime."""
 
+import functools
 import hashlib
 import os
 from collections.abc import Sequence
@@ -8,39 +9,43 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from recipes.adapter.prompt import Tokens
 from sayso.backends.native.runtime import NativeRuntime
 from sayso.checkpoint.interface import Checkpoint
+from sayso.runtime.prefix_cache import Tokens
 from sayso.runtime.protocol import Prefix, Request
 from sayso.runtime.tree import Tree
 
 KeysValues = NDArray[np.float16]  # [layers, the keys' heads and then the values', tokens, head size]
+Context = tuple[Tokens, Tokens]  # an opening, and a state
 
 
 class StateCache:
     """Keeps a file for each state, in fp16. Several processes may share the folder."""
 
-    def __init__(self, checkpoint: Checkpoint, opening: Tokens, folder: Path, threads: int) -> None:
+    def __init__(self, checkpoint: Checkpoint, folder: Path, threads: int) -> None:
         self.runtime = NativeRuntime(checkpoint, threads)
-        self._folder = folder / _digest((checkpoint.fingerprint, opening))
+        self._folder = folder / checkpoint.fingerprint[:32]
         self._folder.mkdir(parents=True, exist_ok=True)
-        (self._opening,) = self._prefill([opening], None)
-        self.opening = self._array(self._opening, 0)
+        self._opening = functools.lru_cache(maxsize=8)(self._prefill_opening)
 
-    def get(self, states: Sequence[Tokens]) -> list[KeysValues]:
-        """Each state's own keys and values, which follow `opening`'s."""
-        paths = {state: self._folder / f"{_digest(state)}.npy" for state in states}
-        if missing := [state for state, path in paths.items() if not path.exists()]:
+    def get(self, contexts: Sequence[Context]) -> list[tuple[KeysValues, KeysValues]]:
+        """The keys and values of each opening, and of its state."""
+        paths = {
+            own: self._folder / f"{hashlib.sha256(repr(own).encode()).hexdigest()[:32]}.npy"
+            for own in contexts
+        }
+        if missing := [own for own, path in paths.items() if not path.exists()]:
             draft = self._folder / f"draft-{os.getpid()}.npy"
-            for state, prefix in zip(missing, self._prefill(missing, self._opening), strict=True):
-                np.save(draft, self._array(prefix, len(self._opening)))
-                draft.replace(paths[state])
-        found = {state: np.load(path) for state, path in paths.items()}
-        return [found[state] for state in states]
+            requests = [_prefill(state, self._opening(opening)[0]) for opening, state in missing]
+            for (opening, state), result in zip(missing, self.runtime.run(requests), strict=True):
+                np.save(draft, self._array(result.prefixes[0], len(opening)))
+                draft.replace(paths[opening, state])
+        found = {own: (self._opening(own[0])[1], np.load(path)) for own, path in paths.items()}
+        return [found[own] for own in contexts]
 
-    def _prefill(self, texts: Sequence[Tokens], prefix: Prefix | None) -> list[Prefix]:
-        requests = [Request(Tree.chain(tokens), prefix, keep=[len(tokens) - 1]) for tokens in texts]
-        return [result.prefixes[0] for result in self.runtime.run(requests)]
+    def _prefill_opening(self, opening: Tokens) -> tuple[Prefix, KeysValues]:
+        prefix = self.runtime.run([_prefill(opening, None)])[0].prefixes[0]
+        return prefix, self._array(prefix, 0)
 
     def _array(self, prefix: Prefix, start: int) -> KeysValues:
         head_size = self.runtime.model.config.head_size
@@ -48,5 +53,5 @@ class StateCache:
         return whole[:, :, start:].astype(np.float16)
 
 
-def _digest(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:32]
+def _prefill(tokens: Tokens, prefix: Prefix | None) -> Request:
+    return Request(Tree.chain(tokens), prefix, keep=[len(tokens) - 1])

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sayso.decide.states import state_text
-from sayso.schema import Question, YesNo, read_schema
+from sayso.schema import Choice, Question, YesNo, read_schema
 
 ROWS, EVERYDAY = Path(__file__).parent / "rows", Path(__file__).parent / "everyday"
 
@@ -17,7 +17,12 @@ ROWS, EVERYDAY = Path(__file__).parent / "rows", Path(__file__).parent / "everyd
 _INSTRUCTION_TASKS = (115, 212, 274, 353, 354, 356, 357, 359, 429, 566, 573, 575, 679, 767, 833, 834, 970)
 _INSTRUCTION_TASKS += (1285, 1434, 1529, 1623, 1630)
 _LICENCES = {"Apache 2.0", "BSD", "CC BY 4.0", "MIT"}
-_PRESENCE = ("Does the text give this? {}", "Is this stated: {}?", "{}: is it mentioned?")
+_INFERENCE = (
+    ("premise", "hypothesis", "Given the premise, must the hypothesis be true?"),
+    ("text", "claim", "Does the text support the claim?"),
+    ("first", "second", "Does the first sentence imply the second?"),
+    ("evidence", "statement", "Can the statement be concluded from the evidence?"),
+)
 
 
 @dataclass(frozen=True)
@@ -39,74 +44,109 @@ class Task:
         return zlib.crc32(f"held out {self.name}".encode()) % 10 == 0
 
 
+def kind_of(question: Question) -> str:
+    return "yes/no" if isinstance(question, YesNo) else "scale" if question.ordered else "choice"
+
+
 def written_tasks(folder: Path) -> list[Task]:
-    """Each file has a schema on its first line, and a text with its answers on every other."""
-    tasks = []
+    """A line of a file is a schema, or a text with its answers under the last schema."""
+    tasks: list[Task] = []
     for path in sorted(folder.glob("*.jsonl")):
-        first, *records = _records(path)
-        schema = read_schema(first["questions"])
-        tasks.append(Task(path.stem, [_row(record, schema) for record in records]))
+        for line, record in enumerate(_records(path)):
+            if "questions" in record:
+                schema = read_schema(record["questions"])
+                tasks.append(Task(f"{path.stem}:{line + 1}" if line else path.stem, []))
+            else:
+                tasks[-1].rows.append(_row(record, schema))
     if not tasks:
         raise SystemExit(f"{folder} holds no .jsonl files of rows.")
     return tasks
 
 
-def folder_task(data: Path, name: str, split: str = "train", field: str | None = None) -> Task:
-    """A task under `data`/decisions, with all of its fields or with one."""
+def _folder_task(data: Path, name: str) -> Task:
     folder = data / "decisions" / name
-    questions = json.loads((folder / "questions.json").read_text("utf-8"))
-    schema = read_schema(questions if field is None else {field: questions[field]})
-    return Task(name, [_row(record, schema) for record in _records(folder / f"{split}.jsonl")])
+    schema = read_schema(json.loads((folder / "questions.json").read_text("utf-8")))
+    return Task(name, [_row(record, schema) for record in _records(folder / "train.jsonl")])
 
 
 def public_tasks(data: Path) -> list[Task]:
     """Only tasks whose licences allow commercial use, and from which no measured task was made."""
     return [
-        replace(folder_task(data, "banking77"), draw=400),
-        replace(folder_task(data, "goemotions"), draw=200),
+        replace(_folder_task(data, "banking77"), draw=900),
+        replace(_folder_task(data, "goemotions"), draw=400),
         _banking_flags(data),
         *_inference_tasks(data),
-        _presence_task(data),
+        _passage_task(data),
+        *_slot_tasks(data),
         *_instruction_tasks(data),
     ]
 
 
 def _banking_flags(data: Path) -> Task:
-    """Each text is asked 48 questions, and nearly all are far from it. A fifth of the noes are enough."""
-    task, rng = folder_task(data, "nlupp-banking"), random.Random(0)
+    """Each text is asked 48 questions, and nearly all are far from it. An eighth of the noes are enough."""
+    task, rng = _folder_task(data, "nlupp-banking"), random.Random(0)
     rows = [
-        replace(row, gold={name: yes for name, yes in row.gold.items() if yes or rng.random() < 0.2})
+        replace(row, gold={name: yes for name, yes in row.gold.items() if yes or rng.random() < 0.125})
         for row in task.rows
     ]
-    return Task(task.name, rows, draw=160)
+    return Task(task.name, rows, draw=600)
 
 
-def _inference_tasks(data: Path) -> list[Task]:
-    """SNLI twice: as a pair to judge, and with the hypothesis as the question, which makes each question new."""
-    pairs, statements = [], []
-    schema = {"true": YesNo("Given the premise, must the hypothesis be true?")}
-    for record in _records(data / "decisions/snli/train.jsonl"):
-        state, gold = record["state"], {"true": int(record["gold"]["relation"] == "entailment")}
-        pairs.append(Row(state_text(state), schema, gold))
-        statements.append(Row(state["premise"], {"true": YesNo(state["hypothesis"])}, gold))
-    return [Task("snli", pairs, draw=200), Task("snli-statements", statements, draw=300)]
+def _inference_tasks(data: Path) -> Iterator[Task]:
+    """SNLI as pairs to judge, and with the hypothesis as the question, which makes each question new."""
+    records = [
+        (
+            r["state"]["premise"],
+            r["state"]["hypothesis"],
+            {"true": int(r["gold"]["relation"] == "entailment")},
+        )
+        for r in _records(data / "decisions/snli/train.jsonl")
+    ]
+    for turn, (first, second, question) in enumerate(_INFERENCE):
+        schema, own = {"true": YesNo(question)}, records[turn :: len(_INFERENCE)]
+        rows = [
+            Row(state_text({first: premise, second: claim}), schema, gold) for premise, claim, gold in own
+        ]
+        yield Task(f"snli-{second}", rows, draw=300)
+    yield Task("snli", [Row(text, {"true": YesNo(claim)}, gold) for text, claim, gold in records], draw=600)
 
 
-def _presence_task(data: Path) -> Task:
-    """Whether a dialogue gives a slot's value, which is what extracting asks before it reads one."""
-    folder, rng = data / "extraction/dialogues", random.Random(0)
-    schemas = {
-        service: {
-            name: YesNo(rng.choice(_PRESENCE).format(slot["description"]))
+def _passage_task(data: Path) -> Task:
+    """BoolQ's shorter passages, each with its own question."""
+    rows = [
+        Row(
+            r["state"]["passage"],
+            {"answer": YesNo(f"{r['state']['question']}?")},
+            {"answer": int(r["gold"]["answer"])},
+        )
+        for r in _records(data / "decisions/boolq/train.jsonl")
+    ]
+    return Task("boolq", [row for row in rows if len(row.text) < 450], draw=300)
+
+
+def _slot_tasks(data: Path) -> Iterator[Task]:
+    """What extracting asks of a dialogue: whether it gives a slot's value, or which value of a closed slot."""
+    folder = data / "extraction/dialogues"
+    records = _records(folder / "train.jsonl")
+    for service, entry in json.loads((folder / "schemas.json").read_text("utf-8")).items():
+        schema = {
+            name: Choice(slot["description"], slot["enum"])
+            if "enum" in slot
+            else YesNo(f"Does the text give this? {slot['description']}")
             for name, slot in entry["schema"]["properties"].items()
         }
-        for service, entry in json.loads((folder / "schemas.json").read_text("utf-8")).items()
-    }
-    rows = [
-        Row(r["state"], schemas[r["schema"]], {name: int(bool(values)) for name, values in r["gold"].items()})
-        for r in _records(folder / "train.jsonl")
-    ]
-    return Task("dialogues", rows, draw=60)
+        own = [record for record in records if record["schema"] == service and len(record["state"]) < 260]
+        if own:
+            yield Task(service, [_slot_row(record, schema) for record in own], draw=12)
+
+
+def _slot_row(record: dict[str, Any], schema: Mapping[str, Question]) -> Row:
+    gold = {}
+    for name, values in record["gold"].items():
+        value = bool(values) if isinstance(schema[name], YesNo) else next(iter(values), None)
+        if value in [option.value for option in schema[name].options]:  # some are "dontcare"
+            gold[name] = value
+    return _row(record | {"gold": gold}, schema)
 
 
 def _instruction_tasks(data: Path) -> Iterator[Task]:
@@ -119,7 +159,7 @@ def _instruction_tasks(data: Path) -> Iterator[Task]:
             raise SystemExit(f"{name} is under {entry['licence']}, which shipped weights may not use.")
         own = [record for record in records if record["task"] == name]
         schema = read_schema(own[0]["questions"])  # each of these tasks has one question
-        yield Task(name, [_row(record, schema) for record in own], draw=16)
+        yield Task(name, [_row(record, schema) for record in own], draw=24)
 
 
 def _row(record: dict[str, Any], schema: Mapping[str, Question]) -> Row:

@@ -1,6 +1,6 @@
 """Trains a decision adapter. The same command continues a run that was stopped.
 
-python -m recipes.adapter.train --data DATA --out runs/first --steps 600
+python -m recipes.adapter.train --data DATA --out runs/first
 """
 
 import argparse
@@ -15,18 +15,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from recipes.adapter.adapter import Adapter, Design, read_tensors, write_tensors
 from recipes.adapter.batches import NO_SHARE, Group, batches
+from recipes.adapter.learner import Design, Learner, prompt_format, read_tensors, write_tensors
 from recipes.adapter.optimiser import Optimiser
-from recipes.adapter.prompt import choose_wording
-from recipes.adapter.readout import FIXED, option_logits, yes_no_logits
-from recipes.adapter.tasks import ROWS, public_tasks, written_tasks
-from sayso.checkpoint.chat import ChatTemplate
+from recipes.adapter.tasks import ROWS, kind_of, public_tasks, written_tasks
 from sayso.checkpoint.source import DEFAULT_MODEL, find_checkpoint
-from sayso.checkpoint.tokenizer import Tokenizer
-from sayso.schema import Question
 
-_WARMUP_STEPS, _DECAY_SHARE, _REPORT_STEPS = 10, 0.4, 20
+_WARMUP_STEPS, _DECAY_SHARE, _REPORT_STEPS = 20, 0.6, 20
+_SAMPLE_BATCHES = 36  # the readout starts from these
 _MAY_CHANGE = ("out", "cache", "threads", "minutes", "steps")  # when a run is continued
 
 
@@ -41,37 +37,25 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument(
         "--cache", type=Path, default=Path("build/adapter-states"), help="for states' KV caches"
     )
-    parser.add_argument("--steps", type=int, default=600, help="the learning rate falls to 0 at this step")
+    parser.add_argument("--steps", type=int, default=1300, help="the learning rate falls to 0 at this step")
     parser.add_argument("--minutes", type=float, default=math.inf, help="save and stop after this long")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--yes-no-depth", type=int, default=20, help="the blocks that a yes/no question runs")
-    parser.add_argument("--first-layer", type=int, default=10, help="the first block with a LoRA, from 0")
+    parser.add_argument("--yes-no-depth", type=int, default=21, help="the blocks that a yes/no question runs")
+    parser.add_argument("--first-layer", type=int, default=8, help="the first block with a LoRA, from 0")
     parser.add_argument("--rank", type=int, default=8)
-    parser.add_argument("--batch", type=int, default=40, help="texts and options in a step")
-    parser.add_argument("--rate", type=float, default=1e-3, help="the LoRA's learning rate")
-    parser.add_argument("--optimiser", choices=["muon", "adam"], default="muon")
+    parser.add_argument("--batch", type=int, default=56, help="texts and options in a step")
+    parser.add_argument("--rate", type=float, default=3e-4, help="the LoRA's learning rate")
     return parser.parse_args(arguments)
 
 
-def asked_in(batch: Sequence[Group]) -> list[tuple[str, Question]]:
-    return [(text, group.question) for group in batch for text in group.texts + group.options]
-
-
-def losses(adapter: Adapter, batch: Sequence[Group]) -> Iterator[tuple[str, Tensor]]:
+def losses(learner: Learner, batch: Sequence[Group]) -> Iterator[tuple[str, Tensor]]:
     """Each group's kind of question, and the log loss of each of its texts."""
-    hidden = adapter.hidden(asked_in(batch)).split([len(g.texts) + len(g.options) for g in batch])
-    for group, own in zip(batch, hidden, strict=True):
-        states, options = own.split([len(group.texts), len(group.options)])
-        if group.options:
-            kind = "scale" if group.question.ordered else "choice"
-            logits = option_logits(adapter.weights, states, options, group.question.ordered)
-        else:
-            kind, logits = (
-                "yes/no",
-                yes_no_logits(adapter.weights, states) + torch.tensor([NO_SHARE, 1]).log(),
-            )
-        yield kind, functional.cross_entropy(logits, torch.tensor(group.gold), reduction="none")
+    for group, logits in zip(batch, learner.logits(batch), strict=True):
+        kind = kind_of(group.question)
+        sampled = logits if group.options else logits + torch.tensor([NO_SHARE, 1]).log()
+        loss = functional.cross_entropy(sampled, torch.tensor(group.gold), reduction="none")
+        yield f"shared {kind}" if group.shared else kind, loss
 
 
 def schedule(step: int, steps: int) -> float:
@@ -95,32 +79,36 @@ def main(arguments: Sequence[str] | None = None) -> None:
     tasks = [task for task in written_tasks(args.rows) if not task.held_out]
     tasks += public_tasks(args.data) if args.data else []
     checkpoint = find_checkpoint(args.model)
-    tokenizer = Tokenizer(checkpoint)
-    wording = choose_wording(tokenizer, ChatTemplate(checkpoint, tokenizer))
-    if not 0 <= args.first_layer < args.yes_no_depth <= (layers := checkpoint.config["num_hidden_layers"]):
+    if not 0 <= args.first_layer < args.yes_no_depth < (layers := checkpoint.config["num_hidden_layers"]):
         raise SystemExit(
-            f"--first-layer must be below --yes-no-depth, which for this model is at most {layers}."
+            f"--first-layer must be below --yes-no-depth, which for this model is below {layers}."
         )
-    design = Design(args.model, checkpoint.fingerprint, wording, args.yes_no_depth)
-    adapter = Adapter(checkpoint, design, args.cache, args.threads)
+    design = Design(args.model, checkpoint.fingerprint, prompt_format(checkpoint), args.yes_no_depth)
+    learner = Learner(checkpoint, design, args.cache, args.threads)
     if saved:
-        adapter.weights = {
+        learner.weights = {
             n: t.clone() for n, t in sorted(saved.items()) if n.startswith(("layers.", "readout."))
         }
     else:
         torch.manual_seed(args.seed)
-        groups = [group for _, batch in islice(batches(tasks, args.batch, args.seed), 16) for group in batch]
-        adapter.initialise(args.first_layer, args.rank, asked_in(groups)[::4])
-    trained = {name: w.requires_grad_() for name, w in sorted(adapter.weights.items()) if name not in FIXED}
-    optimiser = Optimiser(trained, args.rate, args.optimiser == "muon")
+        first = islice(batches(tasks, args.batch, args.seed), _SAMPLE_BATCHES)
+        groups = [group for _, batch in first for group in batch if not group.shared]
+        choices = [group for group in groups if group.options][:_SAMPLE_BATCHES]
+        learner.initialise(args.first_layer, args.rank, [g for g in groups if not g.options] + choices)
+        learner.weights["readout.yes_bias"] += math.log(NO_SHARE)
+    optimiser = Optimiser(
+        {name: w.requires_grad_() for name, w in sorted(learner.weights.items())}, args.rate
+    )
     optimiser.moments = {name: saved.get(name, zeros).clone() for name, zeros in optimiser.moments.items()}
 
     recent: dict[str, list[float]] = defaultdict(list)
     clock = time.process_time()
     remaining = islice(enumerate(batches(tasks, args.batch, args.seed), 1), header["step"], args.steps)
     for step, (epochs, batch) in remaining:
-        found = list(losses(adapter, batch))
-        (sum(loss.sum() for _, loss in found) / args.batch).backward()
+        found = list(losses(learner, batch))
+        # A shared block has many answers to few texts, so each counts for less.
+        total = sum(loss.sum() / (2 if kind.startswith("shared") else 1) for kind, loss in found)
+        (total / args.batch).backward()
         optimiser.step(step, schedule(step, args.steps))
         for kind, loss in found:
             recent[kind] += loss.tolist()
@@ -128,9 +116,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         stopping = step == args.steps or time.monotonic() - began > 60 * args.minutes
         if stopping or step % _REPORT_STEPS == 0:
             write_tensors(
-                resume_file, adapter.weights | optimiser.moments, {"step": step, "settings": settings}
+                resume_file, learner.weights | optimiser.moments, {"step": step, "settings": settings}
             )
-            adapter.save(args.out / "adapter.safetensors")
+            learner.save(args.out / "adapter.safetensors")
             means = ", ".join(f"{kind} {sum(own) / len(own):.3f}" for kind, own in sorted(recent.items()))
             speed = sum(map(len, recent.values())) / (time.process_time() - clock)
             print(

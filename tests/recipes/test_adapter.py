@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,12 +11,15 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
+import sayso
 from recipes.adapter import evaluate, train
-from recipes.adapter.adapter import Adapter, read_adapter
 from recipes.adapter.backbone import FrozenLinear
+from recipes.adapter.batches import Group
+from recipes.adapter.learner import Design, Learner, read_tensors
 from recipes.adapter.tasks import EVERYDAY, ROWS, written_tasks
 from sayso.checkpoint.source import find_checkpoint
-from sayso.schema import Choice, YesNo
+from sayso.decide.adapter.wording import PromptFormat
+from sayso.schema import YesNo, read_schema
 
 QUESTIONS = {
     "refund": {"type": "noul", "instructions": "money back?"},
@@ -49,14 +53,15 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def flags(folder, tiny_folder):
-    return ["--model", str(tiny_folder), "--rows", str(folder), "--cache", str(folder / "states")]
+    return ["--model", str(tiny_folder), "--rows", str(folder)]
 
 
 @pytest.fixture(scope="module")
 def run_training(folder, flags):
     def run_training(name, *more):
         shape = ["--yes-no-depth", "1", "--first-layer", "0", "--rank", "4", "--batch", "12", "--steps", "30"]
-        train.main([*flags, *shape, "--rate", "0.01", "--out", str(folder / name), *more])
+        places = ["--cache", str(folder / "states"), "--out", str(folder / name)]
+        train.main([*flags, *shape, "--rate", "0.01", *places, *more])
         return folder / name / "adapter.safetensors"
 
     return run_training
@@ -68,21 +73,22 @@ def trained(run_training):
 
 
 @pytest.fixture
-def adapter(trained, folder, tiny_folder):
-    design, weights = read_adapter(trained)
-    adapter = Adapter(find_checkpoint(tiny_folder), design, folder / "states", 1)
-    adapter.weights = weights
-    return adapter
+def learner(trained, folder, tiny_folder):
+    weights, header = read_tensors(trained)
+    design = Design(header["model"], header["fingerprint"], PromptFormat(**header["prompt"]), 1)
+    learner = Learner(find_checkpoint(tiny_folder), design, folder / "states", 1)
+    learner.weights = {name: weight.float() for name, weight in weights.items()}
+    return learner
 
 
 def test_the_loss_falls_and_a_resumed_run_equals_an_unbroken_one(trained, run_training, flags, capsys):
     for _ in range(2):
         stopped = run_training("stopped", "--minutes", "0")
     capsys.readouterr()
-    evaluate.main([str(stopped), str(trained), *flags])
-    lines = re.findall(r"held-out all +12 +\S+ +\S+ +(\S+) +\S+ +(\S+)", capsys.readouterr().out)
+    evaluate.main(["none", str(stopped), str(trained), *flags])
+    lines = re.findall(r"all +12 +\S+ +(\S+) +\S+ +(\S+)", capsys.readouterr().out)
     loss = {reader: float(value) for value, reader in lines}
-    assert loss[str(trained)] < min(loss[str(stopped)], loss["bare"]) / 3
+    assert loss[str(trained)] < min(loss[str(stopped)], loss["none"]) / 3
 
     resumed, unbroken = load_file(run_training("stopped")), load_file(trained)
     assert capsys.readouterr().out.startswith("step 20")
@@ -99,41 +105,42 @@ def plain_weight(linear):
     return torch.from_numpy(linear._weight()) * linear.gain
 
 
-def without_rounding(monkeypatch, model, opening):
+def without_rounding(monkeypatch, model):
     """Swaps the kernels for fp32 matmuls, and the states' KV caches for those of transformers."""
 
     def keys_values(tokens):
-        cache = model(torch.tensor([opening + tokens]), use_cache=True).past_key_values
+        cache = model(torch.tensor([tokens]), use_cache=True).past_key_values
         return torch.stack([torch.cat([own.keys[0], own.values[0]]) for own in cache.layers]).half().numpy()
 
     monkeypatch.setattr(FrozenLinear, "forward", lambda self, x: x @ plain_weight(self).T)
     monkeypatch.setattr(FrozenLinear, "backward", lambda self, gradient: gradient @ plain_weight(self))
     return SimpleNamespace(
-        opening=keys_values(()), get=lambda states: [keys_values(s)[:, :, len(opening) :] for s in states]
+        get=lambda contexts: [np.split(keys_values(o + state), [len(o)], 2) for o, state in contexts]
     )
 
 
-def test_each_int8_matmul_matches_fp32_both_ways(adapter):
+def test_each_int8_matmul_matches_fp32_both_ways(learner):
     generator = torch.Generator().manual_seed(0)
-    for linear in adapter.backbone.linears.values():
+    for linear in learner.backbone.linears.values():
         x, gradient = (torch.randn(32, size, generator=generator) for size in (linear.inputs, linear.outputs))
         assert error(linear.forward(x), x @ plain_weight(linear).T) < 0.04
         assert error(linear.backward(gradient), gradient @ plain_weight(linear)) < 0.04
 
 
-def test_the_pass_and_its_gradients_match_transformers(adapter, tiny_folder, monkeypatch):
+def test_the_pass_and_its_gradients_match_transformers(learner, tiny_folder, monkeypatch):
     """Gradients are compared without rounding, which a random model's sharp attention magnifies erratically."""
-    wording, tokenizer, weights = adapter.design.wording, adapter.tokenizer, adapter.weights
+    weights = learner.weights
     generator = torch.Generator().manual_seed(0)
     lora = [weight for name, weight in sorted(weights.items()) if name.startswith("layers.")]
     lora = [weight.normal_(0, 0.1, generator=generator).requires_grad_() for weight in lora]
     questions = YesNo("money back?"), YesNo("Is the parcel late?", yes="late")
-    pairs = [(wording.state(tokenizer, t), wording.question(tokenizer, q)) for t in TEXTS for q in questions]
+    groups = [Group("a", q, list(TEXTS), [], [], shared) for q in questions for shared in (None, {"a": q})]
+    cues = [cue for group in groups for cue in learner.cues(group)]
 
     model = transformers.AutoModel.from_pretrained(tiny_folder).requires_grad_(False)
-    rounded = adapter.backbone(pairs, weights, 2)
-    adapter.backbone._states = without_rounding(monkeypatch, model, wording.opening)
-    fast = adapter.backbone(pairs, weights, 2)
+    rounded = learner.backbone(cues, weights, 2)
+    learner.backbone._states = without_rounding(monkeypatch, model)
+    fast = learner.backbone(cues, weights, 2)
 
     model.norm = torch.nn.Identity()
     parts = {
@@ -149,9 +156,9 @@ def test_the_pass_and_its_gradients_match_transformers(adapter, tiny_folder, mon
             for module, own in zip(modules, b.split([m.out_features for m in modules], 1), strict=True):
                 module.register_forward_hook(lambda _, x, y, a=a, b=own: y + model.adapted * (x[0] @ a @ b))
     plain = []
-    for state, question in pairs:
-        tokens = torch.tensor([wording.opening + state + question])
-        model.adapted = (torch.arange(tokens.shape[1]) >= len(wording.opening + state))[:, None]
+    for cue in cues:
+        tokens = torch.tensor([cue.opening + cue.state + cue.tokens])
+        model.adapted = (torch.arange(tokens.shape[1]) >= cue.start)[:, None]
         plain.append(model(tokens).last_hidden_state[0, -1])
 
     plain = torch.stack(plain)
@@ -162,18 +169,32 @@ def test_the_pass_and_its_gradients_match_transformers(adapter, tiny_folder, mon
     assert error(rounded, plain) < 0.1
 
 
-def test_the_order_of_options_changes_nothing(adapter):
-    options = ["billing", "shipping", "other"]
-    forward, backward = (
-        evaluate.probabilities(adapter, Choice("Which team?", each), list(TEXTS))
-        for each in (options, options[::-1])
+@pytest.mark.parametrize("isolate", [True, False])
+def test_sayso_answers_as_the_recipe_does(learner, trained, tiny_folder, monkeypatch, isolate):
+    reference = transformers.AutoModel.from_pretrained(tiny_folder).requires_grad_(False)
+    learner.backbone._states = without_rounding(monkeypatch, reference)
+    model, schema = (
+        sayso.load(tiny_folder, adapter=trained, runtime="torch", precision="fp32"),
+        read_schema(QUESTIONS),
     )
-    np.testing.assert_allclose(forward, backward[:, ::-1], atol=1e-4)
+    decisions = list(model.decide_many(list(TEXTS), schema, isolate=isolate))
+    for name, question in schema.items():
+        options = [] if isinstance(question, YesNo) else list(question.options)
+        (logits,) = learner.logits(
+            [Group(name, question, list(TEXTS), [], options, None if isolate else schema)]
+        )
+        found = [list(decision[name].probabilities.values()) for decision in decisions]
+        np.testing.assert_allclose(np.log(found), logits.log_softmax(1), atol=0.05)
 
 
-def test_every_written_row_is_valid_and_no_everyday_text_is_among_them():
-    written, everyday = (
-        {row.text for task in written_tasks(f) for row in task.rows} for f in (ROWS, EVERYDAY)
-    )
-    assert len(written) > 4000
-    assert not written & everyday
+def test_every_written_row_is_valid_and_none_gives_away_a_test():
+    written, everyday = written_tasks(ROWS), written_tasks(EVERYDAY)
+    texts, asked = set(), set()
+    for task in written:
+        texts |= {row.text for row in task.rows}
+        asked |= {question.instructions for question in task.rows[0].schema.values()}
+    presets = [read_schema(path.stem) for path in Path(sayso.__file__).parent.glob("schema/presets/*.json")]
+    unseen = [*presets, *(task.rows[0].schema for task in everyday)]
+    assert len(texts) > 11_000 and len(presets) == 4
+    assert not texts & {row.text for task in everyday for row in task.rows}
+    assert not asked & {question.instructions for schema in unseen for question in schema.values()}
