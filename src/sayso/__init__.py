@@ -7,6 +7,7 @@ from sayso.errors import ContextError, SaysoError, SchemaError
 
 if TYPE_CHECKING:
     from sayso import sql
+    from sayso.chat.results import ChatReply, ToolCall
     from sayso.decide.answers import Answer, Decision
     from sayso.extract.results import Extracted, Extraction
     from sayso.generate.constraint import Constraint
@@ -20,6 +21,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Answer",
+    "ChatReply",
     "Choice",
     "Constraint",
     "ContextError",
@@ -34,6 +36,7 @@ __all__ = [
     "SchemaError",
     "Score",
     "Tags",
+    "ToolCall",
     "Vocabulary",
     "YesNo",
     "load",
@@ -43,6 +46,7 @@ __all__ = [
 # Each is imported when it is first used, so that a program which only reads a table loads no model code.
 _PACKAGES = ("compare", "export", "label", "learn", "runtime", "schema", "sql", "tables")
 _NAMES = {
+    "chat.results": ("ChatReply", "ToolCall"),
     "decide.answers": ("Answer", "Decision"),
     "extract.results": ("Extracted", "Extraction"),
     "generate.constraint": ("Constraint",),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,10 @@ from sayso.runtime.driver import Job
 from sayso.runtime.engine import Engine
 
 if TYPE_CHECKING:  # each is imported by its first job, so that deciding starts sooner
+    from sayso.chat.replier import Emit, Replier
+    from sayso.chat.results import ChatReply
+    from sayso.chat.settings import ChatSettings
+    from sayso.checkpoint.chat import Message
     from sayso.compare.events import Comparison, Event
     from sayso.decide.answers import Decision
     from sayso.extract.extractor import Extractor
@@ -49,6 +53,12 @@ class Jobs:
 
         return TextGenerator(self.engine)
 
+    @cached_property
+    def replier(self) -> Replier:
+        from sayso.chat.replier import Replier
+
+        return Replier(self.decider, self.generator, self.extract)
+
     def decide(self, state: Any, schema: Schema, settings: DecideSettings) -> Job[Decision]:
         return self.decider.job(state, schema, settings)
 
@@ -59,6 +69,11 @@ class Jobs:
         self, prompt: Prompt, settings: GenerateSettings, emit: Callable[[str], None] = lambda _: None
     ) -> Job[Generation]:
         return self.generator.job(prompt, settings, emit)
+
+    def chat(
+        self, messages: str | Sequence[Message], settings: ChatSettings, emit: Emit = lambda *_: None
+    ) -> Job[list[ChatReply]]:
+        return self.replier.job(messages, settings, emit)
 
     def write_sql(
         self,

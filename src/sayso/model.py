@@ -21,12 +21,16 @@ from sayso.errors import SaysoError
 from sayso.extract import MAX_TOKENS
 from sayso.jobs import Jobs
 from sayso.runtime import Runtime
+from sayso.runtime.driver import Job
 from sayso.runtime.packing import results_in_order, run_packed
 from sayso.runtime.stream import Stream
 from sayso.schema import Schema, SchemaLike
 
 if TYPE_CHECKING:  # each method imports what it needs, so that deciding starts sooner
+    from sayso.chat.results import ChatReply
+    from sayso.chat.settings import ChatKeywords
     from sayso.checkpoint.adapter import Adapter
+    from sayso.checkpoint.chat import Message
     from sayso.compare.events import Comparison, Event
     from sayso.extract.form import Form
     from sayso.extract.results import Extraction
@@ -259,6 +263,26 @@ class Model:
             each_state(prompts, "generate", "prompt"), _generate_settings(settings), constraints
         )
         return results_in_order(run_packed(self.jobs.engine.driver(), jobs, most=16), "prompts")
+
+    def chat(self, messages: str | Sequence[Message], **settings: Unpack[ChatKeywords]) -> ChatReply:
+        """The assistant's next message: text, data that fits `json_schema`, or calls to `tools`.
+
+        A tool is a Python function, a pydantic class or OpenAI's dict. `tool_choice` is "auto", "none", "required"
+        or a tool's name. Typed output is extracted if the conversation gives its values, and else written, unless
+        `mode` is "extract" or "generate". It also takes `parallel_tool_calls` and `generate`'s sampling keywords.
+        """
+        return self.stream_chat(messages, **settings).result
+
+    def stream_chat(
+        self, messages: str | Sequence[Message], **settings: Unpack[ChatKeywords]
+    ) -> Stream[str, ChatReply]:
+        """`chat`, as pieces of text. Afterwards, `.result` is the whole `ChatReply`, with any calls."""
+        from sayso.chat.settings import ChatSettings
+
+        def job(emit: Callable[[str], None]) -> Job[ChatReply]:
+            return (yield from self.jobs.chat(messages, ChatSettings.of(settings), lambda _, p: emit(p)))[0]
+
+        return Stream(self.jobs.engine.driver(), job)
 
     def ask(
         self,

@@ -204,7 +204,7 @@ def test_control_tokens_in_a_message_stay_text(tiny_folder, tiny_model):
         ("\ud800", {}, "not a valid character"),
         ("a", {"max_tokens": 0}, "max_tokens"),
         ("a", {"temperature": float("nan")}, "temperature"),
-        ("a", {"top_p": 0}, "top_p"),
+        ("a", {"top_p": -1}, "top_p"),
         ("a", {"beams": 2, "results": 3}, "results"),
         ("a", {"beams": 2, "temperature": 1}, "does not sample"),
         ("a", {"stop": [""]}, "stop"),

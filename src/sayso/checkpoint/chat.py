@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from functools import cached_property
 from typing import Any, NoReturn
 
 import jinja2
@@ -35,9 +36,9 @@ class ChatTemplate:
     def __init__(self, checkpoint: Checkpoint, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
         self._name = checkpoint.name
-        source = checkpoint.chat_template
+        sources = checkpoint.chat_template, _tool_template(checkpoint)
         try:
-            self._template = _environment().from_string(source) if source else None
+            self._template, self._for_tools = (_environment().from_string(s) if s else None for s in sources)
         except jinja2.TemplateError as error:
             raise SaysoError(
                 f"The chat template of {self._name} is not valid Jinja ({error}).", "Correct or remove it."
@@ -50,17 +51,20 @@ class ChatTemplate:
     def render(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> str:
         """The template's own prompt, with any reasoning block closed. Every string given stays text."""
         try:
-            safe = self._escape([{**m, "content": _content_text(m.get("content"))} for m in messages])
+            safe = self._escape([{**m, "content": content_text(m.get("content"))} for m in messages])
             safe_tools = self._escape(tools)
         except RecursionError:
             raise SaysoError("A message or a tool is nested too deeply.", "Flatten it.") from None
-        if (tools or any(message.get("tool_calls") for message in messages)) and not self._takes_tools():
+        if (tools or any(message.get("tool_calls") for message in messages)) and not self.takes_tools:
             raise SaysoError(
                 f"{self._name} has no chat template that takes tools.",
                 "Leave out the tools and their calls, or choose a model that was trained on them.",
             )
         if self._template is None:
             return self._plain(safe)
+        if any(message["role"] == "system" for message in safe[1:]) and not self._takes_later_systems:
+            instructions = "\n\n".join(message["content"] for message in safe if message["role"] == "system")
+            safe = [{"role": "system", "content": instructions}, *(m for m in safe if m["role"] != "system")]
         if len(safe) > 1 and safe[0]["role"] == "system" and not self._prints_sentinel([_SYSTEM, _QUESTION]):
             safe[:2] = [{**safe[1], "content": f"{safe[0]['content']}\n\n{safe[1]['content']}"}]
         return self._apply(safe, safe_tools) + self._to_answer()
@@ -88,11 +92,18 @@ class ChatTemplate:
         turns = "".join(f"{message['role'].capitalize()}: {message['content']}\n" for message in messages)
         return f"{opening}{turns}Assistant:{closing}"
 
-    def _takes_tools(self) -> bool:
+    @cached_property
+    def takes_tools(self) -> bool:
         function = {"name": _SENTINEL, "description": "a", "parameters": {"type": "object", "properties": {}}}
         return self.present and self._prints_sentinel(
             [_QUESTION], [{"type": "function", "function": function}]
         )
+
+    @cached_property
+    def _takes_later_systems(self) -> bool:
+        other, answer = {"role": "system", "content": "a"}, {"role": "assistant", "content": "a"}
+        orders = [_SYSTEM, other], [other, _SYSTEM], [other, _QUESTION, answer, _SYSTEM]
+        return all(self._prints_sentinel([*messages, _QUESTION]) for messages in orders)
 
     def _prints_sentinel(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> bool:
         """A template may refuse what it does not support, or drop it silently."""
@@ -117,9 +128,11 @@ class ChatTemplate:
     def _apply(
         self, messages: Sequence[Message], tools: Sequence[Tool] = (), *, generate: bool = True
     ) -> str:
-        assert self._template is not None
+        uses_tools = tools or any(message.get("tool_calls") for message in messages)
+        template = (self._for_tools if uses_tools else None) or self._template
+        assert template is not None
         try:
-            return self._template.render(
+            return template.render(
                 messages=messages,
                 add_generation_prompt=generate,
                 enable_thinking=False,
@@ -133,7 +146,16 @@ class ChatTemplate:
             ) from error
 
 
-def _content_text(content: Any) -> str:
+def _tool_template(checkpoint: Checkpoint) -> str | None:
+    """Some checkpoints list several templates by name."""
+    listed = checkpoint.tokenizer_config.get("chat_template")
+    entries = [entry for entry in listed if isinstance(entry, dict)] if isinstance(listed, list) else []
+    return next(
+        (str(entry.get("template") or "") for entry in entries if entry.get("name") == "tool_use"), None
+    )
+
+
+def content_text(content: Any) -> str:
     """Parts are joined before they are escaped, or two could spell a control token between them."""
     if content is None or isinstance(content, str):
         return content or ""

@@ -33,6 +33,11 @@ def generate(
     top_p: Annotated[float, Option(metavar="P", help="Sample from this much of the probability.")] = 1.0,
     min_p: Annotated[float, Option(metavar="P", help="Skip tokens below P times the likeliest.")] = 0.0,
     repetition_penalty: Annotated[float, Option(metavar="X", help="Above 1 discourages repeats.")] = 1.0,
+    frequency_penalty: Annotated[float, Option(metavar="X", help="Lower a token for each use.")] = 0.0,
+    presence_penalty: Annotated[float, Option(metavar="X", help="Lower a token once it is used.")] = 0.0,
+    logprobs: Annotated[
+        int | None, Option(metavar="N", help="With --json, give each token's log-probability and N rivals.")
+    ] = None,
     seed: Annotated[int | None, Option(metavar="N", help="Make sampling repeatable.")] = None,
     stop: Annotated[list[str] | None, Option(metavar="TEXT", help="End before this text. Repeat it.")] = None,
     beams: Annotated[int, Option(metavar="N", help="Search with this many beams.")] = 1,
@@ -53,6 +58,9 @@ def generate(
         top_p=top_p,
         min_p=min_p,
         repetition_penalty=repetition_penalty,
+        frequency_penalty=frequency_penalty,
+        presence_penalty=presence_penalty,
+        logprobs=logprobs,
         seed=seed,
         stop=stop,
         beams=beams,
@@ -62,6 +70,8 @@ def generate(
     settings = GenerateSettings.of(keywords)
     if results > 1 and not as_json:
         raise SaysoError("Several results need --json, which keeps them apart.")
+    if logprobs is not None and not as_json:
+        raise SaysoError("--logprobs needs --json.")
     messages = [{"role": "system", "content": system}] if system else []
     messages.append({"role": "user", "content": read_text(prompt, file, encoding)})
     stream = loading.load().stream(messages, **keywords)

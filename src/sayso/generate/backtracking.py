@@ -18,7 +18,7 @@ import numpy as np
 from sayso.arrays import Floats, Ints
 from sayso.generate.constraint import DeadEndError, Revision
 from sayso.generate.hypothesis import Hypothesis
-from sayso.generate.sampling import apply_repetition_penalty, choose
+from sayso.generate.sampling import apply_penalties, choose
 from sayso.generate.session import Session
 from sayso.generate.settings import GenerateSettings
 from sayso.runtime.driver import Job
@@ -123,7 +123,7 @@ def backtrack(session: Session, start: Hypothesis, settings: GenerateSettings) -
     logits, prefix = yield from session.prefill()
     before, hypothesis, parent, regret, log_probability = len(prefix), start, None, 0.0, 0.0
     for step in range(_STEPS * start.budget):
-        apply_repetition_penalty(logits, session.penalised + hypothesis.tokens, settings.repetition_penalty)
+        apply_penalties(logits, session.penalised, hypothesis.tokens, settings)
         drawn = choose(logits, hypothesis.guide, settings, random) if settings.temperature else None
         tokens = _candidates(logits, hypothesis, drawn)
         here = _SearchNode(hypothesis, parent, regret, log_probability, tokens, log_softmax(logits)[tokens])

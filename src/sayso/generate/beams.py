@@ -9,7 +9,7 @@ from sayso.arrays import Floats
 from sayso.generate.constraint import DeadEndError
 from sayso.generate.guide import descending
 from sayso.generate.hypothesis import Hypothesis
-from sayso.generate.sampling import apply_repetition_penalty
+from sayso.generate.sampling import apply_penalties
 from sayso.generate.session import Session
 from sayso.generate.settings import GenerateSettings
 from sayso.runtime.driver import Job
@@ -43,9 +43,7 @@ def search(session: Session, start: Hypothesis, settings: GenerateSettings) -> J
     while True:
         totals = np.stack([log_softmax(logits) for logits, _ in steps])
         for beam, row in zip(beams, totals, strict=True):
-            apply_repetition_penalty(
-                row, session.penalised + beam.hypothesis.tokens, settings.repetition_penalty
-            )
+            apply_penalties(row, session.penalised, beam.hypothesis.tokens, settings)
             row += beam.total
         if start.guide.backtracks:
             _report_refusal(beams[0].hypothesis, int(totals[0].argmax()))

@@ -16,8 +16,9 @@ from sayso.generate.beams import search
 from sayso.generate.constraint import Constraint, DeadEndError
 from sayso.generate.guide import Guide
 from sayso.generate.hypothesis import Hypothesis
+from sayso.generate.logprobs import Piece, TokenLogprob
 from sayso.generate.loop import write
-from sayso.generate.prompts import Prompt, prompt_tokens
+from sayso.generate.prompts import Prompt, check_tokens, prompt_tokens
 from sayso.generate.results import Generation, GenerationTiming
 from sayso.generate.session import Session
 from sayso.generate.settings import GenerateSettings
@@ -61,7 +62,7 @@ class TextGenerator:
         self,
         prompt: Prompt,
         settings: GenerateSettings,
-        emit: Callable[[str], None] = lambda piece: None,
+        emit: Callable[[Piece], None] = lambda piece: None,
         *,
         reusable: int | None = None,
     ) -> Job[Generation]:
@@ -72,6 +73,7 @@ class TextGenerator:
         began = time.perf_counter()
         self.check()
         info = self.engine.runtime.info
+        check_tokens(info, settings.logit_bias or ())
         session = Session(self.engine, prompt_tokens(self.engine, prompt), reusable)
         guide = Guide(self.constraint(settings), self.vocabulary).fork()
         budget = min(settings.max_tokens, info.context - (len(session.prompt) if info.causal else 1))
@@ -80,18 +82,25 @@ class TextGenerator:
         if settings.json_schema is not None:
             output = json_schema.output_schema(json_schema.schema_text(settings.json_schema))
         streams = settings.beams == 1 and not guide.backtracks and not (output and output.rewrites)
+        logprobs: list[TokenLogprob] = []
+
+        def written(piece: Piece) -> None:
+            logprobs.extend(piece.logprobs)
+            if streams:
+                emit(piece)
+
         if guide.backtracks:
+            if settings.logprobs is not None:
+                raise SaysoError("A constraint that backtracks gives no logprobs.", "Leave them out.")
             hypotheses = yield from _search_or_backtrack(session, start, settings)
         elif settings.beams == 1:
-            hypotheses = [
-                (yield from write(session, start, settings, emit if streams else lambda piece: None))
-            ]
+            hypotheses = [(yield from write(session, start, settings, written))]
         else:
             hypotheses = yield from search(session, start, settings)
         if output is not None:
             hypotheses = _validated(hypotheses, output)
         if not streams:
-            emit(hypotheses[0].text)
+            emit(Piece(hypotheses[0].text, logprobs))
         ended = time.perf_counter()
         first = session.prefilled_at or ended
         timing = GenerationTiming(
@@ -102,7 +111,7 @@ class TextGenerator:
             decode_tokens_per_second=_rate(len(hypotheses[0].tokens) - 1, ended - first),
         )
         best, *others = (_generation(d, session, settings, timing) for d in hypotheses[: settings.results])
-        return replace(best, alternatives=others)
+        return replace(best, alternatives=others, logprobs=None if settings.logprobs is None else logprobs)
 
     def jobs(
         self,

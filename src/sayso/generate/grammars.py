@@ -40,6 +40,7 @@ class GrammarConstraint:
     _is_valid: Callable[[str], bool] | None = None  # of a whole text, if the grammar allows too much
     _written: bytes = b""
     _mask: Mask | None = None
+    _eager: bool = False  # it ends as soon as it can
 
     def allowed(self, tokens: Ints) -> Mask:
         if self._mask is None:
@@ -68,7 +69,7 @@ class GrammarConstraint:
         return self._is_valid(text.removeprefix(" ") if self.grammars.vocabulary.drops_first_space else text)
 
     def must_end(self) -> bool:
-        return self._matcher.is_stopped() and self.can_end()
+        return (self._eager or self._matcher.is_stopped()) and self.can_end()
 
     def forced(self) -> list[int]:
         """llguidance holds back any forced bytes that could merge with what the model writes next."""
@@ -152,6 +153,10 @@ class Grammars:
         """The value that follows a key's colon in a JSON object, and perhaps the punctuation after it."""
         matcher = self._compiled("member", json_schema.schema_text(schema))
         return GrammarConstraint(self, matcher.deep_copy(), NumberState())
+
+    def arguments(self, schema: Any) -> GrammarConstraint:
+        """As `member`, for an object. It ends with the token that closes it, which may hold more punctuation."""
+        return replace(self.member(schema), _eager=True)
 
     def spell(self, data: bytes) -> list[int]:
         """Any tokens that make up `data`; none if the vocabulary cannot."""

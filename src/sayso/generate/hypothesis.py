@@ -24,10 +24,11 @@ class Hypothesis:
     stop_string: str | None = None
     score: float | None = None
     partial: bytes = b""  # the first bytes of a character that is not yet whole
+    starts: list[int] = field(default_factory=list)  # where in the text each token begins
     _begun: bool = False
 
     def fork(self) -> Hypothesis:
-        return replace(self, guide=self.guide.fork(), tokens=self.tokens.copy())
+        return replace(self, guide=self.guide.fork(), tokens=self.tokens.copy(), starts=self.starts.copy())
 
     def append(self, token: int) -> None:
         self.tokens.append(token)
@@ -79,7 +80,7 @@ class Hypothesis:
             self._begun = True
             data = data.removeprefix(b" ") if vocabulary.drops_first_space else data
         new, used = codecs.utf_8_decode(data, "replace", False)
-        old = len(self.text)
+        self.starts.append(old := len(self.text))
         self.text, self.partial = self.text + new, data[used:]
         found = [(self.text.find(stop, max(old - len(stop) + 1, 0)), stop) for stop in self.stop_strings]
         if hits := [hit for hit in found if hit[0] >= 0]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sayso.generate.hypothesis import FinishReason
+from sayso.generate.logprobs import TokenLogprob
 from sayso.runtime.driver import Usage
 
 
@@ -37,3 +38,5 @@ class Generation:
     """With beams: the log-probability, divided by the length to the power of `length_penalty`."""
     alternatives: list["Generation"] = field(default_factory=list)
     """With `results` above 1: the runners-up, best first."""
+    logprobs: list[TokenLogprob] | None = None
+    """If they were asked for: one for each token of `text`."""

@@ -11,11 +11,18 @@ from sayso.generate.settings import GenerateSettings
 _NEGLIGIBLE = 1e-3  # of the allowed probability: what may stay unjudged under top-p
 
 
-def apply_repetition_penalty(scores: Floats, seen: Sequence[int], penalty: float) -> None:
-    """Make every token in `seen` less likely, in place (Keskar et al., 2019)."""
-    if penalty != 1:
-        tokens = np.unique(ints(seen))
+def apply_penalties(
+    scores: Floats, prompt: Sequence[int], output: Sequence[int], settings: GenerateSettings
+) -> None:
+    """In place: the repetition penalty (Keskar et al., 2019), then OpenAI's two, which spare the prompt, and bias."""
+    if (penalty := settings.repetition_penalty) != 1:
+        tokens = np.unique(ints([*prompt, *output]))
         scores[tokens] = np.where(scores[tokens] < 0, scores[tokens] * penalty, scores[tokens] / penalty)
+    if settings.frequency_penalty or settings.presence_penalty:
+        tokens, counts = np.unique(ints(output), return_counts=True)
+        scores[tokens] -= counts * settings.frequency_penalty + settings.presence_penalty
+    if bias := settings.logit_bias:
+        scores[list(bias)] += list(bias.values())
 
 
 def choose(
@@ -61,4 +68,5 @@ def _truncate(scores: Floats, settings: GenerateSettings) -> Floats:
     weights = np.exp((ranked - ranked[0]).astype(np.float64))
     before = np.cumsum(weights) - weights
     kept = (before < settings.top_p * weights.sum()) & (weights >= settings.min_p)
+    kept[0] = True  # even with a top_p of 0
     return np.where(scores >= ranked[kept][-1], scores, np.float32(-np.inf))

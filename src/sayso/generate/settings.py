@@ -17,24 +17,32 @@ from sayso.messages import show
 from sayso.schema import Value
 
 MAX_BEAMS = 64
+MAX_LOGPROBS = 20
 
 
-class GenerateKeywords(TypedDict, total=False):
+class SamplingKeywords(TypedDict, total=False):
     """See docs/generating.md."""
 
     json_schema: Any
     regex: str | re.Pattern[str] | None
     grammar: str | None
-    choices: Sequence[Value] | None
-    constraint: Constraint | None
     max_tokens: int
     temperature: float
     top_k: int | None
     top_p: float
     min_p: float
     repetition_penalty: float
+    frequency_penalty: float
+    presence_penalty: float
+    logit_bias: Mapping[int, float] | None
+    logprobs: int | None
     seed: int | None
     stop: str | Sequence[str] | None
+
+
+class GenerateKeywords(SamplingKeywords, total=False):
+    choices: Sequence[Value] | None
+    constraint: Constraint | None
     beams: int
     length_penalty: float
     results: int
@@ -66,6 +74,10 @@ class GenerateSettings:
     beams: int = 1
     length_penalty: float = 1.0
     results: int = 1
+    frequency_penalty: float = 0.0
+    presence_penalty: float = 0.0
+    logit_bias: Mapping[int, float] | None = None
+    logprobs: int | None = None
 
     @classmethod
     def of(cls, keywords: GenerateKeywords) -> GenerateSettings:
@@ -88,9 +100,12 @@ class GenerateSettings:
         self._check("max_tokens", Integral, 1, math.inf, "a whole number, 1 or more")
         self._check("temperature", Real, 0, 1e6, "a number, 0 or more")
         self._check("top_k", Integral, 0, math.inf, "a whole number, 1 or more")
-        self._check("top_p", Real, 1e-12, 1, "above 0 and at most 1")
+        self._check("top_p", Real, 0, 1, "from 0 to 1")
         self._check("min_p", Real, 0, 1, "from 0 to 1")
         self._check("repetition_penalty", Real, 1e-6, 1e6, "a number above 0")
+        self._check("frequency_penalty", Real, -2, 2, "a number from -2 to 2")
+        self._check("presence_penalty", Real, -2, 2, "a number from -2 to 2")
+        self._check("logprobs", Integral, 0, MAX_LOGPROBS, f"a whole number from 0 to {MAX_LOGPROBS}")
         self._check("seed", Integral, -math.inf, math.inf, "a whole number")
         self._check("beams", Integral, 1, MAX_BEAMS, f"a whole number from 1 to {MAX_BEAMS}")
         self._check("length_penalty", Real, -10, 10, "a number from -10 to 10")
@@ -109,10 +124,20 @@ class GenerateSettings:
             raise SaysoError("A constraint needs the methods allowed, advance, fork and can_end.")
         if self.beams > 1 and self.temperature:
             raise SaysoError("Beam search does not sample.", "Use beams=1, or temperature=0.")
+        if self.beams > 1 and self.logprobs is not None:
+            raise SaysoError("Beam search gives no logprobs.", "Use beams=1, or read each beam's score.")
+        if self.logit_bias is not None and not (
+            isinstance(self.logit_bias, Mapping)
+            and all(_within(token, Integral, 0, math.inf) for token in self.logit_bias)
+            and all(_within(bias, Real, -100, 100) for bias in self.logit_bias.values())
+        ):
+            raise SaysoError("logit_bias must map token ids to numbers from -100 to 100.")
 
     def _check(self, name: str, kind: Any, low: float, high: float, expected: str) -> None:
         value = getattr(self, name)
-        if value is not None and (
-            isinstance(value, bool) or not isinstance(value, kind) or not low <= value <= high
-        ):
+        if value is not None and not _within(value, kind, low, high):
             raise SaysoError(f"{name} must be {expected}, not {show(value)}.")
+
+
+def _within(value: Any, kind: Any, low: float, high: float) -> bool:
+    return not isinstance(value, bool) and isinstance(value, kind) and low <= value <= high

@@ -49,6 +49,13 @@ class Reply:
 Job = Generator[Sequence[Request], Reply, T]
 
 
+class Pause(list[Request]):
+    """What a job yields between its stages: no requests. The server prepares and admits each stage by itself."""
+
+    def __init__(self, stage: str) -> None:
+        self.stage = stage  # the one that follows
+
+
 class Task(Generic[T]):
     """A running job: the requests that it is waiting for, and at last its result or its error."""
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from fastapi import Depends, FastAPI, Request
 from fastapi.security import HTTPBearer
@@ -27,13 +27,19 @@ from sayso.server.errors import RequestError
 from sayso.server.metrics import Metrics
 from sayso.server.middleware import RequestMiddleware
 from sayso.server.models import ModelRegistry, folder_name
-from sayso.server.routes import chat, decide, decisions, page, sql, status, systemone
+from sayso.server.responses import with_event_types
+from sayso.server.routes import chat, decide, decisions, page, responses, sql, status, systemone
 from sayso.server.scheduler import Scheduler
 from sayso.server.service import ServerSettings, Service
 from sayso.server.trial import GrammarTrial
 
-_ROUTES = (systemone, decisions, chat, decide, sql, status, page)
+_ROUTES = (systemone, decisions, chat, responses, decide, sql, status, page)
 _WARM_UP_TOKENS = 320  # the most that the default runtime takes through its layers at once
+
+
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        return with_event_types(super().openapi())
 
 
 def create_app(models: ModelRegistry, settings: ServerSettings, ready: Callable[[], None]) -> FastAPI:
@@ -52,7 +58,7 @@ def create_app(models: ModelRegistry, settings: ServerSettings, ready: Callable[
             finally:
                 await asyncio.to_thread(scheduler.close)
 
-    app = FastAPI(
+    app = _App(
         title="sayso",
         version=sayso.__version__,
         lifespan=lifespan,

@@ -33,8 +33,11 @@ class ModelRegistry:
         return [served for name, served in self.by_name.items() if name == served.name]
 
     def find(self, name: str | None) -> ServedModel:
-        """A request's model is only ever looked up here: it is never a path or a download."""
-        if name is None:
+        """A request's model is only ever looked up here: it is never a path or a download.
+
+        With one model there is no doubt which is meant, whatever name a client was written for.
+        """
+        if name is None or len(self.served) == 1:
             return self.default
         if name not in self.by_name:
             fix = f"Use one of {', '.join(self.by_name)}, or give the server an alias of that name."

@@ -63,13 +63,20 @@ class RequestHandle(Generic[Output, T]):
         self.prefill_tokens, self.tokens_run, self.decode_seconds = 0, 0, 0.0
         self._loop = asyncio.get_running_loop()
         self._outputs: asyncio.Queue[Output] = asyncio.Queue()
-        self._started = asyncio.Event()
+        self._started, self._spoke = asyncio.Event(), asyncio.Event()
+        self._has_outputs = False
         self._outcome: Callable[[], T] | None = None
 
     async def started(self) -> None:
         """Wait for its first batch. Until then a fault or a refusal is raised, so a stream can give its status."""
         await self._started.wait()
         if self._outcome is not None and self.waiting_since is not None:
+            self._outcome()
+
+    async def first_output(self) -> None:
+        """Wait for an output, or for its end. A fault that comes before any output is raised."""
+        await self._spoke.wait()
+        if self._outcome is not None and not self._has_outputs:
             self._outcome()
 
     async def outputs(self) -> AsyncIterator[Output]:
@@ -84,7 +91,7 @@ class RequestHandle(Generic[Output, T]):
         return self._outcome()
 
     def emit(self, output: Output) -> None:
-        self._on_loop(self._outputs.put_nowait, output)
+        self._on_loop(self._put, output)
 
     def count_batch(self, tokens: int, seconds: float) -> None:
         if self.tokens_run >= self.prefill_tokens:
@@ -99,6 +106,11 @@ class RequestHandle(Generic[Output, T]):
         self._outcome = outcome
         self._on_loop(self._started.set)
         self.emit(_END)
+
+    def _put(self, output: Output) -> None:
+        self._outputs.put_nowait(output)
+        self._has_outputs |= output is not _END
+        self._spoke.set()
 
     def _on_loop(self, call: Callable[..., None], *arguments: Any) -> None:
         with suppress(RuntimeError):  # a forced exit has closed the loop

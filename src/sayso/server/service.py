@@ -18,6 +18,7 @@ from sayso.server.metrics import Metrics
 from sayso.server.models import ModelRegistry
 from sayso.server.responses import JsonResponse
 from sayso.server.scheduler import AdmissionLimits, JobBuilder, Output, Pool, RequestHandle, Scheduler, T
+from sayso.server.shapes import ErrorResponse
 
 _MAX_KEYS = 100
 
@@ -133,9 +134,9 @@ def _validated(model: type[StrictBody], body: bytes, content_type: str) -> Stric
     )
 
 
-def new_router(tag: str) -> APIRouter:
+def new_router(tag: str, error: Any = ErrorResponse) -> APIRouter:
     refusal = "A faulty request, a missing key (401), or a full queue (429, with Retry-After)."
-    responses: dict[int | str, Any] = {"4XX": {"description": refusal}}
+    responses: dict[int | str, Any] = {"4XX": {"description": refusal, "model": error}}
     return APIRouter(
         tags=[tag], route_class=_StrictRoute, default_response_class=JsonResponse, responses=responses
     )

@@ -95,11 +95,19 @@ def test_a_faulty_decision_says_where(client, arguments, param):
     assert (raised.value.param, raised.value.type) == (param, "invalid_request_error")
 
 
-@pytest.mark.parametrize("settings", [{}, {"temperature": 0.9, "top_p": 0.8, "seed": 3}])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"temperature": 0.9, "top_p": 0.8, "seed": 3},
+        {"frequency_penalty": 2, "top_p": 0},
+        {"presence_penalty": 2},
+    ],
+)
 def test_chat_is_generate_whole_or_streamed(client, tiny_model, settings):
     expected = tiny_model.generate([MESSAGES[0] | {"role": "system"}, MESSAGES[1]], max_tokens=12, **settings)
     asked = {"model": "gpt-x", "messages": MESSAGES, "max_completion_tokens": 12, **settings}
-    whole = client.chat.completions.create(**asked, user="u", metadata={"a": "b"}, n=1, presence_penalty=0)
+    whole = client.chat.completions.create(**asked, user="u", metadata={"a": "b"}, n=1)
     assert whole.choices[0].message.content == expected.text
     assert whole.choices[0].finish_reason == expected.finish_reason
     assert whole.usage.prompt_tokens == expected.prompt_tokens
@@ -110,6 +118,29 @@ def test_chat_is_generate_whole_or_streamed(client, tiny_model, settings):
     assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == expected.text
     assert chunks[-1].choices[0].finish_reason == expected.finish_reason
     assert (last.choices, last.usage.total_tokens) == ([], whole.usage.total_tokens)
+
+
+@pytest.mark.parametrize("temperature", [0, 1])
+def test_several_choices_with_their_logprobs(client, tiny_model, temperature):
+    settings = {"max_tokens": 4, "temperature": temperature, "logit_bias": {70: 3}}
+    expected = [tiny_model.generate(STATE, seed=seed, logprobs=2, **settings) for seed in (5, 6, 7)]
+    asked = {
+        "model": "gpt-x",
+        "messages": MESSAGES[1:],
+        "n": 3,
+        "seed": 5,
+        "logprobs": True,
+        "top_logprobs": 2,
+    }
+    whole = client.chat.completions.create(**asked, **settings)
+    chunks = [chunk.choices[0] for chunk in client.chat.completions.create(**asked, **settings, stream=True)]
+    assert whole.usage.completion_tokens == sum(len(each.token_ids) for each in expected)
+    for index, (choice, each) in enumerate(zip(whole.choices, expected, strict=True)):
+        own = [chunk for chunk in chunks if chunk.index == index]
+        assert choice.message.content == "".join(chunk.delta.content or "" for chunk in own) == each.text
+        for found in (choice.logprobs.content, [t for c in own if c.logprobs for t in c.logprobs.content]):
+            assert [t.logprob for t in found] == pytest.approx([t.logprob for t in each.logprobs], abs=1e-3)
+            assert {len(token.top_logprobs) for token in found} == {2}
 
 
 def test_response_format_with_a_pydantic_model_and_the_answer_sent_back(client):
@@ -135,14 +166,15 @@ def test_response_format_with_a_pydantic_model_and_the_answer_sent_back(client):
 @pytest.mark.parametrize(
     ("arguments", "param"),
     [
-        ({"n": 2}, "n"),
-        ({"logprobs": True}, "logprobs"),
-        ({"frequency_penalty": 0.5}, "frequency_penalty"),
-        ({"logit_bias": {"5": 1}}, "logit_bias"),
-        ({"tools": [{"type": "function", "function": {"name": "f"}}]}, "tools"),
+        ({"n": 17}, "n"),
+        ({"top_logprobs": 2}, "top_logprobs"),
+        ({"logit_bias": {"five": 1}}, "logit_bias"),
+        ({"functions": [{"name": "f"}]}, "functions"),
+        ({"tools": [{"type": "custom", "custom": {"name": "f"}}]}, "tools[0].type"),
+        ({"reasoning_effort": "high"}, "reasoning_effort"),
         ({"extra_body": {"best_of": 3}}, "best_of"),
         ({"max_tokens": 1, "max_completion_tokens": 2}, "max_tokens"),
-        ({"messages": [{"role": "user", "content": "a", "name": "Ada"}]}, "messages[0].name"),
+        ({"messages": [{"role": "user", "content": "a", "audio": {"id": "a"}}]}, "messages[0].audio"),
         ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "messages[0].content[0]"),
         ({"response_format": {"type": "json_schema"}}, "response_format.json_schema"),
         ({"temperature": -1}, None),

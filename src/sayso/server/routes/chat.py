@@ -2,70 +2,77 @@
 
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
-from typing import Annotated, Any, Literal
+from collections.abc import AsyncIterator, Sequence
+from typing import Annotated, Any, ClassVar, Literal, NotRequired
 
 from fastapi import Response
 from pydantic import ConfigDict, Field
+from typing_extensions import TypedDict
 
-from sayso.generate.results import Generation
-from sayso.generate.settings import GenerateSettings
-from sayso.runtime.driver import Job
-from sayso.schema.jsonschema.normalise import keyword_notices
-from sayso.server.costs import Workload
+from sayso.chat.results import ChatReply
+from sayso.chat.tools import MAX_TOOLS
+from sayso.generate.logprobs import TokenLogprob
+from sayso.server.bodies import off_loop
 from sayso.server.errors import invalid
-from sayso.server.responses import EventStream, JsonResponse
+from sayso.server.models import ServedModel
+from sayso.server.responses import EventStream, JsonResponse, streams
+from sayso.server.routes.chatting import (
+    MAX_TOKENS,
+    Additions,
+    Chatting,
+    ChattingRequest,
+    Function,
+    Logprob,
+    Neutral,
+    OpenBody,
+    SchemaFormat,
+    additions,
+    spelled,
+)
 from sayso.server.routes.parts import Parts, parts_text
-from sayso.server.scheduler import Pool, RequestHandle
-from sayso.server.service import Items, ModelBody, ServiceDep, StrictBody, new_router
+from sayso.server.service import Items, Named, ServiceDep, StrictBody, new_router
 
 router = new_router("OpenAI")
 
-MAX_TOKENS = 2048
-
 _MAX_STOPS = 256  # each is searched for after every token, on the model's thread
-_SAMPLING = {"temperature", "top_p", "top_k", "min_p", "repetition_penalty", "seed"}
-_IGNORED = {
-    *("user", "metadata", "store", "safety_identifier", "service_tier", "prediction", "parallel_tool_calls"),
-    *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"),
-}
-# What cannot be honoured is still accepted as null, or with a value that asks for nothing.
-_NEUTRAL: Mapping[str, tuple[Any, ...]] = {
-    "n": (1,),
-    "frequency_penalty": (0,),
-    "presence_penalty": (0,),
-    "logit_bias": ({},),
-    "logprobs": (False,),
-    "top_logprobs": (0,),
-    "tools": ([],),
-    "functions": ([],),
-    "tool_choice": ("none", "auto"),
-    "function_call": ("none", "auto"),
-    "modalities": (["text"],),
-    "reasoning_effort": ("none",),
-    "verbosity": ("medium",),
-}
-_NEUTRAL_IN_MESSAGE: Mapping[str, tuple[Any, ...]] = {"tool_calls": ([],), "annotations": ([],)}
+_MAX_BIASES = 1024  # likewise
+_MAX_CHOICES = 16
 
 
-class ChatMessage(StrictBody):
-    model_config = ConfigDict(extra="allow")  # `_refuse_unsupported` judges the other keys
+class CalledFunction(StrictBody):
+    model_config = ConfigDict(extra="ignore")  # clients send back their own notes, such as parsed_arguments
 
-    role: Literal["system", "developer", "user", "assistant"]
+    name: str
+    arguments: str
+
+
+class EarlierCall(StrictBody):
+    model_config = ConfigDict(extra="ignore")
+
+    id: str
+    type: Literal["function"] | None = None
+    function: CalledFunction
+
+
+class ChatMessage(OpenBody):
+    neutral: ClassVar[Neutral] = {"annotations": ([],)}
+    ignored: ClassVar[set[str]] = {"parsed"}
+
+    role: Literal["system", "developer", "user", "assistant", "tool"]
     content: Parts | None = None
-    parsed: Any = Field(None, description="Ignored: the client's own reading of an earlier answer.")
-
-
-class JsonSchemaFormat(StrictBody):
-    json_schema: dict[str, Any] = Field(alias="schema")
     name: str | None = None
-    description: str | None = None
-    strict: bool | None = None
+    tool_calls: Items[EarlierCall] | None = None
+    tool_call_id: str | None = None
+
+
+class ChatTool(StrictBody):
+    type: Literal["function"]
+    function: Function
 
 
 class ResponseFormat(StrictBody):
     type: Literal["text", "json_object", "json_schema"]
-    json_schema: JsonSchemaFormat | None = None
+    json_schema: SchemaFormat | None = None
 
 
 class StreamOptions(StrictBody):
@@ -73,89 +80,196 @@ class StreamOptions(StrictBody):
     include_obfuscation: bool | None = None
 
 
-class ChatRequest(ModelBody):
-    model_config = ConfigDict(extra="allow")  # `_refuse_unsupported` judges the other keys
+class ChatRequest(ChattingRequest):
+    neutral: ClassVar[Neutral] = {
+        "functions": ([],),
+        "function_call": ("none", "auto"),
+        "modalities": (["text"],),
+        "reasoning_effort": ("none",),
+        "verbosity": ("medium",),
+    }
 
     messages: Items[ChatMessage] = Field(min_length=1, description="Text only.")
     response_format: ResponseFormat | None = Field(None, description="text, json_object or json_schema.")
-    stream: bool | None = None
+    tools: Items[ChatTool] | None = Field(None, max_length=MAX_TOOLS, description="Functions only.")
     stream_options: StreamOptions | None = None
     max_completion_tokens: int | None = Field(None, ge=1, description=f"Default: {MAX_TOKENS}.")
     max_tokens: int | None = Field(None, ge=1, description="The older name of max_completion_tokens.")
-    temperature: float | None = Field(None, description="Default: 0, which is greedy.")
-    top_p: float | None = None
-    seed: int | None = None
+    n: int | None = Field(None, ge=1, le=_MAX_CHOICES)
     stop: str | Annotated[Items[str], Field(max_length=_MAX_STOPS)] | None = None
-    top_k: int | None = None
-    min_p: float | None = None
-    repetition_penalty: float | None = None
-    regex: str | None = Field(None, description="The text must match this.")
-    grammar: str | None = Field(None, description="The text must follow this Lark grammar.")
+    frequency_penalty: float | None = None
+    presence_penalty: float | None = None
+    logit_bias: Named[float] | None = Field(
+        None, max_length=_MAX_BIASES, description="By this model's token ids."
+    )
+    logprobs: bool | None = None
 
 
-@router.post("/v1/chat/completions", summary="Continue a chat")
+class CallBody(TypedDict):
+    name: str
+    arguments: str
+
+
+class Call(TypedDict):
+    index: NotRequired[int]
+    id: str
+    type: Literal["function"]
+    function: CallBody
+
+
+class AssistantMessage(TypedDict, total=False):
+    role: Literal["assistant"]
+    content: str | None
+    refusal: None
+    tool_calls: list[Call]
+
+
+class Logprobs(TypedDict):
+    content: list[Logprob] | None
+    refusal: None
+
+
+class _Choice(TypedDict):
+    index: int
+    logprobs: Logprobs | None
+    finish_reason: Literal["stop", "length", "tool_calls"] | None
+
+
+class CompletionChoice(_Choice):
+    message: AssistantMessage
+
+
+class ChunkChoice(_Choice):
+    delta: AssistantMessage
+
+
+class PromptDetails(TypedDict):
+    cached_tokens: int
+
+
+class CompletionUsage(TypedDict):
+    prompt_tokens: int
+    completion_tokens: int
+    total_tokens: int
+    prompt_tokens_details: PromptDetails
+
+
+class _Head(TypedDict):
+    id: str
+    created: int
+    model: str
+
+
+class ChatCompletion(_Head, Additions):
+    object: Literal["chat.completion"]
+    choices: list[CompletionChoice]
+    usage: CompletionUsage
+
+
+class ChatCompletionChunk(_Head, Additions):
+    object: Literal["chat.completion.chunk"]
+    choices: list[ChunkChoice]
+    usage: NotRequired[CompletionUsage | None]
+
+
+@router.post(
+    "/v1/chat/completions",
+    summary="Continue a chat",
+    response_model=ChatCompletion,
+    openapi_extra=streams(ChatCompletionChunk),
+)
 async def chat_completions(body: ChatRequest, service: ServiceDep) -> Response:
     """Returns a chat.completion, or with `stream` its chunks. A parameter that cannot be honoured is refused."""
-    _refuse_unsupported({k: v for k, v in (body.model_extra or {}).items() if k not in _IGNORED}, _NEUTRAL)
-    served, settings = service.models.find(body.model), _settings(body)
-    head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": served.name}
-
-    def job(emit: Callable[[str], None]) -> Job[Generation]:
-        prompt = [_message(message, index) for index, message in enumerate(body.messages)]
-        if notices := keyword_notices(settings.json_schema or {}):
-            head["notices"] = notices
-        return served.jobs.generate(prompt, settings, emit)
-
-    pool = Pool.GRAMMAR if settings.constraints else Pool.SMALL
-    handle = await service.submit(job, Workload("chat", settings.max_tokens), pool)
+    served = service.models.find(body.model)
+    head = _Head(id=f"chatcmpl-{secrets.token_hex(12)}", created=int(time.time()), model=served.name)
+    handle = await body.submit(
+        service,
+        served,
+        lambda: [_message(m, i) for i, m in enumerate(body.messages)],
+        _keywords(body),
+        body.n or 1,
+    )
     if body.stream:
-        with_usage = bool(body.stream_options and body.stream_options.include_usage)
-        return EventStream(_chunks(handle, head, with_usage), service.public_names, "[DONE]")
-    done = await handle.result()
-    message = {"role": "assistant", "content": done.text, "refusal": None}
-    choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": done.finish_reason}
-    return JsonResponse(head | {"object": "chat.completion", "choices": [choice], "usage": _usage(done)})
+        return EventStream(_chunks(body, served, handle, head), service.public_names, "[DONE]")
+    replies = await handle.result()
+
+    def whole() -> JsonResponse:
+        choices = [
+            CompletionChoice(
+                index=index,
+                message={"role": "assistant", "content": reply.text, "refusal": None, **_calls(reply)},
+                logprobs=_logprobs(served, reply.logprobs) if body.logprobs else None,
+                finish_reason=reply.finish_reason,
+            )
+            for index, reply in enumerate(replies)
+        ]
+        completion: ChatCompletion = {
+            **head,
+            "object": "chat.completion",
+            "choices": choices,
+            "usage": _usage(replies),
+            **additions(replies[0]),
+        }
+        return JsonResponse(completion)
+
+    return await off_loop(whole) if body.logprobs else whole()
 
 
 async def _chunks(
-    handle: RequestHandle[str, Generation], head: dict[str, Any], with_usage: bool
-) -> AsyncIterator[Any]:
-    head = head | {"object": "chat.completion.chunk"} | ({"usage": None} if with_usage else {})
+    body: ChatRequest, served: ServedModel, handle: Chatting, head: _Head
+) -> AsyncIterator[ChatCompletionChunk]:
+    empty = ChatCompletionChunk(
+        id=head["id"],
+        created=head["created"],
+        model=head["model"],
+        object="chat.completion.chunk",
+        choices=[],
+    )
+    if with_usage := bool(body.stream_options and body.stream_options.include_usage):
+        empty["usage"] = None
 
-    def chunk(delta: dict[str, str], finish_reason: str | None = None) -> dict[str, Any]:
-        choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish_reason}
-        return head | {"choices": [choice]}
+    def chunk(
+        index: int, delta: AssistantMessage, logprobs: Logprobs | None = None, ended: ChatReply | None = None
+    ) -> ChatCompletionChunk:
+        choice = ChunkChoice(
+            index=index, delta=delta, logprobs=logprobs, finish_reason=ended.finish_reason if ended else None
+        )
+        return {**empty, "choices": [choice], **(additions(ended) if ended else Additions())}
 
-    yield chunk({"role": "assistant", "content": ""})
-    async for piece in handle.outputs():
-        yield chunk({"content": piece})
-    done = await handle.result()
-    yield chunk({}, done.finish_reason)
+    for index in range(body.n or 1):
+        yield chunk(index, {"role": "assistant", "content": None if body.tools else ""})
+    async for index, piece in handle.outputs():
+        yield chunk(index, {"content": piece}, _logprobs(served, piece.logprobs) if body.logprobs else None)
+    replies = await handle.result()
+    for index, reply in enumerate(replies):
+        for place, call in enumerate(_calls(reply).get("tool_calls", [])):
+            yield chunk(index, {"tool_calls": [{**call, "index": place}]})
+        yield chunk(index, {}, ended=reply)
     if with_usage:
-        yield head | {"choices": [], "usage": _usage(done)}
+        yield {**empty, "usage": _usage(replies)}
 
 
-def _refuse_unsupported(
-    given: Mapping[str, Any], neutral: Mapping[str, tuple[Any, ...]], *where: str | int
-) -> None:
-    for key, value in given.items():
-        if value is not None and value not in neutral.get(key, ()):
-            cause = "sayso cannot honour this."
-            raise invalid(cause, "Leave it out.", *where, key, code="unsupported_parameter")
+def _message(message: ChatMessage, index: int) -> dict[str, Any]:
+    message.refuse_unsupported("messages", index)
+    silent = message.content is None and message.role == "assistant"
+    content = "" if silent else parts_text(message.content, "messages", index, "content")
+    return message.model_dump(include={"role", "name", "tool_calls", "tool_call_id"}) | {"content": content}
 
 
-def _message(message: ChatMessage, index: int) -> dict[str, str]:
-    _refuse_unsupported(message.model_extra or {}, _NEUTRAL_IN_MESSAGE, "messages", index)
-    role = "system" if message.role == "developer" else message.role
-    return {"role": role, "content": parts_text(message.content, "messages", index, "content")}
-
-
-def _settings(body: ChatRequest) -> GenerateSettings:
+def _keywords(body: ChatRequest) -> dict[str, Any]:
     if body.max_tokens and body.max_completion_tokens and body.max_tokens != body.max_completion_tokens:
         raise invalid("It differs from max_completion_tokens.", "Give one of them.", "max_tokens")
-    keywords: Any = body.model_dump(include=_SAMPLING | {"stop", "regex", "grammar"})
-    keywords["max_tokens"] = body.max_completion_tokens or body.max_tokens or MAX_TOKENS
-    return GenerateSettings.of(keywords | {"json_schema": _json_schema(body.response_format)})
+    if body.top_logprobs and not body.logprobs:
+        raise invalid("It needs logprobs.", "Set that to true.", "top_logprobs")
+    biases = body.logit_bias or {}
+    if not all(token.isascii() and token.isdigit() and len(token) < 10 for token in biases):
+        raise invalid("A key is not a token's id.", "Use the ids of this model's tokenizer.", "logit_bias")
+    return body.model_dump(include={"stop", "frequency_penalty", "presence_penalty"}) | {
+        "max_tokens": body.max_completion_tokens or body.max_tokens or MAX_TOKENS,
+        "json_schema": _json_schema(body.response_format),
+        "logit_bias": {int(token): bias for token, bias in biases.items()},
+        "logprobs": (body.top_logprobs or 0) if body.logprobs else None,
+    }
 
 
 def _json_schema(wanted: ResponseFormat | None) -> dict[str, Any] | None:
@@ -165,14 +279,23 @@ def _json_schema(wanted: ResponseFormat | None) -> dict[str, Any] | None:
         cause = "The type json_schema needs this, and no other takes it."
         raise invalid(cause, "Give both or neither.", "response_format", "json_schema")
     if wanted.json_schema is not None:
-        return wanted.json_schema.json_schema
+        return wanted.json_schema.described
     return {"type": "object"} if wanted.type == "json_object" else None
 
 
-def _usage(done: Generation) -> dict[str, Any]:
+def _calls(reply: ChatReply) -> AssistantMessage:
+    return {"tool_calls": reply.message["tool_calls"]} if reply.tool_calls else {}
+
+
+def _logprobs(served: ServedModel, logprobs: Sequence[TokenLogprob] | None) -> Logprobs:
+    return {"content": None if logprobs is None else spelled(served, logprobs), "refusal": None}
+
+
+def _usage(replies: Sequence[ChatReply]) -> CompletionUsage:
+    read, written = replies[0].prompt_tokens, sum(reply.completion_tokens for reply in replies)
     return {
-        "prompt_tokens": done.prompt_tokens,
-        "completion_tokens": len(done.token_ids),
-        "total_tokens": done.prompt_tokens + len(done.token_ids),
-        "prompt_tokens_details": {"cached_tokens": done.usage.tokens_cached},
+        "prompt_tokens": read,
+        "completion_tokens": written,
+        "total_tokens": read + written,
+        "prompt_tokens_details": {"cached_tokens": replies[0].cached_tokens},
     }

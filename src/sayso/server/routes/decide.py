@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import asdict
 from typing import Any
 
+from fastapi import Response
 from pydantic import Field, field_validator
 
 from sayso.compare import Comparison, Event
@@ -21,9 +22,10 @@ from sayso.server.bodies import check_values
 from sayso.server.costs import Workload
 from sayso.server.errors import invalid
 from sayso.server.models import ServedModel
-from sayso.server.responses import EventStream, JsonResponse
+from sayso.server.responses import EventStream, JsonResponse, streams
 from sayso.server.scheduler import Pool
 from sayso.server.service import ModelBody, ServiceDep, new_router
+from sayso.server.shapes import DecideResponse, ExtractResponse
 
 router = new_router("sayso")
 
@@ -86,7 +88,7 @@ class CompareRequest(_SchemaRequest):
     max_tokens: int | None = Field(None, ge=1, description="Default: twice the longest answer.")
 
 
-@router.post("/decide", summary="Answer every field of a schema")
+@router.post("/decide", summary="Answer every field of a schema", response_model=DecideResponse)
 async def decide(body: DecideRequest, service: ServiceDep) -> JsonResponse:
     """Returns {model, values, answers, unfamiliar, timing, usage}, and any `notices`. A score also has its `levels`."""
     served = service.models.find(body.model)
@@ -106,7 +108,9 @@ async def decide(body: DecideRequest, service: ServiceDep) -> JsonResponse:
     return JsonResponse({"model": served.name} | data)
 
 
-@router.post("/extract", summary="Fill in a JSON Schema, with open and nested fields")
+@router.post(
+    "/extract", summary="Fill in a JSON Schema, with open and nested fields", response_model=ExtractResponse
+)
 async def extract(body: ExtractRequest, service: ServiceDep) -> JsonResponse:
     """Returns {model, values, answers, overruled, fallback, notes, unfamiliar, timing, usage}."""
     served = service.models.find(body.model)
@@ -126,7 +130,12 @@ async def extract(body: ExtractRequest, service: ServiceDep) -> JsonResponse:
     return JsonResponse({"model": served.name} | data)
 
 
-@router.post("/compare", summary="Race writing JSON against deciding", response_class=EventStream)
+@router.post(
+    "/compare",
+    summary="Race writing JSON against deciding",
+    openapi_extra=streams(Event),
+    response_class=Response,
+)
 async def compare(body: CompareRequest, service: ServiceDep) -> EventStream:
     """Server-sent events whose `type` is started, text or finished, for each way, and then comparison."""
     served = service.models.find(body.model)

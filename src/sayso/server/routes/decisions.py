@@ -13,12 +13,12 @@ from sayso.schema.limits import MAX_FIELDS
 from sayso.server.errors import invalid
 from sayso.server.responses import JsonResponse
 from sayso.server.routes.hosted import HostedRequest, answer_fields
-from sayso.server.routes.parts import Parts, parts_text
+from sayso.server.routes.parts import Parts, item_role, parts_text, token_usage
 from sayso.server.service import Items, ServiceDep, StrictBody, new_router
+from sayso.server.shapes import DecisionsResponse
 
 router = new_router("OpenAI")
 
-_ROLES = ("user", "assistant", "system", "developer")
 _CALLS = {"function_call": "arguments", "custom_tool_call": "input"}
 
 
@@ -67,7 +67,7 @@ class DecisionsRequest(HostedRequest):
     user: Any = None
 
 
-@router.post("/v1/decisions", summary="Answer OpenAI decision questions")
+@router.post("/v1/decisions", summary="Answer OpenAI decision questions", response_model=DecisionsResponse)
 async def decisions(body: DecisionsRequest, service: ServiceDep) -> JsonResponse:
     """Returns {model, answers, usage}, with the answers in order. `confidence` is by System One's formulas."""
     served, names = service.models.find(body.model), _field_names(body.questions)
@@ -82,12 +82,8 @@ async def decisions(body: DecisionsRequest, service: ServiceDep) -> JsonResponse
     decision = await body.decide(service, served, lambda: _state(body.input), questions, names.index)
     answers = [_answer(*pair) for pair in zip(body.questions, decision.answers.values(), strict=True)]
     usage = body.usage(decision)
-    details = {
-        "input_tokens_details": {"cached_tokens": decision.usage.tokens_cached, "cache_write_tokens": 0},
-        "output_tokens_details": {"reasoning_tokens": 0},
-        "total_tokens": usage["input_tokens"],
-    }
-    return JsonResponse({"model": served.name, "answers": answers, "usage": usage | details})
+    details = token_usage(usage["input_tokens"], decision.usage.tokens_cached, 0)
+    return JsonResponse({"model": served.name, "answers": answers, "usage": {**usage, **details}})
 
 
 def _field_names(questions: Sequence[Question]) -> list[str]:
@@ -122,9 +118,7 @@ def _turn(item: dict[str, Any], index: int) -> tuple[str, str]:
 
     kind = item.get("type", "message")
     if kind == "message":
-        if item.get("role") not in _ROLES:
-            raise invalid("It is not a role.", f"Use one of {', '.join(_ROLES)}.", "input", index, "role")
-        return item["role"], text("content")
+        return item_role(item, index), text("content")
     if kind in tuple(_CALLS):
         return f"tool call {json.dumps(text('call_id'))}", f"{text('name')}({text(_CALLS[kind])})"
     if kind in tuple(f"{call}_output" for call in _CALLS):

@@ -1,4 +1,4 @@
-"""OpenAI's content, which is text or a list of typed parts, as text."""
+"""What OpenAI's protocols spell alike: content, which is text or a list of typed parts; roles; and usage."""
 
 from typing import Any
 
@@ -6,10 +6,28 @@ from sayso.decide.states import state_text
 from sayso.messages import show
 from sayso.server.errors import invalid
 from sayso.server.service import Items
+from sayso.server.shapes import TokenUsage
 
 Parts = str | Items[dict[str, Any]]
 
 _TEXT_KEYS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
+_ROLES = ("user", "assistant", "system", "developer")
+
+
+def token_usage(read: int, cached: int, written: int) -> TokenUsage:
+    return {
+        "input_tokens": read,
+        "input_tokens_details": {"cached_tokens": cached, "cache_write_tokens": 0},
+        "output_tokens": written,
+        "output_tokens_details": {"reasoning_tokens": 0},
+        "total_tokens": read + written,
+    }
+
+
+def item_role(item: dict[str, Any], index: int) -> str:
+    if item.get("role") not in _ROLES:
+        raise invalid("It is not a role.", f"Use one of {', '.join(_ROLES)}.", "input", index, "role")
+    return str(item["role"])
 
 
 def parts_text(content: object, *where: str | int) -> str:

@@ -13,9 +13,10 @@ from sayso.messages import show, worded_for
 from sayso.runtime.driver import Job
 from sayso.server.costs import Workload
 from sayso.server.errors import RequestError, invalid
-from sayso.server.responses import EventStream, JsonResponse
+from sayso.server.responses import EventStream, JsonResponse, streams
 from sayso.server.scheduler import Pool
 from sayso.server.service import Items, ModelBody, ServiceDep, StrictBody, new_router
+from sayso.server.shapes import AnswerEvent, AskResponse, CheckResponse, RejectedEvent
 from sayso.sql import Catalog, Checker, Rejection, WrittenQuery, asking, catalog_from_sql, load_catalog
 from sayso.sql.execute import json_rows
 from sayso.sql.verdict import Mode
@@ -60,7 +61,12 @@ class CheckRequest(_DatabaseRequest):
     strict: bool = Field(False, description="Also reject what SQLite only tolerates.")
 
 
-@router.post("/ask", summary="Answer a question from a database")
+@router.post(
+    "/ask",
+    summary="Answer a question from a database",
+    response_model=AskResponse,
+    openapi_extra=streams(RejectedEvent | AnswerEvent),
+)
 async def ask(body: AskRequest, service: ServiceDep) -> Response:
     """Returns {model, database, sql, columns, rows, cut, rejected, notices, narrowed_to, usage, timing}."""
     served = service.models.find(body.model)
@@ -92,7 +98,7 @@ async def ask(body: AskRequest, service: ServiceDep) -> Response:
     return EventStream(events(), service.public_names) if body.stream else JsonResponse(await answer())
 
 
-@router.post("/sql/check", summary="Judge a batch of SQL prefixes")
+@router.post("/sql/check", summary="Judge a batch of SQL prefixes", response_model=CheckResponse)
 async def check(body: CheckRequest, service: ServiceDep) -> JsonResponse:
     """Returns {verdicts}, in order. Each has a `status`: partial, complete, or rejected with a `reason`."""
     if body.catalog is not None and body.database is not None:

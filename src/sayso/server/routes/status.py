@@ -10,13 +10,14 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 import sayso
 from sayso.server.responses import JsonResponse
 from sayso.server.service import ServiceDep, new_router
+from sayso.server.shapes import Health, ModelList, OpenAIModel
 
 router = new_router("Status")
 
 _STARTED = datetime.now(UTC)  # both protocols want a model's date, and a checkpoint does not hold one
 
 
-@router.get("/v1/models", summary="List the models and aliases")
+@router.get("/v1/models", summary="List the models and aliases", response_model=ModelList)
 async def models(service: ServiceDep) -> JsonResponse:
     """One body for both kinds of client: System One's read `models`, and OpenAI's `data`."""
     listed = [
@@ -30,14 +31,14 @@ async def models(service: ServiceDep) -> JsonResponse:
     return JsonResponse({"object": "list", "models": listed, "data": [_entry(m["name"]) for m in listed]})
 
 
-@router.get("/v1/models/{name:path}", summary="Look up one model")
+@router.get("/v1/models/{name:path}", summary="Look up one model", response_model=OpenAIModel)
 async def model(name: str, service: ServiceDep) -> JsonResponse:
-    """Its entry in `data`, or a 404."""
-    service.models.find(name)
-    return JsonResponse(_entry(name))
+    """Its entry in `data`, or a 404. A server with one model gives that one's for any other name."""
+    served = service.models.find(name)
+    return JsonResponse(_entry(name if name in service.models.by_name else served.name))
 
 
-@router.get("/health", summary="See that the server is up")
+@router.get("/health", summary="See that the server is up", response_model=Health)
 async def health() -> JsonResponse:
     """Answers once the model is loaded, however full the queue is. It needs no key."""
     return JsonResponse({"status": "ok", "version": sayso.__version__})

@@ -9,8 +9,9 @@ from sayso.server.errors import SYSTEM_ONE, invalid
 from sayso.server.responses import JsonResponse
 from sayso.server.routes.hosted import HostedRequest, answer_fields
 from sayso.server.service import Items, Named, ServiceDep, StrictBody, new_router
+from sayso.server.shapes import SystemOneError, SystemOneResponse
 
-router = new_router("System One")
+router = new_router("System One", SystemOneError)
 
 
 def _content(value: object) -> object:
@@ -49,7 +50,7 @@ class SystemOneRequest(HostedRequest):
     assets: dict[str, Any] | None = Field(None, description="Images are refused.")
 
 
-@router.post(SYSTEM_ONE, summary="Answer System One questions")
+@router.post(SYSTEM_ONE, summary="Answer System One questions", response_model=SystemOneResponse)
 async def system_one(body: SystemOneRequest, service: ServiceDep) -> JsonResponse:
     """Returns {model, answers, usage}. Each answer also has `calibrated` and `abstained`."""
     if body.assets:
