@@ -54,6 +54,25 @@ def test_the_decision_chooses_the_tool_or_none(folder):
     assert made(model.chat(ASKED, tools=[weather], tool_choice="required", mode="generate"))
 
 
+def test_earlier_turns_count_only_when_the_last_message_leaves_doubt(folder):
+    def decide(state, schema, _):
+        states.append(state)
+        sure = (
+            {"weather": 0.9} if "warm" in state else {"small talk": 0.4, "none": 0.4 * (state == "Thanks!")}
+        )
+        probabilities = {option.value: sure.get(option.value, 0) for option in schema["answer"].options}
+        yield []
+        return {"answer": sayso.Answer(None, probabilities)}
+
+    model, states = talking(folder, lambda _: ROME), []
+    model.jobs.decider.job = decide
+    for text, calls, decisions in (("Thanks!", 0, 1), ("And in Rome?", 1, 2)):
+        states.clear()
+        messages = [*ASKED, {"role": "assistant", "content": "Yes."}, {"role": "user", "content": text}]
+        assert len(model.chat(messages, tools=TOOLS, max_tokens=30).tool_calls) == calls
+        assert (states[0], len(states)) == (text, decisions)
+
+
 def test_a_tool_is_called_again_but_no_call_is_repeated(folder):
     model = talking(folder, lambda prompt: f"{ROME};{ROME}" if "sunny" in prompt else OSLO, ["weather"])
     first = model.chat(ASKED, tools=TOOLS)

@@ -97,6 +97,12 @@ def test_fields_that_only_their_descriptions_explain(ask):
     assert ask().model_dump() == {"a": 36, "b": "Ada Lovelace"}
 
 
+def test_a_request_to_compose_is_written():
+    asked = {"model": MODEL, "input": "Invent a person.", "text_format": Record}
+    response = openai.OpenAI().responses.parse(**asked)
+    assert response.mode == "generate" and response.output_parsed.b not in asked["input"]
+
+
 def test_a_tool_loop():
     city = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
     function = {

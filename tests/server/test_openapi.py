@@ -36,7 +36,7 @@ REQUESTS = {
     **{path: [*bodies, *(b | {"stream": True} for b in bodies), {}] for path, bodies in STREAMED.items()},
     "/v1/systemone": [{"state": STATE, "questions": QUESTIONS, "truncate": True}, {}],
     "/v1/decisions": [{"input": STATE, "questions": LISTED}],
-    "/decide": [{"state": STATE, "schema": QUESTIONS}],
+    "/decide": [{"state": STATE, "schema": QUESTIONS | {"topics": {"type": "tags", "options": ["a", "b"]}}}],
     "/extract": [{"state": STATE, "schema": FORM | {"required": ["codes"]}}],
     "/compare": [{"state": STATE, "schema": QUESTIONS, "max_tokens": 2}],
     "/sql/check": [{"prefixes": ["SELECT nope FROM orders;"]}],

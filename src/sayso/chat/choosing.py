@@ -9,6 +9,7 @@ from sayso.runtime.driver import Job
 from sayso.schema import Choice, Schema
 
 _SETTINGS = DecideSettings(calibrated=False)  # no fit knows this question
+_SURE = 2 / 3
 _EXCERPT = 600  # characters. What a message asks for stands at its start or its end
 # Options are matched by meaning, so "none" needs its meanings spelled out. No tool's name has a space.
 _NO_TOOL = {
@@ -24,10 +25,15 @@ def choose_tool(
     options = {tool.name: _excerpt(tool.description) or None for tool in tools}
     none = {} if required else {"no tool" if "none" in options else "none": "No tool is needed"} | _NO_TOOL
     schema = Schema({"answer": Choice("Which tool should be called?", options | none)})
-    decision = yield from decider.job(_excerpt(transcript(conversation.spoken[-3:])), schema, _SETTINGS)
-    probabilities = decision["answer"].probabilities
-    best = max(sorted(tools, key=lambda tool: tool.name), key=lambda tool: probabilities[tool.name])
-    return best if probabilities[best.name] > sum(probabilities[name] for name in none) else None
+    # Earlier turns would draw "Thanks!" to their own tool. They count only if the request alone leaves doubt.
+    request = [turn for turn in conversation.spoken if turn.role == "user"][-1:]
+    for state in dict.fromkeys(map(transcript, (request, conversation.spoken[-3:]))):
+        probabilities = (yield from decider.job(_excerpt(state), schema, _SETTINGS))["answer"].probabilities
+        best = max(sorted(tools, key=lambda tool: tool.name), key=lambda tool: probabilities[tool.name])
+        likely, unneeded = probabilities[best.name], sum(probabilities[name] for name in none)
+        if max(likely, unneeded) >= _SURE:
+            break
+    return best if likely > unneeded else None
 
 
 def _excerpt(text: str) -> str:

@@ -99,7 +99,7 @@ class _Replying:
     def _calls(self, tool: Tool) -> Job[list[ChatReply]]:
         """Nothing if the model only has a call to repeat."""
         typed = Typed(tool.parameters)
-        if self._offer.forced or self._settings.mode == "extract":
+        if self._offer.forced or (self._settings.mode == "extract" and not self._made):
             typed = yield from self._find_values(tool.form)
         if typed.extraction is not None:
             return [(yield from self._extracted_call(tool, typed.extraction))]
@@ -148,7 +148,7 @@ class _Replying:
             draws = [replace(settings, json_schema=typed.schema) for settings in self._settings.draws]
             told = self._conversation.instructed(shown_schema(schema))
             replies = yield from self._written(told, draws, self._emit if streams else lambda *_: None)
-        replies = [self._parsed(replace(reply, notices=typed.notices)) for reply in replies]
+        replies = [self._parsed(replace(reply, notices=reply.notices + typed.notices)) for reply in replies]
         for index in range(0 if streams else self._settings.replies):
             reply = replies[index % len(replies)]
             self._emit(index, Piece(reply.text or "", reply.logprobs or ()))
@@ -199,6 +199,9 @@ class _Replying:
             self._engine.tokenizer.decode(tokens[:most]) if len(tokens) > most else text,
             "length" if len(tokens) > most else "stop",
             mode="extract",
+            notices=[
+                f"Field {show(name)} needs a person to check it." for name in found if found[name].abstained
+            ],
             prompt_tokens=found.usage.tokens_run + found.usage.tokens_cached,
             cached_tokens=found.usage.tokens_cached,
             completion_tokens=min(len(tokens), most),

@@ -46,6 +46,7 @@ class _Answer(TypedDict):
 
 class _HostedAnswer(_Answer):
     choice: NotRequired[str | bool]
+    value: NotRequired[bool]
     score: NotRequired[float]
     confidence: NotRequired[float]
 
@@ -111,17 +112,19 @@ class StateUsage(Usage):
 
 
 class DecidedAnswer(_Answer):
-    value: Value
+    value: Value | list[Value]
     probability: float
     probabilities: dict[str, float]
     log_likelihood: float | None
     levels: NotRequired[list[str]]
+    unsure: NotRequired[list[Value]]
 
 
 class DecideResponse(TypedDict):
     model: str
-    values: dict[str, Value]
+    values: dict[str, Value | list[Value]]
     answers: dict[str, DecidedAnswer]
+    unfamiliar: bool
     timing: Timing
     usage: StateUsage
     notices: NotRequired[list[str]]
@@ -150,6 +153,7 @@ class ExtractResponse(TypedDict):
     overruled: list[str]
     fallback: str | None
     notes: list[str]
+    unfamiliar: bool
     timing: Timing
     usage: StateUsage
 

@@ -7,8 +7,9 @@ import openai
 import pydantic
 import pytest
 
+from sayso.server.scheduler import AdmissionLimits
 from tests.chat.talking import call, talking, with_template
-from tests.server.serving import metric, serving, until
+from tests.server.serving import PATIENCE, gated, metric, send_only, serving, until
 
 PARAMETERS = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 FLAT = {"type": "function", "name": "weather", "parameters": PARAMETERS, "strict": True}
@@ -133,6 +134,20 @@ def test_what_responses_cannot_honour_is_refused_by_name(client, arguments, para
     with pytest.raises(openai.BadRequestError, match=words) as raised:
         client.responses.create(**{"model": "any", "input": "Hi"} | arguments)
     assert raised.value.param == param
+
+
+def test_a_full_queue_refuses_before_a_stream_begins_and_a_client_that_leaves_frees_it(tiny_folder):
+    typed = {"input": "Invent one.", "text": {"format": {"type": "json_object"}}, "stream": True}
+    model = gated(tiny_folder)
+    with serving(model, limits=AdmissionLimits(max_requests=2)) as server:
+        model.runtime.hold()
+        with send_only(server, "/v1/responses", typed):
+            assert model.runtime.entered.wait(PATIENCE)
+            refused = server.post("/v1/responses", json=typed | {"tools": [FLAT]})
+            assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")
+        until(lambda: metric(server, 'sayso_requests_total{route="/v1/responses",status="499"}') == 1)
+        model.runtime.open.set()
+        until(lambda: metric(server, "sayso_requests_in_progress") == 0)
 
 
 def test_no_grammar_is_compiled_on_the_models_thread(client, server, model, monkeypatch):
