@@ -1,4 +1,4 @@
-"""Reads a command's text from its argument, a file or standard input."""
+"""Reads a command's text from its argument, a document or standard input."""
 
 import io
 import os
@@ -17,9 +17,9 @@ def read_text(argument: str | None, file: Path | None, encoding: str | None = No
     if argument is not None and file is not None:
         raise SaysoError("The text was given both as an argument and with --file.", "Give one, not both.")
     if file is not None:
-        text = read_file(file, encoding)
+        text = _document(file, encoding)
     elif argument == "-" or (argument is None and sys.stdin is not None and not sys.stdin.isatty()):
-        text = _decode(sys.stdin.buffer.read(MAX_BYTES + 1), "Standard input", encoding)
+        text = _document(Path("-"), encoding)
     else:
         # Under an ASCII locale, Python hands over an argument's other bytes undecoded.
         text = os.fsencode(argument or "").decode("utf-8", "surrogateescape")
@@ -31,11 +31,35 @@ def read_text(argument: str | None, file: Path | None, encoding: str | None = No
 
 
 def read_file(path: Path, encoding: str | None = None) -> str:
+    return _decode(*_contents(path, MAX_BYTES), encoding)
+
+
+def is_folder(file: Path | None) -> bool:
+    return file is not None and os.path.isdir(file)  # noqa: PTH112 - Path.is_dir raises on an overlong name
+
+
+def _document(path: Path, encoding: str | None) -> str:
+    from sayso.tables.documents import document, worker
+
+    if is_folder(path):
+        raise SaysoError(f"{path} is a folder.", "Give one file. sayso label answers a schema for each.")
+    data, name = _contents(path, document.MAX_BYTES)
+    if document.kind_of(name, data) == "text":
+        return _decode(data, name, encoding)
+    with worker.DocumentReader(encoding) as reader:
+        found = reader.parse(data, name)
+    for line in found.notes:
+        note(line)
+    return found.text
+
+
+def _contents(path: Path, most: int) -> tuple[bytes, str]:
+    """Up to one byte more than `most`, and a name for messages."""
     try:
         if path in (Path("-"), Path("/dev/stdin")):  # a socket cannot be opened by that name
-            return _decode(sys.stdin.buffer.read(MAX_BYTES + 1), "Standard input", encoding)
+            return sys.stdin.buffer.read(most + 1), "Standard input"
         with path.open("rb") as file:
-            return _decode(file.read(MAX_BYTES + 1), str(path), encoding)
+            return file.read(most + 1), str(path)
     except OSError as error:
         raise SaysoError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from error
 

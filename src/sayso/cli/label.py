@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 _SHOWN = 8  # answers per field
 
 Source = Annotated[
-    str, Argument(metavar="FILE", help="A table, or a folder of them. - is JSONL on standard input.")
+    str,
+    Argument(metavar="FILE", help="A table or document, or a folder of them. - is JSONL on standard input."),
 ]
 Prefix = Annotated[str, Option("--prefix", metavar="TEXT", help="Begin the new columns' names with this.")]
 Safe = Annotated[bool, Option("--safe", help="Also escape formulas in a CSV input's own cells.")]

@@ -41,7 +41,7 @@ OptionalSchema = Annotated[
 ]
 Raw = Annotated[bool, Option("--raw", help="Give a fitted model's raw probabilities.")]
 TextFile = Annotated[
-    Path | None, Option("--file", "-f", metavar="FILE", help="Read the text from this file.")
+    Path | None, Option("--file", "-f", metavar="FILE", help="Read a text, PDF, .docx, .eml or HTML file.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Isolate = Annotated[

@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from sayso.messages import quantity, show
+from sayso.messages import quantity, show, show_all
 from sayso.tables.columns import StateColumns, state_columns
 from sayso.tables.folders import Parts, open_folder
 from sayso.tables.reader import open_table
@@ -62,6 +62,15 @@ def unhidden(table: Table) -> list[str]:
         f"The output shows what {table.name} hides: {', '.join(hidden)}. An .xlsx output keeps that hidden."
     )
     return [note] if hidden else []
+
+
+def left_out_of_workbook(table: Table) -> list[str]:
+    """A note on the documents whose text is too long for a cell."""
+    from sayso.tables.write_xlsx import is_too_long
+
+    long = [row.cells[0] for row in table.rows() if is_too_long(row.cells[-1])] if table.of_documents else []
+    note = f"A workbook's cell cannot hold the text of {show_all(long, 3)}, so it is left empty. Other formats can."
+    return [note] if long else []
 
 
 def is_waiting(table: Table) -> bool:

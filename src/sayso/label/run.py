@@ -13,9 +13,9 @@ from sayso.label.decide import BatchDecider
 from sayso.label.journal import Journal, Stamp, open_journal
 from sayso.label.outputs import check_spares
 from sayso.label.plan import UNFAMILIAR, Cells, LabelPlan
-from sayso.label.read import column_names, find_state, is_waiting, open_input, unhidden
+from sayso.label.read import column_names, find_state, is_waiting, left_out_of_workbook, open_input, unhidden
 from sayso.label.summary import LabelSummary
-from sayso.messages import quantity, show, show_all, with_setting
+from sayso.messages import quantity, show, show_all, with_setting, worded_for
 from sayso.storage import scratch_folder
 from sayso.tables.folders import check_folder, write_folder
 from sayso.tables.table import FORMATS, ReadOptions, Row, TableError
@@ -76,7 +76,9 @@ class LabelRun:
         if self.path:
             check_spares([self.path / part for part in self._parts] or [self.path], plan.source, table.path)
         notes = list(table.notes)
-        if not (self._parts or (self.path and self.path.suffix.lower() == ".xlsx")):
+        if self.path and self.path.suffix.lower() == ".xlsx":
+            notes += left_out_of_workbook(table)
+        elif not self._parts:
             notes += unhidden(table)
         for text in (*plan.form.notices, *notes):
             warn(text)
@@ -141,6 +143,8 @@ class LabelRun:
                 summary.decided += len(batch.states)
             for row, key in batch.rows:
                 cells = None if key is None else journal.get(key)
+                if row.error:
+                    cells = self.plan.failure(worded_for(row.error, self.plan.audience))
                 summary.add(self.table.where(row), self.plan, cells)
                 yield row, self.plan.shown(cells or empty)
             if summary.decided or summary.rows == total:

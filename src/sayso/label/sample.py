@@ -7,6 +7,7 @@ from dataclasses import replace
 from sayso.extract.fields import Closed, Record, Union
 from sayso.extract.form import Form, read_form
 from sayso.label.columns import option_cells
+from sayso.label.read import left_out_of_workbook
 from sayso.messages import quantity, show_all, with_setting
 from sayso.schema import Question, Schema, YesNo
 from sayso.tables.columns import StateColumns, find_column, folded
@@ -33,7 +34,10 @@ def write_sample(
     """
     if size < 1:
         raise TableError(f"-n is {size}.", "Give 1 or more.")
-    ids = {i for i, name in enumerate(table.columns) if folded(name) == "id"} - table.hidden
+    ids = {
+        i for i, name in enumerate(table.columns) if folded(name) == ("file" if table.of_documents else "id")
+    }
+    ids -= table.hidden
     positions = sorted({*state.positions, *ids, *(find_column(table, name) for name in keep)})
     added = [_blank(prefix + name, question) for name, question in blanks_of(schema).items()]
 
@@ -57,7 +61,7 @@ def write_sample(
         raise TableError(f"{table.name} has no row with text to draw.", fix)
     drawn, blanks = of_rows(rows), [None] * len(added)
     write_table(output, drawn, added, ((row, blanks) for row in drawn.rows()), overwrite=overwrite, safe=safe)
-    notes: list[str] = []
+    notes = left_out_of_workbook(drawn) if str(output).lower().endswith(".xlsx") else []
     if others := [name for i, name in enumerate(table.columns) if i not in positions]:
         notes.append(
             with_setting(f"Left out {show_all(others)}. To give labellers one, pass {{}}.", "keep=", "--keep")

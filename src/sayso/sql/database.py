@@ -14,6 +14,7 @@ from sayso.sql.typed_columns import fit_query
 from sayso.storage import scratch_folder, writing
 from sayso.tables.column_types.readings import Conventions
 from sayso.tables.database import LoadedColumn, copy_tables
+from sayso.tables.documents.document import is_document
 from sayso.tables.table import FORMATS, ReadOptions, TableError, table_errors
 
 
@@ -74,4 +75,5 @@ def _is_table(source: object) -> bool:
         libraries = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
         return not libraries.isdisjoint(("pandas", "polars", "pyarrow"))
     name = os.fsdecode(source)
-    return "://" not in name and Path(name).suffix.lower() in {*FORMATS, ".xls", ".txt"}
+    named = Path(name).suffix.lower() in {*FORMATS, ".xls"} or is_document(name)
+    return "://" not in name and (named or os.path.isdir(name))  # noqa: PTH112 - Path's raises on a long name

@@ -69,7 +69,7 @@ class StateColumns:
     def state(self, row: Row) -> Any:
         """One column's text, or an object of several. None if there is nothing in them."""
         values = [_normalized(row.cells[position]) for position in self.positions]
-        if not any(values):
+        if row.error or not any(values):
             return None
         return values[0] if len(values) == 1 else dict(zip(self.names, values, strict=True))
 
@@ -99,6 +99,8 @@ def state_columns(
     """
     if isinstance(names, str):
         names = [names]
+    if not names and table.of_documents:
+        names = ["text"]
     if not names and usual:
         lacking = [name for name in usual if match_column(table, name) in (None, *exclude)]
         if not lacking:

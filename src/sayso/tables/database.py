@@ -16,7 +16,14 @@ from sayso.tables.column_types.amounts import with_unit
 from sayso.tables.column_types.choice import column_types
 from sayso.tables.column_types.readings import ColumnType, Conventions, Operation
 from sayso.tables.grid import NoRowsError
-from sayso.tables.reader import binary_format, existing_file, open_table, reading, refuse_options
+from sayso.tables.reader import (
+    binary_format,
+    existing_file,
+    is_one_document,
+    open_table,
+    reading,
+    refuse_options,
+)
 from sayso.tables.table import ReadOptions, Row, Table, TableError, table_errors, with_option
 
 MEANING = "/* sayso: "  # opens a comment that says what a column's values mean
@@ -61,7 +68,7 @@ def copy_tables(
     notes, columns = list[str](), list[LoadedColumn]()
     if isinstance(source, str | os.PathLike):
         with reading((file := user_path(source)).name):
-            tables = _tables(existing_file(file), options or ReadOptions(), notes)
+            tables = _tables(file, options or ReadOptions(), notes)
     else:
         tables = {"data": open_table(_with_index(source), options)}
     try:
@@ -88,8 +95,8 @@ def _with_index(frame: Any) -> Any:
 
 
 def _tables(path: Path, options: ReadOptions, notes: list[str]) -> dict[str, Table]:
-    if binary_format(path, path.name) != "xlsx":
-        return {path.stem: open_table(path, options)}
+    if path.is_dir() or is_one_document(existing_file(path)) or binary_format(path, path.name) != "xlsx":
+        return {path.stem or "documents": open_table(path, options)}
     from sayso.tables.read_xlsx import named_sheet, read_sheet
     from sayso.tables.workbook import open_workbook
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
-from sayso.messages import quantity, show_all
+from sayso.messages import show_all
 from sayso.storage import (
     atomic_folder,
     check_file_destination,
@@ -14,21 +14,23 @@ from sayso.storage import (
     scratch_folder,
     writing,
 )
-from sayso.tables.reader import open_table, reading
-from sayso.tables.table import FORMATS, Column, ReadOptions, Row, Rows, Table, TableError, table_errors
+from sayso.tables.listing import list_folder
+from sayso.tables.reader import check_limit, open_documents, open_table, reading
+from sayso.tables.table import Column, ReadOptions, Row, Rows, Table, TableError, table_errors
 from sayso.tables.writer import check_names, check_output, write_table
 
 Parts = dict[Path, Table]  # by their place within the folder, in order
 
 
 def open_folder(folder: Path, options: ReadOptions, limit: int | None) -> tuple[Table, Parts]:
-    """Every table at any depth, in order of name. Names that begin with . or _ are not data."""
+    """Its tables end to end, and each of them. A folder of documents is one table, with no parts."""
     name = folder.resolve().name
+    check_limit(limit)
     with reading(name):
-        found = sorted(path.relative_to(folder) for path in _files(folder))
-    paths = [path for path in found if path.suffix.lower() in FORMATS]
-    if not paths:
-        raise TableError(f"The folder {name} holds no CSV, JSONL, Parquet or XLSX file.", "Choose another.")
+        listing = list_folder(folder, name)
+    if listing.of_documents:
+        return open_documents(folder, listing, options, limit), {}
+    paths = listing.paths
     parts: Parts = {}
     count = 0
     for path in paths:
@@ -48,14 +50,12 @@ def open_folder(folder: Path, options: ReadOptions, limit: int | None) -> tuple[
             yield replace(row, number=number)
 
     notes = [note for part in parts.values() for note in part.notes]
-    if others := [str(path) for path in found if path.suffix.lower() not in FORMATS]:
-        notes.append(f"Skipped {quantity(len(others), 'file')} in {name}: {show_all(others, 3)}.")
     whole = replace(
         first,
         name=name,
         rows=rows,
         count=count,
-        notes=tuple(notes),
+        notes=(*notes, *listing.notes),
         unit="row",
         asides={},
         path=folder,
@@ -67,12 +67,6 @@ def open_folder(folder: Path, options: ReadOptions, limit: int | None) -> tuple[
     if any(part.delimiter is None for part in parts.values()):
         whole = replace(whole, delimiter=None)
     return whole, parts
-
-
-def _files(folder: Path) -> Iterator[Path]:
-    for path in folder.iterdir():
-        if not path.name.startswith((".", "_")):
-            yield from _files(path) if path.is_dir() else [path]
 
 
 def _check_free(output: Path, overwrite: bool) -> None:

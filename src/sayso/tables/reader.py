@@ -15,6 +15,9 @@ from typing import IO
 from sayso.charsets import ENCODING_FIX, detect_encoding
 from sayso.messages import describe_error, joined
 from sayso.storage import scratch_folder
+from sayso.tables.documents.document import KINDS, is_document
+from sayso.tables.documents.table import read_documents
+from sayso.tables.listing import Listing, list_folder
 from sayso.tables.read_csv import read_csv
 from sayso.tables.read_json import read_json, read_live
 from sayso.tables.table import FORMATS, Format, ReadOptions, Row, Table, TableError, assumed, with_option
@@ -29,7 +32,6 @@ _REFUSED = {  # by magic number: what the file is, and the fix
     b"\x28\xb5\x2f\xfd": ("compressed with zstd", "Unpack it first."),
     b"\xfd7zXZ": ("compressed with xz", "Unpack it first."),
     b"SQLite format 3\0": ("a SQLite database", "Export the table as CSV."),
-    b"%PDF-": ("a PDF", "Export the table as CSV or XLSX."),
 }
 
 
@@ -38,13 +40,13 @@ def open_table(
 ) -> Table:
     """Open a path, "-" for JSONL on standard input, or data in memory, as `as_frame` takes it.
 
-    A text file or workbook is read through once here, so that its faults show before any work starts.
-    `limit` keeps to the first rows. Standard input is copied to a temporary file, unless `live` asks
-    for each row as it arrives; such a table has no count, and can be written only as JSON or JSONL.
+    A document, or a folder of them, has a row for each file. A text file or workbook is read through once
+    here, so that its faults show before any work starts. `limit` keeps to the first rows. Standard input is copied
+    to a temporary file, unless `live` asks for each row as it arrives; such a table has no count, and can be
+    written only as JSON or JSONL.
     """
     options = options or ReadOptions()
-    if limit is not None and limit < 1:
-        raise TableError(f"The limit is {limit} rows.", "Give 1 or more.")
+    check_limit(limit)
     if not isinstance(source, str | os.PathLike):
         from sayso.tables.read_arrow import read_frame
 
@@ -62,10 +64,33 @@ def open_table(
     if path == _STDIN_PATH:  # this may be a socket or a terminal, and on macOS cannot be read twice
         return replace(_open_copy(sys.stdin.buffer, _STDIN, "", options, limit), files=(path,))
     with reading(path.name):
+        if path.is_dir():
+            return open_documents(path, list_folder(path, path.resolve().name), options, limit)
         if path.is_fifo():  # such as a shell's <(...), which can be read only once
             with path.open("rb") as pipe:
                 return _open_copy(pipe, str(path), path.suffix, options, limit)
         return _open_file(existing_file(path), path.name, options, limit)
+
+
+def check_limit(limit: int | None) -> None:
+    if limit is not None and limit < 1:
+        raise TableError(f"The limit is {limit} rows.", "Give 1 or more.")
+
+
+def open_documents(folder: Path, listing: Listing, options: ReadOptions, limit: int | None) -> Table:
+    name = folder.resolve().name
+    if not listing.of_documents:
+        raise TableError(f"{name} is a folder of tables.", "Give one of them, or a folder of documents.")
+    refuse_options(options, "documents", "encoding")
+    files = {path.as_posix(): folder / path for path in listing.paths[:limit]}
+    return replace(read_documents(files, name, options.encoding), path=folder).noting(*listing.notes)
+
+
+def is_one_document(path: Path) -> bool:
+    """A lone text file is a table, with a row for each line."""
+    with path.open("rb") as stream:
+        is_pdf = stream.read(5) == b"%PDF-"
+    return is_pdf or (is_document(path.name) and KINDS.get(path.suffix.lower()) != "text")
 
 
 class _BorrowedStream(io.TextIOWrapper):
@@ -86,7 +111,7 @@ def reading(name: str) -> Iterator[None]:
 def existing_file(path: Path) -> Path:
     if not path.is_file():
         cause = "is not a file" if path.exists() else "does not exist"
-        raise TableError(f"{str(path)!r} {cause}.", "Give the path of a CSV, JSONL, Parquet or XLSX file.")
+        raise TableError(f"{str(path)!r} {cause}.", "Give the path of a table or a document.")
     return path.absolute()
 
 
@@ -134,6 +159,9 @@ def _open_file(path: Path, name: str, options: ReadOptions, limit: int | None) -
 
 
 def _read(path: Path, name: str, options: ReadOptions, limit: int | None) -> Table:
+    if is_one_document(path):
+        refuse_options(options, name, "encoding")
+        return read_documents({name: path}, name, options.encoding)
     binary = binary_format(path, name)
     if binary == "parquet":
         from sayso.tables.read_arrow import read_parquet

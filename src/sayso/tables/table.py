@@ -115,6 +115,7 @@ class Row:
     # Lets a writer of the same format copy the row, since Python's values do not hold all of its detail.
     origin: JsonOrigin | ArrowOrigin | None = field(default=None, compare=False, repr=False)
     hidden: bool = False  # in its workbook
+    error: str | None = None  # why its document has no text
 
 
 Rows = Iterable[tuple[Row, Sequence[Any]]]  # each row, with its values for the added columns
@@ -149,6 +150,7 @@ class Table:
     # The rows that look like units or a total, by number, each with the one of `notes` that says so.
     asides: Mapping[int, str] = field(default_factory=dict, compare=False)
     files: tuple[Path, ...] = ()  # what it is read from besides `path`: a folder's files, or standard input
+    of_documents: bool = False  # each row is a file, with its name in `file` and its text in `text`
 
     @property
     def inputs(self) -> tuple[Path, ...]:

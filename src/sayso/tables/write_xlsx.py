@@ -16,7 +16,7 @@ from xlsxwriter.exceptions import FileCreateError
 from xlsxwriter.utility import xl_range_abs
 
 from sayso.tables.cells import Number, cell_text, fits_float
-from sayso.tables.table import Column, Rows, Table, TableError
+from sayso.tables.table import Column, Row, Rows, Table, TableError
 from sayso.tables.write_text import utf8
 
 MAX_ROWS = 1_048_576
@@ -45,8 +45,17 @@ def check_fits(table: Table, added: Sequence[Column]) -> None:
     _header(table, added)
     _check_count(table, table.count or 0)
     for row in table.rows():
-        for cell in row.cells:
+        for cell in _own_cells(table, row):
             _cell_value(cell, table.where(row))
+
+
+def is_too_long(cell: Any) -> bool:
+    return isinstance(cell, str) and len(cell.encode("utf-16-le", "surrogatepass")) > 2 * _MAX_TEXT
+
+
+def _own_cells(table: Table, row: Row) -> Sequence[Any]:
+    """A document's text is still in its file, so one that fits no cell is left out."""
+    return [None if is_too_long(cell) else cell for cell in row.cells] if table.of_documents else row.cells
 
 
 def _check_count(table: Table, count: int) -> None:
@@ -108,7 +117,7 @@ def _write_sheet(book: Any, table: Table, added: Sequence[Column], header: list[
         place = table.where(row)
         if row.hidden:
             sheet.set_row(count, None, None, {"hidden": True})
-        for i, cell in enumerate([*row.cells, *values]):
+        for i, cell in enumerate([*_own_cells(table, row), *values]):
             _write_cell(sheet, count, i, _cell_value(cell, place), styles)
             if count <= 100:
                 widths[i] = max(widths[i], len(cell_text(cell)))
