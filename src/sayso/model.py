@@ -190,6 +190,7 @@ class Model:
         column: str | Sequence[str] = (),
         output: str | os.PathLike[str] | None = None,
         prefix: str = "",
+        items: str | None = None,
         limit: int | None = None,
         options: ReadOptions | None = None,
         overwrite: bool = False,
@@ -208,13 +209,14 @@ class Model:
         Returns a new table of the same library (Arrow, for a file) with the answers' columns added. With
         `output`, it streams them to that file instead, resumes an unfinished run, and returns a
         `sayso.label.LabelSummary`. `progress` is called with the rows that are done, and their total.
+        `items` names an array whose items each get a row.
         """
         from sayso.label.decide import BatchDecider
         from sayso.label.plan import LabelPlan
         from sayso.label.run import LabelRun
 
         settings = DecideSettings(isolate, scoring, temperature, calibrated, truncate)
-        plan = LabelPlan(schema, self.jobs.fit, settings, prefix, max_tokens)
+        plan = LabelPlan(schema, self.jobs.fit, settings, prefix, max_tokens, items=items)
         run = LabelRun(
             plan,
             source,

@@ -10,6 +10,10 @@ import sys
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+import sayso
+from sayso.decide.answers import Timing
+from sayso.extract.results import Span
+from sayso.runtime.driver import Usage
 from sayso.server.access import AccessPolicy
 from tests.server.serving import PATIENCE, gated, metric, serving, until
 
@@ -170,3 +174,31 @@ def test_it_asks_for_the_key_and_never_copies_it(visit, tiny_model):
         code = page.evaluate("navigator.clipboard.readText()")
         assert "$SAYSO_API_KEY" in code
         assert "s3cret" not in code
+
+
+def test_each_extracted_value_is_marked_in_the_text(visit, server):
+    def found(value, *spans, **more):
+        return sayso.Extracted("open", value, probability=0.9, spans=tuple(Span(*s) for s in spans), **more)
+
+    text = f"🙂 {MARKUP} Ann Lee paid 9.50"
+    name, price = text.index("Ann"), text.index("9.50")
+    item = found({"price": 9.5}, (price, price + 4), parts={"price": found(9.5, (price, price + 4))})
+    answers = {
+        "name": found("Ann Lee", (name, name + 7)),
+        MARKUP: found("Lee", (name + 4, name + 7), abstained=True, reason="Too unsure."),
+        "lines": found([item.value], *item.spans, parts={0: item}),
+    }
+    reply = sayso.Extraction({}, answers, Timing(0, 0, 0, 0), Usage()).to_dict()
+    page = visit(server)
+    page.route("**/v1/extract", lambda route: route.fulfill(json=reply))
+    page.get_by_role("tab", name="Extract").click()
+    box(page, "State").fill(text)
+    page.get_by_role("button", name="Extract").click()
+    expect(shown(page, ".marked")).to_have_text(text)
+    marks = shown(page, "mark").evaluate_all("all => all.map(m => [m.textContent, m.title, m.className])")
+    assert marks == [
+        ["Ann ", "name", ""],
+        ["Lee", f"name, {MARKUP}", "unsure"],
+        ["9.50", "lines[0].price", ""],
+    ]
+    expect(page.get_by_text("Too unsure.")).to_be_visible()

@@ -71,6 +71,9 @@ def label(
     reading: TableFlags = TableFlags(),
     loading: ModelFlags = ModelFlags(),
     max_tokens: options.MaxTokens = MAX_TOKENS,
+    items: Annotated[
+        str | None, Option(metavar="FIELD", help="Write a row for each item of this list.")
+    ] = None,
 ) -> None:
     """Answer a schema for every row of a table. If it is stopped, the same command resumes."""
     from sayso.label.plan import LabelPlan
@@ -84,7 +87,7 @@ def label(
     settings = DecideSettings(isolate, cast(Scoring, scoring), temperature, not raw, truncate)
     fit = read_fit(name) if is_fit_folder(name) else None
     run = LabelRun(
-        LabelPlan(schema, fit, settings, prefix, max_tokens, audience="command"),
+        LabelPlan(schema, fit, settings, prefix, max_tokens, audience="command", items=items),
         source,
         column=column or (),
         output=output,
@@ -162,6 +165,6 @@ def _print_summary(summary: "LabelSummary", output: str) -> None:
     where = "" if output == "-" else f" to {output}"
     resumed = f", and {summary.resumed:,} resumed" if summary.resumed else ""
     note(
-        f"Wrote {quantity(summary.rows, 'row')}{where} in {duration(summary.seconds)}: "
+        f"Wrote {quantity(summary.written, 'row')}{where} in {duration(summary.seconds)}: "
         f"{quantity(summary.decided, 'distinct text')} decided{resumed}."
     )

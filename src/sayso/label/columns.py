@@ -83,13 +83,13 @@ def _columns(fields: Sequence[Field], fitted: bool, ruled: bool) -> Iterator[tup
     if some(Union):
         yield "_variant", "text", lambda answer: _text(answer.variant)
     if some(Closed | Union):
-        yield "_probability", "number", lambda answer: _rounded(answer.probability)
+        yield "_probability", "number", lambda answer: rounded(answer.probability)
     if fitted:
         yield ABSTAINED, "boolean", lambda answer: answer.abstained
     if some(Labels):
         yield "_probabilities", "text", _label_probabilities
     if any(field.presence for field in fields):
-        yield "_presence", "number", lambda answer: _rounded(answer.presence)
+        yield "_presence", "number", lambda answer: rounded(answer.presence)
     places = {place for field in fields if isinstance(field, Open) for place in field.verbatim}
     if places == {()}:
         yield "_start", "integer", lambda answer: answer.span and answer.span.start
@@ -108,8 +108,14 @@ def _value_column(fields: Sequence[Field]) -> tuple[Kind, ReadCell]:
         # The keys are reprs, because True == 1.
         spelled = {repr(option.value): cell for option, cell in zip(question.options, cells, strict=True)}
         return kind, lambda answer: spelled.get(repr(answer.value))
-    kinds = {kind for f in fields for kind in (["object"] if isinstance(f, Record) else types(f.schema))}
-    kinds.discard("null")
+    return schema_column(
+        {kind for f in fields for kind in (["object"] if isinstance(f, Record) else types(f.schema))}
+    )
+
+
+def schema_column(kinds: set[str]) -> tuple[Kind, ReadCell]:
+    """For a value of any of these JSON types."""
+    kinds = kinds - {"null"}
     if kinds in ({"integer"}, {"boolean"}):
         return "integer" if "integer" in kinds else "boolean", lambda answer: answer.value
     if kinds == {"integer", "number"}:
@@ -140,10 +146,10 @@ def _text(value: Any) -> str | None:
     return value if isinstance(value, str | None) else json.dumps(value, ensure_ascii=False)
 
 
-def _rounded(probability: float | None) -> float | None:
+def rounded(probability: float | None) -> float | None:
     return None if probability is None else round(probability, _DIGITS)
 
 
 def _label_probabilities(answer: Extracted) -> str | None:
     by_label = answer.to_dict()["probabilities"]
-    return _text(by_label and {label: _rounded(probability) for label, probability in by_label.items()})
+    return _text(by_label and {label: rounded(probability) for label, probability in by_label.items()})

@@ -42,6 +42,7 @@ class BatchDecider:
             self._job = partial(extractor.job, form=schema, settings=settings, max_tokens=plan.max_tokens)
             warm_up, prompt = extractor.warm(schema, settings), extractor.prompt_tokens(schema, settings)
             stamped["max_tokens"] = int(plan.max_tokens)
+            stamped |= {"items": plan.items.name} if plan.items else {}
         else:
             self._job = partial(decider.job, schema=schema, settings=settings)
             warm_up, prompt = self._job("a"), decider.prompt_tokens(schema, settings)

@@ -11,6 +11,7 @@ from sayso.extract.extractor import check_settings
 from sayso.extract.fields import Closed
 from sayso.extract.form import Form, read_either, read_form
 from sayso.label.columns import answer_columns
+from sayso.label.items import ItemColumns
 from sayso.messages import Audience, show, with_setting
 from sayso.schema import SchemaLike
 from sayso.tables.table import ERROR_COLUMN, Column, Kind, TableError
@@ -21,7 +22,10 @@ UNFAMILIAR = "sayso_unfamiliar"  # a cell that is saved and counted, but has no 
 
 
 class LabelPlan:
-    """With no `schema`, it asks the fit's own. A row's error is worded for the `audience`."""
+    """With no `schema`, it asks the fit's own. A row's error is worded for the `audience`.
+
+    With `items`, that array's cell holds the cells of each of its items, until `rows` makes a row of each.
+    """
 
     def __init__(
         self,
@@ -31,6 +35,7 @@ class LabelPlan:
         prefix: str = "",
         max_tokens: int = MAX_TOKENS,
         audience: Audience = "python",
+        items: str | None = None,
     ) -> None:
         if schema is None:
             if fit is None:
@@ -41,7 +46,7 @@ class LabelPlan:
             raise TableError(f"The prefix is {show(prefix)}.", "Give text, such as 'model_'.")
         self.schema, self.settings, self.max_tokens = read_either(schema), settings, max_tokens
         self.source, self.audience = schema, audience
-        self._arguments = self.schema, fit, settings, prefix, max_tokens, audience
+        self._arguments = self.schema, fit, settings, prefix, max_tokens, audience, items
         if isinstance(self.schema, Form):
             check_settings(settings, max_tokens)
         self.form = form = read_form(self.schema)
@@ -52,12 +57,18 @@ class LabelPlan:
             if fit and settings.calibrated and fit.match(variable.name, variable.question) in fit.fields
         }
         self.text_columns = fit.columns if fit else ()
+        self.items = None if items is None else ItemColumns(form, items)
         self._answers = answer_columns(form, self.fitted)
+        if self.items:
+            self._answers = [c for c in self._answers if (c.field, c.suffix) != (items, "_spans")]
         added: list[tuple[str, Kind]] = [(c.field + c.suffix, c.kind) for c in self._answers]
         if settings.truncate:
             added.append((TOKENS_CUT, "integer"))
         added.append((ERROR_COLUMN, "text"))
         self.names = [name for name, _ in added]  # without the prefix
+        if self.items:
+            self._array = self.names.index(self.items.name)
+            added[self._array : self._array + 1] = self.items.added
         self.columns = [Column(prefix + name, kind) for name, kind in added]
         if self.fitted and fit and fit.familiarity:
             self.names.insert(-1, UNFAMILIAR)
@@ -66,14 +77,20 @@ class LabelPlan:
         """A Ray worker plans afresh, because the columns hold lambdas."""
         return LabelPlan, self._arguments
 
-    def cells(self, answers: Mapping[str, object], tokens_cut: int, unfamiliar: bool = False) -> Cells:
+    def cells(self, answers: Mapping[str, Any], tokens_cut: int, unfamiliar: bool = False) -> Cells:
         cells = [column.cell(answers.get(column.field)) for column in self._answers]
+        if self.items:
+            cells[self._array] = self.items.rows(answers.get(self.items.name))
         about_row = {TOKENS_CUT: tokens_cut, UNFAMILIAR: unfamiliar, ERROR_COLUMN: None}
         return cells + [about_row[name] for name in self.names[len(cells) :]]
 
-    def shown(self, cells: Cells) -> Cells:
-        """Those that have a column."""
-        return [*cells[: len(self.columns) - 1], cells[-1]]
+    def rows(self, cells: Cells) -> list[Cells]:
+        """The cells that have a column: once, or once for each item. A text with no item keeps its row."""
+        cells = [cell for name, cell in zip(self.names, cells, strict=True) if name != UNFAMILIAR]
+        if self.items is None:
+            return [cells]
+        items = cells[self._array] or [[None] * len(self.items.added)]
+        return [[*cells[: self._array], *item, *cells[self._array + 1 :]] for item in items]
 
     def is_possible(self, cells: Any) -> bool:
         """Whether `cells` or `failure` could have given these."""

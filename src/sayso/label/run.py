@@ -120,9 +120,11 @@ class LabelRun:
         with open_journal(None) as journal:
             rows, source = self.labelled_rows(journal, decide, whole), self._source
             if not isinstance(source, str | os.PathLike):
-                cells = [cells for _, cells in rows]
-                head = source.head(len(cells)) if hasattr(source, "head") else source.slice(0, len(cells))
-                return add_columns(head, self.plan.columns, cells)
+                from sayso.tables.write_arrow import frame_rows
+
+                labelled = [(row.number - 1, cells) for row, cells in rows]
+                own = frame_rows(source, [position for position, _ in labelled])
+                return add_columns(own, self.plan.columns, [cells for _, cells in labelled])
             import pyarrow.parquet as pq
 
             with scratch_folder() as folder:
@@ -146,7 +148,7 @@ class LabelRun:
                 if row.error:
                     cells = self.plan.failure(worded_for(row.error, self.plan.audience))
                 summary.add(self.table.where(row), self.plan, cells)
-                yield row, self.plan.shown(cells or empty)
+                yield from ((row, each) for each in self.plan.rows(cells or empty))
             if summary.decided or summary.rows == total:
                 self._report(summary.rows, total)
         # The run must fail before its output replaces anything.

@@ -33,10 +33,13 @@ class LabelSummary:
     resumed: int = 0
     """States whose answers an unfinished run had saved."""
     seconds: float = 0.0
+    written: int = 0
+    """Rows of the output, which are more if a list's items have their own."""
 
     def add(self, place: str, plan: LabelPlan, answers: Cells | None) -> None:
         """Count a row. One with no text has no answers."""
         self.rows += 1
+        self.written += len(plan.rows(answers)) if answers else 1
         cells = dict(zip(plan.names, answers or (), strict=False))
         if not cells:
             self.empty += 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 
 from sayso.messages import show_all
@@ -96,12 +96,12 @@ def write_folder(
     output: Path, parts: Parts, added: Sequence[Column], rows: Rows, overwrite: bool, safe: bool
 ) -> None:
     """A new folder appears whole. In one that exists, files of the same names are replaced, and others stay."""
-    rows = iter(rows)
+    by_row = (list(same) for _, same in groupby(rows, lambda pair: pair[0].number))  # a row may be repeated
     place, first = next(iter(parts.items()))
     source = [path.parents[len(place.parts) - 1] for path in first.inputs]  # the input's folder
     with atomic_folder(output, inputs=source) as draft:
         for path, part in parts.items():
             (draft / path).parent.mkdir(parents=True, exist_ok=True)
-            write_table(draft / path, part, added, islice(rows, part.count), safe=safe)
-        next(rows, None)  # lets the reader check that the last file did not change
+            write_table(draft / path, part, added, chain.from_iterable(islice(by_row, part.count)), safe=safe)
+        next(by_row, None)  # lets the reader check that the last file did not change
         _check_free(output, overwrite)

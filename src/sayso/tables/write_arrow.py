@@ -133,6 +133,14 @@ def frame_names(frame: Any) -> list[str]:
     return [str(name) for name in (frame.schema.names if library_of(frame) == "pyarrow" else frame.columns)]
 
 
+def frame_rows(frame: Any, positions: list[int]) -> Any:
+    """These rows of a frame, where one may come several times."""
+    library = library_of(frame)
+    if positions == list(range(len(positions))):
+        return frame.slice(0, len(positions)) if library == "pyarrow" else frame.head(len(positions))
+    return frame[positions] if library == "polars" else frame.take(positions)
+
+
 def extended_frame(frame: Any, added: Sequence[Column], values: Sequence[Sequence[Any]]) -> Any:
     if len(values) != len(frame):
         raise ValueError(f"{len(values)} rows of values for a table of {len(frame)}")

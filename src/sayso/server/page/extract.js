@@ -2,6 +2,7 @@ import { card, costs } from "./decide.js";
 import { el, empty, field } from "./dom.js";
 import { schemaBox, schemaData } from "./draft.js";
 import { showAnswer, tool } from "./form.js";
+import { markedText } from "./marks.js";
 import { pretty } from "./snippets.js";
 
 // A model-written example.
@@ -11,7 +12,7 @@ const STATE =
 const SCHEMA = {
   type: "object",
   properties: {
-    name: { type: "string", maxLength: 60, "x-verbatim": true, description: "The customer's full name" },
+    name: { type: "string", maxLength: 60, description: "The customer's full name" },
     phone: { type: ["string", "null"], maxLength: 20, description: "The customer's phone number" },
     order: {
       type: "object",
@@ -54,29 +55,23 @@ function extraction({ values, answers, fallback, notes, timing, usage }, { state
   return [
     costs(fields.length, timing, usage),
     [fallback, ...notes].filter(Boolean).map((text) => el("p.note", text)),
+    markedText(state, answers),
     el("pre.code.values", { tabindex: 0 }, pretty(values)),
-    el("div.cards", fields.map(([name, answer]) => described(name, answer, Array.from(state)))),
+    el("div.cards", fields.map(([name, answer]) => described(name, answer))),
   ];
 }
 
-/** `characters` is the state by code point, as offsets count it. */
-function described(name, answer, characters) {
-  const { kind, value, presence, spans } = answer;
-  const absent = value === null && presence !== null;
+function described(name, answer) {
+  const { kind, value, probability, presence, failed, reason } = answer;
+  const absent = value === null && presence !== null && !failed;
   const named = (option) => (typeof option === "string" ? option : JSON.stringify(option));
-  const labels = kind === "labels" && !absent ? value.map(named) : undefined;
+  const labels = kind === "labels" && value ? value.map(named) : undefined;
   const node = card(name, absent ? { ...answer, probabilities: null } : answer, labels);
-  const quote = ([start, end]) =>
-    el(
-      "p.note",
-      `${start} to ${end}: ${start > 24 ? "…" : ""}${characters.slice(Math.max(start - 24, 0), start).join("")}`,
-      el("mark", characters.slice(start, end).join("")),
-      characters.slice(end, end + 24).join("") + (end + 24 < characters.length ? "…" : ""),
-    );
   const parts = [
-    absent ? el("p.null", "absent") : kind === "open" && el("p.code", JSON.stringify(value)),
+    absent ? el("p.null", "absent") : kind === "open" && !failed && el("p.code", JSON.stringify(value)),
+    kind === "open" && probability !== null && el("p.note", `${(100 * probability).toFixed(1)}% that this is right`),
     presence !== null && el("p.note", `${(100 * presence).toFixed(1)}% that the text gives it`),
-    ...spans.map(quote),
+    reason && el("p.note", reason),
   ];
   node.append(...parts.filter(Boolean));
   return node;
