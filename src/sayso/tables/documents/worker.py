@@ -104,7 +104,7 @@ def serve() -> None:
 def _reply(data: bytes, name: str, encoding: str | None) -> bytes:
     try:
         document = parse(data, name, encoding)
-        reply = [document.text, document.notes, None]
+        reply: list[object] = [document.text, document.notes, None]
     except SaysoError as error:
         reply = ["", (), [error.cause, error.fix, worded_for(error.fix, "command")]]
     return json.dumps(reply).encode() + b"\n"
