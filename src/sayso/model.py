@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from sayso.backends.loader import open_engine
 from sayso.checkpoint.source import chosen_model, find_checkpoint
 from sayso.decide.adapter.loading import AdapterChoice, is_shipped, with_adapter
-from sayso.decide.answers import Decision
+from sayso.decide.answers import Decision, Decisions
 from sayso.decide.decider import DecideSettings, Scoring
 from sayso.decide.fit import Fit
 from sayso.decide.fit_folder import save_fit
@@ -155,12 +155,13 @@ class Model:
         temperature: float = 1.0,
         calibrated: bool = True,
         truncate: bool = False,
-    ) -> Iterator[Decision]:
+    ) -> Decisions:
         """`decide` for each state or each row of a data frame, lazily, in order and in shared passes."""
         settings = DecideSettings(isolate, scoring, temperature, calibrated, truncate)
         questions = self.jobs.decider.schema(schema)
         jobs = (self.jobs.decide(state, questions, settings) for state in each_state(states))
-        return results_in_order(run_packed(self.jobs.engine.driver(), jobs), "states")
+        decisions = results_in_order(run_packed(self.jobs.engine.driver(), jobs), "states")
+        return Decisions(decisions, questions, self.jobs.fit is not None)
 
     def extract(
         self,

@@ -1,4 +1,4 @@
-"""Runs accuracy.py, encoder.py and promise.py once, on tiny models and made-up tasks."""
+"""Runs accuracy.py, choosing.py, encoder.py and promise.py once, on tiny models and made-up tasks."""
 
 import json
 import re
@@ -16,7 +16,12 @@ BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 @pytest.fixture
 def data(tmp_path):
-    for task, field in {"snips": "intent", "sms-spam": "spam", "sst5": "sentiment"}.items():
+    for task, field in {
+        "snips": "intent",
+        "sms-spam": "spam",
+        "sst5": "sentiment",
+        "hwu64": "intent",
+    }.items():
         (folder := tmp_path / "data" / task).mkdir(parents=True)
         (folder / "questions.json").write_text(json.dumps(to_json(read_schema({field: SCHEMA["team"]}))))
         for split, rows in {"train": tickets(20), "test": tickets(4, seed=1)}.items():
@@ -51,6 +56,11 @@ def test_encoder(script, data, tiny_folder, tmp_path, monkeypatch):
     out = script("encoder.py", data, "trained", "--tasks", "snips", *model, "--work", tmp_path / "work")
     assert re.search(r"^\| snips \| intent (\| [01]\.\d{3} ){4}\|$", out, re.MULTILINE)
     assert "| snips | 20 | 1 |" in out
+
+
+def test_choosing(script, data, tiny_folder):
+    out = script("choosing.py", data, "--tasks", "hwu64", "--model", tiny_folder, "--round", 3, "--runs", 1)
+    assert re.search(r"^\| Mean (\| [01]\.\d{3} ){3}\|$", out, re.MULTILINE)
 
 
 def test_solving(script):

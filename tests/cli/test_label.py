@@ -60,8 +60,10 @@ def test_from_a_sample_to_a_fit_to_labels(run, tmp_path):
     book.save(tmp_path / "sample.xlsx")
     run(err.partition("then run: sayso ")[2] + " --max-error 0.2")
 
-    _, err = run("label all.csv -m fitted -o out.csv")
+    _, err = run("label all.csv -m fitted -o out.csv --report out.html")
     rows = read_back(tmp_path / "out.csv")
+    sure = sum(row["anger"] == "calm" and row["anger_abstained"] == "false" for row in rows)
+    assert re.search(rf">calm\n.*\n.*>{sure}<", (tmp_path / "out.html").read_text())
     expected = [
         (answers["team"], json.dumps(answers["urgent"]), menus[2][menus[0].index(answers["team"])])
         for answers in gold.values()
@@ -70,7 +72,7 @@ def test_from_a_sample_to_a_fit_to_labels(run, tmp_path):
         (row["team"], row["urgent"], row["anger"]) == e for row, e in zip(rows, expected, strict=True)
     )
     assert right > 170
-    assert "team_abstained" in rows[0] and "(abstained, of all)" in err
+    assert "team_abstained" in rows[0] and "(abstained)" in err
     found = json.loads(run("eval out.csv -m fitted --json")[0])
     unsure = [sum(row[f"{name}_abstained"] == "true" for row in rows) for name in SCHEMA]
     assert found["seen"] + found["rows"] == 200 - min(unsure)
@@ -304,6 +306,8 @@ def test_standard_input_to_a_file_and_a_file_to_standard_output(run, tmp_path):
         ("label in.csv -s s.yaml -o out.csv --workers 2", "is for --ray"),
         ("label in.csv -s s.yaml -o out.csv -c text --workers 0 --ray", "--workers is 0"),
         ("label in.csv -s s.yaml -o out.csv -c text", "'./absent' is not a folder"),
+        ("label in.csv -s s.yaml -o out.csv -c text --report out.csv", "would both be"),
+        ("label in.csv -s s.yaml -o out.csv -c text --report s.yaml --overwrite", "is the input"),
         ("sample in.csv -s s.yaml -o out.csv -n 0", "1 or more"),
         ("sample in.csv -s s.yaml -o taken.csv", "--overwrite"),
         ("init --from in.csv", "--field"),

@@ -70,7 +70,7 @@ def evaluate(
     if as_json:
         print_json(found.to_dict())
     elif found.rows:
-        closed = {name: f for name, f in found.fields.items() if isinstance(f, FieldEvaluation)}
+        closed = {name: f for name, f in found.by_question.items() if isinstance(f, FieldEvaluation)}
         matched = {name: f for name, f in found.fields.items() if not isinstance(f, FieldEvaluation)}
         if closed:
             _print_closed(closed, {row.where: row.questions for row in examples.rows})

@@ -12,6 +12,7 @@ from sayso.checkpoint.source import chosen_model
 from sayso.cli import options
 from sayso.cli.flag_groups import ModelFlags, TableFlags
 from sayso.cli.progress import duration, progress_bar
+from sayso.cli.report import Report, ReportFile
 from sayso.cli.terminal import note
 from sayso.decide.decider import Decider, DecideSettings, Scoring
 from sayso.decide.fit_folder import is_fit_folder, read_fit
@@ -51,6 +52,7 @@ def label(
     ] = "-",
     prefix: Prefix = "",
     limit: options.Limit = None,
+    report: ReportFile = None,
     overwrite: options.Overwrite = False,
     restart: Annotated[
         bool, Option("--restart", help="Discard an unfinished run that does not match this one.")
@@ -76,6 +78,7 @@ def label(
     ] = None,
 ) -> None:
     """Answer a schema for every row of a table. If it is stopped, the same command resumes."""
+    from sayso.label.outputs import check_spares
     from sayso.label.plan import LabelPlan
     from sayso.label.run import LabelRun
 
@@ -100,6 +103,11 @@ def label(
         warn=note,
         say=note,
     )
+    page = Report(report, overwrite)
+    page.check(*run.table.inputs, schema, name)
+    check_spares([report] if report else [], schema, run.table.path)
+    if report and run.path and report.resolve() == run.path.resolve():
+        raise SaysoError(f"The report and the output would both be {report}.", "Choose another name for one.")
     backend = {"runtime": loading.runtime, "precision": loading.precision}
 
     def load(runtime: str, precision: str) -> Decider:
@@ -130,38 +138,20 @@ def label(
             note("Stopped. Run the same command to resume.")
         raise
     _print_summary(summary, output)
+    page.write(summary, run.table.inputs)
 
 
 def _print_summary(summary: "LabelSummary", output: str) -> None:
     """On standard error, since standard output may hold the rows."""
-    from sayso.tables import cell_text
-
-    answered = summary.rows - summary.empty - summary.failed
-    for name, counts in summary.answers.items():
-        ranked = list(counts.items())
-        lines = [
-            (" ".join(cell_text(cell).split())[:40] if cell is not None else "(absent)", rows)
-            for cell, rows in ranked[:_SHOWN]
-        ]
-        if rest := ranked[_SHOWN:]:
-            lines.append((f"({len(rest):,} more)", sum(rows for _, rows in rest)))
-        if lines and name in summary.abstained:
-            lines.append(("(abstained, of all)", summary.abstained[name]))
-        if lines:
-            width, digits = max(len(text) for text, _ in lines), len(f"{answered:,}")
-            table = (f"  {text:<{width}}  {rows:>{digits},}  {rows / answered:>6.1%}" for text, rows in lines)
-            note("\n".join([name, *table]))
-    if summary.unfamiliar is not None and answered:
-        note(
-            f"Unlike the fit's examples: {quantity(summary.unfamiliar, 'row')} ({summary.unfamiliar / answered:.1%})."
-            " Up to 5% is usual, and more means that the texts have drifted."
+    for name in summary.answers if summary.answered else ():
+        lines = [(" ".join(bar.text.split())[:40], bar.rows) for bar in summary.bars(name, _SHOWN)]
+        width, digits = max(len(text) for text, _ in lines), len(f"{summary.answered:,}")
+        table = (
+            f"  {text:<{width}}  {rows:>{digits},}  {rows / summary.answered:>6.1%}" for text, rows in lines
         )
-    if summary.empty:
-        note(f"{quantity(summary.empty, 'row')} had no text, and no answer.")
-    if summary.failed:
-        note(f"{quantity(summary.failed, 'row')} could not be answered. The first is {summary.first_failure}")
-    if summary.cut:
-        note(f"The text of {quantity(summary.cut, 'row')} was too long, and was cut.")
+        note("\n".join([name, *table]))
+    for text in summary.remarks:
+        note(text)
     where = "" if output == "-" else f" to {output}"
     resumed = f", and {summary.resumed:,} resumed" if summary.resumed else ""
     note(

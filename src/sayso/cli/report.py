@@ -1,4 +1,4 @@
-"""The --report of `eval` and `fit`."""
+"""The --report of `eval`, `fit` and `label`."""
 
 import os
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from sayso.cli.terminal import note
 from sayso.storage import atomic_file, check_file_destination, user_path
 
 if TYPE_CHECKING:
+    from sayso.label.summary import LabelSummary
     from sayso.learn.evaluation import Evaluation
 
 ReportFile = Annotated[
@@ -32,10 +33,10 @@ class Report:
             inputs = [file for source in sources for file in _files(source)]
             check_file_destination(self.path, inputs=inputs, overwrite=self.overwrite)
 
-    def write(self, evaluation: "Evaluation", inputs: Sequence[Path]) -> None:
+    def write(self, result: "Evaluation | LabelSummary", inputs: Sequence[Path]) -> None:
         if self.path is not None:
             with atomic_file(self.path, inputs=inputs, overwrite=self.overwrite) as draft:
-                draft.write_text(evaluation.to_html(), encoding="utf-8", errors="backslashreplace")
+                draft.write_text(result.to_html(), encoding="utf-8", errors="backslashreplace")
             note(f"Wrote {self.path}.")
 
 

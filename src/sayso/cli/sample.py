@@ -2,74 +2,186 @@
 
 import secrets
 import shlex
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from sayso.cli import options
 from sayso.cli.fitted import needed_schema
-from sayso.cli.flag_groups import TableFlags
+from sayso.cli.flag_groups import ModelFlags, TableFlags
 from sayso.cli.label import Prefix, Safe, Source
+from sayso.cli.progress import progress_bar
 from sayso.cli.terminal import note
+from sayso.decide.fit import Fit
+from sayso.decide.fit_folder import is_fit_folder, read_fit
+from sayso.errors import SaysoError
 from sayso.extract.form import read_either
-from sayso.messages import quantity
+from sayso.messages import quantity, show
+from sayso.storage import check_file_destination
+
+if TYPE_CHECKING:
+    from sayso.learn.sampling import Added
+    from sayso.tables import Table
 
 
 def sample(
     source: Source,
     output: Annotated[
-        str, Option("--output", "-o", metavar="FILE", help="End it with .xlsx for drop-downs, or .csv.")
+        str,
+        Option(
+            "--output", "-o", metavar="FILE", help="A workbook has drop-downs. If it exists, it is extended."
+        ),
     ],
     schema: options.OptionalSchema = None,
-    size: Annotated[int, Option("--rows", "-n", metavar="N", help="How many rows to draw.")] = 300,
+    size: Annotated[int, Option("--rows", "-n", metavar="N", help="How many rows to add.")] = 300,
     column: options.Columns = None,
     keep: Annotated[
         list[str] | None,
         Option(metavar="COLUMN", help="A column to copy, besides the text and an id. Repeat it for several."),
+    ] = None,
+    extend: Annotated[
+        str | None, Option(metavar="FILE", help="A labelled file whose rows the output begins with.")
+    ] = None,
+    rename: Annotated[
+        list[str] | None, Option(metavar="OLD=NEW", help="A field or an option that the schema has renamed.")
+    ] = None,
+    random: Annotated[
+        int | None, Option(metavar="N", help="With --model, how many of the rows are random, and not chosen.")
+    ] = None,
+    pool: Annotated[
+        int | None, Option(metavar="N", help="With --model, how many rows it reads to choose among.")
     ] = None,
     seed: Annotated[int | None, Option(metavar="N", help="Repeat a draw. Default: a new one.")] = None,
     prefix: Prefix = "",
     overwrite: options.Overwrite = False,
     safe: Safe = False,
     reading: TableFlags = TableFlags(),
-    model: Annotated[
-        str | None, Option("--model", "-m", metavar="FOLDER", help="A fitted model, for its schema.")
-    ] = None,
+    loading: ModelFlags = ModelFlags(),
 ) -> None:
-    """Draw random rows, with a blank column per field, to label for fit and eval."""
+    """Add rows to label for fit and eval: random ones or, with a fitted --model, those that would teach it most."""
     from sayso.label.outputs import check_spares
-    from sayso.label.read import open_input
-    from sayso.label.sample import blanks_of, write_sample
+    from sayso.label.read import left_out_of_workbook, open_input
+    from sayso.learn.choosing import choose_texts, random_count
+    from sayso.learn.sampling import Sampler, check_replaceable
     from sayso.tables import state_columns
 
-    questions = needed_schema(schema, model, read_either)
+    questions = needed_schema(schema, loading.model, read_either)
+    fit = read_fit(loading.model) if loading.model and is_fit_folder(loading.model) else None
     table, _ = open_input(source, reading.options)
     check_spares([] if output == "-" else [Path(output)], schema, table.path)
-    for text in table.notes:
+    state = state_columns(table, column or (), usual=fit.columns if fit else ())
+    earlier, in_place = _earlier(output, extend, overwrite, table, state.names)
+    _check_counts(size, random, pool, fit, extending=earlier is not None)
+    if rename and earlier is None:
+        raise SaysoError("--rename is for labels that are carried over.", "Name their file with --extend.")
+    for text in (*table.notes, *state.notes, *(earlier.notes if earlier else ())):
         note(text)
-    state = state_columns(table, column or ())
-    seed = secrets.randbelow(1_000_000) if seed is None else seed
-    drawn, notes = write_sample(
-        output,
+    sampler = Sampler(
         table,
+        state,
         questions,
-        size,
-        seed,
-        state=state,
         keep=keep or (),
         prefix=prefix,
-        overwrite=overwrite,
-        safe=safe,
+        earlier=earlier,
+        renames=_renames(rename),
+        fit=fit,
     )
-    for text in (*state.notes, *notes):
+    sheet, kept = sampler.sheet, len(sampler.sheet.rows)
+    if earlier and in_place:
+        check_replaceable(earlier, sheet)
+        sheet.table = replace(sheet.table, path=None)  # it is no input to protect, but the file to replace
+    sheet.check(output, overwrite=overwrite or in_place, safe=safe)
+
+    def choose(texts: Sequence[str], known: Sequence[str], count: int) -> list[int]:
+        with progress_bar() as progress:
+            return choose_texts(loading.load().jobs.decider, questions, texts, known, count, progress)
+
+    seed = secrets.randbelow(1_000_000) if seed is None else seed
+    if fit is None:
+        added = sampler.add(size, seed)
+    else:
+        added = sampler.add(
+            size, seed, choose, size - (random_count(fit, size) if random is None else random), pool
+        )
+    if earlier and in_place:
+        next(earlier.rows(), None)  # this raises if labels were saved to it meanwhile
+    sheet.write(output, overwrite=overwrite or in_place, safe=safe)
+    lost = left_out_of_workbook(sheet.own_table()) if output.lower().endswith(".xlsx") else []
+    for text in (*sheet.notes, *added.notes, *lost):
         note(text)
-    fewer = "" if drawn == size else " That is every row with text."
-    note(f"Wrote {drawn:,} of {quantity(table.count or 0, 'row')} to {output}, with --seed {seed}.{fewer}")
+    note(_outcome(added, size, kept, table.count or 0, output, seed))
     command = ["sayso", "fit", output]
-    command += ["--schema", schema] if schema else ["--model", model] if model else []
-    for name in state.names:
+    command += ["--schema", schema] if schema else ["--model", loading.model] if loading.model else []
+    for name in sheet.state.names:
         command += ["--column", name]
-    for name in blanks_of(questions) if prefix else ():
+    for name in sheet.fields if prefix else ():
         command += ["--gold", f"{name}={prefix}{name}"]
-    note(f"Fill it in from the top, skipping no row, then run: {shlex.join(command)} -o fitted")
+    others = " Give it your other labelled files too." if fit and not earlier else ""
+    note(
+        f"Fill it in from the top, skipping no row.{others} To learn from it, then run: {shlex.join(command)} -o fitted"
+    )
+
+
+def _earlier(
+    output: str, extend: str | None, overwrite: bool, source: "Table", text_columns: Sequence[str]
+) -> tuple["Table | None", bool]:
+    """The labelled table to extend, and whether it is the output's own file."""
+    from sayso.tables import TableError, open_table, state_columns
+
+    path = Path(output)
+    if output == "-" or not path.exists():
+        return open_table(extend) if extend else None, False
+    check_file_destination(path, inputs=source.inputs, overwrite=True)
+    if extend:
+        earlier = open_table(extend)
+        return earlier, earlier.path is not None and path.samefile(earlier.path)
+    if overwrite:
+        return None, False
+    try:
+        state_columns(earlier := open_table(path), text_columns)
+        return earlier, True
+    except TableError as error:
+        cause = f"{path.name} already exists, and cannot be extended: {error.cause}"
+        raise TableError(cause, "Pass --overwrite, or choose another name.") from None
+
+
+def _check_counts(size: int, random: int | None, pool: int | None, fit: Fit | None, extending: bool) -> None:
+    if size < (0 if extending else 1):
+        raise SaysoError(f"-n is {size}.", "Give 1 or more.")
+    if fit is None and (random, pool) != (None, None):
+        raise SaysoError("--random and --pool are for choosing rows.", "Give a fitted folder as --model.")
+    if random is not None and not 0 <= random <= size:
+        raise SaysoError(f"--random is {random}.", f"Give a number from 0 to -n, which is {size}.")
+    if pool is not None and not 1 <= pool <= 10_000:
+        raise SaysoError(f"--pool is {pool}.", "Give a number from 1 to 10,000.")
+
+
+def _renames(pairs: Sequence[str] | None) -> dict[str, str]:
+    renames: dict[str, str] = {}
+    for pair in pairs or ():
+        old, equals, new = pair.partition("=")
+        if not (old and equals) or old in renames:
+            raise SaysoError(f"--rename {show(pair)} is not understood.", "Give OLD=NEW, once for each name.")
+        renames[old] = new
+    return renames
+
+
+def _outcome(added: "Added", size: int, kept: int, total: int, output: str, seed: int) -> str:
+    count = added.random + added.chosen
+    lines = [f"Wrote {count:,} of {quantity(total, 'row')} to {output}, with --seed {seed}."]
+    if kept:
+        lines.append(f"They follow the {quantity(kept, 'row')} from before.")
+    if count < size:
+        lines.append(f"That is every {'other ' * bool(kept)}row with text.")
+    if added.chosen:
+        lines.append(
+            f"{added.chosen:,} were chosen, and {added.random:,} are random: only those may test a promise."
+        )
+    if added.redrawn:
+        lines.append(
+            f"The draw also landed on {quantity(added.redrawn, 'chosen row')}, now marked as random."
+        )
+    return " ".join(lines)

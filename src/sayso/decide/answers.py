@@ -2,10 +2,11 @@
 
 import json
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from sayso.notebook import Convertible, Grid, Tabular
 from sayso.runtime.driver import Usage
 from sayso.schema import Schema, Tags, Value
 from sayso.schema.questions import tag_name
@@ -111,7 +112,7 @@ class Timing:
 
 
 @dataclass(frozen=True)
-class Decision:
+class Decision(Tabular):
     """The answers to one schema about one state. Index it by a field's name."""
 
     answers: dict[str, Answer]
@@ -146,6 +147,11 @@ class Decision:
     def __len__(self) -> int:
         return len(self.answers)
 
+    def _grid(self) -> Grid:
+        parts = "value", "probability", "calibrated", "abstained"
+        rows = [[name, *(getattr(answer, part) for part in parts)] for name, answer in self.answers.items()]
+        return Grid(("field", *parts), rows, ["The state is unlike the fit's examples."] * self.unfamiliar)
+
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON data."""
         return {
@@ -155,6 +161,29 @@ class Decision:
             "timing": asdict(self.timing),
             "usage": asdict(self.usage) | {"tokens_cut": self.tokens_cut},
         }
+
+
+class Decisions(Convertible, Iterator[Decision]):
+    """A lazy iterator. Converting it runs the states that are left, and gives a row for each."""
+
+    def __init__(
+        self, decisions: Generator[Decision, None, None], fields: Collection[str], fitted: bool
+    ) -> None:
+        self._decisions, self._fields, self._fitted = decisions, fields, fitted
+
+    def __next__(self) -> Decision:
+        return next(self._decisions)
+
+    def close(self) -> None:
+        self._decisions.close()
+
+    def _grid(self) -> Grid:
+        parts = {"value": "", "probability": "_probability"} | (
+            {"abstained": "_abstained"} if self._fitted else {}
+        )
+        columns = [name + suffix for name in self._fields for suffix in parts.values()]
+        rows = [[getattr(found[name], part) for name in self._fields for part in parts] for found in self]
+        return Grid(columns, rows)
 
 
 def option_texts(values: Collection[Value]) -> list[str]:

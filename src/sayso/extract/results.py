@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from sayso.decide.answers import Answer, Timing
 from sayso.errors import SaysoError
 from sayso.messages import show
+from sayso.notebook import Grid, Tabular
 from sayso.runtime.driver import Usage
 from sayso.schema import Value
 
@@ -69,7 +70,7 @@ class Extracted:
 
 
 @dataclass(frozen=True)
-class Extraction:
+class Extraction(Tabular):
     """What one schema found in one state. Index it by a field's name, such as "order.total"."""
 
     values: Any
@@ -113,6 +114,11 @@ class Extraction:
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.answers)
+
+    def _grid(self) -> Grid:
+        parts = "value", "probability", "abstained", "reason"
+        rows = [[name, *(getattr(answer, part) for part in parts)] for name, answer in self.answers.items()]
+        return Grid(("field", *parts), rows, self.notes)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON data."""

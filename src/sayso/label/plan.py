@@ -8,7 +8,7 @@ from sayso.decide.fit import Fit
 from sayso.errors import SaysoError
 from sayso.extract import MAX_TOKENS
 from sayso.extract.extractor import check_settings
-from sayso.extract.fields import Closed
+from sayso.extract.fields import Closed, Labels
 from sayso.extract.form import Form, read_either, read_form
 from sayso.label.columns import answer_columns
 from sayso.label.items import ItemColumns
@@ -51,6 +51,7 @@ class LabelPlan:
             check_settings(settings, max_tokens)
         self.form = form = read_form(self.schema)
         self.closed = [name for name, same in form.named.items() if all(isinstance(f, Closed) for f in same)]
+        self.tags = [name for name, same in form.named.items() if all(isinstance(f, Labels) for f in same)]
         self.fitted = {  # the fields that can abstain
             field.name
             for variable, field in form.variables.items()

@@ -68,7 +68,11 @@ def left_out_of_workbook(table: Table) -> list[str]:
     """A note on the documents whose text is too long for a cell."""
     from sayso.tables.write_xlsx import is_too_long
 
-    long = [row.cells[0] for row in table.rows() if is_too_long(row.cells[-1])] if table.of_documents else []
+    long = (
+        [row.cells[0] for row in table.rows() if any(map(is_too_long, row.cells))]
+        if table.of_documents
+        else []
+    )
     note = f"A workbook's cell cannot hold the text of {show_all(long, 3)}, so it is left empty. Other formats can."
     return [note] if long else []
 

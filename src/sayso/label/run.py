@@ -92,8 +92,9 @@ class LabelRun:
         for text in self._state.notes:
             notes.append(text)
             say(text)
-        abstained = {name: 0 for name in plan.closed if name in plan.fitted}
-        self.summary = LabelSummary({name: {} for name in plan.closed}, abstained, notes)
+        counted = [name for name in plan.form if name in plan.closed or name in plan.tags]
+        abstained = {name: 0 for name in counted if name in plan.fitted}
+        self.summary = LabelSummary({name: {} for name in counted}, abstained, notes, tags=plan.tags)
         self.summary.unfamiliar = 0 if UNFAMILIAR in plan.names else None
 
     @contextmanager

@@ -1,17 +1,30 @@
 """What a labelling run found."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from sayso.label.columns import ABSTAINED
 from sayso.label.plan import TOKENS_CUT, UNFAMILIAR, Cells, LabelPlan
+from sayso.messages import quantity
+from sayso.notebook import Grid, Tabular
 from sayso.schema import Value
+from sayso.tables.cells import cell_text
 from sayso.tables.table import ERROR_COLUMN
+
+_CHARTED = 60  # answers per field
+
+
+class Bar(NamedTuple):
+    text: str
+    rows: int
+    abstained: bool = False
 
 
 @dataclass
-class LabelSummary:
+class LabelSummary(Tabular):
     """Counts of rows, but for `decided` and `resumed`, which count distinct states."""
 
     answers: dict[str, dict[Value, int]]
@@ -35,6 +48,58 @@ class LabelSummary:
     seconds: float = 0.0
     written: int = 0
     """Rows of the output, which are more if a list's items have their own."""
+    tags: Sequence[str] = ()
+    """The fields of which a row counts for each option that it has."""
+    guesses: dict[str, dict[Value, int]] = field(default_factory=dict)
+    """Those of `answers` that abstained."""
+
+    @property
+    def answered(self) -> int:
+        return self.rows - self.empty - self.failed
+
+    @property
+    def remarks(self) -> list[str]:
+        """What a user should be told of the rows."""
+        unlike = self.unfamiliar or 0
+        lines = {
+            f"Unlike the fit's examples: {quantity(unlike, 'row')} ({unlike / (self.answered or 1):.1%}). Up to 5% is "
+            "usual, and more means that the texts have drifted.": self.unfamiliar is not None,
+            f"{quantity(self.empty, 'row')} had no text, and no answer.": self.empty,
+            f"{quantity(self.failed, 'row')} could not be answered. The first is {self.first_failure}": self.failed,
+            f"The text of {quantity(self.cut, 'row')} was too long, and was cut.": self.cut,
+        }
+        return [line for line, rows in lines.items() if rows]
+
+    def bars(self, name: str, most: int | None = None) -> list[Bar]:
+        """A field's commonest answers without the abstentions, and then those."""
+        sure = Counter(self.answers[name]) - Counter(self.guesses.get(name, {}))
+        nothing = "(none)" if name in self.tags else "(absent)"
+        bars = [Bar(nothing if cell is None else cell_text(cell), rows) for cell, rows in sure.most_common()]
+        if most is not None and (rest := bars[most:]):
+            bars[most:] = [Bar(f"({len(rest):,} more)", sum(bar.rows for bar in rest))]
+        return bars + ([Bar("(abstained)", self.abstained[name], True)] if name in self.abstained else [])
+
+    def to_html(self) -> str:
+        """A chart of each field's answers, as one page that needs no other file."""
+        from importlib.resources import files
+
+        import jinja2
+
+        source = files(__package__).joinpath("report.html").read_text("utf-8")
+        template: jinja2.Template = jinja2.Template(
+            source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+        )
+        fields = {name: self.bars(name, _CHARTED) for name in self.answers if self.answered}
+        return template.render(
+            summary=self, answered=self.answered, notes=self.remarks, fields=fields, quantity=quantity
+        )
+
+    def _grid(self) -> Grid:
+        named = self.answers if self.answered else ()
+        rows = [
+            [name, bar.text, bar.rows, bar.rows / self.answered] for name in named for bar in self.bars(name)
+        ]
+        return Grid(("field", "answer", "rows", "share"), rows, self.remarks)
 
     def add(self, place: str, plan: LabelPlan, answers: Cells | None) -> None:
         """Count a row. One with no text has no answers."""
@@ -51,7 +116,12 @@ class LabelSummary:
             if self.unfamiliar is not None:
                 self.unfamiliar += bool(cells[UNFAMILIAR])
             for name, counts in self.answers.items():
-                counts[cells[name]] = counts.get(cells[name], 0) + 1
+                given = cells[name]
+                for cell in (json.loads(given or "[]") or [None]) if name in self.tags else [given]:
+                    counts[cell] = counts.get(cell, 0) + 1
+                    if cells.get(name + ABSTAINED):
+                        guesses = self.guesses.setdefault(name, {})
+                        guesses[cell] = guesses.get(cell, 0) + 1
             for name in self.abstained:
                 self.abstained[name] += bool(cells[name + ABSTAINED])
 

@@ -9,7 +9,7 @@ from sayso.decide.answers import Answer
 from sayso.decide.decider import Decider, DecideSettings
 from sayso.decide.fit import Fit
 from sayso.extract.extractor import Extractor
-from sayso.extract.fields import Closed, Field, Record, Union
+from sayso.extract.fields import Closed, Field, Labels, Record, Union
 from sayso.extract.form import Form
 from sayso.extract.logic import TRUE
 from sayso.extract.results import Extracted
@@ -18,20 +18,23 @@ from sayso.learn.field_evaluation import (
     FieldEvaluation,
     FieldRecord,
     MatchEvaluation,
+    TagsEvaluation,
     match_field,
     score_field,
+    score_tags,
 )
 from sayso.learn.trained_labels import read_trained_labels, untrained_labels
 from sayso.messages import quantity
+from sayso.notebook import Grid, Tabular
 from sayso.runtime.driver import Job
-from sayso.schema import Schema
+from sayso.schema import Schema, Tags
 
 if TYPE_CHECKING:  # measuring needs no SciPy
     from sayso.learn.summary import FitSummary
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Tabular):
     """Figures for each field that had labels. Index it by a field's name."""
 
     model: str
@@ -50,6 +53,28 @@ class Evaluation:
     def __getitem__(self, name: str) -> FieldEvaluation | MatchEvaluation:
         return self.fields[name]
 
+    @property
+    def by_question(self) -> dict[str, FieldEvaluation | MatchEvaluation]:
+        """The fields, where each `Tags` is followed by its options' yes/no questions."""
+        found: dict[str, FieldEvaluation | MatchEvaluation] = {}
+        for name, own in self.fields.items():
+            found |= {name: own, **(own.parts if isinstance(own, TagsEvaluation) else {})}
+        return found
+
+    def _grid(self) -> Grid:
+        more = "macro_f1", "log_loss", "calibration_error", "answered", "answered_error"
+        rows = [
+            [
+                name,
+                f.rows,
+                f.accuracy,
+                *(f.accuracy_interval or (None, None)),
+                *(getattr(f, m, None) for m in more),
+            ]
+            for name, f in self.by_question.items()
+        ]
+        return Grid(("field", "rows", "accuracy", "accuracy_low", "accuracy_high", *more), rows, self.notes)
+
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON data."""
         fields = {name: asdict(found) for name, found in self.fields.items()}
@@ -60,7 +85,7 @@ class Evaluation:
         """A report with plots, as one page that needs no other file."""
         from sayso.learn.report import render_report
 
-        return render_report(self.model, self.rows, self.notes, self.fields, self.records, self.summary)
+        return render_report(self.model, self.rows, self.notes, self.by_question, self.records, self.summary)
 
 
 def evaluate(
@@ -83,14 +108,25 @@ def evaluate(
         notes += form.notices
     else:
         results = answer_all(lambda row: decider.job(row.text, row.schema, settings))
-        names = [name for schema in dict.fromkeys(row.schema for row in examples.rows) for name in schema]
+        names = [name for schema in dict.fromkeys(row.questions for row in examples.rows) for name in schema]
     if cut := sum(result.tokens_cut > 0 for _, result in results):
         notes.append(f"States that were cut to fit the context: {cut:,}.")
     if unfamiliar := sum(result.unfamiliar for _, result in results):
         notes.append(f"States unlike the fit's examples: {unfamiliar:,} of {len(rows):,}. Up to 5% is usual.")
     fields: dict[str, FieldEvaluation | MatchEvaluation] = {}
-    records, labelled = {}, {name for row in examples.rows for name in row.gold}
+    records: dict[str, FieldRecord] = {}
+    labelled = {name for row in examples.rows for name in row.gold}
+    tags = {} if isinstance(form, Form) else _tags(examples.rows)
+    labelled |= {name for name, own in tags.items() if not labelled.isdisjoint(own.names(name).values())}
     for name in filter(labelled.__contains__, dict.fromkeys(names)):
+        if name in tags:
+            asked = tags[name].names(name).values()
+            decided = [
+                (row, result.answers) for row, result in results if not row.gold.keys().isdisjoint(asked)
+            ]
+            fields[name], parts = score_tags(name, tags[name], decided)
+            records |= parts
+            continue
         answers = [(row, result.answers.get(name)) for row, result in results if name in row.gold]
         if not isinstance(form, Form):
             fields[name], records[name] = score_field(name, answers)
@@ -101,6 +137,11 @@ def evaluate(
             schema = Schema({name: first.variable.question})
             pairs = [(replace(row, questions=schema), _answer(found)) for row, found in answers]
             fields[name], records[name] = score_field(name, pairs)
+        elif isinstance(first, Labels) and first.reached is TRUE and not first.presence:
+            fields[name], parts = score_tags(
+                name, first.question, [_by_option(first, *pair) for pair in answers]
+            )
+            records |= parts
         else:
             fields[name] = match_field(name, [(row, _compared(same, found)) for row, found in answers])
     model = decider.engine.checkpoint.name + (", fitted" if fit else "")
@@ -145,6 +186,30 @@ def _notes(fit: Fit | None, rows: Sequence[Example], seen: int) -> Iterator[str]
 def _answer(extracted: Extracted | None) -> Answer:
     assert extracted is not None and extracted.probabilities is not None
     return Answer(extracted.value, extracted.probabilities, extracted.calibrated, extracted.abstained)
+
+
+def _tags(rows: Sequence[Example]) -> dict[str, Tags]:
+    """Each `Tags` field, with every option that some row's own questions give it."""
+    found: dict[str, Tags] = {}
+    for schema in dict.fromkeys(row.questions for row in rows):
+        for name, own in schema.tags.items():
+            options = {option.value: option for option in (*found.get(name, own).options, *own.options)}
+            found[name] = Tags(own.instructions, options.values())
+    return found
+
+
+def _by_option(field: Labels, row: Example, found: Extracted | None) -> tuple[Example, dict[str, Answer]]:
+    """An extracted array's label and answer, as those of a `Tags` are."""
+    assert found is not None and found.probabilities is not None
+    names, chosen = field.question.names(field.name), found.value or ()
+    gold = {own: option in row.gold[field.name] for option, own in names.items()}
+    answers = {
+        names[option]: Answer(
+            option in chosen, {False: 1 - yes, True: yes}, found.calibrated, found.abstained
+        )
+        for option, yes in found.probabilities.items()
+    }
+    return replace(row, gold=gold, questions=Schema({field.name: field.question})), answers
 
 
 def _compared(fields: Sequence[Field], extracted: Extracted | None) -> Any:

@@ -64,7 +64,7 @@ def read_examples(
         with at_row(where):
             state, given = _state_and_gold(row)
             example = labels.read(where, state_text(state), given, row.get("questions"))
-            example = replace(example, chosen=DRAWN_COLUMN in row and _is_chosen(row[DRAWN_COLUMN]))
+            example = replace(example, chosen=DRAWN_COLUMN in row and is_chosen(row[DRAWN_COLUMN]))
         if need_labels and not example.gold:
             unlabelled.append(where)
         elif state is None or not (need_labels or example.text.strip()):
@@ -125,7 +125,7 @@ def _own_gold(table: Table, tables: Sequence[Table], gold: Mapping[str, str]) ->
     }
 
 
-def _is_chosen(mark: Any) -> bool:
+def is_chosen(mark: Any) -> bool:
     """Among marked rows, one with no mark was added by hand, and may be anything but random."""
     word = "" if is_missing(mark) else folded(str(mark))
     if word not in (RANDOM, CHOSEN, ""):

@@ -1,13 +1,13 @@
 """One field's answers beside its labels: every figure for a closed field, and exact matches for any other."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sayso.decide.answers import Answer, option_texts
 from sayso.learn.examples import Example
-from sayso.learn.metrics import Figures, Interval, Outcome, figures, share
-from sayso.schema import Question, Schema, Value
+from sayso.learn.metrics import Figures, Interval, OptionFigures, Outcome, figures, share
+from sayso.schema import Question, Schema, Tags, Value
 from sayso.schema.jsonschema.validation import is_valid
 
 _MISTAKES = 10
@@ -64,6 +64,45 @@ class MatchEvaluation:
     """The other rows that were given none."""
     mistakes: Sequence[Mismatch]
     """The first ten."""
+
+
+@dataclass(frozen=True)
+class TagsEvaluation(MatchEvaluation):
+    """Its `accuracy` is that of the whole list."""
+
+    macro_f1: float | None
+    options: Mapping[str, OptionFigures]
+    """How well each is found, by its text."""
+    parts: Mapping[str, FieldEvaluation]
+    """Every figure for each option's yes/no question, by its name, such as topics["price"]."""
+
+
+def score_tags(
+    name: str, tags: Tags, answers: Sequence[tuple[Example, Mapping[str, Answer]]]
+) -> tuple[TagsEvaluation, dict[str, FieldRecord]]:
+    """Labels and answers are both by question. An option that a row has no label for does not count there."""
+    names, texts = tags.names(name), option_names(tags)
+    scored = {
+        own: score_field(own, [(row, given[own]) for row, given in answers if own in row.gold])
+        for own in names.values()
+    }
+    lists = [
+        (
+            replace(row, gold={name: [option for option, own in names.items() if row.gold.get(own)]}),
+            [option for option, own in names.items() if own in row.gold and given[own].value],
+        )
+        for row, given in answers
+    ]
+    yeses = {texts[option]: scored[own][0].options.get("true") for option, own in names.items()}
+    options = {text: found for text, found in yeses.items() if found}
+    f1s = [2 * (o.recall or 0) * o.labels / (o.labels + o.answers) for o in options.values()]
+    evaluation = TagsEvaluation(
+        **vars(match_field(name, lists)),
+        macro_f1=sum(f1s) / len(f1s) if f1s else None,
+        options=options,
+        parts={own: found for own, (found, _) in scored.items()},
+    )
+    return evaluation, {own: record for own, (_, record) in scored.items()}
 
 
 def match_field(name: str, answers: Sequence[tuple[Example, Any]]) -> MatchEvaluation:

@@ -61,7 +61,10 @@ def fit_examples(
             "An exported scorer cannot be fitted.", "Fit the model that it came from, and export that."
         )
     if not reader.traits.reads_questions:  # it has nothing to say about a field without labels
-        schema = Schema({name: q for name, q in schema.items() if any(name in e.gold for e in examples.rows)})
+        labelled = {name for example in examples.rows for name in example.gold}
+        schema = Schema({name: q for name, q in schema.questions.items() if name in labelled}).with_tags(
+            schema.tags
+        )
     examples = without_trained_labels(examples, read_trained_labels(engine.checkpoint))
     if not examples.rows:
         raise SaysoError(
@@ -70,7 +73,9 @@ def fit_examples(
             "Fit it to other rows.",
         )
     states = StateReader(reader, schema, isolate)
-    _check_size(len({e.text for e in examples.rows}), schema, len(states.layers) * engine.runtime.info.width)
+    _check_size(
+        len({e.text for e in examples.rows}), states.schema, len(states.layers) * engine.runtime.info.width
+    )
     return fit_readings(states, examples, states.read_examples(examples.rows, progress), promises, solving)
 
 
@@ -78,9 +83,12 @@ def plan_fit(
     examples: Examples, max_error: float | None, min_recall: MinRecall | None
 ) -> tuple[Examples, Schema, dict[str, Promise]]:
     """The labels that a fit can learn from, their questions, and each one's promise. It needs no model."""
+    tags = {
+        name: own for asked in {row.questions for row in examples.rows} for name, own in asked.tags.items()
+    }
     if isinstance(form := examples.rows[0].questions, Form):
         examples = closed_examples(examples, form)
-    schema = _one_schema(examples.rows)
+    schema = _one_schema(examples.rows).with_tags(tags)
     promises = field_promises(schema, max_error, min_recall)
     for name, promise in promises.items():
         if promise.min_recall and not any(name in example.gold for example in examples.rows):
@@ -127,10 +135,11 @@ def fit_readings(
             scored[name] = score_outcomes(name, [rows[i] for i in measured.rows], measured.after, True)
         step(_STEPS * number, _STEPS)
     max_error = next((promise.max_error for promise in promises.values()), None)
-    summary = FitSummary(summaries, max_error, [*examples.notes, *_notes(examples.rows)])
+    chosen = sum(row.chosen for row in examples.rows)
+    summary = FitSummary(summaries, max_error, [*examples.notes, *_notes(examples.rows)], chosen)
     fit = Fit(
         Base.of(engine),
-        schema,
+        states.fields,
         states.prompt,
         states.isolate,
         {name: tuple(o.value for o in canonical_options(question)) for name, question in schema.items()},

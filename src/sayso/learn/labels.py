@@ -14,6 +14,7 @@ from sayso.decide.answers import option_texts
 from sayso.decide.familiarity import folded
 from sayso.decide.frames import is_missing
 from sayso.errors import SaysoError
+from sayso.label.sample import NO_OPTIONS
 from sayso.learn.examples import Example
 from sayso.learn.label_lists import parsed, split_options
 from sayso.messages import quantity, show, show_all, with_setting
@@ -21,7 +22,7 @@ from sayso.schema import Option, Question, Schema, Score, Tags, Value, read_sche
 from sayso.schema.questions import tag_name
 
 SHOWN = 5  # how many rows or labels a message lists
-NO_OPTIONS = "none"  # the label of a `Tags` where no option applies, since a blank is no label
+UNLABELLED = "?"  # after an option in the label of a `Tags`, which then does not say whether that applies
 
 _TRUTH = {
     **dict.fromkeys(("true", "yes", "y", "t", "1"), True),
@@ -153,8 +154,21 @@ def label_values(name: str, question: Question, label: Any, reader: LabelReader)
         isinstance(label, str) and (not label.strip() or label.rstrip().endswith(_ABSTAINED))
     ):
         return {}
+    label, unlabelled = split_unlabelled(label, reader) if isinstance(label, str) else (label, [])
     named = read_options(label, question.options, reader)
-    return {tag_name(name, option.value): option in named for option in question.options}
+    return {tag_name(name, o.value): o in named for o in question.options if o not in unlabelled}
+
+
+def split_unlabelled(label: str, reader: LabelReader) -> tuple[str, list[Option]]:
+    """The label of a `Tags` without the options that are marked as not labelled, and those options."""
+    rest, marked = [], []
+    for piece in label.split(","):
+        is_marked = (name := piece.strip()).endswith(UNLABELLED) and not reader.find(name)
+        if is_marked and (option := reader.find(name.removesuffix(UNLABELLED))):
+            marked.append(option)
+        else:
+            rest.append(piece)
+    return ",".join(rest), marked
 
 
 class SchemaLabels:
@@ -181,7 +195,7 @@ class SchemaLabels:
             else:
                 values |= self._values(name, schema[name], label, where)
         self._blank_tags.update(
-            n for n, tags in schema.tags.items() if tag_name(n, tags.options[0].value) not in values
+            n for n, tags in schema.tags.items() if values.keys().isdisjoint(tags.names(n).values())
         )
         return Example(where, text, values, schema)
 

@@ -87,11 +87,15 @@ class Predictor:
         return Predictor(self.dual @ mix, self.offset @ mix, self.left_out @ mix)
 
 
-def scale_features(features: Floats) -> ScaledFeatures:
+def fit_scaler(features: Floats) -> Scaler:
     """`features` is [rows, blocks, width]."""
     variance = features.var(axis=0)
     floor = np.median(variance, axis=1, keepdims=True) / 10 + np.float32(1e-12)
-    scaler = Scaler(features.mean(axis=0), np.sqrt(variance + floor))
+    return Scaler(features.mean(axis=0), np.sqrt(variance + floor))
+
+
+def scale_features(features: Floats) -> ScaledFeatures:
+    scaler = fit_scaler(features)
     rows, blocks = scaler(features), features.shape[1]
     if rows.shape[1] <= min(len(rows), MAX_EXACT):
         return ScaledFeatures(scaler, rows, rows.astype(np.float64) / np.sqrt(blocks))

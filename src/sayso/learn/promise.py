@@ -8,7 +8,8 @@ from sayso.decide.prompt import canonical_options
 from sayso.errors import SaysoError
 from sayso.learn.labels import LabelReader, UnknownLabelError
 from sayso.messages import did_you_mean, joined, show, show_all, with_setting
-from sayso.schema import Question, Schema, YesNo
+from sayso.schema import Question, Schema, Tags, YesNo
+from sayso.schema.questions import tag_name
 
 RISK = 0.1
 
@@ -35,6 +36,7 @@ class Promise:
 def field_promises(
     schema: Schema, max_error: float | None, min_recall: MinRecall | None = None, risk: float = RISK
 ) -> dict[str, Promise]:
+    """One for each of `schema.questions`."""
     check_max_error(max_error)
     if not isinstance(min_recall := {} if min_recall is None else min_recall, Mapping):
         raise SaysoError(
@@ -45,10 +47,17 @@ def field_promises(
             joined(MIN_RECALL, f" names {show(unknown[0])}, which is no closed field."),
             f"{did_you_mean(unknown[0], schema)} Choose from {show_all(list(schema))}.".strip(),
         )
-    return {
-        name: Promise(max_error, _recalls(name, question, min_recall.get(name, {})), risk)
-        for name, question in schema.items()
-    }
+    promises = {}
+    for name, question in schema.items():
+        shares = _recalls(name, question, min_recall.get(name, {}))
+        if not isinstance(question, Tags):
+            promises[name] = Promise(max_error, shares, risk)
+            continue
+        for position, option in enumerate(canonical_options(question)):
+            own = tag_name(name, option.value)
+            found = _recalls(own, schema.questions[own], shares.get(position, {}))
+            promises[own] = Promise(max_error, found, risk)
+    return promises
 
 
 def check_max_error(max_error: object) -> None:

@@ -45,13 +45,15 @@ class StateReader:
         prompt: Prompt | None = None,
     ) -> None:
         info, isolate = reader.engine.runtime.info, reader.traits.layout(isolate)
-        self.reader, self.schema, self.isolate, self.heads = reader, schema, isolate, heads
+        self.reader, self.schema, self.isolate, self.heads = reader, schema.questions, isolate, heads
+        self.fields = schema
+        """As it was given, where `schema` has a question for each option of a `Tags`."""
         # An encoder's is its last layer, which every bundle gives.
         depth = _FAMILIARITY_DEPTH if info.kind == "language" else 1
         self.familiarity_layer = max(1, round(info.layers * depth))
         self.layers = head_layers(info.layers) if heads else (self.familiarity_layer,)
-        self.prompt, self._truncate = prompt or reader.write_prompt(schema, isolate), truncate
-        self._plans = [reader.plan(FieldGroup(self.prompt, frozenset(schema), isolate, self.layers))]
+        self.prompt, self._truncate = prompt or reader.write_prompt(self.schema, isolate), truncate
+        self._plans = [reader.plan(FieldGroup(self.prompt, frozenset(self.schema), isolate, self.layers))]
         # What a runtime of the user's own depends on, only the user knows.
         built_in = type(reader.engine.runtime).__module__.startswith("sayso.backends.")
         self._cache = ReadingCache() if built_in else None
@@ -59,7 +61,7 @@ class StateReader:
     @classmethod
     def of_fit(cls, reader: Reader[Any], fit: Fit) -> "StateReader":
         """Reads in the fit's own prompt, which an earlier release may have written."""
-        return cls(reader, fit.schema.questions, fit.isolate, prompt=fit.prompt)
+        return cls(reader, fit.schema, fit.isolate, prompt=fit.prompt)
 
     def read(self, texts: Sequence[str], progress: Progress | None = None) -> Iterator[FieldReadings]:
         """Each text's readings, lazily, in order and in shared passes."""
@@ -83,6 +85,14 @@ class StateReader:
                     raise ContextError(error.cause, "Shorten it or leave it out.") from None
         read = run_examples(self.reader.engine, distinct, lambda row: self.job(row.text), progress)
         return {row.text: found for row, found in zip(distinct, read, strict=True)}
+
+    def fits(self, text: str) -> bool:
+        """Whether the text is short enough to read."""
+        try:
+            self.reader.state_tokens(self._plans, text, self._truncate)
+        except ContextError:
+            return False
+        return True
 
     def job(self, text: str) -> Job[FieldReadings]:
         """It yields no request if the text is in the cache."""

@@ -19,6 +19,7 @@ from sayso.learn.linear import folds
 from sayso.learn.metrics import Figures, Outcome, figures
 from sayso.learn.promise import MAX_ERROR, MIN_RECALL, Promise
 from sayso.messages import joined, quantity, show
+from sayso.notebook import Grid, Tabular
 from sayso.schema import Question, Value
 
 # With more labels, choosing a method and a penalty on them flatters the figures too little to pay for five more fits.
@@ -64,10 +65,12 @@ class FieldSummary:
 
 
 @dataclass(frozen=True)
-class FitSummary:
+class FitSummary(Tabular):
     fields: Mapping[str, FieldSummary]
     max_error: float | None
     notes: Sequence[str]
+    chosen: int = 0
+    """How many of the rows were not drawn at random."""
 
     @property
     def warnings(self) -> list[str]:
@@ -98,9 +101,31 @@ class FitSummary:
             }
             return FieldSummary(**stored | parts)
 
-        return cls(
-            {name: read(field) for name, field in data["fields"].items()}, data["max_error"], data["notes"]
+        fields = {name: read(field) for name, field in data["fields"].items()}
+        return cls(fields, data["max_error"], data["notes"], data.get("chosen", 0))
+
+    def _grid(self) -> Grid:
+        columns = (
+            "field",
+            "method",
+            "labels",
+            "accuracy_before",
+            "accuracy",
+            "macro_f1",
+            "answered",
+            "answered_error",
         )
+        rows = [
+            [
+                name,
+                f.method,
+                f.labels,
+                f.before.accuracy,
+                *(getattr(f.after, column) for column in columns[4:]),
+            ]
+            for name, f in self.fields.items()
+        ]
+        return Grid(columns, rows, [*self.notes, *self.warnings])
 
 
 def _too_many_errors(name: str, field: FieldSummary, max_error: float) -> str:

@@ -1,7 +1,7 @@
 """Batches a stream of jobs into shared passes, lazily and in order."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 
 from sayso.errors import SaysoError
 from sayso.runtime.driver import Driver, Job, T, Task
@@ -37,7 +37,7 @@ def run_packed(
             task.cancel()
 
 
-def results_in_order(tasks: Iterable[Task[T]], items: str) -> Iterator[T]:
+def results_in_order(tasks: Iterable[Task[T]], items: str) -> Generator[T, None, None]:
     """Each task's result. An error says which of the caller's `items` caused it."""
     for index, task in enumerate(tasks):
         try:

@@ -12,6 +12,7 @@ from sayso.generate.generator import TextGenerator
 from sayso.generate.results import GenerationTiming
 from sayso.generate.settings import GenerateSettings, given_keywords
 from sayso.messages import joined, with_setting
+from sayso.notebook import Grid
 from sayso.runtime.driver import Job, Usage
 from sayso.sql.catalog import Catalog, CatalogSource, load_catalog, source_path
 from sayso.sql.checker import Checker
@@ -108,6 +109,9 @@ class WrittenQuery:
 @dataclass(frozen=True)
 class QueryAnswer(QueryResult, WrittenQuery):
     """A written query with its result."""
+
+    def _grid(self) -> Grid:
+        return Grid(self.columns, self.rows, [self.sql, *self.notices])
 
 
 def cut_notices(result: QueryResult) -> list[str]:

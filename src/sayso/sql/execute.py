@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sayso.errors import SaysoError
+from sayso.notebook import Grid, Tabular
 from sayso.sql.lexer import tokenize
 from sayso.sql.lexical import invalid_text, not_a_query
 from sayso.sql.sandbox import run_worker
@@ -17,7 +18,7 @@ Value = int | float | str | bytes | None
 
 
 @dataclass(frozen=True)
-class QueryResult:
+class QueryResult(Tabular):
     """`cut` names the limit that ended the query early, and is None when `rows` is the whole answer.
 
     A query that is cut before its first row has no columns either.
@@ -26,6 +27,11 @@ class QueryResult:
     columns: list[str]
     rows: list[tuple[Value, ...]]
     cut: Literal["rows", "time", "memory"] | None = None
+
+    def _grid(self) -> Grid:
+        return Grid(
+            self.columns, self.rows, [f"The query reached its limit of {self.cut}."] if self.cut else []
+        )
 
 
 def run_query(

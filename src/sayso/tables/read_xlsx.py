@@ -4,9 +4,17 @@ from functools import partial
 from itertools import islice
 
 from sayso.messages import quantity, show, show_all
-from sayso.tables.cells import is_blank
+from sayso.tables.cells import cell_text, is_blank
 from sayso.tables.grid import Grid, NoRowsError, grid_table
-from sayso.tables.table import ReadOptions, Table, TableError, assumed, with_option
+from sayso.tables.table import (
+    GUIDE_COLUMNS,
+    GUIDE_SHEET,
+    ReadOptions,
+    Table,
+    TableError,
+    assumed,
+    with_option,
+)
 from sayso.tables.workbook import Sheet, SheetMarkup, Workbook, sheet_records
 
 _NOTE_ROWS = 10  # a sheet of one column with more rows than this may well be the data
@@ -15,7 +23,7 @@ _NOTE_ROWS = 10  # a sheet of one column with more rows than this may well be th
 def read_xlsx(book: Workbook, options: ReadOptions, limit: int | None) -> Table:
     if options.sheet is not None:
         return read_sheet(book, named_sheet(book, options.sheet), options, limit)
-    shapes = {sheet: _shape(book, sheet) for sheet in book.sheets if not sheet.hidden}
+    shapes = {sheet: _shape(book, sheet) for sheet in _data_sheets(book)}
     filled = [sheet for sheet, (height, _) in shapes.items() if height]
     if not filled:
         raise NoRowsError(
@@ -37,7 +45,7 @@ def read_xlsx(book: Workbook, options: ReadOptions, limit: int | None) -> Table:
 
 
 def read_sheet(book: Workbook, sheet: Sheet, options: ReadOptions, limit: int | None) -> Table:
-    several = sum(not other.hidden for other in book.sheets) > 1
+    several = len(_data_sheets(book)) > 1
     name = f"{book.name} (sheet {show(sheet.title)})" if several else book.name
     markup = SheetMarkup()
     records = partial(sheet_records, book, sheet, name, markup)
@@ -64,6 +72,23 @@ def named_sheet(book: Workbook, wanted: str) -> Sheet:
         titles = show_all([sheet.title for sheet in book.sheets])
         raise TableError(f"{book.name} has no sheet {show(wanted)}.", f"Choose from {titles}.")
     return matches[0]
+
+
+def guide_rows(book: Workbook) -> list[list[str]]:
+    """The lines of the sheet in which `sample` shows its questions, if there is one."""
+    for sheet in book.sheets:
+        if sheet.title == GUIDE_SHEET:
+            rows = (
+                list(map(cell_text, cells))
+                for _, cells in sheet_records(book, sheet, book.name, SheetMarkup())
+            )
+            if tuple(next(rows, ())) == GUIDE_COLUMNS:
+                return [cells + [""] * (len(GUIDE_COLUMNS) - len(cells)) for cells in rows]
+    return []
+
+
+def _data_sheets(book: Workbook) -> list[Sheet]:
+    return [s for s in book.sheets if not s.hidden and not (s.title == GUIDE_SHEET and guide_rows(book))]
 
 
 def _shape(book: Workbook, sheet: Sheet) -> tuple[int, int]:

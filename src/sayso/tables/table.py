@@ -18,6 +18,7 @@ Record = tuple[int, Sequence[Any]]  # a line or row number, and its cells
 ERROR_COLUMN = "sayso_error"  # where `label` says why a row has no answer
 DRAWN_COLUMN = "sayso_drawn"  # where `sample` says how it came by a row: one of the next two
 RANDOM, CHOSEN = "random", "chosen"
+GUIDE_SHEET, GUIDE_COLUMNS = "Questions", ("Column", "Question", "Option", "Meaning")  # for whoever labels
 
 FORMATS: dict[str, Format] = {
     ".csv": "csv",
@@ -182,8 +183,11 @@ class Table:
 
 @dataclass(frozen=True)
 class Column:
-    """A column to add after a table's own. In a workbook, `options` become its drop-down."""
+    """A column to add after a table's own. A workbook has its `options` as a drop-down, and shows its question."""
 
     name: str
     kind: Kind = "text"
     options: Sequence[Any] = ()
+    question: str | None = None
+    meanings: Sequence[str | None] = ()  # of the options
+    several: bool = False  # whether a cell may list several options

@@ -16,12 +16,14 @@ from xlsxwriter.exceptions import FileCreateError
 from xlsxwriter.utility import xl_range_abs
 
 from sayso.tables.cells import Number, cell_text, fits_float
-from sayso.tables.table import Column, Row, Rows, Table, TableError
+from sayso.tables.table import GUIDE_COLUMNS, GUIDE_SHEET, Column, Row, Rows, Table, TableError
 from sayso.tables.write_text import utf8
 
 MAX_ROWS = 1_048_576
 _MAX_COLUMNS = 16_384
 _MAX_TEXT = 32_767  # in UTF-16 units
+_MAX_HINT = 127  # characters, each of up to two such units
+_SEVERAL = "List all that apply, with commas, or write none."
 _FIX = "Write CSV, JSONL or Parquet instead."
 _FORMATS = {
     date: "yyyy-mm-dd",
@@ -33,6 +35,10 @@ _FORMATS = {
 }
 # XlsxWriter protects text that looks like one of the format's escapes, but not when another follows at once.
 _CHAINED_ESCAPE = re.compile(r"_x[0-9A-Fa-f]{4}(_x[0-9A-Fa-f]{4}_|[\x00-\x08\x0b-\x1f\ufffe\uffff])")
+
+
+class _LongText:
+    """Names the style of a text that is too long for the text format."""
 
 
 class _ExactFloat(float):
@@ -104,6 +110,10 @@ def _write_sheet(book: Any, table: Table, added: Sequence[Column], header: list[
     bold = book.add_format({"bold": True, "num_format": "@"})
     sheet = book.add_worksheet("Rows")
     sheet.freeze_panes(1, 0)
+    if asked := [column for column in added if column.question is not None]:
+        _add_guide(book, asked, bold)
+        for kind in (str, _LongText):  # a person has to read each text whole
+            styles[kind] = book.add_format({"num_format": _FORMATS.get(kind, "General"), "text_wrap": True})
     first_added = len(table.columns)
     # An empty cell takes its column's format, so an option such as 007 stays text once it is picked.
     column_styles = {first_added + i: styles[str] for i, column in enumerate(added) if column.kind == "text"}
@@ -132,6 +142,24 @@ def _write_sheet(book: Any, table: Table, added: Sequence[Column], header: list[
     )
 
 
+def _add_guide(book: Any, columns: Sequence[Column], bold: Any) -> None:
+    lines: list[Sequence[Any]] = [GUIDE_COLUMNS]
+    for column in columns:
+        lines.append((column.name, _hint(column)))
+        lines += [(None, None, *pair) for pair in zip(column.options, column.meanings, strict=True)]
+    guide, wrapped = book.add_worksheet(GUIDE_SHEET), book.add_format({"text_wrap": True, "valign": "top"})
+    for position, width in enumerate((20, 50, 25, 60)):
+        guide.set_column(position, position, width)
+    for number, cells in enumerate(lines):
+        for position, cell in enumerate(cells):
+            if text := _cell_value(cell_text(cell), "The schema"):
+                guide.write_string(number, position, text, wrapped if number else bold)
+
+
+def _hint(column: Column) -> str:
+    return f"{column.question or ''} {_SEVERAL if column.several else ''}".strip()
+
+
 def _add_drop_downs(
     book: Any, sheet: Any, columns: dict[int, Column], count: int, styles: dict[type, Any]
 ) -> None:
@@ -150,14 +178,19 @@ def _add_drop_downs(
                 _write_cell(lists, index, i, _cell_value(option, f"The options of {column.name}"), styles)
     for i, (position, column) in enumerate(columns.items()):
         source = f"=Options!{xl_range_abs(0, i, len(column.options) - 1, i)}"
-        sheet.data_validation(1, position, max(count, 1), position, {"validate": "list", "source": source})
+        rule = {"validate": "list", "source": source, "show_error": not column.several}
+        if (hint := _hint(column)) and len(hint) <= _MAX_HINT and hint.isprintable():
+            rule["input_message"] = hint
+        sheet.data_validation(1, position, max(count, 1), position, rule)
 
 
 def _write_cell(sheet: Any, row: int, column: int, value: Any, styles: dict[type, Any]) -> None:
     if isinstance(value, str):
         if value:
             # A cell in the text format shows as ### in some versions of Excel when it is longer than this.
-            sheet.write_string(row, column, value, styles[str] if len(value) <= 255 else None)
+            sheet.write_string(
+                row, column, value, styles[str] if len(value) <= 255 else styles.get(_LongText)
+            )
     elif isinstance(value, bool):
         sheet.write_boolean(row, column, value)
     elif isinstance(value, int):

@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from sayso.backends.loader import MAX_THREADS, need_torch, open_engine
 from sayso.backends.support import check_architecture
@@ -176,7 +176,7 @@ def stored_schema(*models: Name | None) -> Schema | None:
 
 def _shared_schema(rows: Sequence[Example], given: Schema | None, max_error: float | None) -> Schema | None:
     """The schema that the folder will hold, and be calibrated for."""
-    schemas = {row.schema for row in rows}
+    schemas = {cast(Schema, row.questions) for row in rows}
     shared = given if given in schemas else next(iter(schemas)) if len(schemas) == 1 else None
     if shared is None and max_error is not None:
         fix = "Name the one that it is for ({}), or leave out {}."
@@ -235,7 +235,7 @@ def _calibrate(
     """Calibrates on the runtime that will answer, so that a promise is about the numbers that users get."""
     engine = open_engine(find_checkpoint(draft), threads=threads)
     held_out = [
-        rows[i] for i in (*split.test, *split.validation) if rows[i].gold and rows[i].schema == schema
+        rows[i] for i in (*split.test, *split.validation) if rows[i].gold and rows[i].questions == schema
     ]
     examples = without_trained_labels(Examples(held_out, []), read_trained_labels(engine.checkpoint))
     states = StateReader(open_reader(engine), schema, heads=False, truncate=settings.truncate)

@@ -1,0 +1,181 @@
+"""The table in which people label rows. `fit` reads it as it is, and it grows from one round to the next."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from sayso.decide.states import state_text
+from sayso.extract.form import Form
+from sayso.label.sample import blanks_of
+from sayso.learn.carrying import LabelCells
+from sayso.learn.example_reader import is_chosen
+from sayso.learn.examples import at_row
+from sayso.learn.labels import SHOWN, UNLABELLED, UnknownLabelError
+from sayso.messages import quantity, show, show_all
+from sayso.schema import Schema, Tags
+from sayso.tables.cells import cell_text, is_blank
+from sayso.tables.columns import StateColumns, match_column, state_columns
+from sayso.tables.table import CHOSEN, DRAWN_COLUMN, RANDOM, Column, Row, Table, TableError
+from sayso.tables.writer import Destination, check_output, write_table
+
+_ASIDE = "_was"  # ends the name of a column of labels that no longer fit
+
+
+@dataclass
+class SheetRow:
+    text: str | None
+    cells: dict[str, Any]  # by column, but for the labels
+    labels: dict[str, Any]  # the cells that are filled in, by field
+    chosen: bool = False  # and not drawn at random, so that it may test no promise
+    hidden: bool = False
+
+
+class LabelSheet:
+    """Rows with a column of labels for each field. `table` gives the other columns, and the style of the file."""
+
+    def __init__(self, table: Table, state: StateColumns, schema: Schema | Form, prefix: str = "") -> None:
+        self.table, self.state = replace(table, rows=lambda: iter(()), count=0, arrow_schema=None), state
+        self.fields = {name: LabelCells(prefix + name, asked) for name, asked in blanks_of(schema).items()}
+        self.rows: list[SheetRow] = []
+        self.marked = False
+        """Whether it says how each row was drawn, even if none was chosen."""
+        self.notes: list[str] = []
+
+    @classmethod
+    def read(
+        cls,
+        table: Table,
+        text_columns: Sequence[str],
+        schema: Schema | Form,
+        prefix: str = "",
+        renames: Mapping[str, str] | None = None,
+        earlier_options: Mapping[str, Sequence[str]] | None = None,
+    ) -> "LabelSheet":
+        """A table that was labelled, perhaps for another schema. Every cell is kept.
+
+        `renames` gives the new name of a field or an option. `earlier_options` has the cells that each column
+        offered, as far as is known.
+        """
+        table, renames, blanks = _without_gold(table), renames or {}, blanks_of(schema)
+        moved = {old: new for old, new in renames.items() if new in blanks}
+        sources = {name: _label_column(table, name, prefix, moved) for name in blanks}
+        drawn = match_column(table, DRAWN_COLUMN)
+        taken = [position for position in (*sources.values(), drawn) if position is not None]
+        own = table.select([i for i in range(len(table.columns)) if i not in taken])
+        named = len(text_columns) > 1 or match_column(own, text_columns[0]) is not None
+        sheet = cls(own, state_columns(own, text_columns if named else ()), schema, prefix)
+        sheet.fields = {name: LabelCells(prefix + name, asked, renames) for name, asked in blanks.items()}
+        sheet.marked, sheet.notes = drawn is not None, list(sheet.state.notes)
+        whole = list(table.rows())
+        for row, rest in zip(whole, own.rows(), strict=True):
+            with at_row(f"{table.unit} {row.number} of {table.name}"):
+                chosen = drawn is not None and is_chosen(row.cells[drawn])
+            sheet.add(dict(zip(own.columns, rest.cells, strict=True)), chosen).hidden = row.hidden
+        for name, position in sources.items():
+            if position is not None:
+                offered = (earlier_options or {}).get(table.columns[position])
+                sheet._carry(name, [row.cells[position] for row in whole], offered)
+        used = {old for cells in sheet.fields.values() for old in cells.renamed}
+        used |= {old for old, new in renames.items() if sources.get(new) is not None}
+        if unused := [f"{old}={new}" for old, new in renames.items() if old not in used]:
+            raise TableError(
+                f"The renaming {show(unused[0])} fits nothing in {table.name}.",
+                "Give OLD=NEW, where OLD is a column or a label there, and NEW a field or an option of the schema.",
+            )
+        if new := [name for name, position in sources.items() if position is None]:
+            sheet.notes.append(f"{table.name} has no labels for {show_all(new)}. Fill those in from the top.")
+        return sheet
+
+    def add(self, cells: Mapping[str, Any], chosen: bool = False) -> SheetRow:
+        """Append a row that has no labels yet."""
+        state = self.state.state(Row(0, tuple(map(cells.get, self.table.columns))))
+        self.rows.append(SheetRow(None if state is None else state_text(state), dict(cells), {}, chosen))
+        return self.rows[-1]
+
+    def add_column(self, name: str) -> None:
+        table = self.table
+        if name not in table.columns:
+            headings = (*(table.headings or table.columns), name)
+            self.table = replace(table, columns=(*table.columns, name), headings=headings)
+
+    def check(self, output: Destination, *, overwrite: bool = False, safe: bool = False) -> None:
+        """Raise now what `write` would."""
+        check_output(output, self.own_table(), self._added(), overwrite=overwrite, safe=safe)
+
+    def write(self, output: Destination, *, overwrite: bool = False, safe: bool = False) -> None:
+        table, added = self.own_table(), self._added()
+        labels = (
+            [*map(row.labels.get, self.fields), CHOSEN if row.chosen else RANDOM][: len(added)]
+            for row in self.rows
+        )
+        write_table(
+            output, table, added, zip(table.rows(), labels, strict=True), overwrite=overwrite, safe=safe
+        )
+
+    def own_table(self) -> Table:
+        rows = [
+            Row(number, tuple(map(row.cells.get, self.table.columns)), hidden=row.hidden)
+            for number, row in enumerate(self.rows, 2)
+        ]
+        return replace(self.table, rows=partial(iter, rows), count=len(rows))
+
+    def _added(self) -> list[Column]:
+        marks = [Column(DRAWN_COLUMN)] if self.marked or any(row.chosen for row in self.rows) else []
+        return [*(cells.column for cells in self.fields.values()), *marks]
+
+    def _carry(self, name: str, labels: Sequence[Any], offered: Sequence[str] | None) -> None:
+        field, unfit = self.fields[name], dict[str, int]()
+        new = field.new_options(offered) if offered and not isinstance(field.question, str) else []
+        aside = field.column.name + _ASIDE
+        for row, label in zip(self.rows, labels, strict=True):
+            earlier = row.cells.get(aside)  # a renaming may since have made it fit
+            try:
+                cell = field.carried(earlier if is_blank(label) else label, new)
+            except UnknownLabelError:
+                if not is_blank(label):
+                    self.add_column(aside)
+                    row.cells[aside] = (
+                        label if is_blank(earlier) else f"{cell_text(earlier)}; {cell_text(label)}"
+                    )
+                    unfit[cell_text(label)] = unfit.get(cell_text(label), 0) + 1
+            else:
+                if cell is not None:
+                    row.labels[name] = cell
+                    row.cells[aside] = None if is_blank(label) else earlier
+        if unfit:
+            self.notes.append(
+                f"Field {show(name)}: moved {quantity(sum(unfit.values()), 'label')} that the schema lacks "
+                f"({show_all(list(unfit), SHOWN)}) to the column {show(aside)}. Label those rows again, or run "
+                "this with -n 0 --rename OLD=NEW."
+            )
+        if new and any(name in row.labels for row in self.rows):
+            check = "Check whether earlier rows should have it."
+            if isinstance(field.question, Tags):
+                check = f"Earlier rows have it with a {UNLABELLED}, as not labelled: delete the mark, or the option."
+            self.notes.append(
+                f"Field {show(name)} has gained {show_all([o.shown for o in new], SHOWN)}. {check}"
+            )
+
+
+def _label_column(table: Table, name: str, prefix: str, renames: Mapping[str, str]) -> int | None:
+    olds = (match_column(table, old) for old, new in renames.items() if new == name)
+    found = next((position for position in olds if position is not None), None)
+    return match_column(table, prefix + name) if found is None and name not in renames else found
+
+
+def _without_gold(table: Table) -> Table:
+    """Rows of {"state": ..., "gold": {field: label}} get a column for each field."""
+    if "gold" not in table.columns:
+        return table
+    position = table.columns.index("gold")
+    golds = [row.cells[position] for row in table.rows()]
+    if not all(isinstance(gold, dict | None) for gold in golds) or not any(golds):
+        return table
+    own = table.select([i for i in range(len(table.columns)) if i != position])
+    names = tuple(dict.fromkeys(name for gold in golds for name in gold or ()))
+    rows = [
+        Row(row.number, (*row.cells, *map((gold or {}).get, names)))
+        for row, gold in zip(own.rows(), golds, strict=True)
+    ]
+    return replace(own, columns=own.columns + names, headings=own.headings + names, rows=partial(iter, rows))
