@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from sayso.decide import windows
 from sayso.decide.decider import Decider, DecideSettings
 from sayso.decide.fit import Fit
 from sayso.runtime.driver import Job
@@ -60,7 +61,7 @@ class Jobs:
         return Replier(self.decider, self.generator, self.extract)
 
     def decide(self, state: Any, schema: Schema, settings: DecideSettings) -> Job[Decision]:
-        return self.decider.job(state, schema, settings)
+        return windows.decide(self.decider, state, schema, settings)
 
     def extract(self, state: Any, form: Form, settings: DecideSettings, max_tokens: int) -> Job[Extraction]:
         return self.extractor.job(state, form, settings, max_tokens)

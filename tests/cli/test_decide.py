@@ -57,7 +57,7 @@ def test_a_cut_is_reported(run):
         (["decide", "a", "-s", "support-triage", "-m", "./none"], "not a folder"),
         (["decide", "a", "-s", "support-triage", "--precision", "int2"], "int8"),
         (["decide", "a", "-s", "support-triage", "--threads", "many"], "--threads"),
-        (["decide", "x y " * 3000, "-s", "support-triage"], "--truncate"),
+        (["decide", "7 " * 110_000, "-s", "support-triage"], "--truncate"),
         (["nonsense"], "nonsense"),
     ],
 )

@@ -186,9 +186,7 @@ def test_temperature_is_a_power_of_the_probabilities(tiny_model):
 def test_an_overlong_state_is_an_error_unless_it_may_be_cut(tiny_model):
     state = "x y " * 3000
     length = len(tiny_model.jobs.engine.tokenizer.encode(state))
-    with pytest.raises(sayso.ContextError, match=rf"{length:,} tokens.*context of 4,096"):
-        tiny_model.decide(state, SCHEMA)
-    with pytest.raises(sayso.ContextError, match="about"):
+    with pytest.raises(sayso.ContextError, match=r"about .* the limit is 200,000\. .*truncate=True"):
         tiny_model.decide("word " * 20_000_000, SCHEMA)
     assert length - 4096 < tiny_model.decide(state, SCHEMA, truncate=True).tokens_cut < length - 3000
     with pytest.raises(sayso.ContextError, match="schema's prompt"):

@@ -165,8 +165,9 @@ def test_passes_hold_the_whole_state_and_every_option_once(marker, seed):
 
 def test_a_long_state_is_cut_only_on_request(marker, head):
     for model in (marker, head):
-        with pytest.raises(ContextError, match=r"600 tokens.*context of 512.*truncate=True"):
-            model.decide("a " * 600, SCHEMA)
+        long = model.decide("a " * 600, SCHEMA)
+        assert (long.windows, long.tokens_cut, long["team"].calibrated) == (4, 0, False)
+        assert model.decide("a " * 400, SCHEMA).windows == 1
         cut = model.decide("a " * 600, SCHEMA, truncate=True)
         assert not cut["team"].calibrated
         assert probabilities(cut) == pytest.approx(

@@ -67,8 +67,7 @@ def test_the_largest_bucket_is_a_bundles_context(marker_bundle):
     assert_same(cut, decide("~" * (2000 - cut.tokens_cut), SCHEMA))
     with pytest.raises(ContextError, match="--buckets 128,256,512 "):
         decide("~" * 300, SCHEMA)
-    with pytest.raises(ContextError, match=r"has 2,000 tokens.*--buckets 128,256,1024 "):
-        decide("~" * 2000, SCHEMA)
+    assert decide("~" * 1100, SCHEMA).windows > 1  # its source cannot read that whole either
 
 
 def test_a_bundle_needs_neither_its_source_nor_its_place(sources, tmp_path):

@@ -80,8 +80,7 @@ def test_a_state_is_cut_to_the_largest_bucket_on_request(scorer_bundle):
     assert_same(cut, bundle.decide("~" * (5000 - cut.tokens_cut), SCHEMA))
     with pytest.raises(ContextError, match="take 385 tokens"):
         bundle.decide("~" * (5001 - cut.tokens_cut), SCHEMA)
-    with pytest.raises(ContextError, match="has 5,000 tokens"):
-        bundle.decide("~" * 5000, SCHEMA)
+    assert bundle.decide("~" * 3100, {"late": YesNo("Late?")}).windows > 1
 
 
 def test_a_scorer_only_decides(scorer_bundle):

@@ -93,7 +93,7 @@ def test_several_columns_make_one_state(tiny_model):
 
 
 def test_a_bad_state_fails_alone(tiny_model, tmp_path):
-    source = text_file(tmp_path / "in.csv", ["late", "  ", "word " * 5000, "twice", "word " * 5000])
+    source = text_file(tmp_path / "in.csv", ["late", "  ", "7 " * 110_000, "twice", "7 " * 110_000])
     summary = tiny_model.label(source, SCHEMA, column="text", output=tmp_path / "out.csv")
     rows = read_back(tmp_path / "out.csv")
     assert [bool(row["team"]) for row in rows] == [True, False, False, True, False]
@@ -108,7 +108,9 @@ def test_a_bad_state_fails_alone(tiny_model, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [("word " * 5000, "line 2: The state has"), (" ", "has text in")]
+    ("text", "message"),
+    [("7 " * 110_000, "line 2: The state has"), (" ", "has text in")],
+    ids=["long", "empty"],
 )
 def test_a_run_with_no_answer_fails_and_replaces_nothing(tiny_model, tmp_path, text, message):
     source, output = text_file(tmp_path / "in.csv", [text, ""]), saved(tmp_path, "earlier", "out.csv")

@@ -37,7 +37,7 @@ def test_rows_with_their_own_questions(tiny_model):
 def test_a_long_state_is_named_or_cut_on_request(tiny_model):
     rows = [*tickets(1), {"state": "x y " * tiny_model.runtime.info.context, "gold": {"urgent": True}}]
     with pytest.raises(ContextError, match="Row 2: The state has"):
-        tiny_model.evaluate(rows, SCHEMA)
+        tiny_model.evaluate([rows[0], rows[1] | {"state": "7 " * 250_000}], SCHEMA)
     with pytest.raises(ContextError, match=r"Row 2: The state has .* leave it out\.$"):
         tiny_model.fit(rows, SCHEMA)
     assert "cut to fit the context: 1." in tiny_model.evaluate(rows, SCHEMA, truncate=True).notes[-1]

@@ -6,7 +6,7 @@ import pytest
 
 from tests.server.serving import QUESTIONS, STATE, serving
 
-LONG = "7 " * 2500
+LONG = "7 " * 110_000
 
 
 def test_a_request_never_names_a_file(server, shop, fit_folder, tmp_path):

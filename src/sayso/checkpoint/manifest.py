@@ -32,6 +32,10 @@ SCORER_INPUTS = (
 )
 
 
+class BucketError(ContextError):
+    """An input that a bundle could read if it were exported with a larger bucket."""
+
+
 class Manifest(BaseModel):
     """docs/exporting.md describes each key."""
 
@@ -117,7 +121,7 @@ class Manifest(BaseModel):
             if length <= self.longest
             else f"Shorten it: sayso export makes this model none larger than {self.longest:,}."
         )
-        return ContextError(
+        return (BucketError if length <= self.longest else ContextError)(
             f"The state and its questions take {length:,} tokens, and the bundle's largest bucket is "
             f"{max(self.buckets):,}.",
             fix,

@@ -96,6 +96,11 @@ class Tokenizer:
                 tokens.append(token)
         return tokens
 
+    def starts(self, text: str) -> list[int]:
+        """Where each token of plain text begins, in characters."""
+        (encoded,) = self._inner.encode_batch([text], add_special_tokens=False)  # frees the GIL
+        return [start for start, _ in encoded.offsets]
+
     def decode(self, tokens: Sequence[int]) -> str:
         """The text of `tokens`, less those that the checkpoint marks as special."""
         shown = [token for token in tokens if token < self.size and token not in self.special]

@@ -122,6 +122,8 @@ class Decision(Tabular):
     """How many tokens `truncate=True` cut from the end of the state."""
     unfamiliar: bool = False
     """Whether the state is unlike the examples of the fit that answered. A field with a promise then abstains."""
+    windows: int = 1
+    """How many windows a long state was read in."""
 
     @property
     def values(self) -> dict[str, Any]:
@@ -159,7 +161,7 @@ class Decision(Tabular):
             "answers": {name: answer.to_dict() for name, answer in self.answers.items()},
             "unfamiliar": self.unfamiliar,
             "timing": asdict(self.timing),
-            "usage": asdict(self.usage) | {"tokens_cut": self.tokens_cut},
+            "usage": asdict(self.usage) | {"tokens_cut": self.tokens_cut, "windows": self.windows},
         }
 
 

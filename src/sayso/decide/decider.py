@@ -12,7 +12,7 @@ import numpy as np
 
 from sayso.arrays import Scores
 from sayso.decide.answers import Answer, Decision, Timing, field_answers
-from sayso.decide.fit import Fit
+from sayso.decide.fit import Fit, FittedField
 from sayso.decide.fit_folder import fit_digest
 from sayso.decide.grouping import Route, find_routes
 from sayso.decide.head import softmax
@@ -81,7 +81,17 @@ class Decider:
         plans, _ = self._plan(schema, settings)
         return [part for plan in plans for part in self.reader.prompt_tokens(plan)]
 
+    def fitted(self, schema: Schema, settings: DecideSettings) -> dict[str, FittedField]:
+        """By the names of `schema.questions`."""
+        return {name: route.fitted for name, route in self._plan(schema, settings)[1].items() if route.fitted}
+
+    def fitting(self, text: str, schema: Schema, settings: DecideSettings) -> tuple[int, int]:
+        """How many of the text's tokens fit the context beside the schema, and how many do not."""
+        tokens, cut = self.reader.state_tokens(self._plan(schema, settings)[0], text, True)
+        return len(tokens), cut
+
     def job(self, state: Any, schema: Schema, settings: DecideSettings) -> Job[Decision]:
+        """Reads the state whole. `windows.decide` takes one of any length."""
         began = time.perf_counter()
         plans, routes = self._plan(schema, settings)
         text = state_text(state)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,12 @@ MAX_DEPTH, MAX_VALUES = 32, 100_000  # of a state that is JSON data
 _PROBE, _SAMPLE = 20_000, 500_000  # characters
 
 
+class ObjectText(str):
+    """An object's text, which knows where each of its entries begins and ends."""
+
+    entries: list[tuple[int, int]]
+
+
 def state_text(state: Any) -> str:
     """Text as it is; an object as a line per key; anything else as JSON.
 
@@ -26,7 +33,10 @@ def state_text(state: Any) -> str:
         return state
     _check_size(state)
     if isinstance(state, Mapping) and state:
-        return "\n".join(f"{key}: {v if isinstance(v, str) else _json(v)}" for key, v in state.items())
+        lines = [f"{key}: {v if isinstance(v, str) else _json(v)}" for key, v in state.items()]
+        text, ends = ObjectText("\n".join(lines)), accumulate(len(line) + 1 for line in lines)
+        text.entries = [(end - 1 - len(line), end - 1) for line, end in zip(lines, ends, strict=True)]
+        return text
     return _json(state)
 
 

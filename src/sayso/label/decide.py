@@ -10,6 +10,7 @@ from typing import Any
 from sayso.decide.adapter.loading import is_shipped
 from sayso.decide.answers import Decision
 from sayso.decide.decider import Decider
+from sayso.decide.windows import decide
 from sayso.errors import SaysoError, SchemaError
 from sayso.extract.extractor import Extractor
 from sayso.extract.form import Form, stored
@@ -44,7 +45,7 @@ class BatchDecider:
             stamped["max_tokens"] = int(plan.max_tokens)
             stamped |= {"items": plan.items.name} if plan.items else {}
         else:
-            self._job = partial(decider.job, schema=schema, settings=settings)
+            self._job = partial(decide, decider, schema=schema, settings=settings)
             warm_up, prompt = self._job("a"), decider.prompt_tokens(schema, settings)
         # A fault of the schema stops the run here, where it cannot pass for one row's. This also caches
         # the prompt, so a batch is packed the same way whether or not it is a process's first.

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sayso.decide.answers import Answer
 from sayso.decide.decider import Decider, DecideSettings
 from sayso.decide.fit import Fit
+from sayso.decide.windows import decide
 from sayso.extract.extractor import Extractor
 from sayso.extract.fields import Closed, Field, Labels, Record, Union
 from sayso.extract.form import Form
@@ -107,7 +108,7 @@ def evaluate(
         results = answer_all(lambda row: extractor.job(row.text, form, settings, max_tokens), most=16)
         notes += form.notices
     else:
-        results = answer_all(lambda row: decider.job(row.text, row.schema, settings))
+        results = answer_all(lambda row: decide(decider, row.text, row.schema, settings))
         names = [name for schema in dict.fromkeys(row.questions for row in examples.rows) for name in schema]
     if cut := sum(result.tokens_cut > 0 for _, result in results):
         notes.append(f"States that were cut to fit the context: {cut:,}.")

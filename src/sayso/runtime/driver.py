@@ -46,6 +46,14 @@ class Reply:
     seconds: float
 
 
+class Instalment(list[Request]):
+    """Requests from a job that knows about how many tokens it will ask for `later`. A scheduler counts those too."""
+
+    def __init__(self, requests: Sequence[Request], later: int) -> None:
+        super().__init__(requests)
+        self.later = later
+
+
 Job = Generator[Sequence[Request], Reply, T]
 
 
@@ -60,7 +68,7 @@ class Task(Generic[T]):
     """A running job: the requests that it is waiting for, and at last its result or its error."""
 
     def __init__(self, job: Job[T], info: RuntimeInfo) -> None:
-        self.done = False
+        self.done, self.later = False, 0
         self.pending: list[ChunkedRequest] = []
         self._job, self._info = job, info
         self._value: T | None = None
@@ -75,8 +83,8 @@ class Task(Generic[T]):
 
     @property
     def size(self) -> int:
-        """The tokens that it last asked for, including those that have run since."""
-        return sum(len(chunked.request.tree) for chunked in self.pending)
+        """The tokens that it last asked for, including those that have run since, and those to come `later`."""
+        return self.later + sum(len(chunked.request.tree) for chunked in self.pending)
 
     def result(self) -> T:
         """What the finished job returned. If it failed, its error is raised."""
@@ -107,6 +115,7 @@ class Task(Generic[T]):
                 requests = self._job.send(Reply([], 0, 0.0))
             if not all(len(request.tree) for request in requests):  # no pass would ever finish it
                 raise ValueError("A request needs at least one token.")
+            self.later = requests.later if isinstance(requests, Instalment) else 0
             self.pending = [ChunkedRequest(request, self._info) for request in requests]
         except StopIteration as stop:
             self.done, self._value = True, stop.value

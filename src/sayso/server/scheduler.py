@@ -200,7 +200,7 @@ class Scheduler:
         task = handle.task = Task(job(), self._info)  # the job runs as far as its first forward pass
         assert handle.waiting_since is not None
         handle.waiting_since += time.monotonic() - began  # its own preparation is no wait for others
-        handle.prefill_tokens = task.left
+        handle.prefill_tokens = task.left + task.later
         with self._changed:
             if (
                 not task.done
@@ -221,11 +221,11 @@ class Scheduler:
         """Admission control: by how much this request would overfill its queue. An empty queue takes anything."""
         backlog: Counter[Queue] = Counter()
         for other in self._live:
-            backlog[self._queue(other)] += other.task.left
+            backlog[self._queue(other)] += other.task.left + other.task.later
         queue = self._queue(handle)
         if not backlog[queue]:
             return 0
-        backlog[queue] += handle.task.left
+        backlog[queue] += handle.task.left + handle.task.later
         return self._policy.drain_seconds(queue, backlog) - self._max_wait(queue)
 
     def _generation_excess(self, handle: _Handle) -> float:

@@ -91,7 +91,7 @@ def test_a_fitted_folder_is_served_under_its_name(client, server, fit_folder):
         ({"extra_body": {"isolated": True}}, 422, "isolated: This parameter is not supported"),
         ({"extra_body": {"assets": {"a": {"format": "png"}}}}, 422, "Images are not supported"),
         ({"model": "jev-9"}, 404, "give the server an alias of that name"),
-        ({"state": "7 " * 5000}, 400, "context"),
+        ({"state": "7 " * 110_000}, 400, "the limit is"),
     ],
 )
 def test_errors_reach_the_client_in_words(client, arguments, status, words):

@@ -28,7 +28,9 @@ class MarkerReader(EncoderReader):
         super().__init__(engine)
         markers = read_markers(engine.checkpoint)
         identity = "".join(f"+{kind}={number}" for kind, number in sorted(markers.temperatures.items()))
-        self.traits = Traits(identity, markers.temperatures, stops_early=False, isolates=False)
+        self.traits = Traits(
+            identity, markers.temperatures, stops_early=False, isolates=False, windowed=False
+        )
         self._layout = layout = MarkerLayout(engine.tokenizer, markers, context)
         self._marked = lru_cache(maxsize=32)(lambda group: list(map(layout.mark, group.prompt.branches)))
 

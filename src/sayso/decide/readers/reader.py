@@ -70,6 +70,7 @@ class Traits:
     reads_questions: bool = True  # if not, it can answer only fitted fields
     stops_early: bool = True  # whether hidden states come cheaper than scores
     takes_fit: bool = True
+    windowed: bool = True  # whether a long text is read in windows even where it fits the context
     isolates: bool = True  # by default. An encoder is trained on a schema's questions together
 
     def layout(self, isolate: bool | None) -> bool:

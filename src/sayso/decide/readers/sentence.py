@@ -28,7 +28,7 @@ class SentenceReader(EncoderReader):
     Every field's cue is the first token.
     """
 
-    traits = Traits(reads_questions=False, stops_early=False, isolates=False)
+    traits = Traits(reads_questions=False, stops_early=False, isolates=False, windowed=False)
 
     def __init__(self, engine: Engine, context: int) -> None:
         super().__init__(engine)
