@@ -23,8 +23,8 @@ _LEAST_ROOM = 48
 
 def whole_or_windows(decider: Decider, text: str, truncate: bool, whole: Job[T], windows: Job[T]) -> Job[T]:
     """Runs one of the two jobs. An encoder reads whatever fits its context whole, as it was trained to."""
-    short_context = decider.engine.runtime.info.context <= WHOLE_TOKENS
-    if decider.reader.traits.windowed and not short_context and is_long(decider.engine.tokenizer, text):
+    cut_short = truncate and decider.engine.runtime.info.context <= WHOLE_TOKENS
+    if decider.reader.traits.windowed and not cut_short and is_long(decider.engine.tokenizer, text):
         return (yield from windows)
     try:
         return (yield from whole)
