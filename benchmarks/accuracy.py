@@ -1,6 +1,9 @@
 """Accuracy with no labels and with a few, and how often a fitted model answers.
 
-    python benchmarks/accuracy.py DATA [suite] [minilm] [banking77] [abstain] [drift] [speed]
+    python benchmarks/accuracy.py DATA PART ...
+
+With no labels: panel, unfitted (the suite), hwu64, stability, and bart, which needs the torch extra.
+With labels: suite, minilm, banking77, abstain, drift and speed.
 
 DATA holds a folder per task, with questions.json, train.jsonl and test.jsonl. Each task is asked its one
 field. What the model makes of each row is kept in sayso's cache, so a second run takes seconds. The comparison
@@ -18,7 +21,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import no_labels
 import numpy as np
+from no_labels import SUITE, table
 from scipy.optimize import minimize
 
 import sayso
@@ -36,23 +41,14 @@ from sayso.learn.readings import StateReader
 from sayso.learn.summary import outcomes
 from sayso.schema import Schema, read_schema
 
-SUITE = {
-    "ag-news": "topic",
-    "sst5": "sentiment",
-    "trec": "answer_type",
-    "tweet-emotion": "emotion",
-    "snips": "intent",
-    "sms-spam": "spam",
-    "rte": "entailed",
-    "airline-tweets": "problem",
-    "cebab-restaurant": "service",
-}
 FIELDS = SUITE | {"banking77": "intent"}
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 TEST_ROWS = 300
 FEW = [slice(start, start + 32) for start in range(0, 288, 32)]
 
-load = functools.cache(lambda name, precision: sayso.load(name, precision=precision))
+load = functools.cache(
+    lambda name, precision, adapter: sayso.load(name, precision=precision, adapter=adapter)
+)
 
 
 @dataclass(frozen=True)
@@ -62,6 +58,7 @@ class Task:
     cache: Path
     model: str = DEFAULT_MODEL
     precision: str = "auto"
+    adapter: str = "auto"
 
     @property
     def field(self) -> str:
@@ -80,7 +77,7 @@ class Task:
 
     @functools.cached_property
     def states(self) -> StateReader:
-        return StateReader(load(self.model, self.precision).jobs.decider.reader, self.schema)
+        return StateReader(load(self.model, self.precision, self.adapter).jobs.decider.reader, self.schema)
 
     def train(self, examples: list[Example]) -> FieldData:
         """What `Model.fit` would estimate from."""
@@ -91,7 +88,7 @@ class Task:
         return field_data(self.states, examples, self.states.read_examples(examples), self.field)
 
     def fit(self, examples: list[Example], max_error: float) -> Fit:
-        model = load(self.model, self.precision)
+        model = load(self.model, self.precision, self.adapter)
         return fit_examples(model.jobs.engine, Examples(examples, []), max_error).fit
 
 
@@ -171,24 +168,6 @@ def encoder_accuracy(task: Task, train: list[Example], rows: slice) -> float:
     return float((head(embed(task, test)) == truth).mean())
 
 
-def table(headings: list[str], rows: list[list]) -> None:
-    for row in (headings, ["---"] * len(headings), *rows):
-        print(
-            "| " + " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row) + " |"
-        )
-    print(flush=True)
-
-
-def unfitted(task) -> None:
-    """The suite with no labels, which takes a fraction of the time."""
-    accuracies = {}
-    for each in map(task, SUITE):
-        model = load(each.model, each.precision)
-        accuracies[each.name] = model.evaluate(each.rows("test", TEST_ROWS), each.schema)[each.field].accuracy
-        print(f"{each.name}: {accuracies[each.name]:.3f}", flush=True)
-    print(f"Mean: {statistics.mean(accuracies.values()):.3f}")
-
-
 def suite(task) -> None:
     """The figures for 32 labels are the mean over nine disjoint sets of them."""
     rows = []
@@ -263,7 +242,7 @@ def speed(task) -> None:
     """Through the public interface: fit on 32 rows, save, load, and time whole calls in turn."""
     rows = []
     for each in map(task, ("snips", "sms-spam")):
-        plain = load(each.model, each.precision)
+        plain = load(each.model, each.precision, each.adapter)
         with tempfile.TemporaryDirectory() as folder:
             plain.fit(each.rows("train", 32), each.schema).save(folder)
             fitted = sayso.load(folder)
@@ -281,24 +260,36 @@ def speed(task) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (unfitted, suite, minilm, banking77, abstain, drift, speed)}
+    parts = {part.__name__: part for part in (suite, minilm, banking77, abstain, drift, speed)}
+    known = [*no_labels.PARTS, *parts]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("data", type=Path)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}; default: all")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(known)}; default: all")
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--precision", default="auto")
+    parser.add_argument("--adapter", default="auto", help="auto, none or a file")
+    parser.add_argument(
+        "--split", default="test", choices=["test", "train"], help="for the parts with no labels"
+    )
+    parser.add_argument(
+        "--rows", type=int, default=TEST_ROWS, help="of each task, for the parts with no labels"
+    )
+    parser.add_argument("--peer", default=no_labels.PEER, help="the zero-shot model of the part bart")
     parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir()) / "sayso-accuracy")
     arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - set(parts):
+    if unknown := set(arguments.parts) - set(known):
         parser.error(f"there is no part {unknown.pop()}")
-    task = functools.partial(
-        Task, data=arguments.data, cache=arguments.cache, model=arguments.model, precision=arguments.precision
-    )
-    print(load(arguments.model, arguments.precision), end="\n\n")
-    for name in arguments.parts or parts:
-        parts[name](task)
+    loading = {"model": arguments.model, "precision": arguments.precision, "adapter": arguments.adapter}
+    task = functools.partial(Task, data=arguments.data, cache=arguments.cache, **loading)
+    print(model := load(*loading.values()), end="\n\n")
+    bench = no_labels.Bench(model, arguments.data, arguments.split, arguments.rows, arguments.peer)
+    for name in arguments.parts or known:
+        if name in parts:
+            parts[name](task)
+        else:
+            no_labels.PARTS[name](bench)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Deciding: speed against its peers, start-up, and growth with the job's size."""
 
 import copy
+import functools
 import inspect
 import json
 import os
@@ -20,10 +21,14 @@ from sayso.generate.prompts import prompt_tokens
 from sayso.runtime.prefix_cache import shared_length
 
 WORKLOADS = ("triage-28", "triage-4")
+SHARED = "sayso, shared"
 
 
 def broadcasting(network, engine, schema, *, cache_prompt):
-    """Prefill, copy the cache once per field, run all cues as one batch, and read each option's first token."""
+    """Prefill, copy the cache once per field, run all cues as one batch, and read each option's first token.
+
+    It has the bare model's shared prompt, whose cues are the shortest.
+    """
     import torch
 
     tokenizer = engine.tokenizer
@@ -62,7 +67,10 @@ def speed(args):
                 written = complete(tokens, grammar=peers.gbnf(schema), n_predict=1000)
                 assert judge(schema, written["content"]).problem is None
 
-            ways = {"sayso": lambda state, schema=schema: model.decide(state, schema)}
+            ways = {
+                "sayso": functools.partial(model.decide, schema=schema),
+                SHARED: functools.partial(model.decide, schema=schema, isolate=False),
+            }
             for label, cached in (("", False), (", prompt cached too", True)):
                 ways[f"cache broadcasting, {dtype}{label}"] = broadcasting(
                     network, model.jobs.engine, schema, cache_prompt=cached
@@ -70,7 +78,10 @@ def speed(args):
             if complete:
                 ways["llama.cpp Q8_0 writing the JSON"] = write
             seconds = peers.interleave(ways, states, args.rounds)
-            peers.report(f"{name}: {model.decide(next(states), schema).usage}", seconds)
+            layouts = {"isolated": seconds.pop("sayso"), "shared": seconds.pop(SHARED)}
+            for layout, own in layouts.items():
+                usage = model.decide(next(states), schema, isolate=layout == "isolated").usage
+                peers.report(f"{name}, {layout}: {usage}", {"sayso": own} | seconds)
 
 
 def measured(*command):

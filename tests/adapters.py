@@ -7,6 +7,7 @@ from safetensors.numpy import save_file
 
 from sayso.checkpoint.adapter import read_adapter
 from sayso.checkpoint.decoder import read_decoder
+from sayso.decide.adapter.readout import weight_shapes
 
 
 def write_adapter(path, checkpoint, *, rank=4, layers=None, parts=None, seed=0, header=None, tensors=None):
@@ -31,3 +32,21 @@ def write_adapter(path, checkpoint, *, rank=4, layers=None, parts=None, seed=0, 
     facts = {"format": 1, "model": checkpoint.name, "fingerprint": checkpoint.fingerprint} | (header or {})
     save_file(stored, path, {"sayso": json.dumps(facts)})
     return read_adapter(path)
+
+
+PROMPT = {
+    "instruction": "<|im_start|>user\nAnswer.",
+    "reply_start": "<|im_end|>\n<|im_start|>assistant\n",
+    "example": "Text: a\nQuestion: b?\nAnswer: no\n\n",
+}
+
+
+def write_decision_adapter(path, checkpoint, *, seed=0, header=None, tensors=None):
+    """One with a prompt and a readout, whose yes/no questions stop a block early."""
+    c, random = read_decoder(checkpoint.config), np.random.default_rng(seed)
+    readout = {name: random.normal(0, 0.1, shape) for name, shape in weight_shapes(c.width, 3).items()}
+    readout["readout.yes_no_spread"][1] += 1
+    readout["readout.log_scales"][:, 1] -= 2
+    readout = {name: weight.astype(np.float32) for name, weight in readout.items()} | (tensors or {})
+    header = {"prompt": PROMPT, "yes_no_depth": c.layers - 1} | (header or {})
+    return write_adapter(path, checkpoint, seed=seed, header=header, tensors=readout)

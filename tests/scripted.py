@@ -45,7 +45,7 @@ class Scripted:
         return Result(
             [logits(pick.node)[pick.tokens] for pick in request.picks],
             np.array([logits(node) for node in request.logits]),
-            np.zeros((0, 0, 1), np.float32),
+            np.zeros((len(request.layers), len(request.hidden), 1), np.float32),
             [Tokens(path(node)) for node in request.keep],
         )
 

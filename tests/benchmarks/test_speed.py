@@ -67,7 +67,8 @@ def test_limits(benchmark):
 def test_deciding(benchmark):
     printed = benchmark("decide.py", "--workload", "triage-4")
     assert len(re.findall(r"\d MB\n", printed)) == 6
-    assert len(re.findall(f"cache broadcasting.*{RATIO}", printed)) == 2
+    assert len(re.findall(f"cache broadcasting.*{RATIO}", printed)) == 4
+    assert "triage-4, isolated" in printed and "triage-4, shared" in printed
 
 
 def test_generating(benchmark):

@@ -41,9 +41,12 @@ def talking(folder, answer, decides=()):
 
     def prefer(tokens):
         prompt, _, said = b"".join(spelled[t] for t in tokens).rpartition(b"<|im_start|>assistant\n")
-        whole = [f'{{"answer": "{option}"}}' for option in decides] + [answer(prompt.decode()) + END]
+        _, deciding, reply = said.rpartition(b"\nAnswer:")
+        if deciding:
+            said, whole = reply, [f" {option.replace('_', ' ')}\n" for option in decides]
+        else:
+            whole = [answer(prompt.decode()) + END]
         rests = [text.encode()[len(said) :] for text in whole if text.encode().startswith(said)]
-        rests = rests if said else rests[-1:]
         return {
             t: len(piece) for t, piece in enumerate(spelled) if any(rest.startswith(piece) for rest in rests)
         }

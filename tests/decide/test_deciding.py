@@ -11,7 +11,7 @@ import transformers
 
 import sayso
 from sayso import Choice, Score, YesNo
-from sayso.decide.decider import DecideSettings
+from sayso.decide.decider import Decider, DecideSettings
 from sayso.decide.prompt import canonical_options, write_prompt
 from sayso.schema import PRESETS, read_schema
 from tests.scripted import scripted
@@ -70,7 +70,7 @@ def slow_scores(model, state, schema, isolate):
 @pytest.mark.parametrize(
     ("which", "isolate"), [("tiny_model", False), ("tiny_model", True), ("torch", False), ("smol", False)]
 )
-def test_probabilities_match_a_plain_pass_per_option(request, tiny_folder, which, isolate):
+def test_probabilities_match_a_plain_pass_per_option(request, tiny_folder, which, isolate, monkeypatch):
     schema = (
         {name: SCHEMA[name] for name in ("outcome", "refund")}
         if which == "smol"
@@ -81,6 +81,11 @@ def test_probabilities_match_a_plain_pass_per_option(request, tiny_folder, which
         if which == "torch"
         else request.getfixturevalue(which)
     )
+    if isolate:  # as runs from before adapters are finished
+        decider = model.jobs.decider
+        monkeypatch.setattr(
+            model.jobs, "decider", Decider(decider.engine, None, decider.reader.before_adapters)
+        )
     forks, likely = (model.decide(STATE, schema, isolate=isolate, scoring=s) for s in ("forks", "likelihood"))
     for name, scores in slow_scores(model, STATE, schema, isolate).items():
         total = sum(math.exp(whole) for _, whole in scores.values())
@@ -138,7 +143,7 @@ def test_an_isolated_question_depends_neither_on_the_others_nor_on_its_key(tiny_
 
 def test_the_prompt_runs_once_and_then_a_state_costs_one_pass(tiny_folder):
     model = sayso.load(tiny_folder)
-    first, second = model.decide(STATE, SCHEMA), model.decide(STATE, SCHEMA)
+    first, second = (model.decide(STATE, SCHEMA, isolate=False) for _ in range(2))
     assert (first.usage.forward_passes, first.usage.tokens_cached) == (2, 0)
     assert (second.usage.forward_passes, second.timing.prefix_ms) == (1, 0)
     assert second.usage.tokens_run + second.usage.tokens_cached == first.usage.tokens_run

@@ -33,8 +33,9 @@ def fitted(tiny_model):
 def test_a_fit_learns_and_leaves_its_model_alone(tiny_model, fitted):
     rows = tickets(40, seed=1)
     before, after = tiny_model.evaluate(rows, SCHEMA), fitted.evaluate(rows)
+    assert before["team"].accuracy < 0.7
     for name in ("team", "urgent"):
-        assert before[name].accuracy < 0.7 < 0.9 < after[name].accuracy
+        assert after[name].accuracy > 0.9 and after[name].log_loss < before[name].log_loss / 2
         assert (before[name].calibrated, after[name].calibrated) == (False, True)
         assert after[name].answered > 0.8
     assert fitted.runtime is tiny_model.runtime
@@ -88,7 +89,7 @@ def test_a_changed_question_is_an_error(fitted, question, message):
 def test_questions_that_only_a_name_tells_apart(tiny_model):
     bare = Choice("", ["low", "high"])
     rows = [{"state": f"text {i}", "gold": {"a": True, "b": False, "risk": "low"}} for i in range(30)]
-    fitted = tiny_model.fit(rows, {"a": SPAM, "b": SPAM, "risk": bare})
+    fitted = tiny_model.fit(rows, {"a": SPAM, "b": SPAM, "risk": bare}, isolate=False)
     assert fitted.decide("text 99").values == {"a": True, "b": False, "risk": "low"}
     assert not fitted.decide(STATE, {"cost": bare})["cost"].calibrated
     with pytest.raises(SchemaError, match="both ask this question"):

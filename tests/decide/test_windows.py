@@ -143,4 +143,4 @@ def test_a_fitted_field_reads_a_text_whole_while_it_can(tiny_model):
 
 def test_a_schema_that_leaves_no_room_for_a_window_is_refused(tiny_model):
     with pytest.raises(ContextError, match="leaves room for only"):
-        tiny_model.decide("7 " * 2000, {"a": YesNo("~" * 4030)})
+        tiny_model.decide("7 " * 2000, {"a": YesNo("~" * 3880)})

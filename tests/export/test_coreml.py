@@ -127,6 +127,6 @@ def test_core_ml_itself_predicts_as_the_source_does(sources, coreml_bundle, tiny
     assert bundle.runtime.load_seconds > 0
     for text in [*TEXTS, LONGER] * 20:  # enough calls that Core ML frees earlier ones
         assert_same(bundle.decide(text), source.decide(text), 0.03)
-    scorer = load(export(tiny_model.name, tmp_path / "scorer", "coreml", buckets=[128], device=device).folder)
+    scorer = load(export(tiny_model.name, tmp_path / "scorer", "coreml", buckets=[256], device=device).folder)
     expected = tiny_model.decide(TEXTS[0], SCHEMA, scoring="likelihood")
     assert_same(scorer.decide(TEXTS[0], SCHEMA), expected, 0.05)

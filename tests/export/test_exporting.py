@@ -152,7 +152,7 @@ def test_modes_that_nobody_chose_do_not_close_a_bundle(tiny_folder, tmp_path, pl
     (tmp_path / "cache").mkdir(0o700)
     (source := shutil.copytree(tiny_folder, tmp_path / place)).chmod(0o755)
     (source / "model.safetensors").chmod(0o600)
-    folder = export(source, tmp_path / "bundle", buckets=[160], threads=1).folder
+    folder = export(source, tmp_path / "bundle", buckets=[256], threads=1).folder
     (usual := tmp_path / "usual").touch()
     assert {path.stat().st_mode & 0o044 for path in (folder, *folder.iterdir())} == {
         usual.stat().st_mode & 0o044
@@ -173,7 +173,7 @@ def test_the_source_runs_in_full_precision(tiny_folder, tmp_path, monkeypatch):
         return measure(source, *rest)
 
     monkeypatch.setattr(exporting, "measure_agreement", watch)
-    assert export(tiny_folder, tmp_path / "out", buckets=[160], threads=1).agreement.largest_difference < 1e-4
+    assert export(tiny_folder, tmp_path / "out", buckets=[256], threads=1).agreement.largest_difference < 1e-4
     assert seen == ["fp32"]
 
 

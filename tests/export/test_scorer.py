@@ -44,7 +44,7 @@ def test_log_likelihoods_are_those_of_the_source(tiny_model, scorer_bundle, sche
 )
 def test_each_architecture_exports(architecture, config, tmp_path):
     source = tiny_checkpoint(tmp_path / "source", architecture, **config)
-    export(source, tmp_path / "bundle", buckets=[192], batch=3, threads=1)
+    export(source, tmp_path / "bundle", buckets=[320], batch=3, threads=1)
     assert_scores_alike(load(tmp_path / "bundle"), load(source, precision="fp32"), TEXTS[0], SCHEMA)
 
 
@@ -59,7 +59,7 @@ def test_a_decision_reports_its_branches_and_calls(tiny_model, scorer_bundle):
 @pytest.mark.parametrize(
     ("text", "schema", "message"),
     [
-        ("~" * 400, SCHEMA, r"bucket is 384\..*--buckets 256,384,512 --batch 4"),
+        ("~" * 300, SCHEMA, r"bucket is 384\..*--buckets 256,384,512 --batch 4"),
         ("", {"a": Choice("Which?", ["~" * 20, "b"])}, r"Field 'a'.* up to 16\..*--option-tokens 32"),
     ],
     ids=["state", "option"],

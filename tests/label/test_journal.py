@@ -62,7 +62,7 @@ def test_every_change_is_noticed_and_nothing_is_lost(tiny_model, tiny_folder, un
     changes = [
         ("schema", {"schema": SCHEMA | {"urgent": sayso.YesNo("Can it wait?")}}),
         ("settings", {"temperature": 2}),
-        ("settings", {"isolate": True}),
+        ("settings", {"isolate": False}),
         ("model", {"model": sayso.load(tiny_checkpoint(tmp_path / "m", seed=1), precision="fp32")}),
         ("model", {"model": tiny_model.fit(tickets(60), SCHEMA)}),
         ("precision", {"model": sayso.load(tiny_folder, precision="int8")}),

@@ -30,9 +30,7 @@ class ModelFlags:
             help="The model's branch, tag or commit on Hugging Face. Default: the cached one, else main.",
         ),
     ] = None
-    adapter: Annotated[
-        str, Option(metavar="NAME", help="The decision adapter: auto, none, or a safetensors file.")
-    ] = "auto"
+    adapter: options.AdapterName = "auto"
 
     def load(self) -> "sayso.Model":
         engine = self.runtime, self.precision, self.device, self.threads

@@ -27,6 +27,9 @@ Device = Annotated[
     ),
 ]
 Threads = Annotated[int | None, Option("--threads", metavar="N", help="CPU threads. Default: one per core.")]
+AdapterName = Annotated[
+    str, Option("--adapter", metavar="NAME", help="The decision adapter: auto, none, or a safetensors file.")
+]
 SchemaName = Annotated[
     str, Option("--schema", "-s", metavar="SCHEMA", help="A preset's name, or a JSON or YAML file.")
 ]

@@ -37,6 +37,7 @@ def train(
         str | None,
         Option(metavar="MODEL", help="Learn this fitted model's answers where rows have no label."),
     ] = None,
+    adapter: options.AdapterName = "auto",
     max_error: MaxError = None,
     epochs: Annotated[
         int | None,
@@ -83,6 +84,7 @@ def train(
             questions,
             model=model,
             teacher=teacher,
+            adapter=adapter,
             device=device,
             threads=threads,
             overwrite=overwrite,

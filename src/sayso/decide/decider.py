@@ -17,7 +17,7 @@ from sayso.decide.fit_folder import fit_digest
 from sayso.decide.grouping import Route, find_routes
 from sayso.decide.head import softmax
 from sayso.decide.readers import open_reader
-from sayso.decide.readers.reader import Reader, Readings
+from sayso.decide.readers.reader import Held, Reader, Readings
 from sayso.decide.states import state_text
 from sayso.errors import SaysoError
 from sayso.messages import show, with_setting
@@ -90,13 +90,15 @@ class Decider:
         tokens, cut = self.reader.state_tokens(self._plan(schema, settings)[0], text, True)
         return len(tokens), cut
 
-    def job(self, state: Any, schema: Schema, settings: DecideSettings) -> Job[Decision]:
+    def job(
+        self, state: Any, schema: Schema, settings: DecideSettings, held: Held | None = None
+    ) -> Job[Decision]:
         """Reads the state whole. `windows.decide` takes one of any length."""
         began = time.perf_counter()
         plans, routes = self._plan(schema, settings)
         text = state_text(state)
         prepared = time.perf_counter()
-        read = yield from self.reader.read(plans, text, settings.truncate)
+        read = yield from self.reader.read_held(plans, text, settings.truncate, held or {})
         unfamiliar = self._is_unfamiliar(routes.values(), read)
         answers = {
             name: _answer(question, routes[name], read, settings.temperature, unfamiliar)

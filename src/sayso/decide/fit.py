@@ -13,7 +13,7 @@ from sayso.checkpoint.adapter import Adapter
 from sayso.checkpoint.bundle import Bundle
 from sayso.checkpoint.interface import Checkpoint
 from sayso.decide.adapter.loading import check_adapter
-from sayso.decide.adapter.prompt import AdapterPrompt
+from sayso.decide.adapter.prompt import CuePrompt
 from sayso.decide.familiarity import Familiarity, text_digest
 from sayso.decide.guard import Guard
 from sayso.decide.head import Head
@@ -118,7 +118,7 @@ class Fit:
     @property
     def adapter(self) -> Adapter | None:
         """Its own copy of the one that it was made with, so that it outlives a change of adapter."""
-        return self.prompt.adapter if isinstance(self.prompt, AdapterPrompt) else None
+        return self.prompt.adapter if isinstance(self.prompt, CuePrompt) else None
 
     def check(self, engine: Engine) -> None:
         """Raise unless the engine has the fit's weights, and can apply its adapter."""

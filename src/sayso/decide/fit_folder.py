@@ -17,7 +17,7 @@ import safetensors.numpy
 from sayso.checkpoint.adapter import Adapter, read_adapter
 from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.source import find_checkpoint, is_bundle
-from sayso.decide.adapter.prompt import AdapterBranch, AdapterPrompt
+from sayso.decide.adapter.prompt import CueBranch, CuePrompt
 from sayso.decide.familiarity import DIGEST_BYTES, Familiarity
 from sayso.decide.fit import Base, Fit, FittedField
 from sayso.decide.guard import Guard
@@ -203,7 +203,7 @@ def _encode(fit: Fit) -> tuple[dict[str, Any], bytes]:
         "heads": f"heads-{hashlib.sha256(heads).hexdigest()[:16]}.safetensors",
         **further,
     } | ({"lenient": True} if fit.lenient else {})
-    if isinstance(fit.prompt, AdapterPrompt):
+    if isinstance(fit.prompt, CuePrompt):
         manifest["separator"] = fit.prompt.separator
     return manifest | {"checksum": _checksum(manifest, heads)}, heads
 
@@ -212,13 +212,11 @@ def _decode(manifest: dict[str, Any], tensors: dict[str, Any], adapter: Adapter 
     base = Base(**{key: value for key, value in manifest["base"].items() if key != "adapter"})
     if not isinstance(base.name, str) or not isinstance(base.revision, str | None):
         raise ValueError("the base model's name and revision must be text")
-    branches, values, fields = [], {}, {}
+    branches, values, fields, cued = [], {}, {}, "separator" in manifest
     for index, field in enumerate(manifest["fields"]):
         name = field["name"]
         words = name, field["lead"], field["cue"], tuple(field["options"]), tuple(field["delimiters"])
-        branches.append(
-            AdapterBranch(*words, field["kind"], tuple(field["names"])) if adapter else Branch(*words)
-        )
+        branches.append(CueBranch(*words, field["kind"], tuple(field["names"])) if cued else Branch(*words))
         values[name] = tuple(field["values"])
         if stored := field["head"]:
             head = Head(stored["scale"], tensors[f"{index}.bias"])
@@ -229,8 +227,8 @@ def _decode(manifest: dict[str, Any], tensors: dict[str, Any], adapter: Adapter 
                 head, tuple(stored["layers"]), stored["threshold"], Guard.from_dict(stored)
             )
     prompt = Prompt(manifest["opening"], tuple(branches))
-    if adapter is not None:
-        prompt = AdapterPrompt(prompt.opening, prompt.branches, manifest["separator"], adapter)
+    if cued:
+        prompt = CuePrompt(prompt.opening, prompt.branches, manifest["separator"], adapter)
     schema = read_schema(manifest["schema"], files=False)
     lenient = manifest.get("lenient", False)
     familiarity = manifest.get("familiarity") and Familiarity(

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from sayso.decide.adapter.prompt import CuePrompt
 from sayso.decide.fit import Fit, FittedField
 from sayso.decide.prompt import canonical_options
 from sayso.decide.readers.reader import FieldGroup, Reader
@@ -48,7 +49,7 @@ def find_routes(
                 routes[name] = Route(0, match, fit.values[match], fitted, layers, familiarity_layer=usual)
             else:
                 routes[name] = Route(0, match, fit.values[match], temperature=temperatures[name])
-        if likelihood and fit.adapter is not None:  # a likelihood is always the bare model's
+        if likelihood and not stored.likelihood:  # it is always the bare model's
             prompt = reader.bare.write_prompt(fit.schema.questions, fit.isolate)
             groups.append(FieldGroup(prompt, stored.asked, fit.isolate, scored=False, likelihood=True))
             routes = {name: replace(route, likelihood_group=1) for name, route in routes.items()}
@@ -87,5 +88,5 @@ def _stored_group(fit: Fit, asked: frozenset[str], likelihood: bool) -> FieldGro
     layers = {layer for name in asked & fit.fields.keys() for layer in fit.fields[name].layers}
     layers |= {fit.familiarity.layer} if fit.familiarity else set()
     scored = any(fit.fields[name].reads_scores if name in fit.fields else not likelihood for name in asked)
-    likelihood = likelihood and fit.adapter is None
+    likelihood = likelihood and not isinstance(fit.prompt, CuePrompt)
     return FieldGroup(fit.prompt, asked, fit.isolate, tuple(sorted(layers)), scored or not layers, likelihood)

@@ -1,4 +1,4 @@
-"""The words that the model reads around a state.
+"""The words that a bare model reads around a state when it answers in JSON, and an encoder's.
 
 The wording is what did best across tasks; docs/how-it-works.md has the reasons.
 """
@@ -42,6 +42,7 @@ def canonical_options(question: Question) -> tuple[Option, ...]:
 
 
 def write_prompt(chat: ChatTemplate, tokenizer: Tokenizer, schema: Schema, *, isolate: bool) -> Prompt:
+    """Its isolated layout is only for stored runs and bundles. adapter/prompt.py has the usual one."""
     wordings = {
         name: _isolated_text(schema[name])
         if isolate

@@ -12,6 +12,7 @@ from sayso.checkpoint.decoder import DecoderConfig, UnsupportedError, check_weig
 from sayso.checkpoint.encoder import EncoderConfig, check_family, is_encoder, read_encoder
 from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.manifest import LONGEST, MOST_BUCKETS, MOST_SLOTS, Format, Manifest
+from sayso.decide.adapter.loading import shipped_adapter
 from sayso.decide.fit import Fit
 from sayso.errors import SaysoError
 from sayso.export.fields import marker_fields, sentence_fields
@@ -129,6 +130,8 @@ def _exportable() -> Iterator[None]:
 def _scorer_contents(
     decoder: DecoderConfig, settings: ExportSettings, note: Callable[[str], None], engine: Engine
 ) -> Contents:
+    if shipped_adapter().fingerprint == engine.checkpoint.fingerprint:
+        note("The bundle has the bare model, which is less often right than with sayso's decision adapter.")
     batch, longest = settings.batch or BATCH, settings.option_tokens or OPTION_TOKENS
     buckets = _buckets(settings.buckets, decoder.context - longest, note)
     graphs = {n: scorer_graph(decoder, engine.checkpoint.tensors, n, batch, longest) for n in buckets}

@@ -34,7 +34,7 @@ class BatchDecider:
         schema, settings = plan.schema, plan.settings
         adapter = decider.engine.adapter
         if before_adapters := before_adapters and (adapter is None or is_shipped(adapter)):
-            decider = Decider(decider.engine, decider.fit, decider.reader.bare)
+            decider = Decider(decider.engine, decider.fit, decider.reader.before_adapters)
             settings = replace(settings, isolate=bool(settings.isolate))
         isolate = decider.reader.traits.layout(settings.isolate)
         stamped = asdict(settings) | {"isolate": isolate, "temperature": float(settings.temperature)}

@@ -19,7 +19,7 @@ def saved(tmp_path, monkeypatch):
 def decide(folder, question="Which team?", state="Charged twice."):
     model = sayso.load(folder, threads=1)
     save_prompts(model.jobs.engine)
-    decision = model.decide(state, {"team": sayso.Choice(question, ["billing", "shipping"])})
+    decision = model.decide(state, {"team": sayso.Choice(question, ["billing", "shipping"])}, isolate=False)
     return decision["team"].probabilities, decision.usage.tokens_cached
 
 

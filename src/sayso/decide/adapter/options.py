@@ -14,6 +14,7 @@ from sayso.arrays import Floats, ints
 from sayso.backends.native.saved_prefixes import SavedPrefixCache
 from sayso.checkpoint.adapter import Adapter
 from sayso.decide.adapter.readout import OptionMatcher
+from sayso.decide.adapter.untrained import CosineMatcher
 from sayso.decide.adapter.wording import name_tokens
 from sayso.fork_safety import ForkSafeLock
 from sayso.runtime.engine import Engine
@@ -29,7 +30,7 @@ MAX_BYTES = 512 << 20
 class OptionPlan:
     """All that one question's matcher depends on."""
 
-    adapter: Adapter
+    adapter: Adapter | None
     opening: Tokens
     states: tuple[Tokens, ...]  # per option
     cue: Tokens
@@ -38,7 +39,14 @@ class OptionPlan:
 
     @cached_property
     def key(self) -> str:
-        parts = self.adapter.name, self.opening, self.states, self.cue, self.names, self.ordered
+        parts = (
+            self.adapter and self.adapter.name,
+            self.opening,
+            self.states,
+            self.cue,
+            self.names,
+            self.ordered,
+        )
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     def request(self, option: int, prefix: Prefix | None, layer: int) -> Request:
@@ -49,7 +57,7 @@ class OptionPlan:
             prefix,
             hidden=[len(tree) - 1],
             layers=[layer],
-            adapter=self.adapter.name,
+            adapter=self.adapter.name if self.adapter else None,
             adapter_start=len(state),
         )
 
@@ -59,7 +67,7 @@ class OptionStates:
 
     def __init__(self, plan: OptionPlan) -> None:
         self.plan = plan
-        self.matcher: OptionMatcher | None = None
+        self.matcher: OptionMatcher | CosineMatcher | None = None
         self.hidden: dict[int, Floats] = {}  # by option, until there is a matcher
         self.running = [0] * len(plan.states)  # by option: how many jobs have it in a request
 
@@ -145,7 +153,9 @@ def _saved_or_new(engine: Engine, plan: OptionPlan) -> OptionStates:
     return question
 
 
-def _matcher(engine: Engine, plan: OptionPlan, hidden: Floats) -> OptionMatcher:
+def _matcher(engine: Engine, plan: OptionPlan, hidden: Floats) -> OptionMatcher | CosineMatcher:
+    if plan.adapter is None:
+        return CosineMatcher(hidden)
     runtime = engine.runtime
     assert isinstance(runtime, AdaptableRuntime)
     rows = [runtime.output_rows(ints(name_tokens(engine.tokenizer, name))).mean(0) for name in plan.names]

@@ -1,13 +1,15 @@
-"""An adapter's prompt as tokens: everything that does not depend on the state."""
+"""A prompt with cues as tokens: everything that does not depend on the state."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
 
+from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.decide.adapter.options import OptionPlan
-from sayso.decide.adapter.prompt import AdapterBranch, AdapterPrompt
+from sayso.decide.adapter.prompt import CueBranch, CuePrompt
 from sayso.decide.adapter.wording import framed
+from sayso.decide.plan import Plan, make_plan
 from sayso.decide.readers.reader import FieldGroup
 from sayso.decide.states import encode_within, state_tokens
 from sayso.errors import ContextError, SchemaError
@@ -30,48 +32,71 @@ class Cue:
 
 
 @dataclass(frozen=True, eq=False)
-class AdapterPlan:
+class CuePlan:
     group: FieldGroup
-    prompt: AdapterPrompt
+    prompt: CuePrompt
     opening: Tokens
     separator: Tokens
     tree: Tree  # hangs from the separator's last token
     cues: Sequence[Cue]
+    answers: Plan | None  # with no adapter: how to read each option's name
 
     @cached_property
     def length(self) -> int:
-        """The context that it takes beside a state."""
-        return len(self.opening) + len(self.separator) + int(self.tree.depths.max()) + 1
+        """The context that it takes beside a state and its separator."""
+        return len(self.opening) + int(self.tree.depths.max()) + 1
 
     def trunk(self, engine: Engine, text: str, truncate: bool) -> tuple[list[int], int]:
-        """The state's tokens with the separator's, and how many were cut."""
-        tokenizer, context = engine.tokenizer, engine.runtime.info.context
-        state, cut = state_tokens(tokenizer, f" {text.strip()}", context, self.length, truncate)
-        if not cut:
-            joined = tokenizer.encode_rest(framed(tokenizer, text, self.prompt.separator))
-            if len(joined) - len(self.separator) <= context - self.length:
-                return joined, 0
-        return [*state, *self.separator], cut
+        context = engine.runtime.info.context
+        return trunk_tokens(engine.tokenizer, text, self.prompt.separator, context, self.length, truncate)
 
 
-def make_adapter_plan(engine: Engine, group: FieldGroup, prompt: AdapterPrompt) -> AdapterPlan:
-    tokenizer, builder, cues = engine.tokenizer, TreeBuilder(), []
+def trunk_tokens(
+    tokenizer: Tokenizer, text: str, separator: str, context: int, prompt: int, truncate: bool
+) -> tuple[list[int], int]:
+    """`state_tokens`, followed by the separator's."""
+    ending = tokenizer.encode_rest(separator)
+    state, cut = state_tokens(tokenizer, f" {text.strip()}", context, prompt + len(ending), truncate)
+    if (
+        not cut
+        and len(joined := tokenizer.encode_rest(framed(tokenizer, text, separator))) <= context - prompt
+    ):
+        return joined, 0
+    return state + ending, cut
+
+
+def make_cue_plan(engine: Engine, group: FieldGroup, prompt: CuePrompt) -> CuePlan:
+    tokenizer, adapter, branches = (
+        engine.tokenizer,
+        prompt.adapter,
+        cast(tuple[CueBranch, ...], group.branches),
+    )
     opening = tuple(tokenizer.encode_prompt(prompt.opening))
-    for branch in cast(Sequence[AdapterBranch], group.branches):
-        tokens, yes_no = tuple(tokenizer.encode_rest(branch.cue)), branch.kind == "yes_no"
-        depth = prompt.adapter.header["yes_no_depth"] if yes_no else engine.runtime.info.layers
-        options = None
+    paths = [tuple(tokenizer.encode_rest(branch.cue)) for branch in branches]
+    if adapter is None:
+        asked, scored = (
+            replace(prompt, branches=branches).with_answers(tokenizer),
+            group.scored or group.likelihood,
+        )
+        answers = make_plan(tokenizer, asked, likelihood=group.likelihood, cues=True, scored=scored)
+        nodes, tree = answers.cues, answers.tree
+    else:
+        answers, builder = None, TreeBuilder()
+        nodes, tree = list(map(builder.add, paths)), builder.build()
+    cues = []
+    for branch, path, node in zip(branches, paths, nodes, strict=True):
+        yes_no, options = branch.kind == "yes_no", None
+        depth = adapter.header["yes_no_depth"] if adapter and yes_no else engine.runtime.info.layers
         if group.scored and not yes_no and len(branch.options) > 1:
-            states = _option_states(engine, branch, prompt.separator, len(opening) + len(tokens))
-            options = OptionPlan(
-                prompt.adapter, opening, states, tokens, branch.names, branch.kind == "scale"
-            )
-        cues.append(Cue(branch.name, builder.add(tokens), depth, yes_no, options, len(branch.options)))
-    separator = tuple(tokenizer.encode_rest(prompt.separator))
-    return AdapterPlan(group, prompt, opening, separator, builder.build(), cues)
+            states = _option_states(engine, branch, prompt.separator, len(opening) + len(path))
+            options = OptionPlan(adapter, opening, states, path, branch.names, branch.kind == "scale")
+        cues.append(Cue(branch.name, node, depth, yes_no, options, len(branch.options)))
+    return CuePlan(
+        group, prompt, opening, tuple(tokenizer.encode_rest(prompt.separator)), tree, cues, answers
+    )
 
 
-def _option_states(engine: Engine, branch: AdapterBranch, separator: str, taken: int) -> tuple[Tokens, ...]:
+def _option_states(engine: Engine, branch: CueBranch, separator: str, taken: int) -> tuple[Tokens, ...]:
     tokenizer, context = engine.tokenizer, engine.runtime.info.context
 
     def too_long(_: str) -> ContextError:

@@ -1,20 +1,22 @@
-"""A schema in an adapter's words."""
+"""A schema in an adapter's words, with a cue for each field."""
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast
 
 from sayso.checkpoint.adapter import Adapter
 from sayso.checkpoint.tokenizer import Tokenizer
+from sayso.decide.adapter.untrained import untrained_format
 from sayso.decide.adapter.wording import PromptFormat, described, in_words, option_name
 from sayso.decide.prompt import Branch, Prompt, canonical_options, option_literal
+from sayso.runtime.engine import Engine
 from sayso.schema import Option, Question, Schema, YesNo
 
 Kind = Literal["yes_no", "choice", "scale"]
 
 
 @dataclass(frozen=True)
-class AdapterBranch(Branch):
+class CueBranch(Branch):
     """Its `cue` follows the state. Each of its `options` is run once, in the state's place."""
 
     kind: Kind
@@ -22,31 +24,42 @@ class AdapterBranch(Branch):
 
 
 @dataclass(frozen=True)
-class AdapterPrompt(Prompt):
-    """Words that only this adapter can read an answer from."""
-
+class CuePrompt(Prompt):
     separator: str  # after the state
-    adapter: Adapter
+    adapter: Adapter | None  # the only one that can read it
+
+    def with_answers(self, tokenizer: Tokenizer) -> Prompt:
+        """For a model with no adapter, which answers with an option's name and a line break."""
+        branches = [
+            Branch(
+                b.name,
+                b.cue,
+                "",
+                tuple(f" {tokenizer.escape(name)}" for name in b.names),
+                ("\n",) * len(b.names),
+            )
+            for b in cast(tuple[CueBranch, ...], self.branches)
+        ]
+        return Prompt(self.opening, tuple(branches))
 
 
-def write_adapter_prompt(
-    adapter: Adapter, tokenizer: Tokenizer, schema: Schema, isolate: bool
-) -> AdapterPrompt:
-    words = PromptFormat(**adapter.header["prompt"])
+def write_cue_prompt(engine: Engine, adapter: Adapter | None, schema: Schema, isolate: bool) -> CuePrompt:
+    words = PromptFormat(**adapter.header["prompt"]) if adapter else untrained_format(engine.chat)
+    tokenizer = engine.tokenizer
     titles = {name: name for name in sorted(schema)} if isolate else _distinct_titles(schema)
     shared = None if isolate else {titles[name]: schema[name] for name in schema}
     branches = [
         _branch(name, words.cue(tokenizer, title, schema[name], isolate), schema[name])
         for name, title in titles.items()
     ]
-    return AdapterPrompt(words.opening(tokenizer, shared), tuple(branches), words.separator(isolate), adapter)
+    return CuePrompt(words.opening(tokenizer, shared), tuple(branches), words.separator(isolate), adapter)
 
 
-def _branch(name: str, cue: str, question: Question) -> AdapterBranch:
+def _branch(name: str, cue: str, question: Question) -> CueBranch:
     options = canonical_options(question)
     names = _distinct_names(options)
     kind: Kind = "yes_no" if isinstance(question, YesNo) else "scale" if question.ordered else "choice"
-    return AdapterBranch(name, "", cue, tuple(map(described, names, options)), (), kind, names)
+    return CueBranch(name, "", cue, tuple(map(described, names, options)), (), kind, names)
 
 
 def _distinct_titles(schema: Schema) -> dict[str, str]:
@@ -64,13 +77,9 @@ def _distinct_titles(schema: Schema) -> dict[str, str]:
 def _distinct_names(options: tuple[Option, ...]) -> tuple[str, ...]:
     """Options that would read alike, as `a_b` and `a b` or True and "yes", are spelled as in JSON."""
     names, literals = tuple(map(option_name, options)), tuple(map(option_literal, options))
-
-    def texts(names: tuple[str, ...]) -> list[str]:
-        return [text.strip() for text in map(described, names, options)]
-
-    uses = Counter(plain := texts(names))
+    uses = Counter(name.strip() for name in names)
     names = tuple(
-        name if uses[text] == 1 else literal
-        for name, text, literal in zip(names, plain, literals, strict=True)
+        name if uses[name.strip()] == 1 else text for name, text in zip(names, literals, strict=True)
     )
-    return names if len(set(texts(names))) == len(options) else literals
+    texts = {text.strip() for text in map(described, names, options)}
+    return names if len(texts) == len(set(names)) == len(options) else literals

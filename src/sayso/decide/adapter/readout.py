@@ -28,7 +28,7 @@ def weight_shapes(width: int, rank: int) -> dict[str, tuple[int, ...]]:
 def yes_no_logits(weights: Mapping[str, Floats], hidden: Floats) -> Scores:
     """No, and then yes. `hidden` is the residual stream after the adapter's `yes_no_depth` blocks."""
     mean, deviation = weights["readout.yes_no_spread"]
-    standard = (_unit(hidden) * len(hidden) ** 0.5 - mean) / deviation
+    standard = (unit(hidden) * len(hidden) ** 0.5 - mean) / deviation
     return np.array([0, (standard * weights["readout.yes"]).sum() + weights["readout.yes_bias"][0]], float)
 
 
@@ -44,17 +44,17 @@ class OptionMatcher:
         sharpness, name_weight = np.exp(weights["readout.log_scales"][int(ordered)])
         # Centring takes out what the question contributes to them all.
         self._centre = options.mean(0)
-        self._meanings = _unit(self._projected(options - self._centre))
+        self._meanings = unit(self._projected(options - self._centre))
         self._sharpness, self._names = sharpness, name_weight * names
-        self._bias = (_unit(options) * weights["readout.option_bias"]).sum(1)  # by which "other" can win
+        self._bias = (unit(options) * weights["readout.option_bias"]).sum(1)  # by which "other" can win
         if ordered:
             # A scale also has an axis from its low levels to its high ones. A state's place is a Gaussian's mean.
             self._places = np.linspace(-1, 1, len(options), dtype=np.float32)
-            self._axis = _unit((self._places[:, None] * self._meanings).sum(0))
+            self._axis = unit((self._places[:, None] * self._meanings).sum(0))
 
     def logits(self, hidden: Floats) -> Scores:
         centred = hidden - self._centre
-        meaning = _unit(self._projected(centred + self._weights["readout.state_offset"]))
+        meaning = unit(self._projected(centred + self._weights["readout.state_offset"]))
         logits = self._sharpness * np.einsum("ow,w", self._meanings, meaning) + self._bias
         logits += np.einsum("ow,w", self._names, centred)
         if self._ordered:
@@ -68,6 +68,6 @@ class OptionMatcher:
         return projected
 
 
-def _unit(x: Floats) -> Floats:
-    unit: Floats = x / np.maximum(np.sqrt(np.square(x).sum(-1, keepdims=True)), np.float32(1e-12))
-    return unit
+def unit(x: Floats) -> Floats:
+    scaled: Floats = x / np.maximum(np.sqrt(np.square(x).sum(-1, keepdims=True)), np.float32(1e-12))
+    return scaled

@@ -3,8 +3,8 @@
 from typing import Any
 
 from sayso.checkpoint.bundle import Bundle
-from sayso.decide.readers.adapter import AdapterReader
 from sayso.decide.readers.bucketed import BucketedReader
+from sayso.decide.readers.cues import CueReader
 from sayso.decide.readers.marker import MarkerReader
 from sayso.decide.readers.reader import Reader
 from sayso.decide.readers.sentence import SentenceReader
@@ -15,7 +15,7 @@ def open_reader(engine: Engine, *, buckets: bool = True) -> Reader[Any]:
     """With `buckets=False`, an exported encoder lays out its inputs as its source does, or refuses them."""
     info, checkpoint = engine.runtime.info, engine.checkpoint
     if info.kind == "language":
-        return AdapterReader(engine)
+        return CueReader(engine, engine.adapter)
     if info.kind == "scorer":
         from sayso.decide.readers.scorer import ScorerReader
 

@@ -1,4 +1,4 @@
-"""Reads a state with a causal language model: the whole of the one-pass method."""
+"""Reads a state with a bare language model that answers in JSON: the shared layout, and older fits."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,6 +12,7 @@ from sayso.decide.readers.reader import FieldGroup, Reader, Reading, Readings
 from sayso.decide.states import state_tokens
 from sayso.errors import SaysoError
 from sayso.runtime.driver import Job, Usage
+from sayso.runtime.engine import Engine
 from sayso.runtime.logits import check_finite
 from sayso.runtime.protocol import Pick, Prefix, Request, Result
 from sayso.runtime.tree import Tree
@@ -23,11 +24,7 @@ GroupPlans = tuple[FieldGroup, list[Plan]]
 
 class LanguageReader(Reader[GroupPlans]):
     def write_prompt(self, schema: Schema, isolate: bool) -> Prompt:
-        if not self.engine.runtime.info.causal:
-            raise SaysoError(
-                f"{self.engine.checkpoint.name} is an encoder-decoder model, which can generate but not decide.",
-                "Load a causal model.",
-            )
+        check_causal(self.engine)
         return super().write_prompt(schema, isolate)
 
     def plan(self, group: FieldGroup) -> GroupPlans:
@@ -77,6 +74,14 @@ class LanguageReader(Reader[GroupPlans]):
         )
         readings = [_readings(group, own, results) for group, own in plans]
         return Readings(readings, usage, prefill.seconds, forward.seconds, cut)
+
+
+def check_causal(engine: Engine) -> None:
+    if not engine.runtime.info.causal:
+        raise SaysoError(
+            f"{engine.checkpoint.name} is an encoder-decoder model, which can generate but not decide.",
+            "Load a causal model.",
+        )
 
 
 def _past_quote(branch: Branch) -> Branch:

@@ -12,9 +12,14 @@ from sayso.checkpoint.markers import question_type
 from sayso.decide.prompt import Branch, Prompt, write_prompt
 from sayso.runtime.driver import Job, Usage
 from sayso.runtime.engine import Engine
+from sayso.runtime.prefix_cache import Tokens
+from sayso.runtime.protocol import Prefix
 from sayso.schema import Question, Schema
 
 Planned = TypeVar("Planned")
+
+Held = Mapping[Tokens, Prefix]
+"""The bare model's KV cache of a prompt as far as its cues, by its tokens."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +99,11 @@ class Reader(ABC, Generic[Planned]):
         """The reader that asks for the model's own answers, with no adapter. This one can read its prompts."""
         return self
 
+    @property
+    def before_adapters(self) -> "Reader[Any]":
+        """The reader that finishes a run which was begun before there were adapters, in the words of that time."""
+        return self
+
     def write_prompt(self, schema: Schema, isolate: bool) -> Prompt:
         """The words for a schema that no fit has stored."""
         return write_prompt(self.engine.chat, self.engine.tokenizer, schema, isolate=isolate)
@@ -112,3 +122,7 @@ class Reader(ABC, Generic[Planned]):
 
     @abstractmethod
     def read(self, plans: Sequence[Planned], text: str, truncate: bool = False) -> Job[Readings]: ...
+
+    def read_held(self, plans: Sequence[Planned], text: str, truncate: bool, held: Held) -> Job[Readings]:
+        """`read`, which may skip the tokens that the caller has run already."""
+        return self.read(plans, text, truncate)

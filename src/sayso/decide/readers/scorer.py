@@ -9,8 +9,10 @@ import numpy as np
 from sayso.backends.bundle import Candidate, ScorerRequest
 from sayso.checkpoint.bundle import Bundle
 from sayso.checkpoint.tokenizer import Tokenizer
+from sayso.decide.adapter.plan import trunk_tokens
+from sayso.decide.adapter.prompt import CuePrompt, write_cue_prompt
 from sayso.decide.plan import branch_paths, make_plan
-from sayso.decide.prompt import Branch
+from sayso.decide.prompt import Branch, Prompt
 from sayso.decide.readers.reader import FieldGroup, Reader, Reading, Readings, Traits
 from sayso.decide.states import state_tokens
 from sayso.errors import ContextError, SaysoError
@@ -19,6 +21,7 @@ from sayso.runtime.driver import Job, Usage
 from sayso.runtime.engine import Engine
 from sayso.runtime.prefix_cache import Tokens, shared_length
 from sayso.runtime.tree import Tree
+from sayso.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -40,16 +43,23 @@ class _Calls:
     prefix: Tokens
     calls: Sequence[_Call]
     names: Sequence[str]  # of the fields
+    separator: str | None  # a `CuePrompt`'s
 
 
 class ScorerReader(Reader[_Calls]):
     """Its scores are those of its source with `scoring="likelihood"`, whichever scoring is asked for."""
 
-    traits = Traits(identity="+likelihood", takes_fit=False)
-
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
         self._manifest = cast(Bundle, engine.checkpoint).manifest
+        # Format 1's buckets were chosen for the JSON prompts, so it keeps those, and their default layout.
+        self._cues = self._manifest.bundle_format > 1
+        self.traits = Traits(identity="+likelihood", takes_fit=False, isolates=self._cues)
+
+    def write_prompt(self, schema: Schema, isolate: bool) -> Prompt:
+        if isolate and self._cues:
+            return write_cue_prompt(self.engine, None, schema, isolate)
+        return super().write_prompt(schema, isolate)
 
     def prompt_tokens(self, plan: _Calls) -> list[Any]:
         return [plan.prefix, *([c.tail, *(o.given + o.tokens for o in c.candidates)] for c in plan.calls)]
@@ -75,10 +85,17 @@ class ScorerReader(Reader[_Calls]):
     def state_tokens(self, plans: Sequence[_Calls], text: str, truncate: bool) -> tuple[list[int], int]:
         prompt = max(len(plan.prefix) + len(call.tail) for plan in plans for call in plan.calls)
         m, largest = self._manifest, self.engine.runtime.info.context
-        if truncate and prompt < largest:
-            return state_tokens(self.engine.tokenizer, text, largest, prompt, truncate=True)
+        tokenizer, separator = self.engine.tokenizer, plans[0].separator
+
+        def within(context: int, text: str, truncate: bool) -> tuple[list[int], int]:
+            if separator is None:
+                return state_tokens(tokenizer, text, context, prompt, truncate)
+            return trunk_tokens(tokenizer, text, separator, context, prompt, truncate)
+
+        if truncate and prompt + len(tokenizer.encode_rest(separator or "")) < largest:
+            return within(largest, text, truncate=True)
         # Measured against the largest bucket that there could be, since no export helps an input past that.
-        tokens, _ = state_tokens(self.engine.tokenizer, "a" if truncate else text, m.longest, prompt, False)
+        tokens, _ = within(m.longest, "a" if truncate else text, truncate=False)
         if (length := prompt + len(tokens)) > largest:
             raise m.overflow(self.engine.checkpoint.name, length)
         return tokens, 0
@@ -86,7 +103,9 @@ class ScorerReader(Reader[_Calls]):
     def plan(self, group: FieldGroup) -> _Calls:
         """Fields whose cues fit in a candidate share their calls. Any other has its cue in the context."""
         m, tokenizer = self._manifest, self.engine.tokenizer
-        prompt = group.prompt
+        prompt, separator = group.prompt, None
+        if isinstance(cued := prompt, CuePrompt):
+            prompt, separator = cued.with_answers(tokenizer), cued.separator
         plan = make_plan(tokenizer, prompt, likelihood=True)  # refuses what the source would
         stems, options = zip(*(_options(tokenizer, branch) for branch in prompt.branches), strict=True)
         shared = min(shared_length(stems[0], stem) for stem in stems)
@@ -103,7 +122,9 @@ class ScorerReader(Reader[_Calls]):
             split = shared if len(stem) - shared + longest <= m.option_tokens else len(stem)
             candidates = [(Candidate(stem[split:], option.tokens, option.endings), field) for option in own]
             by_tail.setdefault(stem[:split], []).extend(candidates)
-        return _Calls(plan.prefix, list(_batches(by_tail, m.batch)), [b.name for b in prompt.branches])
+        return _Calls(
+            plan.prefix, list(_batches(by_tail, m.batch)), [b.name for b in prompt.branches], separator
+        )
 
 
 def _batches(by_tail: dict[Tokens, list[tuple[Candidate, int]]], batch: int) -> Iterator[_Call]:

@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from sayso.arrays import Scores
+from sayso.decide.adapter.loading import is_shipped
 from sayso.decide.decider import Decider, DecideSettings
 from sayso.decide.prompt import canonical_options
 from sayso.learn.examples import Example, run_examples
@@ -25,17 +27,36 @@ def one_hot_targets(row: Example) -> Distributions:
     }
 
 
+@dataclass(frozen=True)
+class Teacher:
+    decider: Decider
+    isolate: bool | None
+    identity: str  # as resume folders hold it
+
+
+def choose_teacher(decider: Decider, unfinished: str | None) -> Teacher:
+    """`unfinished` is the teacher of a run to resume. One from before adapters goes on as it began."""
+    old, adapter = (
+        Decider(decider.engine, decider.fit, decider.reader.before_adapters),
+        decider.engine.adapter,
+    )
+    if unfinished == old.identity and (adapter is None or is_shipped(adapter)):
+        return Teacher(old, False, old.identity)
+    return Teacher(decider, None, f"{decider.identity}+own layout")
+
+
 def teacher_targets(
-    teacher: Decider, rows: Sequence[Example], truncate: bool, resume: TrainingResume, watch: Watcher
+    teacher: Teacher, rows: Sequence[Example], truncate: bool, resume: TrainingResume, watch: Watcher
 ) -> list[Distributions]:
     """For the fields that have no label. The teacher may take longer than the training, so this resumes too."""
     asked = [row for row in rows if len(row.gold) < len(row.schema)]
     # Resume folders hold the probabilities under the key "odds".
     tensors, numbers = resume.load("teacher") or ({"odds": np.zeros(0, np.float32)}, {"rows": 0})
     found, done, saved = [tensors["odds"]], numbers["rows"], time.monotonic()
-    settings, rest = DecideSettings(truncate=truncate), asked[done:]
+    settings, rest = DecideSettings(teacher.isolate, truncate=truncate), asked[done:]
+    decider = teacher.decider
     decisions = run_examples(
-        teacher.engine, rest, lambda row: teacher.job(row.text, row.schema, settings), None
+        decider.engine, rest, lambda row: decider.job(row.text, row.schema, settings), None
     )
     for count, (row, decision) in enumerate(zip(rest, decisions, strict=True), done + 1):
         for name in sorted(row.schema):

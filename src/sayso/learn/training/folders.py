@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -90,12 +90,27 @@ class TrainingResume:
             raise SaysoError(cause, joined("Start again with ", RESTART, ".")) from None
 
 
+def unfinished_teacher(output: Path) -> str | None:
+    """The identity of an unfinished run's teacher. Damage is left for `TrainingResume` to report."""
+    path = _resume_folder(output) / "teacher.safetensors"
+    with (
+        suppress(OSError, ValueError, TypeError, KeyError, safetensors.SafetensorError),
+        safetensors.safe_open(path, "np") as file,
+    ):
+        return str(json.loads(file.metadata()["sayso"])["stamp"]["teaching"])
+    return None
+
+
+def _resume_folder(output: Path) -> Path:
+    return output.with_name(f".{output.name}.sayso-training")
+
+
 @contextmanager
 def open_resume(
     output: Path, stamp: Mapping[str, str], restart: bool, inputs: Sequence[Path]
 ) -> Iterator[TrainingResume]:
     """It is deleted when the run ends well, or ends with nothing to keep."""
-    folder = output.with_name(f".{output.name}.sayso-training")
+    folder = _resume_folder(output)
     with storage.writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         storage.restrict_to(folder, inputs)

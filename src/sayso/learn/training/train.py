@@ -16,6 +16,7 @@ from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.markers import TYPES, Markers, question_type, read_markers, write_markers
 from sayso.checkpoint.source import find_checkpoint
 from sayso.checkpoint.tokenizer import Tokenizer
+from sayso.decide.adapter.loading import AdapterChoice
 from sayso.decide.decider import Decider
 from sayso.decide.fit import Fit
 from sayso.decide.fit_folder import is_fit_folder, read_fit, save_fit
@@ -32,8 +33,8 @@ from sayso.learn.readings import StateReader
 from sayso.learn.summary import FitSummary
 from sayso.learn.trained_labels import read_trained_labels, without_trained_labels, write_trained_labels
 from sayso.learn.training.batches import EncodedRow, Target
-from sayso.learn.training.distillation import one_hot_targets, teacher_targets
-from sayso.learn.training.folders import check_output, encoder_draft, open_resume
+from sayso.learn.training.distillation import Teacher, choose_teacher, one_hot_targets, teacher_targets
+from sayso.learn.training.folders import check_output, encoder_draft, open_resume, unfinished_teacher
 from sayso.learn.training.settings import DEFAULT_ENCODER, TrainSettings, Update, Watcher, setting_error
 from sayso.learn.training.split import Split, split_rows
 from sayso.messages import Wording, show
@@ -68,6 +69,7 @@ def train_encoder(
     *,
     model: Name = DEFAULT_ENCODER,
     teacher: Name | None = None,
+    adapter: AdapterChoice = "auto",
     device: str | None = None,
     threads: int | None = None,
     overwrite: bool = False,
@@ -78,8 +80,9 @@ def train_encoder(
     """Fine-tune a BERT or ModernBERT checkpoint into a marker encoder, which `sayso.load(output)` then opens.
 
     `examples` are rows of `{"state": ..., "gold": {field: label}}`, which may have their own "questions".
-    With a `teacher` (a fitted folder, or any model) they need no labels. `settings` are `epochs`, `minutes`,
-    `learning_rate`, `batch_tokens`, `seed`, `truncate` and `max_error`. The same call resumes an unfinished run.
+    With a `teacher` (a fitted folder, or any model) they need no labels, and `adapter` is the teacher's.
+    `settings` are `epochs`, `minutes`, `learning_rate`, `batch_tokens`, `seed`, `truncate` and `max_error`.
+    The same call resumes an unfinished run.
     """
     if unknown := sorted(settings.keys() - (known := asdict(TrainSettings()))):
         raise SaysoError(f"There is no setting {show(unknown[0])}.", f"Choose from {', '.join(known)}.")
@@ -106,15 +109,18 @@ def train_encoder(
     from sayso.learn.training.network import open_network
 
     with open_network(checkpoint, layout, chosen.seed, device, threads) as network:
-        decider = None if teacher is None else Decider(*open_model(teacher, "auto", "auto", device, threads))
-        with open_resume(
-            folder, _stamp(rows, checkpoint, decider, chosen), restart, examples.inputs
-        ) as resume:
+        tutor = None
+        if teacher is not None:
+            tutor = choose_teacher(
+                Decider(*open_model(teacher, "auto", "auto", device, threads, adapter=adapter)),
+                None if restart else unfinished_teacher(folder),
+            )
+        with open_resume(folder, _stamp(rows, checkpoint, tutor, chosen), restart, examples.inputs) as resume:
             targets = list(map(one_hot_targets, rows))
-            if decider is not None:
-                soft = teacher_targets(decider, rows, chosen.truncate, resume, watch)
+            if tutor is not None:
+                soft = teacher_targets(tutor, rows, chosen.truncate, resume, watch)
                 targets = [answers | labels for answers, labels in zip(soft, targets, strict=True)]
-                del decider  # frees the teacher's memory
+                del tutor  # frees the teacher's memory
 
             def encoded(index: int) -> EncodedRow:
                 own = rows[index].schema
@@ -208,7 +214,7 @@ def _layout(checkpoint: Checkpoint) -> MarkerLayout:
 
 
 def _stamp(
-    rows: Sequence[Example], base: Checkpoint, teacher: Decider | None, settings: TrainSettings
+    rows: Sequence[Example], base: Checkpoint, teacher: Teacher | None, settings: TrainSettings
 ) -> dict[str, str]:
     """What a resumed run must share with the unfinished one. Resume folders store these keys and values."""
     written = functools.cache(lambda schema: hashlib.sha256(json.dumps(to_json(schema)).encode()).hexdigest())

@@ -1,0 +1,50 @@
+"""Runs the parts of accuracy.py that use no labels, on tiny models and made-up tasks."""
+
+import json
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+from sayso.schema import read_schema, to_json
+from tests.learn.tickets import SCHEMA, tickets
+from tests.tiny_encoders import tiny_encoder
+
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+
+
+@pytest.fixture
+def no_labels(monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    return __import__("no_labels")
+
+
+def test_a_fields_figures(no_labels):
+    rows = [{"gold": {"x": label}} for label in (True, False, False, False)] + [{"gold": {}}]
+    answers = [{"x": answer} for answer in (True, True, True, False, True)]
+    assert no_labels.field_figures("x", rows, answers) == pytest.approx((2 / 3, 0.5, 0.75))
+
+
+@pytest.mark.usefixtures("one_thread")
+def test_every_part_runs(no_labels, tiny_folder, tmp_path, monkeypatch, capsys):
+    tasks = {task: {field: "team"} for task, field in (no_labels.SUITE | no_labels.MANY_OPTIONS).items()}
+    for task, fields in (tasks | dict.fromkeys(no_labels.PANEL, {"a": "urgent", "b": "urgent"})).items():  # noqa: RUF024
+        (folder := tmp_path / task).mkdir()
+        schema = read_schema({name: SCHEMA[source] for name, source in fields.items()})
+        (folder / "questions.json").write_text(json.dumps(to_json(schema)))
+        rows = [row | {"gold": {n: row["gold"][s] for n, s in fields.items()}} for row in tickets(9)]
+        (folder / "train.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    labels = {
+        "id2label": {0: "contradiction", 1: "entailment"},
+        "label2id": {"contradiction": 0, "entailment": 1},
+    }
+    peer = tiny_encoder(tmp_path / "peer", **labels)
+    flags = ["--model", tiny_folder, "--adapter", "none", "--split", "train", "--rows", 4, "--peer", peer]
+    monkeypatch.setattr("sys.argv", list(map(str, ["accuracy.py", tmp_path, *no_labels.PARTS, *flags])))
+    runpy.run_path(str(BENCHMARKS / "accuracy.py"), run_name="__main__")
+    out, share = capsys.readouterr().out, r"[01]\.\d{3}"
+    for row in ("isolated \\| mean", "shared \\| mean", "mean", "hwu64"):
+        assert re.search(rf"^\| {row} (\| {share} ){{3}}\|$", out, re.MULTILINE)
+    assert "| isolated | diner-flags | 0.000 | 0.000 |" in out
+    assert re.search(rf"^\| The panel (\| {share} \| \d+ ){{3}}\|$", out, re.MULTILINE)
