@@ -148,11 +148,11 @@ def test_a_workbook_is_not_rewritten_if_that_would_lose_something(run, extra):
 def test_a_fit_chooses_rows_and_only_the_random_ones_count(run, fitted):
     run("sample in.csv -m fit -n 20 --seed 2 -o todo.csv")
     marks = column("todo.csv", "sayso_drawn")
-    assert marks[:15] == ["random"] * 15 and marks[15:25].count("random") == marks[25:].count("random") == 2
+    assert marks[:15] == ["random"] * 15 and marks[15:25].count("random") == marks[25:].count("random") == 1
     assert len(set(column("todo.csv", "text"))) == 35
     fill("todo.csv")
     run("fit todo.csv -m fit -o second")
-    assert sayso.load("second").fit_summary.chosen == 16
+    assert sayso.load("second").fit_summary.chosen == 18
 
     # In a file of its own, the draw cannot land on those.
     assert "no new row may test a promise" in run("sample in.csv -m second -n 5 -o apart.csv")[1]
@@ -160,6 +160,16 @@ def test_a_fit_chooses_rows_and_only_the_random_ones_count(run, fitted):
     assert set(column("apart.csv", "text")).isdisjoint(column("todo.csv", "text"))
     run("sample in.csv -s s.yaml -n 60 -o todo.csv")
     assert column("todo.csv", "sayso_drawn") == ["random"] * 60
+
+
+def test_the_next_fit_keeps_the_promises_of_the_last(run):
+    save(TOPICS)
+    write("todo.csv", [("text", "topics"), ("a", "price"), ("b", "none")])
+    promises = "--max-error 0.2 --min-recall topics.price=0.8"
+    run(f"fit todo.csv -s s.yaml -o fitted {promises}")
+    command = run("sample in.csv -m fitted -n 4 -o todo.csv")[1].partition("then run: sayso ")[2]
+    assert f"{promises} -o fitted-2" in command and column("todo.csv", "sayso_drawn").count("chosen") == 2
+    run(command)
 
 
 def test_a_fit_chooses_for_a_changed_schema(run, fitted):

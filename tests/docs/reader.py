@@ -26,7 +26,7 @@ SHELL = 'set -o pipefail; curl() { command curl --silent --show-error --fail-wit
 
 
 def follow(page):
-    with _Reader() as reader:
+    with Reader() as reader:
         for block in examples(page):
             reader.follow(block, page)
 
@@ -39,7 +39,7 @@ def follow_on_ray(page):
     )
 
 
-class _Reader(ExitStack):
+class Reader(ExitStack):
     def __init__(self):
         super().__init__()
         sys.modules["page"] = ModuleType("page")  # dataclasses and pydantic look a class's module up
@@ -52,7 +52,7 @@ class _Reader(ExitStack):
     def follow(self, block, page):
         if block.language == "python":
             # The blank lines make a traceback point at the page's own line.
-            exec(compile("\n" * block.line + self._here(block.code), str(page), "exec"), self.names)
+            exec(compile("\n" * block.line + self.here(block.code), str(page), "exec"), self.names)
         elif block.language in ("sh", "console"):
             for command in commands(block):
                 print(f"{page.name}:{block.line}$ {command}")
@@ -66,7 +66,7 @@ class _Reader(ExitStack):
             assert block.language in ("", "text"), f"No test runs {block.language} blocks."
             assert not re.search(r"^(\$ )?sayso [a-z]", block.code, re.MULTILINE), "Mark the block as sh."
 
-    def _here(self, code):
+    def here(self, code):
         """The page's server is on a free port. Whatever else may be on its own port is left alone."""
         assert self.url or SERVER not in code, "The page has not started a server."
         return code.replace(SERVER, self.url or "")
@@ -86,7 +86,7 @@ class _Reader(ExitStack):
             if words[1] == "sample":
                 _fill_in(words[words.index("-o") + 1])
         else:
-            script = SHELL + self._here(command)
+            script = SHELL + self.here(command)
             subprocess.run(["bash", "-c", script], check=True, stdin=subprocess.DEVNULL, timeout=300)
 
 

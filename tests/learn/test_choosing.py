@@ -18,12 +18,16 @@ def test_it_matches_solving_afresh_for_each_choice():
     rows = fit_scaler(pool.features)(pool.features).astype(np.float64)
     gram, labelled = rows @ rows.T / 2, [3, 7]
 
-    def worth(i):
+    def variance(i):
         inner = gram[np.ix_(labelled, labelled)] + 0.3 * np.eye(len(labelled))
-        variance = gram[i, i] - gram[i, labelled] @ np.linalg.solve(inner, gram[labelled, i])
+        return gram[i, i] - gram[i, labelled] @ np.linalg.solve(inner, gram[labelled, i])
+
+    most = np.quantile([variance(i) for i in range(40) if i not in labelled], 0.25)
+
+    def worth(i):
         gaps = [sorted(p[i])[-1] - sorted(p[i])[-2] for p in pool.probabilities]
         needs = [sum(p[i] / (p[labelled].sum(axis=0) + 1)) for p in pool.probabilities]
-        return variance * sum((1 - gap) * need for gap, need in zip(gaps, needs, strict=True))
+        return min(variance(i), most) * sum((1 - gap) * need for gap, need in zip(gaps, needs, strict=True))
 
     picks = list(choose_rows(pool, [3, 7]))
     for pick in picks[:15]:

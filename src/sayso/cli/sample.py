@@ -4,6 +4,7 @@ import secrets
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -95,9 +96,9 @@ def sample(
         sheet.table = replace(sheet.table, path=None)  # it is no input to protect, but the file to replace
     sheet.check(output, overwrite=overwrite or in_place, safe=safe)
 
-    def choose(texts: Sequence[str], known: Sequence[str], count: int) -> list[int]:
+    def choose(texts: Sequence[str], known: Sequence[str], most: int) -> list[int]:
         with progress_bar() as progress:
-            return choose_texts(loading.load().jobs.decider, questions, texts, known, count, progress)
+            return choose_texts(loading.load().jobs.decider, questions, texts, known, most, progress)
 
     seed = secrets.randbelow(1_000_000) if seed is None else seed
     if fit is None:
@@ -119,10 +120,29 @@ def sample(
         command += ["--column", name]
     for name in sheet.fields if prefix else ():
         command += ["--gold", f"{name}={prefix}{name}"]
-    others = " Give it your other labelled files too." if fit and not earlier else ""
-    note(
-        f"Fill it in from the top, skipping no row.{others} To learn from it, then run: {shlex.join(command)} -o fitted"
-    )
+    command += _promise_flags(fit) if fit else []
+    folder = next(name for n in count(1) if not Path(name := "fitted" if n == 1 else f"fitted-{n}").exists())
+    note(f"Fill it in from the top, skipping no row, then run: {shlex.join(command)} -o {folder}")
+    if fit and not earlier:
+        note(f"Name your other labelled files after {output}.")
+
+
+def _promise_flags(fit: Fit) -> list[str]:
+    """What the fit was asked to promise, so that the next is too."""
+    from sayso.learn.field_evaluation import option_names
+    from sayso.learn.summary import FitSummary
+
+    summary = FitSummary.from_dict(fit.summary)
+    tags = {
+        own: f"{name}.{option_names(field)[option]}"
+        for name, field in fit.schema.tags.items()
+        for option, own in field.names(name).items()
+    }
+    flags = [] if summary.max_error is None else ["--max-error", str(summary.max_error)]
+    for name, field in summary.fields.items():
+        for each in field.recalls:
+            flags += ["--min-recall", f"{tags.get(name, f'{name}.{each.option}')}={each.min_recall}"]
+    return flags
 
 
 def _earlier(
@@ -170,11 +190,11 @@ def _renames(pairs: Sequence[str] | None) -> dict[str, str]:
 
 
 def _outcome(added: "Added", size: int, kept: int, total: int, output: str, seed: int) -> str:
-    count = added.random + added.chosen
-    lines = [f"Wrote {count:,} of {quantity(total, 'row')} to {output}, with --seed {seed}."]
+    rows = added.random + added.chosen
+    lines = [f"Wrote {rows:,} of {quantity(total, 'row')} to {output}, with --seed {seed}."]
     if kept:
         lines.append(f"They follow the {quantity(kept, 'row')} from before.")
-    if count < size:
+    if rows < size:
         lines.append(f"That is every {'other ' * bool(kept)}row with text.")
     if added.chosen:
         lines.append(
@@ -184,4 +204,4 @@ def _outcome(added: "Added", size: int, kept: int, total: int, output: str, seed
         lines.append(
             f"The draw also landed on {quantity(added.redrawn, 'chosen row')}, now marked as random."
         )
-    return " ".join(lines)
+    return "\n".join(lines)

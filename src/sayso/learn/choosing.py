@@ -19,6 +19,7 @@ from sayso.learn.readings import FieldReadings, StateReader
 from sayso.schema import Schema
 
 _NOISE = 0.3  # of a label, beside a text's squared length of 1
+_EXPLAINED = 0.25  # only this share of the texts loses by it, or else outliers would be chosen
 _CHUNK = 64  # readings that are held at once
 
 
@@ -49,7 +50,8 @@ def choose_rows(pool: Pool, labelled: Sequence[int]) -> Iterator[int]:
     """The positions of the pool's other texts, best first. Each choice allows for those before it.
 
     A text's worth is a product: how close its two likeliest options are, how few labels its likely options have, and
-    how much of it the labelled texts leave unexplained, which is its variance in a Gaussian process.
+    how much of it the labelled texts leave unexplained, which is its variance in a Gaussian process. That
+    keeps out the near copies of a text.
     """
     rows = fit_scaler(pool.features)(pool.features) / np.float32(np.sqrt(pool.features.shape[1]))
     unsure = [1 - np.ptp(np.sort(p, axis=1)[:, -2:], axis=1) for p in pool.probabilities]
@@ -59,11 +61,12 @@ def choose_rows(pool: Pool, labelled: Sequence[int]) -> Iterator[int]:
     factors = np.linalg.solve(cholesky, known @ rows.T)  # [labelled, texts]: what each of them explains
     variance = np.square(rows).sum(axis=1) - np.square(factors).sum(axis=0)
     free = ~np.isin(np.arange(len(rows)), labelled)
+    new = np.quantile(variance[free], _EXPLAINED) if free.any() else 0.0
     while free.any():
         worth = sum(
             u * (p @ (1 / (n + 1))) for u, p, n in zip(unsure, pool.probabilities, counts, strict=True)
         )
-        best = int(np.where(free, worth * variance, -np.inf).argmax())
+        best = int(np.where(free, worth * np.minimum(variance, new), -np.inf).argmax())
         yield best
         free[best] = False
         counts = [n + p[best] for n, p in zip(counts, pool.probabilities, strict=True)]
@@ -99,7 +102,7 @@ def choose_texts(
 
 def random_count(fit: Fit, size: int) -> int:
     """How many of so many new rows are drawn at random: only those give figures, and test a promise."""
-    return -(-size // (2 if any(field.promised for field in fit.fields.values()) else 5))
+    return -(-size // (2 if any(field.promised for field in fit.fields.values()) else 10))
 
 
 def _question_groups(

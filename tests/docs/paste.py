@@ -1,0 +1,52 @@
+"""Follows a page with the real models, and pastes what its `console` blocks print back into it.
+
+    python -m tests.docs.paste docs/tutorial.md
+
+An output that ends in a line of "..." stays as short as it is, and a command that shows none gets none.
+"""
+
+import re
+import subprocess
+import sys
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+
+from tests.docs.pages import ROOT, examples
+from tests.docs.reader import SHELL, Reader
+
+_TIMED = re.compile(r"^([\d,]+ ms in |.*[\d,]+ of [\d,]+ (rows|steps)(, .* a second|$)|Wrote .* decided)")
+_WIDTH = 120  # of a line of JSON
+
+
+def pasted(code, reader):
+    parts = re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", code, re.MULTILINE)
+    lines = []
+    for command, shown in parts:
+        script = f"{SHELL}exec 2>&1; {reader.here(command)}"
+        printed = subprocess.run(["bash", "-c", script], check=True, stdout=subprocess.PIPE, text=True).stdout
+        output = [line.rstrip() for line in printed.splitlines() if shown and not _TIMED.match(line)]
+        if shown.endswith("\n...\n"):
+            output[shown.count("\n") - 1 :] = ["..."]
+        lines += [
+            f"$ {command}",
+            *(f"{line[:_WIDTH]}..." if line.startswith("{") and line[_WIDTH:] else line for line in output),
+        ]
+    return "\n".join(lines) + "\n"
+
+
+def paste(page):
+    text = page.read_text(encoding="utf-8")
+    with tempfile.TemporaryDirectory() as folder, chdir(folder), Reader() as reader:
+        Path("path/to").mkdir(parents=True)
+        Path("path/to/sayso").symlink_to(ROOT)
+        for block in examples(page):
+            if block.language == "console":
+                text = text.replace(block.code, pasted(block.code, reader))
+            else:
+                reader.follow(block, page)
+    page.write_text(text, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    paste(Path(sys.argv[1]).resolve())
