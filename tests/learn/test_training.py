@@ -50,6 +50,14 @@ def kill_at(stage, share):
     return watch
 
 
+def test_an_encoder_keeps_its_tags(base, tmp_path):
+    schema = {"teams": sayso.Tags("Teams?", list(TEAMS))}
+    rows = [{"state": row["state"], "gold": {"teams": [row["gold"]["team"]]}} for row in tickets(30)]
+    train_encoder(rows, tmp_path / "tags", schema, model=base, epochs=1, **SMALL)
+    answer = sayso.load(tmp_path / "tags").decide("late")["teams"]
+    assert answer.calibrated and list(answer.probabilities) == list(TEAMS)
+
+
 def test_it_learns_and_keeps_its_promise(trained):
     folder, done = trained
     found = sayso.load(folder).evaluate(tickets(100, seed=1))

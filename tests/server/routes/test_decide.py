@@ -16,6 +16,14 @@ def test_decide_gives_the_full_decision(server, tiny_model, settings):
     assert body["answers"]["anger"]["levels"] == ["calm", "annoyed", "furious"]
 
 
+def test_tags_are_a_list_with_a_probability_for_each_option(server, tiny_model):
+    schema = {"topics": {"type": "tags", "options": ["price", "staff"]}}
+    answer = server.post("/decide", json={"state": STATE, "schema": schema}).json()["answers"]["topics"]
+    expected = tiny_model.decide(STATE, schema)["topics"]
+    assert (answer["value"], answer["unsure"]) == (expected.value, [])
+    assert answer["probabilities"] == pytest.approx(expected.probabilities, abs=1e-4)
+
+
 def test_only_a_fitted_model_needs_no_schema(server):
     def calibrated(**body):
         return server.post("/decide", json={"state": STATE, **body}).json()["answers"]["refund"]["calibrated"]
