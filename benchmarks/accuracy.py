@@ -43,6 +43,7 @@ from sayso.schema import Schema, read_schema
 
 FIELDS = SUITE | {"banking77": "intent"}
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+CACHE = Path(tempfile.gettempdir()) / "sayso-accuracy"
 TEST_ROWS = 300
 FEW = [slice(start, start + 32) for start in range(0, 288, 32)]
 
@@ -55,7 +56,7 @@ load = functools.cache(
 class Task:
     name: str
     data: Path
-    cache: Path
+    cache: Path = CACHE
     model: str = DEFAULT_MODEL
     precision: str = "auto"
     adapter: str = "auto"
@@ -87,7 +88,7 @@ class Task:
         """Every row counts, copies included."""
         return field_data(self.states, examples, self.states.read_examples(examples), self.field)
 
-    def fit(self, examples: list[Example], max_error: float) -> Fit:
+    def fit(self, examples: list[Example], max_error: float | None) -> Fit:
         model = load(self.model, self.precision, self.adapter)
         return fit_examples(model.jobs.engine, Examples(examples, []), max_error).fit
 
@@ -277,7 +278,7 @@ def main() -> None:
         "--rows", type=int, default=TEST_ROWS, help="of each task, for the parts with no labels"
     )
     parser.add_argument("--peer", default=no_labels.PEER, help="the zero-shot model of the part bart")
-    parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir()) / "sayso-accuracy")
+    parser.add_argument("--cache", type=Path, default=CACHE)
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(known):
         parser.error(f"there is no part {unknown.pop()}")

@@ -1,4 +1,4 @@
-"""Runs accuracy.py, choosing.py, encoder.py and promise.py once, on tiny models and made-up tasks."""
+"""Runs the benchmarks of accuracy and of fitting once, on tiny models and made-up tasks."""
 
 import json
 import re
@@ -61,6 +61,20 @@ def test_encoder(script, data, tiny_folder, tmp_path, monkeypatch):
 def test_choosing(script, data, tiny_folder):
     out = script("choosing.py", data, "--tasks", "hwu64", "--model", tiny_folder, "--round", 3, "--runs", 1)
     assert re.search(r"^\| Mean (\| [01]\.\d{3} ){3}\|$", out, re.MULTILINE)
+
+
+def test_safety(script, data, tiny_folder):
+    (folder := data / "airline-flags").mkdir()
+    (folder / "questions.json").write_text(json.dumps(to_json(read_schema({"urgent": SCHEMA["urgent"]}))))
+    for split, rows in {"train": tickets(14), "test": tickets(6, seed=1)}.items():
+        (folder / f"{split}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    out = script("safety.py", data, "--model", tiny_folder)
+    assert re.search(r"^\| urgent \| \d (\| [01]\.\d{3} ){2}\| 1.000 ", out, re.MULTILINE)
+    assert re.search(r"^\| snips (\| [01]\.\d{3} ){3}\| sst5 \|$", out, re.MULTILINE)
+
+
+def test_rare_promises(script):
+    assert "| `min_recall` 0.9 | 2,000 | 0 | 2 | 2 |" in script("promise.py", "--rare", "--fits", 2)
 
 
 def test_solving(script):

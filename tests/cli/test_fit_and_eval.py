@@ -56,6 +56,12 @@ def test_fit_then_decide_and_evaluate_without_a_schema(run, tmp_path):
         ("eval test.jsonl -s s.yaml --report s.yaml --overwrite", "is the input"),
         ("fit test.jsonl -s s.yaml -o . --overwrite", "not a fitted model's folder"),
         ("fit test.jsonl -s s.yaml -o out --max-error 5", "such as 0.05"),
+        ("fit test.jsonl -s s.yaml -o out --min-recall 0.9", "FIELD=SHARE"),
+        ("fit test.jsonl -s s.yaml -o out --min-recall urgent=0.9 --min-recall urgent=0.8", "once for each"),
+        ("fit test.jsonl -s s.yaml -o out --min-recall team=0.9", "team.billing=0.9"),
+        ("fit test.jsonl -s s.yaml -o out --report out", "would both be"),
+        ("fit test.jsonl train.csv -s s.yaml -o out --report train.csv --overwrite", "is the input"),
+        ("fit test.jsonl train.csv -s s.yaml -o out --gold urgent=queue", "at line 2 of train.csv"),
     ],
 )
 def test_faults_show_before_the_model_loads(run, command, message):
@@ -83,4 +89,31 @@ def test_abstained_guesses_in_labels_output_are_left_out(run):
     run("label test.jsonl -c state -m triage -o labelled.csv")
     out, err = run("eval labelled.csv -c state -m triage --json")
     assert list(json.loads(out)["fields"]) == ["team", "urgent"]
-    assert "Left out 20 abstained guesses (20 by 'anger_abstained')" in err
+    assert re.search(r"Left out 2\d abstained guesses \(.*20 by 'anger_abstained'\)", err)
+
+
+def test_several_files_a_recall_a_report_and_a_remembered_column(run, tmp_path):
+    with (tmp_path / "More.csv").open("w", newline="") as file:
+        rows = [
+            [row["state"], "a long remark on the row", row["gold"]["team"], "chosen"] for row in tickets(6, 2)
+        ]
+        csv.writer(file).writerows([["message", "text", "team", "sayso_drawn"], *rows])
+    promises = "--min-recall team.billing=0.8 --max-error 0.01"
+    out, err = run(f"fit train.csv More.csv -s s.yaml --gold team=queue {promises} -o triage --report r.html")
+    assert re.search(r"^team +head +106 ", out, re.MULTILINE)
+    assert re.search(r"^team +billing +\d+ +\d+% +\d+%-100% +100% +\d+%-100%", out, re.MULTILINE)
+    assert "team finds 80% of 'billing' or more" in out
+    assert re.search(r"more random labels\nteam +1% +\d+% +[\d,]+\n", out)
+    assert "not drawn at random: 6" in err
+    page = (tmp_path / "r.html").read_text()
+    assert all(text in page for text in ("Precision", "What it could promise", " of train.csv"))
+
+    found = json.loads(run("eval More.csv train.csv -m triage --json")[0])
+    assert (found["seen"], found["fields"]["team"]["accuracy"]) == (106, None)
+    assert "Left out 6 rows" in run("eval More.csv -m triage")[1]
+    (tmp_path / "new.csv").write_text(
+        "text,MESSAGE\nx,0-0 invoice charged invoice charged\ny,What a lovely day\n"
+    )
+    _, err = run("label new.csv -m triage -o out.csv")
+    assert "from the column 'Message'" in err
+    assert "Unlike the fit's examples: 1 row (50.0%)" in err

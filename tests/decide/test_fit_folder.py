@@ -80,6 +80,24 @@ def test_format_2_still_gives_the_answers_that_it_gave():
         assert fitted.decide(state)["team"].probabilities == pytest.approx(expected, abs=1e-4)
 
 
+def test_format_2_keeps_its_guards_and_what_it_knew_of_its_texts():
+    fit = read_fit(SAMPLES / "fit-2-guarded")
+    assert (
+        fit_digest(fit) == json.loads((SAMPLES / "fit-2-guarded" / "fit.json").read_text("utf-8"))["checksum"]
+    )
+    assert fit.columns == ("message",) and fit.fields["team"].promised and fit.fields["urgent"].guard.rare
+    base = sayso.load(SAMPLES.parents[1] / "learn" / "samples" / "marker-1", precision="fp32")
+    fitted = sayso.Model(Jobs(base.jobs.engine, fit))
+    for state, expected in json.loads((SAMPLES / "fit-2-guarded-answers.json").read_text()).items():
+        decision = fitted.decide(state)
+        answers = {name: [answer.value, answer.abstained] for name, answer in decision.answers.items()}
+        assert {
+            "seen": fit.has_seen(state),
+            "unfamiliar": decision.unfamiliar,
+            "answers": answers,
+        } == expected
+
+
 def test_a_fit_records_what_ran_it(saved):
     manifest = json.loads((saved / "fit.json").read_text())
     assert manifest["fit_format"] == 2

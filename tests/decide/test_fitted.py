@@ -31,7 +31,7 @@ def fitted(tiny_model):
 
 
 def test_a_fit_learns_and_leaves_its_model_alone(tiny_model, fitted):
-    rows = tickets(40, seed=1)
+    rows = tickets(190)[150:]
     before, after = tiny_model.evaluate(rows, SCHEMA), fitted.evaluate(rows)
     assert before["team"].accuracy < 0.7
     for name in ("team", "urgent"):
@@ -89,7 +89,7 @@ def test_a_changed_question_is_an_error(fitted, question, message):
 def test_questions_that_only_a_name_tells_apart(tiny_model):
     bare = Choice("", ["low", "high"])
     rows = [{"state": f"text {i}", "gold": {"a": True, "b": False, "risk": "low"}} for i in range(30)]
-    fitted = tiny_model.fit(rows, {"a": SPAM, "b": SPAM, "risk": bare}, isolate=False)
+    fitted = tiny_model.fit(rows, {"a": SPAM, "b": SPAM, "risk": bare})
     assert fitted.decide("text 99").values == {"a": True, "b": False, "risk": "low"}
     assert not fitted.decide(STATE, {"cost": bare})["cost"].calibrated
     with pytest.raises(SchemaError, match="both ask this question"):

@@ -1,9 +1,12 @@
 import json
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import pytest
 
-from sayso import Choice, ContextError, SaysoError
+from sayso import Choice, ContextError, Model, SaysoError
+from sayso.decide.fit_folder import read_fit
+from sayso.jobs import Jobs
 from tests.learn.tickets import SCHEMA, tickets
 
 
@@ -67,3 +70,24 @@ def test_the_report_stands_alone_and_keeps_text_as_text(tiny_model, options):
     assert not {"img", "script", "link"} & set(page.tags)
     assert not {"src", "onerror"} & page.attributes
     assert all(text in page.text for text in (values[1], "Reliability", "Confusion", "against coverage"))
+
+
+def test_the_rows_that_a_fit_saw_are_left_out(tiny_model, tmp_path):
+    rows, others = tickets(14), tickets(4, seed=1)
+    fitted = tiny_model.fit(rows, SCHEMA)
+    fitted.save(tmp_path)
+    assert not any(rows[0]["state"].encode() in path.read_bytes() for path in tmp_path.iterdir())
+    loaded = Model(Jobs(tiny_model.jobs.engine, read_fit(tmp_path)))
+    retyped = [row | {"state": f" {row['state'].swapcase()}"} for row in rows]
+    found = loaded.evaluate(retyped + others)
+    assert (found.rows, found.seen, found["team"].accuracy) == (
+        4,
+        14,
+        fitted.evaluate(others)["team"].accuracy,
+    )
+    nothing = loaded.evaluate(rows)
+    assert nothing.to_dict()["fields"]["team"]["accuracy"] is None
+    assert "Left out 14 rows" in nothing.to_html()
+    assert loaded.evaluate(rows, calibrated=False)["team"].rows == 14
+    released = Model(Jobs(tiny_model.jobs.engine, replace(fitted.jobs.fit, seen=None)))
+    assert "does not know which texts it saw" in released.evaluate(rows[:1]).notes[0]

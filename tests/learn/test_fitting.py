@@ -2,7 +2,9 @@ import math
 
 import pytest
 
-from sayso import Choice, SaysoError
+from sayso import Choice, Model, SaysoError
+from sayso.decide.fit_folder import read_fit
+from sayso.jobs import Jobs
 from sayso.learn.example_reader import read_examples
 from sayso.learn.fitting import fit_examples
 from sayso.schema import read_schema
@@ -81,3 +83,70 @@ def test_states_and_solving_report_their_progress_apart(tiny_model):
     assert states == [(done, 20) for done in range(1, 21)]
     assert steps == sorted(steps)
     assert (steps[0], steps[1], steps[-1]) == ((0, 15), (1, 15), (15, 15))
+
+
+@pytest.mark.parametrize(
+    ("min_recall", "message"),
+    [
+        (0.9, "names no field"),
+        ({"urgnt": 0.9}, "Did you mean 'urgent'"),
+        ({"urgent": 90}, "between 0 and 1"),
+        ({"urgent": 1.0}, "between 0 and 1"),
+        ({"team": 0.9}, r"which option .* \{'team': \{'billing': 0.9\}\}"),
+        ({"team": {"legal": 0.9}}, "'legal' for 'team' is not an option"),
+        ({"team": {"billing": 0.9, "Billing": 0.8}}, "twice"),
+        ({"anger": {"furious": 0.9}}, "has no labels"),
+    ],
+)
+def test_min_recall_names_labelled_fields_and_their_options(tiny_model, min_recall, message):
+    rows = [{"state": "a", "gold": {"team": "billing", "urgent": True}}]
+    with pytest.raises(SaysoError, match=message):
+        tiny_model.fit(rows, SCHEMA, min_recall=min_recall, progress=pytest.fail)
+
+
+def test_a_recall_promise_outlives_saving_and_extracting(tiny_model, tmp_path):
+    """The anger is noise, so only flagging nearly everything finds nine in ten of the furious."""
+    with pytest.warns(
+        UserWarning, match=r"'team' abstains on everything: \d+ random cases .* Add about \d+ random"
+    ):
+        fitted = tiny_model.fit(
+            tickets(100), SCHEMA, min_recall={"anger": {"furious": 0.9}, "team": {"billing": 0.99}}
+        )
+    fitted.save(tmp_path / "fit")
+    loaded = Model(Jobs(tiny_model.jobs.engine, read_fit(tmp_path / "fit")))
+    assert loaded.fit_summary == fitted.fit_summary
+    rows = tickets(130)[100:]
+    found = loaded.evaluate(rows)
+    assert found["anger"].options["furious"].recall >= 0.9
+    assert (found["team"].answered, found["urgent"].answered) == (0, 1)
+    answers = {row["state"]: loaded.decide(row["state"])["anger"] for row in rows}
+    state = min(answers, key=lambda state: answers[state].probability)
+    assert answers[state].probability < max(answers[state].probabilities.values())
+    extracted = loaded.extract(state)["anger"]
+    assert (extracted.value, extracted.overruled) == (2, False)
+
+
+def test_a_promise_needs_rows_that_were_drawn_at_random(tiny_model):
+    rows = [{"state": row["state"], "gold": {"team": row["gold"]["team"]}} for row in tickets(60)]
+    chosen = [row | {"sayso_drawn": "Chosen" if number % 2 else None} for number, row in enumerate(rows)]
+    with pytest.warns(UserWarning, match="abstains on everything"):
+        summary = tiny_model.fit(rows[:5] + chosen[5:], SCHEMA, 0.2).fit_summary
+    assert (summary.fields["team"].labels, summary.fields["team"].after.rows) == (60, 5)
+    assert "not drawn at random: 55" in summary.notes[-1]
+    assert tiny_model.fit(chosen + rows, SCHEMA, 0.2).fit_summary.fields["team"].threshold is not None
+    with pytest.raises(SaysoError, match="Row 1: 'maybe' in 'sayso_drawn' is neither"):
+        tiny_model.fit([rows[0] | {"sayso_drawn": "maybe"}], SCHEMA)
+
+
+def test_an_unfamiliar_text_is_flagged_and_a_promise_abstains_on_it(tiny_model):
+    rows = [{"state": row["state"], "gold": {"team": row["gold"]["team"]}} for row in tickets(61)]
+    usual, other = rows.pop()["state"], "Could you recommend a quiet hotel near the river?"
+    plain, promised = (tiny_model.fit(rows, SCHEMA, max_error) for max_error in (None, 0.2))
+    for model, abstains in ((plain, False), (promised, True)):
+        decisions = list(model.decide_many([usual, other, ""]))
+        assert [decision.unfamiliar for decision in decisions] == [False, True, True]
+        assert [decision["team"].abstained for decision in decisions] == [False, abstains, abstains]
+        assert not decisions[1]["urgent"].abstained
+    assert promised.extract(other).unfamiliar
+    assert not tiny_model.decide(other, SCHEMA).unfamiliar
+    assert not promised.decide(other, calibrated=False).unfamiliar

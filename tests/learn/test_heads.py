@@ -6,7 +6,7 @@ import pytest
 from sayso.decide.head import softmax
 from sayso.learn import linear
 from sayso.learn.field_fit import fit_field
-from sayso.learn.heads import FieldData, estimate_head
+from sayso.learn.heads import ADAPTED, FieldData, estimate_head
 from sayso.learn.linear import fit_discriminant, fit_ridge, folds, scale_features
 from sayso.learn.summary import cross_validate
 
@@ -146,3 +146,10 @@ def test_a_group_never_straddles_a_fold():
     splits = list(folds(groups))
     assert sorted(np.concatenate([outside for _, outside in splits])) == list(range(50))
     assert not any(set(groups[inside]) & set(groups[outside]) for inside, outside in splits)
+
+
+@pytest.mark.parametrize("labels", [4, 8, 16, 32])
+def test_few_labels_do_no_harm_to_calibrated_scores(labels):
+    test = task(1000, width=100)
+    found = [estimate_head(replace(task(labels, seed, width=100), trust=ADAPTED)) for seed in range(1, 13)]
+    assert np.mean([accuracy(each.apply(test), test) for each in found]) > accuracy(test.scores, test) - 0.02

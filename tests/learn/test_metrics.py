@@ -3,7 +3,7 @@ import math
 import pytest
 from scipy.stats import binomtest
 
-from sayso.learn.metrics import Outcome, error_by_coverage, figures, wilson
+from sayso.learn.metrics import OptionFigures, Outcome, error_by_coverage, figures, wilson
 
 OUTCOMES = [
     Outcome("a", "a", 0.95, 0.95, 0),
@@ -36,3 +36,11 @@ def test_a_certain_mistake_has_a_finite_loss():
     found = figures([Outcome("a", "b", 1.0, 0.0, abstained=True)])
     assert math.isfinite(found.log_loss)
     assert (found.calibration_error, found.answered_error, found.mean_error) == (1, None, None)
+
+
+def test_each_options_figures_worked_out_by_hand():
+    options = figures(OUTCOMES, ["c", "d", "b", "a"]).options
+    assert list(options) == ["c", "b", "a"]
+    assert options["b"] == OptionFigures(1, 2, 0.5, wilson(1, 2), 1, wilson(1, 1), 1)
+    assert options["c"] == OptionFigures(1, 0, None, None, 0, wilson(0, 1), 1)
+    assert (options["a"].precision, options["a"].recall, options["a"].found) == (2 / 3, 2 / 3, 2 / 3)

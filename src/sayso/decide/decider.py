@@ -113,9 +113,9 @@ class Decider:
     def _is_unfamiliar(self, routes: Iterable[Route], read: Readings) -> bool:
         usual = self.fit.familiarity if self.fit else None
         for route in routes:
-            if usual and route.familiarity_layer is not None:
-                mean = read.groups[route.group][route.branch].mean[route.familiarity_layer]
-                return bool(usual.distances(mean[None])[0] > usual.limit)
+            if usual and route.familiarity_layers:
+                mean = read.groups[route.group][route.branch].mean[list(route.familiarity_layers)]
+                return bool(usual.unfamiliar(mean[None])[0])
         return False
 
     def _plan(self, schema: Schema, settings: DecideSettings) -> tuple[list[Any], dict[str, Route]]:

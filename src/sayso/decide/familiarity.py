@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sayso.arrays import Floats, Scores
+from sayso.arrays import Flags, Floats
 
 DIGEST_BYTES = 6
 
@@ -23,21 +23,20 @@ def text_digest(text: str) -> bytes:
 
 @dataclass(frozen=True, eq=False)
 class Familiarity:
-    """The directions in which the examples vary. A state is unfamiliar if too much of it lies outside them."""
+    """A linear classifier of the examples against texts at large. Stored fits rely on this arithmetic."""
 
-    layer: int  # whose hidden states are averaged over a state's tokens
-    centre: Floats  # [width]
-    directions: Floats  # [rank, width]: orthogonal, and at most 1 long
-    limit: float = np.inf  # the greatest distance that is familiar
+    layers: tuple[int, ...]  # whose hidden states are averaged over a state's tokens
+    weights: Floats  # [layers * width]
+    limit: float
 
-    def distances(self, means: Floats) -> Scores:
-        """[rows, width] -> [rows]"""
-        offsets = signs(means) - self.centre
+    def unfamiliar(self, means: Floats) -> Flags:
+        """[rows, layers, width] -> [rows]. An empty state, whose mean is 0, is like no example."""
         # einsum, since BLAS would wake a second pool of threads to spin beside the runtime's.
-        along = np.einsum("rw,dw->rd", offsets, self.directions)
-        return np.asarray(np.square(offsets).sum(axis=1) - np.square(along).sum(axis=1), np.float64)
+        strangeness = np.einsum("rf,f->r", signs(means), self.weights)
+        return np.asarray((strangeness > self.limit) | ~means.any(axis=(1, 2)))
 
 
 def signs(means: Floats) -> Floats:
     """Unit rows that keep only each feature's sign, so that neither a few huge features nor a text's length rule."""
-    return np.where(means > 0, 1, -1).astype(np.float32) / np.float32(np.sqrt(means.shape[1]))
+    size = means.shape[1] * means.shape[2]
+    return np.where(means > 0, np.float32(size**-0.5), np.float32(-(size**-0.5))).reshape(-1, size)

@@ -182,8 +182,8 @@ def _encode(fit: Fit) -> tuple[dict[str, Any], bytes]:
     if fit.seen is not None:
         tensors["seen"] = np.frombuffer(b"".join(sorted(fit.seen)), np.uint8).reshape(-1, DIGEST_BYTES)
     if usual := fit.familiarity:
-        further["familiarity"] = {"layer": usual.layer, "limit": usual.limit}
-        tensors |= {"familiarity.centre": usual.centre, "familiarity.directions": usual.directions}
+        further["familiarity"] = {"layers": usual.layers, "limit": usual.limit}
+        tensors["familiarity"] = usual.weights
     heads = safetensors.numpy.save(tensors)
     base, version = asdict(fit.base) | {"adapter": fit.adapter and fit.adapter.name}, FORMAT
     if fit.base.digest is None:
@@ -231,11 +231,7 @@ def _decode(manifest: dict[str, Any], tensors: dict[str, Any], adapter: Adapter 
         prompt = CuePrompt(prompt.opening, prompt.branches, manifest["separator"], adapter)
     schema = read_schema(manifest["schema"], files=False)
     lenient = manifest.get("lenient", False)
-    familiarity = manifest.get("familiarity") and Familiarity(
-        centre=tensors["familiarity.centre"],
-        directions=tensors["familiarity.directions"],
-        **manifest["familiarity"],
-    )
+    usual = manifest.get("familiarity")
     return Fit(
         base,
         schema,
@@ -247,5 +243,5 @@ def _decode(manifest: dict[str, Any], tensors: dict[str, Any], adapter: Adapter 
         lenient,
         columns=tuple(manifest.get("columns", ())),
         seen=frozenset(map(bytes, tensors["seen"])) if "seen" in tensors else None,
-        familiarity=familiarity,
+        familiarity=usual and Familiarity(tuple(usual["layers"]), tensors["familiarity"], usual["limit"]),
     )

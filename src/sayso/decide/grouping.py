@@ -24,7 +24,7 @@ class Route:
     layers: tuple[int, ...] = ()  # its head's, as positions among its group's
     temperature: float = 1.0
     likelihood_group: int | None = None  # where its log-likelihoods are, if its own group has none
-    familiarity_layer: int | None = None  # as a position among its group's, if it is fitted
+    familiarity_layers: tuple[int, ...] = ()  # as positions among its group's, if it is fitted
 
 
 def find_routes(
@@ -42,11 +42,11 @@ def find_routes(
 
     if fit is not None and calibrated and (matches := _stored_fields(fit, schema, isolate)):
         groups.append(stored := _stored_group(fit, frozenset(matches.values()), likelihood))
-        usual = stored.layers.index(fit.familiarity.layer) if fit.familiarity else None
+        usual = tuple(map(stored.layers.index, fit.familiarity.layers)) if fit.familiarity else ()
         for name, match in matches.items():
             if fitted := fit.fields.get(match):
                 layers = tuple(map(stored.layers.index, fitted.layers))
-                routes[name] = Route(0, match, fit.values[match], fitted, layers, familiarity_layer=usual)
+                routes[name] = Route(0, match, fit.values[match], fitted, layers, familiarity_layers=usual)
             else:
                 routes[name] = Route(0, match, fit.values[match], temperature=temperatures[name])
         if likelihood and not stored.likelihood:  # it is always the bare model's
@@ -86,7 +86,7 @@ def _stored_fields(fit: Fit, schema: Schema, isolate: bool | None) -> Mapping[st
 
 def _stored_group(fit: Fit, asked: frozenset[str], likelihood: bool) -> FieldGroup:
     layers = {layer for name in asked & fit.fields.keys() for layer in fit.fields[name].layers}
-    layers |= {fit.familiarity.layer} if fit.familiarity else set()
+    layers |= set(fit.familiarity.layers if fit.familiarity else ())
     scored = any(fit.fields[name].reads_scores if name in fit.fields else not likelihood for name in asked)
     likelihood = likelihood and not isinstance(fit.prompt, CuePrompt)
     return FieldGroup(fit.prompt, asked, fit.isolate, tuple(sorted(layers)), scored or not layers, likelihood)

@@ -9,8 +9,8 @@ import numpy as np
 from sayso.arrays import Flags, Ints, Scores
 from sayso.decide.head import softmax
 
-LIKELY = 0.25
-"""At this fitted probability, a rare option goes before a common one."""
+CLOSE = 1 / 3
+"""An answer is unsure where a rare option's odds against it are this high."""
 UNSURE = -1.0
 """The confidence of an answer that is below every threshold."""
 
@@ -20,7 +20,8 @@ class Guard:
     """Keeps options from being hidden by commoner ones. They are named by their positions among the scores."""
 
     rare: Mapping[int, float | None] = field(default_factory=dict)
-    """The options with too few labels, each with the lead in the model's own scores at which it stands, if any."""
+    """The options with too few labels. Where the model's own answer is one, it stands unless the fit puts its odds
+    against the likeliest option below this number. None means that it stands wherever it is `CLOSE`."""
     flagged: Mapping[int, float] = field(default_factory=dict)
     """The options with a recall promise, each with the least fitted probability at which it is the answer."""
 
@@ -39,22 +40,19 @@ class Guard:
     def choose(self, scores: Scores, logits: Scores) -> tuple[Ints, Scores, Flags]:
         """For each row of [rows, options]: its answer, its confidence, and whether two promises claim it."""
         probabilities, likeliest = softmax(logits), logits.argmax(axis=1)
-        rare, flagged = np.zeros((2, *logits.shape), bool)
+        odds, own = probabilities / probabilities.max(axis=1, keepdims=True), scores.argmax(axis=1)
+        common = ~np.isin(likeliest, list(self.rare))
+        rare, close, flagged = np.zeros((3, *logits.shape), bool)
         for option, least in self.rare.items():
-            rare[:, option] = probabilities[:, option] >= LIKELY
-            if least is not None:
-                rare[:, option] |= lead(scores, option) >= least
-        rare[np.isin(likeliest, list(self.rare))] = False
+            close[:, option] = common & (odds[:, option] >= CLOSE)
+            rare[:, option] = (
+                close[:, option] if least is None else common & (own == option) & (odds[:, option] >= least)
+            )
         for option, cutoff in self.flagged.items():
             flagged[:, option] = probabilities[:, option] >= cutoff
         chosen = likeliest
         for claims in (rare, flagged):
             chosen = np.where(claims.any(axis=1), np.where(claims, probabilities, -1).argmax(axis=1), chosen)
         contested = flagged.sum(axis=1) > 1
-        sure = (chosen == likeliest) & ~contested
+        sure = (chosen == likeliest) & ~contested & ~close.any(axis=1)
         return chosen, np.where(sure, probabilities.max(axis=1), UNSURE), contested
-
-
-def lead(scores: Scores, option: int) -> Scores:
-    """How far the option's score is above the best of the others, in each row."""
-    return np.asarray(scores[:, option] - np.delete(scores, option, axis=1).max(axis=1))

@@ -1,46 +1,52 @@
-"""Estimates what a fit's texts are like, and how far from them a text of the same kind may lie."""
+"""Learns to tell a fit's texts from others, by ridge regression against a fixed set of texts of many kinds.
 
-from dataclasses import replace
+That finds far more drift than the distance from the examples does, which mostly says how short or odd a text is.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
 
 import numpy as np
 
 from sayso.arrays import Flags, Floats, Scores
 from sayso.decide.familiarity import Familiarity, signs
-from sayso.learn.linear import folds
 
-FALSE_ALARMS = 0.03
-"""The share of texts like the examples that is expected to be called unfamiliar."""
+MIN_TEXTS = 12
 
-_MIN_TEXTS, _MAX_TEXTS = 12, 400
-_RANK = 8  # features for each direction that is kept
-_NEAR = 0.3  # a distance that is never drift, however alike the examples are
-_SHRINKAGE = 0.1  # of the mean variance along a direction
+_FALSE_ALARMS = 0.03  # the share of texts like the examples that is expected to be called unfamiliar
+_NEAR = 0.15  # a strangeness that is never drift, however alike the examples are
+_MAX_TEXTS = 500  # that the regression learns from
+_PENALTY, _INTERCEPT = 0.5, 100.0  # beside a row's squared length of 1
 
 
-def estimate_familiarity(layer: int, means: Floats, chosen: Flags) -> tuple[Familiarity | None, Flags]:
-    """Also which of the texts are unfamiliar when they are left out. `means` is [texts, width], in a random order."""
-    if len(means) < _MIN_TEXTS:
-        return None, np.zeros(len(means), bool)
-    distances = np.zeros(len(means))
-    for inside, outside in folds(np.arange(len(means)), 8):
-        distances[outside] = _describe(layer, means[inside[:_MAX_TEXTS]]).distances(means[outside])
-    limit = max(_limit(distances[~chosen] if (~chosen).sum() >= _MIN_TEXTS else distances), _NEAR)
-    return replace(_describe(layer, means[:_MAX_TEXTS]), limit=limit), distances > limit
+@cache
+def other_texts() -> list[str]:
+    """They are model-written."""
+    return files(__package__).joinpath("other_texts.txt").read_text("utf-8").splitlines()
 
 
-def _describe(layer: int, means: Floats) -> Familiarity:
-    """A distance is then the variance that a Gaussian process with a linear kernel has left at a text."""
-    rows = signs(means)
-    offsets = rows - (centre := rows.mean(axis=0))
-    values, vectors = np.linalg.eigh((offsets @ offsets.T).astype(np.float64))
-    rank = max(means.shape[1] // _RANK, 1)
-    scale = (values[-rank:].clip(min=0) + _SHRINKAGE * values.mean() + 1e-6) ** -0.5
-    return Familiarity(layer, centre, (vectors[:, -rank:] * scale).T.astype(np.float32) @ offsets)
+def estimate_familiarity(
+    layers: Sequence[int], means: Floats, others: Floats, chosen: Flags
+) -> tuple[Familiarity, Flags]:
+    """Also which of the texts are unfamiliar when they are left out.
+
+    `means` is [texts, layers, width], in a random order, and `others` is the same for `other_texts`.
+    """
+    own = min(len(means), _MAX_TEXTS)
+    rows = signs(np.concatenate([means[:own], others]))
+    targets = np.repeat([0.0, 1.0], [own, len(others)])
+    inverse = np.linalg.inv((rows @ rows.T).astype(np.float64) + _INTERCEPT + _PENALTY * np.eye(len(rows)))
+    dual = inverse @ targets
+    weights, offset = dual.astype(np.float32) @ rows, float(_INTERCEPT * dual.sum())
+    left_out = np.r_[-(dual / inverse.diagonal())[:own], signs(means[own:]) @ weights + offset]
+    limit = max(_limit(left_out[~chosen] if (~chosen).sum() >= MIN_TEXTS else left_out), _NEAR)
+    return Familiarity(tuple(layers), weights, limit - offset), left_out > limit
 
 
-def _limit(distances: Scores) -> float:
+def _limit(strangeness: Scores) -> float:
     """A conformal quantile or, where the texts are too few to reach it, a normal one."""
-    ranked = np.sort(distances)[::-1]
-    if rank := int(FALSE_ALARMS * (len(ranked) + 1)):
+    ranked = np.sort(strangeness)[::-1]
+    if rank := int(_FALSE_ALARMS * (len(ranked) + 1)):
         return float(ranked[rank - 1])
-    return float(max(ranked[0], ranked.mean() + 2 * ranked.std()))
+    return float(max(ranked[0], ranked.mean() + 2.2 * ranked.std()))

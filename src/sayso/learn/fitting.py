@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from sayso.arrays import ints
+from sayso.decide.adapter.prompt import CuePrompt
 from sayso.decide.familiarity import Familiarity, folded, text_digest
 from sayso.decide.fit import Base, Fit, question_key
 from sayso.decide.prompt import canonical_options
@@ -16,11 +17,11 @@ from sayso.errors import SaysoError
 from sayso.extract.form import Form
 from sayso.learn.evaluation import Evaluation
 from sayso.learn.examples import Example, Examples, Progress
-from sayso.learn.familiarity import estimate_familiarity
+from sayso.learn.familiarity import MIN_TEXTS, estimate_familiarity
 from sayso.learn.field_evaluation import score_outcomes
 from sayso.learn.field_fit import fit_field
 from sayso.learn.form_labels import closed_examples
-from sayso.learn.heads import FieldData
+from sayso.learn.heads import ADAPTED, RAW, FieldData, Trust
 from sayso.learn.promise import MIN_RECALL, MinRecall, Promise, field_promises
 from sayso.learn.readings import FieldReadings, StateReader
 from sayso.learn.summary import FitSummary, measure_field, summarise_field
@@ -107,7 +108,7 @@ def fit_readings(
     *,
     test_texts: Container[str] | None = None,
 ) -> Fitting:
-    """All of a fit that needs no model. `test_texts` fixes the texts that promises are tested on."""
+    """All of a fit that follows reading its examples. `test_texts` fixes the texts that promises are tested on."""
     schema, engine, promises = states.schema, states.reader.engine, promises or {}
     familiarity, unfamiliar = describe_texts(states, examples.rows, readings)
     fields, summaries, scored, steps = {}, {}, {}, 0
@@ -193,19 +194,28 @@ def field_data(
     keys, own = [shuffle_key(row.text) for row in rows], [readings[row.text][name] for row in rows]
     groups = {key: number for number, key in enumerate(dict.fromkeys(keys))}
     layers = range(len(states.layers) if states.heads else 0)
-    data = FieldData(
+    return FieldData(
         np.stack([reading.scores for reading in own]),
         np.stack([reading.features(layers) for reading in own]),
         ints([positions[row.gold[name]] for row in rows]),
         ints([groups[key] for key in keys]),
         question.ordered,
         early_blocks=2 * len(layers[:-1]) if traits.stops_early else 0,
+        trust=_trust(states, question),
         own_answers=traits.reads_questions,
         chosen=np.array([row.chosen for row in rows]),
         unfamiliar=np.array([key in unfamiliar for key in keys]),
     )
+
+
+def _trust(states: StateReader, question: Question) -> Trust:
+    if isinstance(states.prompt, CuePrompt) and states.prompt.adapter:
+        return ADAPTED
+    traits = states.reader.traits
     return (
-        data if traits.temperatures is None else replace(data, score_weight=1 / traits.temperature(question))
+        RAW
+        if traits.temperatures is None
+        else replace(RAW, weight=(1 / traits.temperature(question), RAW.weight[1]))
     )
 
 
@@ -214,17 +224,16 @@ def describe_texts(
 ) -> tuple[Familiarity | None, set[bytes]]:
     """Also the `shuffle_key`s of the texts that are unlike the others."""
     texts = dict(sorted(((shuffle_key(row.text), row.text) for row in rows), reverse=True))
-    keys, layer = sorted(texts), states.layers.index(states.familiarity_layer)
-    drawn, first = {shuffle_key(row.text) for row in rows if not row.chosen}, states.prompt.branches[0].name
-    if not keys:
+    keys, drawn = sorted(texts), {shuffle_key(row.text) for row in rows if not row.chosen}
+    if len(keys) < MIN_TEXTS:
         return None, set()
-    means = np.stack([readings[texts[key]][first].mean[layer] for key in keys])
     # An encoder that reads isolated questions sees a state anew with each, so it has no one view of it.
-    if not all(np.array_equal(own.mean[layer], means[0]) for own in readings[texts[keys[0]]].values()):
+    first, *others = readings[texts[keys[0]]].values()
+    if not all(np.array_equal(first.mean, other.mean) for other in others):
         return None, set()
-    found, unlike = estimate_familiarity(
-        states.familiarity_layer, means, np.array([k not in drawn for k in keys])
-    )
+    layers, chosen = states.familiarity_layers, np.array([key not in drawn for key in keys])
+    means = states.means((readings[texts[key]] for key in keys), layers)
+    found, unlike = estimate_familiarity(layers, means, states.other_means, chosen)
     return found, {key for key, flag in zip(keys, unlike, strict=True) if flag}
 
 

@@ -10,17 +10,33 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
-from scipy.optimize import minimize
 
 from sayso.arrays import Flags, Floats, Ints, Scores
 from sayso.decide.head import Head, softmax
 from sayso.learn.linear import fit_discriminant, fit_ridge, folds, scale_features
+from sayso.learn.logistic import Prior, solve_logistic
 
 Method = Literal["temperature", "bias", "head"]
 
-_BIAS_DEVIATION = 0.8
-_MIN_FOR_BIAS, _MIN_FOR_HEAD, _MIN_FOR_DISCRIMINANT, _MIN_FOR_EARLY = 6, 12, 50, 200  # labels
+_MIN_FOR_BIAS, _MIN_FOR_DISCRIMINANT, _MIN_FOR_EARLY = 6, 50, 200  # labels
 _MIN_TYPICAL = 20
+
+
+@dataclass(frozen=True)
+class Trust:
+    """What is expected of the model's own scores before any label. A pair is a mean and a deviation."""
+
+    weight: tuple[float, float]
+    label_bias: tuple[float, float]  # the weight of the mean score of each option
+    bias_deviation: float
+    min_for_head: int  # labels
+    calibrated: bool = False
+    """If so, a head starts from the model's own answers, and few labels choose worse than it among simpler methods."""
+
+
+RAW = Trust((0.45, 0.35), (0.05, 0.15), 0.8, 12)
+"""A language model's own scores are about twice too sure, and its liking for an option means little."""
+ADAPTED = Trust((0.9, 0.3), (0.8, 0.25), 0.5, 6, calibrated=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +49,7 @@ class FieldData:
     groups: Ints  # [rows]: rows with the same number are never split apart
     ordered: bool = False
     early_blocks: int = 0  # how many of the first blocks come cheaper than the scores do
-    score_weight: float = 0.45  # its prior mean: a language model's scores are about twice too sure
+    trust: Trust = RAW
     own_answers: bool = True  # whether the model answers without a fit
     chosen: Flags = field(default_factory=lambda: np.zeros(1, bool))  # [rows]: not drawn at random
     unfamiliar: Flags = field(default_factory=lambda: np.zeros(1, bool))  # [rows]: unlike the other rows
@@ -72,7 +88,7 @@ class _Term:
     logits: Scores  # [rows, options]
     mean: float
     deviation: float
-    minimum: float | None = 0.0
+    minimum: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,29 +103,34 @@ def estimate_head(data: FieldData, step: Callable[[], None] = lambda: None) -> E
     """The method with the least cross-validated log loss, fitted on every row. `step` follows each one tried."""
     tried = []
     for candidate in _candidates(data):
-        tried.append((candidate, _cross_validate(candidate, data)))
+        tried.append((candidate, *_solve(candidate, data)))
         step()
-    candidate, logits = min(tried, key=lambda pair: _log_loss(pair[1], data.labels))
-    head = candidate.head(*_solve(candidate, data, np.arange(len(data))))
+    candidate, solved, logits = min(tried, key=lambda each: _log_loss(each[2], data.labels))
+    head = candidate.head(*np.split(solved, [len(candidate.terms)]))
     return Estimate(head, candidate.method, candidate.blocks, logits)
 
 
 def _candidates(data: FieldData) -> Iterator[_CandidateHead]:
-    options, distinct = data.scores.shape[1], len(np.unique(data.groups))
-    own = _Term(data.scores, data.score_weight, 0.35, minimum=0.02)
-    yield _CandidateHead("temperature", [own], lambda w, bias: Head(float(w[0]), bias))
+    options, distinct, trust = data.scores.shape[1], len(np.unique(data.groups)), data.trust
+    own = _Term(data.scores, *trust.weight, minimum=0.02)
+    temperature = _CandidateHead("temperature", [own], lambda w, bias: Head(float(w[0]), bias))
     if distinct < _MIN_FOR_BIAS or options < 2:
+        yield temperature
         return
     # The model's mean score for each option is its label bias, which shows without any label.
     mean_scores = data.scores.mean(axis=0)
     centred = replace(own, logits=data.scores - mean_scores)
-    label_bias = _Term(np.broadcast_to(mean_scores, data.scores.shape), 0.05, 0.15, None)
-    yield _CandidateHead(
-        "bias",
-        [centred, label_bias],
-        lambda w, bias: Head(float(w[0]), bias + (w[1] - w[0]) * mean_scores),
-    )
-    if distinct < _MIN_FOR_HEAD or not data.features.shape[1] or len(np.unique(data.labels)) < 2:
+    label_bias = _Term(np.broadcast_to(mean_scores, data.scores.shape), *trust.label_bias, -np.inf)
+    learns = distinct >= trust.min_for_head and data.features.shape[1] and len(np.unique(data.labels)) > 1
+    if not trust.calibrated:
+        yield temperature
+    if not (trust.calibrated and learns):
+        yield _CandidateHead(
+            "bias",
+            [centred, label_bias],
+            lambda w, bias: Head(float(w[0]), bias + (w[1] - w[0]) * mean_scores),
+        )
+    if not learns:
         return
     yield _head_candidate(data, data.features.shape[1], [centred, label_bias])
     # Only the model's own scores can speak for an option that has no labels.
@@ -122,6 +143,11 @@ def _head_candidate(data: FieldData, blocks: int, own: list[_Term]) -> _Candidat
     scaled, targets = scale_features(data.features[:, :blocks]), np.eye(options)[data.labels]
     ridge = fit_ridge(scaled, targets, data.groups)
     predictors = [(ridge, 3.0, 5.0)]  # each with the mean and deviation of its weight's prior
+    if own and data.trust.calibrated and len(data) < _MIN_FOR_EARLY:
+        # Few labels go furthest on what the model gets wrong.
+        misses = fit_ridge(scaled, targets - softmax(data.scores), data.groups, np.ones(1))
+        share = min(len(data) / 40, 1)
+        predictors = [(ridge, 1.5 * share, 4.0 * share), (misses, 2.0, 3.0)]
     if options > 2 and len(data) >= _MIN_FOR_DISCRIMINANT:
         predictors.append((fit_discriminant(scaled, targets, data.groups), 0.0, 10.0))
     if options > 2 and data.ordered:  # the trend across the levels, which every label informs
@@ -138,39 +164,17 @@ def _head_candidate(data: FieldData, blocks: int, own: list[_Term]) -> _Candidat
     return _CandidateHead("head", [*own, *terms], head, blocks)
 
 
-def _cross_validate(candidate: _CandidateHead, data: FieldData) -> Scores:
-    logits = data.scores.copy()
+def _solve(candidate: _CandidateHead, data: FieldData) -> tuple[Scores, Scores]:
+    """Its weights and biases from every row, and each row's logits from the folds that it is not in."""
+    terms, options = np.stack([term.logits for term in candidate.terms]), data.scores.shape[1]
+    bias = 0.0, 1e-6 if candidate.method == "temperature" else data.trust.bias_deviation, -np.inf
+    prior = Prior(*np.array([(t.mean, t.deviation, t.minimum) for t in candidate.terms] + [bias] * options).T)
+    whole, logits = solve_logistic(terms, data.labels, prior), data.scores.copy()
     for inside, outside in folds(data.groups):
-        weights, bias = _solve(candidate, data, inside)
-        logits[outside] = bias + sum(
-            w * t.logits[outside] for w, t in zip(weights, candidate.terms, strict=True)
-        )
-    return logits
+        found = solve_logistic(terms[:, inside], data.labels[inside], prior, whole)
+        logits[outside] = np.tensordot(found[: len(terms)], terms[:, outside], 1) + found[len(terms) :]
+    return whole, logits
 
 
 def _log_loss(logits: Scores, labels: Ints) -> float:
     return float(np.sum(np.logaddexp.reduce(logits, axis=1) - logits[np.arange(len(labels)), labels]))
-
-
-def _solve(candidate: _CandidateHead, data: FieldData, rows: Ints) -> tuple[Scores, Scores]:
-    """The maximum a posteriori weights and bias. Each is solved for in units of its prior's deviation."""
-    count, options = len(candidate.terms), data.scores.shape[1]
-    terms = np.stack([term.logits[rows] for term in candidate.terms]).reshape(count, len(rows) * options)
-    mean = np.array([term.mean for term in candidate.terms] + [0.0] * options)
-    bias_deviation = 0.0 if candidate.method == "temperature" else _BIAS_DEVIATION
-    unit = np.array([term.deviation for term in candidate.terms] + [bias_deviation] * options)
-    labels, each = data.labels[rows], np.arange(len(rows))
-
-    def loss(units: Scores) -> tuple[float, Scores]:
-        found = mean + unit * units
-        logits = (found[:count] @ terms).reshape(-1, options) + found[count:]
-        residuals = softmax(logits)
-        total = units @ units / 2 - np.log(residuals[each, labels] + 1e-300).sum()
-        residuals[each, labels] -= 1
-        return total, units + unit * np.concatenate([terms @ residuals.ravel(), residuals.sum(axis=0)])
-
-    minimum = [None if t.minimum is None else (t.minimum - t.mean) / t.deviation for t in candidate.terms]
-    bounds = [(low, None) for low in minimum + [None] * options]
-    solved = minimize(loss, np.zeros(len(mean)), jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-7)
-    found = mean + unit * solved.x
-    return found[:count], found[count:]

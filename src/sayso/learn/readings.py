@@ -8,22 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from sayso.arrays import Flags, Scores
+from sayso.arrays import Flags, Floats, Scores
 from sayso.decide.fit import Fit
 from sayso.decide.prompt import Prompt
 from sayso.decide.readers.reader import FieldGroup, Reader, Reading
 from sayso.errors import ContextError
 from sayso.learn.examples import Example, Progress, at_row, run_examples
+from sayso.learn.familiarity import other_texts
 from sayso.learn.reading_cache import ReadingCache
 from sayso.runtime.driver import Job
 from sayso.runtime.packing import results_in_order, run_packed
-from sayso.schema import Schema
+from sayso.schema import Schema, YesNo
 
 FieldReadings = Mapping[str, Reading]
 """One text's, by field."""
 
 _DEPTHS = (0.1, 0.6, 0.75, 1.0)  # of the layers that heads read; all but the last allow an early stop
-_FAMILIARITY_DEPTH = 0.6  # in a language model
+_ANY = Schema({"any": YesNo("?")})
 _PROBE = "Is it 42?"
 
 
@@ -48,10 +49,10 @@ class StateReader:
         self.reader, self.schema, self.isolate, self.heads = reader, schema.questions, isolate, heads
         self.fields = schema
         """As it was given, where `schema` has a question for each option of a `Tags`."""
+        layers, self._language = head_layers(info.layers), info.kind == "language"
         # An encoder's is its last layer, which every bundle gives.
-        depth = _FAMILIARITY_DEPTH if info.kind == "language" else 1
-        self.familiarity_layer = max(1, round(info.layers * depth))
-        self.layers = head_layers(info.layers) if heads else (self.familiarity_layer,)
+        self.familiarity_layers = (layers[:-1][:2] if self._language else ()) or layers[-1:]
+        self.layers = layers if heads else self.familiarity_layers
         self.prompt, self._truncate = prompt or reader.write_prompt(self.schema, isolate), truncate
         self._plans = [reader.plan(FieldGroup(self.prompt, frozenset(self.schema), isolate, self.layers))]
         # What a runtime of the user's own depends on, only the user knows.
@@ -117,13 +118,21 @@ class StateReader:
 
     def unfamiliar(self, fit: Fit, readings: Iterable[FieldReadings]) -> Flags:
         """Which of these texts are unlike the fit's examples."""
-        first = [found[self.prompt.branches[0].name] for found in readings]
         if (usual := fit.familiarity) is None:
-            return np.zeros(len(first), bool)
-        return (
-            usual.distances(np.stack([own.mean[self.layers.index(usual.layer)] for own in first]))
-            > usual.limit
-        )
+            return np.zeros(len(list(readings)), bool)
+        return usual.unfamiliar(self.means(readings, usual.layers))
+
+    def means(self, readings: Iterable[FieldReadings], layers: Sequence[int]) -> Floats:
+        """[texts, layers, width]"""
+        name, positions = self.prompt.branches[0].name, list(map(self.layers.index, layers))
+        return np.stack([found[name].mean[positions] for found in readings])
+
+    @cached_property
+    def other_means(self) -> Floats:
+        """Of `other_texts`. Where a state comes before its questions, every schema shares them."""
+        schema = _ANY if self._language and self.isolate else self.schema
+        states = StateReader(self.reader, schema, self.isolate, heads=False, truncate=True)
+        return states.means(states.read(other_texts()), self.familiarity_layers)
 
     def _run(self, text: str, truncate: bool = False) -> Job[FieldReadings]:
         return (yield from self.reader.read(self._plans, text, truncate or self._truncate)).groups[0]

@@ -11,6 +11,9 @@ from sayso.learn.abstaining import errors_allowed, held_out_count, rounded, rows
 
 ROUNDING = 1e-6
 """A cutoff is lowered by this share, so that a state which ties with it is flagged whatever its last bits."""
+_THRIFT = (
+    0.7  # of the risk that is spent where there are cases to spare, since this test has no slack of its own
+)
 
 
 def cases_to_pass(min_recall: float, risk: float) -> int:
@@ -19,20 +22,22 @@ def cases_to_pass(min_recall: float, risk: float) -> int:
 
 def held_out_cases(cases: int, min_recall: float, risk: float) -> int:
     """How many of an option's cases to keep from the head: the fewest that allow as many misses as a fair share."""
-    share = max(held_out_count(cases, 1 - min_recall, risk), cases_to_pass(min_recall, risk))
+    share = max(held_out_count(cases, 1 - min_recall, risk), cases_to_pass(min_recall, _THRIFT * risk))
     if cases < share:
-        return 0
-    allowed = errors_allowed(np.arange(share + 1), 1 - min_recall, risk)
+        return cases if cases >= cases_to_pass(min_recall, risk) else 0
+    allowed = errors_allowed(np.arange(share + 1), 1 - min_recall, _THRIFT * risk)
     return int(np.argmax(allowed == allowed[-1]))
 
 
 def flag_cutoff(probabilities: Scores, min_recall: float, risk: float) -> float | None:
     """From the option's probability in each held-out case of it. None if they are too few."""
-    misses = int(errors_allowed(ints([len(probabilities)]), 1 - min_recall, risk)[0])
-    return None if misses < 0 else float(np.sort(probabilities)[misses] * (1 - ROUNDING))
+    if len(probabilities) < cases_to_pass(min_recall, risk):
+        return None
+    misses = errors_allowed(ints([len(probabilities)]), 1 - min_recall, _THRIFT * risk)[0]
+    return float(np.sort(probabilities)[max(misses, 0)] * (1 - ROUNDING))
 
 
 def rows_needed(cases: int, rows: int, min_recall: float, risk: float) -> int:
     """About how many more random rows would hold enough cases, with some to spare, at the rate of these."""
-    lacking = 1.3 * cases_to_pass(min_recall, risk) - cases
+    lacking = 1.5 * cases_to_pass(min_recall, risk) - cases
     return rounded(lacking * (rows + 2) / (cases + 1))

@@ -9,3 +9,19 @@ def test_health_metrics_and_openapi(server):
     assert [metric(server, name) for name in names] == [before[0] + 1, before[1] + usage["tokens_run"]]
     paths = server.get("/openapi.json").json()["paths"]
     assert {"/v1/systemone", "/v1/decisions", "/v1/chat/completions", "/ask", "/compare"} < paths.keys()
+
+
+def test_metrics_show_the_share_of_states_unlike_a_fits_examples(server):
+    def counts():
+        names = "fitted_states_total", "unfamiliar_states_total", "unfamiliar_share"
+        return [metric(server, f'sayso_{name}{{model="triage"}}') for name in names]
+
+    def unfamiliar(route, state, **more):
+        return server.post(route, json={"state": state, "model": "mine", **more}).json()["unfamiliar"]
+
+    assert not unfamiliar("/decide", "The parcel is late. 12")
+    before = counts()
+    assert unfamiliar("/decide", "Wo ist der Bahnhof?") and unfamiliar("/extract", "Wo ist der Bahnhof?")
+    assert not unfamiliar("/decide", "Wo ist der Bahnhof?", calibrated=False)
+    states, unlike, share = counts()
+    assert (states, unlike, share) == (before[0] + 2, before[1] + 2, unlike / states)
