@@ -192,6 +192,17 @@ def test_a_job_finishes_the_options_of_one_that_is_stalled_or_cancelled(load):
         assert probabilities(model.decide(STATE, MANY)) == expected
 
 
+def test_an_interruption_as_the_last_option_comes_in_loses_nothing(load, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    model = load()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(options, "name_tokens", interrupt)
+        model.decide(STATE, SCHEMA)
+    assert model.decide(STATE, SCHEMA).answers == load().decide(STATE, SCHEMA).answers
+
+
 def test_threads_share_the_options(load):
     model, expected = load(), probabilities(load().decide(STATE, MANY))
     with ThreadPoolExecutor(4) as pool:

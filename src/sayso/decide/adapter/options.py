@@ -128,13 +128,16 @@ class OptionCache:
     def store(self, engine: Engine, claims: Sequence[Claim], hidden: Sequence[Floats]) -> None:
         with self._lock:
             for (question, option), state in zip(claims, hidden, strict=True):
-                if question.matcher is None:
-                    question.hidden.setdefault(option, state)
-                if len(question.hidden) == len(question.running):
-                    states = np.stack([state for _, state in sorted(question.hidden.items())])
-                    question.matcher, question.hidden = _matcher(engine, question.plan, states), {}
-                    if isinstance(engine.prefixes, SavedPrefixCache):
-                        engine.prefixes.save_states(question.plan.key, states)
+                if question.matcher is not None or option in question.hidden:
+                    continue
+                if len(question.hidden) + 1 < len(question.running):
+                    question.hidden[option] = state
+                    continue
+                # The last option stays missing until there is a matcher, so Ctrl-C here leaves it to the next job.
+                states = np.stack([question.hidden.get(each, state) for each in range(len(question.running))])
+                question.matcher, question.hidden = _matcher(engine, question.plan, states), {}
+                if isinstance(engine.prefixes, SavedPrefixCache):
+                    engine.prefixes.save_states(question.plan.key, states)
 
 
 _caches: weakref.WeakKeyDictionary[PrefixCache, OptionCache] = weakref.WeakKeyDictionary()

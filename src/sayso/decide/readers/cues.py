@@ -175,7 +175,8 @@ def _readings(
     group, adapter, readings = plan.group, plan.prompt.adapter, {}
     names = plan.answers.scores(picks) if plan.answers else [np.zeros(cue.count) for cue in plan.cues]
     for row, (cue, logits) in enumerate(zip(plan.cues, names, strict=True)):
-        if (question := questions.get(cue.name)) and question.matcher:
+        if question := questions.get(cue.name):
+            assert question.matcher is not None
             logits = question.matcher.logits(hidden[cue.depth][row]) + NAME_WEIGHT * logits
         elif adapter and cue.yes_no and group.scored:
             logits = yes_no_logits(adapter.tensors, hidden[cue.depth][row])
