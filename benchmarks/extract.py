@@ -1,17 +1,24 @@
-"""Extracting 12 closed and 8 open fields, against writing the same JSON a token at a time.
+"""Extracting: how often it is right on real receipts and dialogues, and how fast it is.
 
-The texts and their answers in workloads/complaints are model-written. Prompts are tuned on dev.jsonl only.
+`complaints` and `speed` extract 12 closed and 8 open fields, against writing the same JSON a token at a time. Their
+texts and answers, in workloads/complaints, are model-written. The other parts read a folder given with --data:
+
+    receipts/{schema.json,train.jsonl,test.jsonl}   rows of {"state", "gold"}, from SROIE
+    dialogues/{schemas.json,test.jsonl}             rows of {"schema", "state", "gold"}, from Schema-Guided Dialogue;
+                                                    a label lists the accepted spellings, and is empty if it is absent
 """
 
 import hashlib
 import itertools
 import json
+import re
 import statistics
 from dataclasses import asdict
 from pathlib import Path
 
 import jsonschema
 import peers
+from scipy.stats import mannwhitneyu
 
 import sayso
 from sayso.generate.prompts import prompt_tokens
@@ -65,11 +72,89 @@ def generated(model, schema, state, cache):
     return json.loads(path.read_text())
 
 
-def accuracy(args, model, schema, rows):
+def read_rows(path, most=None):
+    return list(map(json.loads, path.read_text(encoding="utf-8").splitlines()[:most]))
+
+
+def workload(args):
+    folder = args.workloads / "complaints"
+    rows = read_rows(folder / ("test.jsonl" if args.split == "test" else "dev.jsonl"), args.texts)
+    return json.loads((folder / "schema.json").read_text()), rows
+
+
+def share(flags):
+    flags = list(flags)
+    return f"{statistics.mean(flags):.3f} ({sum(flags)} of {len(flags)})" if flags else "none"
+
+
+def report(title, figure):
+    print(f"  {title:44}{figure}")
+
+
+def report_auc(scored):
+    """A value that has failed counts as wrong, at a probability of 0."""
+    right, wrong = ([a.probability or 0 for a, ok in scored if ok == side] for side in (True, False))
+    if right and wrong:
+        report(
+            "AUC of the probability", f"{mannwhitneyu(right, wrong).statistic / len(right) / len(wrong):.3f}"
+        )
+
+
+def score_receipts(args, model):
+    """Each field's answers, and whether they are right. Text is compared without case, spaces or punctuation."""
+
+    def plain(value):
+        return re.sub(r"[\W_]", "", value.casefold()) if isinstance(value, str) else value
+
+    schema = json.loads((args.data / "receipts" / "schema.json").read_text())
+    scored = {name: [] for name in schema["properties"]}
+    for row in read_rows(args.data / "receipts" / f"{args.split}.jsonl", args.texts):
+        found = model.extract(row["state"], schema)
+        for name, own in scored.items():
+            own.append((found[name], plain(found[name].value) == plain(row["gold"][name])))
+    return scored | {"all values": list(itertools.chain(*scored.values()))}
+
+
+def receipts(args, model):
+    print("Receipts, unfitted")
+    for name, own in (scored := score_receipts(args, model)).items():
+        report(name, share(right for _, right in own))
+    report_auc(scored["all values"])
+
+
+def fitted(args, model):
+    folder = args.data / "receipts"
+    rows = read_rows(folder / "train.jsonl", args.texts)
+    model = model.fit(rows, folder / "schema.json", max_error=args.max_error)
+    print(f"Receipts, fitted on {len(rows)} with max_error={args.max_error}")
+    for name, own in score_receipts(args, model).items():
+        report(f"{name}: answered", share(not answer.abstained for answer, _ in own))
+        report(f"{name}: wrong, of those", share(not right for answer, right in own if not answer.abstained))
+
+
+def dialogues(args, model):
+    schemas, given, absent = json.loads((args.data / "dialogues" / "schemas.json").read_text()), [], []
+    for row in read_rows(args.data / "dialogues" / f"{args.split}.jsonl", args.texts):
+        found = model.extract(row["state"], schemas[row["schema"]]["schema"])
+        for name, accepted in row["gold"].items():
+            said = found[name].value
+            right = str(said).casefold() in map(str.casefold, accepted) if accepted else said is None
+            (given if accepted else absent).append((found[name], right))
+    print("Dialogues, unfitted")
+    report("All slots right", share(right for _, right in given + absent))
+    report("Slots that the text gives, right", share(right for _, right in given))
+    report("Those missed", share(answer.value is None for answer, _ in given))
+    report("Values invented for absent slots", share(not right for _, right in absent))
+    report_auc(given + absent)
+
+
+def complaints(args, model):
+    schema, rows = workload(args)
     ways = {"generate": [generated(model, schema, row["state"], args.cache) for row in rows]}
     ways["extract"] = [model.extract(row["state"], schema).to_dict() for row in rows]
     for out in itertools.chain(*ways.values()):
-        jsonschema.validate(out["values"], schema)
+        if out.get("complete", True):
+            jsonschema.validate(out["values"], schema)
 
     def pairs(way, paths):
         both = zip(ways[way], rows, strict=True)
@@ -127,7 +212,8 @@ def gbnf(part):
     )
 
 
-def speed(args, model, schema, rows):
+def speed(args, model):
+    schema, rows = workload(args)
     with peers.llama_cpp(args) as complete:
 
         def write(state):
@@ -149,18 +235,19 @@ def speed(args, model, schema, rows):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (accuracy, speed)}
+    parts = {part.__name__: part for part in (receipts, dialogues, fitted, complaints, speed)}
     parser = peers.arguments(__doc__)
-    parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
+    parser.add_argument("--data", type=Path, help="the folder of receipts and dialogues")
+    parser.add_argument("--only", nargs="+", choices=list(parts))
     parser.add_argument("--texts", type=int, help="use only the first N texts")
-    parser.add_argument("--split", choices=["test", "dev"], default="test")
+    parser.add_argument("--split", choices=["test", "train"], default="test", help="tune on train only")
+    parser.add_argument("--max-error", type=float, default=0.15)
     parser.add_argument("--cache", type=Path, default=Path.home() / ".cache" / "sayso-benchmarks" / "extract")
     options = parser.parse_args()
+    possible = list(parts) if options.data else ["complaints", "speed"]
+    if not set(options.only or ()) <= set(possible):
+        parser.error("those parts need --data")
     peers.describe_machine(options.threads)
-    folder = options.workloads / "complaints"
-    lines = (folder / f"{options.split}.jsonl").read_text(encoding="utf-8").splitlines()[: options.texts]
     loaded = sayso.load(options.model, threads=options.threads)
-    for name in options.only:
-        parts[name](
-            options, loaded, json.loads((folder / "schema.json").read_text()), list(map(json.loads, lines))
-        )
+    for name in options.only or possible:
+        parts[name](options, loaded)

@@ -63,8 +63,10 @@ class Jobs:
     def decide(self, state: Any, schema: Schema, settings: DecideSettings) -> Job[Decision]:
         return windows.decide(self.decider, state, schema, settings)
 
-    def extract(self, state: Any, form: Form, settings: DecideSettings, max_tokens: int) -> Job[Extraction]:
-        return self.extractor.job(state, form, settings, max_tokens)
+    def extract(
+        self, state: Any, form: Form, settings: DecideSettings, max_tokens: int, examples: Any = ()
+    ) -> Job[Extraction]:
+        return self.extractor.job(state, form, settings, max_tokens, examples)
 
     def generate(
         self, prompt: Prompt, settings: GenerateSettings, emit: Callable[[str], None] = lambda _: None

@@ -168,20 +168,22 @@ class Model:
         state: Any,
         schema: SchemaLike | Form | None = None,
         *,
+        examples: Sequence[Any] = (),
         max_tokens: int = MAX_TOKENS,
         calibrated: bool = True,
         truncate: bool = False,
     ) -> Extraction:
-        """Fill in a JSON Schema or a pydantic model from `state`. The result's `values` validate against it.
+        """Fill in a JSON Schema or a pydantic model from `state`. A complete result's `values` validate against it.
 
-        Closed fields are decided, with probabilities, and open ones are written side by side, each in at most
-        `max_tokens` tokens. `calibrated` and `truncate` are as for `decide`.
+        Closed fields are decided, and open ones are found in the text, each in at most `max_tokens` tokens. Every
+        value has a probability. `examples` are a few rows as for `fit`, and the rest is as for `decide`.
         """
         from sayso.extract.form import read_form
 
         settings = DecideSettings(calibrated=calibrated, truncate=truncate)
+        schema = self.jobs.fit.form if schema is None and self.jobs.fit else schema
         form = read_form(self.jobs.decider.schema(None) if schema is None else schema)
-        return self.jobs.engine.finish(self.jobs.extract(state, form, settings, max_tokens))
+        return self.jobs.engine.finish(self.jobs.extract(state, form, settings, max_tokens, examples))
 
     def label(
         self,
@@ -429,7 +431,9 @@ class Model:
         from sayso.extract.form import read_either
         from sayso.learn.example_reader import read_examples
 
-        questions, fit = self.schema if schema is None else read_either(schema), self.jobs.fit
+        fit = self.jobs.fit
+        schema = fit.form if schema is None and fit else schema
+        questions = self.schema if schema is None else read_either(schema)
         return read_examples(source, questions, column, gold, usual=fit.columns if fit else ())
 
 

@@ -31,22 +31,32 @@ def test_extract_prints_the_object_and_says_what_a_rule_changed(run):
     assert json.loads(out) == VALUES
     assert "A rule changed order.paid to true" in err
     assert json.loads(run("extract", STATE, "--json")[0])["answers"]["name"]["spans"] == [[5, 8]]
-    out, err = run("extract", STATE, "--max-tokens", "2", status=2)
-    assert (out, "Field 'name' was not finished" in err) == ("", True)
+    out, err = run("extract", "Ann", status=3)
+    assert (json.loads(out)["name"], "Incomplete: order.total has no value" in err) == ("Ann", True)
 
 
 def test_label_writes_a_column_for_each_path_and_eval_reads_them_back(run):
-    Path("in.csv").write_text(f"message\n{STATE}\nAnn\n")
+    Path("in.csv").write_text(f"message\n{STATE}\nAnn 12.5\n")
     run("label", "in.csv", "-o", "out.csv")
     first, _ = csv.DictReader(Path("out.csv").read_text(encoding="utf-8-sig").splitlines())
+    first |= {
+        name: str(round(float(cell), 2)) for name, cell in first.items() if name.endswith("_probability")
+    }
     assert first == {
         "message": STATE,
         "name": "Ann",
+        "name_probability": "1.0",
         "name_start": "5",
         "name_end": "8",
         "phone": "",
-        "phone_presence": "0.25",
+        "phone_probability": "0.8",
+        "phone_presence": "0.2",
+        "phone_start": "",
+        "phone_end": "",
         "order.total": "12.5",
+        "order.total_probability": "1.0",
+        "order.total_start": "18",
+        "order.total_end": "22",
         "order.paid": "true",
         "order.paid_probability": "0.4",
         "order.paid_overruled": "true",
@@ -55,6 +65,7 @@ def test_label_writes_a_column_for_each_path_and_eval_reads_them_back(run):
         "order.refund_overruled": "false",
         "tags": '["late"]',
         "tags_probabilities": '{"late": 0.8, "gift": 0.1}',
+        "sayso_incomplete": "",
         "sayso_error": "",
     }
     fields = json.loads(run("eval", "out.csv", "-c", "message", "--json")[0])["fields"]
@@ -65,12 +76,12 @@ def test_label_writes_a_column_for_each_path_and_eval_reads_them_back(run):
     assert "message,name,phone,order.total,order.paid,order.refund,tags" in Path("todo.csv").read_text()
 
 
-def test_a_row_that_runs_out_of_tokens_fails_alone(tiny_folder):
+def test_a_row_says_which_field_has_failed(tiny_folder):
     model = reciting(tiny_folder, {'"a":': '"qzqzqzqzqzqz"'})
     table = pa.table({"text": ["qzqzqzqzqzqz", "qz"]})
     rows = model.label(table, obj(a=text(**{"x-verbatim": True})), max_tokens=8).to_pylist()
     assert [row["a"] for row in rows] == [None, "qz"]
-    assert "Field 'a' was not finished" in rows[0]["sayso_error"]
+    assert (rows[0]["sayso_incomplete"][:22], rows[1]["sayso_incomplete"]) == ("a: it was not finished", None)
 
 
 def test_a_run_resumes_only_with_the_same_budget(model, tmp_path):
@@ -88,9 +99,9 @@ def test_a_run_resumes_only_with_the_same_budget(model, tmp_path):
 
 
 def test_a_unions_variants_share_columns(tiny_folder):
-    model = reciting(tiny_folder, {'"t":': '"b"', '"b", "n":': '"x"'})
+    model = reciting(tiny_folder, {'"u":': '"b"', '"b", "n":': '"x"'})
     variants = [obj(t={"const": "a"}, n={"type": "integer"}, only=BOOLEAN), obj(t={"const": "b"}, n=text())]
-    (row,) = model.label(pa.table({"text": ["a"]}), obj(u={"oneOf": variants})).to_pylist()
+    (row,) = model.label(pa.table({"text": ["a x"]}), obj(u={"oneOf": variants})).to_pylist()
     assert [row[name] for name in ("u_variant", "u.t", "u.n", "u.only")] == ["b", "b", "x", None]
 
 
@@ -114,7 +125,7 @@ def test_eval_matches_open_fields_exactly_and_counts_what_was_missed(run):
 
 
 def test_eval_counts_what_was_invented(tiny_folder):
-    rows = [{"state": "a", "gold": {"o": None}}, {"state": "b", "gold": {"o": {"x": "q"}}}]
+    rows = [{"state": "a", "gold": {"o": None}}, {"state": "q", "gold": {"o": {"x": "q"}}}]
     model = reciting(tiny_folder, {'"o":': '{"x": "q"}'})
     found = model.evaluate(rows, obj(["o"], o=obj(x=text())))
     assert (found["o"].invented, found["o"].accuracy, found["o.x"].rows, found["o.x"].accuracy) == (
@@ -141,11 +152,15 @@ def test_a_label_that_cannot_be_right_is_an_error(model, gold, message):
 def test_a_nested_schema_is_fitted_with_the_presence_of_its_fields(tiny_model):
     def rows(count, seed):
         for row in tickets(count, seed):
-            yield row | {
-                "gold": {"to": {"team": row["gold"]["team"]}, "alarm": "!" if row["gold"]["urgent"] else None}
+            yield {
+                "state": row["state"] + " ~",
+                "gold": {
+                    "to": {"team": row["gold"]["team"]},
+                    "alarm": "~" if row["gold"]["urgent"] else None,
+                },
             }
 
-    schema = obj(["alarm"], to=obj(team={"enum": list(TEAMS)}), alarm=text(pattern="^!$"))
+    schema = obj(["alarm"], to=obj(team={"enum": list(TEAMS)}), alarm=text(pattern="^~$"))
     fitted = tiny_model.fit(list(rows(100, 0)), schema)
     raw, found = (each.evaluate(list(rows(20, 1)), schema) for each in (tiny_model, fitted))
     assert found["to.team"].calibrated
@@ -154,7 +169,7 @@ def test_a_nested_schema_is_fitted_with_the_presence_of_its_fields(tiny_model):
 
 
 def test_the_fit_command_and_a_labeller_take_a_nested_schema(run, tiny_folder, tiny_model, monkeypatch):
-    schema = obj(to=obj(team={"enum": list(TEAMS)}), alarm=text(pattern="^!$"))
+    schema = obj(to=obj(team={"enum": list(TEAMS)}), alarm=text(pattern="^!$", **{"x-verbatim": False}))
     Path("s.json").write_text(json.dumps(schema))
     rows = [row | {"gold": {"to": {"team": row["gold"]["team"]}}} for row in tickets(40)]
     Path("t.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))

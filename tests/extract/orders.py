@@ -12,12 +12,12 @@ SCHEMA = obj(
 )
 WISHES = {
     '"name":': '"Ann"',
-    '"phone":': {"null": 0.75, '"555"': 0.25},
+    '"phone":': {"null": 0.8, '"555"': 0.2},
     '"total":': "12.5",
     '"paid":': {"true": 0.4, "false": 0.6},
     '"refund":': {"true": 0.9, "false": 0.1},
     '"late":': {"true": 0.8, "false": 0.2},
     '"gift":': {"true": 0.1, "false": 0.9},
 }
-STATE = "🙂 <b>Ann</b> paid."
+STATE = "🙂 <b>Ann</b> paid 12.5."
 VALUES = {"name": "Ann", "order": {"total": 12.5, "paid": True, "refund": True}, "tags": ["late"]}

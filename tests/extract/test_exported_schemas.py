@@ -1,5 +1,6 @@
 """Types that pydantic exports in a way of its own, and keywords that are easily overlooked."""
 
+import datetime
 import enum
 import ipaddress
 import json
@@ -39,33 +40,46 @@ class Colour(enum.Enum):
     ],
 )
 def test_a_class_and_the_schema_that_it_exports_give_the_same(tiny_folder, kind, wish, value):
-    model = reciting(tiny_folder, {'"v":': json.dumps(wish)})
+    model = reciting(tiny_folder, {'"v":': json.dumps(wish), '"red":': "null", '"blue":': "2"})
     schema = pydantic.create_model("One", v=(kind, ...))
-    assert model.extract("a", schema).instance.v == value
-    assert model.extract("a", schema.model_json_schema()).values == {"v": wish}
+    assert model.extract(f"See {wish}.", schema).instance.v == value
+    assert model.extract(f"See {wish}.", schema.model_json_schema()).values == {"v": wish}
 
 
-def test_a_naive_time_gets_no_zone(tiny_folder):
-    model = reciting(tiny_folder, {'"v":': '"2025-03-04T10:30:00Z"'})
-    found = model.extract("a", pydantic.create_model("One", v=(pydantic.NaiveDatetime, ...)))
-    assert found.instance.v.isoformat() == "2025-03-04T10:30:00"
+@pytest.mark.parametrize(
+    ("kind", "state", "value"),
+    [
+        (pydantic.NaiveDatetime, "4 March 2025, 10:30", "2025-03-04T10:30:00"),
+        (datetime.datetime, "4 March 2025, 10:30", "2025-03-04T10:30:00"),
+        (pydantic.AwareDatetime, "4 March 2025, 10:30 CET", "2025-03-04T10:30:00+01:00"),
+        (datetime.time, "at 3 pm", "15:00:00"),
+    ],
+)
+def test_a_time_has_a_zone_only_if_the_text_gives_one(tiny_folder, kind, state, value):
+    found = reciting(tiny_folder, {}).extract(state, pydantic.create_model("One", v=(kind, ...)))
+    assert found.instance.v.isoformat() == value
+
+
+def test_a_zone_that_is_needed_is_not_invented(tiny_folder):
+    schema = pydantic.create_model("One", v=(pydantic.AwareDatetime, ...))
+    assert "no time zone" in reciting(tiny_folder, {}).extract("4 March 2025, 10:30", schema)["v"].reason
 
 
 def test_a_uuid_has_its_version(tiny_folder):
-    schema = pydantic.create_model("One", v=(pydantic.UUID5, ...))
-    assert reciting(tiny_folder, {'"v":': f'"{ID}"'}).extract("a", schema).instance.v.version == 5
+    schema, other = pydantic.create_model("One", v=(pydantic.UUID5, ...)), uuid.uuid5(uuid.NAMESPACE_DNS, "a")
+    assert reciting(tiny_folder, {'"v":': f'"{ID}"'}).extract(f"{ID} {other}", schema).instance.v == other
 
 
 @pytest.mark.parametrize("keys", [Colour, Literal["red", "blue"]])
 def test_a_map_with_listed_keys_is_split(tiny_folder, keys):
     schema = pydantic.create_model("One", v=(dict[keys, int], ...))
-    found = reciting(tiny_folder, {'"red":': "null", '"blue":': "7"}).extract("a", schema)
+    found = reciting(tiny_folder, {'"red":': "null", '"blue":': "7"}).extract("7", schema)
     assert (found.values, found.fallback) == ({"v": {"blue": 7}}, None)
 
 
 def test_a_multiple_of_a_cent_validates_in_decimal(tiny_folder):
     schema = obj(v={"type": "number", "multipleOf": 0.01})
-    values = reciting(tiny_folder, {'"v":': "19.991"}).extract("a", schema).values
+    values = reciting(tiny_folder, {'"v":': "19.991"}).extract("19.991 19.99", schema).values
     assert values == {"v": 19.99}
     jsonschema.validate(*(json.loads(json.dumps(each), parse_float=Decimal) for each in (values, schema)))
 
@@ -96,18 +110,19 @@ def test_options_are_judged_as_jsonschema_judges_them(schema):
 def test_unique_arrays_within_a_unique_array(tiny_folder):
     inner = {"type": "array", "items": text(), "uniqueItems": True}
     model = reciting(tiny_folder, {'"v":': '[["a", "a"], ["a"]]'})
-    assert model.extract("a", obj(v=inner | {"items": inner})).values == {"v": [["a"]]}
+    assert model.extract("a a a", obj(v=inner | {"items": inner})).values == {"v": [["a"]]}
 
 
 def test_what_holds_a_verbatim_field_with_no_span_is_absent(tiny_folder):
-    model = reciting(tiny_folder, {'"box":': '{"v": "Z"}', '"kind":': '"x"'})
+    model = reciting(tiny_folder, {'"box":': '{"v": "Z"}', '"u":': '"x"'})
     box = obj(v=VERBATIM | {"pattern": "^Z$"})
     assert model.extract("Z", obj(["box"], box=box)).values == {"box": {"v": "Z"}}
     assert model.extract("a", obj(["box"], box=box)).values == {}
     variants = [obj(kind={"const": "x"}, **box["properties"]), obj(kind={"const": "y"})]
     assert model.extract("a", obj(u={"oneOf": variants})).values == {"u": {"kind": "y"}}
-    with pytest.raises(sayso.SaysoError, match=r"Field 'box\.v': no span"):
-        model.extract("a", obj(["a"], a=box, box=box))
+    assert list(model.extract("a", obj(["a"], a=box, box=box)).failures) == ["box.v"]
+    partly = model.extract("a", obj(["box"], box=obj(w=text(), **box["properties"])))
+    assert (partly.values, list(partly.failures)) == ({"box": {"w": "a", "v": None}}, ["box.v"])
 
 
 def test_a_nullable_option_waits_as_its_inner_schema_says():

@@ -3,16 +3,13 @@ import json
 from decimal import Decimal
 from typing import Annotated, Literal
 
-import jsonschema
 import pydantic
 import pytest
 
 import sayso
-from sayso.decide.prompt import around_state
-from sayso.extract import branches
 from sayso.extract.form import read_form
 from sayso.extract.prompt import FormPrompt
-from tests.extract.reciting import BOOLEAN, obj, reciting, text
+from tests.extract.reciting import BOOLEAN, WRITTEN, obj, reciting, text
 from tests.learn.tickets import SCHEMA, tickets
 from tests.tiny import tiny_checkpoint
 
@@ -48,13 +45,15 @@ WISHES = {
     '"bath":': {"true": 0.3, "false": 0.7},
     '"trim":': {"true": 0.6, "false": 0.4},
     '"notes":': '["a", "b", "a"]',
-    '"kind":': {'"dog"': 0.75, '"cat"': 0.25},
+    '"pet":': {'"dog"': 0.75, '"cat"': 0.25},
     '"kind": "dog", "breed":': '"pug"',
 }
 
 
 def test_a_pydantic_class_is_filled_in(tiny_folder):
-    found = reciting(tiny_folder, WISHES).extract("Zoëlle, 🙂 Zoë came.", Visit)
+    found = reciting(tiny_folder, WISHES).extract(
+        "Zoëlle, 🙂 Zoë came on 29 Feb 2024: a pug, b, a $19.99", Visit
+    )
     assert found.values == {
         "Owner": "Zoë",
         "day": "2024-02-29",
@@ -73,17 +72,17 @@ def test_a_pydantic_class_is_filled_in(tiny_folder):
     assert (found["pet"].variant, found["pet"].probability) == ("dog", pytest.approx(0.75))
     assert "pet.lives" not in found.answers
     assert (found.fallback, found.overruled) == (None, [])
-    assert json.loads(json.dumps(found.to_dict()))["answers"]["Owner"]["spans"] == [[10, 13]]
+    assert json.loads(json.dumps(found.to_dict()))["answers"]["day"]["span"] == [22, 33]
 
 
-def test_a_list_of_tagged_variants_is_one_branch(tiny_folder):
+def test_a_list_may_hold_tagged_variants(tiny_folder):
     class Home(pydantic.BaseModel):
         pets: list[Annotated[Cat | Dog, pydantic.Field(discriminator="kind")]]
 
     model = reciting(
-        tiny_folder, {'"pets":': '[{"kind": "cat", "lives": 3}, {"kind": "dog", "breed": "pug"}]'}
+        tiny_folder, {'"pets":': '[{"kind": "cat", "lives": "3"}, {"kind": "dog", "breed": "pug"}]'}
     )
-    assert model.extract("a", Home).instance.pets == [Cat(lives=3), Dog(breed="pug")]
+    assert model.extract("a pug and 3 or 4 cats", Home).instance.pets == [Cat(lives=3), Dog(breed="pug")]
 
 
 def test_a_class_whose_own_validator_refuses_names_the_field(tiny_folder):
@@ -97,9 +96,10 @@ def test_a_class_whose_own_validator_refuses_names_the_field(tiny_folder):
 def test_an_object_takes_as_many_passes_as_its_longest_field(tiny_folder):
     wishes = {f'"f{n}":': json.dumps("qz" * n) for n in range(1, 7)}
     model = reciting(tiny_folder, wishes)
-    every = model.extract("a", obj(**{f"f{n}": text() for n in range(1, 7)}, flag=BOOLEAN))
+    model.extract("a", obj(f6=text(**WRITTEN)))  # caches the opening
+    every = model.extract("a", obj(**{f"f{n}": text(**WRITTEN) for n in range(1, 7)}))
     assert every.values["f3"] == "qzqzqz"
-    assert every.usage.forward_passes == model.extract("a", obj(f6=text())).usage.forward_passes
+    assert every.usage.forward_passes == model.extract("a", obj(f6=text(**WRITTEN))).usage.forward_passes
 
 
 def test_closed_fields_at_any_depth_take_one_pass(tiny_model):
@@ -123,34 +123,27 @@ def test_a_flat_closed_schema_is_answered_as_decide_answers_it(tiny_model, schem
 
 def test_branches_write_what_each_would_write_alone(tiny_model):
     """The slow way: one generation for each field, from its whole prompt as a chain."""
-    schema = obj(a=text(9), b=obj(c=text(5, minLength=2), d=text(7)), e=BOOLEAN)
-    found, engine = tiny_model.extract("The parcel is late.", schema), tiny_model.jobs.engine
-    opening, lead = around_state(engine.chat, FormPrompt(read_form(schema)).messages())
-    cues = {"a": '{"a":', "b.c": '{"b": {"c":', "b.d": '{"b": {"d":'}
-    for name, part in zip(cues, (text(9), text(5, minLength=2), text(7)), strict=True):
-        rest = [t for p in ("The parcel is late.", lead, cues[name]) for t in engine.tokenizer.encode_rest(p)]
-        constraint = tiny_model.vocabulary.grammars.member(part)
-        alone = tiny_model.generate(engine.tokenizer.encode_prompt(opening) + rest, constraint=constraint)
-        assert json.JSONDecoder().raw_decode(alone.text.lstrip())[0] == found[name].value
+    parts = {"a": text(9), "c": text(5, minLength=2), "d": text(7)}
+    schema, state = obj(**parts, e=BOOLEAN) | WRITTEN, "The parcel is late."
+    found, tokenizer = tiny_model.extract(state, schema), tiny_model.jobs.engine.tokenizer
+    prompt = FormPrompt.of(tiny_model.jobs.engine, None, "")
+    for field in read_form(schema).open:
+        words = prompt.format.state(tokenizer, state, True), prompt.cue(field).rstrip()
+        tokens = tokenizer.encode_prompt(prompt.format.opening(tokenizer))
+        tokens += [token for part in words for token in tokenizer.encode_rest(part)]
+        alone = tiny_model.generate(
+            tokens, constraint=tiny_model.vocabulary.grammars.member(parts[field.name])
+        )
+        assert json.JSONDecoder().raw_decode(alone.text.lstrip())[0] == found[field.name].value
+        assert (0 < found[field.name].probability < 1, found[field.name].span) == (True, None)
 
 
-def test_drafting_from_the_state_saves_passes_and_changes_nothing(smol, monkeypatch):
-    state = "Write to priya.nair@example.org about order BX-10552."
-    schema = obj(
-        email=text(40, **{"x-verbatim": True, "format": "email"}), order=text(pattern="^[A-Z]{2}-[0-9]{5}$")
-    )
-    smol.extract(state, schema)  # caches the prompt
-    fast = smol.extract(state, schema)
-    monkeypatch.setattr(branches, "DRAFT_TOKENS", 0)
-    slow = smol.extract(state, schema)
-    assert fast.values == slow.values == {"email": "priya.nair@example.org", "order": "BX-10552"}
-    assert fast.usage.forward_passes < slow.usage.forward_passes - 2
-
-
-def test_a_rejected_draft_is_dropped(tiny_folder):
-    assert reciting(tiny_folder, {'"a":': '"qzjxw"'}).extract("qzjqqq", obj(a=text())).values == {
-        "a": "qzjxw"
-    }
+def test_the_state_runs_once_for_questions_and_pointing_alike(tiny_folder):
+    model, schema = reciting(tiny_folder, {'"a":': '"Zed"'}), obj(["b"], a=text(), b=text(), c=BOOLEAN)
+    model.extract("Zed", schema)
+    short, long = (model.extract("qz " * count + "Zed", schema) for count in (1, 101))
+    added = len(model.jobs.engine.tokenizer.encode(" qz" * 100))
+    assert 0.9 * added < long.usage.tokens_run - short.usage.tokens_run < 1.3 * added
 
 
 def test_the_order_of_fields_and_options_changes_nothing(tiny_model):
@@ -160,43 +153,92 @@ def test_the_order_of_fields_and_options_changes_nothing(tiny_model):
 
 
 def test_a_field_sees_those_that_it_comes_after(tiny_folder):
-    wishes = {'"city":': '"Lyon"', '"country":': '"US"', '"Lyon", "country":': '"FR"', '"code":': '"?"'}
-    model = reciting(tiny_folder, wishes | {'"FR"}, "code":': '"33"'})
+    wishes = {
+        '"city":': '"Lyon"',
+        '"country":': '"US"',
+        "to.city is 'Lyon'. To: Country": '"FR"',
+        '"code":': '"1"',
+    }
+    model, state = reciting(tiny_folder, wishes | {'"FR", "code":': '"33"'}), "1 Lyon 33"
     country = {"enum": ["US", "FR"]}
-    assert model.extract("a", obj(to=obj(city=text(), country=country)))["to.country"].value == "US"
+    assert model.extract(state, obj(to=obj(city=text(), country=country)))["to.country"].value == "US"
     schema = obj(
         code=text(**{"x-after": "to.country"}), to=obj(city=text(), country=country | {"x-after": ["city"]})
     )
-    assert model.extract("a", schema).values == {"code": "33", "to": {"city": "Lyon", "country": "FR"}}
+    assert model.extract(state, schema).values == {"code": "33", "to": {"city": "Lyon", "country": "FR"}}
 
 
-@pytest.mark.parametrize("wish", ['"' + "qz" * 40 + '"', "[1, 2, 3, 4, 5, 6, 7, 8]", "1234567890123"])
-def test_a_spent_budget_is_an_error_that_names_the_field(tiny_folder, wish):
+def test_nested_fields_of_one_name_are_different_questions(tiny_folder):
+    model = reciting(tiny_folder, {"Buyer: Paid": "true", "Seller: Paid": "false"})
+    found = model.extract("a", obj(buyer=obj(paid=BOOLEAN), seller=obj(paid=BOOLEAN)))
+    assert found.values == {"buyer": {"paid": True}, "seller": {"paid": False}}
+
+
+LONG, MANY = "qz " * 40 + "qz", "[" + ", ".join(f'"{n}"' for n in range(20)) + "]"
+
+
+@pytest.mark.parametrize(
+    ("schema", "wish"),
+    [
+        ({}, f'"{LONG}"'),
+        ({}, "1234567890123"),
+        (text(500), f'"{LONG}"'),
+        ({"type": "array", "items": text()}, MANY),
+    ],
+)
+def test_a_field_that_runs_out_of_tokens_fails_alone(tiny_folder, schema, wish):
     model = reciting(tiny_folder, {'"long":': wish, '"short":': '"a"'})
-    with pytest.raises(sayso.SaysoError, match=r"Field 'in\.long' .* budget of 8 tokens"):
-        model.extract("a", obj(short=text(), **{"in": obj(long={})}), max_tokens=8)
+    found = model.extract(f"a {LONG} {MANY}", obj(short=text(), **{"in": obj(long=schema)}), max_tokens=8)
+    assert (found.values, found.complete) == ({"short": "a", "in": {"long": None}}, False)
+    assert (found["in.long"].abstained, found["in.long"].probability, found["short"].abstained) == (
+        True,
+        None,
+        False,
+    )
+    with pytest.raises(sayso.SaysoError, match=r"incomplete. Field 'in\.long': .* budget of 8 tokens"):
+        found.instance  # noqa: B018
+
+
+@pytest.mark.parametrize(
+    ("schema", "wish", "reason"),
+    [
+        (text(), "null", "the text does not give it"),
+        ({"type": "integer", "minimum": 500}, "7", "no number in the text fits"),
+        ({"type": "string", "format": "date"}, '"3 May"', "'3 May', but gives no year"),
+        ({"type": "string", "format": "email"}, '"a@b.org"', "no span in the text fits"),
+    ],
+)
+def test_a_required_value_that_the_text_does_not_give_fails_alone(tiny_folder, schema, wish, reason):
+    found = reciting(tiny_folder, {'"v":': wish, '"who":': '"Ann"'}).extract(
+        "Ann, 3 May", obj(who=text(), v=schema)
+    )
+    assert (found.values, list(found.failures), found.to_dict()["complete"]) == (
+        {"who": "Ann", "v": None},
+        ["v"],
+        False,
+    )
+    assert reason in found["v"].reason
 
 
 def test_the_context_bounds_the_state_and_the_values(tiny_folder):
     model, schema = (
-        reciting(tiny_folder, {'"a":': json.dumps("qz" * 9), '"b":': f'"{"qz" * 300}"'}, context=400),
+        reciting(tiny_folder, {'"a":': json.dumps("qz" * 9), '"b":': f'"{"qz" * 300}"'}, context=600),
         obj(a={}),
     )
     with pytest.raises(sayso.ContextError, match="The state has"):
-        model.extract("qz" * 400, schema)
-    cut = model.extract("qz" * 400, schema, truncate=True)
+        model.extract("qz" * 600, schema)
+    cut = model.extract("qz" * 600, schema, truncate=True)
     assert (cut.values, cut.tokens_cut > 400) == ({"a": "qz" * 9}, True)
-    with pytest.raises(sayso.ContextError, match="Field 'b'"):
-        model.extract("a", obj(b={}))
+    assert "context ran out" in model.extract("a", obj(b={}))["b"].reason
 
 
 @pytest.mark.parametrize(
     ("schema", "cue", "value", "said"),
     [
-        ({"type": "array", "items": text()}, "", ["a", "b"], "The schema is not an object"),
+        ({"type": "array"}, '"answer":', ["a", "b"], "The schema is not an object"),
         (
             {"type": "object", "additionalProperties": BOOLEAN},
-            "",
+            '"answer":',
             {"a": True},
             "The schema lists no 'properties'",
         ),
@@ -210,7 +252,7 @@ def test_the_context_bounds_the_state_and_the_values(tiny_folder):
 )
 def test_what_cannot_be_split_is_generated_and_says_so(tiny_folder, schema, cue, value, said):
     found = reciting(tiny_folder, {cue: json.dumps(value)}).extract("a", schema)
-    assert found.values == ({"m": value} if cue else value)
+    assert found.values == ({"m": value} if "m" in cue else value)
     assert said in found.fallback
 
 
@@ -224,8 +266,8 @@ def test_recursion_is_bounded(tiny_folder):
 @pytest.mark.parametrize(
     ("schema", "wish", "value", "spans"),
     [
-        (text(30), '"Ann \\"B\\"\\nLee"', 'Ann "B"\nLee', [(14, 25)]),
-        (text(pattern="^[A-Z]{2}-[0-9]{3}$"), '"AB-12x"', "AB-129", [(7, 13)]),
+        (text(30), '"Ann \\"B\\" Lee"', 'Ann "B"\nLee', [(14, 25)]),
+        (text(pattern="^[A-Z]{2}-[0-9]{3}$"), '"AB-129x"', "AB-129", [(7, 13)]),
         ({"type": "string", "format": "date"}, '"2020-01-01"', "2024-02-29", [(37, 47)]),
         (
             {"type": "array", "items": text()},
@@ -235,23 +277,22 @@ def test_recursion_is_bounded(tiny_folder):
         ),
         (
             {"type": "array", "items": obj(w=text(), n={"type": "integer"})},
-            '[{"w": "Lee", "n": 7}]',
-            [{"w": "Lee", "n": 7}],
-            [(22, 25)],
+            '[{"w": "Lee", "n": "129"}]',
+            [{"w": "Lee", "n": 129}],
+            [(22, 25), (10, 13)],
         ),
     ],
 )
-def test_a_verbatim_value_is_a_span_that_fits_its_schema(tiny_folder, schema, wish, value, spans):
+def test_a_value_is_a_span_that_fits_its_schema(tiny_folder, schema, wish, value, spans):
     state = 'AB-12x AB-129 Ann "B"\nLee 2023-02-29 2024-02-29 在'
-    found = reciting(tiny_folder, {'"v":': wish}).extract(state, obj(v=schema | {"x-verbatim": True}))
+    found = reciting(tiny_folder, {'"v":': wish}).extract(state, obj(v=schema))
     assert (found.values["v"], list(found["v"].spans)) == (value, spans)
 
 
-def test_a_verbatim_field_with_no_span_is_absent_or_an_error(tiny_folder):
+def test_an_optional_field_with_no_span_is_absent(tiny_folder):
     model, code = reciting(tiny_folder, {'"v":': '"123"'}), text(pattern="^[0-9]{3}$", **{"x-verbatim": True})
-    assert model.extract("12 34", obj(["v"], v=code)).values == {}
-    with pytest.raises(sayso.SaysoError, match="Field 'v': no span"):
-        model.extract("12 34", obj(v=code))
+    found = model.extract("12 34", obj(["v"], v=code))
+    assert (found.values, found.complete, found.overruled) == ({}, True, [])
 
 
 def test_control_tokens_in_a_schema_or_a_value_stay_text(tiny_folder):
@@ -282,14 +323,10 @@ def test_a_fit_answers_its_questions_wherever_they_are_nested(tiny_model):
 
 
 def test_a_sentencepiece_tokenizer(tmp_path):
-    model = sayso.load(tiny_checkpoint(tmp_path, tokenizer="sentencepiece"), precision="fp32")
-    schema = obj(
-        ["n"],
-        a=text(5, **{"x-verbatim": True}),
-        n={"type": "integer", "minimum": 0, "maximum": 999},
-        b=text(3),
-    )
-    jsonschema.validate(model.extract("The parcel 在 is late.", schema).values, schema)
+    wishes = {'"a":': '"在 is"', '"n":': "500", '"b":': '"xy"'}
+    model = reciting(tiny_checkpoint(tmp_path, tokenizer="sentencepiece"), wishes)
+    schema = obj(a=text(5), n={"type": "integer"}, b=text(3, **WRITTEN))
+    assert model.extract("5 or 500 在 is late.", schema).values == {"a": "在 is", "n": 500, "b": "xy"}
 
 
 def test_a_model_that_cannot_write_names_the_open_field(tiny_folder):

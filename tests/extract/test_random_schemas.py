@@ -8,8 +8,15 @@ import pytest
 import sayso
 
 STATES = [
-    'Ada paid 12.50 on 2024-02-29, "twice": AB-123.\nC:\\temp 在线',
-    {"id": "XY-900", "note": "late 🙂 ok"},
+    'Ada paid 12.50 on 2024-02-29, "twice": AB-123, '
+    "-499.75, -0.75, 0.25, 7.25, 0, 7, -497 at 192.0.2.1.\nC:\\temp 在线",
+    {
+        "id": "XY-900",
+        "note": "late 🙂 ok",
+        "day": "2025-01-31",
+        "ip": "192.0.2.7",
+        "n": [-499.75, -0.75, 0.25, 7.25, 14],
+    },
 ]
 KEYS = ["a", "b", "name", 'q"t', "é", "two words", "type", "items"]
 OPTIONS = ["x", "y", "x y", "", 'a"b', 3, 2.5, None, "在"]
@@ -140,7 +147,13 @@ class Schemas:
 def test_every_result_validates(tiny_model, seed):
     schema, state = Schemas(seed).document(), STATES[seed % 2]
     found = tiny_model.extract(state, schema, max_tokens=1500)
-    jsonschema.validate(found.values, schema, format_checker=jsonschema.FormatChecker())
+    if found.complete:
+        jsonschema.validate(found.values, schema, format_checker=jsonschema.FormatChecker())
+    else:  # a field that fails spoils nothing else
+        errors = jsonschema.Draft202012Validator(schema).iter_errors(found.values)
+        paths = [".".join(map(str, error.absolute_path)) for error in errors]
+        assert all(any(name.startswith(path) for name in found.failures) for path in paths)
     for answer in found.answers.values():
-        if answer.span:
+        assert answer.failed or 0 <= answer.probability <= 1
+        if answer.span and isinstance(answer.value, str):
             assert sayso.decide.states.state_text(state)[slice(*answer.span)] == answer.value

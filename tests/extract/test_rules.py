@@ -7,7 +7,7 @@ import pytest
 
 import sayso
 from sayso.extract.form import read_form
-from tests.extract.reciting import BOOLEAN, obj, reciting, text
+from tests.extract.reciting import BOOLEAN, WRITTEN, obj, reciting, text
 
 
 def when(**values):
@@ -70,26 +70,28 @@ def test_the_less_sure_field_gives_way(tiny_folder, sure, values, changed):
 @pytest.mark.parametrize(("card", "values"), [(0.9, {"card": "1", "zip": "2"}), (0.6, {})])
 def test_dependent_required_adds_a_field_or_drops_one(tiny_folder, card, values):
     model = reciting(tiny_folder, {'"card":': odds(card, '"1"', "null"), '"zip":': odds(0.3, '"2"', "null")})
-    schema = obj(["card", "zip"], card=text(), zip=text()) | {"dependentRequired": {"card": ["zip"]}}
-    assert model.extract("a", schema).values == values
+    schema = obj(["card", "zip"], card=text(**WRITTEN), zip=text(**WRITTEN)) | {
+        "dependentRequired": {"card": ["zip"]}
+    }
+    assert model.extract("1 2", schema).values == values
 
 
 def test_null_is_left_out_only_where_a_rule_needs_that(tiny_folder):
     model = reciting(tiny_folder, {'"a":': "null", '"b":': '"x"'})
     schema = obj(["a", "b"], a=text(type=["string", "null"]), b=text())
-    assert model.extract("a", schema).values == {"a": None, "b": "x"}
-    found = model.extract("a", schema | {"not": {"required": ["a", "b"]}})
+    assert model.extract("x", schema).values == {"a": None, "b": "x"}
+    found = model.extract("x", schema | {"not": {"required": ["a", "b"]}})
     assert (found.values, found.overruled) == ({"b": "x"}, [])
 
 
 @pytest.mark.parametrize(
-    ("us", "values"), [(0.9, {"us": True, "zip": "12", "state": "NY"}), (0.1, {"us": False, "zip": "12x"})]
+    ("us", "values"), [(0.99, {"us": True, "zip": "12", "state": "NY"}), (0.1, {"us": False, "zip": "12x"})]
 )
 def test_a_rule_shapes_an_open_field_and_calls_for_a_new_one(tiny_folder, us, values):
-    wishes = {'"us":': odds(us), '"zip":': '"12x"', '"state":': odds(0.4, '"NY"', "null")}
+    wishes = {'"us":': odds(us), '"zip":': '"12x"', '"state":': odds(0.2, '"NY"', "null")}
     then = {"properties": {"zip": {"pattern": "^[0-9]{2}$"}, "state": text()}, "required": ["state"]}
     schema = obj(us=BOOLEAN, zip=text()) | {"if": when(us=True), "then": then}
-    assert reciting(tiny_folder, wishes).extract("a", schema).values == values
+    assert reciting(tiny_folder, wishes).extract("12x NY", schema).values == values
 
 
 @pytest.mark.parametrize(
@@ -110,7 +112,7 @@ def test_labels_keep_to_their_bounds(tiny_folder, bounds, labels):
 
 
 def test_an_answer_that_another_field_has_seen_stands(tiny_folder):
-    model = reciting(tiny_folder, {'"a":': odds(0.6), 'true, "b":': odds(0.01)})
+    model = reciting(tiny_folder, {'"a":': odds(0.6), "a is True. B": odds(0.01)})
     schema = obj(a=BOOLEAN, b=BOOLEAN | {"x-after": "a"}) | {"if": when(a=True), "then": when(b=True)}
     assert model.extract("a", schema).values == {"a": True, "b": True}
 
@@ -161,7 +163,7 @@ LOOP = {"$defs": {"n": obj(n={"$ref": "#/$defs/n"})}, "$ref": "#/$defs/n"}
             obj(a={"type": "array", "items": obj(b=text(), c=text(**{"x-after": "b"}))}),
             "Field 'a': 'x-after'",
         ),
-        (obj(a={"type": "number", "x-verbatim": True}), "x-verbatim"),
+        (obj(a={"type": "object", "x-verbatim": True}), "x-verbatim"),
         (obj(a=BOOLEAN | {"x-verbatim": True}), "x-verbatim"),
         (obj(a=obj(b=text()), **{"a.b": text()}), "two fields"),
         (obj(a={"type": "array", "items": {"enum": list(range(200, 1300))}}), "limit is 1,000"),

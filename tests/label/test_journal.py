@@ -136,7 +136,7 @@ def test_damage_anywhere_costs_only_the_rows_that_it_touches(tmp_path, killed):
     path = resume_path(output)
     target = path.with_name(f"{path.name}-wal") if killed else path
     with open_journal(output) as journal:
-        journal.begin(STAMP, bool)
+        journal.begin(STAMP, lambda cells: cells)
         for start in range(0, 200, 50):
             journal.save(list(ANSWERS.items())[start : start + 50])
         files = {file: file.read_bytes() for file in (path, target)}
@@ -155,7 +155,7 @@ def test_damage_anywhere_costs_only_the_rows_that_it_touches(tmp_path, killed):
             file.write_bytes(content)
         later = not killed and data[68:72] == b"SaYr" and int.from_bytes(data[60:64], signed=True) > 2
         with open_journal(output, restart=later) as journal:
-            journal.begin(STAMP, bool)
+            journal.begin(STAMP, lambda cells: cells)
             kept = {key: journal.get(key) for key in ANSWERS if journal.has(key)}
             assert len(kept) >= fewest and kept == {key: ANSWERS[key] for key in kept}
             journal.save(ANSWERS.items())
@@ -191,7 +191,7 @@ def test_every_format_is_still_read(tmp_path, version):
     output = tmp_path / "out.csv"
     shutil.copy(SAMPLE.with_name(f"format-{version}.sayso-resume"), resume_path(output))
     with open_journal(output) as journal:
-        journal.begin({"precision": "int8"}, bool)
+        journal.begin({"precision": "int8"}, lambda cells: cells)
         assert len(journal) == 2 and not journal.damaged
         assert journal.get(state_key("Un café")) == ["billing", 0.75, False, None]
         assert journal.get(state_key({"subject": "Late", "body": ""})) == [None, None, None, "Too long."]
@@ -227,7 +227,8 @@ def test_a_run_that_the_first_release_began_resumes(tiny_folder, tmp_path, name,
     source, output, saved = released_run(model, name, tmp_path, precision)
     summary = model.label(source, schema, output=output, **keywords)
     assert 10 <= summary.resumed == len(saved) == 50 - summary.decided
-    first = list(read_back(output)[0].values())[2:]
+    newer = "who_probability", "who_start", "who_end", "sayso_incomplete"
+    first = [cell for name, cell in read_back(output)[0].items() if name not in newer][2:]
     assert first == list(map(cell_text, json.loads(saved[state_key(texts(1)[0])])))
 
 

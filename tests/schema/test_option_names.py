@@ -115,7 +115,7 @@ class Ticket(BaseModel):
 
 
 def test_extract_reads_names_at_any_depth(tiny_folder):
-    wishes = {'"team":': '"shipping"', '"item": {"level":': '"high"', '"items":': '[{"level": "high"}]'}
+    wishes = {'"team":': '"shipping"', '"level":': '"high"', '"items":': '[{"level": "high"}]'}
     wishes |= {'"shipping":': "true", '"billing":': "false", '"item":': "{"}
     found = reciting(tiny_folder, wishes).extract("a", Ticket)
     assert found.values == {"team": 2, "item": {"level": 2}, "items": [{"level": 2}], "teams": [2]}

@@ -111,15 +111,18 @@ def _print_closed(fields: "Mapping[str, FieldEvaluation]", schemas: Mapping[str,
 
 
 def _print_matches(fields: "Mapping[str, MatchEvaluation]") -> None:
+    unsure = any(f.answered not in (None, 1) for f in fields.values())
     rows = [
         [
             *_accuracy_cells(name, f),
             f"{f.invented:,} of {f.absent:,}" if f.absent else "",
             f"{f.missed:,} of {f.rows - f.absent:,}" if f.absent or f.missed else "",
+            *([figure(f.answered, ".0%"), figure(f.answered_error)] if unsure else []),
         ]
         for name, f in fields.items()
     ]
-    print_figures(["field", "labels", "exact\nmatch", "95%\ninterval", "invented", "missed"], rows)
+    titles = ["field", "labels", "exact\nmatch", "95%\ninterval", "invented", "missed"]
+    print_figures(titles + ["answered", "wrong\nof those"] * unsure, rows)
     for name, f in fields.items():
         if f.mistakes:
             print(printable(f"\nThe first mistakes on {name}:"))

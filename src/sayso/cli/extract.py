@@ -3,7 +3,7 @@
 import json
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from sayso.cli import options
 from sayso.cli.fitted import needed_schema
@@ -14,7 +14,9 @@ from sayso.decide.decider import DecideSettings
 from sayso.extract import MAX_TOKENS
 from sayso.extract.extractor import check_settings
 from sayso.extract.form import read_form
-from sayso.messages import quantity
+from sayso.messages import joined, quantity
+
+INCOMPLETE = 3  # the exit status, so that no script takes the output for valid
 
 
 def extract(
@@ -42,8 +44,12 @@ def extract(
         note(f"The text was too long: its last {quantity(found.tokens_cut, 'token')} were cut.")
     for name in found.overruled:
         note(f"A rule changed {name} to {json.dumps(found[name].value, ensure_ascii=False)[:200]}.")
-    if unsure := [name for name in found if found[name].abstained]:
+    if unsure := [name for name in found if found[name].abstained and not found[name].failed]:
         note(f"Too unsure for the fit's error promise: {', '.join(unsure)}.")
+    for name, reason in found.failures.items():
+        note(joined(f"Incomplete: {name} has no value, since ", reason))
     if not as_json:
         passes = quantity(found.usage.forward_passes, "forward pass", "forward passes")
         note(f"{found.timing.total_ms:,.0f} ms in {passes}.")
+    if not found.complete:
+        raise Exit(INCOMPLETE)

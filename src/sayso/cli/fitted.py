@@ -1,11 +1,13 @@
 """Lets a command leave out --schema when --model is a fitted folder."""
 
+import json
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 from sayso.checkpoint.source import chosen_model
 from sayso.decide.fit_folder import is_fit_folder, read_fit
-from sayso.errors import SaysoError
+from sayso.errors import SaysoError, SchemaError
 from sayso.schema import Schema
 
 Read = TypeVar("Read")
@@ -15,8 +17,13 @@ def given_schema(schema: str | None, model: str | None, read: Callable[[str], Re
     """The schema that was named, or else the fitted folder's. No model is loaded."""
     if schema is not None:
         return read(schema)
-    name = chosen_model(model)
-    return read_fit(name).schema if is_fit_folder(name) else None
+    if not is_fit_folder(name := chosen_model(model)):
+        return None
+    fit = read_fit(name)
+    with suppress(SchemaError):  # a command that only decides takes the fit's questions
+        if fit.form is not None:
+            return read(json.dumps(fit.form))
+    return fit.schema
 
 
 def text_columns(model: str | None) -> tuple[str, ...]:

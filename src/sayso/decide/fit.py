@@ -1,5 +1,6 @@
 """A fit, and which of its fields a question is."""
 
+import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -91,6 +92,25 @@ class FittedField:
         return chosen, contested if self.threshold is None else confidence < self.threshold
 
 
+@dataclass(frozen=True)
+class OpenFit:
+    """For a field that is extracted: Platt scaling of its probability, and the least raw one that is answered."""
+
+    digest: str  # of its schema and its words
+    slope: float | None  # None leaves the probability as it is
+    bias: float
+    threshold: float | None
+
+    def calibrate(self, probability: float) -> float:
+        if self.slope is None:
+            return probability
+        return 0.5 + 0.5 * math.tanh((self.slope * log_odds(probability) + self.bias) / 2)
+
+
+def log_odds(probability: float) -> float:
+    return math.log((probability + 1e-4) / (1 - probability + 1e-4))
+
+
 NEVER = 2.0
 """The threshold of a field that abstains on everything."""
 
@@ -111,6 +131,8 @@ class Fit:
     columns: tuple[str, ...] = ()  # where its examples' tables had their text
     seen: frozenset[bytes] | None = None  # its examples' `text_digest`s; unknown in format 1
     familiarity: Familiarity | None = None
+    open: Mapping[str, OpenFit] = field(default_factory=dict)  # by field
+    form: Mapping[str, Any] | None = None  # the JSON Schema of those fields
 
     def has_seen(self, text: str) -> bool:
         return text_digest(text) in (self.seen or ())

@@ -19,7 +19,7 @@ from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.source import find_checkpoint, is_bundle
 from sayso.decide.adapter.prompt import CueBranch, CuePrompt
 from sayso.decide.familiarity import DIGEST_BYTES, Familiarity
-from sayso.decide.fit import Base, Fit, FittedField
+from sayso.decide.fit import Base, Fit, FittedField, OpenFit
 from sayso.decide.guard import Guard
 from sayso.decide.head import Head, Scaler
 from sayso.decide.prompt import Branch, Prompt
@@ -179,6 +179,8 @@ def _encode(fit: Fit) -> tuple[dict[str, Any], bytes]:
             tensors |= {f"{index}.{name}": np.ascontiguousarray(array) for name, array in arrays.items()}
         fields.append(stored)
     further: dict[str, Any] = {"columns": fit.columns} if fit.columns else {}
+    if fit.open:
+        further |= {"form": fit.form, "open": {name: asdict(own) for name, own in fit.open.items()}}
     if fit.seen is not None:
         tensors["seen"] = np.frombuffer(b"".join(sorted(fit.seen)), np.uint8).reshape(-1, DIGEST_BYTES)
     if usual := fit.familiarity:
@@ -244,4 +246,6 @@ def _decode(manifest: dict[str, Any], tensors: dict[str, Any], adapter: Adapter 
         columns=tuple(manifest.get("columns", ())),
         seen=frozenset(map(bytes, tensors["seen"])) if "seen" in tensors else None,
         familiarity=usual and Familiarity(tuple(usual["layers"]), tensors["familiarity"], usual["limit"]),
+        open={name: OpenFit(**own) for name, own in manifest.get("open", {}).items()},
+        form=manifest.get("form"),
     )

@@ -74,7 +74,7 @@ def find_routes(
 def _stored_fields(fit: Fit, schema: Schema, isolate: bool | None) -> Mapping[str, str]:
     """The schema's fields that run in the fit's prompt, each with its name there."""
     matches = {name: fit.match(name, question) for name, question in schema.items()}
-    if not any(match in fit.fields for match in matches.values()):
+    if not fit.open and not any(match in fit.fields for match in matches.values()):
         return {}
     # A field that had no labels stays in the stored prompt too, which saves running the state twice.
     return {

@@ -12,11 +12,13 @@ from sayso.decide.decider import Decider, DecideSettings
 from sayso.decide.states import state_text
 from sayso.errors import SaysoError, SchemaError
 from sayso.extract import MAX_TOKENS
-from sayso.extract.filling import Filling
+from sayso.extract.calibration import calibrated
+from sayso.extract.examples import read_worked
+from sayso.extract.fields import Open
 from sayso.extract.form import Form
 from sayso.extract.jobs import Meter
 from sayso.extract.plan import plan_form
-from sayso.extract.results import Extraction
+from sayso.extract.results import Extracted, Extraction
 from sayso.extract.run import ExtractionRun
 from sayso.messages import show
 from sayso.runtime.driver import Job
@@ -32,31 +34,34 @@ class Extractor:
 
     def prompt_tokens(self, form: Form, settings: DecideSettings) -> list[Any]:
         """All that the model reads beside a state, as plain data. A fault of the schema shows here."""
-        plan = self._plan(form, bool(settings.calibrated))
-        decided = self.decider.prompt_tokens(plan.schema, settings) if plan.schema else []
-        return [decided, plan.preamble, plan.lead, plan.first and plan.first.tree.tokens.tolist()]
+        plan = self._plan(form, bool(settings.calibrated), ())
+        schema, prompt = plan.schema(0, {}), plan.prompt
+        decided = self.decider.prompt_tokens(schema, settings) if schema else []
+        return [decided, plan.opening, (), prompt and [prompt.cue(field) for field in form.open]]
 
     def warm(self, form: Form, settings: DecideSettings) -> Job[object]:
-        """Cache the form's prompts, and write nothing."""
-        plan = self._plan(form, bool(settings.calibrated))
-        return ExtractionRun(self.decider, plan, Filling(form), "a", settings, 1).read()
+        """Cache the form's prompts, and find nothing."""
+        plan = self._plan(form, bool(settings.calibrated), ())
+        return ExtractionRun(self.decider, plan, "a", settings, 1).read()
 
     def job(
-        self, state: Any, form: Form, settings: DecideSettings, max_tokens: int = MAX_TOKENS
+        self,
+        state: Any,
+        form: Form,
+        settings: DecideSettings,
+        max_tokens: int = MAX_TOKENS,
+        examples: Any = (),
     ) -> Job[Extraction]:
         began = time.perf_counter()
         check_settings(settings, max_tokens)
-        plan = self._plan(form, bool(settings.calibrated))
-        run = ExtractionRun(self.decider, plan, Filling(form), state_text(state), settings, int(max_tokens))
+        plan = self._plan(form, bool(settings.calibrated), read_worked(examples, form))
+        run = ExtractionRun(self.decider, plan, state_text(state), settings, int(max_tokens))
         meter, prepared = Meter(), time.perf_counter()
         yield from meter.run(run.fill())
-        values = run.filling.value(form.root)
-        if fault := next(faults(values, form.schema), None):
-            name = ".".join(map(str, fault.absolute_path)) or form.root.name
-            raise SaysoError(
-                f"Field {show(name)}: its {fault.validator!r} could not be honoured.", "Loosen it."
-            )
-        answers, instance = run.filling.extracted(run.text, plan.promised), _instance(form, values)
+        values, answers = run.filling.value(form.root), _answers(run)
+        instance = (
+            None if any(answer.failed for answer in answers.values()) else checked_instance(form, values)
+        )
         forward = meter.seconds - run.prefix_seconds
         seconds = prepared - began, run.prefix_seconds, forward, time.perf_counter() - began
         timing, usage = Timing(*(1000 * s for s in seconds)), replace(meter.usage, tokens_cached=run.cached)
@@ -64,6 +69,27 @@ class Extractor:
         return Extraction(
             values, answers, timing, usage, instance, form.fallback, notes, run.cut, run.unfamiliar
         )
+
+
+def _answers(run: ExtractionRun) -> dict[str, Extracted]:
+    answers: dict[str, Extracted] = {}
+    for field, answer in run.filling.extracted(run.plan.promised).items():
+        if isinstance(field, Open) and (fit := run.plan.open_fits.get(field)):
+            answer = calibrated(answer, fit, cut=run.cut > 0, unfamiliar=run.unfamiliar)
+        if union := answers.get(field.name):  # this is its variant, which is no object
+            answer = replace(
+                answer,
+                kind=union.kind,
+                variant=union.variant,
+                probability=answer.probability and answer.probability * (union.probability or 0.0),
+                probabilities=union.probabilities,
+                presence=union.presence,
+                abstained=answer.abstained or union.abstained,
+                reason=answer.reason or union.reason,
+                overruled=answer.overruled or union.overruled,
+            )
+        answers[field.name] = answer
+    return answers
 
 
 def check_settings(settings: DecideSettings, max_tokens: int) -> None:
@@ -76,7 +102,11 @@ def check_settings(settings: DecideSettings, max_tokens: int) -> None:
             )
 
 
-def _instance(form: Form, values: Any) -> Any:
+def checked_instance(form: Form, values: Any) -> Any:
+    """Raises unless the values of a complete result validate. It is None if the schema was no class."""
+    if fault := next(faults(values, form.schema), None):
+        name = ".".join(map(str, fault.absolute_path)) or form.root.name
+        raise SaysoError(f"Field {show(name)}: its {fault.validator!r} could not be honoured.", "Loosen it.")
     if form.model is None:
         return None
     import pydantic

@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 from typing import Any, Literal
 
 from sayso.extract.logic import FALSE, TRUE, Formula, all_of, is_in, negate
-from sayso.schema import Option, Question, Tags, Value
+from sayso.extract.methods import Slot
+from sayso.schema import Choice, Option, Question, Tags, Value, YesNo
 from sayso.schema.jsonschema.keywords import Node
 
 Path = tuple[str, ...]
 ROOT_NAME = "root"  # of a schema that is not an object with fields
+_KEYS_ASKED = 6  # of the items in an array that has no description
 
 
 class Missing(Enum):
@@ -23,6 +26,20 @@ MISSING = Missing.KEY
 """A field that is left out of its object, which is not the same as null."""
 
 
+def presence_question(instructions: str) -> YesNo:
+    """Fits hold these words, and the decision adapter was trained on them."""
+    return YesNo(f"Does the text give this? {instructions}")
+
+
+def reworded(question: Question, inserted: str, at: int = 0) -> Question:
+    if not inserted:
+        return question
+    instructions = question.instructions[:at] + inserted + question.instructions[at:]
+    if isinstance(question, YesNo):
+        return YesNo(instructions, question.yes, question.no)
+    return Choice(instructions, question.options, ordered=question.ordered)
+
+
 @dataclass(frozen=True, eq=False)
 class Variable:
     """One closed question. Its states are the question's options, but that null and `MISSING` share one."""
@@ -31,7 +48,7 @@ class Variable:
     kind: Literal["option", "label", "variant", "presence"]
     question: Question
     states: tuple[Value | Missing, ...]
-    path: Path  # the keys that cue it
+    path: Path
 
     def answer(self, state: int) -> Value:
         """The option that a state stands for."""
@@ -39,6 +56,12 @@ class Variable:
         if self.kind == "presence":
             return value is True
         return None if value is MISSING else value
+
+    def in_context(self, field: Field) -> Question:
+        """The question as it is asked alone. Where a nested field has no description, "Name" becomes "Seller: Name"."""
+        own, said = field.instructions.removeprefix(field.context), self.question.instructions
+        at = said.rfind(own) if self.kind == "presence" else said.find(own)
+        return self.question if at < 0 else reworded(self.question, field.context, at)
 
     def where(self, test: Callable[[Any], bool]) -> Formula:
         return is_in(self, [test(state) for state in self.states])
@@ -49,6 +72,9 @@ class Field:
     path: Path
     key: str  # its name, with the variant of each union that it is in
     instructions: str = ""
+    context: str = (
+        ""  # such as "Seller: ", which begins the instructions of a nested field with no description
+    )
     schema: Node = field(default_factory=dict)  # of its value; without null, unless that is an option
     presence: Variable | None = None  # its states are True, and None or MISSING or both
     rule: Formula = TRUE  # what must hold among its parts
@@ -122,10 +148,21 @@ class Labels(Field):
 
 @dataclass(eq=False, kw_only=True)
 class Open(Field):
-    """A value that is written, a token at a time."""
+    """A value that is pointed at in the text, or else written."""
 
-    verbatim: dict[tuple[str | None, ...], Node] = field(default_factory=dict)  # by path; None is any index
+    slot: Slot
+    verbatim: bool = False  # its schema says so, of itself or of a part
     unsplit: str | None = None  # why an object is written whole
+
+    @cached_property
+    def given_anyway(self) -> Variable | None:
+        """For one that must be there, whether the text gives it at all. No rule sees this."""
+        if self.presence or self.slot.method == "written" or not self.instructions:
+            return None
+        keys = [part.key.replace("_", " ") for item in self.slot.parts for part in item.parts]
+        listed = f" ({', '.join(keys[:_KEYS_ASKED])})" if keys and "description" not in self.schema else ""
+        question = presence_question(self.instructions.removeprefix(self.context) + listed)
+        return Variable(f"{self.key}?", "presence", question, (True, None), self.path)
 
 
 @dataclass(eq=False, kw_only=True)

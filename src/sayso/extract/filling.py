@@ -5,13 +5,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sayso.decide.answers import Answer
-from sayso.errors import SaysoError
-from sayso.extract.fields import MISSING, Closed, Field, Labels, Open, Path, Record, Union, Variable
+from sayso.extract.calibration import UNSURE
+from sayso.extract.fields import MISSING, Closed, Field, Labels, Open, Record, Union, Variable
 from sayso.extract.form import Form
 from sayso.extract.logic import all_of, cheapest, demands, holds, negate
 from sayso.extract.results import Extracted
-from sayso.extract.verbatim import find_spans
-from sayso.messages import show
 from sayso.schema.jsonschema.keywords import Node
 
 # Among equally likely answers, the likeliest on its own stands, and null goes before leaving a key out.
@@ -25,25 +23,34 @@ class Filling:
     answers: dict[Variable, Answer] = field(default_factory=dict)  # as the model gave them
     chosen: dict[Variable, int] = field(default_factory=dict)  # each variable's state, under the rules
     fixed: set[Variable] = field(default_factory=set)  # another field has seen these, so they stand
-    impossible: list[Field] = field(default_factory=list)  # verbatim, and no span fits
-    written: dict[Open, tuple[list[Node], Any]] = field(default_factory=dict)  # what it had to fit; its value
+    lacking: list[Field] = field(default_factory=list)  # the text has nothing that these could be
+    found: dict[Open, tuple[list[Node], Extracted]] = field(default_factory=dict)  # with what it had to fit
+    _missed: set[Open] = field(default_factory=set)
 
     def choose(self) -> None:
-        """Find the likeliest combination that obeys the rules. What has not been asked yet is left free."""
-        costs = {variable: self._costs(variable) for variable in self.form.variables}
-        absent = [negate(all_of(each.reached, each.given)) for each in self.impossible]
-        chosen = cheapest(all_of(self.form.rule, *absent), costs)
-        if chosen is None:
-            unmet = next(
-                each
-                for count, each in enumerate(self.impossible, 1)
-                if cheapest(all_of(self.form.rule, *absent[:count]), costs) is None
-            )
-            fix = "a rule calls for it, but no span of the text fits its schema."
-            if not unmet.presence:
-                fix = "no span of the text fits its schema. Make it optional."
-            raise SaysoError(f"Field {show(unmet.name)}: {fix}")
+        """Find the likeliest combination that obeys the rules. What has not been asked yet is left free.
+
+        A field that the text lacks is absent, if it may be.
+        """
+        costs, rule = {variable: self._costs(variable) for variable in self.form.variables}, self.form.rule
+        chosen = cheapest(rule, costs)
+        for each in self.lacking:
+            without = all_of(rule, negate(each.given if each.presence else each.reached))
+            if (found := cheapest(without, costs)) is not None:
+                chosen, rule = found, without
+        assert chosen is not None
         self.chosen = chosen
+
+    def not_given(self, field: Open) -> None:
+        """An optional field, object or variant is lacking once every open field in it is."""
+        self._missed.add(field)
+        for holder in self.form.fields:
+            inside = [each for each in holder.walk() if isinstance(each, Open) and self.is_given(each)]
+            may_go = holder.presence or any(
+                holder in f.parts for f in self.form.fields if isinstance(f, Union)
+            )
+            if may_go and field in inside and self._missed.issuperset(inside) and holder not in self.lacking:
+                self.lacking.append(holder)
 
     def _costs(self, variable: Variable) -> list[float]:
         answer, costs = self.answers.get(variable), []
@@ -61,14 +68,14 @@ class Filling:
     def is_given(self, field: Field) -> bool:
         return holds(field.reached, self.chosen) and holds(field.given, self.chosen)
 
-    def unwritten(self, turn: int) -> dict[Open, list[Node]]:
+    def unfound(self, turn: int) -> dict[Open, list[Node]]:
         """The open fields that are due, each with the further schemas that the rules now set it."""
         further: dict[Open, list[Node]] = {
             f: [] for f in self.form.open if f.turn <= turn and self.is_given(f)
         }
         for demand in (demands(self.form.rule, self.chosen) or ()) if self.form.demanded else ():
             further.get(demand.field, []).append(demand.schema)
-        return {f: own for f, own in further.items() if f not in self.written or self.written[f][0] != own}
+        return {f: own for f, own in further.items() if f not in self.found or self.found[f][0] != own}
 
     def fix(self, turn: int) -> None:
         """Settle all that the fields of `turn` will see."""
@@ -77,13 +84,17 @@ class Filling:
         }
         holders = {f for f in self.form.fields if not seen.isdisjoint(f.walk())}
         everything = not seen.isdisjoint(self.form.demanded)  # any answer may be what shaped such a text
-        self.fixed |= {v for v in self.answers if everything or self.form.variables[v] in holders}
+        self.fixed |= {
+            v for v, f in self.form.variables.items() if v in self.answers and (everything or f in holders)
+        }
 
-    def known(self, field: Field) -> list[tuple[Path, Any]]:
+    def known(self, field: Field) -> list[tuple[str, Any]]:
+        """What a field sees: the tags of the variants that it is in, and the values that it comes after."""
         values = [
-            (other.path, self.value(other)) for other in field.after if holds(other.reached, self.chosen)
+            (other.name, self.value(other)) for other in field.after if holds(other.reached, self.chosen)
         ]
-        return [(path, None if value is MISSING else value) for path, value in values]
+        tags = [(path[-1], value) for path, value in field.tags]
+        return [*tags, *((name, None if value is MISSING else value) for name, value in values)]
 
     def value(self, field: Field) -> Any:
         if field.presence and (state := field.presence.states[self.chosen[field.presence]]) is not True:
@@ -100,50 +111,43 @@ class Filling:
             values = {name: self.value(part) for name, part in field.fields.items()}
             return {name: value for name, value in values.items() if value is not MISSING}
         assert isinstance(field, Open)
-        return self.written[field][1]
+        return self.found[field][1].value
 
-    def extracted(self, text: str, promised: set[Variable]) -> dict[str, Extracted]:
-        """Each field's answer. The fit's error promise, for those `promised`, is only about its own answers."""
-        found: dict[str, Extracted] = {}
-        for name, fields in self.form.named.items():
-            for each in (each for each in fields if holds(each.reached, self.chosen)):
-                own = self._extracted(each, text, promised)
-                if name in found:  # a union, and its variant that is no object
-                    own = replace(
-                        found[name], spans=own.spans, overruled=found[name].overruled or own.overruled
-                    )
-                found[name] = own
-        return found
+    def extracted(self, promised: set[Variable]) -> dict[Field, Extracted]:
+        """Each field's answer. The fit's promise, for those `promised`, is only about its own answers."""
+        named = (each for fields in self.form.named.values() for each in fields)
+        return {each: self._extracted(each, promised) for each in named if holds(each.reached, self.chosen)}
 
-    def _extracted(self, field: Field, text: str, promised: set[Variable]) -> Extracted:
+    def _extracted(self, field: Field, promised: set[Variable]) -> Extracted:
         def changed(variable: Variable) -> bool:
             return variable.answer(self.chosen[variable]) != self.answers[variable].value
 
         given, value = self.is_given(field), self.value(field)
-        value = None if value is MISSING else value
         used = field.variables if given else [*filter(None, [field.presence])]
         own = [self.answers[variable] for variable in field.questions]
-        extracted = Extracted(
-            "open" if isinstance(field, Open) else "object",
-            value,
+        chances = [self.answers[v].probabilities[v.answer(self.chosen[v])] for v in used]
+        answer = Extracted("open" if isinstance(field, Open) else "object", None, probability=1.0)
+        answer = self.found[field][1] if given and isinstance(field, Open) else answer
+        unsure = any(self.answers[v].abstained or (v in promised and changed(v)) for v in used)
+        answer = replace(
+            answer,
+            value=None if value is MISSING else value,
+            probability=answer.probability and answer.probability * math.prod(chances),
             presence=self.answers[field.presence].probabilities[True] if field.presence else None,
-            spans=find_spans(value, field.verbatim, text) if isinstance(field, Open) else (),
-            calibrated=bool(own) and all(answer.calibrated for answer in own),
-            abstained=any(self.answers[v].abstained or (v in promised and changed(v)) for v in used),
-            overruled=any(map(changed, used)),
+            calibrated=bool(own) and all(each.calibrated for each in own),
+            abstained=unsure or answer.failed,
+            reason=answer.reason or (UNSURE if unsure else None),
+            overruled=any(map(changed, used)) and field not in self.lacking,
         )
         if isinstance(field, Labels):
-            probabilities = {
-                o.value: answer.probabilities[True] for o, answer in zip(field.options, own, strict=True)
-            }
-            return replace(extracted, kind="labels", probabilities=probabilities)
+            probabilities = {o.value: a.probabilities[True] for o, a in zip(field.options, own, strict=True)}
+            return replace(answer, kind="labels", probabilities=probabilities)
         if isinstance(field, Closed | Union):
-            option, probabilities = field.variable.answer(self.chosen[field.variable]), own[0].probabilities
+            option = field.variable.answer(self.chosen[field.variable])
             return replace(
-                extracted,
+                answer,
                 kind="closed" if isinstance(field, Closed) else "variant",
                 variant=option if given and isinstance(field, Union) else None,
-                probability=probabilities[option] if given else None,
-                probabilities=probabilities,
+                probabilities=own[0].probabilities,
             )
-        return extracted
+        return answer

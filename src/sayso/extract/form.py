@@ -48,7 +48,7 @@ class Form:
         for field in self.fields:
             if field.presence or not isinstance(field, Record):
                 self.named.setdefault(field.name, []).append(field)
-        self.questions = {variable.name: variable.question for variable in self.variables}
+        self.questions = {variable.name: variable.in_context(f) for variable, f in self.variables.items()}
         if self.questions:
             Schema(self.questions)  # checks them as for deciding
         set_turns(self.root)
@@ -62,6 +62,9 @@ class Form:
                 "No combination of answers satisfies all the rules of the JSON Schema.", "Loosen one."
             )
         self.open = [field for field in self.fields if isinstance(field, Open)]
+        self.asked = self.variables | {f.given_anyway: f for f in self.open if f.given_anyway}
+        """All that is decided: the rules' variables, and whether the text gives each required open field."""
+        self.task: str = self.schema.get("description", "") if self.root.parts else ""
         self.demands = [atom for atom in atoms(self.rule) if isinstance(atom, Demand)]
         self.demanded = {demand.field for demand in self.demands}
         self.turns = 1 + max(field.turn for field in self.fields)
@@ -113,7 +116,8 @@ class Form:
         paths: dict[str, object] = {} if isinstance(self.root, Record) else {self.root.name: ()}
         owners: dict[str, object] = {}
         clashes = [f.name for f in self.fields if f.path and paths.setdefault(f.name, f.path) != f.path]
-        clashes += [v.name for v in self.variables if owners.setdefault(v.name, v) is not v]
+        anyway = [f.given_anyway for f in self.fields if isinstance(f, Open) and f.given_anyway]
+        clashes += [v.name for v in (*self.variables, *anyway) if owners.setdefault(v.name, v) is not v]
         if clashes:
             raise FieldError(clashes[0], "two fields would both go by this name.", "Rename one.")
 

@@ -2,11 +2,9 @@
 
 import copy
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from sayso.extract.fields import Open
-from sayso.extract.splitting import find_tag
-from sayso.extract.verbatim import EscapedText, Spans
+from sayso.extract.methods import find_tag
 from sayso.generate.vocabulary import Vocabulary
 from sayso.schema.errors import in_field
 from sayso.schema.jsonschema.keywords import Node, descendants
@@ -16,7 +14,7 @@ if TYPE_CHECKING:
     from sayso.generate.grammars import GrammarConstraint
 
 
-def grammar(vocabulary: Vocabulary, field: Open, schemas: Sequence[Node]) -> "GrammarConstraint":
+def grammar(vocabulary: Vocabulary, name: str, schemas: Sequence[Node]) -> "GrammarConstraint":
     """For a value that fits all of `schemas`."""
     schema = copy.deepcopy(merged({"allOf": list(schemas)}))
     for part in descendants(schema):
@@ -27,14 +25,5 @@ def grammar(vocabulary: Vocabulary, field: Open, schemas: Sequence[Node]) -> "Gr
         if "oneOf" in part and (tagged := find_tag([merged(variant) for variant in part["oneOf"]])):
             # pydantic does not require a tag that has a default, but only the tag keeps the variants apart.
             part["oneOf"] = [{"allOf": [variant, {"required": [tagged[0]]}]} for variant in part["oneOf"]]
-    with in_field(field.name):
+    with in_field(name):
         return vocabulary.grammars.member(schema)
-
-
-def text_spans(
-    vocabulary: Vocabulary, field: Open, further: Sequence[Node], source: EscapedText
-) -> dict[Any, Spans]:
-    return {
-        place: Spans(field.name, source, grammar(vocabulary, field, [schema, *(() if place else further)]))
-        for place, schema in field.verbatim.items()
-    }

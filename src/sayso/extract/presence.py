@@ -1,49 +1,49 @@
-"""Whether the text gives a field, from how the model begins its value.
+"""Whether the text gives an open field: the decider's answer, weighed by the schema and by how the pointing went.
 
-A small model opens a quote before it has looked for the value, so the probability of `null` tells little. After the
-quote it either copies with confidence, or writes "none", or spreads itself over inventions. So the ways of
-saying that the field is absent are weighed against the one likeliest way of saying anything else.
+Each thing multiplies the odds. A model that would rather write words of its own than copy has not found the value.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
-import numpy as np
+from sayso.decide.answers import Answer
+from sayso.extract.fields import Open
+from sayso.extract.source import Source, is_distinctive
 
-from sayso.arrays import Floats, Scores
-from sayso.runtime.logits import log_softmax
-from sayso.runtime.prefix_cache import shared_length
-from sayso.runtime.tree import TreeBuilder
-
-ABSENT = "none"
-SPELLINGS = (f' "{ABSENT}', ' "null', " null")
+_REQUIRED_ODDS = 15.0
+_SHAPE_ODDS = 4.0  # the text has a span of a distinctive shape, such as an email address
+_USUAL_SUPPORT = 3.0  # as odds; it tells nothing either way
+_LEAST_EVIDENCE, _MOST_EVIDENCE = 0.05, 3.0
+_BEYOND_DOUBT = 0.75
 
 
-@dataclass(frozen=True, eq=False)
-class Absence:
-    """The spellings as a tree of its own. A path is a run of tokens after the cue."""
+def may_be_empty(field: Open) -> bool:
+    return field.slot.method == "array" and not field.schema.get("minItems")
 
-    nodes: Mapping[tuple[int, ...], int]  # each path that is not yet a whole spelling, shortest first
-    spellings: frozenset[tuple[int, ...]]
 
-    @classmethod
-    def add(cls, builder: TreeBuilder, paths: Sequence[list[int]]) -> "Absence":
-        """`paths` has the cue and each spelling, in tokens."""
-        start = min(shared_length(paths[0], path) for path in paths)
-        nodes = {
-            tuple(path[start:end]): builder.add(path[:end])
-            for path in paths
-            for end in range(start, len(path))
-        }
-        return cls(nodes, frozenset(tuple(path[start:]) for path in paths))
+def before_pointing(answer: Answer, field: Open, source: Source) -> Answer:
+    """It hopes for the best evidence, so that a field is pointed at if that could make it present."""
+    odds = _MOST_EVIDENCE if _points(field) else 1.0
+    odds *= _SHAPE_ODDS if is_distinctive(field.slot) and source.offers(field.slot) else 1.0
+    return _weighed(answer, odds * (1.0 if field.presence or may_be_empty(field) else _REQUIRED_ODDS))
 
-    def scores(self, logits: Mapping[int, Floats]) -> Scores:
-        """Log-probabilities of absent and present, from the logits at each node."""
-        reached: dict[tuple[int, ...], float] = {(): 0.0}
-        present = -np.inf
-        for path, node in self.nodes.items():
-            scores = reached[path] + log_softmax(logits[node])
-            for token in {other[len(path)] for other in self.spellings if other[:-1][: len(path)] == path}:
-                reached[*path, token], scores[token] = float(scores[token]), -np.inf
-            present = max(present, float(scores.max()))
-        return np.array([np.logaddexp.reduce([reached[path] for path in sorted(self.spellings)]), present])
+
+def after_pointing(answer: Answer, field: Open, support: float | None) -> Answer:
+    """`support` is None if nothing was pointed at."""
+    if not _points(field):
+        return answer
+    evidence = 1.0 if support is None else (support / max(1 - support, 1e-9) / _USUAL_SUPPORT) ** 0.5
+    return _weighed(answer, min(max(evidence, _LEAST_EVIDENCE), _MOST_EVIDENCE) / _MOST_EVIDENCE)
+
+
+def doubt(answer: Answer) -> float:
+    """The share that a required value's probability loses, since the text may not give it at all."""
+    return max(1 - answer.probabilities[True] / _BEYOND_DOUBT, 0.0)
+
+
+def _points(field: Open) -> bool:
+    return any(slot.is_pointed for slot in field.slot.walk())
+
+
+def _weighed(answer: Answer, odds: float) -> Answer:
+    yes, no = answer.probabilities[True] * odds, answer.probabilities[False]
+    return replace(answer, value=yes > no, probabilities={False: no / (yes + no), True: yes / (yes + no)})

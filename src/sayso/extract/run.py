@@ -1,161 +1,169 @@
-"""Extracts from one state: a turn decides its closed fields, and then writes its open ones."""
+"""Extracts from one state: a turn decides its closed fields and what is present, and then finds its open ones."""
 
-import functools
-from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from functools import cached_property
 
-from sayso.arrays import Floats
-from sayso.checkpoint.tokenizer import CHARACTERS_PER_TOKEN
+from sayso.decide.adapter.plan import trunk_tokens
 from sayso.decide.decider import Decider, DecideSettings
-from sayso.decide.states import state_tokens
-from sayso.errors import ContextError, SaysoError
-from sayso.extract import masks
-from sayso.extract.branches import OpenBranch, write_together
+from sayso.extract import presence
+from sayso.extract.branch import Branch, OutOfContextError, OutOfTokensError
 from sayso.extract.fields import Open
 from sayso.extract.filling import Filling
 from sayso.extract.jobs import together
-from sayso.extract.plan import FormPlan, plan_turn
-from sayso.extract.presence import ABSENT
-from sayso.extract.turns import Turn
-from sayso.extract.verbatim import EscapedText, Spans, VerbatimConstraint
+from sayso.extract.methods import Slot, read_slot
+from sayso.extract.plan import FormPlan
+from sayso.extract.pointing import Pointer
+from sayso.extract.results import Extracted
+from sayso.extract.source import Source
+from sayso.extract.targets import token_index
+from sayso.extract.values import NotFoundError, NotGivenError, ValueFinder
 from sayso.generate.generator import TextGenerator
-from sayso.generate.guide import Guide
-from sayso.generate.hypothesis import Hypothesis
-from sayso.generate.speculation import Verifier
-from sayso.messages import show
+from sayso.messages import joined, with_setting
 from sayso.runtime.driver import Job
+from sayso.runtime.prefix_cache import Tokens
 from sayso.runtime.protocol import Prefix, Request
 from sayso.runtime.tree import Tree
 from sayso.schema.jsonschema.keywords import Node
-from sayso.schema.jsonschema.merging import types
-from sayso.schema.jsonschema.repairs import repaired
+from sayso.schema.jsonschema.validation import faults
+
+_LEAST_ANSWER = 4  # tokens
 
 
 class ExtractionRun:
     def __init__(
-        self,
-        decider: Decider,
-        plan: FormPlan,
-        filling: Filling,
-        text: str,
-        settings: DecideSettings,
-        max_tokens: int,
+        self, decider: Decider, plan: FormPlan, text: str, settings: DecideSettings, max_tokens: int
     ) -> None:
-        self.decider, self.plan, self.filling = decider, plan, filling
+        self.decider, self.plan, self.filling = decider, plan, Filling(plan.form)
         self.text, self.settings, self.max_tokens = text, settings, max_tokens
         self.engine, self.context = decider.engine, decider.engine.runtime.info.context
         self.cached, self.cut, self.prefix_seconds, self.unfamiliar = 0, 0, 0.0, False
-        self.state: Prefix | None = None  # up to where the answer begins
-        self.begun: dict[Open, tuple[Floats, list[int], Prefix]] = {}
-        self.spans: dict[Open, Any] = {}
-
-    def read(self) -> Job[object]:
-        """The first pass."""
-        return together(self._decide(), self._read_state())
+        self._held: dict[
+            Tokens, Prefix
+        ] = {}  # the state's KV cache, which the decider uses if its words are the same
+        self._visible = text  # as much as the model has read
 
     def fill(self) -> Job[None]:
-        yield from self.read()
-        for turn in range(self.filling.form.turns):
+        filling = self.filling
+        trunk = yield from self.read()
+        for turn in range(filling.form.turns):
             if turn:
-                self.filling.fix(turn)
-                yield from self._ask(plan_turn(self.plan, self.filling, turn), self.state, [])
-            self.filling.choose()
-            due = self.filling.unwritten(turn)
-            branches = {field: self._branch(field, further) for field, further in due.items()}
-            self.begun.clear()
-            yield from write_together(list(branches.values()), self.text, self.engine.tokenizer)
-            for field, branch in branches.items():
-                value = repaired(branch.values[0], {"allOf": [field.schema, *due[field]]})
-                self.filling.written[field] = due[field], value
+                filling.fix(turn)
+                yield from self._decide(turn)
+            filling.choose()
+            while due := filling.unfound(turn):  # a field that is not found is absent, which a rule may mind
+                assert trunk is not None
+                yield from together(*(self._find(field, own, trunk.fork()) for field, own in due.items()))
+                filling.choose()
+        for field in filling.form.open:
+            if field.presence and not filling.answers[field.presence].value:
+                self._weigh(field, None)
 
-    def _decide(self) -> Job[None]:
-        if self.plan.schema is not None:
-            decision = yield from self.decider.job(self.text, self.plan.schema, self.settings)
-            self.filling.answers |= {v: decision[name] for name, v in self.plan.decided.items()}
-            self.cached += decision.usage.tokens_cached
-            self.cut, self.unfamiliar = max(self.cut, decision.tokens_cut), decision.unfamiliar
-            self.prefix_seconds = max(self.prefix_seconds, decision.timing.prefix_ms / 1000)
+    def read(self) -> Job[Branch | None]:
+        """Run the state, the first turn's questions, and the words that all cues begin with."""
+        if self.plan.prompt is None:
+            yield from self._decide(0)
+            return None
+        trunk = Branch((yield from self._prefill()), self.context)
+        yield from together(self._decide(0), trunk.prefill(self._encode(self.plan.prompt.trunk)))
+        return trunk
 
-    def _read_state(self) -> Job[None]:
-        plan, engine = self.plan, self.engine
-        if plan.first is None:
-            return
-        around = len(plan.preamble) + len(plan.lead) + int(plan.first.tree.depths.max(initial=0)) + 1
-        answer = min(self.max_tokens, self.context // 8) if self.settings.truncate else 1
-        state, cut = state_tokens(
-            engine.tokenizer, self.text, self.context, around + answer, self.settings.truncate
+    def _prefill(self) -> Job[Prefix]:
+        plan, tokenizer, truncate = self.plan, self.engine.tokenizer, self.settings.truncate
+        assert plan.prompt is not None
+        cues = max(len(self._encode(plan.prompt.cue(field))) for field in plan.form.open)
+        around = (
+            len(plan.opening)
+            + cues
+            + (min(self.max_tokens, self.context // 8) if truncate else _LEAST_ANSWER)
         )
-        self.cut = max(self.cut, cut)
-        self._find_spans()
-        if (prefix := engine.prefixes.get(plan.preamble)) is not None:
+        separator = plan.prompt.format.before_question
+        state, self.cut = trunk_tokens(tokenizer, self.text, separator, self.context, around, truncate)
+        if self.cut:  # the text was stripped, and put after a space
+            read = len(tokenizer.decode(state).lstrip()) - len(separator)
+            self._visible = self.text[: len(self.text) - len(self.text.lstrip()) + read]
+        if (prefix := self.engine.prefixes.get(plan.opening)) is not None:
             self.cached += len(prefix)
-        elif plan.preamble:
-            reply = yield [Request(Tree.chain(plan.preamble), keep=[len(plan.preamble) - 1])]
-            prefix = reply.results[0].prefixes[0]
-            engine.prefixes.put(plan.preamble, prefix)
-            self.prefix_seconds = max(self.prefix_seconds, reply.seconds)
-        yield from self._ask(plan.first, prefix, [*state, *plan.lead])
+        elif plan.opening:
+            reply = yield [Request(Tree.chain(plan.opening), keep=[len(plan.opening) - 1])]
+            self.engine.prefixes.put(plan.opening, prefix := reply.results[0].prefixes[0])
+            self.prefix_seconds += reply.seconds
+        (result,) = (yield [Request(Tree.chain(state), prefix, keep=[len(state) - 1])]).results
+        self._held[*plan.opening, *state] = result.prefixes[0]
+        return result.prefixes[0]
 
-    def _find_spans(self) -> None:
-        for field in self.filling.form.open:
-            self.spans[field] = self._spans(field, [])
-            if _lacks_span(field, self.spans[field]):
-                self.filling.impossible.append(field)
+    def _decide(self, turn: int) -> Job[None]:
+        variables, filling = self.plan.variables(turn), self.filling
+        schema = self.plan.schema(turn, {field: filling.known(field) for field in variables.values() if turn})
+        if schema is None:
+            return
+        decision = yield from self.decider.job(self.text, schema, self.settings, self._held)
+        self.cached += 0 if self._held else decision.usage.tokens_cached
+        self.cut, self.unfamiliar = max(self.cut, decision.tokens_cut), self.unfamiliar or decision.unfamiliar
+        self.prefix_seconds += decision.timing.prefix_ms / 1000
+        for variable, field in variables.items():
+            answer = decision[variable.name]
+            if isinstance(field, Open) and variable not in self.plan.fitted:
+                answer = presence.before_pointing(answer, field, self._source)
+            filling.answers[variable] = answer
 
-    def _spans(self, field: Open, further: list[Node]) -> dict[Any, Spans]:
-        if not field.verbatim:
-            return {}
-        return masks.text_spans(TextGenerator(self.engine).vocabulary, field, further, self._source)
-
-    @functools.cached_property
-    def _source(self) -> EscapedText:
-        return EscapedText(self.text[: self.context * CHARACTERS_PER_TOKEN] if self.cut else self.text)
-
-    def _ask(self, turn: Turn, prefix: Prefix | None, trunk: list[int]) -> Job[None]:
-        result = None
-        if trunk or len(turn.tree):
-            request = turn.request(prefix, trunk)
-            self._room(request.start + int(request.tree.depths.max()))
-            (result,) = (yield [request]).results
-            self.state = result.prefixes[-1] if trunk else self.state
-            self.begun = turn.begun(result)
-        self.filling.answers |= turn.answers(result)
-
-    def _branch(self, field: Open, further: list[Node]) -> OpenBranch:
-        turns, vocabulary, state = self.plan.turns, TextGenerator(self.engine).vocabulary, self.state
-        assert state is not None
-        spans = self._spans(field, further) if further else self.spans[field]
-        if _lacks_span(field, spans):
-            raise SaysoError(
-                f"Field {show(field.name)}: no span of the text fits what a rule asks of it.",
-                "Loosen the rule.",
+    def _find(self, field: Open, further: list[Node], branch: Branch) -> Job[None]:
+        """A field fails alone. `further` has the schemas that rules set it."""
+        filling, vocabulary = self.filling, TextGenerator(self.engine).vocabulary
+        pointer = Pointer(branch, token_index(vocabulary), self._encode)
+        finder = ValueFinder(field.name, self._source, pointer, vocabulary, self.max_tokens)
+        try:
+            answer = yield from self._value(field, _narrowed(field.slot, further), finder)
+        except NotFoundError as error:
+            answer = _failed(error.args[0])
+            if isinstance(error, NotGivenError):
+                filling.not_given(field)
+        except OutOfContextError:
+            answer = _failed("it was not finished when the model's context ran out. Shorten the state.")
+        except OutOfTokensError:
+            fix = with_setting("Raise {}.", "max_tokens", "--max-tokens", "Raise max_tokens.")
+            answer = _failed(
+                joined(f"it was not finished within its budget of {self.max_tokens:,} tokens. ", fix)
             )
-        inner = masks.grammar(vocabulary, field, [field.schema, *further])
-        guide = Guide(VerbatimConstraint(inner, vocabulary.pieces, spans) if spans else inner, vocabulary)
-        tokens = turns.encode(turns.prompt.cue(field, known=self.filling.known(field)))
-        budget = min(self.max_tokens, self._room(len(state) + len(tokens)))
-        # The prompt teaches a word for what is absent, and this field is not.
-        word = [] if ABSENT in self.text.lower() else turns.encode(ABSENT)
-        branch = OpenBranch(
-            field.name, Hypothesis(guide, (), budget), self.max_tokens, word if len(word) == 1 else ()
-        )
-        if field in self.begun:
-            branch.accept(*self.begun[field])
-        elif tokens:
-            branch.verifier, branch.waiting = Verifier(state), tokens
-        else:  # the whole answer is written, so the lead's last token runs again, for its logits
-            branch.verifier, branch.waiting = Verifier(state.head(len(state) - 1)), [self.plan.lead[-1]]
-        return branch
+        filling.found[field] = further, answer
 
-    def _room(self, used: int) -> int:
-        if used >= self.context:
-            raise ContextError(
-                f"The state and the values that a field comes after take {used:,} tokens, and the model's context "
-                f"is {self.context:,}.",
-                "Shorten the state.",
-            )
-        return self.context - used
+    def _value(self, field: Open, slot: Slot, finder: ValueFinder) -> Job[Extracted]:
+        assert self.plan.prompt is not None
+        answers, variable = self.filling.answers, field.presence or field.given_anyway
+        try:
+            if field.presence or variable is None or answers[variable].value:
+                cue = self.plan.prompt.cue(field, self.filling.known(field))
+                answer = (yield from finder.find(slot, cue)).answer
+        finally:
+            self._weigh(field, finder.support)
+        if variable and not field.presence and not answers[variable].value:
+            if presence.may_be_empty(field) and not slot.schema.get("minItems"):
+                return Extracted("open", [], probability=answers[variable].probability)
+            raise NotGivenError("the text does not give it.")
+        if fault := next(faults(answer.value, slot.schema), None):
+            raise NotFoundError(f"what was found breaks its {fault.validator!r}.")
+        doubt = presence.doubt(answers[variable]) if variable and not field.presence else 0.0
+        return replace(answer, kind="open", probability=(answer.probability or 0.0) * (1 - doubt))
+
+    def _weigh(self, field: Open, support: float | None) -> None:
+        """Put the evidence of pointing in the place of the hope for it, once."""
+        variable, answers = field.presence or field.given_anyway, self.filling.answers
+        if variable and variable not in self.plan.fitted and field not in self.filling.found:
+            answers[variable] = presence.after_pointing(answers[variable], field, support)
+
+    @cached_property
+    def _source(self) -> Source:
+        return Source(self._visible, self.plan.form.task, TextGenerator(self.engine).vocabulary)
+
+    def _encode(self, text: str) -> Tokens:
+        return tuple(self.engine.tokenizer.encode_rest(self.engine.tokenizer.escape(text)))
 
 
-def _lacks_span(field: Open, spans: Mapping[Any, Any]) -> bool:
-    return () in spans and types(field.schema) == {"string"} and not spans[()].begins(b"")
+def _narrowed(slot: Slot, further: list[Node]) -> Slot:
+    if not further:
+        return slot
+    verbatim = slot.method != "written" and (slot.is_pointed or None)
+    return read_slot({"allOf": [slot.schema, *further]}, slot.key, slot.description, verbatim)
+
+
+def _failed(reason: str) -> Extracted:
+    return Extracted("open", None, abstained=True, failed=True, reason=reason)

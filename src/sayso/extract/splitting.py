@@ -1,7 +1,6 @@
 """Splitting an inlined JSON Schema into the fields that are decided and those that are written."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -18,13 +17,15 @@ from sayso.extract.fields import (
     Record,
     Union,
     Variable,
+    presence_question,
 )
 from sayso.extract.logic import Demand, Formula, all_of, atoms, implies, negate, satisfiable
+from sayso.extract.methods import UNIONS, find_tag, read_slot, variant_names, variant_nodes
 from sayso.extract.rules import CONDITIONS, UnsplittableError, fits, value_fits
 from sayso.messages import show
-from sayso.schema import Choice, Option, Question, Schema, Tags, Value, YesNo, to_json_schema
-from sayso.schema.errors import FieldError
-from sayso.schema.jsonschema.keywords import AFTER, NAMES, NOTES, TYPE_NAME, VERBATIM, Node, Part, descendants
+from sayso.schema import Choice, Option, Question, Schema, Tags, Value, to_json_schema
+from sayso.schema.errors import FieldError, in_field
+from sayso.schema.jsonschema.keywords import AFTER, NAMES, NOTES, VERBATIM, Node, Part, descendants
 from sayso.schema.jsonschema.merging import listed_values, merged, types, without_null
 from sayso.schema.jsonschema.options import (
     as_written,
@@ -34,13 +35,13 @@ from sayso.schema.jsonschema.options import (
     read_options,
 )
 from sayso.schema.jsonschema.validation import judge
+from sayso.schema.question_dicts import words
 from sayso.schema.questions import SCALARS
 
 _OPTION_KEYWORDS = {
     *("type", "enum", "const", "title", "description", "minLength", "maxLength", NAMES),
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
 }
-_UNIONS = ("anyOf", "oneOf")
 _MOST_COMPARISONS = 20_000  # of a oneOf's variants with each other's parts
 
 
@@ -52,11 +53,12 @@ class _Place:
     key: str = ""
     instructions: str = ""
     tags: tuple[tuple[Path, Value], ...] = ()
-    verbatim: bool = False
+    verbatim: bool | None = None
+    context: str = ""  # the objects that it is in, if its own words do not tell it from a field in another
 
     def basics(self, schema: Node) -> dict[str, Any]:
-        shared = {"path": self.path, "instructions": self.instructions, "tags": self.tags}
-        return {**shared, "key": self.name, "schema": schema}
+        shared = {"path": self.path, "instructions": self.context + self.instructions, "tags": self.tags}
+        return {**shared, "key": self.name, "schema": schema, "context": self.context}
 
     @property
     def name(self) -> str:
@@ -94,7 +96,7 @@ def _field(part: Part, place: _Place, optional: bool) -> Field:
         node, nullable = without_null(node)
         field = _value(node, place)
     if optional or nullable:
-        question = YesNo(f"Does the text give this? {place.instructions}")
+        question = presence_question(place.instructions)
         states = (True, *([None] if nullable else []), *([MISSING] if optional else []))
         field.presence = Variable(f"{place.name}?", "presence", question, states, place.path)
     return field
@@ -105,7 +107,7 @@ def _value(node: Node, place: _Place) -> Field:
         raise FieldError(place.name, f"'{VERBATIM}' must be true or false.")
     place = replace(place, verbatim=node.get(VERBATIM, place.verbatim))
     kinds = types(node) - {"null"}
-    unions = [key for key in _UNIONS if key in node]
+    unions = [key for key in UNIONS if key in node]
     try:
         if "properties" in node and "object" in kinds and (kinds == {"object"} or "type" not in node):
             field: Field = _record(node, place)
@@ -125,7 +127,9 @@ def _value(node: Node, place: _Place) -> Field:
                 "Rules work between closed fields, and on whether a field is there.",
             ) from None
         field = _open(node, place, reason.clause)
-    if node.get(VERBATIM) and not any(isinstance(each, Open) and each.verbatim for each in field.walk()):
+    if node.get(VERBATIM) and not any(
+        slot.is_pointed for each in field.walk() if isinstance(each, Open) for slot in each.slot.walk()
+    ):
         raise FieldError(place.name, f"'{VERBATIM}' is for open text, and it has none.", "Remove it.")
     return field
 
@@ -151,7 +155,7 @@ def _listing(node: Node) -> Node:
     kept = {key: value for key, value in node.items() if key in _OPTION_KEYWORDS}
     if "const" in node:
         kept.pop("enum", None)
-    union = next((key for key in _UNIONS if key in node), None)
+    union = next((key for key in UNIONS if key in node), None)
     if union and listed_values(node) is None:
         kept[union] = [_listing(merged(part)) for part in node[union]]
     return kept
@@ -196,41 +200,11 @@ def _mark(part: Part) -> str | None:
 def _open(node: Node, place: _Place, unsplit: str | None = None) -> Open:
     if any(AFTER in part for part in descendants({key: v for key, v in node.items() if key != AFTER})):
         raise FieldError(place.name, f"'{AFTER}' cannot be honoured within a value that is written whole.")
-    strings = list(_strings(node, (), place.verbatim))
-    verbatim = {path: schema for path, schema, marked in strings if marked}
-    if any(
-        verbatim.get(path, schema) != schema or (path in verbatim) != marked
-        for path, schema, marked in strings
-    ):
-        raise FieldError(place.name, f"'{VERBATIM}' cannot be honoured where variants differ about one text.")
-    if not verbatim and any(part.get(VERBATIM) for part in descendants(node)):
-        raise FieldError(
-            place.name, f"'{VERBATIM}' is for open text under 'properties' or 'items'.", "Remove it."
-        )
-    return Open(**place.basics(node), verbatim=verbatim, unsplit=unsplit)
-
-
-def _strings(part: Part, path: tuple[str | None, ...], marked: bool) -> Iterator[tuple[Any, Node, bool]]:
-    """Each open string within a written value: its path, its schema, and whether it is verbatim."""
-    node = without_null(merged(part))[0]
-    marked = node.get(VERBATIM, marked)
-    variants = [variant for key in _UNIONS for variant in node.get(key, [])]
-    for variant in variants:
-        yield from _strings(variant, path, marked)
-    for name, inner in node.get("properties", {}).items():
-        yield from _strings(inner, (*path, name), marked)
-    for inner in (*node.get("prefixItems", []), node.get("items")):
-        if isinstance(inner, dict):
-            yield from _strings(inner, (*path, None), marked)
-    for inner in (*node.get("patternProperties", {}).values(), node.get("additionalProperties")):
-        if isinstance(inner, dict) and any(found[2] for found in _strings(inner, path, marked)):
-            raise SchemaError(
-                f"'{VERBATIM}' cannot be honoured under keys that are not listed.", "Remove it."
-            )
-    if "type" in node and "string" in types(node) and not variants and listed_values(node) is None:
-        yield path, {key: value for key, value in node.items() if key not in NOTES}, marked
-    elif node.get(VERBATIM) and not types(node) & {"string", "array", "object"}:
-        raise SchemaError(f"'{VERBATIM}' is for open text, not for a {min(types(node))}.", "Remove it.")
+    with in_field(place.name):
+        slot = read_slot(node, place.path[-1] if place.path else "", place.instructions, place.verbatim)
+    marked = bool(place.verbatim or any(part.get(VERBATIM) for part in descendants(node)))
+    unsplit = unsplit if slot.method == "written" else None
+    return Open(**place.basics(node), slot=slot, verbatim=marked, unsplit=unsplit)
 
 
 def _record(node: Node, place: _Place) -> Record:
@@ -253,7 +227,9 @@ def _record(node: Node, place: _Place) -> Record:
     for name, part in listed.items():
         instructions = field_instructions(name, part, inherited[name], uses[inherited[name]] > 1)
         key = f"{place.key}.{name}" if place.key else name
-        inner = replace(place, path=(*place.path, name), key=key, instructions=instructions)
+        described = isinstance(part, dict) and "description" in part
+        context = "" if described else "".join(f"{words(outer)}: " for outer in place.path)
+        inner = replace(place, path=(*place.path, name), key=key, instructions=instructions, context=context)
         fields[name] = _field(part, inner, name not in required)
     record = Record(**place.basics(node), fields=fields)
     rules = {key: value for key, value in node.items() if key not in ("properties", "additionalProperties")}
@@ -270,7 +246,7 @@ def _named_by_rules(node: Node) -> dict[str, list[Part]]:
         *(node[key] for key in ("then", "else") if key in node),
         *node.get("dependentSchemas", {}).values(),
     ]
-    for part in (*parts, *(part for key in ("allOf", *_UNIONS) for part in node.get(key, []))):
+    for part in (*parts, *(part for key in ("allOf", *UNIONS) for part in node.get(key, []))):
         inner = merged(part)
         for name, schemas in _named_by_rules(inner).items():
             named.setdefault(name, []).extend(schemas)
@@ -288,7 +264,7 @@ def _checked(rule: Formula, node: Node, place: _Place) -> Formula:
             )
     if not satisfiable(rule):
         counts = ("minItems", "maxItems", "contains", "minProperties", "maxProperties", "required")
-        named = [key for key in (*CONDITIONS, "allOf", *_UNIONS, *counts) if key in node]
+        named = [key for key in (*CONDITIONS, "allOf", *UNIONS, *counts) if key in node]
         fault = f"no combination of answers satisfies its rules ({', '.join(named)})."
         if place.path:
             raise FieldError(place.name, fault, "Loosen one.")
@@ -298,13 +274,12 @@ def _checked(rule: Formula, node: Node, place: _Place) -> Formula:
 
 def _has_fields(part: Part) -> bool:
     node = merged(part)
-    return "properties" in node or any(_has_fields(inner) for key in _UNIONS for inner in node.get(key, []))
+    return "properties" in node or any(_has_fields(inner) for key in UNIONS for inner in node.get(key, []))
 
 
 def _union(node: Node, keyword: str, place: _Place) -> Union:
-    shared = {key: value for key, value in node.items() if key != keyword and key not in NOTES}
-    nodes = [without_null(merged({"allOf": [part, shared]}))[0] for part in node[keyword]]
-    tag, names = find_tag(nodes) or (None, _names(nodes))
+    nodes = variant_nodes(node, keyword)
+    tag, names = find_tag(nodes) or (None, variant_names(nodes))
     variants = []
     for inner, name in zip(nodes, names, strict=True):
         own = replace(place, key=f"{place.key}({name})")
@@ -329,21 +304,3 @@ def _union(node: Node, keyword: str, place: _Place) -> Union:
         )
         union.rule = _checked(all_of(*apart), node, place)
     return union
-
-
-def find_tag(nodes: list[Node]) -> tuple[str, list[Value]] | None:
-    """The key that has another constant in each variant, and those constants."""
-    for key in nodes[0].get("properties", {}):
-        lists = [listed_values(merged(node.get("properties", {}).get(key, True))) or [] for node in nodes]
-        values = [found[0] for found in lists if len(found) == 1 and isinstance(found[0], SCALARS)]
-        if len(set(values)) == len(nodes):
-            return key, values
-    return None
-
-
-def _names(nodes: list[Node]) -> list[Value]:
-    names = [
-        node.get("title") or node.get(TYPE_NAME) or ", ".join(node.get("properties") or sorted(types(node)))
-        for node in nodes
-    ]
-    return [name if names.count(name) == 1 else f"{name} {number}" for number, name in enumerate(names, 1)]

@@ -72,6 +72,16 @@ def answer_columns(form: Form, fitted: Container[str]) -> list[AnswerColumn]:
     ]
 
 
+def is_in_format_1(column: AnswerColumn, form: Form) -> bool:
+    """Whether a row in a resume file of that format has its cell. Open fields had fewer."""
+    fields = form.named[column.field]
+    if column.suffix in ("_start", "_end", "_spans"):
+        return any(isinstance(field, Open) and field.verbatim for field in fields)
+    if column.suffix == "_probability":
+        return any(isinstance(field, Closed | Union) for field in fields)
+    return True
+
+
 def _columns(fields: Sequence[Field], fitted: bool, ruled: bool) -> Iterator[tuple[str, Kind, ReadCell]]:
     """`fields` share a name, in different variants of a union."""
 
@@ -82,7 +92,7 @@ def _columns(fields: Sequence[Field], fitted: bool, ruled: bool) -> Iterator[tup
         yield "", *_value_column(fields)
     if some(Union):
         yield "_variant", "text", lambda answer: _text(answer.variant)
-    if some(Closed | Union):
+    if some(Closed | Union | Open):
         yield "_probability", "number", lambda answer: rounded(answer.probability)
     if fitted:
         yield ABSTAINED, "boolean", lambda answer: answer.abstained
@@ -90,11 +100,11 @@ def _columns(fields: Sequence[Field], fitted: bool, ruled: bool) -> Iterator[tup
         yield "_probabilities", "text", _label_probabilities
     if any(field.presence for field in fields):
         yield "_presence", "number", lambda answer: rounded(answer.presence)
-    places = {place for field in fields if isinstance(field, Open) for place in field.verbatim}
-    if places == {()}:
+    slots = [f.slot for f in fields if isinstance(f, Open) and any(part.is_pointed for part in f.slot.walk())]
+    if slots and all(slot.is_pointed for slot in slots):
         yield "_start", "integer", lambda answer: answer.span and answer.span.start
         yield "_end", "integer", lambda answer: answer.span and answer.span.end
-    elif places:
+    elif slots:
         yield "_spans", "text", lambda answer: json.dumps(answer.spans)
     if ruled:
         yield "_overruled", "boolean", lambda answer: answer.overruled

@@ -75,10 +75,16 @@ class Journal:
                 return load(**asked | saved)
         return load(**asked)
 
-    def begin(self, stamp: Stamp, is_possible: Callable[[Any], bool]) -> None:
-        """Keep the saved answers that are this run's and whole. Those of format 1 are judged by `is_possible`."""
+    def begin(self, stamp: Stamp, upgraded: Callable[[Any], Any], *, reworded: bool = False) -> None:
+        """Keep the saved answers that are this run's and whole.
+
+        `upgraded` gives a row of format 1 its present cells, or None. A run in that format goes on in a new
+        prompt if its own has been `reworded` since.
+        """
         earlier, self._seal = self._stamp(), _digest(stamp)
         changed = _changed_parts(earlier, stamp)
+        if reworded and _is_format_1(earlier) and changed == ["prompt"]:
+            changed = []
         if changed and len(self) and not self._restart:
             before = f" (at the precision {earlier.get('precision')})" if "precision" in changed else ""
             raise TableError(
@@ -89,13 +95,13 @@ class Journal:
                 ),
             )
 
-        def first_checksum(key: bytes, data: bytes) -> str:
+        def first_cells(data: bytes) -> str:
             with suppress(ValueError):
-                return self._checksum(key, text) if is_possible(json.loads(text := data.decode())) else ""
+                return json.dumps(cells) if (cells := upgraded(json.loads(data.decode()))) else ""
             return ""
 
         execute, row = self._database.execute, "CAST(state AS BLOB), CAST(cells AS BLOB)"
-        self._database.create_function("first_checksum", 2, first_checksum)
+        self._database.create_function("first_cells", 1, first_cells)
         self._database.create_function(
             "checksum_of", 2, lambda k, data: self._checksum(k, data.decode("latin-1"))
         )
@@ -103,7 +109,10 @@ class Journal:
             if changed:
                 self.clear()
             if _is_format_1(earlier):
-                execute(f"UPDATE answers SET checksum = first_checksum({row}) WHERE checksum = ''")
+                execute("UPDATE answers SET cells = first_cells(CAST(cells AS BLOB)) WHERE checksum = ''")
+                execute(
+                    f"UPDATE answers SET checksum = checksum_of({row}) WHERE checksum = '' AND cells != ''"
+                )
             wrong = f"typeof(cells) != 'text' OR checksum IS NOT checksum_of({row})"
             self.damaged |= execute(f"DELETE FROM answers WHERE {wrong}").rowcount > 0
             logged = (row for row in rows_in(self._log) if row[1] == self._checksum(row[0], row[2]))

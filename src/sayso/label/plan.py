@@ -7,17 +7,19 @@ from sayso.decide.decider import DecideSettings
 from sayso.decide.fit import Fit
 from sayso.errors import SaysoError
 from sayso.extract import MAX_TOKENS
+from sayso.extract.calibration import fitted_names
 from sayso.extract.extractor import check_settings
 from sayso.extract.fields import Closed, Labels
 from sayso.extract.form import Form, read_either, read_form
-from sayso.label.columns import answer_columns
+from sayso.label.columns import answer_columns, is_in_format_1
 from sayso.label.items import ItemColumns
-from sayso.messages import Audience, show, with_setting
+from sayso.messages import Audience, show, with_setting, worded_for
 from sayso.schema import SchemaLike
 from sayso.tables.table import ERROR_COLUMN, Column, Kind, TableError
 
 Cells = list[Any]  # JSON scalars, one for each of a plan's names
 TOKENS_CUT = "tokens_cut"
+INCOMPLETE = "sayso_incomplete"  # the fields that have failed, each with the reason
 UNFAMILIAR = "sayso_unfamiliar"  # a cell that is saved and counted, but has no column
 
 
@@ -41,7 +43,7 @@ class LabelPlan:
             if fit is None:
                 fix = with_setting("Give {}: only a fitted model holds its own.", "one", "--schema")
                 raise SaysoError("There is no schema.", fix)
-            schema = fit.schema
+            schema = fit.form or fit.schema
         if not isinstance(prefix, str):
             raise TableError(f"The prefix is {show(prefix)}.", "Give text, such as 'model_'.")
         self.schema, self.settings, self.max_tokens = read_either(schema), settings, max_tokens
@@ -52,17 +54,15 @@ class LabelPlan:
         self.form = form = read_form(self.schema)
         self.closed = [name for name, same in form.named.items() if all(isinstance(f, Closed) for f in same)]
         self.tags = [name for name, same in form.named.items() if all(isinstance(f, Labels) for f in same)]
-        self.fitted = {  # the fields that can abstain
-            field.name
-            for variable, field in form.variables.items()
-            if fit and settings.calibrated and fit.match(variable.name, variable.question) in fit.fields
-        }
+        self.fitted = fitted_names(fit, form) if fit and settings.calibrated else set()  # they can be unsure
         self.text_columns = fit.columns if fit else ()
         self.items = None if items is None else ItemColumns(form, items)
         self._answers = answer_columns(form, self.fitted)
         if self.items:
             self._answers = [c for c in self._answers if (c.field, c.suffix) != (items, "_spans")]
         added: list[tuple[str, Kind]] = [(c.field + c.suffix, c.kind) for c in self._answers]
+        if form.open:
+            added.append((INCOMPLETE, "text"))
         if settings.truncate:
             added.append((TOKENS_CUT, "integer"))
         added.append((ERROR_COLUMN, "text"))
@@ -82,7 +82,16 @@ class LabelPlan:
         cells = [column.cell(answers.get(column.field)) for column in self._answers]
         if self.items:
             cells[self._array] = self.items.rows(answers.get(self.items.name))
-        about_row = {TOKENS_CUT: tokens_cut, UNFAMILIAR: unfamiliar, ERROR_COLUMN: None}
+        failed = [
+            (name, answer.reason) for name, answer in answers.items() if getattr(answer, "failed", False)
+        ]
+        reasons = " ".join(f"{name}: {worded_for(reason, self.audience)}" for name, reason in failed)
+        about_row = {
+            INCOMPLETE: reasons or None,
+            TOKENS_CUT: tokens_cut,
+            UNFAMILIAR: unfamiliar,
+            ERROR_COLUMN: None,
+        }
         return cells + [about_row[name] for name in self.names[len(cells) :]]
 
     def rows(self, cells: Cells) -> list[Cells]:
@@ -92,6 +101,16 @@ class LabelPlan:
             return [cells]
         items = cells[self._array] or [[None] * len(self.items.added)]
         return [[*cells[: self._array], *item, *cells[self._array + 1 :]] for item in items]
+
+    def from_format_1(self, cells: Any) -> Cells | None:
+        """A row that was saved in that format, with a blank for each newer column. None if it cannot be this plan's."""
+        newer = {INCOMPLETE} if self.form.open else set()
+        newer |= {c.field + c.suffix for c in self._answers if not is_in_format_1(c, self.form)}
+        if not isinstance(cells, list) or len(cells) != len(self.names) - len(newer):
+            return None
+        saved = iter(cells)
+        cells = [None if name in newer else next(saved) for name in self.names]
+        return cells if self.is_possible(cells) else None
 
     def is_possible(self, cells: Any) -> bool:
         """Whether `cells` or `failure` could have given these."""

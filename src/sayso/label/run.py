@@ -177,7 +177,7 @@ class LabelRun:
     def begin(self, journal: Journal, stamp: Stamp) -> None:
         """Start the clock, and take up the answers that an unfinished run has saved."""
         self._began = time.perf_counter()
-        journal.begin(stamp, self.plan.is_possible)
+        journal.begin(stamp, self.plan.from_format_1, reworded=not self.plan.form.plain)
         if journal.damaged:
             self.say("The resume file was damaged. The answers that it lost are decided again.")
         if len(journal):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sayso.label.columns import ABSTAINED
-from sayso.label.plan import TOKENS_CUT, UNFAMILIAR, Cells, LabelPlan
+from sayso.label.plan import INCOMPLETE, TOKENS_CUT, UNFAMILIAR, Cells, LabelPlan
 from sayso.messages import quantity
 from sayso.notebook import Grid, Tabular
 from sayso.schema import Value
@@ -38,6 +38,8 @@ class LabelSummary(Tabular):
     failed: int = 0
     """Rows that had text and got no answer, such as those too long for the model."""
     first_failure: str | None = None
+    incomplete: int = 0
+    """Rows in which some field has failed."""
     cut: int = 0
     """Rows that `truncate=True` shortened."""
     unfamiliar: int | None = None
@@ -66,6 +68,7 @@ class LabelSummary(Tabular):
             "usual, and more means that the texts have drifted.": self.unfamiliar is not None,
             f"{quantity(self.empty, 'row')} had no text, and no answer.": self.empty,
             f"{quantity(self.failed, 'row')} could not be answered. The first is {self.first_failure}": self.failed,
+            f"Some field has no value in {quantity(self.incomplete, 'row')}. {INCOMPLETE} says why.": self.incomplete,
             f"The text of {quantity(self.cut, 'row')} was too long, and was cut.": self.cut,
         }
         return [line for line, rows in lines.items() if rows]
@@ -112,6 +115,7 @@ class LabelSummary(Tabular):
             self.failed += 1
             self.first_failure = self.first_failure or f"{place}: {cells[ERROR_COLUMN]}"
         else:
+            self.incomplete += bool(plan.form.open and cells[INCOMPLETE])
             self.cut += bool(plan.settings.truncate and cells[TOKENS_CUT])
             if self.unfamiliar is not None:
                 self.unfamiliar += bool(cells[UNFAMILIAR])

@@ -9,6 +9,7 @@ from sayso.decide.answers import Answer
 from sayso.decide.decider import Decider, DecideSettings
 from sayso.decide.fit import Fit
 from sayso.decide.windows import decide
+from sayso.extract.calibration import fitted_names
 from sayso.extract.extractor import Extractor
 from sayso.extract.fields import Closed, Field, Labels, Record, Union
 from sayso.extract.form import Form
@@ -144,7 +145,10 @@ def evaluate(
             )
             records |= parts
         else:
-            fields[name] = match_field(name, [(row, _compared(same, found)) for row, found in answers])
+            compared = [
+                (row, _compared(same, found), bool(found and found.abstained)) for row, found in answers
+            ]
+            fields[name] = match_field(name, compared)
     model = decider.engine.checkpoint.name + (", fitted" if fit else "")
     return Evaluation(model, len(rows), fields, notes, records, seen, unfamiliar)
 
@@ -155,6 +159,8 @@ def _unseen(decider: Decider, fit: Fit | None, rows: Sequence[Example]) -> tuple
 
     @cache
     def is_fitted(questions: Schema | Form) -> bool:
+        if isinstance(questions, Form):
+            return fit is not None and bool(fitted_names(fit, questions))
         asked = questions.questions
         return fit is not None and any(
             fit.match(name, question) in fit.fields for name, question in asked.items()

@@ -1,11 +1,13 @@
 """Labelled rows once they have been read, and how to run a job for each."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sayso.decide.familiarity import folded
 from sayso.errors import SaysoError
 from sayso.extract.form import Form
 from sayso.runtime.driver import Job, T
@@ -40,6 +42,11 @@ class Examples:
     notes: Sequence[str]  # what was skipped or assumed
     inputs: tuple[Path, ...] = ()  # their files; nothing that is made from them is more open than these
     columns: tuple[str, ...] = ()  # where the first table had its text
+
+
+def shuffle_key(text: str) -> bytes:
+    """Orders states at random, blind to their labels and their order. Copies of a state share it."""
+    return hashlib.sha256(folded(text).encode()).digest()
 
 
 @contextmanager

@@ -64,6 +64,10 @@ class MatchEvaluation:
     """The other rows that were given none."""
     mistakes: Sequence[Mismatch]
     """The first ten."""
+    answered: float | None
+    """The share that was not abstained on."""
+    answered_error: float | None
+    """The share of those that was wrong."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +94,7 @@ def score_tags(
         (
             replace(row, gold={name: [option for option, own in names.items() if row.gold.get(own)]}),
             [option for option, own in names.items() if own in row.gold and given[own].value],
+            any(given[own].abstained for own in names.values()),
         )
         for row, given in answers
     ]
@@ -105,9 +110,17 @@ def score_tags(
     return evaluation, {own: record for own, (_, record) in scored.items()}
 
 
-def match_field(name: str, answers: Sequence[tuple[Example, Any]]) -> MatchEvaluation:
-    pairs = [Mismatch(example.where, example.text, example.gold[name], value) for example, value in answers]
-    wrong = [pair for pair in pairs if not is_valid(pair.value, {"const": pair.gold})]
+def is_match(value: Any, label: Any) -> bool:
+    return is_valid(value, {"const": label})
+
+
+def match_field(name: str, answers: Sequence[tuple[Example, Any, bool]]) -> MatchEvaluation:
+    """Each row comes with its value, and whether that was abstained on."""
+    pairs = [
+        Mismatch(example.where, example.text, example.gold[name], value) for example, value, _ in answers
+    ]
+    answered = [is_match(value, example.gold[name]) for example, value, unsure in answers if not unsure]
+    wrong = [pair for pair in pairs if not is_match(pair.value, pair.gold)]
     return MatchEvaluation(
         len(pairs),
         *share(len(pairs) - len(wrong), len(pairs)),
@@ -115,6 +128,8 @@ def match_field(name: str, answers: Sequence[tuple[Example, Any]]) -> MatchEvalu
         invented=sum(pair.gold is None for pair in wrong),
         missed=sum(pair.value is None for pair in wrong),
         mistakes=wrong[:_MISTAKES],
+        answered=share(len(answered), len(pairs))[0],
+        answered_error=share(answered.count(False), len(answered))[0],
     )
 
 

@@ -1,6 +1,5 @@
 """From labelled examples to a fit: read each state once, then estimate each field."""
 
-import hashlib
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,11 +15,12 @@ from sayso.decide.readers import open_reader
 from sayso.errors import SaysoError
 from sayso.extract.form import Form
 from sayso.learn.evaluation import Evaluation
-from sayso.learn.examples import Example, Examples, Progress
+from sayso.learn.examples import Example, Examples, Progress, shuffle_key
 from sayso.learn.familiarity import MIN_TEXTS, estimate_familiarity
 from sayso.learn.field_evaluation import score_outcomes
 from sayso.learn.field_fit import fit_field
-from sayso.learn.form_labels import closed_examples
+from sayso.learn.form_fit import fit_open_fields, open_rows
+from sayso.learn.form_labels import closed_examples, labelled_open_fields
 from sayso.learn.heads import ADAPTED, RAW, FieldData, Trust
 from sayso.learn.promise import MIN_RECALL, MinRecall, Promise, field_promises
 from sayso.learn.readings import FieldReadings, StateReader
@@ -55,6 +55,7 @@ def fit_examples(
     min_recall: MinRecall | None = None,
 ) -> Fitting:
     """`progress` counts the states that have been read, and `solving` the steps of estimating that follow."""
+    given, fields = examples, labelled_open_fields(examples)
     examples, schema, promises = plan_fit(examples, max_error, min_recall)
     reader = open_reader(engine)
     if not reader.traits.takes_fit:
@@ -67,7 +68,7 @@ def fit_examples(
             schema.tags
         )
     examples = without_trained_labels(examples, read_trained_labels(engine.checkpoint))
-    if not examples.rows:
+    if not examples.rows and not fields:
         raise SaysoError(
             f"{engine.checkpoint.name} was trained on all of these labels, so they cannot show how it does "
             "on new states.",
@@ -77,7 +78,14 @@ def fit_examples(
     _check_size(
         len({e.text for e in examples.rows}), states.schema, len(states.layers) * engine.runtime.info.width
     )
-    return fit_readings(states, examples, states.read_examples(examples.rows, progress), promises, solving)
+    found = fit_readings(states, examples, states.read_examples(examples.rows, progress), promises, solving)
+    if not fields:
+        return found
+    fit, summary = fit_open_fields(engine, found.fit, given, fields, max_error, progress)
+    measured = {name: own for name, own in found.evaluation.fields.items() if name in summary.fields}
+    return Fitting(
+        fit, summary, replace(found.evaluation, rows=len(given.rows), fields=measured, summary=summary)
+    )
 
 
 def plan_fit(
@@ -87,10 +95,17 @@ def plan_fit(
     tags = {
         name: own for asked in {row.questions for row in examples.rows} for name, own in asked.tags.items()
     }
+    fields = labelled_open_fields(examples)
     if isinstance(form := examples.rows[0].questions, Form):
-        examples = closed_examples(examples, form)
-    schema = _one_schema(examples.rows).with_tags(tags)
+        # An open field's promise covers its presence, whose head must not see the rows that test it.
+        tests = {f: [r.text for r in open_rows(examples.rows, f, max_error) if not r.chosen] for f in fields}
+        examples, schema = closed_examples(examples, form, {} if max_error is None else tests)
+    else:
+        schema = _one_schema(examples.rows)
+    schema = schema.with_tags(tags)
     promises = field_promises(schema, max_error, min_recall)
+    for name in (field.presence.name for field in fields if field.presence):
+        promises[name] = replace(promises[name], max_error=None)
     for name, promise in promises.items():
         if promise.min_recall and not any(name in example.gold for example in examples.rows):
             raise SaysoError(
@@ -162,11 +177,6 @@ def fit_readings(
         summary=summary,
     )
     return Fitting(fit, summary, evaluation)
-
-
-def shuffle_key(text: str) -> bytes:
-    """Orders states at random, blind to their labels and their order. Copies of a state share it."""
-    return hashlib.sha256(folded(text).encode()).digest()
 
 
 def field_rows(examples: Sequence[Example], name: str, question: Question) -> list[Example]:

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from sayso.decide.familiarity import folded
 from sayso.decide.frames import is_missing
 from sayso.errors import SaysoError
-from sayso.extract.fields import ROOT_NAME, Closed, Field, Labels, Open, Record, Union
+from sayso.extract.fields import ROOT_NAME, Closed, Field, Labels, Open, Record, Union, presence_question
 from sayso.extract.form import Form
 from sayso.extract.logic import TRUE
 from sayso.learn.examples import Example, Examples
@@ -26,20 +27,45 @@ from sayso.schema.jsonschema.validation import faults
 _BLANK: Any = object()
 
 
-def closed_examples(examples: Examples, form: Form) -> Examples:
-    """What a fit can learn from: the labels of closed fields and arrays of options, and which fields are present."""
+def labelled_open_fields(examples: Examples) -> list[Open]:
+    """Those that a fit can calibrate."""
+    if not isinstance(form := examples.rows[0].questions, Form):
+        return []
+    labelled = {name for row in examples.rows for name in row.gold}
+    return [f for f in form.open if f.name in labelled and not f.after and form.named[f.name] == [f]]
+
+
+def closed_examples(
+    examples: Examples, form: Form, withheld: Mapping[Open, Sequence[str]]
+) -> tuple[Examples, Schema]:
+    """What heads can learn from: the labels of closed fields and arrays of options, and which fields are present.
+
+    `withheld` has the texts whose labels are left out. The schema also has the question of each open field that is
+    calibrated, so that it is always asked in the same way.
+    """
     fields = [f for fields in form.named.values() for f in fields if not f.after and len(fields) == 1]
-    golds = [dict(pair for field in fields for pair in _answers(field, row.gold)) for row in examples.rows]
+    hidden: set[tuple[Field, str]] = {(f, folded(text)) for f, texts in withheld.items() for text in texts}
+    golds = [
+        dict(pair for f in fields if (f, text) not in hidden for pair in _answers(f, row.gold))
+        for row, text in zip(examples.rows, (folded(row.text) for row in examples.rows), strict=True)
+    ]
     names = {name for gold in golds for name in gold}
-    if not names:
-        raise SaysoError(
-            "There is nothing to fit: no closed or optional field has a label.", "Open text is not fitted."
+    questions = {name: question for name, question in form.questions.items() if name in names}
+    for field in labelled_open_fields(examples):
+        variable = field.presence or field.given_anyway
+        questions[f"{field.key}?"] = (
+            variable.in_context(field) if variable else presence_question(field.instructions)
         )
-    schema = Schema({name: question for name, question in form.questions.items() if name in names})
+    if not questions:
+        raise SaysoError(
+            "There is nothing to fit: the fields that have labels wait for others, or share a name.",
+            "Label others.",
+        )
+    schema = Schema(questions)
     rows = [
         replace(r, gold=gold, questions=schema) for r, gold in zip(examples.rows, golds, strict=True) if gold
     ]
-    return replace(examples, rows=rows)
+    return replace(examples, rows=rows), schema
 
 
 def _answers(field: Field, gold: Mapping[str, Any]) -> Iterator[tuple[str, Value]]:

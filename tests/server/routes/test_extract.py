@@ -24,7 +24,7 @@ def test_extract_gives_the_whole_extraction(orders):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ({"schema": SCHEMA, "max_tokens": 2}, "was not finished within its budget of 2 tokens"),
+        ({"schema": SCHEMA, "examples": [{"state": "a", "gold": {"nmae": "a"}}]}, "Did you mean 'name'"),
         ({"schema": obj(a=text(pattern="(colour"))}, "colour"),
         ({"schema": "pyproject.toml"}, "files are not read here"),
         ({}, "only a fitted model"),
@@ -33,6 +33,12 @@ def test_extract_gives_the_whole_extraction(orders):
 def test_a_fault_is_a_400_that_names_it(orders, body, message):
     response = orders.post("/extract", json={"state": STATE, **body})
     assert (response.status_code, message in response.json()["error"]["message"]) == (400, True)
+
+
+def test_an_incomplete_result_says_so(orders):
+    body = orders.post("/extract", json={"state": "Ann", "schema": SCHEMA}).json()
+    assert (body["complete"], body["values"]["name"]) == (False, "Ann")
+    assert "no number in the text" in body["answers"]["order.total"]["reason"]
 
 
 def test_a_fitted_model_uses_its_fit(server):
@@ -46,7 +52,7 @@ def test_the_page_shows_the_values_the_span_and_the_rule(visit, orders):  # noqa
     box(page, "State").fill(STATE)
     box(page, "Schema").fill(json.dumps(SCHEMA))
     page.get_by_role("button", name="Extract").click()
-    expect(shown(page, "mark")).to_have_text("Ann")
+    expect(shown(page, "mark")).to_have_text(["Ann", "12.5"])
     assert json.loads(shown(page, "pre.values").inner_text()) == VALUES
     expect(shown(page, ".card:has-text('changed by a rule') h2")).to_have_text(["order.paid"])
     expect(shown(page, ".card:has-text('absent') h2")).to_have_text(["phone"])

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sayso.errors import SaysoError
-from sayso.learn.examples import Example
-from sayso.learn.fitting import shuffle_key
+from sayso.learn.examples import Example, shuffle_key
 from sayso.learn.promise import MAX_ERROR
 from sayso.messages import joined
 

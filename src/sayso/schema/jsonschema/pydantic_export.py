@@ -62,12 +62,16 @@ def _generator() -> Any:
             )
 
         def datetime_schema(self, schema: Any) -> dict[str, Any]:
-            """The format `date-time` has a time zone, which a naive one must not."""
-            if schema.get("tz_constraint") != "naive":
+            """A pattern says whether it must have a time zone, or must not."""
+            constraint = schema.get("tz_constraint")
+            if constraint is None:
                 return dict(super().datetime_schema(schema))
+            if constraint != "naive":
+                return dict(super().datetime_schema(schema)) | {"pattern": "(Z|[-+][0-9]{2}:[0-9]{2})$"}
             day = "[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])"
             time = "([01][0-9]|2[0-3])(:[0-5][0-9]){2}"
-            return {"type": "string", "pattern": f"^{day}T{time}$"}
+            # The format `date-time` has a zone, which a mask would insist on.
+            return {"type": "string", "format": "date-time-local", "pattern": f"^{day}T{time}$"}
 
         def decimal_schema(self, schema: Any) -> dict[str, Any]:
             """As a number only: the pattern of its text form looks ahead, which no mask can."""

@@ -82,6 +82,7 @@ class DecideRequest(_AnswersRequest):
 
 class ExtractRequest(_AnswersRequest):
     max_tokens: int = Field(MAX_TOKENS, ge=1, le=2048, description="The most for each open field.")
+    examples: list[dict[str, Any]] = Field([], description="A few worked texts, each as {state, gold}.")
 
 
 class CompareRequest(_SchemaRequest):
@@ -118,14 +119,18 @@ async def extract(body: ExtractRequest, service: ServiceDep) -> JsonResponse:
     notices: list[str] = []
 
     def job(_: object) -> Job[Extraction]:
-        form = read_form(body.read(served) if body.questions is None else body.questions, files=False)
+        fit = served.jobs.fit
+        given = (fit and fit.form) or body.read(served) if body.questions is None else body.questions
+        form = read_form(given, files=False)
         notices.extend(body.notices())
-        return served.jobs.extract(body.state, form, settings, body.max_tokens)
+        return served.jobs.extract(body.state, form, settings, body.max_tokens, body.examples)
 
     found = await service.run(job, Workload("extract", body.max_tokens), Pool.GRAMMAR)
     service.metrics.count_state(served, found)
     data = found.to_dict()
     data["notes"] = [worded_for(note, "server") for note in (*notices, *data["notes"])]
+    for answer in data["answers"].values():
+        answer["reason"] = answer["reason"] and worded_for(answer["reason"], "server")
     data["fallback"] = data["fallback"] and worded_for(data["fallback"], "server")
     return JsonResponse({"model": served.name} | data)
 

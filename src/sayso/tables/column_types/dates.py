@@ -29,7 +29,7 @@ _ZONE_HOURS: dict[str, float] = {
 }
 _ZONE_HOURS |= {"BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11}
 _ZONE_HOURS |= {"MSK": 3, "IST": 5.5, "SGT": 8, "HKT": 8, "KST": 9, "NZST": 12, "NZDT": 13}
-_CLOCK = re.compile(
+CLOCK = re.compile(
     r"(?<!\d)(?P<clock>\d\d?(?::\d\d(?::\d\d(?:[.,]\d+)?)?)? ?(?i:[ap]\.?m\b\.?)|\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?)"
     rf"(?: ?(?:(?:UTC|GMT)?(?P<offset>[-+]\d\d?(?::?\d\d)?)|(?P<zone>Z|UTC|GMT|{'|'.join(_ZONE_HOURS)})\b))?",
     re.ASCII,
@@ -81,7 +81,7 @@ def _matched_clock(match: re.Match[str]) -> time | None:
 
 
 def read_clock(text: str) -> time | None:
-    match = _CLOCK.fullmatch(text)
+    match = CLOCK.fullmatch(text)
     return _matched_clock(match) if match else None
 
 
@@ -187,7 +187,7 @@ def read_date(cell: Any) -> CellReading | None:
         values = dict.fromkeys(DATE_ORDERS, moment)
     elif isinstance(cell, str):
         cell = _DOTTED_CLOCK.sub(lambda found: found[1] + found[2].replace(".", ":"), cell)
-        match = _CLOCK.search(cell)
+        match = CLOCK.search(cell)
         days = _days((cell.replace(match[0], " ") if match else cell).strip(" ,"))
         if days is None or (clock := _matched_clock(match) if match else time()) is None:
             return None

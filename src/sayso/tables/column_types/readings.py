@@ -99,6 +99,11 @@ class CellReading(NamedTuple):
         return self.values[style] if style in self.values else next(iter(self.values.values()))
 
 
+def plain_text(text: str) -> str:
+    """With ASCII digits, dashes and spaces, and every character in its place."""
+    return text.translate({key: value for key, value in _PLAIN_CHARACTERS.items() if value})
+
+
 def plain(cell: Any) -> Any:
     """A text with ASCII digits, dashes and spaces; None for a cell that stands for no value."""
     if is_blank(cell) or cell != cell:  # NaN

@@ -1,0 +1,211 @@
+"""The dates and times in a text. Tables' reader converts them. No part that the text lacks is made up."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, datetime, time
+from itertools import product
+
+from sayso.extract.mentions.languages import guess_language
+from sayso.extract.mentions.mention import Mention
+from sayso.extract.results import Span
+from sayso.tables.column_types.dates import CLOCK, is_date_word, read_clock, read_date
+from sayso.tables.column_types.readings import plain_text
+
+_DAY = r"(?<![\w:])(?<!\d[.,])(?P<day>[0-3]?\d)(?!\d)(?:st|nd|rd|th|er|\.?[º°]|\.)?"
+_MONTH = r"(?P<month>[^\W\d]{3,12})"
+_LONG_YEAR = r"(?:\.?,?\s{0,2}(?:del? |of )?|[-/])(?P<year>[12]\d{3})"
+_SHORT_YEAR = (
+    r"(?:\.? '?|[-/]|)(?P<short>\d\d)(?! ?[ap]m\b|h| Uhr|(?-i: (?!at )[a-z]))"  # not "3 May 12 people"
+)
+_YEAR = f"(?:{_LONG_YEAR}|{_SHORT_YEAR})"
+_END = r"(?!\d|[:.]\d)"
+_RANGE = r" ?(?:-|to|and|bis|au|al|tot) ?[0-3]?\d(?:st|nd|rd|th|\.)?"
+_NAMED = [
+    re.compile(f"(?=(?P<all>{pattern}))", re.IGNORECASE)  # they may overlap
+    for pattern in (
+        rf"{_DAY}(?:{_RANGE})?(?:[-/]|\s{{0,2}})(?:day )?(?:of |de )?{_MONTH}(?:{_YEAR}{_END}|\b)",
+        rf"\b{_MONTH}\.?[-/ ](?:the )?{_DAY}(?:{_RANGE})?(?:{_YEAR}|\b){_END}",
+        rf"\b(?P<year>[12]\d{{3}})[-/ ]{_MONTH}[-/ ]{_DAY}{_END}",
+        rf"\b{_MONTH}\.?,? (?:de )?(?P<year>[12]\d{{3}})\b",
+    )
+]
+_NUMERIC = re.compile(
+    r"(?<!\d)(?<!\d[.,])(?:\d{4}([-./]) ?\d\d?\1 ?\d\d?(?!\d)|\d\d?([-./]) ?\d\d?\2 ?(?:(?:19|20)\d\d|\d\d(?!\d))"
+    r"|\b(?:19|20)\d{6}\b|\d{4} ?[年년] ?\d\d? ?[月월] ?\d\d? ?[日일])"
+)
+_YEARLESS = re.compile(r"(?<![\w./-])(\d\d?)(?:/(\d\d?)|\.(\d\d?)\.)(?![\w/-]|\.\d)")
+_LOCAL_CLOCK = re.compile(
+    r"(?<![\w:.])(\d\d?)(?: ?h ?(\d\d)?\b|(?:\.(\d\d))? ?(?:Uhr|uur|o'clock)\b"
+    r"|\.(\d\d) ?([ap]\.?m)\b)|\b(noon|midnight)\b",
+    re.IGNORECASE,
+)
+_SAID_ORDERS = {
+    "dmy": r"day[- ]first|day before (the )?month|\bdd?[-./]mm?[-./]y|\bdd/mm\b|\bdmy\b|day[-/]month|tt\.mm|jj/mm",
+    "mdy": r"month[- ]first|month before (the )?day|\bmm?[-./]dd?[-./]y|(?<![y/])mm/dd\b|\bmdy\b|(?<![-/])month[-/]day",
+    "ymd": r"year[- ]first|\byy[-./]mm[-./]dd",
+}
+_STYLES = {
+    "dmy": r"\b(european|british|uk) (date|format|style)",
+    "mdy": r"\b(american|us) (date|format|style)",
+}
+_NEAR = 60  # characters between a date and its time
+_LEAP_YEAR = 2000
+
+
+@dataclass(frozen=True)
+class _Day:
+    span: Span
+    orders: dict[str, date]  # by the order of its fields
+    lacks: str = ""
+
+
+def find_dates(original: str, descriptions: Sequence[str]) -> list[Mention]:
+    """The first of `descriptions` that does so says whether the day or the month comes first."""
+    text = plain_text(original)
+    days = _days(text)
+    weights = _order_weights(days, text, descriptions)
+    whole = [_weighted(day, weights) for day in days if not day.lacks]
+    years = Counter(max(values, key=values.__getitem__).year for values in whole)
+    years = years or Counter(map(int, re.findall(r"(?<![\w.,/#$£€-])(?:19|20)\d\d(?![\w/-]|[.,]\d)", text)))
+    mentions = []
+    for day in days:
+        values = {} if day.lacks == "day" else _weighted(day, weights)
+        written = original[slice(*day.span)]
+        spellings = [written, *(f"{d.day} {d:%B}" for d in values), *(f"{d:%B} {d.day}" for d in values)]
+        weekday = re.search(
+            r"([^\W\d]{3,}),? (?:the |den |le )?\Z", text[max(day.span.start - 20, 0) : day.span.start]
+        )
+        if weekday and is_date_word(weekday[1].casefold()):
+            spellings.append(weekday[0] + written)
+        if day.lacks == "year":
+            values = _in_years(values, years)
+        else:
+            spellings += [f"{d.day} {d:%B} {d.year}" for d in values]
+            spellings += [f"{d:%B} {d.day}, {d.year}" for d in values]
+        spelled = {value.isoformat(): weight for value, weight in values.items()}
+        mentions.append(Mention(day.span, spelled, [*spellings, *spelled], "" if values else day.lacks))
+    return mentions
+
+
+def find_times(original: str) -> list[Mention]:
+    text = plain_text(original)
+    clocks: dict[Span, time | None] = {Span(*m.span()): read_clock(m[0]) for m in CLOCK.finditer(text)}
+    for match in _LOCAL_CLOCK.finditer(text):
+        hour = match[1] or ("12" if match[6].lower() == "noon" else "0")
+        clock = f"{hour}:{match[2] or match[3] or match[4] or '00'}{match[5] or ''}"
+        if not any(span.start <= match.start() < span.end for span in clocks):
+            clocks = {span: c for span, c in clocks.items() if not match.start() < span.start < match.end()}
+            clocks[Span(*match.span())] = read_clock(clock)
+    for span in list(clocks):  # in 9:00-17:00, the second is no offset
+        ends = re.fullmatch(r"(\d\d?:\d\d) ?-(\d\d?:\d\d)", text[slice(*span)])
+        if ends and text[span.start - 1 : span.start] != "T":
+            del clocks[span]
+            clocks |= {Span(*(span.start + at for at in ends.span(n))): read_clock(ends[n]) for n in (1, 2)}
+    return [
+        Mention(span, {clock.isoformat(): 1.0}, [original[slice(*span)], clock.isoformat(), f"{clock:%H:%M}"])
+        for span, clock in sorted(clocks.items())
+        if clock is not None
+    ]
+
+
+def find_moments(text: str, descriptions: Sequence[str]) -> list[Mention]:
+    """Each time with the date that is nearest to it. A time has a zone only if the text gives it one."""
+    days, moments = find_dates(text, descriptions), []
+    alone = {day.span: day for day in days}
+    for clock in find_times(text):
+        day = min(days, key=lambda day: _gap(day.span, clock.span), default=None)
+        if day is None or (_gap(day.span, clock.span) > _NEAR and len(days) > 1):
+            moments.append(replace(clock, values={}, lacks="date"))
+            continue
+        alone.pop(day.span, None)
+        whole = Span(min(day.span.start, clock.span.start), max(day.span.end, clock.span.end))
+        span = whole if _gap(day.span, clock.span) <= _NEAR else clock.span
+        values = {f"{d}T{t}": weight for d, weight in day.values.items() for t in clock.values}
+        spellings = [
+            f"{d}{joint}{clock.spellings[0]}" for d in day.spellings for joint in (" ", " at ", ", ")
+        ]
+        spellings = [text[slice(*span)], *values, *(v.replace("T", " ") for v in values), *spellings]
+        moments.append(Mention(span, values, [*spellings, clock.spellings[0]], day.lacks))
+    return [*moments, *(replace(day, values={}, lacks="time of day") for day in alone.values())]
+
+
+def _gap(one: Span, other: Span) -> int:
+    return max(one.start - other.end, other.start - one.end)
+
+
+def _days(text: str) -> list[_Day]:
+    """Where two overlap, the one with more parts stands. Only a range's two days share text."""
+    found = [_Day(Span(*m.span()), _read(m[0])) for m in _NUMERIC.finditer(text)]
+    found += _named_days(text)
+    for match in _YEARLESS.finditer(text):
+        orders = _read(f"{match[1]}/{match[2] or match[3]}/{_LEAP_YEAR}")
+        found.append(_Day(Span(*match.span()), orders, "year"))
+    kept: list[_Day] = []
+    taken: dict[int, Span] = {}  # by character
+    for day in sorted(found, key=lambda day: (("", "year", "day").index(day.lacks), day.span)):
+        others = {taken[at] for at in range(*day.span) if at in taken}
+        if day.orders and all(other.end == day.span.end and not day.lacks for other in others):
+            kept.append(day)
+            taken |= dict.fromkeys(range(*day.span), day.span)
+    return sorted(kept, key=lambda day: day.span)
+
+
+def _named_days(text: str) -> Iterator[_Day]:
+    for match in (match for pattern in _NAMED for match in pattern.finditer(text)):
+        parts = match.groupdict()
+        day, year = parts.get("day"), parts["year"] or parts.get("short")
+        if is_date_word(parts["month"].casefold()):
+            orders = _read(f"{day or 1} {parts['month']} {year or _LEAP_YEAR}")
+            orders = {"named": orders["dmy"]} if "dmy" in orders else {}
+            yield _Day(Span(*match.span("all")), orders, "" if day and year else "year" if day else "day")
+
+
+def _read(text: str) -> dict[str, date]:
+    reading = read_date(text)
+    moments: dict[str, datetime] = reading.values if reading else {}
+    return {order: moment.date() for order, moment in moments.items()}
+
+
+def _order_weights(days: list[_Day], text: str, descriptions: Sequence[str]) -> dict[str, float]:
+    """By the description, then by the rest of the text. A year of two digits comes first only if it must."""
+    rare = {"dmy": 1e-6, "mdy": 1e-6, "ymd": 1e-9, "named": 1.0}
+    for source, patterns in (*product(descriptions, (_SAID_ORDERS, _STYLES)), (text, _SAID_ORDERS)):
+        said = [order for order, pattern in patterns.items() if re.search(pattern, source, re.IGNORECASE)]
+        if len(said) == 1:
+            return rare | {said[0]: 1.0}
+    numeric = [day for day in days if not day.lacks and "named" not in day.orders]
+    votes = Counter(
+        order for day in numeric for order in ("dmy", "mdy") if day.orders.keys() - {"ymd"} == {order}
+    )
+    named = {day.orders["named"] for day in days if "named" in day.orders}
+    votes.update(
+        o
+        for day in numeric
+        for o in ("dmy", "mdy")
+        if named & set(day.orders.values()) == {day.orders.get(o)}
+    )
+    if votes:
+        return rare | votes
+    dotted = numeric and all("." in text[slice(*day.span)] for day in numeric)  # no locale has m.d.y
+    if dotted or guess_language(text) not in (None, "en"):
+        return rare | {"dmy": 1.0}
+    return rare | ({"dmy": 0.45, "mdy": 0.55} if "$" in text else {"dmy": 0.55, "mdy": 0.45})
+
+
+def _weighted(day: _Day, weights: dict[str, float]) -> dict[date, float]:
+    total, values = sum(weights[order] for order in day.orders), dict.fromkeys(day.orders.values(), 0.0)
+    for order, value in day.orders.items():
+        values[value] += weights[order] / total
+    return {value: round(weight, 3) for value, weight in values.items() if weight > 1e-2}
+
+
+def _in_years(days: dict[date, float], years: Counter[int]) -> dict[date, float]:
+    """A day with no year of its own may be in any year that the text names."""
+    found = {}
+    for day, weight in days.items():
+        for year, count in years.items():
+            if dated := _read(f"{year}-{day:%m-%d}"):
+                found[dated["dmy"]] = weight * count / years.total()
+    return found

@@ -1,0 +1,94 @@
+"""Finding and converting numbers, dates and times. No model runs here."""
+
+import random
+from datetime import date, timedelta
+
+import pytest
+from babel.dates import format_date
+from babel.numbers import format_currency
+
+from sayso.extract.mentions.dates import find_dates, find_moments, find_times
+from sayso.extract.mentions.numbers import find_numbers
+
+LOCALES = ["en_GB", "en_US", "de_DE", "de_CH", "fr_FR", "es_ES", "it_IT", "pt_PT", "nl_NL", "pl_PL", "sv_SE"]
+
+
+def likeliest(mentions, text):
+    return {text[slice(*m.span)]: max(m.values, key=m.values.get, default=m.lacks) for m in mentions}
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("Total: $1,219.00.", {"$1,219.00": 1219}),
+        ("1.234,56 EUR", {"1.234,56": 1234.56}),
+        ("48,500 pounds", {"48,500": 48500}),
+        ("$1,204,300.75", {"$1,204,300.75": 1204300.75}),
+        ("1.240 € and 18,50 €", {"1.240": 1240, "18,50": 18.5}),
+        ("It weighs 1.240 and costs 18.50", {"1.240": 1.24, "18.50": 18.5}),
+        ("€75k-€92k", {"€75k": 75000, "€92k": 92000}),
+        ("$5m for a 5m wall", {"$5m": 5_000_000, "5": 5}),
+        ("2,5 Mio. € und 3 Millionen", {"2,5 Mio": 2_500_000, "3 Millionen": 3_000_000}),
+        ("Rounding -RM 0.02, or \u22127", {"-RM 0.02": -0.02, "\u22127": -7}),
+        ("Refund  (1,200.00) for a lamp ($39.90)", {"(1,200.00)": -1200, "$39.90": 39.9}),
+        ("3-5 days, A-7", {"3": 3, "5": 5, "7": 7}),
+        ("12345678901234567891", {"12345678901234567891": 12345678901234567891}),
+        ("twenty-two of the two hundred", {"twenty-two": 22, "two hundred": 200}),
+        ("Ich habe zweiundzwanzig und nicht mehr", {"zweiundzwanzig": 22}),
+        ("Total due", {}),
+        ("9" * 5000, {}),
+    ],
+)
+def test_numbers(text, found):
+    assert likeliest(find_numbers(text), text) == found
+
+
+@pytest.mark.parametrize("locale", LOCALES)
+def test_what_babel_writes_is_read_back(locale):
+    rng = random.Random(locale)
+    for _ in range(8):
+        amount, day = rng.randrange(10**9) / 100, date(2001, 1, 1) + timedelta(rng.randrange(10_000))
+        text = f"A: {format_currency(amount, 'EUR', locale=locale)}; B"
+        assert any(mention.values == {amount: 1} for mention in find_numbers(text)), text
+        for width in ("short", "medium", "long", "full"):
+            text = f"A: {format_date(day, width, locale)}; B"
+            said = "month first" if locale == "en_US" else "day first"
+            assert [mention.values for mention in find_dates(text, [said])] == [{day.isoformat(): 1}], text
+
+
+@pytest.mark.parametrize(
+    ("text", "said", "values"),
+    [
+        ("DATE: 25/12/2018", "", {"2018-12-25": 1}),
+        ("3 March 2025", "month first", {"2025-03-03": 1}),
+        ("05MAR18", "", {"2018-03-05": 1}),
+        ("03/04/2025", "As MM/DD/YYYY", {"2025-03-04": 1}),
+        ("03/04/2025, 12/31/2024", "Day first", {"2025-04-03": 1}),
+        ("03/04/2025, 12/31/2024", "", {"2025-03-04": 1}),
+        ("03/04/2025, 31/12/2024", "As YYYY-MM-DD", {"2025-04-03": 1}),
+        ("03.04.2025", "", {"2025-04-03": 1}),
+        ("03/04/2025, merci pour le colis", "", {"2025-04-03": 1}),
+        ("03/04/2025", "", {"2025-04-03": 0.55, "2025-03-04": 0.45}),
+        ("13 March, as agreed on 5 March 2025", "", {"2025-03-13": 1}),
+        ("On 3 May 12 people came", "", {}),
+        ("March 2025", "", {}),
+    ],
+)
+def test_the_order_and_the_year_come_only_from_the_description_and_the_text(text, said, values):
+    assert find_dates(text, [said])[0].values == values
+
+
+def test_times():
+    text = "9:00-17:00, 14h30, 14.30 Uhr, 3pm, noon, 10:00 CET"
+    assert list(likeliest(find_times(text), text).values()) == [
+        *("09:00:00", "17:00:00", "14:30:00", "14:30:00", "15:00:00", "12:00:00", "10:00:00+01:00")
+    ]
+
+
+def test_a_date_takes_the_time_beside_it():
+    text = "2025-03-04T10:30:00Z, then 5 May 2025 at 3pm, and after all that 1 June 2025"
+    assert likeliest(find_moments(text, []), text) == {
+        "2025-03-04T10:30:00Z": "2025-03-04T10:30:00+00:00",
+        "5 May 2025 at 3pm": "2025-05-05T15:00:00",
+        "1 June 2025": "time of day",
+    }
