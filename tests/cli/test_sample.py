@@ -103,6 +103,7 @@ def test_earlier_rows_do_not_deny_a_new_tag(run):
     run("sample in.csv -s s.yaml -n 0 --extend old.csv -o todo.xlsx")
     assert column("todo.xlsx", "topics") == ["price, staff", "none", "food, hot", None]
     save({"topics": Tags("Which topics?", ["cost", "food, hot", "noise"])})
+    assert "moved 1 label" in run("sample in.csv -s s.yaml -n 0 --rename price=cost -o todo.xlsx")[1]
     run("sample in.csv -s s.yaml -n 0 --rename price=cost --rename staff= -o todo.xlsx")
     assert column("todo.xlsx", "topics") == ["cost, noise?", "none, noise?", "food, hot, noise?", None]
     first = read_examples("todo.xlsx", read_schema("s.yaml")).rows[0]

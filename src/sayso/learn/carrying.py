@@ -1,7 +1,7 @@
 """Carries a table's labels over to a schema that may have changed. A label that no longer fits is set aside."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from sayso.decide.frames import is_missing
@@ -27,18 +27,17 @@ class LabelCells:
 
     def __init__(self, name: str, question: Question | str, renames: Mapping[str, str] | None = None) -> None:
         self.question, self.column = question, blank_column(name, question)
-        self.renamed: set[str] = set()
-        """Those of `renames` that a label has used."""
+        self._renames: dict[Option, Option | None] = {}
         if isinstance(question, str):
             return
         options = question.options[::-1] if isinstance(question, YesNo) else question.options
         self._cells = dict(zip(options, self.column.options, strict=False))
         self._reader = LabelReader(question)
-        self._renames: dict[Option, Option | None] = {}
         for old, new in (renames or {}).items():
-            if (option := self._reader.find(new)) or (isinstance(question, Tags) and not new):
+            if (option := _find(self._reader, new)) or (isinstance(question, Tags) and not new):
                 self._renames[Option(old)] = option
-        kept = [o for o in options if folded(cell_text(o.shown)) not in map(folded, renames or ())]
+        gone = {folded(str(option.value)) for option in self._renames}
+        kept = [option for option in options if folded(cell_text(option.shown)) not in gone]
         self._old = LabelReader(Choice("", list(self._renames)))
         self._either = Choice("", [*kept, *self._renames] if self._renames else options)
         self._either_reader = LabelReader(self._either)
@@ -69,21 +68,39 @@ class LabelCells:
         unknown = {*new, *map(self._now, unlabelled)} - named
         return self._listed([o for o in self._cells if o in named], [o for o in self._cells if o in unknown])
 
+    def renamed(self, cells: Iterable[Any]) -> set[str]:
+        """The earlier options that are renamed to one of this field's, and that these cells mention."""
+        text = folded("\n".join(map(cell_text, cells)))
+        return {str(option.value) for option in self._renames if folded(str(option.value)) in text}
+
+    def set_aside(self, cell: Any, new: Collection[Option]) -> Any:
+        """A label that does not fit. Should it fit later, it still says nothing about the `new` options."""
+        marked = [self._cells[option] + UNLABELLED for option in new if isinstance(self.question, Tags)]
+        return ", ".join([cell_text(cell), *marked]) if marked else cell
+
     def new_options(self, earlier: Collection[str]) -> list[Option]:
         """The options that are none of those with these cells, under any name."""
-        old = {self._renames.get(found, found) for found in map(self._either_reader.find, earlier) if found}
+        old = {
+            self._renames.get(found, found) for cell in earlier if (found := _find(self._either_reader, cell))
+        }
         return [option for option in self._cells if option not in old]
 
     def _now(self, option: Option) -> Option | None:
-        if option in self._renames:
-            self.renamed.add(str(option.value))
         return self._renames.get(option, option)
 
     def _listed(self, options: list[Option], unknown: list[Option]) -> str:
         marked = [self._cells[option] + UNLABELLED for option in unknown]
-        for listed in (", ".join(map(self._cells.get, options)), json.dumps([o.value for o in options])):  # type: ignore[arg-type]
+        for listed in (", ".join(self._cells[o] for o in options), json.dumps([o.value for o in options])):
             text = ", ".join([listed if options else self.column.options[-1], *marked])
             label, unlabelled = split_unlabelled(text, self._reader)
             if unlabelled == unknown and read_options(label, list(self._cells), self._reader) == options:
                 return text
         raise UnknownLabelError("cannot be spelled")
+
+
+def _find(reader: LabelReader, text: str) -> Option | None:
+    """None too if it could be several."""
+    try:
+        return reader.find(text)
+    except UnknownLabelError:
+        return None

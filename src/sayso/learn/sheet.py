@@ -72,12 +72,14 @@ class LabelSheet:
             with at_row(f"{table.unit} {row.number} of {table.name}"):
                 chosen = drawn is not None and is_chosen(row.cells[drawn])
             sheet.add(dict(zip(own.columns, rest.cells, strict=True)), chosen).hidden = row.hidden
+        used = {old for old, new in renames.items() if sources.get(new) is not None}
         for name, position in sources.items():
             if position is not None:
                 offered = (earlier_options or {}).get(table.columns[position])
-                sheet._carry(name, [row.cells[position] for row in whole], offered)
-        used = {old for cells in sheet.fields.values() for old in cells.renamed}
-        used |= {old for old, new in renames.items() if sources.get(new) is not None}
+                labels = [row.cells[position] for row in whole]
+                aside = [row.cells.get(prefix + name + _ASIDE) for row in sheet.rows]
+                used |= sheet.fields[name].renamed([*labels, *aside, *(offered or ())])
+                sheet._carry(name, labels, offered)
         if unused := [f"{old}={new}" for old, new in renames.items() if old not in used]:
             raise TableError(
                 f"The renaming {show(unused[0])} fits nothing in {table.name}.",
@@ -135,8 +137,9 @@ class LabelSheet:
             except UnknownLabelError:
                 if not is_blank(label):
                     self.add_column(aside)
+                    kept = field.set_aside(label, new)
                     row.cells[aside] = (
-                        label if is_blank(earlier) else f"{cell_text(earlier)}; {cell_text(label)}"
+                        kept if is_blank(earlier) else f"{cell_text(earlier)}; {cell_text(kept)}"
                     )
                     unfit[cell_text(label)] = unfit.get(cell_text(label), 0) + 1
             else:
