@@ -190,7 +190,7 @@ def test_each_extracted_value_is_marked_in_the_text(visit, server):
     }
     reply = sayso.Extraction({}, answers, Timing(0, 0, 0, 0), Usage()).to_dict()
     page = visit(server)
-    page.route("**/v1/extract", lambda route: route.fulfill(json=reply))
+    page.route("**/extract", lambda route: route.fulfill(json=reply))
     page.get_by_role("tab", name="Extract").click()
     box(page, "State").fill(text)
     page.get_by_role("button", name="Extract").click()

@@ -110,6 +110,11 @@ def test_a_pdf_keeps_values_by_their_labels_and_says_which_pages_are_scans():
     assert found.notes == ("a.pdf has 1 page with no text layer, left out: 2.",)
 
 
+def test_a_pdfs_blocks_that_lie_side_by_side_stay_apart():
+    page = drawn(["Bill to:", "Ann Lee"]) + drawn(["Invoice 12", "3 March"], left=300)
+    assert parse(pdf(page), "a.pdf").text == "Bill to:\nAnn Lee\nInvoice 12\n3 March"
+
+
 def test_a_word_file_reads_as_word_shows_it():
     box = f"<w:txbxContent>{paragraphs('Boxed')}</w:txbxContent>"
     body = (

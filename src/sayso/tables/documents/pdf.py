@@ -66,13 +66,14 @@ def _lines(layer: Any) -> list[_Line]:
 def _beside_labels(lines: list[_Line]) -> list[str]:
     """A template draws all its labels, and then their values. Each goes back beside its label."""
     texts = {index: line.text for index, line in enumerate(lines)}
+    labels = {i for i, line in enumerate(lines) if line.text.endswith(":") and len(line.text.split()) <= 4}
     for index, label in enumerate(lines):
-        if label.text.endswith(":") and len(label.text.split()) <= 4:
+        if index in labels and labels & {index - 1, index + 1}:  # a lone one has its value below it
             level = [
                 (line.left, i) for i, line in enumerate(lines) if abs(line.baseline - label.baseline) < 3
             ]
             _, nearest = min((each for each in level if each[0] > label.left), default=(0, None))
-            if nearest in texts and not texts[nearest].endswith(":") and index in texts:
+            if nearest in texts and nearest not in labels:
                 texts[index] += " " + texts.pop(nearest)
     return list(texts.values())
 
