@@ -66,7 +66,9 @@ class Jobs:
     def extract(
         self, state: Any, form: Form, settings: DecideSettings, max_tokens: int, examples: Any = ()
     ) -> Job[Extraction]:
-        return self.extractor.job(state, form, settings, max_tokens, examples)
+        from sayso.extract.windows import extract
+
+        return extract(self.extractor, state, form, settings, max_tokens, examples)
 
     def generate(
         self, prompt: Prompt, settings: GenerateSettings, emit: Callable[[str], None] = lambda _: None

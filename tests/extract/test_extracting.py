@@ -225,8 +225,8 @@ def test_the_context_bounds_the_state_and_the_values(tiny_folder):
         reciting(tiny_folder, {'"a":': json.dumps("qz" * 9), '"b":': f'"{"qz" * 300}"'}, context=600),
         obj(a={}),
     )
-    with pytest.raises(sayso.ContextError, match="The state has"):
-        model.extract("qz" * 600, schema)
+    long = model.extract("qz" * 600, schema)
+    assert (long.values, long.tokens_cut, long.windows > 1) == ({"a": "qz" * 9}, 0, True)
     cut = model.extract("qz" * 600, schema, truncate=True)
     assert (cut.values, cut.tokens_cut > 400) == ({"a": "qz" * 9}, True)
     assert "context ran out" in model.extract("a", obj(b={}))["b"].reason

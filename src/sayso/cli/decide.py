@@ -1,15 +1,16 @@
 """sayso decide"""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, cast
+from typing import Annotated, cast
 
 from typer import Argument, Option
 
 import sayso
 from sayso.cli import options
 from sayso.cli.fitted import needed_schema
-from sayso.cli.flag_groups import ModelFlags, TableFlags
+from sayso.cli.flag_groups import ModelFlags
 from sayso.cli.inputs import is_folder, read_text
+from sayso.cli.label import label_folder
 from sayso.cli.terminal import answer_label, note, print_json, printable
 from sayso.decide.answers import TagsAnswer
 from sayso.decide.decider import DecideSettings, Scoring
@@ -36,17 +37,9 @@ def decide(
     """Answer a schema's questions about a text, with the probability of each answer."""
     from sayso.backends.native.saved_prefixes import save_prompts
 
-    if text is None and is_folder(file):
-        from sayso.cli.label import label
-
-        flags: dict[str, Any] = {
-            "isolate": isolate,
-            "scoring": scoring,
-            "temperature": temperature,
-            "raw": raw,
-        }
-        reading = TableFlags(encoding=encoding)
-        label(str(file), schema, truncate=truncate, reading=reading, loading=loading, **flags)
+    if text is None and file is not None and is_folder(file):
+        flags = {"isolate": isolate, "scoring": scoring, "temperature": temperature}
+        label_folder(file, schema, encoding, raw=raw, truncate=truncate, loading=loading, **flags)
         return
     questions = needed_schema(schema, loading.model, read_schema)
     settings = DecideSettings(isolate, cast(Scoring, scoring), temperature, not raw, truncate)

@@ -8,7 +8,8 @@ from typer import Argument, Exit, Option
 from sayso.cli import options
 from sayso.cli.fitted import needed_schema
 from sayso.cli.flag_groups import ModelFlags
-from sayso.cli.inputs import read_text
+from sayso.cli.inputs import is_folder, read_text
+from sayso.cli.label import label_folder
 from sayso.cli.terminal import note, print_json
 from sayso.decide.decider import DecideSettings
 from sayso.extract import MAX_TOKENS
@@ -33,12 +34,17 @@ def extract(
     loading: ModelFlags = ModelFlags(),
 ) -> None:
     """Fill in a JSON Schema from a text, and print the JSON."""
+    if text is None and file is not None and is_folder(file):
+        label_folder(
+            file, schema, encoding, max_tokens=max_tokens, raw=raw, truncate=truncate, loading=loading
+        )
+        return
     form = read_form(needed_schema(schema, loading.model, read_form))
     check_settings(DecideSettings(), max_tokens)
     state = read_text(text, file, encoding)
     found = loading.load().extract(state, form, max_tokens=max_tokens, calibrated=not raw, truncate=truncate)
     print_json(found.to_dict() if as_json else found.values)
-    for line in form.notices:
+    for line in filter(None, [found.fallback, *found.notes]):
         note(line)
     if found.tokens_cut:
         note(f"The text was too long: its last {quantity(found.tokens_cut, 'token')} were cut.")

@@ -3,6 +3,7 @@
 import os
 import sys
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Argument, Option
@@ -139,6 +140,11 @@ def label(
         raise
     _print_summary(summary, output)
     page.write(summary, run.table.inputs)
+
+
+def label_folder(folder: Path, schema: str | None, encoding: str | None, **flags: Any) -> None:
+    """What `decide` and `extract` do with a folder: print a line of JSON for each file."""
+    label(str(folder), schema, reading=TableFlags(encoding=encoding), **flags)
 
 
 def _print_summary(summary: "LabelSummary", output: str) -> None:

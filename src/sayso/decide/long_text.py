@@ -70,6 +70,18 @@ class LongText:
             start = max(self._cut(self._moved(end, -2 * overlap), self._moved(end, -overlap)), start + 1)
         return [each for each in (*windows, Passage(start, passage.end)) if self.text[slice(*each)].strip()]
 
+    def window_from(self, first: Passage, size: int) -> Passage:
+        """It begins with `first`, or a few tokens before at the start of its line."""
+        start = self.text.rfind("\n", self._moved(first.start, -size // 8), first.start) + 1 or first.start
+        if self.tokens(Passage(start, len(self.text))) <= size:
+            return Passage(start, len(self.text))
+        return Passage(start, self._cut(self._moved(start, size * 2 // 3), self._moved(start, size)))
+
+    def window_to(self, last: Passage, size: int) -> Passage:
+        """It ends with `last`, or a few tokens after at the end of its line."""
+        end = self.text.find("\n", last.end, self._moved(last.end, size // 8)) + 1 or last.end
+        return Passage(self._cut(self._moved(end, -size), self._moved(end, -size * 2 // 3)), end)
+
     def pieces(self, passage: Passage, size: int) -> list[Passage]:
         """Its paragraphs, end to end. One of over `size` tokens is cut at lines, and so on down to sentences."""
         return list(self._pieces(passage, size, 0))

@@ -45,6 +45,7 @@ class Survey:
     schema: Schema
     settings: DecideSettings
     size: int  # of a window
+    room: int  # for the longest passage that is asked about
     tokens_cut: int
     began: float
     windows: list[Passage]
@@ -73,7 +74,7 @@ class Survey:
         cut = 0 if most is None else cut + kept - most
         settings = replace(settings, temperature=1.0, truncate=False)
         windows = long.windows(long.whole, size) or [Passage(0, 1)]
-        return cls(decider, long, schema, settings, size, cut, began, windows)
+        return cls(decider, long, schema, settings, size, int(min(2 * size, room * 0.7)), cut, began, windows)
 
     @property
     def isolated(self) -> bool:

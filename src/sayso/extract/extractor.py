@@ -30,18 +30,18 @@ class Extractor:
 
     def __init__(self, decider: Decider) -> None:
         self.decider, self.engine = decider, decider.engine
-        self._plan = functools.lru_cache(maxsize=32)(functools.partial(plan_form, decider))
+        self.plan = functools.lru_cache(maxsize=32)(functools.partial(plan_form, decider))
 
     def prompt_tokens(self, form: Form, settings: DecideSettings) -> list[Any]:
         """All that the model reads beside a state, as plain data. A fault of the schema shows here."""
-        plan = self._plan(form, bool(settings.calibrated), ())
+        plan = self.plan(form, bool(settings.calibrated), ())
         schema, prompt = plan.schema(0, {}), plan.prompt
         decided = self.decider.prompt_tokens(schema, settings) if schema else []
         return [decided, plan.opening, (), prompt and [prompt.cue(field) for field in form.open]]
 
     def warm(self, form: Form, settings: DecideSettings) -> Job[object]:
         """Cache the form's prompts, and find nothing."""
-        plan = self._plan(form, bool(settings.calibrated), ())
+        plan = self.plan(form, bool(settings.calibrated), ())
         return ExtractionRun(self.decider, plan, "a", settings, 1).read()
 
     def job(
@@ -52,9 +52,10 @@ class Extractor:
         max_tokens: int = MAX_TOKENS,
         examples: Any = (),
     ) -> Job[Extraction]:
+        """Reads the state whole. `windows.extract` takes one of any length."""
         began = time.perf_counter()
         check_settings(settings, max_tokens)
-        plan = self._plan(form, bool(settings.calibrated), read_worked(examples, form))
+        plan = self.plan(form, bool(settings.calibrated), read_worked(examples, form))
         run = ExtractionRun(self.decider, plan, state_text(state), settings, int(max_tokens))
         meter, prepared = Meter(), time.perf_counter()
         yield from meter.run(run.fill())

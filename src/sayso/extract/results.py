@@ -86,6 +86,7 @@ class Extraction(Tabular):
     tokens_cut: int = 0
     unfamiliar: bool = False
     """Whether the state is unlike the examples of a fit that answered some of its fields."""
+    windows: int = 1
 
     @property
     def failures(self) -> dict[str, str]:
@@ -131,5 +132,5 @@ class Extraction(Tabular):
             "notes": self.notes,
             "unfamiliar": self.unfamiliar,
             "timing": asdict(self.timing),
-            "usage": asdict(self.usage) | {"tokens_cut": self.tokens_cut},
+            "usage": asdict(self.usage) | {"tokens_cut": self.tokens_cut, "windows": self.windows},
         }

@@ -15,6 +15,7 @@ from sayso.errors import SaysoError, SchemaError
 from sayso.extract.extractor import Extractor
 from sayso.extract.form import Form, stored
 from sayso.extract.results import Extraction
+from sayso.extract.windows import extract
 from sayso.label.journal import Stamp
 from sayso.label.plan import Cells, LabelPlan
 from sayso.runtime.driver import PASS_TOKENS, Job, Task
@@ -40,7 +41,9 @@ class BatchDecider:
         stamped = asdict(settings) | {"isolate": isolate, "temperature": float(settings.temperature)}
         if isinstance(schema, Form):
             extractor = Extractor(decider)
-            self._job = partial(extractor.job, form=schema, settings=settings, max_tokens=plan.max_tokens)
+            self._job = partial(
+                extract, extractor, form=schema, settings=settings, max_tokens=plan.max_tokens
+            )
             warm_up, prompt = extractor.warm(schema, settings), extractor.prompt_tokens(schema, settings)
             stamped["max_tokens"] = int(plan.max_tokens)
             stamped |= {"items": plan.items.name} if plan.items else {}

@@ -15,6 +15,7 @@ from sayso.extract.fields import Closed, Field, Labels, Record, Union
 from sayso.extract.form import Form
 from sayso.extract.logic import TRUE
 from sayso.extract.results import Extracted
+from sayso.extract.windows import extract
 from sayso.learn.examples import Example, Examples, Progress, run_examples
 from sayso.learn.field_evaluation import (
     FieldEvaluation,
@@ -106,7 +107,7 @@ def evaluate(
 
     if isinstance(form, Form):
         extractor, names = Extractor(decider), list(form.named)
-        results = answer_all(lambda row: extractor.job(row.text, form, settings, max_tokens), most=16)
+        results = answer_all(lambda row: extract(extractor, row.text, form, settings, max_tokens), most=16)
         notes += form.notices
     else:
         results = answer_all(lambda row: decide(decider, row.text, row.schema, settings))
