@@ -34,6 +34,7 @@ def test_a_text_with_or_without_a_question_is_extracted_from(text):
         "Create a character. He is 30.",
         "What is the capital of France?",
         "The solar system",
+        "Something sweet for a rainy afternoon",
         "Extract the name from the document above.",
         "Erfinde ein Rezept mit 3 Eiern.",
         LONG + "\n\nDraft a reply.",

@@ -31,6 +31,7 @@ _COMPOSES = _opening(
     "inventa|escrib[ea]|traduce|explica|scrivi|traduci|spiega|escrev[ae]|traduza|verzin|schrijf|vertaal"
 )
 _ASKS_ADVICE = _opening("how (?:do|can|should|to|would)|(?:what|which|where) (?:should|could|can)")
+_WISH = _opening("an?|some|something")  # "A name for my boat", which is no sentence
 # These may ask for either: "Create a record from this" or "Create a character".
 _ASKS = _opening(
     "create|generate|make|produce|build|give|list|name|tell|show|provide|return|pick|choose|find|get|compare|"
@@ -74,7 +75,10 @@ def _gives_text(message: str) -> bool:
         return more and (len(message) > _ENDS or bool(_POINTS.search(first)))
     if first.endswith(("?", "？")):
         return more
-    return len(_WORD.findall(message[:_ENDS])) > _FEW_WORDS or bool(re.search(r"\d", message))
+    topic = len(_WORD.findall(message[:_ENDS])) <= _FEW_WORDS or (
+        _WISH.match(first) and not rest and first[-1] != "."
+    )
+    return not topic or bool(re.search(r"\d", message))
 
 
 def needs_the_request(instructions: str, schema: Node) -> bool:

@@ -100,7 +100,7 @@ class _Replying:
         """Nothing if the model only has a call to repeat."""
         typed = Typed(tool.parameters)
         if self._offer.forced or (self._settings.mode == "extract" and not self._made):
-            typed = yield from self._find_values(tool.form)
+            typed = yield from self._find_values({"description": tool.description} | tool.parameters)
         if typed.extraction is not None:
             return [(yield from self._extracted_call(tool, typed.extraction))]
         replies = []

@@ -25,19 +25,6 @@ class Tool:
     parameters: Node
     """A JSON Schema of an object."""
 
-    @property
-    def form(self) -> Node:
-        """Its parameters for extracting. Where each explains itself, the tool's words are left out.
-
-        Clients fill them with boilerplate, such as "The final response which ends this conversation".
-        """
-        parts = self.parameters.get("properties")
-        if isinstance(parts, dict) and all(
-            isinstance(p, dict) and "description" in p for p in parts.values()
-        ):
-            return self.parameters
-        return {"description": self.description} | self.parameters
-
     def to_dict(self) -> dict[str, Any]:
         """As chat templates take it."""
         return {"type": "function", "function": dict(vars(self))}

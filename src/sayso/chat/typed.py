@@ -76,7 +76,7 @@ def _fault_in_writing(schema: Node) -> SchemaError | None:
 
 
 def _form(schema: Node, instructions: str) -> Form:
-    """The instructions join the schema's description, so they are cached, and no value is taken from them."""
+    """The instructions join the schema's description, so that no value is taken from them."""
     if not isinstance(schema, dict) or not schema.keys() & {"type", "$ref", "anyOf", "oneOf", "allOf"}:
         raise SchemaError("The JSON Schema has no 'type', so there is nothing to extract.", "Give it one.")
     described = "\n".join(filter(None, [instructions, str(schema.get("description") or "")]))
