@@ -6,6 +6,7 @@ import pydantic
 import pytest
 
 import sayso
+from sayso.chat.typed import shown_schema
 from sayso.decide.answers import Timing
 from sayso.runtime.driver import Usage
 from tests.chat.talking import call, talking, weather, weather_map, with_template
@@ -162,6 +163,11 @@ def test_the_rule_picks_the_way_and_either_way_sees_everything(folder):
         assert (reply.parsed, reply.mode) == ({"a": "Bo", "b": 1}, "generate")
         assert "Be exact." in seen[-1] and "The name" in seen[-1]
     assert model.chat("Invent someone.", json_schema=PERSON).parsed == {"a": "Bo", "b": 1}
+
+
+def test_a_schemas_title_is_not_shown_beside_a_field_of_that_name():
+    assert "Recipe" in shown_schema({"title": "Recipe", "properties": {"name": {}}})
+    assert "Recipe" not in shown_schema({"title": "Recipe", "properties": {"title": {}}})
 
 
 def test_a_value_that_is_not_in_the_text_is_written_with_a_notice_or_refused(folder):

@@ -64,6 +64,9 @@ def shown_schema(schema: Node) -> str:
     """The instruction that shows a schema to the model."""
     if schema == {"type": "object"}:
         return "Answer with a JSON object."
+    if isinstance(parts := schema.get("properties"), dict) and "title" in parts:
+        # A small model would give the schema's own title for it.
+        schema = {key: part for key, part in schema.items() if key != "title"}
     return f"Answer in JSON that follows this schema:\n{json.dumps(schema, ensure_ascii=False)}"
 
 

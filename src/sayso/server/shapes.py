@@ -106,9 +106,10 @@ class DecisionsResponse(TypedDict):
 
 @dataclass(frozen=True)
 class StateUsage(Usage):
-    """The work behind one result, and the tokens that `truncate` cut."""
+    """The work behind one result, the tokens that `truncate` cut, and the windows of a long state."""
 
     tokens_cut: int = 0
+    windows: int = 1
 
 
 class DecidedAnswer(_Answer):
