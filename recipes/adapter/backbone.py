@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import accumulate, groupby
 
 import numpy as np
 import torch
@@ -11,11 +11,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from recipes.adapter.states import KeysValues, StateCache
-from sayso.arrays import Floats, ints
+from sayso.arrays import Floats
 from sayso.backends.native.library import Kernels
 from sayso.backends.native.linear import PackedLinear, pack_linear
 from sayso.checkpoint.interface import Checkpoint
 from sayso.runtime.prefix_cache import Tokens
+from sayso.runtime.tree import Tree
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,8 @@ class Cue:
 
     opening: Tokens
     state: Tokens
-    tokens: Tokens
+    tree: Tree
+    reads: Sequence[int]  # the nodes whose hidden states are wanted
 
     @property
     def start(self) -> int:
@@ -122,17 +124,19 @@ class Backbone:
         }
 
     def __call__(self, cues: Sequence[Cue], lora: Mapping[str, Tensor], depth: int) -> Tensor:
-        """[cues, width]: the hidden state of each one's last token, after `depth` blocks."""
+        """[reads, width]: the hidden state of each node that is read, after `depth` blocks."""
         c, pasts = self.config, self._states.get([(cue.opening, cue.state) for cue in cues])
-        shapes = [(len(cue.tokens), (cue.start**2).bit_length()) for cue in cues]
+        shapes = [(len(cue.tree), (cue.start**2).bit_length()) for cue in cues]
         order = sorted(range(len(cues)), key=shapes.__getitem__)
         buckets = [
-            self._bucket([pasts[i] for i in members], tokens, depth)
+            self._bucket([(*pasts[i], cues[i].tree) for i in members], tokens, depth)
             for (tokens, _), members in groupby(order, shapes.__getitem__)
         ]
         ordered = [cues[i] for i in order]
-        x = torch.from_numpy(self.tables.embed(ints([token for cue in ordered for token in cue.tokens])))
-        positions = [cue.start + i for cue in ordered for i in range(len(cue.tokens))]
+        firsts = dict(zip(order, accumulate((len(cue.tree) for cue in ordered), initial=0), strict=False))
+        reads = torch.tensor([firsts[i] + node for i, cue in enumerate(cues) for node in cue.reads])
+        x = torch.from_numpy(self.tables.embed(np.concatenate([cue.tree.tokens for cue in ordered])))
+        positions = np.concatenate([cue.start + cue.tree.depths for cue in ordered])
         angles = torch.tensor(positions)[:, None, None] * torch.from_numpy(c.frequencies)
         rope = angles.cos().repeat(1, 1, 2), torch.cat([-angles.sin(), angles.sin()], 2)
 
@@ -147,25 +151,25 @@ class Backbone:
         for layer in range(depth):
             attended = self._attend(layer, linear(layer, "qkv", self.norm(x)), rope, buckets)
             if layer == depth - 1:  # only the rows that are read go on
-                ends = torch.tensor([len(cue.tokens) for cue in ordered]).cumsum(0) - 1
-                x, attended = x[ends], attended[ends]
+                x, attended = x[reads], attended[reads]
             x = x.add(linear(layer, "attention_output", attended), alpha=c.residual_scale)
             gate, up = linear(layer, "gate_up", self.norm(x)).chunk(2, 1)
             x = x.add(linear(layer, "down", functional.silu(gate) * up), alpha=c.residual_scale)
-        return x[torch.tensor(order).argsort()]
+        return x
 
     def norm(self, x: Tensor) -> Tensor:
         """RMSNorm, without a gain."""
         return x * (torch.linalg.vecdot(x, x)[:, None] / x.shape[1] + self.config.epsilon).rsqrt()
 
-    def _bucket(self, pasts: list[tuple[KeysValues, KeysValues]], tokens: int, depth: int) -> _Bucket:
-        c, keys = self.config, max(opening.shape[2] + state.shape[2] for opening, state in pasts)
+    def _bucket(self, pasts: list[tuple[KeysValues, KeysValues, Tree]], tokens: int, depth: int) -> _Bucket:
+        c, keys = self.config, max(opening.shape[2] + state.shape[2] for opening, state, _ in pasts)
         past = np.zeros((depth, len(pasts), 2 * c.kv_heads, keys, c.head_size), np.float16)
-        mask = torch.full((len(pasts), 1, tokens, keys + tokens), -torch.inf).triu(keys + 1)
-        for row, (opening, state) in enumerate(pasts):
+        mask = torch.zeros(len(pasts), 1, tokens, keys + tokens)
+        for row, (opening, state, tree) in enumerate(pasts):
             start, stop = opening.shape[2], opening.shape[2] + state.shape[2]
             past[:, row, :, :start], past[:, row, :, start:stop] = opening[:depth], state[:depth]
             mask[row, :, :, stop:keys] = -torch.inf
+            mask[row, 0, :, keys:].masked_fill_(torch.from_numpy(~tree.visible), -torch.inf)
         return _Bucket(
             len(pasts), tokens, torch.from_numpy(past), mask.repeat_interleave(c.heads // c.kv_heads, 2)
         )

@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 from recipes.adapter.tasks import Row, Task
-from sayso.decide.adapter.wording import option_text
+from sayso.decide.adapter.wording import is_verified, option_text
 from sayso.schema import Option, Question, YesNo
 
 NO_SHARE = 0.6
 """The share of noes that an epoch takes. The loss corrects for it exactly, so a rare flag stays rare."""
 
 _YES_NO_TEXTS, _CHOICE_TEXTS = 3, 12  # in a group. A Choice's texts share the cost of running its options
-_MOST_OPTIONS = 16
+_MOST_OPTIONS, _VERIFIED = 16, 4
 _SHARED_SHARE, _SHARED_TEXTS, _SHARED_FIELDS = 0.25, 8, 12  # of the texts; in one opening; the same
 _CATCH_ALLS = ("other", "Other", "none of these", "something else", "none of the above", "miscellaneous")
 _MAY_CATCH_ALL = re.compile(
@@ -31,6 +31,7 @@ class Group:
     gold: list[int]
     options: list[Option]  # those that are shown; none for a yes/no question
     shared: Mapping[str, Question] | None = None  # the fields in the opening, in the shared layout
+    verified: list[list[int]] | None = None  # for each text, the options that are put as yes/no questions
 
     @property
     def cost(self) -> float:
@@ -50,6 +51,20 @@ def batches(tasks: Sequence[Task], size: int, seed: int) -> Iterator[tuple[float
             if sum(group.cost for group in batch) >= size:
                 yield epoch + done / len(blocks), batch
                 batch = []
+
+
+def with_verified(batch: Sequence[Group], rng: random.Random) -> list[Group]:
+    """Each text verifies its right option, which comes first, and a few wrong ones."""
+
+    def chosen(gold: int, options: int) -> list[int]:
+        return [gold, *rng.sample([i for i in range(options) if i != gold], min(options, _VERIFIED) - 1)]
+
+    return [
+        replace(group, verified=[chosen(gold, len(group.options)) for gold in group.gold])
+        if group.shared is None and is_verified(group.options)
+        else group
+        for group in batch
+    ]
 
 
 def _blocks(task: Task, tasks: Sequence[Task], rng: random.Random) -> Iterator[list[Group]]:

@@ -12,27 +12,15 @@ from torch import Tensor
 
 from recipes.adapter.backbone import Backbone, Cue
 from recipes.adapter.batches import Group
-from recipes.adapter.readout import new_readout, option_logits, yes_no_logits
+from recipes.adapter.readout import new_readout, option_logits, verified_logits, yes_no_logits
 from recipes.adapter.states import StateCache
 from sayso.arrays import ints
 from sayso.checkpoint.adapter import FORMAT
-from sayso.checkpoint.chat import ChatTemplate
 from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.tokenizer import Tokenizer
-from sayso.decide.adapter.wording import PromptFormat, name_tokens, option_name, option_text
-from sayso.decide.prompt import around_state
+from sayso.decide.adapter.wording import PromptFormat, name_tokens, option_name, option_text, verifying_cue
+from sayso.runtime.tree import TreeBuilder
 from sayso.storage import atomic_file
-
-# With no training at all, a worked example makes the token after "Answer:" a better guess than the chat template's end.
-_EXAMPLE = """Text: The shop was shut, so I kept my cash.
-Question: Did they pay?
-Answer: no
-Question: Which category is this?
-Answer: shopping
-Question: Was it closed?
-Answer: yes
-
-"""
 
 
 @dataclass(frozen=True)
@@ -43,12 +31,6 @@ class Design:
     fingerprint: str  # of the model's weights
     prompt: PromptFormat
     yes_no_depth: int  # the blocks that a yes/no question runs. Other questions run them all
-
-
-def prompt_format(checkpoint: Checkpoint) -> PromptFormat:
-    chat = ChatTemplate(checkpoint, Tokenizer(checkpoint))
-    start, reply_start = around_state(chat, [{"role": "system", "content": "Be brief."}])
-    return PromptFormat(start + "Answer each question about its text.", reply_start, _EXAMPLE)
 
 
 class Learner:
@@ -63,31 +45,45 @@ class Learner:
         self._final_gain = torch.from_numpy(checkpoint.tensors["model.norm.weight"].read())
         self.weights: dict[str, Tensor] = {}
 
-    def logits(self, groups: Sequence[Group]) -> list[Tensor]:
-        """For each group, [texts, options]."""
-        return [
-            option_logits(self.weights, states, options, self._names(group), group.question.ordered)
-            if group.options
-            else yes_no_logits(self.weights, states)
-            for group, (states, options) in zip(groups, self._hidden(groups), strict=True)
-        ]
+    def logits(self, groups: Sequence[Group]) -> list[tuple[Tensor, Tensor | None]]:
+        """For each group, [texts, options]. Then, if it has verified options, the final logits of those."""
+        found = []
+        for group, (states, options, cues) in zip(groups, self._hidden(groups), strict=True):
+            if not group.options:
+                found.append((yes_no_logits(self.weights, states), None))
+                continue
+            ordered, verified = group.question.ordered, None
+            matched = option_logits(self.weights, states, options, self._names(group), ordered)
+            if group.verified:
+                own = matched.gather(1, torch.tensor(group.verified))
+                verified = verified_logits(self.weights, own, cues.unflatten(0, own.shape), ordered)
+            found.append((matched, verified))
+        return found
 
     def cues(self, group: Group) -> list[Cue]:
         """One for each of its texts, and then one for each of its options."""
-        prompt, tokenizer, isolate = self.design.prompt, self.tokenizer, group.shared is None
-        opening = tuple(tokenizer.encode_prompt(prompt.opening(tokenizer, group.shared)))
-        cue = tuple(tokenizer.encode_rest(prompt.cue(tokenizer, group.name, group.question, isolate)))
+        cue = self.design.prompt.cue(self.tokenizer, group.name, group.question, group.shared is None)
+        return [self._cue(group, text, [cue]) for text in [*group.texts, *map(option_text, group.options)]]
+
+    def verifying_cues(self, group: Group) -> list[Cue]:
+        """One tree for each of its texts."""
+        if not group.verified:
+            return []
+        cues = [
+            verifying_cue(self.tokenizer, group.name, group.question, option_name(o), o)
+            for o in group.options
+        ]
         return [
-            Cue(opening, tuple(tokenizer.encode_rest(prompt.state(tokenizer, text, isolate))), cue)
-            for text in [*group.texts, *map(option_text, group.options)]
+            self._cue(group, text, [cues[i] for i in own])
+            for text, own in zip(group.texts, group.verified, strict=True)
         ]
 
     def initialise(self, first_layer: int, rank: int, sample: Sequence[Group]) -> None:
         """A LoRA that changes nothing yet, from `first_layer` up, and a readout that suits `sample`."""
         self.weights = {}
         found = [(group, *self._hidden([group])[0]) for group in sample]
-        yes_no = [(states, torch.tensor(group.gold)) for group, states, _ in found if not group.options]
-        choices = [(states, options.mean(0), group) for group, states, options in found if group.options]
+        yes_no = [(states, torch.tensor(group.gold)) for group, states, *_ in found if not group.options]
+        choices = [(states, options.mean(0), group) for group, states, options, _ in found if group.options]
         self.weights = new_readout(
             *map(torch.cat, zip(*yes_no, strict=True)),
             offset=torch.cat([centre - states for states, centre, _ in choices]).mean(0),
@@ -107,19 +103,31 @@ class Learner:
         tensors = {name: w.half() if name.startswith("layers.") else w for name, w in self.weights.items()}
         write_tensors(path, tensors, {"format": FORMAT, **asdict(self.design)})
 
-    def _hidden(self, groups: Sequence[Group]) -> list[tuple[Tensor, ...]]:
-        """Each group's texts and its options, as a runtime would return them: the last layer is normed."""
-        found: dict[int, tuple[Tensor, ...]] = {}
-        for whole in (False, True):
-            own = {i: self.cues(group) for i, group in enumerate(groups) if bool(group.options) == whole}
-            if not own:
-                continue
-            depth = self.backbone.config.layers if whole else self.design.yes_no_depth
-            hidden = self.backbone([cue for cues in own.values() for cue in cues], self.weights, depth)
-            hidden = self.backbone.norm(hidden) * self._final_gain if whole else hidden
-            for i, rows in zip(own, hidden.split(list(map(len, own.values()))), strict=True):
-                found[i] = rows.split([len(groups[i].texts), len(groups[i].options)])
-        return [found[i] for i in range(len(groups))]
+    def _cue(self, group: Group, text: str, paths: Sequence[str]) -> Cue:
+        prompt, tokenizer, builder = self.design.prompt, self.tokenizer, TreeBuilder()
+        opening = tokenizer.encode_prompt(prompt.opening(tokenizer, group.shared))
+        state = tokenizer.encode_rest(prompt.state(tokenizer, text, group.shared is None))
+        reads = [builder.add(tokenizer.encode_rest(path)) for path in paths]
+        return Cue(tuple(opening), tuple(state), builder.build(), reads)
+
+    def _hidden(self, groups: Sequence[Group]) -> list[tuple[Tensor, Tensor, Tensor]]:
+        """Each group's texts, options and verifying cues, as a runtime returns them: the last layer is normed."""
+        early = [self.verifying_cues(group) if group.options else self.cues(group) for group in groups]
+        late = [self.cues(group) if group.options else [] for group in groups]
+        passes = self._run(early, self.design.yes_no_depth), self._run(late, self.backbone.config.layers)
+        found = []
+        for group, shallow, deep in zip(groups, *passes, strict=True):
+            if group.options:
+                normed = self.backbone.norm(deep) * self._final_gain
+                found.append((*normed.split([len(group.texts), len(group.options)]), shallow))
+            else:
+                found.append((shallow, deep, deep))
+        return found
+
+    def _run(self, groups: list[list[Cue]], depth: int) -> Sequence[Tensor]:
+        cues = [cue for own in groups for cue in own]
+        hidden = self.backbone(cues, self.weights, depth) if cues else torch.empty(0, len(self._final_gain))
+        return hidden.split([sum(len(cue.reads) for cue in own) for own in groups])
 
     def _names(self, group: Group) -> Tensor:
         tokens = (ints(name_tokens(self.tokenizer, option_name(option))) for option in group.options)

@@ -16,6 +16,8 @@ _READOUT_RATES = {
     "option_bias": 1e-2,
     "log_scales": 1e-2,
     "axis": 2e-2,
+    "verify": 2e-4,
+    "log_mix": 5e-3,
 }
 
 

@@ -30,14 +30,27 @@ def new_readout(yes_no: Tensor, gold: Tensor, offset: Tensor, names: Tensor) -> 
         "readout.option_bias": torch.zeros(width),
         "readout.log_scales": torch.tensor([[6.0, 0.6 / names.std()], [3.0, 0.3 / names.std()]]).log(),
         "readout.axis": torch.tensor([2.0, 0.3]),
+        "readout.verify": torch.zeros(width),
+        "readout.log_mix": torch.tensor([[0.55, 0.7], [0.55, 0.7]]).log(),
     }
 
 
 def yes_no_logits(weights: Mapping[str, Tensor], states: Tensor) -> Tensor:
     """[states, 2]"""
+    yes = _standardised(weights, states) @ weights["readout.yes"] + weights["readout.yes_bias"]
+    return functional.pad(yes[:, None], (1, 0))
+
+
+def verified_logits(weights: Mapping[str, Tensor], matched: Tensor, cues: Tensor, ordered: bool) -> Tensor:
+    """[states, options], as `matched` is. `cues` is [states, options, width]."""
+    of_matched, of_verified = weights["readout.log_mix"][int(ordered)].exp()
+    verified = _standardised(weights, cues) @ (weights["readout.yes"] + weights["readout.verify"])
+    return of_matched * matched + of_verified * verified
+
+
+def _standardised(weights: Mapping[str, Tensor], x: Tensor) -> Tensor:
     mean, deviation = weights["readout.yes_no_spread"]
-    standard = (functional.normalize(states) * states.shape[1] ** 0.5 - mean) / deviation
-    return functional.pad((standard @ weights["readout.yes"] + weights["readout.yes_bias"])[:, None], (1, 0))
+    return (functional.normalize(x, dim=-1) * x.shape[-1] ** 0.5 - mean) / deviation
 
 
 def option_logits(

@@ -5,6 +5,7 @@ python -m recipes.adapter.train --data DATA --out runs/first
 
 import argparse
 import math
+import random
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,13 +16,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from recipes.adapter.batches import NO_SHARE, Group, batches
-from recipes.adapter.learner import Design, Learner, prompt_format, read_tensors, write_tensors
+from recipes.adapter.batches import NO_SHARE, Group, batches, with_verified
+from recipes.adapter.learner import Design, Learner, read_tensors, write_tensors
 from recipes.adapter.optimiser import Optimiser
 from recipes.adapter.tasks import ROWS, kind_of, public_tasks, written_tasks
+from sayso.checkpoint.chat import ChatTemplate
 from sayso.checkpoint.source import DEFAULT_MODEL, find_checkpoint
+from sayso.checkpoint.tokenizer import Tokenizer
+from sayso.decide.adapter.untrained import untrained_format
 
-_WARMUP_STEPS, _DECAY_SHARE, _REPORT_STEPS = 20, 0.6, 20
+_WARMUP_STEPS, _REPORT_STEPS = 20, 20
 _SAMPLE_BATCHES = 36  # the readout starts from these
 _MAY_CHANGE = ("out", "cache", "threads", "minutes", "steps")  # when a run is continued
 
@@ -37,7 +41,10 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument(
         "--cache", type=Path, default=Path("build/adapter-states"), help="for states' KV caches"
     )
-    parser.add_argument("--steps", type=int, default=1300, help="the learning rate falls to 0 at this step")
+    parser.add_argument("--steps", type=int, default=1000, help="the learning rate falls to 0 at this step")
+    parser.add_argument(
+        "--first-stage", type=int, default=500, help="cheaper steps at a flat rate, which verify no options"
+    )
     parser.add_argument("--minutes", type=float, default=math.inf, help="save and stop after this long")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seed", type=int, default=0)
@@ -49,18 +56,24 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     return parser.parse_args(arguments)
 
 
-def losses(learner: Learner, batch: Sequence[Group]) -> Iterator[tuple[str, Tensor]]:
-    """Each group's kind of question, and the log loss of each of its texts."""
-    for group, logits in zip(batch, learner.logits(batch), strict=True):
+def losses(learner: Learner, batch: Sequence[Group]) -> Iterator[tuple[str, float, Tensor]]:
+    """Each group's kind of question, its weight, and the log loss of each of its texts."""
+    for group, (logits, verified) in zip(batch, learner.logits(batch), strict=True):
         kind = kind_of(group.question)
         sampled = logits if group.options else logits + torch.tensor([NO_SHARE, 1]).log()
         loss = functional.cross_entropy(sampled, torch.tensor(group.gold), reduction="none")
-        yield f"shared {kind}" if group.shared else kind, loss
+        if group.shared:  # such a block has many answers to few texts
+            yield f"shared {kind}", 0.5, loss
+        elif verified is None:
+            yield kind, 1, loss
+        else:
+            yield kind, 0.5, loss
+            yield f"verified {kind}", 1, -verified.log_softmax(1)[:, 0]
 
 
-def schedule(step: int, steps: int) -> float:
-    """Flat in the middle, so that `--steps` may be raised until the decay begins."""
-    return min(step / _WARMUP_STEPS, 1, (steps - step + 1) / (_DECAY_SHARE * steps))
+def schedule(step: int, first_stage: int, steps: int) -> float:
+    """A warm-up, a flat stretch, and a linear decay over the second stage."""
+    return min(step / _WARMUP_STEPS, 1, (steps - step + 1) / max(steps - first_stage, 1))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -83,7 +96,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         raise SystemExit(
             f"--first-layer must be below --yes-no-depth, which for this model is below {layers}."
         )
-    design = Design(args.model, checkpoint.fingerprint, prompt_format(checkpoint), args.yes_no_depth)
+    prompt = untrained_format(ChatTemplate(checkpoint, Tokenizer(checkpoint)))
+    design = Design(args.model, checkpoint.fingerprint, prompt, args.yes_no_depth)
     learner = Learner(checkpoint, design, args.cache, args.threads)
     if saved:
         learner.weights = {
@@ -105,12 +119,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     clock = time.process_time()
     remaining = islice(enumerate(batches(tasks, args.batch, args.seed), 1), header["step"], args.steps)
     for step, (epochs, batch) in remaining:
-        found = list(losses(learner, batch))
-        # A shared block has many answers to few texts, so each counts for less.
-        total = sum(loss.sum() / (2 if kind.startswith("shared") else 1) for kind, loss in found)
-        (total / args.batch).backward()
-        optimiser.step(step, schedule(step, args.steps))
-        for kind, loss in found:
+        verifying = step > args.first_stage
+        found = list(
+            losses(
+                learner, with_verified(batch, random.Random(f"{args.seed} {step}")) if verifying else batch
+            )
+        )
+        (sum(weight * loss.sum() for _, weight, loss in found) / args.batch).backward()
+        optimiser.step(step, schedule(step, args.first_stage, args.steps))
+        for kind, _, loss in found:
             recent[kind] += loss.tolist()
 
         stopping = step == args.steps or time.monotonic() - began > 60 * args.minutes

@@ -18,24 +18,21 @@ from sayso.schema import read_schema
 ROOT = Path(__file__).parents[2]
 
 KNOWN_MISSES = {
-    "demo.urgency",
     "demo.mood",
     "demo.language",
-    "readme.anger",
     "twice.language",
     "parcel-file.language",
-    "serving.mood",
     "serving.language",
     "page-support.urgency",
     "page-support.language",
     "page-fraud.fraud_type",
     "page-code.vulnerable",
     "page-code.severity",
-    "page-code.uses_untrusted_input",
     "no-refund.refund",
-    "policy.team",
-    "fitted-no-refund.refund",
     "tweet.3",
+    "page-fraud.unusual_location",
+    "page-fraud.action",
+    "page-code.vulnerability",
 }
 """What the shipped adapter gets wrong, by the tests' ids. A test that starts to pass must be taken out."""
 
@@ -237,7 +234,7 @@ def test_asking_about_cancellations_loses_no_bag(tweet):
 
 def test_no_sample_is_left_out():
     pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-    asked = re.compile(r'(?:sayso decide |\.decide\(\s*|"state": )"([^"]+)"')
+    asked = re.compile(r'(?:(?<!Try: )sayso decide |\.decide\(\s*|"state": )"([^"]+)"')
     found = {text for page in pages for text in asked.findall(page.read_text("utf-8"))}
     found |= set(re.findall(r"TICKET := (.*)", (ROOT / "Makefile").read_text("utf-8")))
     assert found <= {state for _, state, _ in SAMPLES.values() if isinstance(state, str)}

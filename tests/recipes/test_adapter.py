@@ -60,6 +60,7 @@ def flags(folder, tiny_folder):
 def run_training(folder, flags):
     def run_training(name, *more):
         shape = ["--yes-no-depth", "1", "--first-layer", "0", "--rank", "4", "--batch", "12", "--steps", "30"]
+        shape += ["--first-stage", "15"]
         places = ["--cache", str(folder / "states"), "--out", str(folder / name)]
         train.main([*flags, *shape, "--rate", "0.01", *places, *more])
         return folder / name / "adapter.safetensors"
@@ -136,6 +137,10 @@ def test_the_pass_and_its_gradients_match_transformers(learner, tiny_folder, mon
     questions = YesNo("money back?"), YesNo("Is the parcel late?", yes="late")
     groups = [Group("a", q, list(TEXTS), [], [], shared) for q in questions for shared in (None, {"a": q})]
     cues = [cue for group in groups for cue in learner.cues(group)]
+    anger = read_schema(QUESTIONS)["anger"]
+    cues += learner.verifying_cues(
+        Group("a", anger, list(TEXTS)[:2], [], anger.options, None, [[2, 0], [1, 2]])
+    )
 
     model = transformers.AutoModel.from_pretrained(tiny_folder).requires_grad_(False)
     rounded = learner.backbone(cues, weights, 2)
@@ -156,8 +161,8 @@ def test_the_pass_and_its_gradients_match_transformers(learner, tiny_folder, mon
             for module, own in zip(modules, b.split([m.out_features for m in modules], 1), strict=True):
                 module.register_forward_hook(lambda _, x, y, a=a, b=own: y + model.adapted * (x[0] @ a @ b))
     plain = []
-    for cue in cues:
-        tokens = torch.tensor([cue.opening + cue.state + cue.tokens])
+    for cue, node in [(own, node) for own in cues for node in own.reads]:
+        tokens = torch.tensor([[*cue.opening, *cue.state, *cue.tree.tokens[cue.tree.path(node)]]])
         model.adapted = (torch.arange(tokens.shape[1]) >= cue.start)[:, None]
         plain.append(model(tokens).last_hidden_state[0, -1])
 
@@ -180,9 +185,9 @@ def test_sayso_answers_as_the_recipe_does(learner, trained, tiny_folder, monkeyp
     decisions = list(model.decide_many(list(TEXTS), schema, isolate=isolate))
     for name, question in schema.items():
         options = [] if isinstance(question, YesNo) else list(question.options)
-        (logits,) = learner.logits(
-            [Group(name, question, list(TEXTS), [], options, None if isolate else schema)]
-        )
+        verified = [list(range(len(options)))] * len(TEXTS) if options and isolate else None
+        group = Group(name, question, list(TEXTS), [], options, None if isolate else schema, verified)
+        logits = learner.logits([group])[0][verified is not None]
         found = [list(decision[name].probabilities.values()) for decision in decisions]
         np.testing.assert_allclose(np.log(found), logits.log_softmax(1), atol=0.05)
 

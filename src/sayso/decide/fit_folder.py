@@ -218,7 +218,11 @@ def _decode(manifest: dict[str, Any], tensors: dict[str, Any], adapter: Adapter 
     for index, field in enumerate(manifest["fields"]):
         name = field["name"]
         words = name, field["lead"], field["cue"], tuple(field["options"]), tuple(field["delimiters"])
-        branches.append(CueBranch(*words, field["kind"], tuple(field["names"])) if cued else Branch(*words))
+        branches.append(
+            CueBranch(*words, field["kind"], tuple(field["names"]), tuple(field["verifying"]))
+            if cued
+            else Branch(*words)
+        )
         values[name] = tuple(field["values"])
         if stored := field["head"]:
             head = Head(stored["scale"], tensors[f"{index}.bias"])

@@ -10,7 +10,7 @@ from sayso import Choice, Score, YesNo
 from sayso.backends import build_cache
 from sayso.backends.native.saved_prefixes import save_prompts
 from sayso.decide.adapter import options
-from sayso.decide.adapter.readout import OptionMatcher, yes_no_logits
+from sayso.decide.adapter.readout import OptionMatcher, verified_logits, yes_no_logits
 from sayso.decide.decider import DecideSettings
 from sayso.runtime import Request, Tree
 from sayso.schema import read_schema
@@ -63,6 +63,10 @@ def slow_probabilities(model, isolate):
             states = np.stack([hidden(words + more, cue, 2) for _, words, more in own])
             rows = np.stack([row(words) for _, words, _ in own])
             logits = OptionMatcher(weights, states, rows, name == "anger_level").logits(hidden(STATE, cue, 2))
+            if isolate:
+                shown = [words + (more and f" ({more[2:]})") for _, words, more in own]
+                verifying = np.stack([hidden(STATE, f" {asked} Is it {each}?\n", 1) for each in shown])
+                logits = verified_logits(weights, logits, verifying, name == "anger_level")
         else:
             logits = yes_no_logits(weights, hidden(STATE, cue, 1))
         values = [value for value, _, _ in own] or [False, True]
@@ -245,7 +249,19 @@ def test_a_yes_no_question_stops_early_and_the_output_layer_is_never_packed(load
     monkeypatch.setattr(model.runtime, "run", lambda requests: seen.extend(requests) or run(requests))
     monkeypatch.delattr(type(model.runtime.model), "_output_layer")
     model.decide(STATE, SCHEMA)
-    assert (list(seen[-1].hidden_depths), seen[-1].picks, seen[-1].keep) == ([2, 1, 2], (), ())
+    cues, verifying = [2, 1, 2], [1] * 6
+    assert (list(seen[-1].hidden_depths), seen[-1].picks, seen[-1].keep) == (cues + verifying, (), ())
+
+
+@pytest.mark.parametrize(
+    ("options", "verified"),
+    [(range(16), 16), (range(17), 0), ({"a": "x" * 990, "b": None}, 2), ({"a": "x" * 1000, "b": None}, 0)],
+)
+def test_only_a_few_short_options_are_verified(load, options, verified):
+    (branch,) = (
+        load().jobs.decider.reader.write_prompt(read_schema({"a": Choice("Which?", options)}), True).branches
+    )
+    assert len(branch.verifying) == verified
 
 
 def test_likelihoods_and_generating_are_the_bare_models(load):

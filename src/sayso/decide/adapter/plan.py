@@ -29,6 +29,7 @@ class Cue:
     yes_no: bool
     options: OptionPlan | None  # None for a yes/no question, one with a single option, or if it is not scored
     count: int  # of options
+    verifying: Sequence[int]  # per option, if they are verified: the node that says whether it is the answer
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +74,7 @@ def make_cue_plan(engine: Engine, group: FieldGroup, prompt: CuePrompt) -> CuePl
     )
     opening = tuple(tokenizer.encode_prompt(prompt.opening))
     paths = [tuple(tokenizer.encode_rest(branch.cue)) for branch in branches]
+    verifying: dict[str, list[int]] = {}
     if adapter is None:
         asked, scored = (
             replace(prompt, branches=branches).with_answers(tokenizer),
@@ -82,7 +84,10 @@ def make_cue_plan(engine: Engine, group: FieldGroup, prompt: CuePrompt) -> CuePl
         nodes, tree = answers.cues, answers.tree
     else:
         answers, builder = None, TreeBuilder()
-        nodes, tree = list(map(builder.add, paths)), builder.build()
+        nodes = list(map(builder.add, paths))
+        for branch in branches if group.scored else ():
+            verifying[branch.name] = [builder.add(tokenizer.encode_rest(cue)) for cue in branch.verifying]
+        tree = builder.build()
     cues = []
     for branch, path, node in zip(branches, paths, nodes, strict=True):
         yes_no, options = branch.kind == "yes_no", None
@@ -90,7 +95,11 @@ def make_cue_plan(engine: Engine, group: FieldGroup, prompt: CuePrompt) -> CuePl
         if group.scored and not yes_no and len(branch.options) > 1:
             states = _option_states(engine, branch, prompt.separator, len(opening) + len(path))
             options = OptionPlan(adapter, opening, states, path, branch.names, branch.kind == "scale")
-        cues.append(Cue(branch.name, node, depth, yes_no, options, len(branch.options)))
+        cues.append(
+            Cue(
+                branch.name, node, depth, yes_no, options, len(branch.options), verifying.get(branch.name, ())
+            )
+        )
     return CuePlan(
         group, prompt, opening, tuple(tokenizer.encode_rest(prompt.separator)), tree, cues, answers
     )

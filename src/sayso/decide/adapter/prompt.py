@@ -7,10 +7,17 @@ from typing import Literal, cast
 from sayso.checkpoint.adapter import Adapter
 from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.decide.adapter.untrained import untrained_format
-from sayso.decide.adapter.wording import PromptFormat, described, in_words, option_name
+from sayso.decide.adapter.wording import (
+    PromptFormat,
+    described,
+    in_words,
+    is_verified,
+    option_name,
+    verifying_cue,
+)
 from sayso.decide.prompt import Branch, Prompt, canonical_options, option_literal
 from sayso.runtime.engine import Engine
-from sayso.schema import Option, Question, Schema, YesNo
+from sayso.schema import Option, Schema, YesNo
 
 Kind = Literal["yes_no", "choice", "scale"]
 
@@ -21,6 +28,9 @@ class CueBranch(Branch):
 
     kind: Kind
     names: tuple[str, ...]  # per option: its text without its description
+    verifying: tuple[
+        str, ...
+    ] = ()  # per option, if they are verified: a cue that asks whether it is the answer
 
 
 @dataclass(frozen=True)
@@ -48,18 +58,18 @@ def write_cue_prompt(engine: Engine, adapter: Adapter | None, schema: Schema, is
     tokenizer = engine.tokenizer
     titles = {name: name for name in sorted(schema)} if isolate else _distinct_titles(schema)
     shared = None if isolate else {titles[name]: schema[name] for name in schema}
-    branches = [
-        _branch(name, words.cue(tokenizer, title, schema[name], isolate), schema[name])
-        for name, title in titles.items()
-    ]
+    branches = []
+    for name, title in titles.items():
+        question, options = schema[name], canonical_options(schema[name])
+        names, verifying = _distinct_names(options), []
+        kind: Kind = "yes_no" if isinstance(question, YesNo) else "scale" if question.ordered else "choice"
+        if adapter and isolate and kind != "yes_no" and is_verified(options):
+            verifying = [
+                verifying_cue(tokenizer, title, question, *own) for own in zip(names, options, strict=True)
+            ]
+        cue, texts = words.cue(tokenizer, title, question, isolate), tuple(map(described, names, options))
+        branches.append(CueBranch(name, "", cue, texts, (), kind, names, tuple(verifying)))
     return CuePrompt(words.opening(tokenizer, shared), tuple(branches), words.separator(isolate), adapter)
-
-
-def _branch(name: str, cue: str, question: Question) -> CueBranch:
-    options = canonical_options(question)
-    names = _distinct_names(options)
-    kind: Kind = "yes_no" if isinstance(question, YesNo) else "scale" if question.ordered else "choice"
-    return CueBranch(name, "", cue, tuple(map(described, names, options)), (), kind, names)
 
 
 def _distinct_titles(schema: Schema) -> dict[str, str]:

@@ -22,14 +22,28 @@ def weight_shapes(width: int, rank: int) -> dict[str, tuple[int, ...]]:
         "readout.option_bias": (width,),
         "readout.log_scales": (2, 2),
         "readout.axis": (2,),
+        "readout.verify": (width,),
+        "readout.log_mix": (2, 2),
     }
 
 
 def yes_no_logits(weights: Mapping[str, Floats], hidden: Floats) -> Scores:
     """No, and then yes. `hidden` is the residual stream after the adapter's `yes_no_depth` blocks."""
+    yes = (_standardised(weights, hidden) * weights["readout.yes"]).sum() + weights["readout.yes_bias"][0]
+    return np.array([0, yes], float)
+
+
+def verified_logits(weights: Mapping[str, Floats], matched: Scores, hidden: Floats, ordered: bool) -> Scores:
+    """Mixes a matcher's logits with those of each option's verifying cue, read where a yes/no question is."""
+    verified = (_standardised(weights, hidden) * (weights["readout.yes"] + weights["readout.verify"])).sum(1)
+    of_matched, of_verified = np.exp(weights["readout.log_mix"][int(ordered)])
+    return np.asarray(of_matched * matched + of_verified * verified, float)
+
+
+def _standardised(weights: Mapping[str, Floats], hidden: Floats) -> Floats:
     mean, deviation = weights["readout.yes_no_spread"]
-    standard = (unit(hidden) * len(hidden) ** 0.5 - mean) / deviation
-    return np.array([0, (standard * weights["readout.yes"]).sum() + weights["readout.yes_bias"][0]], float)
+    standard: Floats = (unit(hidden) * hidden.shape[-1] ** 0.5 - mean) / deviation
+    return standard
 
 
 class OptionMatcher:

@@ -1,12 +1,13 @@
 """The words that a decision adapter was trained in. Each part is tokenised by itself, with `encode_rest`."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.schema import Option, Question, YesNo
 
+_VERIFIED_OPTIONS, _VERIFIED_CHARACTERS = 16, 1000
 _NAME_TOKENS = 12  # of an option's name, for the output layer
 
 
@@ -44,6 +45,21 @@ class PromptFormat:
         if isolate:
             return f" {tokenizer.escape(_asked(name, question))}{self.after_question}"
         return f"{tokenizer.escape(in_words(name))}:"
+
+
+def is_verified(options: Sequence[Option]) -> bool:
+    """Whether, in the isolated layout, each option is also put to the model as a yes/no question.
+
+    That is the more accurate way, but it costs every state the options' tokens.
+    """
+    few = 1 < len(options) <= _VERIFIED_OPTIONS
+    return few and sum(len(option_text(option)) for option in options) <= _VERIFIED_CHARACTERS
+
+
+def verifying_cue(tokenizer: Tokenizer, name: str, question: Question, shown: str, option: Option) -> str:
+    """Asks whether `option`, under the name `shown`, is the answer. A question's cues begin alike."""
+    meaning = f" ({option.description})" if option.description else ""
+    return tokenizer.escape(f" {_asked(name, question)} Is it {shown}{meaning}?\n")
 
 
 def framed(tokenizer: Tokenizer, text: str, separator: str) -> str:

@@ -11,7 +11,7 @@ from sayso.checkpoint.adapter import Adapter
 from sayso.decide.adapter.options import OptionStates, option_cache
 from sayso.decide.adapter.plan import CuePlan, make_cue_plan
 from sayso.decide.adapter.prompt import CuePrompt, write_cue_prompt
-from sayso.decide.adapter.readout import yes_no_logits
+from sayso.decide.adapter.readout import verified_logits, yes_no_logits
 from sayso.decide.adapter.untrained import NAME_WEIGHT
 from sayso.decide.prompt import Prompt
 from sayso.decide.readers.language import GroupPlans, LanguageReader, check_causal
@@ -147,17 +147,19 @@ def _run_options(
 
 
 def _request(plan: CuePlan, prefix: Prefix | None, trunk: list[int]) -> Request:
-    """It reads each cue and then, for a fit's heads, the state's own tokens."""
+    """It reads each field's cue, then the verifying ones, and then, for a fit's heads, the state's own tokens."""
     group, adapter, shift = plan.group, plan.prompt.adapter, len(trunk)
     deepest = max(group.layers, default=0)
     depths = [cue.depth if group.scored or not deepest else min(cue.depth, deepest) for cue in plan.cues]
+    verifying = [node for cue in plan.cues for node in cue.verifying]
+    depths += [adapter.header["yes_no_depth"]] * len(verifying) if adapter else []
     state = range(shift - len(plan.separator) if group.layers else 0)
     return Request(
         plan.tree.after(trunk),
         prefix,
         picks=[Pick(pick.node + shift, pick.tokens) for pick in plan.answers.picks] if plan.answers else (),
         normalize=group.likelihood,
-        hidden=[*(cue.node + shift for cue in plan.cues), *state],
+        hidden=[*(cue.node + shift for cue in plan.cues), *(node + shift for node in verifying), *state],
         layers=sorted({*group.layers, *depths}),
         hidden_depths=depths + [deepest] * len(state),
         adapter=adapter.name if adapter else None,
@@ -174,10 +176,16 @@ def _readings(
     """`hidden` has each layer's rows, in the order of the request."""
     group, adapter, readings = plan.group, plan.prompt.adapter, {}
     names = plan.answers.scores(picks) if plan.answers else [np.zeros(cue.count) for cue in plan.cues]
+    next_row = len(plan.cues)
     for row, (cue, logits) in enumerate(zip(plan.cues, names, strict=True)):
         if question := questions.get(cue.name):
             assert question.matcher is not None
             logits = question.matcher.logits(hidden[cue.depth][row]) + NAME_WEIGHT * logits
+            if adapter and cue.verifying:
+                verifying = hidden[adapter.header["yes_no_depth"]][
+                    next_row : (next_row := next_row + cue.count)
+                ]
+                logits = verified_logits(adapter.tensors, logits, verifying, question.plan.ordered)
         elif adapter and cue.yes_no and group.scored:
             logits = yes_no_logits(adapter.tensors, hidden[cue.depth][row])
         check_finite(logits)
@@ -185,7 +193,7 @@ def _readings(
         readings[cue.name] = Reading(logits - np.logaddexp.reduce(logits), log_likelihoods=likelihoods)
     if not group.layers:
         return readings
-    state = np.stack([hidden[layer][len(plan.cues) :] for layer in group.layers])
+    state = np.stack([hidden[layer][next_row:] for layer in group.layers])
     check_finite(mean := state.sum(axis=1) / np.float32(max(state.shape[1], 1)))
     for row, cue in enumerate(plan.cues):
         check_finite(own := np.stack([hidden[min(layer, cue.depth)][row] for layer in group.layers]))
