@@ -148,3 +148,12 @@ def test_what_a_failed_promise_offers_can_then_be_promised():
     found = [fit_field(task(offer.labels_needed, seed), Promise(0.1)) for seed in range(1, 8)]
     answered = np.median([1 - each.answers(test)[2].mean() for each in found])
     assert answered == pytest.approx(offer.answered, abs=0.15)
+
+
+def test_chosen_rows_neither_make_a_rare_flag_common_nor_are_ignored():
+    data = flags(500, 2, gap=1)
+    order = np.argsort(data.labels, kind="stable")
+    enriched = replace(data.take(order[100:400]), chosen=np.arange(300) >= 150)
+    assert 1 in fit_field(enriched).guard.rare
+    unlucky = replace(data.take(np.r_[order[:12], 400:500]), chosen=np.arange(112) >= 12)
+    assert not fit_field(unlucky).guard.rare

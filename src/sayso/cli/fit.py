@@ -147,10 +147,11 @@ def _promises(name: str, f: "FieldSummary") -> list[str]:
         )
     for each in f.recalls:
         if each.cutoff is not None:
+            cases = "its yeses" if each.option == "true" else show(each.option)
             flagged = f.after.options[each.option].answers / f.after.rows
             lines.append(
-                f"{name} finds {each.min_recall * 100:g}% of {show(each.option)} or more, by giving that answer from a "
-                f"probability of {each.cutoff:.1%}: on {flagged:.0%} of the rows."
+                f"{name} finds {each.min_recall * 100:g}% of {cases} or more, by giving that answer from a "
+                f"probability of {min(each.cutoff, 0.5):.1%}: on {flagged:.0%} of the rows."
             )
     return lines
 
