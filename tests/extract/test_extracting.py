@@ -322,6 +322,20 @@ def test_a_fit_answers_its_questions_wherever_they_are_nested(tiny_model):
         fitted.extract("Late.", obj(name=text(4), queue=team | {"x-after": "name"}))
 
 
+def test_a_fit_in_the_first_releases_words_keeps_its_answers(tiny_model):
+    """It asked a nested field without its object's name, in the shared layout."""
+    teams = [option.value for option in SCHEMA["team"].options]
+    asked = {"to.team": sayso.Choice("Team", teams), "to.note?": sayso.YesNo("Does the text give this? Note")}
+    golds = [
+        (row, {"to.team": row["gold"]["team"], "to.note?": row["gold"]["urgent"]}) for row in tickets(20)
+    ]
+    fitted = tiny_model.fit([row | {"gold": gold} for row, gold in golds], asked, isolate=False)
+    found = fitted.extract("Late.", obj(to=obj(["note"], team={"enum": teams}, note=text(4))))
+    decision = fitted.decide("Late.")
+    assert found["to.team"].probabilities == pytest.approx(decision["to.team"].probabilities, abs=1e-4)
+    assert found["to.note"].presence == pytest.approx(decision["to.note?"].probabilities[True], abs=1e-4)
+
+
 def test_a_sentencepiece_tokenizer(tmp_path):
     wishes = {'"a":': '"在 is"', '"n":': "500", '"b":': '"xy"'}
     model = reciting(tiny_checkpoint(tmp_path, tokenizer="sentencepiece"), wishes)

@@ -38,7 +38,7 @@ class Filling:
             without = all_of(rule, negate(each.given if each.presence else each.reached))
             if (found := cheapest(without, costs)) is not None:
                 chosen, rule = found, without
-        assert chosen is not None
+        assert chosen is not None  # the rules can be met, and what has been seen was chosen under them
         self.chosen = chosen
 
     def not_given(self, field: Open) -> None:

@@ -45,7 +45,7 @@ class Layout:
             return 0.0
         if inside.count("(") > inside.count(")"):
             return _OPEN_BRACKET
-        if inside[-1] in ",;:":
+        if inside[-1] in ",;:" or (len(inside) == 1 and inside.isascii() and not inside.isdigit()):
             return _ON_A_MARK
         if _CELL_REST.match(self.text, span.end) and not _CELL_BREAK.search(inside):
             return _IN_A_CELL
@@ -63,7 +63,10 @@ class Layout:
             r"[^\W\dx]-?\Z", self.text[max(span.start - 2, 0) : span.start]
         )
         priced = whole and re.search(r"[.,]00\Z", self.text[slice(*span)])
-        return (_IN_A_WORD if glued else 1.0) * (_IN_A_CELL if priced else 1.0)
+        signed = (
+            self.text[span.start] == "-"
+        )  # so that 5.00 goes before -5.00, which is often copied without it
+        return (_IN_A_WORD if glued or signed else 1.0) * (_IN_A_CELL if priced else 1.0)
 
     def nearness(self, start: int, other: int) -> float:
         lines = bisect_left(self._line_ends, start) - bisect_left(self._line_ends, other)
@@ -76,7 +79,7 @@ class Layout:
     @staticmethod
     def _joins(before: str, after: str) -> bool:
         """Whether both sides of a space are words with a capital, as within a name."""
-        word = re.search(r"([^\W\d_][\w'&.-]*?\w|[^\W\d_])\)? \(?\Z", before)
+        word = re.search(r"([^\W\d_][\w'&.-]*?\w|[^\W\d_])(?:\)|(?<=[A-Z])\.)? \(?\Z", before)
         following = _CAPITAL.match(after)
         return bool(word and following and word[1][0].isupper() and following[0][-1].isupper())
 

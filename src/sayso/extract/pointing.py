@@ -112,8 +112,10 @@ class Pointer:
             for target, place in self._as_written(path, ended):
                 inner = target.source.data[target.start : target.start + place - len(target.lead)]
                 by_key[inner if target.key is None else target.key].append((target, place))
+            weights = {key: max(target.weight for target, _ in own) for key, own in by_key.items()}
             for key, own in by_key.items():
-                _add(found[key], _Path(path.tokens, own, share / len(by_key), support), own)
+                part = share * weights[key] / sum(weights.values())
+                _add(found[key], _Path(path.tokens, own, part, support), own)
         least = _NEGLIGIBLE * path.probability
         return [
             _Path((*path.tokens, token), live, share, support)

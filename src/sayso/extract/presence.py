@@ -9,7 +9,7 @@ from sayso.decide.answers import Answer
 from sayso.extract.fields import Open
 from sayso.extract.source import Source, is_distinctive
 
-_REQUIRED_ODDS = 15.0
+_REQUIRED_ODDS = 20.0
 _SHAPE_ODDS = 4.0  # the text has a span of a distinctive shape, such as an email address
 _USUAL_SUPPORT = 3.0  # as odds; it tells nothing either way
 _LEAST_EVIDENCE, _MOST_EVIDENCE = 0.05, 3.0
