@@ -6,6 +6,7 @@ import jsonschema
 import pytest
 
 import sayso
+from tests.long_texts import other_text
 
 STATES = [
     'Ada paid 12.50 on 2024-02-29, "twice": AB-123, '
@@ -146,7 +147,20 @@ class Schemas:
 @pytest.mark.parametrize("seed", range(60))
 def test_every_result_validates(tiny_model, seed):
     schema, state = Schemas(seed).document(), STATES[seed % 2]
+    check(tiny_model.extract(state, schema, max_tokens=1500), state, schema)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_every_result_from_windows_validates(tiny_model, seed, monkeypatch):
+    monkeypatch.setattr("sayso.decide.long_text.WHOLE_TOKENS", 50)
+    monkeypatch.setattr("sayso.decide.survey.WINDOW_TOKENS", 60)
+    schema, state = Schemas(seed).document(), f"{other_text(40, seed)}\n\n{STATES[0]}\n\n{other_text(30)}"
     found = tiny_model.extract(state, schema, max_tokens=1500)
+    assert found.windows > 2
+    check(found, state, schema)
+
+
+def check(found, state, schema):
     if found.complete:
         jsonschema.validate(found.values, schema, format_checker=jsonschema.FormatChecker())
     else:  # a field that fails spoils nothing else

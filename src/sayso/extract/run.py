@@ -27,6 +27,7 @@ from sayso.schema.jsonschema.keywords import Node
 from sayso.schema.jsonschema.validation import faults
 
 _LEAST_ANSWER = 4  # tokens
+UNFINISHED = "it was not finished"  # how the reason begins where a field failed for want of tokens
 
 
 class ExtractionRun:
@@ -118,12 +119,10 @@ class ExtractionRun:
             if isinstance(error, NotGivenError):
                 filling.not_given(field)
         except OutOfContextError:
-            answer = _failed("it was not finished when the model's context ran out. Shorten the state.")
+            answer = _failed(f"{UNFINISHED} when the model's context ran out. Shorten the state.")
         except OutOfTokensError:
             fix = with_setting("Raise {}.", "max_tokens", "--max-tokens", "Raise max_tokens.")
-            answer = _failed(
-                joined(f"it was not finished within its budget of {self.max_tokens:,} tokens. ", fix)
-            )
+            answer = _failed(joined(f"{UNFINISHED} within its budget of {self.max_tokens:,} tokens. ", fix))
         filling.found[field] = further, answer
 
     def _value(self, field: Open, slot: Slot, finder: ValueFinder) -> Job[Extracted]:

@@ -26,6 +26,7 @@ from sayso.extract.form import Form, read_form
 from sayso.extract.locating import Locator, contains
 from sayso.extract.logic import TRUE
 from sayso.extract.results import Extracted, Extraction, Span
+from sayso.extract.run import UNFINISHED
 from sayso.messages import quantity, show
 from sayso.runtime.driver import Job
 from sayso.schema.jsonschema.validation import is_valid
@@ -168,10 +169,17 @@ class _LongRun:
             if not _is_covered(passage, read):
                 read.append(passage)
                 found = yield from self._alone(field, [passage], least_items=int(has_item))
+                if _is_unfinished(found):  # a part of a list is never passed off as the whole
+                    return found
                 parts = {key: item for key, item in found.parts.items() if (item.probability or 0.0) >= least}
                 readings.append(replace(found, parts=parts))
                 waiting += onward([passage], parts.values())
-        return _joined(field, readings) if any(each.parts or each.failed for each in readings[1:]) else answer
+        more = any(each.parts for each in readings[1:])
+        return _joined(field, readings) if more and not _is_unfinished(answer) else answer
+
+
+def _is_unfinished(answer: Extracted) -> bool:
+    return answer.failed and str(answer.reason).startswith(UNFINISHED)
 
 
 def _is_covered(passage: Passage, read: Sequence[Passage]) -> bool:
@@ -186,9 +194,8 @@ def _sureness(answer: Extracted) -> float:
     if answer.kind != "open" or (isinstance(answer.value, list) and answer.value):
         return 0.0
     sureness = min(max(log_odds(answer.probability or 0.0), -2.0), 2.0)
-    return (
-        min(sureness, 0.0) if answer.value in (None, []) else sureness
-    )  # it is absent only from its passage
+    # An absence holds only for its own passage.
+    return min(sureness, 0.0) if answer.value in (None, []) else sureness
 
 
 def _is_separable(form: Form) -> bool:
@@ -234,10 +241,6 @@ def _joined(field: Field, readings: Sequence[Extracted]) -> Extracted:
             values.add(spelled)
     kept = sorted(kept[: field.schema.get("maxItems")], key=lambda item: min(item.spans, default=Span(0, 0)))
     value = [item.value for item in kept]
-    if failure := next(
-        (each for each in readings if each.failed), None
-    ):  # a part is never passed off as the whole
-        return failure
     if not kept or not is_valid(value, field.schema):
         return first
     probability = min(each.probability or 0.0 for each in readings if each.parts)
