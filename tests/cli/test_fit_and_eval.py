@@ -102,7 +102,7 @@ def test_several_files_a_recall_a_report_and_a_remembered_column(run, tmp_path):
     out, err = run(f"fit train.csv More.csv -s s.yaml --gold team=queue {promises} -o triage --report r.html")
     assert re.search(r"^team +head +106 ", out, re.MULTILINE)
     assert re.search(r"^team +billing +\d+ +\d+% +\d+%-100% +100% +\d+%-100%", out, re.MULTILINE)
-    assert "team finds 80% of 'billing' or more" in out
+    assert "team finds 80% or more of the cases of 'billing'" in out
     assert re.search(r"more random labels\nteam +1% +\d+% +[\d,]+\n", out)
     assert "not drawn at random: 6" in err
     page = (tmp_path / "r.html").read_text()

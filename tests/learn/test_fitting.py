@@ -126,6 +126,12 @@ def test_a_recall_promise_outlives_saving_and_extracting(tiny_model, tmp_path):
     assert (extracted.value, extracted.overruled) == (2, False)
 
 
+def test_too_few_yeses_say_what_they_could_show(tiny_model):
+    rows = [{"state": f"text {i}", "gold": {"urgent": i < 5}} for i in range(10)]
+    with pytest.warns(UserWarning, match=r"5 random cases of yes cannot .* lower min_recall to 0.63\.$"):
+        tiny_model.fit(rows, SCHEMA, min_recall={"urgent": 0.9})
+
+
 def test_a_promise_needs_rows_that_were_drawn_at_random(tiny_model):
     rows = [{"state": row["state"], "gold": {"team": row["gold"]["team"]}} for row in tickets(60)]
     chosen = [row | {"sayso_drawn": "Chosen" if number % 2 else None} for number, row in enumerate(rows)]

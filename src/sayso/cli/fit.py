@@ -147,10 +147,9 @@ def _promises(name: str, f: "FieldSummary") -> list[str]:
         )
     for each in f.recalls:
         if each.cutoff is not None:
-            cases = "its yeses" if each.option == "true" else show(each.option)
             flagged = f.after.options[each.option].answers / f.after.rows
             lines.append(
-                f"{name} finds {each.min_recall * 100:g}% of {cases} or more, by giving that answer from a "
+                f"{name} finds {each.min_recall * 100:g}% or more of the cases of {each.shown}, by giving that answer from a "
                 f"probability of {min(each.cutoff, 0.5):.1%}: on {flagged:.0%} of the rows."
             )
     return lines

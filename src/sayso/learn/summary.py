@@ -41,6 +41,11 @@ class RecallSummary:
     labels_needed: int | None
     """About how many labels would hold enough cases, if these do not."""
 
+    @property
+    def shown(self) -> str:
+        """The option, for a sentence."""
+        return {"true": "yes", "false": "no"}.get(self.option) or show(self.option)
+
 
 @dataclass(frozen=True)
 class FieldSummary:
@@ -148,7 +153,7 @@ def _too_many_errors(name: str, field: FieldSummary, max_error: float) -> str:
 
 def _too_few_cases(name: str, field: FieldSummary, short: RecallSummary) -> str:
     cause = (
-        f"Field {show(name)} abstains on everything: {quantity(short.cases, 'random case')} of {show(short.option)} "
+        f"Field {show(name)} abstains on everything: {quantity(short.cases, 'random case')} of {short.shown} "
         f"cannot show a recall of {short.min_recall * 100:g}%. "
         f"Add about {(short.labels_needed or 0) - field.labels:,} random labels"
     )
