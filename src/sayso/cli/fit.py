@@ -149,8 +149,9 @@ def _promises(name: str, f: "FieldSummary") -> list[str]:
         if each.cutoff is not None:
             flagged = f.after.options[each.option].answers / f.after.rows
             lines.append(
-                f"{name} finds {each.min_recall * 100:g}% or more of the cases of {each.shown}, by giving that answer from a "
-                f"probability of {min(each.cutoff, 0.5):.1%}: on {flagged:.0%} of the rows."
+                f"{name} finds {each.min_recall * 100:g}% or more of the cases of {each.shown}, "
+                f"by giving that answer from a probability of {min(each.cutoff, 0.5):.1%}: "
+                f"on {flagged:.0%} of the rows."
             )
     return lines
 
