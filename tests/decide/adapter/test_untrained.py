@@ -71,6 +71,24 @@ def test_each_option_can_win_on_a_runtime_of_ones_own(tiny_folder, question, rep
         assert (found.value, type(found.value)) == (value, type(value)) and found.probability > 0.99
 
 
+@pytest.mark.parametrize(
+    ("question", "cue"),
+    [
+        (Choice("Which?", {"8": "the last", "7": None}), " Which? (7; 8: the last)\nAnswer:"),
+        (Choice("Which?", ["8", "7"]), " Which?\nAnswer:"),
+        (YesNo("Late?", yes="by a day"), " Late? (yes: by a day)\nAnswer:"),
+    ],
+)
+def test_likelihood_scoring_reads_the_options_descriptions(load, monkeypatch, question, cue):
+    model, seen = load(), []
+    run = model.runtime.run
+    monkeypatch.setattr(model.runtime, "run", lambda requests: seen.extend(requests) or run(requests))
+    model.decide("Late.", {"x": question}, scoring="likelihood")
+    assert model.jobs.engine.tokenizer.decode(seen[-1].tree.tokens.tolist()).startswith(
+        f" Late.\nQuestion:{cue}"
+    )
+
+
 def test_its_fit_is_saved_whole(load, tmp_path):
     fitted = load(adapter=None).fit(tickets(20), SCHEMA)
     fitted.save(tmp_path)

@@ -76,10 +76,8 @@ def make_cue_plan(engine: Engine, group: FieldGroup, prompt: CuePrompt) -> CuePl
     paths = [tuple(tokenizer.encode_rest(branch.cue)) for branch in branches]
     verifying: dict[str, list[int]] = {}
     if adapter is None:
-        asked, scored = (
-            replace(prompt, branches=branches).with_answers(tokenizer),
-            group.scored or group.likelihood,
-        )
+        asked = replace(prompt, branches=branches).with_answers(tokenizer, likelihood=group.likelihood)
+        scored = group.scored or group.likelihood
         answers = make_plan(tokenizer, asked, likelihood=group.likelihood, cues=True, scored=scored)
         nodes, tree = answers.cues, answers.tree
     else:

@@ -38,12 +38,15 @@ class CuePrompt(Prompt):
     separator: str  # after the state
     adapter: Adapter | None  # the only one that can read it
 
-    def with_answers(self, tokenizer: Tokenizer) -> Prompt:
-        """For a model with no adapter, which answers with an option's name and a line break."""
+    def with_answers(self, tokenizer: Tokenizer, *, likelihood: bool) -> Prompt:
+        """For a model with no adapter, which answers with an option's name and a line break.
+
+        Likelihood scoring runs no options, so there their descriptions go in the question.
+        """
         branches = [
             Branch(
                 b.name,
-                b.cue,
+                _with_descriptions(tokenizer, b) if likelihood else b.cue,
                 "",
                 tuple(f" {tokenizer.escape(name)}" for name in b.names),
                 ("\n",) * len(b.names),
@@ -51,6 +54,13 @@ class CuePrompt(Prompt):
             for b in cast(tuple[CueBranch, ...], self.branches)
         ]
         return Prompt(self.opening, tuple(branches))
+
+
+def _with_descriptions(tokenizer: Tokenizer, branch: CueBranch) -> str:
+    if branch.kind == "yes_no" or branch.options == branch.names:  # a yes/no question has its own already
+        return branch.cue
+    question, end, _ = branch.cue.rpartition(PromptFormat.after_question)
+    return f"{question} ({tokenizer.escape('; '.join(branch.options))}){end}"
 
 
 def write_cue_prompt(engine: Engine, adapter: Adapter | None, schema: Schema, isolate: bool) -> CuePrompt:

@@ -105,7 +105,7 @@ class ScorerReader(Reader[_Calls]):
         m, tokenizer = self._manifest, self.engine.tokenizer
         prompt, separator = group.prompt, None
         if isinstance(cued := prompt, CuePrompt):
-            prompt, separator = cued.with_answers(tokenizer), cued.separator
+            prompt, separator = cued.with_answers(tokenizer, likelihood=True), cued.separator
         plan = make_plan(tokenizer, prompt, likelihood=True)  # refuses what the source would
         stems, options = zip(*(_options(tokenizer, branch) for branch in prompt.branches), strict=True)
         shared = min(shared_length(stems[0], stem) for stem in stems)
