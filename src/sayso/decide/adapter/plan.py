@@ -21,15 +21,14 @@ from sayso.runtime.tree import Tree, TreeBuilder
 
 @dataclass(frozen=True, eq=False)
 class Cue:
-    """Where one field is read."""
+    """Where one field is read. Its rows count within the plan's `nodes`."""
 
     name: str
-    node: int
-    depth: int  # the layer that its scores come from, and the deepest that it runs
+    row: int
     yes_no: bool
     options: OptionPlan | None  # None for a yes/no question, one with a single option, or if it is not scored
     count: int  # of options
-    verifying: Sequence[int]  # per option, if they are verified: the node that says whether it is the answer
+    verifying: range  # per option, if they are verified: the row that says whether it is the answer
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +38,8 @@ class CuePlan:
     opening: Tokens
     separator: Tokens
     tree: Tree  # hangs from the separator's last token
+    nodes: Sequence[int]  # whose hidden states are read, by row
+    depths: Sequence[int]  # by row: the deepest layer that is read there
     cues: Sequence[Cue]
     answers: Plan | None  # with no adapter: how to read each option's name
 
@@ -67,40 +68,36 @@ def trunk_tokens(
 
 
 def make_cue_plan(engine: Engine, group: FieldGroup, prompt: CuePrompt) -> CuePlan:
-    tokenizer, adapter, branches = (
-        engine.tokenizer,
-        prompt.adapter,
-        cast(tuple[CueBranch, ...], group.branches),
-    )
+    tokenizer, adapter, layers = engine.tokenizer, prompt.adapter, engine.runtime.info.layers
+    branches = cast(tuple[CueBranch, ...], group.branches)
     opening = tuple(tokenizer.encode_prompt(prompt.opening))
     paths = [tuple(tokenizer.encode_rest(branch.cue)) for branch in branches]
-    verifying: dict[str, list[int]] = {}
+    verifying: dict[str, range] = {}
     if adapter is None:
         asked = replace(prompt, branches=branches).with_answers(tokenizer, likelihood=group.likelihood)
         scored = group.scored or group.likelihood
         answers = make_plan(tokenizer, asked, likelihood=group.likelihood, cues=True, scored=scored)
-        nodes, tree = answers.cues, answers.tree
+        nodes, tree = list(answers.cues), answers.tree
     else:
         answers, builder = None, TreeBuilder()
         nodes = list(map(builder.add, paths))
         for branch in branches if group.scored else ():
-            verifying[branch.name] = [builder.add(tokenizer.encode_rest(cue)) for cue in branch.verifying]
+            verifying[branch.name] = range(len(nodes), len(nodes) + len(branch.verifying))
+            nodes += [builder.add(tokenizer.encode_rest(cue)) for cue in branch.verifying]
         tree = builder.build()
-    cues = []
-    for branch, path, node in zip(branches, paths, nodes, strict=True):
+    yes_no_depth = adapter.header["yes_no_depth"] if adapter else layers
+    deepest = layers if group.scored else max(group.layers, default=layers)  # heads alone let it stop early
+    cues, depths = [], [yes_no_depth] * len(nodes)
+    for row, (branch, path) in enumerate(zip(branches, paths, strict=True)):
         yes_no, options = branch.kind == "yes_no", None
-        depth = adapter.header["yes_no_depth"] if adapter and yes_no else engine.runtime.info.layers
+        depths[row] = min(yes_no_depth if yes_no else layers, deepest)
         if group.scored and not yes_no and len(branch.options) > 1:
             states = _option_states(engine, branch, prompt.separator, len(opening) + len(path))
             options = OptionPlan(adapter, opening, states, path, branch.names, branch.kind == "scale")
-        cues.append(
-            Cue(
-                branch.name, node, depth, yes_no, options, len(branch.options), verifying.get(branch.name, ())
-            )
-        )
-    return CuePlan(
-        group, prompt, opening, tuple(tokenizer.encode_rest(prompt.separator)), tree, cues, answers
-    )
+        rows = verifying.get(branch.name, range(0))
+        cues.append(Cue(branch.name, row, yes_no, options, len(branch.options), rows))
+    separator = tuple(tokenizer.encode_rest(prompt.separator))
+    return CuePlan(group, prompt, opening, separator, tree, nodes, depths, cues, answers)
 
 
 def _option_states(engine: Engine, branch: CueBranch, separator: str, taken: int) -> tuple[Tokens, ...]:

@@ -147,21 +147,17 @@ def _run_options(
 
 
 def _request(plan: CuePlan, prefix: Prefix | None, trunk: list[int]) -> Request:
-    """It reads each field's cue, then the verifying ones, and then, for a fit's heads, the state's own tokens."""
+    """It reads the plan's rows and then, for a fit's heads, the state's own tokens."""
     group, adapter, shift = plan.group, plan.prompt.adapter, len(trunk)
-    deepest = max(group.layers, default=0)
-    depths = [cue.depth if group.scored or not deepest else min(cue.depth, deepest) for cue in plan.cues]
-    verifying = [node for cue in plan.cues for node in cue.verifying]
-    depths += [adapter.header["yes_no_depth"]] * len(verifying) if adapter else []
     state = range(shift - len(plan.separator) if group.layers else 0)
     return Request(
         plan.tree.after(trunk),
         prefix,
         picks=[Pick(pick.node + shift, pick.tokens) for pick in plan.answers.picks] if plan.answers else (),
         normalize=group.likelihood,
-        hidden=[*(cue.node + shift for cue in plan.cues), *(node + shift for node in verifying), *state],
-        layers=sorted({*group.layers, *depths}),
-        hidden_depths=depths + [deepest] * len(state),
+        hidden=[*(node + shift for node in plan.nodes), *state],
+        layers=sorted({*group.layers, *plan.depths}),
+        hidden_depths=[*plan.depths, *[max(group.layers, default=0)] * len(state)],
         adapter=adapter.name if adapter else None,
         adapter_start=shift,
     )
@@ -176,26 +172,25 @@ def _readings(
     """`hidden` has each layer's rows, in the order of the request."""
     group, adapter, readings = plan.group, plan.prompt.adapter, {}
     names = plan.answers.scores(picks) if plan.answers else [np.zeros(cue.count) for cue in plan.cues]
-    next_row = len(plan.cues)
-    for row, (cue, logits) in enumerate(zip(plan.cues, names, strict=True)):
+    read = [hidden[depth][row] for row, depth in enumerate(plan.depths)]
+    for cue, logits in zip(plan.cues, names, strict=True):
         if question := questions.get(cue.name):
             assert question.matcher is not None
-            logits = question.matcher.logits(hidden[cue.depth][row]) + NAME_WEIGHT * logits
+            logits = question.matcher.logits(read[cue.row]) + NAME_WEIGHT * logits
             if adapter and cue.verifying:
-                verifying = hidden[adapter.header["yes_no_depth"]][
-                    next_row : (next_row := next_row + cue.count)
-                ]
+                verifying = np.stack([read[row] for row in cue.verifying])
                 logits = verified_logits(adapter.tensors, logits, verifying, question.plan.ordered)
         elif adapter and cue.yes_no and group.scored:
-            logits = yes_no_logits(adapter.tensors, hidden[cue.depth][row])
+            logits = yes_no_logits(adapter.tensors, read[cue.row])
         check_finite(logits)
         likelihoods = logits if group.likelihood else None
         readings[cue.name] = Reading(logits - np.logaddexp.reduce(logits), log_likelihoods=likelihoods)
     if not group.layers:
         return readings
-    state = np.stack([hidden[layer][next_row:] for layer in group.layers])
+    state = np.stack([hidden[layer][len(plan.nodes) :] for layer in group.layers])
     check_finite(mean := state.sum(axis=1) / np.float32(max(state.shape[1], 1)))
-    for row, cue in enumerate(plan.cues):
-        check_finite(own := np.stack([hidden[min(layer, cue.depth)][row] for layer in group.layers]))
+    for cue in plan.cues:
+        depth = plan.depths[cue.row]
+        check_finite(own := np.stack([hidden[min(layer, depth)][cue.row] for layer in group.layers]))
         readings[cue.name] = replace(readings[cue.name], cue=own, mean=mean)
     return readings
