@@ -215,12 +215,14 @@ def test_threads_share_the_options(load):
 
 def test_the_least_recently_used_options_are_dropped(load, monkeypatch):
     model = load()
-    monkeypatch.setattr(options, "MAX_BYTES", 4 * 8 * model.runtime.info.width)
+    monkeypatch.setattr(options, "MAX_BYTES", 60_000)  # for the tokens of two such questions
 
     def ran_options(number):
-        return model.decide(STATE, {"x": Choice(f"{number}?", ["a", "b"])}).timing.prefix_ms > 0
+        question = Choice(f"{number}?", {"a": "1" * 500, "b": None})
+        return model.decide(STATE, {"x": question}).timing.prefix_ms > 0
 
     assert list(map(ran_options, (1, 2, 1, 3, 1, 2))) == [True, True, False, True, False, True]
+    monkeypatch.setattr(options, "MAX_BYTES", 0)
     assert [model.decide(STATE, SCHEMA).timing.prefix_ms > 0 for _ in range(2)] == [True, False]
 
 

@@ -49,6 +49,11 @@ class OptionPlan:
         )
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
+    def nbytes(self, width: int) -> int:
+        """About what keeping it takes: two fp32 rows for each option, and a Python int for each token."""
+        tokens = len(self.opening) + sum(map(len, self.states)) + len(self.cue)
+        return 8 * width * len(self.states) + 40 * tokens
+
     def request(self, option: int, prefix: Prefix | None, layer: int) -> Request:
         state = self.states[option]
         tree = Tree.chain(state + self.cue)
@@ -85,20 +90,20 @@ class OptionCache:
 
     def __init__(self) -> None:
         self._questions: OrderedDict[str, OptionStates] = OrderedDict()
-        self._options = 0
+        self._bytes = 0
         self._lock = ForkSafeLock()
 
     def find(self, engine: Engine, plans: Sequence[OptionPlan]) -> list[OptionStates]:
         """Those that are asked for stay, whatever their size."""
-        room = MAX_BYTES // (8 * engine.runtime.info.width)  # a matcher has two fp32 rows for an option
+        width = engine.runtime.info.width
         with self._lock:
             for plan in plans:
                 if plan.key not in self._questions:
                     self._questions[plan.key] = _saved_or_new(engine, plan)
-                    self._options += len(plan.states)
+                    self._bytes += plan.nbytes(width)
                 self._questions.move_to_end(plan.key)
-            while self._options > room and len(self._questions) > len(plans):
-                self._options -= len(self._questions.popitem(last=False)[1].running)
+            while self._bytes > MAX_BYTES and len(self._questions) > len(plans):
+                self._bytes -= self._questions.popitem(last=False)[1].plan.nbytes(width)
             return [self._questions[plan.key] for plan in plans]
 
     @contextmanager
