@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from sayso.decide.adapter.loading import is_shipped
+from sayso.decide.adapter.prompt import CuePrompt
 from sayso.decide.answers import Decision
 from sayso.decide.decider import Decider
 from sayso.decide.windows import decide
@@ -34,7 +35,8 @@ class BatchDecider:
         self._job: Callable[[Any], Job[Any]]
         schema, settings = plan.schema, plan.settings
         adapter = decider.engine.adapter
-        if before_adapters := before_adapters and (adapter is None or is_shipped(adapter)):
+        refitted = decider.fit is not None and isinstance(decider.fit.prompt, CuePrompt)  # since that time
+        if before_adapters := before_adapters and not refitted and (adapter is None or is_shipped(adapter)):
             decider = Decider(decider.engine, decider.fit, decider.reader.before_adapters)
             settings = replace(settings, isolate=bool(settings.isolate))
         isolate = decider.reader.traits.layout(settings.isolate)
@@ -53,9 +55,8 @@ class BatchDecider:
         # A fault of the schema stops the run here, where it cannot pass for one row's. This also caches
         # the prompt, so a batch is packed the same way whether or not it is a process's first.
         decider.engine.finish(warm_up)
-        model = decider.identity.removesuffix(
-            f"+{adapter.name}" if adapter else ""
-        )  # that is a part of its own
+        # The adapter has its own part of the stamp.
+        model = decider.identity.removesuffix(f"+{adapter.name}" if adapter else "")
         # Resume files hold these digests, so what goes into each is part of their format.
         self.stamp: Stamp = {
             "model": _digest([model, decider.engine.checkpoint.config]),

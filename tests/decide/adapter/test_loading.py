@@ -168,3 +168,11 @@ def test_a_released_run_finishes_on_the_bare_model_in_the_shared_layout(load, ad
     assert model.label(source, SCHEMA, output=output).resumed > len(saved)
     load(adapter=None).label(source, SCHEMA, output=tmp_path / "bare.csv", isolate=False)
     assert read_back(output)[len(saved) :] == read_back(tmp_path / "bare.csv")[len(saved) :]
+
+
+def test_a_released_run_refuses_a_fit_that_was_made_since(load, tmp_path):
+    model, schema = load(adapter=None), {"x": sayso.Choice("Which?", ["refund", "refund denied"])}
+    source, output, _ = released_run(model, "decide", tmp_path, "w8a8")
+    rows = [{"state": f"text {n}", "gold": {"x": "refund" + " denied" * (n % 2)}} for n in range(12)]
+    with pytest.raises(TableError, match=r"The model and .* changed"):
+        model.fit(rows, schema).label(source, output=output)
