@@ -16,6 +16,7 @@ def about_text(*texts, system=""):
     [
         "Jason is 25 years old.",
         "Extract Jason is 25 years old",
+        "Name: Ada\nCity: Bonn",
         "Who wrote this?\n\nSee you soon, Tom",
         "Create a record from this: Lena, Bonn",
         "王芳住在北京，是一名医生。",
@@ -33,6 +34,9 @@ def test_a_text_with_or_without_a_question_is_extracted_from(text):
         "Could you please write a poem about 3 cats?",
         "Create a character. He is 30.",
         "What is the capital of France?",
+        "Question: What is the capital of France?",
+        "bob: Task: Create a character. He is 30.",
+        "Translate: Ada is 36. She lives in Bonn.",
         "The solar system",
         "Something sweet for a rainy afternoon",
         "Extract the name from the document above.",
@@ -65,6 +69,8 @@ def test_a_decision_is_not_made_without_its_question_or_its_rule(instructions, f
 def test_instructions_and_earlier_turns_count():
     assert about_text("Can you write me a refund?", system="You are helpful. Classify each ticket.")
     assert not about_text("Extract the name.", system="You extract data. The document: Ada is 36.")
+    assert not about_text("What was wet?", system=f"Identify the answer in this report. {LONG}")
+    assert about_text("Ada is 36.", system=f"Identify the person. {LONG}")
     assert not about_text("Rents rose 9% in Dublin.", system="You write headlines.")
     assert about_text("I am Ada, from London.", "How old are you?", "36")
     assert not about_text("Invent a recipe.", "For how many?", "For 4 people.")

@@ -43,6 +43,7 @@ _READS = re.compile(
     r"identify|detect|analy[sz]e|fill (?:in|out))\b",
     re.IGNORECASE,
 )
+_LABEL = re.compile(r"\S+[:：]")  # "Question:", or a message's name
 _POINTS = re.compile(r"\b(?:this|these|following|below|above)\b|:$", re.IGNORECASE)
 _NAMELESS = re.compile(r"answer|result|value|response|output|decision|verdict|label|flag|.", re.IGNORECASE)
 _CONDITION = re.compile(r"\b(?:if|when|unless|only|always|never|means|otherwise)\b", re.IGNORECASE)
@@ -55,8 +56,10 @@ def asks_about_text(conversation: Conversation) -> bool:
     instructions = _sentences(conversation.instructions)
     if not said or conversation.holds_answers:  # examples and corrections are there to be followed
         return False
-    if any(map(_READS.search, instructions)):  # then the message is the text, whatever it says itself
-        return not _READS.search(said[-1][:_ENDS]) or _gives_text(said[-1])
+    if any(map(_READS.search, instructions)):
+        # Then the message is the text, whatever it says itself. But long instructions may hold the text.
+        short = len(conversation.instructions) <= _ENDS
+        return (short and not _READS.search(said[-1][:_ENDS])) or _gives_text(said[-1])
     return not any(map(_COMPOSES.match, instructions)) and _gives_text(said[0]) and _gives_text(said[-1])
 
 
@@ -64,6 +67,8 @@ def _gives_text(message: str) -> bool:
     if not (sentences := _sentences(message)):
         return False
     first, *rest = sentences
+    while rest and _LABEL.fullmatch(first) and not (_COMPOSES.match(first) or _READS.search(first)):
+        first, *rest = rest
     # A long text's last sentence is its own, unless it stands apart.
     last = sentences[-1] if len(message) <= _ENDS else message.rstrip().rpartition("\n\n")[2][:_ENDS]
     if _COMPOSES.match(first) or _COMPOSES.match(last) or _ASKS_ADVICE.match(first):
