@@ -174,6 +174,7 @@ def test_a_value_that_is_not_in_the_text_is_written_with_a_notice_or_refused(fol
     model, _ = extracting(folder, '{"a": "Ada", "b": 7}', a="Ada", b=None)
     reply = model.chat("Ada is in the garden.", json_schema=PERSON)
     assert reply.parsed == {"a": "Ada", "b": 7} and "Field 'b': Not there." in reply.notices[0]
+    assert list(reply.extraction.failures) == ["b"]
     with pytest.raises(sayso.SaysoError, match="Field 'b': Not there"):
         model.chat("Ada is in the garden.", json_schema=PERSON, mode="extract")
     model, _ = extracting(folder, '{"a": "Bo", "b": 7}', a=None, b=36)

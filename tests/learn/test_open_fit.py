@@ -60,6 +60,15 @@ def test_a_fit_sends_the_doubtful_values_to_a_person(tiny_folder, tmp_path):
         loaded.extract("a", obj(day=DATE | {"description": "Another day"}))
     with pytest.raises(sayso.SaysoError, match="fitted without examples"):
         loaded.extract("a", examples=list(dated(1)))
+    messages = [{"role": "system", "content": "Extract it."}, {"role": "user", "content": "03/25/2025"}]
+    reply = loaded.chat(messages, json_schema=schema)
+    assert (reply.parsed, reply.extraction["day"].calibrated) == ({"day": "2025-03-25"}, True)
+    assert "system messages were not read" in reply.notices[0]
+    other = {"json_schema": obj(day=DATE | {"description": "Another day"}), "max_tokens": 2}
+    reply = loaded.chat(messages, **other)
+    assert reply.mode == "generate" and "not the one that was fitted" in reply.notices[0]
+    with pytest.raises(sayso.SchemaError, match="not the one that was fitted"):
+        loaded.chat(messages, mode="extract", **other)
 
 
 def test_the_rows_that_test_an_optional_field_teach_no_head():

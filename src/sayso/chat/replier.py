@@ -101,8 +101,9 @@ class _Replying:
         typed = Typed(tool.parameters)
         if self._offer.forced or (self._settings.mode == "extract" and not self._made):
             typed = yield from self._find_values({"description": tool.description} | tool.parameters)
-        if typed.extraction is not None:
-            return [(yield from self._extracted_call(tool, typed.extraction))]
+        if typed.whole is not None:
+            return [_noted((yield from self._extracted_call(tool, typed.whole)), typed)]
+        yield Pause("call")  # a long conversation is slow to render
         replies = []
         for settings in self._settings.draws:
             writer = self._writer(settings)
@@ -112,7 +113,7 @@ class _Replying:
             if call is not None:
                 writer.calls.append(call)
                 yield from writer.go_on(self._made)
-            replies.append(replace(writer.reply(), notices=typed.notices))
+            replies.append(_noted(writer.reply(), typed))
         return replies
 
     def _new_call(self, writer: CallWriter, tool: Tool, schema: Node) -> Job[ToolCall | None]:
@@ -141,14 +142,14 @@ class _Replying:
         if (schema := self._settings.schema) is None:
             return (yield from self._written(self._conversation, self._settings.draws, self._emit))
         typed = yield from self._find_values(schema)
-        streams = typed.extraction is None and not self._settings.stop
-        if typed.extraction is not None:
-            replies = [self._extracted(typed.extraction)]
+        streams = typed.whole is None and not self._settings.stop
+        if typed.whole is not None:
+            replies = [self._extracted(typed.whole)]
         else:
             draws = [replace(settings, json_schema=typed.schema) for settings in self._settings.draws]
             told = self._conversation.instructed(shown_schema(schema))
             replies = yield from self._written(told, draws, self._emit if streams else lambda *_: None)
-        replies = [self._parsed(replace(reply, notices=reply.notices + typed.notices)) for reply in replies]
+        replies = [self._parsed(_noted(reply, typed)) for reply in replies]
         for index in range(0 if streams else self._settings.replies):
             reply = replies[index % len(replies)]
             self._emit(index, Piece(reply.text or "", reply.logprobs or ()))
@@ -225,3 +226,7 @@ class _Replying:
     def _writer(self, settings: GenerateSettings) -> CallWriter:
         prompt = self._conversation.render(self._engine.chat, self._offer.tools)
         return CallWriter(self._generator, self._replier.syntax, self._offer, settings, prompt)
+
+
+def _noted(reply: ChatReply, typed: Typed) -> ChatReply:
+    return replace(reply, notices=reply.notices + typed.notices, extraction=typed.extraction)

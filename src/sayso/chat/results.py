@@ -5,6 +5,7 @@ import secrets
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from sayso.extract.results import Extraction
 from sayso.generate.logprobs import TokenLogprob
 from sayso.runtime.driver import Usage
 
@@ -45,6 +46,8 @@ class ChatReply:
     completion_tokens: int = 0
     usage: Usage = field(default_factory=Usage)
     """All the work behind it, including its decisions."""
+    extraction: Extraction | None = field(default=None, repr=False)
+    """What extracting found, if it ran. Where that is incomplete, the model wrote the reply."""
 
     @property
     def message(self) -> dict[str, Any]:

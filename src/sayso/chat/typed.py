@@ -14,8 +14,9 @@ from sayso.extract import MAX_TOKENS
 from sayso.extract.form import Form, read_form
 from sayso.extract.results import Extraction
 from sayso.generate.json_schema import output_schema, schema_text
-from sayso.messages import show
+from sayso.messages import joined, show
 from sayso.runtime.driver import Job, Pause
+from sayso.schema.errors import FieldError
 from sayso.schema.jsonschema.keywords import Node
 
 Extract = Callable[[Any, Form, DecideSettings, int], Job[Extraction]]
@@ -24,9 +25,13 @@ Extract = Callable[[Any, Form, DecideSettings, int], Job[Extraction]]
 @dataclass(frozen=True)
 class Typed:
     schema: Node
-    """What to write under, if there is no `extraction`."""
+    """What to write under, unless the `extraction` is complete."""
     extraction: Extraction | None = None
     notices: list[str] = field(default_factory=list)
+
+    @property
+    def whole(self) -> Extraction | None:
+        return self.extraction if self.extraction is not None and self.extraction.complete else None
 
 
 def find_values(
@@ -48,16 +53,28 @@ def find_values(
     # A form that is not split into fields would be written whole anyway.
     if not insists and (len(form.fields) == 1 or needs_the_request(conversation.instructions, form.schema)):
         return Typed(schema)
-    text = transcript(conversation.spoken)
+    text, most = transcript(conversation.spoken), min(settings.writing.max_tokens, MAX_TOKENS)
+    notices: list[str] = []
     yield Pause("extract")
-    found = yield from extract(text, form, DecideSettings(), min(settings.writing.max_tokens, MAX_TOKENS))
+    try:
+        try:
+            found = yield from extract(text, form, DecideSettings(), most)
+        except FieldError:  # the description is part of what an open field was fitted to
+            if not conversation.instructions:
+                raise
+            found = yield from extract(text, _form(schema, ""), DecideSettings(), most)
+            notices.append("The system messages were not read: a fitted field runs only as it was fitted.")
+    except SaysoError as error:
+        if insists:
+            raise
+        return Typed(schema, notices=[joined(error.cause, " So the model wrote the values.")])
     if found.complete:
-        return Typed(schema, found)
+        return Typed(schema, found, notices)
     causes = " ".join(f"Field {show(name)}: {reason}" for name, reason in found.failures.items())
     if insists:
         raise SaysoError(f"Not every value could be extracted. {causes}", "Make such a field optional.")
-    notice = f"{causes} So the model wrote a value, which may be invented."
-    return Typed(_keeping(schema, found), notices=[notice])
+    notices.append(f"{causes} So the model wrote a value, which may be invented.")
+    return Typed(_keeping(schema, found), found, notices)
 
 
 def shown_schema(schema: Node) -> str:

@@ -23,5 +23,9 @@ def test_metrics_show_the_share_of_states_unlike_a_fits_examples(server):
     before = counts()
     assert unfamiliar("/decide", "Wo ist der Bahnhof?") and unfamiliar("/extract", "Wo ist der Bahnhof?")
     assert not unfamiliar("/decide", "Wo ist der Bahnhof?", calibrated=False)
+    refund = {"type": "boolean", "description": QUESTIONS["refund"]["instructions"]}
+    schema = {"type": "object", "properties": {"refund": refund}, "required": ["refund"]}
+    typed = {"text": {"format": {"type": "json_schema", "schema": schema}}, "mode": "extract"}
+    server.post("/v1/responses", json={"input": "Wo ist der Bahnhof?", "model": "mine", **typed})
     states, unlike, share = counts()
-    assert (states, unlike, share) == (before[0] + 2, before[1] + 2, unlike / states)
+    assert (states, unlike, share) == (before[0] + 3, before[1] + 3, unlike / states)

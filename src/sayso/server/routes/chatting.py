@@ -101,7 +101,11 @@ class ChattingRequest(ModelBody, OpenBody):
 
         def job(emit: Callable[[tuple[int, Piece]], None]) -> Job[list[ChatReply]]:
             given: Any = self.model_dump(include=_SHARED, exclude_none=True) | dict(keywords)
-            return served.jobs.chat(messages(), ChatSettings.of(given, replies), lambda *output: emit(output))
+            settings = ChatSettings.of(given, replies)
+            made = yield from served.jobs.chat(messages(), settings, lambda *output: emit(output))
+            if made[0].extraction is not None:
+                service.metrics.count_state(served, made[0].extraction)
+            return made
 
         def workload(stage: str) -> Workload:
             return Workload(f"chat {stage}", 1 if stage == "decide" else replies * keywords["max_tokens"])
