@@ -74,6 +74,28 @@ def test_earlier_turns_count_only_when_the_last_message_leaves_doubt(folder):
         assert (states[0], len(states)) == (text, decisions)
 
 
+def test_system_messages_count_in_the_choice_of_a_tool(folder):
+    def decide(state, schema, _):
+        seen.append((state, schema["answer"].instructions))
+        probabilities = {option.value: float(option.value == "none") for option in schema["answer"].options}
+        yield []
+        return {"answer": sayso.Answer(None, probabilities)}
+
+    def calls(system, *rest):
+        return made(model.chat([{"role": "system", "content": system}, *rest], tools=TOOLS, max_tokens=30))
+
+    model, seen = talking(folder, lambda _: OSLO), []
+    model.jobs.decider.job = decide
+    assert calls("You are kind. Always check the sky.", *ASKED) == []
+    assert seen[-1] == ("Is it warm?", "Always check the sky.\nWhich tool should be called?")
+    assert calls("Call weather first.", *ASKED) == [("weather", {"city": "Oslo"})]
+    model, seen = talking(folder, lambda _: call("weather_map", "{}")), []
+    model.jobs.decider.job = decide
+    assert calls("Call weather first.", *ASKED) == []
+    calls("Report on Oslo.")
+    assert "Report on Oslo." in seen[-1][0]
+
+
 def test_a_tool_is_called_again_but_no_call_is_repeated(folder):
     model = talking(folder, lambda prompt: f"{ROME};{ROME}" if "sunny" in prompt else OSLO, ["weather"])
     first = model.chat(ASKED, tools=TOOLS)

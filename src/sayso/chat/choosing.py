@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from sayso.chat.conversation import Conversation, transcript
+from sayso.chat.intent import rules
 from sayso.chat.tools import Tool
 from sayso.decide.decider import Decider, DecideSettings
 from sayso.runtime.driver import Job
@@ -24,10 +25,12 @@ def choose_tool(
 ) -> Job[Tool | None]:
     options = {tool.name: _excerpt(tool.description) or None for tool in tools}
     none = {} if required else {"no tool" if "none" in options else "none": "No tool is needed"} | _NO_TOOL
-    schema = Schema({"answer": Choice("Which tool should be called?", options | none)})
+    question = f"{_excerpt(rules(conversation.instructions))}\nWhich tool should be called?".lstrip()
+    schema = Schema({"answer": Choice(question, options | none)})
     # Earlier turns would draw "Thanks!" to their own tool. They count only if the request alone leaves doubt.
-    request = [turn for turn in conversation.spoken if turn.role == "user"][-1:]
-    for state in dict.fromkeys(map(transcript, (request, conversation.spoken[-3:]))):
+    turns = conversation.spoken or conversation.turns
+    request = [turn for turn in turns if turn.role == "user"][-1:] or turns[-1:]
+    for state in dict.fromkeys(map(transcript, (request, turns[-3:]))):
         probabilities = (yield from decider.job(_excerpt(state), schema, _SETTINGS))["answer"].probabilities
         best = max(sorted(tools, key=lambda tool: tool.name), key=lambda tool: probabilities[tool.name])
         likely, unneeded = probabilities[best.name], sum(probabilities[name] for name in none)

@@ -99,8 +99,12 @@ def needs_the_request(instructions: str, schema: Node) -> bool:
                 return True
             words.add(name)
     words |= {option for part in parts for option in part.get("enum", ()) if isinstance(option, str)}
-    rules = " ".join(filter(_CONDITION.search, _BREAK.split(instructions)))
-    return not {word.lower() for word in words}.isdisjoint(_WORD.findall(rules.lower()))
+    return not {word.lower() for word in words}.isdisjoint(_WORD.findall(rules(instructions).lower()))
+
+
+def rules(instructions: str) -> str:
+    """The sentences that say when to do something."""
+    return " ".join(filter(_CONDITION.search, _BREAK.split(instructions)))
 
 
 def _sentences(text: str) -> list[str]:

@@ -84,17 +84,27 @@ class _Replying:
         offer = self._offer
         if offer.forced:
             return offer.forced
-        if self._made and self._replier.syntax.native:
-            # The request would only be matched with the same tool again. The model reads the results, and judges.
-            writer, self._shown = self._writer(self._settings.writing), offer.tools
-            if offer.required or (yield from writer.begins_call()):
-                return (yield from writer.name(offer.tools))
-            return None
+        native, instructions = self._replier.syntax.native, self._conversation.instructions
+        if self._made and native:  # the request would only be matched with the same tool again
+            return (yield from self._models_choice())
         called = {call.name for call in self._made}
         if not (tools := [tool for tool in offer.tools if tool.name not in called]) and not offer.required:
             return None
-        decider = self._replier.decider
-        return (yield from choose_tool(decider, self._conversation, tools or offer.tools, offer.required))
+        decider, named = self._replier.decider, [tool for tool in tools if tool.name in instructions]
+        chosen = yield from choose_tool(decider, self._conversation, tools or offer.tools, offer.required)
+        if chosen or not (named and native):
+            return chosen
+        # A decision goes by what a tool is for, and misses an order such as "always call search first".
+        chosen = yield from self._models_choice()
+        return chosen if chosen in named else None
+
+    def _models_choice(self) -> Job[Tool | None]:
+        """The model reads the whole conversation, and judges for itself."""
+        yield Pause("decide")
+        writer, self._shown = self._writer(self._settings.writing), self._offer.tools
+        if self._offer.required or (yield from writer.begins_call()):
+            return (yield from writer.name(self._offer.tools))
+        return None
 
     def _calls(self, tool: Tool) -> Job[list[ChatReply]]:
         """Nothing if the model only has a call to repeat."""
