@@ -53,7 +53,7 @@ def test_from_a_sample_to_a_fit_to_labels(run, tmp_path):
         for rule in book["Rows"].data_validations.dataValidation
     ]
     assert menus == [["billing", "shipping", "technical"], ["yes", "no"], ["calm", "annoyed", "furious"]]
-    for _, text, team, urgent, anger in book["Rows"].iter_rows(min_row=2):
+    for _, text, team, urgent, anger, _key in book["Rows"].iter_rows(min_row=2):
         answers = gold[text.value]
         team.value, urgent.value = answers["team"], menus[1][not answers["urgent"]]
         anger.value = menus[2][menus[0].index(answers["team"])]
@@ -121,7 +121,7 @@ def staff(tmp_path):
 def test_a_sample_holds_only_what_a_labeller_needs(run, tmp_path, staff, form):
     _, err = run(f"sample staff.xlsx -s s.yaml -o a.{form}")
     header, *rows = cells(tmp_path / f"a.{form}")
-    assert header == ("id", "message", *SCHEMA) and len(rows) == 8 and "private" not in str(rows)
+    assert header == ("id", "message", *SCHEMA, "sayso_key") and len(rows) == 8 and "private" not in str(rows)
     for text in ("the column 'message'", "'salary', 'email', 'grade'", "1 hidden row", "--column message"):
         assert text in err
     if form == "xlsx":
@@ -130,7 +130,7 @@ def test_a_sample_holds_only_what_a_labeller_needs(run, tmp_path, staff, form):
                 rb"91234|whisper|private|@example", b"".join(map(book.read, book.namelist()))
             )
     run(f"sample staff.xlsx -s s.yaml -o b.{form} --keep grade")
-    assert open_table(tmp_path / f"b.{form}").columns == ("id", "grade", "message", *SCHEMA)
+    assert open_table(tmp_path / f"b.{form}").columns == ("id", "grade", "message", *SCHEMA, "sayso_key")
     assert not open_table(tmp_path / f"b.{form}").hidden
 
 

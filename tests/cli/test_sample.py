@@ -9,7 +9,9 @@ import pytest
 
 import sayso
 from sayso import Choice, Tags, YesNo
+from sayso.extract.form import read_either
 from sayso.learn.example_reader import read_examples
+from sayso.learn.fitting import plan_fit
 from sayso.schema import read_schema, to_yaml
 from sayso.tables import open_table
 from tests.label.labels import read_back, text_file
@@ -86,7 +88,7 @@ def test_labels_are_carried_over_to_a_changed_schema(run):
     _, err = run("sample in.csv -s s.yaml -n 1 --extend old.csv --rename rush=urgent -o new.xlsx")
     assert "moved 2 labels that the schema lacks ('tech', 'legal')" in err and "no labels for 'spam'" in err
     run("sample in.csv -s s.yaml -n 0 --rename tech=technical -o new.xlsx")
-    assert cells("new.xlsx")[:4] == [
+    assert [row[:-1] for row in cells("new.xlsx")[:4]] == [
         ("text", "mood", "team_was", "id", "team", "urgent", "spam"),
         ("a", "calm", None, None, "billing", "yes", None),
         ("b", "sad", None, None, "technical", "no", None),
@@ -110,6 +112,70 @@ def test_earlier_rows_do_not_deny_a_new_tag(run):
     assert first.gold == {'topics["cost"]': True, 'topics["food, hot"]': False}
 
 
+def label(path, **columns):
+    rows = [
+        row | {name: own[i] for name, own in columns.items()} for i, row in enumerate(read_back(Path(path)))
+    ]
+    write(path, [rows[0], *(row.values() for row in rows)])
+
+
+@pytest.mark.parametrize("more", [{}, {"name": {"type": "text"}}])
+def test_a_csv_remembers_the_tags_that_it_offered(run, more):
+    def schema(*options):
+        fields = {"topics": {"type": "tags", "instructions": "Which topics?", "options": options}} | more
+        Path("s.yaml").write_text(json.dumps(fields))
+        return read_either("s.yaml")
+
+    def learnt(asked):
+        examples = read_examples("todo.csv", asked)
+        return [list(row.gold.values()) for row in plan_fit(examples, None, None)[0].rows], str(
+            examples.notes
+        )
+
+    schema("price", "rare")
+    run("sample in.csv -s s.yaml -n 2 -o todo.csv")
+    label("todo.csv", topics=["price", "none"])
+    grown, known = schema("price", "rare", "noise, loud"), [[True, False], [False, False]]
+    golds, notes = learnt(grown)
+    assert golds == known and "gained 'noise, loud'" in notes
+    run("sample in.csv -s s.yaml -n 0 -o todo.csv")
+    assert column("todo.csv", "topics") == ["price, noise, loud?", "none, noise, loud?"]
+    assert learnt(grown)[0] == known
+    found = json.loads(run("eval todo.csv -s s.yaml --json")[0])["fields"]["topics"]
+    assert [part["rows"] for part in found["parts"].values()] == [2, 2, 0]
+
+    label("todo.csv", topics=["staff", "none"])  # by someone who knew of it
+    golds, notes = learnt(schema("staff"))
+    assert golds == [[True], [False]] and "count as no" in notes
+
+
+def test_a_tag_that_a_file_of_ones_own_never_names_may_be_new(run):
+    save(TOPICS)
+    write("todo.csv", [("text", "topics"), ("a", "price"), ("b", "food, hot")])
+    assert "may have gained 'staff'" in run("sample in.csv -s s.yaml -n 0 -o todo.csv")[1]
+    assert column("todo.csv", "topics") == ["price, staff?", "food, hot, staff?"]
+    label("todo.csv", topics=["price", "none"])
+    run("sample in.csv -s s.yaml -n 0 -o todo.csv")
+    assert column("todo.csv", "topics") == ["price", "none"]
+
+
+def test_an_edited_text_is_not_drawn_again(run):
+    run("sample in.csv -s s.yaml -n 3 -o todo.csv")
+    drawn = column("todo.csv", "text")
+    label("todo.csv", text=["(name removed)", drawn[1] + "!", ""])
+    run("sample in.csv -s s.yaml -n 3 -o todo.csv")
+    run("sample in.csv -s s.yaml -o todo.csv")
+    assert sorted(column("todo.csv", "text")[3:]) == sorted(GOLD.keys() - drawn)
+
+
+def test_a_null_that_is_a_label_is_carried_over(run):
+    fields = {"name": {"type": "text", "optional": True}, "city": {"type": "text"}}
+    Path("s.yaml").write_text(json.dumps(fields))
+    Path("old.jsonl").write_text(json.dumps({"state": "a", "gold": {"name": None, "city": None}}))
+    run("sample in.csv -s s.yaml -n 0 --extend old.jsonl -o new.csv")
+    assert read_examples("new.csv", read_either("s.yaml"), ["state"]).rows[0].gold == {"name": None}
+
+
 def test_rows_with_gold_objects_are_extended_too(run):
     Path("old.jsonl").write_text("\n".join(map(json.dumps, tickets(3))))
     run("sample in.csv -s s.yaml -n 60 --extend old.jsonl -o new.csv")
@@ -129,12 +195,15 @@ def test_the_workbook_shows_the_questions(run):
     assert not open_table("todo.xlsx").notes
 
 
-@pytest.mark.parametrize("extra", ["other sheets", "comments", "coloured cells"])
+@pytest.mark.parametrize("extra", ["other sheets", "other sheets, which", "comments", "coloured cells"])
 def test_a_workbook_is_not_rewritten_if_that_would_lose_something(run, extra):
     run("sample in.csv -s s.yaml -n 2 -o todo.xlsx")
     book = openpyxl.load_workbook("todo.xlsx")
     if extra == "other sheets":
         book.create_sheet("Mine").append(["remember"])
+    elif extra == "other sheets, which":  # one of their own, named as one of ours is
+        del book["Options"]
+        book.create_sheet("Options").append(["remember"])
     elif extra == "comments":
         book["Rows"]["B2"].comment = openpyxl.comments.Comment("unsure", "me")
     else:

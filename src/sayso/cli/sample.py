@@ -165,7 +165,7 @@ def _earlier(
         return earlier, True
     except TableError as error:
         cause = f"{path.name} already exists, and cannot be extended: {error.cause}"
-        raise TableError(cause, "Pass --overwrite, or choose another name.") from None
+        raise TableError(cause, "Choose another name, or pass --overwrite to discard it.") from None
 
 
 def _check_counts(size: int, random: int | None, pool: int | None, fit: Fit | None, extending: bool) -> None:

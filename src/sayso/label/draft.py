@@ -12,7 +12,7 @@ from sayso.schema import Choice, Question, Schema, YesNo
 from sayso.schema.limits import MAX_OPTIONS
 from sayso.tables.cells import cell_text
 from sayso.tables.columns import find_column, folded, state_columns
-from sayso.tables.table import Table, TableError
+from sayso.tables.table import OWN_COLUMNS, Table, TableError
 
 # What passes for labels when no column is named.
 _MOST_LABELS = 255
@@ -33,7 +33,7 @@ def draft_schema(
     own = {table.columns[position] for position in state_columns(table, text).positions} if text else set()
     named = [table.columns[find_column(table, name)] for name in fields]
     # Hidden columns stay out of a schema, which is shown to others.
-    hidden = {table.columns[position] for position in table.hidden} - set(named)
+    hidden = {table.columns[position] for position in table.hidden}.union(OWN_COLUMNS) - set(named)
     found = _collect(table, named, own | hidden)
     if named:
         return Schema({name: _question(name, _usable(name, found)) for name in named}), []

@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from sayso.decide.frames import is_missing
 from sayso.label.sample import blank_column
+from sayso.learn.label_lists import parsed
 from sayso.learn.labels import (
     UNLABELLED,
     CellText,
@@ -16,7 +18,8 @@ from sayso.learn.labels import (
 )
 from sayso.schema import Choice, Option, Question, Tags, Value, YesNo
 from sayso.tables.cells import cell_text, unguarded
-from sayso.tables.columns import folded
+from sayso.tables.columns import folded, match_column
+from sayso.tables.table import TAGS_COLUMN, Table
 
 
 class LabelCells:
@@ -63,9 +66,8 @@ class LabelCells:
             if option is None:
                 raise UnknownLabelError("is a guess")
             return self._cells[option]
-        label, unlabelled = split_unlabelled(text, self._either_reader)
-        named = set(map(self._now, read_options(label, self._either.options, self._either_reader)))
-        unknown = {*new, *map(self._now, unlabelled)} - named
+        named, unlabelled = self._tags(text)
+        unknown = {*new, *unlabelled} - named
         return self._listed([o for o in self._cells if o in named], [o for o in self._cells if o in unknown])
 
     def renamed(self, cells: Iterable[Any]) -> set[str]:
@@ -85,6 +87,20 @@ class LabelCells:
         }
         return [option for option in self._cells if option not in old]
 
+    def unmentioned(self, cells: Iterable[Any]) -> list[Option]:
+        """The options of a `Tags` that none of these cells names, with or without a mark."""
+        found: set[Option | None] = set()
+        for text in {unguarded(cell_text(cell)) for cell in cells if not is_missing(cell)}:
+            with suppress(UnknownLabelError):
+                found.update(*self._tags(CellText(text)))
+        return [option for option in self._cells if option not in found]
+
+    def _tags(self, text: str) -> tuple[set[Option | None], set[Option | None]]:
+        """Those that apply, and those that are not labelled."""
+        label, unlabelled = split_unlabelled(text, self._either_reader)
+        named = read_options(label, self._either.options, self._either_reader)
+        return set(map(self._now, named)), set(map(self._now, unlabelled))
+
     def _now(self, option: Option) -> Option | None:
         return self._renames.get(option, option)
 
@@ -96,6 +112,18 @@ class LabelCells:
             if unlabelled == unknown and read_options(label, list(self._cells), self._reader) == options:
                 return text
         raise UnknownLabelError("cannot be spelled")
+
+
+def offered_tags(table: Table) -> dict[str, list[str]]:
+    """By column, the options of a `Tags` that `sample` offered for every row, as far as the table says."""
+    offered: dict[str, list[str]] = {}
+    position = match_column(table, TAGS_COLUMN)
+    texts = () if position is None else dict.fromkeys(cell_text(row.cells[position]) for row in table.rows())
+    for record in map(parsed, texts):
+        for column, options in record.items() if isinstance(record, dict) else ():
+            if isinstance(options, list):
+                offered[column] = [str(cell) for cell in offered.get(column, options) if cell in options]
+    return offered
 
 
 def _find(reader: LabelReader, text: str) -> Option | None:

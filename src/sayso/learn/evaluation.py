@@ -26,6 +26,7 @@ from sayso.learn.field_evaluation import (
     score_field,
     score_tags,
 )
+from sayso.learn.form_labels import OptionList
 from sayso.learn.trained_labels import read_trained_labels, untrained_labels
 from sayso.messages import quantity
 from sayso.notebook import Grid, Tabular
@@ -147,7 +148,8 @@ def evaluate(
             records |= parts
         else:
             compared = [
-                (row, _compared(same, found), bool(found and found.abstained)) for row, found in answers
+                (row, _compared(same, found, row.gold[name]), bool(found and found.abstained))
+                for row, found in answers
             ]
             fields[name] = match_field(name, compared)
     model = decider.engine.checkpoint.name + (", fitted" if fit else "")
@@ -210,7 +212,8 @@ def _by_option(field: Labels, row: Example, found: Extracted | None) -> tuple[Ex
     """An extracted array's label and answer, as those of a `Tags` are."""
     assert found is not None and found.probabilities is not None
     names, chosen = field.question.names(field.name), found.value or ()
-    gold = {own: option in row.gold[field.name] for option, own in names.items()}
+    label = row.gold[field.name]
+    gold = {own: option in label for option, own in names.items() if option not in label.unlabelled}
     answers = {
         names[option]: Answer(
             option in chosen, {False: 1 - yes, True: yes}, found.calibrated, found.abstained
@@ -220,7 +223,9 @@ def _by_option(field: Labels, row: Example, found: Extracted | None) -> tuple[Ex
     return replace(row, gold=gold, questions=Schema({field.name: field.question})), answers
 
 
-def _compared(fields: Sequence[Field], extracted: Extracted | None) -> Any:
+def _compared(fields: Sequence[Field], extracted: Extracted | None, label: Any) -> Any:
     """An object's fields are scored one by one, so for itself it only counts that it is there."""
     value = None if extracted is None else extracted.value
+    if isinstance(label, OptionList) and isinstance(value, list):
+        return [option for option in value if option not in label.unlabelled]
     return True if isinstance(value, dict) and any(isinstance(f, Record | Union) for f in fields) else value

@@ -2,7 +2,7 @@
 
 import datetime
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
@@ -18,13 +18,25 @@ from sayso.extract.form import Form
 from sayso.extract.logic import TRUE
 from sayso.learn.examples import Example, Examples
 from sayso.learn.label_lists import parsed
-from sayso.learn.labels import LabelReader, UnknownLabelError, read_options, with_decimal_point
+from sayso.learn.labels import (
+    LabelReader,
+    UnknownLabelError,
+    read_options,
+    split_unlabelled,
+    with_decimal_point,
+)
 from sayso.messages import show
 from sayso.schema import Choice, Schema, Value
 from sayso.schema.jsonschema.merging import types
 from sayso.schema.jsonschema.validation import faults
 
 _BLANK: Any = object()
+
+
+class OptionList(list[Value]):
+    """The label of an array of options. It says nothing about those that are `unlabelled`."""
+
+    unlabelled: Collection[Value] = ()
 
 
 def labelled_open_fields(examples: Examples) -> list[Open]:
@@ -76,7 +88,8 @@ def _answers(field: Field, gold: Mapping[str, Any]) -> Iterator[tuple[str, Value
     if isinstance(field, Closed) and (label is not None or None in field.variable.states):
         yield field.variable.name, label
     elif isinstance(field, Labels) and label is not None:
-        yield from ((v.name, o.value in label) for v, o in zip(field.labels, field.options, strict=True))
+        pairs = zip(field.labels, field.options, strict=True)
+        yield from ((v.name, o.value in label) for v, o in pairs if o.value not in label.unlabelled)
 
 
 class FormLabels:
@@ -139,7 +152,11 @@ class FormLabels:
 
     def _value(self, field: Labels | Open, label: Any) -> Any:
         if isinstance(field, Labels):
-            return [option.value for option in read_options(label, field.options, self.items[field])]
+            reader = self.items[field]
+            label, marked = split_unlabelled(label, reader) if isinstance(label, str) else (label, [])
+            found = OptionList(option.value for option in read_options(label, field.options, reader))
+            found.unlabelled = [option.value for option in marked if option.value not in found]
+            return found
         spellings = [_as_json(label)]
         if field.schema.get("format") == "date" and types(field.schema) == {"string"}:
             spellings = [_day(str(label))]

@@ -73,6 +73,7 @@ class LabelReader:
         # On a scale labelled 1 to 5, the text "0" is a sign of a column of indexes, of which "3" is one.
         numbers = [(_number(str(o.label)), o.value) for o in unnamed]
         self._indexed = self._scale and all(number in (None, index) for number, index in numbers)
+        self.most_commas = max((cell.count(",") for cell in self._cells), default=0)  # in an option
         self.indexes: set[Value] = set()
         """The levels that were given as an index."""
 
@@ -163,11 +164,14 @@ def split_unlabelled(label: str, reader: LabelReader) -> tuple[str, list[Option]
     """The label of a `Tags` without the options that are marked as not labelled, and those options."""
     rest, marked = [], []
     for piece in label.split(","):
-        is_marked = (name := piece.strip()).endswith(UNLABELLED) and not reader.find(name)
-        if is_marked and (option := reader.find(name.removesuffix(UNLABELLED))):
-            marked.append(option)
-        else:
-            rest.append(piece)
+        rest.append(piece)
+        for count in range(1, reader.most_commas + 2) if piece.rstrip().endswith(UNLABELLED) else ():
+            if reader.find(name := ",".join(rest[-count:]).strip()):
+                break
+            if option := reader.find(name.removesuffix(UNLABELLED)):
+                marked.append(option)
+                del rest[-count:]
+                break
     return ",".join(rest), marked
 
 

@@ -14,6 +14,7 @@ from sayso.decide.fit import Fit
 from sayso.decide.states import state_text
 from sayso.extract.form import Form
 from sayso.label.sample import DistinctDraw, blank_column, draw
+from sayso.learn.carrying import offered_tags
 from sayso.learn.sheet import LabelSheet, SheetRow
 from sayso.learn.summary import FitSummary
 from sayso.messages import quantity, show_all, with_setting
@@ -99,8 +100,8 @@ class Sampler:
             return added
         have: dict[bytes, list[SheetRow]] = {}
         for row in sheet.rows:
-            if row.text is not None:
-                have.setdefault(text_digest(row.text), []).append(row)
+            for key in filter(None, {row.key, text_digest(row.text) if row.text else None}):
+                have.setdefault(key, []).append(row)
         unsure = {key for key, rows in have.items() if all(row.chosen for row in rows)}
         drawn = DistinctDraw[Candidate](size + len(unsure), lambda _: rng.random())
         # A pool in the order of its digests is much the same in every round, so its readings are cached.
@@ -118,8 +119,9 @@ class Sampler:
             else:
                 drawn.offer(found.key, found)
                 options.offer(found.key, found)
+        keys = {row.key for row in sheet.rows if row.key}
         # A column that an earlier round copied is copied again. One that only shares its name is not.
-        self._copied |= dict(pair for pair, count in agreeing.items() if 2 * count > len(have))
+        self._copied |= dict(pair for pair, count in agreeing.items() if 2 * count > len(keys))
         biased = (
             bool(elsewhere) and self._fit is not None and FitSummary.from_dict(self._fit.summary).chosen > 0
         )
@@ -210,10 +212,9 @@ def check_replaceable(earlier: Table, sheet: LabelSheet) -> None:
 
 
 def _beyond_cells(path: Path, table: Table) -> str | None:
-    if (
-        sum(sheet.title not in (GUIDE_SHEET, "Options") for sheet in open_workbook(path, path.name).sheets)
-        > 1
-    ):
+    book = open_workbook(path, path.name)
+    ours = {("Options", True), *[(GUIDE_SHEET, False)] * bool(guide_rows(book))}
+    if sum((sheet.title, bool(sheet.hidden)) not in ours for sheet in book.sheets) > 1:
         return "other sheets"
     if any("has formulas" in note for note in table.notes):
         return "formulas"
@@ -227,7 +228,7 @@ def _beyond_cells(path: Path, table: Table) -> str | None:
 
 
 def _earlier_options(earlier: Table, fit: Fit | None, prefix: str) -> dict[str, list[str]]:
-    """What each column of labels offered: a workbook shows it, and otherwise a fit's schema may."""
+    """What each column of labels offered: the table may say, and otherwise a fit's schema may."""
     offered: dict[str, list[str]] = {}
     if earlier.path and binary_format(earlier.path, earlier.name) == "xlsx":
         column = ""
@@ -237,7 +238,7 @@ def _earlier_options(earlier: Table, fit: Fit | None, prefix: str) -> dict[str, 
         offered = {
             prefix + n: list(map(cell_text, blank_column(n, q).options)) for n, q in fit.schema.items()
         }
-    return offered
+    return offered | offered_tags(earlier)
 
 
 def _agrees(rows: Sequence[SheetRow], row: Row, name: str, position: int) -> bool:

@@ -1,12 +1,16 @@
 """The table in which people label rows. `fit` reads it as it is, and it grows from one round to the next."""
 
+import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from sayso.decide.familiarity import DIGEST_BYTES, text_digest
 from sayso.decide.states import state_text
-from sayso.extract.form import Form
+from sayso.extract.form import Form, read_form
+from sayso.extract.logic import TRUE
 from sayso.label.sample import blanks_of
 from sayso.learn.carrying import LabelCells
 from sayso.learn.example_reader import is_chosen
@@ -16,10 +20,21 @@ from sayso.messages import quantity, show, show_all
 from sayso.schema import Schema, Tags
 from sayso.tables.cells import cell_text, is_blank
 from sayso.tables.columns import StateColumns, match_column, state_columns
-from sayso.tables.table import CHOSEN, DRAWN_COLUMN, RANDOM, Column, Row, Table, TableError
+from sayso.tables.table import (
+    CHOSEN,
+    DRAWN_COLUMN,
+    KEY_COLUMN,
+    RANDOM,
+    TAGS_COLUMN,
+    Column,
+    Row,
+    Table,
+    TableError,
+)
 from sayso.tables.writer import Destination, check_output, write_table
 
 _ASIDE = "_was"  # ends the name of a column of labels that no longer fit
+_KEY = re.compile(f"k((?:[0-9a-f]{{2}}){{{DIGEST_BYTES}}})")  # the letter stops a spreadsheet seeing a number
 
 
 @dataclass
@@ -29,6 +44,7 @@ class SheetRow:
     labels: dict[str, Any]  # the cells that are filled in, by field
     chosen: bool = False  # and not drawn at random, so that it may test no promise
     hidden: bool = False
+    key: bytes | None = None  # the digest of its text as it was drawn
 
 
 class LabelSheet:
@@ -57,11 +73,11 @@ class LabelSheet:
         `renames` gives the new name of a field or an option. `earlier_options` has the cells that each column
         offered, as far as is known.
         """
-        table, renames, blanks = _without_gold(table), renames or {}, blanks_of(schema)
+        table, renames, blanks = _without_gold(table, schema), renames or {}, blanks_of(schema)
         moved = {old: new for old, new in renames.items() if new in blanks}
         sources = {name: _label_column(table, name, prefix, moved) for name in blanks}
-        drawn = match_column(table, DRAWN_COLUMN)
-        taken = [position for position in (*sources.values(), drawn) if position is not None]
+        drawn, keys, tags = (match_column(table, name) for name in (DRAWN_COLUMN, KEY_COLUMN, TAGS_COLUMN))
+        taken = [position for position in (*sources.values(), drawn, keys, tags) if position is not None]
         own = table.select([i for i in range(len(table.columns)) if i not in taken])
         named = len(text_columns) > 1 or match_column(own, text_columns[0]) is not None
         sheet = cls(own, state_columns(own, text_columns if named else ()), schema, prefix)
@@ -71,7 +87,10 @@ class LabelSheet:
         for row, rest in zip(whole, own.rows(), strict=True):
             with at_row(f"{table.unit} {row.number} of {table.name}"):
                 chosen = drawn is not None and is_chosen(row.cells[drawn])
-            sheet.add(dict(zip(own.columns, rest.cells, strict=True)), chosen).hidden = row.hidden
+            added = sheet.add(dict(zip(own.columns, rest.cells, strict=True)), chosen)
+            added.hidden = row.hidden
+            if keys is not None and (key := _KEY.fullmatch(cell_text(row.cells[keys]).strip())):
+                added.key = bytes.fromhex(key[1])
         used = {old for old, new in renames.items() if sources.get(new) is not None}
         for name, position in sources.items():
             if position is not None:
@@ -92,7 +111,8 @@ class LabelSheet:
     def add(self, cells: Mapping[str, Any], chosen: bool = False) -> SheetRow:
         """Append a row that has no labels yet."""
         state = self.state.state(Row(0, tuple(map(cells.get, self.table.columns))))
-        self.rows.append(SheetRow(None if state is None else state_text(state), dict(cells), {}, chosen))
+        text = None if state is None else state_text(state)
+        self.rows.append(SheetRow(text, dict(cells), {}, chosen, key=text_digest(text) if text else None))
         return self.rows[-1]
 
     def add_column(self, name: str) -> None:
@@ -107,13 +127,15 @@ class LabelSheet:
 
     def write(self, output: Destination, *, overwrite: bool = False, safe: bool = False) -> None:
         table, added = self.own_table(), self._added()
-        labels = (
-            [*map(row.labels.get, self.fields), CHOSEN if row.chosen else RANDOM][: len(added)]
-            for row in self.rows
-        )
-        write_table(
-            output, table, added, zip(table.rows(), labels, strict=True), overwrite=overwrite, safe=safe
-        )
+        tags, marks = json.dumps(self._tags(), ensure_ascii=False), added[len(self.fields) :]
+
+        def cells(row: SheetRow) -> list[Any]:
+            drawn, key = CHOSEN if row.chosen else RANDOM, row.key and f"k{row.key.hex()}"
+            own = {DRAWN_COLUMN: drawn, KEY_COLUMN: key, TAGS_COLUMN: tags}
+            return [*map(row.labels.get, self.fields), *(own[column.name] for column in marks)]
+
+        rows = zip(table.rows(), map(cells, self.rows), strict=True)
+        write_table(output, table, added, rows, overwrite=overwrite, safe=safe)
 
     def own_table(self) -> Table:
         rows = [
@@ -123,12 +145,20 @@ class LabelSheet:
         return replace(self.table, rows=partial(iter, rows), count=len(rows))
 
     def _added(self) -> list[Column]:
-        marks = [Column(DRAWN_COLUMN)] if self.marked or any(row.chosen for row in self.rows) else []
-        return [*(cells.column for cells in self.fields.values()), *marks]
+        marked = self.marked or any(row.chosen for row in self.rows)
+        marks = [DRAWN_COLUMN] * marked + [KEY_COLUMN] + [TAGS_COLUMN] * bool(self._tags())
+        return [*(cells.column for cells in self.fields.values()), *map(Column, marks)]
+
+    def _tags(self) -> dict[str, Sequence[str]]:
+        """By column, the options of each `Tags`. The last of a column's stands for none."""
+        columns = (cells.column for cells in self.fields.values())
+        return {column.name: column.options[:-1] for column in columns if column.several}
 
     def _carry(self, name: str, labels: Sequence[Any], offered: Sequence[str] | None) -> None:
         field, unfit = self.fields[name], dict[str, int]()
         new = field.new_options(offered) if offered and not isinstance(field.question, str) else []
+        if unsure := not offered and isinstance(field.question, Tags):
+            new = field.unmentioned(labels)
         aside = field.column.name + _ASIDE
         for row, label in zip(self.rows, labels, strict=True):
             earlier = row.cells.get(aside)  # a renaming may since have made it fit
@@ -156,8 +186,9 @@ class LabelSheet:
             check = "Check whether earlier rows should have it."
             if isinstance(field.question, Tags):
                 check = f"Earlier rows have it with a {UNLABELLED}, as not labelled: delete the mark, or the option."
+            gained = "may have gained" if unsure else "has gained"
             self.notes.append(
-                f"Field {show(name)} has gained {show_all([o.shown for o in new], SHOWN)}. {check}"
+                f"Field {show(name)} {gained} {show_all([o.shown for o in new], SHOWN)}. {check}"
             )
 
 
@@ -167,7 +198,7 @@ def _label_column(table: Table, name: str, prefix: str, renames: Mapping[str, st
     return match_column(table, prefix + name) if found is None and name not in renames else found
 
 
-def _without_gold(table: Table) -> Table:
+def _without_gold(table: Table, schema: Schema | Form) -> Table:
     """Rows of {"state": ..., "gold": {field: label}} get a column for each field."""
     if "gold" not in table.columns:
         return table
@@ -177,8 +208,21 @@ def _without_gold(table: Table) -> Table:
         return table
     own = table.select([i for i in range(len(table.columns)) if i != position])
     names = tuple(dict.fromkeys(name for gold in golds for name in gold or ()))
+    # A blank cell is no label, so a null that is one has to be spelled.
+    named = read_form(schema).named.items()
+    nullable = {name for name, fields in named if any(f.presence or f.reached is not TRUE for f in fields)}
+    for name, asked in blanks_of(schema).items():
+        if not isinstance(asked, str | Tags) and any(option.value is None for option in asked.options):
+            nullable.add(name)
+    golds = [
+        {
+            name: "null" if label is None and name in nullable else label
+            for name, label in (gold or {}).items()
+        }
+        for gold in golds
+    ]
     rows = [
-        Row(row.number, (*row.cells, *map((gold or {}).get, names)))
+        Row(row.number, (*row.cells, *map(gold.get, names)))
         for row, gold in zip(own.rows(), golds, strict=True)
     ]
     return replace(own, columns=own.columns + names, headings=own.headings + names, rows=partial(iter, rows))

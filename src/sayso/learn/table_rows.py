@@ -2,13 +2,17 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from sayso.decide.decider import no_schema_error
 from sayso.decide.frames import is_missing
+from sayso.extract.form import Form
+from sayso.label.sample import blanks_of
+from sayso.learn.carrying import LabelCells, offered_tags
 from sayso.learn.labels import CellText, LabelReader, UnknownLabelError
 from sayso.messages import joined, quantity, show, show_all, with_setting
-from sayso.schema import YesNo
+from sayso.schema import Schema, Tags, YesNo
 from sayso.tables.cells import cell_text, unguarded
 from sayso.tables.columns import find_column, match_column, state_columns
 from sayso.tables.table import DRAWN_COLUMN, ERROR_COLUMN, Row, Table, TableError
@@ -27,7 +31,7 @@ class TableRows(NamedTuple):
 
 def table_rows(
     table: Table,
-    fields: Collection[str] | None,
+    fields: Schema | Form | None,
     columns: Sequence[str],
     gold: Mapping[str, str],
     need_labels: bool,
@@ -87,6 +91,8 @@ def table_rows(
     if abstained and need_labels and not kept:
         raise TableError(f"Every label in {table.name} is a guess on which the model abstained.", _CHECKED)
     notes = [*state.notes]
+    if fields is not None and labels:
+        notes += _mark_new_tags(table, fields, labels, [row["gold"] for _, row in rows])
     if abstained:
         counts = ", ".join(f"{count:,} by {show(table.columns[i])}" for i, count in sorted(abstained.items()))
         guessed = quantity(abstained.total(), "abstained guess", "abstained guesses")
@@ -98,6 +104,34 @@ def table_rows(
             f"The labels in {show_all(answers)} are a model's answers, unless a person has checked them."
         )
     return TableRows(rows, notes, () if by_default else state.names)
+
+
+def _mark_new_tags(
+    table: Table, fields: Schema | Form, labels: Mapping[str, int], golds: Sequence[dict[str, Any]]
+) -> list[str]:
+    """A label does not deny an option that its labeller never knew of. Returns the notes."""
+    notes, offered = [], offered_tags(table)
+    for name, question in blanks_of(fields).items() if offered else ():
+        column = table.columns[labels[name]] if name in labels else ""
+        if not isinstance(question, Tags) or column not in offered:
+            continue
+        cells, own = LabelCells(column, question), [gold for gold in golds if name in gold]
+        new, unmentioned = cells.new_options(offered[column]), cells.unmentioned(gold[name] for gold in own)
+        unknown = [option for option in new if option in unmentioned]
+        for gold in own if unknown else ():
+            with suppress(UnknownLabelError):  # it is reported with the others
+                gold[name] = CellText(cells.carried(gold[name], unknown))
+        for options, reading in (
+            (unknown, "No row has that, so it counts as not labelled."),
+            (
+                [o for o in new if o not in unknown],
+                "Some rows have that, so the others count as no: check them.",
+            ),
+        ):
+            if options:
+                gained = show_all([option.shown for option in options])
+                notes.append(f"Field {show(name)} has gained {gained} since these rows were drawn. {reading}")
+    return notes
 
 
 def _label(cell: Any) -> CellText:

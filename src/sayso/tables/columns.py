@@ -12,7 +12,7 @@ from typing import Any
 
 from sayso.messages import show, show_all, with_setting
 from sayso.tables.cells import cell_json, cell_text, unguarded
-from sayso.tables.table import DRAWN_COLUMN, ERROR_COLUMN, Row, Table, TableError
+from sayso.tables.table import OWN_COLUMNS, Row, Table, TableError
 from sayso.tables.text_column import guess_text_column
 
 _SAMPLE_ROWS = 200
@@ -112,8 +112,9 @@ def state_columns(
                 with_setting("Add that, or name the text's columns with {}.", "column=", "--column"),
             )
     if not names:
-        added = ERROR_COLUMN, DRAWN_COLUMN
-        own = [i for i, name in enumerate(table.columns) if not name.endswith(added) and i not in exclude]
+        own = [
+            i for i, name in enumerate(table.columns) if not name.endswith(OWN_COLUMNS) and i not in exclude
+        ]
         # A live stream has no rows to spare for a sample, so there only the names count.
         rows = [] if table.count is None else list(islice(table.rows(), _SAMPLE_ROWS))
         sample = {

@@ -18,6 +18,9 @@ Record = tuple[int, Sequence[Any]]  # a line or row number, and its cells
 ERROR_COLUMN = "sayso_error"  # where `label` says why a row has no answer
 DRAWN_COLUMN = "sayso_drawn"  # where `sample` says how it came by a row: one of the next two
 RANDOM, CHOSEN = "random", "chosen"
+KEY_COLUMN = "sayso_key"  # where `sample` has a digest of the text that it drew, which a labeller may edit
+TAGS_COLUMN = "sayso_tags"  # where `sample` says which options each column of a `Tags` offered
+OWN_COLUMNS = ERROR_COLUMN, DRAWN_COLUMN, KEY_COLUMN, TAGS_COLUMN  # never a text or a label
 GUIDE_SHEET, GUIDE_COLUMNS = "Questions", ("Column", "Question", "Option", "Meaning")  # for whoever labels
 
 FORMATS: dict[str, Format] = {
