@@ -58,6 +58,14 @@ def test_a_model_that_says_yes_to_everything_keeps_only_its_likelier_yeses():
     assert answers.mean() < 0.5 < 0.95 < answers[test.labels == 1].mean()
 
 
+@pytest.mark.parametrize(("label", "lean"), [(1, -3), (0, 3)])
+def test_labels_that_are_all_alike_overrule_a_model_that_always_disagrees(label, lean):
+    data = flags(20, 2, gap=0, lean=30 * lean)
+    data = replace(data, scores=np.log(softmax(data.scores / 100)), labels=np.full(20, label))
+    assert (data.scores.argmax(axis=1) != label).all()
+    assert (fit_field(data).answers(data)[1] == label).all()
+
+
 def test_a_model_with_no_answers_of_its_own_gives_a_rare_option_that_comes_close():
     logits, answers, _ = fit_field(replace(flags(200, 41), own_answers=False)).answers(FRESH)
     assert answers.tolist() == (softmax(logits)[:, 1] >= 0.25).tolist()
