@@ -1,3 +1,6 @@
+import json
+import pickle
+
 import pandas
 import polars
 import pyarrow
@@ -55,6 +58,12 @@ def test_items_stay_with_their_file_in_a_folder(tmp_path):
         run.write(journal, decide)
     names = [[row["lines.name"] for row in read_back(tmp_path / "out" / name)] for name in ("a.csv", "b.csv")]
     assert names == [["lamp", "desk", ""], ["sofa"]]
+
+
+def test_a_ray_worker_gets_the_same_plan_and_sends_its_items_back_as_json():
+    plan = LabelPlan(SCHEMA, items="lines")
+    sent = json.dumps(pickle.loads(pickle.dumps(plan)).cells(answers("lamp desk"), 0))
+    assert [row[:2] for row in plan.rows(json.loads(sent))] == [[1, "lamp"], [2, "desk"]]
 
 
 def test_only_a_list_has_items(tiny_model):

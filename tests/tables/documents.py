@@ -19,12 +19,12 @@ def drawn(lines, left=50, top=700):
     return "".join(f"BT /F 10 Tf {left} {top - 20 * i} Td ({line}) Tj ET\n" for i, line in enumerate(lines))
 
 
-def pdf(*pages, trailer="", fields=()):
+def pdf(*pages, trailer="", fields=(), form=""):
     """Each page is a content stream. The `fields` are a form's, on the first page."""
     font = "<< /Font << /F << /Type /Font /Subtype /Type1 /BaseFont /Helvetica /Encoding /WinAnsiEncoding >> >> >>"
     kids = " ".join(f"{3 + 2 * i} 0 R" for i in range(len(pages)))
     widgets = " ".join(f"{3 + 2 * len(pages) + i} 0 R" for i in range(len(fields)))
-    form = f"/AcroForm << /Fields [{widgets}] >>" if fields else ""
+    form = f"/AcroForm << /Fields [{widgets}] {form} >>" if fields else ""
     objects = [
         f"<< /Type /Catalog /Pages 2 0 R {form} >>",
         f"<< /Type /Pages /Kids [{kids}] /Count {len(pages)} >>",
@@ -33,7 +33,7 @@ def pdf(*pages, trailer="", fields=()):
         own = f"/Resources {font} /Contents {4 + 2 * i} 0 R /Annots [{'' if i else widgets}]"
         objects += [f"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 612 792] {own} >>"]
         objects += [f"<< /Length {len(page)} >>\nstream\n{page}\nendstream"]
-    objects += [f"<< /Type /Annot /Subtype /Widget {field} >>" for field in fields]
+    objects += [f"<< /Type /Annot {'/Subtype /Widget' * ('/FT' in field)} {field} >>" for field in fields]
     text, table = "%PDF-1.4\n", f"xref\n0 {len(objects) + 1}\n0000000000 65535 f \n"
     for number, body in enumerate(objects, 1):
         table += f"{len(text):010} 00000 n \n"

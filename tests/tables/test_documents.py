@@ -1,3 +1,5 @@
+import base64
+import hashlib
 import os
 import zlib
 
@@ -110,6 +112,36 @@ def test_a_pdf_keeps_values_by_their_labels_and_says_which_pages_are_scans():
     assert found.notes == ("a.pdf has 1 page with no text layer, left out: 2.",)
 
 
+def test_a_pdf_gives_what_was_typed_onto_it_or_into_a_form_that_is_xfa_too():
+    fields = [
+        "/FT /Tx /TU (Tax number) /T (f1) /V (77) /Rect [120 500 300 520]",
+        "/Subtype /FreeText /Contents (Ann Lee) /Rect [120 695 300 712]",
+        "/Subtype /Text /Contents (A comment) /Rect [0 0 9 9]",
+    ]
+    data = pdf(drawn(["Name:"]), fields=fields, form="/XFA [(template) 4 0 R]")
+    assert parse(data, "a.pdf").text == "Name:\nTax number: 77\nName: Ann Lee"
+
+
+def test_a_pdf_that_opens_without_a_password_is_read_though_it_has_an_owners():
+    def rc4(key, data):
+        box, j = list(range(256)), 0
+        for i in range(256):
+            j = (j + box[i] + key[i % len(key)]) % 256
+            box[i], box[j] = box[j], box[i]
+        j = 0
+        for i, byte in enumerate(data, 1):
+            j = (j + box[i]) % 256
+            box[i], box[j] = box[j], box[i]
+            yield byte ^ box[(box[i] + box[j]) % 256]
+
+    no_password = bytes.fromhex("28BF4E5E4E758A4164004E56FFFA01082E2E00B6D0683E802F0CA9FE6453697A")
+    key = hashlib.md5(no_password + b"\x11" * 32 + b"\xc0\xff\xff\xff" + b"\x01").digest()[:5]
+    lock = LOCK.replace("/P -4", "/P -64").replace("2" * 64, bytes(rc4(key, no_password)).hex())
+    page = bytes(rc4(hashlib.md5(key + b"\4\0\0\0\0").digest()[:10], drawn(["Ann Lee"]).encode()))
+    data = pdf("#" * len(page), trailer=lock).replace(b"#" * len(page), page)
+    assert parse(data, "a.pdf").text == "Ann Lee"
+
+
 def test_a_pdfs_blocks_that_lie_side_by_side_stay_apart():
     page = drawn(["Bill to:", "Ann Lee"]) + drawn(["Invoice 12", "3 March"], left=300)
     assert parse(pdf(page), "a.pdf").text == "Bill to:\nAnn Lee\nInvoice 12\n3 March"
@@ -138,9 +170,55 @@ def test_a_word_file_reads_as_word_shows_it():
     ]
 
 
+def test_a_word_file_keeps_its_ticks_choices_emoji_and_superscripts():
+    fields = [
+        '<w:checkBox><w:default w:val="0"/><w:checked/></w:checkBox>',
+        '<w:checkBox><w:default w:val="1"/><w:checked w:val="0"/></w:checkBox>',
+        '<w:ddList><w:result w:val="1"/><w:listEntry w:val="Rent"/><w:listEntry w:val="Buy"/></w:ddList>',
+    ]
+    lines = [f"<w:r><w:fldChar><w:ffData>{field}</w:ffData></w:fldChar></w:r>" for field in fields]
+    lines += [
+        f"<mc:AlternateContent><mc:Choice/><mc:Fallback>{run('😡')}</mc:Fallback></mc:AlternateContent>"
+    ]
+    lines += [run("$500") + run("1", '<w:vertAlign w:val="superscript"/>')]
+    body = "".join(f"<w:p>{line}</w:p>" for line in lines)
+    assert parse(docx(body), "a.docx").text == "[x]\n[ ]\nBuy\n😡\n$500¹"
+
+
+def test_a_word_file_has_the_numbers_that_word_counts():
+    def listed(number, depth=0):
+        return f'<w:numPr><w:ilvl w:val="{depth}"/><w:numId w:val="{number}"/></w:numPr>'
+
+    levels = [
+        ("upperRoman", "Article %1", ""),
+        ("decimal", "%1.%2", "<w:isLgl/>"),
+        ("lowerLetter", "(%3)", ""),
+    ]
+    scheme = "".join(
+        f'<w:lvl w:ilvl="{depth}"><w:start w:val="1"/><w:numFmt w:val="{style}"/>{more}'
+        f'<w:lvlText w:val="{text}"/></w:lvl>'
+        for depth, (style, text, more) in enumerate([*levels, ("bullet", "o", "")])
+    )
+    numbering = (
+        f'<w:abstractNum w:abstractNumId="0">{scheme}</w:abstractNum>'
+        '<w:num w:numId="1"><w:abstractNumId w:val="0"/></w:num><w:num w:numId="2"><w:abstractNumId w:val="0"/>'
+        '<w:lvlOverride w:ilvl="0"><w:startOverride w:val="9"/></w:lvlOverride></w:num>'
+    )
+    styles = f'<w:style w:styleId="H"><w:pPr>{listed(1)}</w:pPr></w:style>'
+    styles += '<w:style w:styleId="Mine"><w:basedOn w:val="H"/></w:style>'
+    heading = '<w:pStyle w:val="Mine"/>'
+    settings = [heading, listed(1, 1), listed(1, 2), listed(1, 2), listed(1, 3), listed(1, 1), listed(1, 2)]
+    settings += [heading + listed(0), heading + "<w:rPr><w:del/></w:rPr>", heading, listed(2), listed(2)]
+    body = "".join(f"<w:p><w:pPr>{each}</w:pPr>{run('x')}</w:p>" for each in settings)
+    assert parse(docx(body, numbering=numbering, styles=styles), "a.docx").text.replace("\n", ", ") == (
+        "Article I x, 1.1 x, (a) x, (b) x, - x, 1.2 x, (a) x, x, x, Article II x, Article IX x, Article X x"
+    )
+
+
 @pytest.mark.parametrize(
     ("page", "text"),
     [
+        (b"$500<sup><a>1</a></sup> by the 2<sup>nd</sup>", "$500¹ by the 2nd"),
         (
             b"<title>T</title><style>p{}</style><p>a<b>b</b>\n c&nbsp;&amp;<script>x()</script><p>d<br>e",
             "ab c &\nd\ne",
@@ -156,7 +234,7 @@ def test_a_word_file_reads_as_word_shows_it():
         ('<meta charset="windows-1251">Привет'.encode("cp1251"), "Привет"),
         ('<meta charset="iso-8859-1">Zoë'.encode(), "Zoë"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_page_reads_as_a_browser_shows_it(page, text):
     assert parse(page, "a.html").text == text
@@ -176,6 +254,14 @@ def test_a_page_reads_as_a_browser_shows_it(page, text):
 )
 def test_an_email_gives_the_same_text_however_it_was_sent(data):
     assert parse(data, "a.eml").text == HEADERS + TEXT
+
+
+@pytest.mark.parametrize(("encoding", "encode"), [(b"8bit", bytes), (b"base64", base64.encodebytes)])
+def test_a_forwarded_email_is_read_whole(encoding, encode):
+    outer = b"Subject: Fwd\nContent-Type: multipart/mixed; boundary=B\n\n--B\n\nSee below.\n--B\n"
+    outer += b"Content-Type: message/rfc822\nContent-Transfer-Encoding: %b\n\n%b\n--B--\n"
+    data = outer % (encoding, encode(email(TEXT, cte="quoted-printable")))
+    assert parse(data, "a.eml").text == f"Subject: Fwd\n\nSee below.\n\n{HEADERS}{TEXT}"
 
 
 def test_an_emails_documents_are_read_and_its_other_attachments_named():

@@ -33,6 +33,7 @@ _UNREAD = {
     ".msg": ("an Outlook message", "Save it as .eml."),
 }
 _LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
+_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _SPELLINGS = _LIGATURES | dict.fromkeys(map(ord, "\xad\u034f\u200b\ufeff"), "") | {0xA0: " ", 0x2011: "-"}
 
 
@@ -62,6 +63,11 @@ def kind_of(name: str, data: bytes) -> Kind:
 
 def locked_error(name: str) -> TableError:
     return TableError(f"{name} is locked with a password or a key.", "Save a copy that is not encrypted.")
+
+
+def raised(text: str) -> str:
+    """A superscript. The digits of a footnote's mark must not join the number before it."""
+    return text.translate(_RAISED)
 
 
 def tidy(text: str) -> str:

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element, fromstring
 from zipfile import ZipFile
 
-from sayso.tables.documents.document import CELL_GAP, OCR_FIX, Document, locked_error
+from sayso.tables.documents.document import CELL_GAP, OCR_FIX, Document, locked_error, raised
+from sayso.tables.documents.docx_numbering import Numbering, setting
 from sayso.tables.documents.html import read_html
 from sayso.tables.table import TableError
 
 _MAX_PART_BYTES = 64 << 20  # unpacked. Ten thousand pages take about this much
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
 _MARKS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
-# Settings, text that was deleted or moved away, and the second copy of a text box, for older programs.
-_UNSHOWN = {"pPr", "rPr", "sdtPr", "del", "moveFrom", "Fallback"}
+_UNSHOWN = {"pPr", "rPr", "sdtPr", "del", "moveFrom"}  # settings, and text that was deleted or moved away
 
 
 def read_docx(data: bytes, name: str) -> Document:
@@ -29,10 +29,12 @@ def read_docx(data: bytes, name: str) -> Document:
                 f"{name} is a zip file, and no Word document.", "Give a .docx, PDF or text file."
             )
 
-        def texts(*kinds: str) -> Iterator[str]:
-            return (_text(fromstring(_part(archive, part))) for part in _related(archive, main[0], *kinds))
+        def roots(*kinds: str) -> Iterator[Element]:
+            return (fromstring(_part(archive, part)) for part in _related(archive, main[0], *kinds))
 
-        parts = [*texts("header"), _text(body), *texts("footnotes", "endnotes"), *texts("footer")]
+        definitions = [each for root in roots("numbering", "styles") for each in root]
+        shown = [*roots("header"), body, *roots("diagramData", "footnotes", "endnotes"), *roots("footer")]
+        parts = [_text(root, Numbering(definitions)) for root in shown]
         notes = []
         for part in _related(archive, main[0], "aFChunk"):  # another file, which Word merges in as it opens
             if part.endswith((".html", ".htm", ".xhtml")):
@@ -73,18 +75,34 @@ def _tag(element: Element) -> str:
     return element.tag.rpartition("}")[2]
 
 
-def _text(element: Element) -> str:
+def _text(element: Element, numbering: Numbering) -> str:
     tag = _tag(element)
-    if tag == "t":
+    if tag == "t" and not len(element):
         return element.text or ""
+    if tag == "AlternateContent":  # a text box is in each child, and an emoji only in the last
+        return next(filter(None, (_text(child, numbering) for child in element)), "")
+    if tag in ("checkBox", "ddList"):
+        return _chosen(element)
     if tag in _UNSHOWN or (tag == "r" and _is_on(element.find("{*}rPr/{*}vanish"))):
         return ""
     if tag == "sdt" and _is_on(element.find("{*}sdtPr/{*}showingPlcHdr")):  # "Click here to enter text."
         return "\n" * (element.find(".//{*}p") is not None)
-    inner = [text for child in element if (text := _text(child))]
+    inner = [numbering.label(element)] if tag == "p" else []
+    inner += [text for child in element if (text := _text(child, numbering))]
+    if tag == "r" and setting(element, "rPr/vertAlign") == "superscript":
+        return raised("".join(inner))
     if tag == "tr":
         return CELL_GAP.join(cell.strip() for cell in inner if cell.strip()) + "\n"
     return "\n" * (tag == "txbxContent") + _MARKS.get(tag, "".join(inner)) + "\n" * (tag == "p")
+
+
+def _chosen(field: Element) -> str:
+    """What a form's check box or drop-down list shows."""
+    if _tag(field) == "checkBox":
+        switches = field.findall("{*}checked") or field.findall("{*}default")
+        return "[x]" if any(map(_is_on, switches)) else "[ ]"
+    index = int(setting(field, "result") or setting(field, "default") or 0)
+    return "".join(setting(entry) or "" for entry in field.findall("{*}listEntry")[index : index + 1])
 
 
 def _is_on(switch: Element | None) -> bool:

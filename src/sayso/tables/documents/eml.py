@@ -1,5 +1,6 @@
 """An email as its reader sees it: the main headers, the body, and the attachments that are documents."""
 
+import base64
 import codecs
 import re
 from collections.abc import Callable, Iterator
@@ -39,9 +40,11 @@ def read_eml(
                 ):
                     yield from texts
                     break
+        elif kind == "message/rfc822" and children:
+            yield from whole(_forwarded(part, children[0]))
         elif children:
             for child in children:
-                yield from whole(child) if kind == "message/rfc822" else shown(child)
+                yield from shown(child)
         elif not file and (kind in ("text/plain", "text/html") or kind.startswith("multipart/")):
             yield (
                 html_text(_body(part, name, encoding)) if kind == "text/html" else _body(part, name, encoding)
@@ -67,6 +70,13 @@ def read_eml(
             f"{name} is not an email: it has no headers.", "Save it again, or rename it to .txt."
         )
     return Document("\n\n".join(whole(message)), tuple(notes))
+
+
+def _forwarded(part: MIMEPart, message: MIMEPart) -> MIMEPart:
+    """Some programs encode an attached email, though the standard forbids it. It then parses as a bare body."""
+    if str(part["Content-Transfer-Encoding"]).strip().lower() != "base64" or message.keys():
+        return message
+    return message_from_bytes(base64.b64decode(str(message.get_payload())), policy=policy.default)
 
 
 def _is_signed(part: MIMEPart) -> bool:

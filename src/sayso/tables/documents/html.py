@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from sayso.charsets import decode_text
-from sayso.tables.documents.document import CELL_GAP, Document
+from sayso.tables.documents.document import CELL_GAP, Document, raised
 
 _UNSHOWN = {"head", "script", "style", "template", "svg", "iframe", "datalist", "noembed", "noframes"}
 _HIDING = re.compile(r"(^|;)\s*(display\s*:\s*none|visibility\s*:\s*hidden)", re.IGNORECASE)
@@ -73,6 +73,8 @@ def _pieces(root: LexborNode) -> Iterator[str]:
         elif node.is_text_node:
             text = node.text_content or ""
             yield text.replace(" ", _SPACE) if verbatim else re.sub(r"[ \t\r\n\f\x1c-\x1f]+", " ", text)
+        elif node.tag == "sup" and not _is_hidden(node) and (mark := node.text(strip=True)).isdigit():
+            yield raised(mark)
         elif node.is_element_node and not _is_hidden(node):
             tag, cell = node.tag, node.tag in ("td", "th")
             edge = _CELL if cell else _EDGE if tag in _BLOCKS else "\n" if tag == "br" else ""

@@ -16,6 +16,7 @@ from sayso.tables.table import TableError
 _STAMP_CHARACTERS = 80  # a scanner may add its name, a date or a page number as text
 _GARBLED = re.compile("[\x00-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")  # from a font with no map to Unicode
 _LABEL_REACH = 200  # points to the left of a field
+_AFTER_A_LABEL = " :_\r\n"
 
 
 class _Line(NamedTuple):
@@ -35,8 +36,7 @@ def read_pdf(data: bytes, name: str) -> Document:
     with closing(pdf):
         if pdf.get_formtype() == raw.FORMTYPE_XFA_FULL:  # its only page asks for another viewer
             raise TableError(f"{name} is an XFA form, which has no text layer.", "Print it to a new PDF.")
-        if pdf.get_formtype() == raw.FORMTYPE_ACRO_FORM:
-            pdf.init_forms()
+        pdf.init_forms()
         for number, page in enumerate(pdf, 1):
             with closing(page):
                 layer = page.get_textpage()
@@ -79,28 +79,42 @@ def _beside_labels(lines: list[_Line]) -> list[str]:
 
 
 def _fields(pdf: Any, page: Any, layer: Any) -> Iterator[str]:
-    """What was typed into a form is not in the text layer."""
-    for index in range(raw.FPDFPage_GetAnnotCount(page) if pdf.formenv else 0):
-        field, box = raw.FPDFPage_GetAnnot(page, index), raw.FS_RECTF()
-        value = _string(raw.FPDFAnnot_GetFormFieldValue, pdf, field)
-        kind = raw.FPDFAnnot_GetFormFieldType(pdf.formenv, field)
-        if value and (kind != raw.FPDF_FORMFIELD_RADIOBUTTON or raw.FPDFAnnot_IsChecked(pdf.formenv, field)):
-            raw.FPDFAnnot_GetRect(field, box)
-            label = _string(raw.FPDFAnnot_GetFormFieldAlternateName, pdf, field)
-            if kind not in (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON):
-                label = label or layer.get_text_bounded(
-                    box.left - _LABEL_REACH, box.bottom, box.left, box.top
-                )
-            label = label.strip(" :_\r\n") or _string(raw.FPDFAnnot_GetFormFieldName, pdf, field)
-            if not raw.FPDFAnnot_GetFlags(field) & raw.FPDF_ANNOT_FLAG_HIDDEN:
-                yield f"{label}: {value}"
+    """What was typed into a form, or onto the page, is not in the text layer."""
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        field = raw.FPDFPage_GetAnnot(page, index)
+        label, value = _typed(pdf.formenv, field, layer)
+        if value and not raw.FPDFAnnot_GetFlags(field) & raw.FPDF_ANNOT_FLAG_HIDDEN:
+            yield f"{label}: {value}" if label else value
         raw.FPDFPage_CloseAnnot(field)
 
 
-def _string(getter: Any, pdf: Any, field: Any) -> str:
-    size = getter(pdf.formenv, field, None, 0)
+def _typed(form: Any, field: Any, layer: Any) -> tuple[str, str]:
+    """An annotation's label and value."""
+    subtype = raw.FPDFAnnot_GetSubtype(field)
+    if subtype == raw.FPDF_ANNOT_FREETEXT:
+        return _left_of(field, layer), _string(raw.FPDFAnnot_GetStringValue, field, b"Contents")
+    if subtype != raw.FPDF_ANNOT_WIDGET or not form:
+        return "", ""
+    kind = raw.FPDFAnnot_GetFormFieldType(form, field)
+    if kind == raw.FPDF_FORMFIELD_RADIOBUTTON and not raw.FPDFAnnot_IsChecked(form, field):
+        return "", ""
+    label = _string(raw.FPDFAnnot_GetFormFieldAlternateName, form, field).strip(_AFTER_A_LABEL)
+    if kind not in (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON):
+        label = label or _left_of(field, layer)
+    label = label or _string(raw.FPDFAnnot_GetFormFieldName, form, field)
+    return label, _string(raw.FPDFAnnot_GetFormFieldValue, form, field)
+
+
+def _left_of(field: Any, layer: Any) -> str:
+    raw.FPDFAnnot_GetRect(field, box := raw.FS_RECTF())
+    text: str = layer.get_text_bounded(box.left - _LABEL_REACH, box.bottom, box.left, box.top)
+    return text.strip(_AFTER_A_LABEL)
+
+
+def _string(getter: Any, *arguments: Any) -> str:
+    size = getter(*arguments, None, 0)
     buffer = (raw.FPDF_WCHAR * (size // 2))()
-    getter(pdf.formenv, field, buffer, size)
+    getter(*arguments, buffer, size)
     return bytes(buffer).decode("utf-16-le", "replace").rstrip("\0")
 
 
