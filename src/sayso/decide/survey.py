@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import partial
 
 from sayso.checkpoint.manifest import BucketError
 from sayso.decide.answers import Answer, Timing
 from sayso.decide.decider import Decider, DecideSettings
 from sayso.decide.long_text import MAX_TOKENS, WHOLE_TOKENS, LongText, Passage, is_long
 from sayso.errors import ContextError
-from sayso.runtime.driver import Instalment, Job, T, Usage
+from sayso.runtime.driver import Instalment, Job, Reply, T, Usage, relayed
+from sayso.runtime.protocol import Request
 from sayso.schema import Schema
 
 WINDOW_TOKENS = 192  # a small model overlooks a sentence among more than this
@@ -84,7 +85,8 @@ class Survey:
         """Each window's answers."""
         found = []
         for index, window in enumerate(self.windows, 1):
-            found.append((yield from _ahead(self.ask(window), self.size * (len(self.windows) - index))))
+            ahead = partial(_instalment, later=self.size * (len(self.windows) - index))
+            found.append((yield from relayed(self.ask(window), ahead)))
         return found
 
     def ask(self, passage: Passage, names: Collection[str] | None = None) -> Job[Mapping[str, Answer]]:
@@ -111,12 +113,5 @@ class Survey:
         return Timing(prepare, prefix, forward, 1000 * (time.perf_counter() - self.began)), self._usage
 
 
-def _ahead(job: Job[T], later: int) -> Job[T]:
-    reply: Any = None
-    while True:
-        try:
-            requests = job.send(reply)
-        except StopIteration as stop:
-            result: T = stop.value
-            return result
-        reply = yield Instalment(requests, later)
+def _instalment(requests: Sequence[Request], later: int) -> Job[Reply]:
+    return (yield Instalment(requests, later))

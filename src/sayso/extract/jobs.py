@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sayso.runtime.driver import Job, Reply, T, Usage
+from sayso.runtime.driver import Job, Reply, T, Usage, relayed
 from sayso.runtime.protocol import Request
 
 
@@ -37,13 +37,10 @@ class Meter:
     seconds: float = 0.0
 
     def run(self, job: Job[T]) -> Job[T]:
-        reply: Any = None
-        while True:
-            try:
-                requests = job.send(reply)
-            except StopIteration as stop:
-                result: T = stop.value
-                return result
-            reply = yield requests
-            self.usage += Usage(sum(len(request.tree) for request in requests), forward_passes=reply.passes)
-            self.seconds += reply.seconds
+        return relayed(job, self._count)
+
+    def _count(self, requests: Sequence[Request]) -> Job[Reply]:
+        reply = yield requests
+        self.usage += Usage(sum(len(request.tree) for request in requests), forward_passes=reply.passes)
+        self.seconds += reply.seconds
+        return reply

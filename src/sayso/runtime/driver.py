@@ -57,6 +57,17 @@ class Instalment(list[Request]):
 Job = Generator[Sequence[Request], Reply, T]
 
 
+def relayed(job: Job[T], relay: Callable[[Sequence[Request]], Job[Reply]]) -> Job[T]:
+    """`job`, with each of its yields made by `relay`, which sees the requests and their reply."""
+    reply: Any = None
+    while True:
+        try:
+            requests = job.send(reply)
+        except StopIteration as stop:
+            return cast(T, stop.value)
+        reply = yield from relay(requests)
+
+
 class Pause(list[Request]):
     """What a job yields between its stages: no requests. The server prepares and admits each stage by itself."""
 
