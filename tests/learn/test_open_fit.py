@@ -7,7 +7,7 @@ from sayso.extract.form import read_form
 from sayso.extract.results import Extracted
 from sayso.learn.example_reader import read_examples
 from sayso.learn.examples import Example
-from sayso.learn.fitting import plan_fit
+from sayso.learn.fitting import fit_examples, plan_fit
 from sayso.learn.form_fit import open_rows
 from sayso.learn.open_fit import fit_open_field
 from tests.extract.reciting import obj, reciting
@@ -69,6 +69,13 @@ def test_a_fit_sends_the_doubtful_values_to_a_person(tiny_folder, tmp_path):
     assert reply.mode == "generate" and "not the one that was fitted" in reply.notices[0]
     with pytest.raises(sayso.SchemaError, match="not the one that was fitted"):
         loaded.chat(messages, mode="extract", **other)
+
+
+def test_a_fits_report_has_its_open_fields(tiny_folder):
+    examples = read_examples(list(dated(20)), read_form(obj(["day"], day=DATE)))
+    found = fit_examples(reciting(tiny_folder, {}).jobs.engine, examples)
+    row = found.evaluation.to_html().partition("Open fields")[2].partition("</table>")[0]
+    assert "<td>day\n" in row and f"<b>{found.summary.fields['day'].after.accuracy:.1%}</b>" in row
 
 
 def test_the_rows_that_test_an_optional_field_teach_no_head():

@@ -82,10 +82,11 @@ def fit_examples(
     if not fields:
         return found
     fit, summary = fit_open_fields(engine, found.fit, given, fields, max_error, progress)
-    measured = {name: own for name, own in found.evaluation.fields.items() if name in summary.fields}
-    return Fitting(
-        fit, summary, replace(found.evaluation, rows=len(given.rows), fields=measured, summary=summary)
-    )
+    covered = found.summary.fields.keys() - summary.fields.keys()  # by an open field's own figures
+    measured = {name: own for name, own in found.evaluation.fields.items() if name not in covered}
+    records = {name: own for name, own in found.evaluation.records.items() if name not in covered}
+    evaluation = replace(found.evaluation, rows=len(given.rows), fields=measured, records=records)
+    return Fitting(fit, summary, replace(evaluation, summary=summary))
 
 
 def plan_fit(

@@ -50,7 +50,8 @@ def render_report(
     ]
     matches = {name: found for name, found in figures.items() if name not in records and found.rows}
     notes = [*notes, *(worded_for(warning, "command") for warning in summary.warnings)] if summary else notes
-    return template.render(model=model, rows=rows, notes=notes, fields=fields, matches=matches)
+    opened = {n: own for n, own in summary.fields.items() if own.method == "calibration"} if summary else {}
+    return template.render(model=model, rows=rows, notes=notes, fields=fields, matches=matches, opened=opened)
 
 
 def _coverage(outcomes: Sequence[Outcome]) -> dict[str, object]:
