@@ -35,6 +35,22 @@ def test_extract_prints_the_object_and_says_what_a_rule_changed(run):
     assert (json.loads(out)["name"], "Incomplete: order.total has no value" in err) == ("Ann", True)
 
 
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    [
+        ("e.csv", 'text,name,order.total\n"Zed paid $1,200.50",Zed,1200.5\n'),
+        ("e.jsonl", '{"state": "Zed paid $1,200.50", "gold": {"name": "Zed", "order": {"total": 1200.5}}}'),
+    ],
+)
+def test_extract_shows_the_model_a_file_of_examples(run, model, name, rows):
+    read, prefer = [], model.runtime.prefer
+    model.runtime.prefer = lambda tokens: read.append(model.vocabulary.decode(tokens)) or prefer(tokens)
+    Path(name).write_text(rows)
+    assert json.loads(run("extract", STATE, "--examples", name)[0]) == VALUES
+    assert any('"Zed"}' in prompt and '"$1,200.50"}' in prompt for prompt in read)
+    assert "not for a folder" in run("extract", "--file", ".", "--examples", name, status=2)[1]
+
+
 def test_label_writes_a_column_for_each_path_and_eval_reads_them_back(run):
     Path("in.csv").write_text(f"message\n{STATE}\nAnn 12.5\n")
     run("label", "in.csv", "-o", "out.csv")
