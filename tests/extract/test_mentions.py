@@ -31,6 +31,9 @@ def likeliest(mentions, text):
         ("2,5 Mio. € und 3 Millionen", {"2,5 Mio": 2_500_000, "3 Millionen": 3_000_000}),
         ("Rounding -RM 0.02, or \u22127", {"-RM 0.02": -0.02, "\u22127": -7}),
         ("Refund  (1,200.00) for a lamp ($39.90)", {"(1,200.00)": -1200, "$39.90": 39.9}),
+        ("Discount $-5.00", {"-5.00": -5}),
+        ("5€-9€, 6 €-8 €", {"5": 5, "9": 9, "6": 6, "8": 8}),
+        ("45 mn for £2mn", {"45": 45, "£2mn": 2_000_000}),
         ("3-5 days, A-7", {"3": 3, "5": 5, "7": 7}),
         ("12345678901234567891", {"12345678901234567891": 12345678901234567891}),
         ("twenty-two of the two hundred", {"twenty-two": 22, "two hundred": 200}),
@@ -72,6 +75,9 @@ def test_what_babel_writes_is_read_back(locale):
         ("13 March, as agreed on 5 March 2025", "", {"2025-03-13": 1}),
         ("On 3 May 12 people came", "", {}),
         ("March 2025", "", {}),
+        ("3 March: 2000 units to 1950 Main Street, for € 1999", "", {}),
+        ("3 March, at Expo 2025.", "", {"2025-03-03": 1}),
+        ("3 March, as in 2025 we agreed", "", {"2025-03-03": 1}),
     ],
 )
 def test_the_order_and_the_year_come_only_from_the_description_and_the_text(text, said, values):

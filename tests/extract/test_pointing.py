@@ -60,6 +60,15 @@ def test_the_default_model_points_and_code_converts(default_model, state, name, 
     assert default_model.extract(state, obj(**{name: schema})).values == {name: value}
 
 
+@pytest.mark.xfail(strict=True, reason="After a first name alone, the model shortens the next name to match.")
+def test_a_name_in_a_list_is_whole_after_a_shorter_one(default_model):
+    found = default_model.extract(
+        "Anna and Bob Meyer came to dinner.",
+        obj(people=NAMES | {"description": "The names of the people mentioned"}),
+    )
+    assert found.values == {"people": ["Anna", "Bob Meyer"]}
+
+
 def test_drafts_save_passes_and_change_nothing(default_model, monkeypatch):
     state, schema = "Write to priya.nair@example.org about BX-10552.", obj(email=STRING, order_number=STRING)
     fast = default_model.extract(state, schema)
@@ -114,6 +123,7 @@ def test_a_model_that_loops_stops_when_it_repeats_itself(tiny_folder):
         ("customer", STRING, "text"),
         ("description", STRING, "text"),
         ("reason", STRING | {"description": "The reason that they give"}, "text"),
+        ("code", STRING | {"description": "Write it exactly as printed"}, "text"),
         ("shortSummary", STRING, "written"),
         ("a", STRING | {"description": "Explain it in one sentence"}, "written"),
         ("summary", STRING | {"x-verbatim": True}, "text"),

@@ -27,6 +27,10 @@ _NEW_WORDS = re.compile(
     r"|zusammenfass|übersetz|begründ|résum|tradu[ciz]|resumen|resumo|riassunt|samenvat|vertal)",
     re.IGNORECASE,
 )
+_AS_IT_STANDS = re.compile(
+    r"\b(as (it is |it's )?(written|printed|stated|shown)|as it appears|verbatim|word for word)\b",
+    re.IGNORECASE,
+)
 _NEW_NUMBER = re.compile(
     r"\b(calculat|comput(e|ed)\b|estimate (the|how)|guess|convert|rate (the|how|it)|how (likely|sure)|confidence"
     r"|probability|likelihood|sentiment|count (the|how))",
@@ -96,18 +100,19 @@ def read_slot(
         listed = {name: inner for name, inner in node["properties"].items() if inner is not False}
         return slot("object", parts=tuple(read_slot(listed[n], n, "", verbatim, n in needed) for n in listed))
     asked = f"{words(key)} {description}"
+    copied = bool(_AS_IT_STANDS.search(description))
     # A Decimal is exported as a number or a string.
     if kinds and (kinds <= {"number", "integer"} or (variants and kinds == {"number", "integer", "string"})):
-        return slot(
-            "number" if (not _NEW_NUMBER.search(asked) if verbatim is None else verbatim) else "written"
-        )
+        pointed = copied or not _NEW_NUMBER.search(asked)
+        return slot("number" if (pointed if verbatim is None else verbatim) else "written")
     formats = frozenset(
         each["format"].removesuffix("-local") for each in (node, *variants) if "format" in each
     )
     if "string" in kinds and kinds <= {"string", "number", "integer"}:
         if formats & DATE_FORMATS and verbatim is not False:
             return slot("date", formats=formats)
-        if not (_NEW_WORDS.search(asked) or "duration" in formats) if verbatim is None else verbatim:
+        pointed = (copied or not _NEW_WORDS.search(asked)) and "duration" not in formats
+        if pointed if verbatim is None else verbatim:
             return slot("text", formats=formats)
     elif any(inner.get(VERBATIM) for inner in descendants(node)):
         raise SchemaError(

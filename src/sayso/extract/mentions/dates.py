@@ -41,6 +41,11 @@ _LOCAL_CLOCK = re.compile(
     r"|\.(\d\d) ?([ap]\.?m)\b)|\b(noon|midnight)\b",
     re.IGNORECASE,
 )
+_LONE_YEAR = re.compile(
+    r"(?:\b(?P<before>[^\W\d]+) )?(?<![\w.,/#$£€-])(?<![#$£€] )(?P<year>(?:19|20)\d\d)(?![\w/-]|[.,]\d)"
+    r"(?=(?P<after> ?[%€$£]| [^\W\d])?)"
+)
+_BEFORE_A_YEAR = {"in", "en", "em", "nel", "year", "jahr"}
 _SAID_ORDERS = {
     "dmy": r"day[- ]first|day before (the )?month|\bdd?[-./]mm?[-./]y|\bdd/mm\b|\bdmy\b|day[-/]month|tt\.mm|jj/mm",
     "mdy": r"month[- ]first|month before (the )?day|\bmm?[-./]dd?[-./]y|(?<![y/])mm/dd\b|\bmdy\b|(?<![-/])month[-/]day",
@@ -68,7 +73,7 @@ def find_dates(original: str, descriptions: Sequence[str]) -> list[Mention]:
     weights = _order_weights(days, text, descriptions)
     whole = [_weighted(day, weights) for day in days if not day.lacks]
     years = Counter(max(values, key=values.__getitem__).year for values in whole)
-    years = years or Counter(map(int, re.findall(r"(?<![\w.,/#$£€-])(?:19|20)\d\d(?![\w/-]|[.,]\d)", text)))
+    years = years or Counter(_lone_years(text))
     mentions = []
     for day in days:
         values = {} if day.lacks == "day" else _weighted(day, weights)
@@ -199,6 +204,14 @@ def _weighted(day: _Day, weights: dict[str, float]) -> dict[date, float]:
     for order, value in day.orders.items():
         values[value] += weights[order] / total
     return {value: round(weight, 3) for value, weight in values.items() if weight > 1e-2}
+
+
+def _lone_years(text: str) -> Iterator[int]:
+    """One before a word is as likely a count or a house number, unless it follows a month or "in"."""
+    for match in _LONE_YEAR.finditer(text):
+        before = (match["before"] or "").casefold()
+        if not match["after"] or before in _BEFORE_A_YEAR or is_date_word(before):
+            yield int(match["year"])
 
 
 def _in_years(days: dict[date, float], years: Counter[int]) -> dict[date, float]:

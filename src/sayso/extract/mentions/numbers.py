@@ -16,11 +16,11 @@ from sayso.tables.column_types.readings import MAX_CHARACTERS, plain_text
 _RUN = re.compile(r"(?:(?<![\w.])\.)?\d+(?:[.,']\d+)*(?:(?<=\d)[eE][-+]\d{1,2}\b)?", re.ASCII)
 _SPACED = re.compile(r"(?<![\w.,:/])\d{1,3}(?: \d{3})+(?:[.,]\d+)?(?!\d|[.,]\d)", re.ASCII)
 _BEFORE = re.compile(
-    r"(?P<open>(?<![\w)%€$£])-|\()?(?P<unit>(?:[A-Z]{0,3}[^\w\s()-]|\b[A-Za-z]{1,3}\.?) ?)?\Z"
+    r"(?P<open>(?<![\w)%])(?<!\d[€$£])(?<!\d [€$£])-|\()?(?P<unit>(?:[A-Z]{0,3}[^\w\s()-]|\b[A-Za-z]{1,3}\.?) ?)?\Z"
 )
 _AFTER = re.compile(r"(?P<scale> ?[^\W\d]+\b)?\.?(?P<unit> ?(?:[^\w\s()-]|[A-Za-z]{1,3}\b))?")
-_SHORT_SCALES = {"k": 3, "bn": 9, "mn": 6, "mio": 6, "mln": 6, "mrd": 9, "mld": 9, "tsd": 3}
-_MONEY_SCALES = {"m": 6, "mm": 6, "b": 9}  # without a currency, these are metres and bytes
+_SHORT_SCALES = {"k": 3, "bn": 9, "mio": 6, "mln": 6, "mrd": 9, "mld": 9, "tsd": 3}
+_MONEY_SCALES = {"m": 6, "mm": 6, "mn": 6, "b": 9}  # without a currency: metres, minutes and bytes
 _IN_A_COLUMN = re.compile(r"(?:^|\n|  |\t|[:|] ?)\Z")
 _LIKELY, _LEANING = 0.97, 0.7
 
@@ -78,7 +78,7 @@ def _mention(
     prefix = before["unit"] or ""
     if not (currency := _currency(prefix)):
         prefix = ""
-        before = _BEFORE.search(left[-2:] if left.endswith(("-", "(")) else "") or before
+        before = _BEFORE.search(left if left.endswith(("-", "(")) else "") or before
     scale = _scale(after["scale"] or "", language, bool(currency or _currency(after["unit"] or "")))
     end += len(after["scale"]) if scale else 0
     currency = currency or _currency(re.split(r"(?<=\S)[\s.,;)]", text[end : end + 5])[0])
