@@ -34,8 +34,14 @@ def test_each_bucket_replays_as_its_source(sources, coreml_bundle):
     ("source", "precision"), [("modernbert", "fp32"), ("sentence", "fp16"), (None, "fp32")]
 )
 def test_each_kind_exports(sources, tiny_folder, tmp_path, source, precision):
-    source = sources / source if source else tiny_folder
-    settings = {"buckets": [128], "precision": precision, "states": TEXTS[:2], "device": "cpu", "threads": 1}
+    source, bucket = (sources / source, 128) if source else (tiny_folder, 192)
+    settings = {
+        "buckets": [bucket],
+        "precision": precision,
+        "states": TEXTS[:2],
+        "device": "cpu",
+        "threads": 1,
+    }
     found = export(source, tmp_path / "bundle", "coreml", **settings)
     assert found.agreement.rows == 2
     assert 0 < found.agreement.largest_difference < {"fp32": 1e-4, "fp16": 0.02}[precision]
