@@ -100,7 +100,7 @@ def test_what_is_no_table(tmp_path):
         open_table(saved(tmp_path, "PAR1 cut short", "t.parquet"))
     with pytest.raises(TableError, match="does not exist"):
         open_table(tmp_path / "none.csv")
-    with pytest.raises(TableError, match="not a file"):
+    with pytest.raises(TableError, match="a folder of tables"):
         open_table(tmp_path)
 
 
