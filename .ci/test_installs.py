@@ -1,7 +1,7 @@
 """Installs sayso outside the checkout in each way that a user might, and uses it there.
 
 One environment serves every test, so that each package is compiled once. An install first strips it of
-all but sayso's plain dependencies. A tiny model does every job but `ask`, which needs one that knows SQL.
+all but sayso's plain dependencies. A tiny model does every job but `extract` and `ask`, which need one that can read.
 """
 
 import csv
@@ -137,7 +137,8 @@ def test_a_plain_install_does_every_job(user):
     assert re.fullmatch("[0-9]{4}", user.run("sayso generate --regex [0-9]{4}", "Name a year.").strip())
 
     form = {"type": "object", "properties": {"order": {"type": "integer"}}, "required": ["order"]}
-    assert type(user.json("sayso extract --schema", json.dumps(form), TEXT)["values"]["order"]) is int
+    found = user.json(f"sayso extract --model {DEFAULT_MODEL} --schema", json.dumps(form), TEXT)
+    assert found["values"] == {"order": 5512}
 
     question = "How many tickets are there?"
     assert user.json(f"sayso ask tickets.csv --beams 1 --model {DEFAULT_MODEL}", question)["rows"] == [[200]]
