@@ -5,6 +5,7 @@ import functools
 import inspect
 import json
 import os
+import secrets
 import statistics
 import subprocess
 import sys
@@ -115,7 +116,7 @@ def growth(args):
         choices = [f"queue {n // 5}, tier {n % 5}" for n in range(options)]
         return json.dumps(
             {
-                f"field_{n}": {"type": "enum", "description": "Which queue?", "choices": choices}
+                f"field_{n}": {"type": "enum", "description": f"Which queue at step {n}?", "choices": choices}
                 for n in range(fields)
             }
         )
@@ -126,7 +127,9 @@ def growth(args):
         ("10 times the options", text, schema(options=200)),
         ("10 times the state", " ".join([text] * 10), schema()),
     ]:
-        output, _, memory = decide_command(args, state, questions)
+        # A new question each time, since the options of an earlier one are kept on disk.
+        asked = questions.replace("queue at", f"queue, {secrets.randbelow(1000)}, at")
+        output, _, memory = decide_command(args, state, asked)
         done = json.loads(output)
         tokens, milliseconds = done["usage"]["tokens_run"], done["timing"]["total_ms"]
         print(f"{title:24} {tokens:5} tokens, prompt included {milliseconds:7,.0f} ms {memory:6,.0f} MB")

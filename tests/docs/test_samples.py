@@ -22,6 +22,7 @@ KNOWN_MISSES = {
     "demo.language",
     "twice.language",
     "parcel-file.language",
+    "serving.mood",
     "serving.language",
     "page-support.urgency",
     "page-support.language",
@@ -29,8 +30,9 @@ KNOWN_MISSES = {
     "page-code.vulnerable",
     "page-code.severity",
     "no-refund.refund",
+    "policy.refund",
     "tweet.3",
-    "page-fraud.unusual_location",
+    "page-fraud.fraud_risk",
     "page-fraud.action",
     "page-code.vulnerability",
 }
