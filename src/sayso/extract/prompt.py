@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sayso.checkpoint.adapter import Adapter
-from sayso.decide.adapter.untrained import untrained_format
+from sayso.decide.adapter.prompt import prompt_format
 from sayso.decide.adapter.wording import PromptFormat
 from sayso.extract.fields import Open
 from sayso.runtime.engine import Engine
@@ -30,9 +30,7 @@ class FormPrompt:
 
     @classmethod
     def of(cls, engine: Engine, adapter: Adapter | None, task: str) -> "FormPrompt":
-        return cls(
-            PromptFormat(**adapter.header["prompt"]) if adapter else untrained_format(engine.chat), task
-        )
+        return cls(prompt_format(engine, adapter), task)
 
     def with_example(self, text: str) -> "FormPrompt":
         """`text` has been escaped."""

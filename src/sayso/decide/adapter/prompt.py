@@ -28,9 +28,7 @@ class CueBranch(Branch):
 
     kind: Kind
     names: tuple[str, ...]  # per option: its text without its description
-    verifying: tuple[
-        str, ...
-    ] = ()  # per option, if they are verified: a cue that asks whether it is the answer
+    verifying: tuple[str, ...] = ()  # per option, if they are verified: asks whether it is the answer
 
 
 @dataclass(frozen=True)
@@ -63,9 +61,12 @@ def _with_descriptions(tokenizer: Tokenizer, branch: CueBranch) -> str:
     return f"{question} ({tokenizer.escape('; '.join(branch.options))}){end}"
 
 
+def prompt_format(engine: Engine, adapter: Adapter | None) -> PromptFormat:
+    return PromptFormat(**adapter.header["prompt"]) if adapter else untrained_format(engine.chat)
+
+
 def write_cue_prompt(engine: Engine, adapter: Adapter | None, schema: Schema, isolate: bool) -> CuePrompt:
-    words = PromptFormat(**adapter.header["prompt"]) if adapter else untrained_format(engine.chat)
-    tokenizer = engine.tokenizer
+    words, tokenizer = prompt_format(engine, adapter), engine.tokenizer
     titles = {name: name for name in sorted(schema)} if isolate else _distinct_titles(schema)
     shared = None if isolate else {titles[name]: schema[name] for name in schema}
     branches = []
