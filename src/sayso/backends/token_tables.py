@@ -25,7 +25,7 @@ class TokenTable:
             cache.verify_checkpoint()
             # Each chunk has a new map, so that its pages are let go.
             for start in range(0, rows, _CHUNK_ROWS):
-                yield tensor.mapped()[start : start + _CHUNK_ROWS].reshape(-1).view(np.uint8)
+                yield tensor.rows(start, start + _CHUNK_ROWS).reshape(-1).view(np.uint8)
 
         stored = cache.load(name.removeprefix("model."), rows * width * element.itemsize, copy)
         self._stored = stored.view(element).reshape(rows, width)

@@ -22,9 +22,9 @@ from sayso.storage import check_format
 FORMAT = 1
 
 PARTS = {
-    "qkv": ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"),
+    "qkv": ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj", "self_attn.qkv_proj"),
     "attention_output": ("self_attn.o_proj",),
-    "gate_up": ("mlp.gate_proj", "mlp.up_proj", "shared_mlp.input_linear"),
+    "gate_up": ("mlp.gate_proj", "mlp.up_proj", "mlp.gate_up_proj", "shared_mlp.input_linear"),
     "down": ("mlp.down_proj", "shared_mlp.output_linear"),
 }
 """A block's linear layers, in order. Each is those of these projections that a model has, with their outputs joined."""

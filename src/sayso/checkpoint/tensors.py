@@ -32,6 +32,21 @@ class StoredTensor(ABC):
         """A copy in fp32."""
         return self.mapped().astype(np.float32)
 
+    def rows(self, start: int, stop: int) -> NDArray[Any]:
+        """Part of `mapped`. A tensor that is computed should compute no more than this."""
+        return self.mapped()[start:stop]
+
+
+@dataclass(frozen=True)
+class QuantizedTensor(StoredTensor):
+    """A matrix in one of ggml's block formats. `dtype` is what `mapped` dequantizes it to."""
+
+    quantization: str  # as ggml spells it, such as "Q4_K"
+
+    @abstractmethod
+    def blocks(self) -> NDArray[np.uint8]:
+        """[rows, bytes of a row]: the blocks as they are stored, with the rows in `mapped`'s order."""
+
 
 @dataclass(frozen=True)
 class FileTensor(StoredTensor):
