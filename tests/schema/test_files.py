@@ -141,7 +141,27 @@ def test_a_near_miss_is_suggested(saved, tmp_path):
     assert "too long" in refusal("x" * 5_000)
 
 
-def test_text_may_be_a_json_object():
+@pytest.mark.parametrize(
+    ("text", "fix"),
+    [
+        ('{"a": "bool"\n"b": "bool"}', "comma is missing"),
+        ('{"a": ["x", "y"}', "never closed"),
+        ('{"a": "bool"', "never closed"),
+        ('{"a" "bool"}', "colon is missing"),
+        ('{"a": "bool"}}', "Remove one"),
+        ('{"a": "bool}', "Close the quote"),
+        ('{"a": "C:\\x"}', "backslash"),
+        ('{"a": "bool",}', "trailing commas"),
+        ('{"a": "bool" // why\n}', "comments"),
+    ],
+)
+def test_faulty_json_gets_the_fix_for_its_fault(text, fix):
+    assert fix in refusal(text)
+
+
+def test_text_may_be_json_or_yaml():
+    assert read_schema(to_yaml(SCHEMA).replace("\n", "\r\n")) == SCHEMA
+    assert "line 2: Field 'b'" in refusal("a: bool\nb: {type: choice}", files=False)
     assert read_schema(json.dumps(to_json(SCHEMA)), files=False) == SCHEMA
     assert "line 1: not valid JSON" in refusal("{'a': 1}")
 

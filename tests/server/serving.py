@@ -33,12 +33,12 @@ ENDLESS = {"messages": [{"role": "user", "content": "a"}], "max_tokens": 900_000
 
 
 @contextmanager
-def serving(model, grace=PATIENCE, **options):
+def serving(model, grace=PATIENCE, port=0, **options):
     """A client of a server that runs in a thread. Its `url` is the server's."""
     models = model if isinstance(model, ModelRegistry) else gather_models(model)
     ready = threading.Event()
     server = HttpServer(create_app(models, ServerSettings(**options), ready.set), grace)
-    with listen("127.0.0.1", 0) as listener:
+    with listen("127.0.0.1", port) as listener:
         url = url_of(listener)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()

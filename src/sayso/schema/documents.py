@@ -44,9 +44,7 @@ def parse_json(text: str) -> Document:
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
         raise LineError(
-            error.lineno,
-            f"not valid JSON at column {error.colno} ({cause}).",
-            "JSON needs double quotes, and allows no comments or trailing commas.",
+            error.lineno, f"not valid JSON at column {error.colno} ({cause}).", _json_fix(error)
         ) from None
     except RecursionError:
         _scan_keys(text)  # finds the line
@@ -54,6 +52,23 @@ def parse_json(text: str) -> Document:
     except ValueError:
         raise SchemaError("a number has thousands of digits.", "Write it as text.") from None
     return Document(data, _scan_keys(text))
+
+
+def _json_fix(error: json.JSONDecodeError) -> str:
+    found = error.doc[error.pos : error.pos + 1]
+    if not found or (found in "]}" and "','" in error.msg):
+        return "A bracket that opens before this is never closed."
+    if "','" in error.msg and found not in "/#":
+        return "A comma is missing before this, or a quote inside text needs a backslash."
+    if "':'" in error.msg:
+        return "A colon is missing before this."
+    if error.msg == "Extra data":
+        return "The last bracket has closed before this. Remove one, or the text after it."
+    if error.msg.startswith(("Unterminated", "Invalid control")):
+        return "Close the quote, or write a line break as \\n."
+    if error.msg.startswith("Invalid \\"):
+        return "Write a backslash as \\\\."
+    return "JSON needs double quotes, and allows no comments or trailing commas."
 
 
 def _scan_keys(text: str) -> dict[tuple[object, ...], int]:

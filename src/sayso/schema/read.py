@@ -1,6 +1,7 @@
 """Telling the notations apart, and finding a schema by its name or path."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
@@ -40,7 +41,7 @@ JsonReader: TypeAlias = Callable[[Mapping[str, Any]], T]
 def read_schema(source: SchemaLike, *, files: bool = True) -> Schema:
     """Read a schema in any notation, or raise `SchemaError`.
 
-    Text is a preset's name, a JSON object, or the path of a JSON or YAML file. With `files=False` no
+    Text is a preset's name, JSON or YAML, or the path of a file of either. With `files=False` no
     path is ever opened or looked up, which is right for a schema that comes from someone else.
     """
     if is_pydantic(source):
@@ -136,6 +137,8 @@ def _read_named(source: str | os.PathLike[str], files: bool, read_json: JsonRead
         return _preset(name)
     if isinstance(source, str) and name.lstrip().startswith("{"):
         return _read_document("The schema", name, True, read_json)
+    if isinstance(source, str) and re.search(r":\s", name) and ("\n" in name or not files):
+        return _read_document("The schema", re.sub("\r\n?", "\n", name), False, read_json)
     if not files:
         raise SchemaError(
             f"There is no preset {show(name)}, and files are not read here.", _presets_hint(name)

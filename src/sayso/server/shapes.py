@@ -112,12 +112,16 @@ class StateUsage(Usage):
     windows: int = 1
 
 
-class DecidedAnswer(_Answer):
+class _FieldAnswer(_Answer):
+    levels: NotRequired[list[str]]
+    order: NotRequired[list[str]]
+
+
+class DecidedAnswer(_FieldAnswer):
     value: Value | list[Value]
     probability: float
     probabilities: dict[str, float]
     log_likelihood: float | None
-    levels: NotRequired[list[str]]
     unsure: NotRequired[list[Value]]
 
 
@@ -131,7 +135,7 @@ class DecideResponse(TypedDict):
     notices: NotRequired[list[str]]
 
 
-class ExtractedAnswer(_Answer):
+class ExtractedAnswer(_FieldAnswer):
     kind: str
     value: Any
     variant: Value

@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import Any
 
 from sayso.errors import SchemaError
-from sayso.messages import show
+from sayso.messages import Wording, show
 from sayso.schema import limits
 from sayso.schema.errors import FieldError, in_field
 from sayso.schema.fields import Schema
@@ -48,9 +48,12 @@ _KINDS = {
     float: {"number"},
     type(None): {"null"},
 }
-_CLOSED = (
+_LIST_THEM = "List its options, or make it an integer with a minimum and a maximum, or use extract."
+_CLOSED = Wording(
     "Use a Literal, an Enum (enum in JSON Schema), a bool, or an integer with a minimum and a maximum, "
-    "or use extract."
+    "or use extract.",
+    _LIST_THEM,
+    _LIST_THEM,
 )
 
 Node = Mapping[str, Any]
@@ -192,6 +195,7 @@ class _OptionReader:
         sources = [key for key in _SOURCES if key in node]
         if not sources and (types is None or not types <= {"boolean", "integer", "null"}):
             kind = "any value" if types is None else f"an open {' or '.join(sorted(types - {'null'}))}"
+            kind = "a date" if node.get("format") == "date" else kind
             raise SchemaError(f"{kind} cannot be decided, only a fixed set of options.", _CLOSED)
         _refuse_other_keywords(node, _FIELD_KEYWORDS)
         if sources == ["enum", "const"] and node["enum"] == [node["const"]]:

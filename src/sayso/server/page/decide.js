@@ -1,14 +1,15 @@
-import { count, duration, el, empty, stat } from "./dom.js";
+import { count, duration, el, empty, meter, percent, stat } from "./dom.js";
 import { draftFields } from "./draft.js";
 import { showAnswer, tool } from "./form.js";
 
 const SHOWN = 6;
+const LONGEST_SCALE = 21;
 
 export default {
   id: "decide",
   title: "Decide",
   mount(context) {
-    const { fields, show, body } = draftFields(context);
+    const { body, ...draft } = draftFields(context);
     const output = el(
       "section.output",
       { "aria-label": "Answers" },
@@ -16,15 +17,17 @@ export default {
     );
 
     const request = () => ({ path: "decide", body: body() });
-    return { node: tool({ fields, action: "Decide", request, run: showAnswer(output, decision), output }), show };
+    return tool({ ...draft, action: "Decide", request, run: showAnswer(output, decision), output });
   },
 };
 
-function decision({ answers, timing, usage }) {
+function decision({ answers, timing, usage, unfamiliar, notices = [] }) {
   const fields = Object.entries(answers);
   const raw = fields.some(([, answer]) => !answer.calibrated);
   return [
     costs(fields.length, timing, usage),
+    unfamiliar && el("p.notice", "This text is unlike those that the model was fitted on."),
+    notices.map((notice) => el("p.notice", notice)),
     el("div.cards", fields.map(([name, answer]) => card(name, answer, Array.isArray(answer.value) ? answer.value.map(String) : undefined))),
     raw && el("p.note", "Unless marked calibrated, these are raw probabilities. Calibrate them with ", el("code", "sayso fit"), "."),
   ];
@@ -41,10 +44,12 @@ export function costs(fields, timing, usage) {
 
 /** `labels` are the chosen options, where there can be several. */
 export function card(name, answer, labels) {
-  const options = Object.entries(answer.probabilities ?? {}).map(([key, p]) => ({ label: answer.levels?.[key] ?? key, p }));
+  const scale = scaleKeys(answer);
+  const keys = scale ?? Object.keys(answer.probabilities ?? {});
+  const options = keys.map((key) => ({ label: answer.levels?.[key] ?? key, p: answer.probabilities[key] }));
   const chosen = options.find(({ p }) => p === answer.probability);
-  const ranked = answer.levels ? options : options.sort((a, b) => b.p - a.p);
-  const shown = answer.levels || ranked.length <= SHOWN + 1 ? ranked.length : SHOWN;
+  const ranked = scale ? options : options.sort((a, b) => b.p - a.p);
+  const shown = scale || ranked.length <= SHOWN + 1 ? ranked.length : SHOWN;
   const bars = (some) => el("ul.bars", some.map((option) => bar(option, labels?.includes(option.label) ?? option === chosen)));
   const rest = ranked.slice(shown);
   return el(
@@ -61,10 +66,13 @@ export function card(name, answer, labels) {
   );
 }
 
-function bar({ label, p }, chosen) {
-  const level = el("span.level");
-  level.style.width = `${100 * p}%`;
-  const percent = p < 0.0005 ? "<0.1" : p >= 0.9995 && p < 1 ? ">99.9" : (100 * p).toFixed(1);
-  const track = el("span.track", { "aria-hidden": "true" }, level);
-  return el(chosen ? "li.chosen" : "li", el("span.label", label), el("span.percent", `${percent}%`), track);
+/** The options from lowest to highest, if they are levels or numbers, and few enough to take in. */
+function scaleKeys({ probabilities, levels, order }) {
+  const keys = order ?? Object.keys(probabilities ?? {});
+  if (!probabilities || keys.length > LONGEST_SCALE) return null;
+  if (levels || order) return keys;
+  return keys.every((key) => /^-?\d+(\.\d+)?$/.test(key)) ? keys.sort((a, b) => a - b) : null;
 }
+
+const bar = ({ label, p }, chosen) =>
+  el(chosen ? "li.chosen" : "li", el("span.label", label), el("span.percent", percent(p)), meter(p));

@@ -1,6 +1,7 @@
 // Elements are only ever built here, and strings become text nodes: nothing is parsed as HTML.
 
-/** el("p.note", {id: "x", onclick}, "text", child): a tag with classes, attributes and children. */
+/** el("p.note", {id: "x", onclick}, "text", child): a tag with classes, attributes and children.
+ * An attribute that is null or false is left out. */
 export function el(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const node = document.createElement(tag);
@@ -8,22 +9,56 @@ export function el(selector, ...children) {
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
-    else node.setAttribute(name, value);
+    else if (value != null && value !== false) node.setAttribute(name, value === true ? "" : value);
   }
   return fill(node, ...children);
 }
 
 /** Replaces a node's children. Lists are flattened, and null and false are left out. */
 export function fill(node, ...children) {
-  node.replaceChildren(...children.flat(2).filter((child) => child != null && child !== false));
+  node.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false));
   return node;
 }
 
 let ids = 0;
 
-export function field(label, control, aside) {
-  control.id = `control-${++ids}`;
-  return el("div.field", el("div.caption", el("label", { for: control.id }, label), aside), control);
+export const newId = () => `id-${++ids}`;
+
+/** A captioned control. `frame` is what holds the control, if something does. */
+export function field(label, control, aside, frame = control) {
+  control.id = newId();
+  return el("div.field", el("div.caption", el("label", { for: control.id }, label), aside), frame);
+}
+
+export function button(kind, onclick, ...children) {
+  return Object.assign(el(`button.${kind}`, ...children), { type: "button", onclick });
+}
+
+/** A bar, filled to `share`. It only repeats a figure, so screen readers skip it. */
+export function meter(share) {
+  const level = el("span.level");
+  level.style.width = `${100 * share}%`;
+  return el("span.track", { "aria-hidden": "true" }, level);
+}
+
+/** A column is a name, or {name, number: true}. A cell is anything that `el` takes as a child. */
+export function table(columns, rows) {
+  const align = (index) => (columns[index].number ? ".number" : "");
+  return el(
+    "table",
+    el("thead", el("tr", columns.map((column, index) => el(`th${align(index)}`, { scope: "col" }, column.name ?? column)))),
+    el("tbody", rows.map((row) => el("tr", row.map((cell, index) => el(`td${align(index)}`, cell))))),
+  );
+}
+
+/** A region that scrolls, which the keyboard must be able to reach. */
+export const scroller = (label, ...children) => el("div.scroll", { tabindex: 0, role: "group", "aria-label": label }, children);
+
+/** A probability or share. Only 0 and 1 themselves are shown as none and all. */
+export function percent(share, digits = 1) {
+  const [value, step] = [100 * share, 10 ** -digits];
+  if (share > 0 && value < step / 2) return `<${step.toFixed(digits)}%`;
+  return share < 1 && value >= 100 - step / 2 ? `>${(100 - step).toFixed(digits)}%` : `${value.toFixed(digits)}%`;
 }
 
 export const options = (names) => names.map((name) => el("option", { value: name }, name));

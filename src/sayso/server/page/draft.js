@@ -1,6 +1,8 @@
 // The state and schema being edited. Every tool that uses them shows the same draft.
 
+import { codeBox } from "./code-box.js";
 import { el, field, fill, options } from "./dom.js";
+import { keep, kept } from "./kept.js";
 import { pretty } from "./snippets.js";
 
 // Model-written examples.
@@ -15,69 +17,62 @@ const SAMPLES = {
     'name = request.args["name"]\ncursor.execute("SELECT * FROM users WHERE name = \'" + name + "\'")',
   "categories-255": "Wireless over-ear headphones with noise cancelling and a 30-hour battery.",
 };
-const EDITED = "Your own";
 
-let draft = null;
-
-export const schemaBox = (text) =>
-  el("textarea.code", { rows: 16, spellcheck: "false", autocapitalize: "off", wrap: "off" }, text);
+// `preset` names the schema that is shown. Editing a preset adds one to `own`, so none is ever overwritten.
+const draft = kept("draft", { state: "", preset: null, own: [], model: null });
+const ownName = (index) => (index ? `Your own ${index + 1}` : "Your own");
+const ownIndex = () => draft.own.findIndex((_, index) => ownName(index) === draft.preset);
 
 export function draftFields({ setup, model }) {
   const fitted = setup.models.filter((each) => each.schema).map((each) => [`${each.name} (fitted)`, each.schema]);
   const schemas = new Map([...Object.entries(setup.presets), ...fitted]);
-  const state = el("textarea", { rows: 5, oninput: () => (draft.state = state.value) });
-  const schema = schemaBox();
+  const state = el("textarea", { rows: 5, oninput: () => change({ state: state.value }) });
+  const schema = codeBox();
   const preset = el("select", { "aria-label": "Preset" });
+  const change = (changes) => keep("draft", Object.assign(draft, changes));
 
   function choose(name) {
     const untouched = !draft.state.trim() || Object.values(SAMPLES).includes(draft.state);
-    if (untouched) draft.state = SAMPLES[name] ?? draft.state;
-    draft.preset = name;
-    draft.schema = name === EDITED ? draft.edited : pretty(schemas.get(name), { width: 76 });
+    change({ preset: name, state: (untouched && SAMPLES[name]) || draft.state });
   }
 
   function listPresets() {
-    fill(preset, options([...schemas.keys(), ...(draft.edited === null ? [] : [EDITED])]));
+    fill(preset, options([...schemas.keys(), ...draft.own.map((_, index) => ownName(index))]));
     preset.value = draft.preset;
   }
 
   function show() {
     if (draft.model !== model() && schemas.has(`${model()} (fitted)`)) choose(`${model()} (fitted)`);
-    draft.model = model();
+    if (!schemas.has(draft.preset) && ownIndex() < 0) choose(schemas.keys().next().value);
+    change({ model: model() });
     state.value = draft.state;
-    schema.value = draft.schema;
+    schema.set(draft.own[ownIndex()] ?? pretty(schemas.get(draft.preset), { width: 72 }));
     listPresets();
   }
 
-  preset.addEventListener("change", () => {
+  preset.addEventListener("input", () => {
     choose(preset.value);
     show();
   });
-  schema.addEventListener("input", () => {
-    Object.assign(draft, { preset: EDITED, schema: schema.value, edited: schema.value });
+  schema.area.addEventListener("input", () => {
+    const index = ownIndex() < 0 ? draft.own.length : ownIndex();
+    draft.own[index] = schema.area.value;
+    change({ preset: ownName(index) });
     listPresets();
   });
-  if (draft === null) {
-    draft = { state: "", edited: null };
-    choose(schemas.keys().next().value);
-  }
 
   function body() {
     if (!draft.state.trim()) throw new Error("There is no state. Type the text that the questions are about.");
     const named = Object.hasOwn(setup.presets, draft.preset);
-    return { model: model(), state: draft.state, schema: named ? draft.preset : schemaData(draft.schema) };
+    return { model: model(), state: draft.state, schema: named ? draft.preset : schemaText(schema) };
   }
 
-  return { fields: [field("State", state), field("Schema", schema, preset)], show, body };
+  const fields = [field("State", state), field("Schema", schema.area, preset, schema.node)];
+  return { fields, show, body, blame: schema.blame };
 }
 
-/** Data reads better in a copied request, but is sent only if parsing loses nothing, such as a repeated key. */
-export function schemaData(text) {
-  if (!text.trimStart().startsWith("{")) throw new Error("The schema must be a JSON object. Start from a preset.");
-  try {
-    const data = JSON.parse(text);
-    return JSON.stringify(data).replace(/\s/g, "") === text.replace(/\s/g, "") ? data : text;
-  } catch {
-    return text; // The server says on which line the fault is.
-  }
+/** It is sent as typed, so that the server can say on which line a fault is. */
+export function schemaText({ area }) {
+  if (!area.value.includes(":")) throw new Error("There is no schema. Type one as JSON or YAML.");
+  return area.value;
 }

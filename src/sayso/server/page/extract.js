@@ -1,7 +1,9 @@
+import { codeBox } from "./code-box.js";
 import { card, costs } from "./decide.js";
-import { el, empty, field } from "./dom.js";
-import { schemaBox, schemaData } from "./draft.js";
+import { el, empty, field, percent } from "./dom.js";
+import { schemaText } from "./draft.js";
 import { showAnswer, tool } from "./form.js";
+import { keptControl } from "./kept.js";
 import { markedText } from "./marks.js";
 import { pretty } from "./snippets.js";
 
@@ -31,9 +33,12 @@ const SCHEMA = {
 export default {
   id: "extract",
   title: "Extract",
-  mount({ model }) {
-    const state = el("textarea", { rows: 5 }, STATE);
-    const schema = schemaBox(pretty(SCHEMA, { width: 76 }));
+  mount({ setup, model }) {
+    const state = keptControl("extract.state", el("textarea", { rows: 5 }, STATE));
+    const schema = codeBox(pretty(SCHEMA, { width: 72 }));
+    schema.set(keptControl("extract.schema", schema.area).value);
+    const { usual, most } = setup.max_tokens;
+    const budget = keptControl("extract.budget", el("input", { type: "number", min: 1, max: most, value: usual }));
     const output = el(
       "section.output",
       { "aria-label": "Extracted values" },
@@ -42,11 +47,14 @@ export default {
 
     function request() {
       if (!state.value.trim()) throw new Error("There is no state. Type the text to extract from.");
-      return { path: "extract", body: { model: model(), state: state.value, schema: schemaData(schema.value) } };
+      const body = { model: model(), state: state.value, schema: schemaText(schema) };
+      const tokens = budget.valueAsNumber || usual;
+      return { path: "extract", body: tokens === usual ? body : { ...body, max_tokens: tokens } };
     }
 
-    const fields = [field("State", state), field("Schema", schema)];
-    return { node: tool({ fields, action: "Extract", request, run: showAnswer(output, extraction), output }) };
+    const limit = el("label.inline", { title: "The most tokens for each open value" }, "max_tokens", budget);
+    const fields = [field("State", state), field("Schema", schema.area, limit, schema.node)];
+    return tool({ fields, action: "Extract", request, run: showAnswer(output, extraction), output, blame: schema.blame });
   },
 };
 
@@ -64,13 +72,13 @@ function extraction({ values, answers, fallback, notes, timing, usage }, { state
 function described(name, answer) {
   const { kind, value, probability, presence, failed, reason } = answer;
   const absent = value === null && presence !== null && !failed;
-  const named = (option) => (typeof option === "string" ? option : JSON.stringify(option));
+  const named = (option) => (typeof option === "string" ? option : pretty(option));
   const labels = kind === "labels" && value ? value.map(named) : undefined;
   const node = card(name, absent ? { ...answer, probabilities: null } : answer, labels);
   const parts = [
-    absent ? el("p.null", "absent") : kind === "open" && !failed && el("p.code", JSON.stringify(value)),
-    kind === "open" && probability !== null && el("p.note", `${(100 * probability).toFixed(1)}% that this is right`),
-    presence !== null && el("p.note", `${(100 * presence).toFixed(1)}% that the text gives it`),
+    absent ? el("p.null", "absent") : kind === "open" && !failed && el("p.code", pretty(value)),
+    kind === "open" && probability !== null && el("p.note", `${percent(probability)} that this is right`),
+    presence !== null && el("p.note", `${percent(presence)} that the text gives it`),
     reason && el("p.note", reason),
   ];
   node.append(...parts.filter(Boolean));

@@ -1,13 +1,13 @@
 // What every tool shares: its form, running and stopping, errors, and copying its request.
 
 import { el, empty, fill } from "./dom.js";
-import { call } from "./server.js";
+import { json } from "./server.js";
 import { curl, python } from "./snippets.js";
 
 /** A `run` for a route that answers in one piece. `render(answer, body)` gives what `output` shows. */
 export const showAnswer = (output, render) => async ({ path, body }, signal) => {
   try {
-    fill(output, render(await (await call(path, body, signal)).json(), body));
+    fill(output, render(await json(path, body, signal), body));
   } catch (error) {
     fill(output, empty("No answer", "The request did not finish."));
     throw error;
@@ -15,22 +15,25 @@ export const showAnswer = (output, render) => async ({ path, body }, signal) => 
 };
 
 /** `request()` gives {path, body, streams} or throws. `run(request, signal)` fills in `output`. */
-export function tool({ fields, action, request, run, output }) {
-  const button = el("button.primary", { type: "submit", title: "Ctrl+Enter" }, action);
+export function tool({ fields, action, request, run, output, show, blame }) {
+  const start = el("button.primary", { type: "submit", title: "Ctrl+Enter" }, action);
+  const stop = el("button.secondary", { type: "button", hidden: true, onclick: () => running.abort() }, "Stop");
   const alert = el("p.alert", { role: "alert" });
   const status = el("span.status", { role: "status" });
-  const fallback = el("pre.code", { hidden: "", tabindex: 0 });
+  const fallback = el("pre.code", { hidden: true, tabindex: 0 });
+  const old = el("p.notice", { hidden: true }, `This is for earlier inputs. Press ${action} again.`);
   let running = null;
+  let answered = null; // the request that `output` is for
 
   async function submit(event) {
     event.preventDefault();
-    if (running) return event.submitter && running.abort();
-    running = new AbortController();
+    if (running) return;
     alert.textContent = status.textContent = "";
-    button.textContent = "Stop";
-    output.setAttribute("aria-busy", "true");
+    setRunning(new AbortController());
     try {
       const asked = request();
+      answered = JSON.stringify(asked);
+      markIfOld();
       if (output.getBoundingClientRect().top > form.getBoundingClientRect().bottom) output.scrollIntoView();
       await run(asked, running.signal);
       status.textContent = "Done";
@@ -38,15 +41,34 @@ export function tool({ fields, action, request, run, output }) {
       if (running.signal.aborted) status.textContent = "Stopped";
       else fail(error);
     } finally {
-      running = null;
-      button.textContent = action;
-      output.removeAttribute("aria-busy");
+      setRunning(null);
+      markIfOld();
     }
+  }
+
+  function setRunning(controller) {
+    running = controller;
+    if (document.activeElement === stop) start.focus();
+    stop.hidden = !running;
+    start.ariaDisabled = output.ariaBusy = running ? "true" : null;
+  }
+
+  function markIfOld() {
+    let asked = null;
+    try {
+      asked = JSON.stringify(request());
+    } catch {
+      // Inputs that make no request are not those that were answered.
+    }
+    old.hidden = answered === null || answered === asked || output.firstChild.matches(".empty");
+    output.classList.toggle("old", !old.hidden);
+    if (!old.hidden) status.textContent = "";
   }
 
   function fail(error) {
     alert.textContent = error.message;
     alert.scrollIntoView({ block: "nearest" });
+    blame?.(error);
   }
 
   async function copy(write) {
@@ -71,11 +93,12 @@ export function tool({ fields, action, request, run, output }) {
   const onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && submit(event);
   const form = el(
     "form.inputs",
-    { onsubmit: submit, onkeydown },
+    { onsubmit: submit, onkeydown, oninput: markIfOld },
     fields,
     el(
       "div.actions",
-      button,
+      start,
+      stop,
       status,
       el("button.quiet", { type: "button", onclick: () => copy(python) }, "Copy as Python"),
       el("button.quiet", { type: "button", onclick: () => copy(curl) }, "Copy as curl"),
@@ -83,5 +106,11 @@ export function tool({ fields, action, request, run, output }) {
     alert,
     fallback,
   );
-  return el("div.tool", form, output);
+  return {
+    node: el("div.tool", form, el("div.stack", old, output)),
+    show() {
+      show?.();
+      markIfOld();
+    },
+  };
 }

@@ -30,5 +30,5 @@ export function markedText(state, answers) {
     const attributes = { title: names(over), ...(ending && { "data-names": ending }) };
     return el(over.some(({ unsure }) => unsure) ? "mark.unsure" : "mark", attributes, slice(from, to));
   });
-  return el("div.verdict.marked", { tabindex: 0, role: "group", "aria-label": "The text, with each value marked" }, pieces);
+  return el("div.card.marked", { tabindex: 0, role: "group", "aria-label": "The text, with each value marked" }, pieces);
 }

@@ -1,7 +1,8 @@
-import { count, duration, el, fill, stopwatch } from "./dom.js";
+import { count, duration, el, fill, scroller, stopwatch, table } from "./dom.js";
 import { draftFields } from "./draft.js";
 import { tool } from "./form.js";
 import { events } from "./server.js";
+import { pretty } from "./snippets.js";
 
 const WAYS = {
   free: ["Writing freely", "Token by token, unchecked"],
@@ -14,9 +15,9 @@ export default {
   title: "Race",
   offered: (setup) => setup.models.some((model) => model.writes),
   mount(context) {
-    const { fields, show, body } = draftFields(context);
+    const { body, ...draft } = draftFields(context);
     const output = el("section.output", { "aria-label": "The race" });
-    const verdict = el("div.verdict");
+    const verdict = el("div.card.verdict");
 
     function reset(message) {
       const lanes = Object.fromEntries(Object.keys(WAYS).map((way) => [way, lane(way)]));
@@ -39,11 +40,12 @@ export default {
             stop();
             finish(lanes[event.way], event);
           } else {
-            fill(verdict, summary(event));
+            compare(event, lanes, verdict);
           }
         }
       } catch (error) {
         fill(verdict, el("p", "The race did not finish."));
+        for (const each of Object.values(lanes)) if (!each.facts.firstChild) abandon(each);
         throw error;
       } finally {
         stop();
@@ -52,7 +54,7 @@ export default {
 
     reset("One model answers the same schema in three ways. Press Race to time them.");
     const request = () => ({ path: "compare", body: body(), streams: true });
-    return { node: tool({ fields, action: "Race", request, run, output }), show };
+    return tool({ ...draft, action: "Race", request, run, output });
   },
 };
 
@@ -74,12 +76,49 @@ function finish({ timer, facts }, end) {
   );
 }
 
-function summary({ ways, disagreements }) {
+function abandon({ node, timer, facts }) {
+  const began = timer.textContent !== "–";
+  node.classList.add("abandoned");
+  fill(facts, el("div.heading", el("span.note", began && `after ${timer.textContent}`), el("span.badge.bad", began ? "stopped" : "not run")));
+  timer.textContent = "–";
+}
+
+function compare({ ways }, lanes, verdict) {
   const ratio = ways.constrained.milliseconds / ways.decide.milliseconds;
   const speed = ratio >= 1 ? `${ratio.toFixed(1)}× as fast as` : `${(1 / ratio).toFixed(1)}× as slow as`;
-  const names = Object.keys(disagreements);
-  return [
+  // A way that gave no allowed answer to a field differs on it too.
+  const given = (way, name) => (Object.hasOwn(ways[way].values, name) ? pretty(ways[way].values[name]) : null);
+  const differs = (way, name) => given(way, name) !== given("decide", name);
+  const all = Object.keys(WAYS);
+  const names = Object.keys(ways.decide.values).filter((name) => all.some((way) => differs(way, name)));
+  fill(
+    verdict,
     el("h2", `Deciding was ${speed} writing to the schema.`),
-    el("p", names.length ? `The ways disagree on ${names.join(", ")}.` : "Their allowed answers all agree."),
-  ];
+    el("p", names.length ? `The ways differ on ${count(names.length, "field")}.` : "All three give the same answers."),
+  );
+  if (!names.length) return;
+
+  function cell(way, name) {
+    const value = written(ways[way].text).get(name);
+    const text = value === undefined ? "no answer" : pretty(value);
+    const refused = value !== undefined && given(way, name) === null;
+    return [el(differs(way, name) ? "mark.unsure" : "span", text), refused && el("span.note", " not allowed")];
+  }
+
+  for (const way of all) {
+    const own = names.filter((name) => differs(way, name)).length;
+    if (own) lanes[way].facts.append(el("p.differs", `Differs from deciding on ${count(own, "field")}`));
+  }
+  const rows = names.map((name) => [el("code", name), ...all.map((way) => cell(way, name))]);
+  const columns = ["Field", ...all.map((way) => WAYS[way][0])];
+  verdict.parentNode.append(el("article.card.differences", scroller("Where they differ", table(columns, rows))));
+}
+
+/** The fields in a way's text, as it wrote them. */
+function written(text) {
+  try {
+    return new Map(Object.entries(JSON.parse(text.trim().replace(/^```(?:json)?|```$/g, ""))));
+  } catch {
+    return new Map();
+  }
 }

@@ -1,15 +1,14 @@
 // The routes, drawn from the server's own OpenAPI document.
 
 import { el, fill } from "./dom.js";
-import { call } from "./server.js";
+import { json } from "./server.js";
 
 export default {
   id: "api",
   title: "API",
   mount() {
     const node = el("div.reference");
-    call("openapi.json")
-      .then((response) => response.json())
+    json("openapi.json")
       .then((api) => fill(node, reference(api)))
       .catch((error) => fill(node, el("p.alert", { role: "alert" }, error.message)));
     return { node };

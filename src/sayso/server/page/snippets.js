@@ -7,6 +7,7 @@ export function pretty(value, { python = false, indent = "", width = 64 } = {}) 
   if (python && (value === null || typeof value === "boolean")) {
     return value === null ? "None" : value ? "True" : "False";
   }
+  if (typeof value === "bigint") return `${value}`;
   if (value === null || typeof value !== "object") return JSON.stringify(value);
   const inner = indent + (python ? "    " : "  ");
   const show = (item) => pretty(item, { python, indent: inner, width });
@@ -20,13 +21,23 @@ export function pretty(value, { python = false, indent = "", width = 64 } = {}) 
 
 const address = (path) => new URL(path, document.baseURI).href;
 
+/** A schema reads better as data than as text. It stays text if parsing loses something, such as a repeated key. */
+function readable(body) {
+  try {
+    const schema = JSON.parse(body.schema);
+    return JSON.stringify(schema).replace(/\s/g, "") === body.schema.replace(/\s/g, "") ? { ...body, schema } : body;
+  } catch {
+    return body;
+  }
+}
+
 export function curl({ path, body, streams }) {
   const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
   return [
     `curl ${streams ? "-N " : ""}${quoted(address(path))}`,
     "-H 'Content-Type: application/json'",
     ...(hasKey() ? ['-H "Authorization: Bearer $SAYSO_API_KEY"'] : []),
-    `-d ${quoted(pretty(body))}`,
+    `-d ${quoted(pretty(readable(body)))}`,
   ].join(" \\\n  ");
 }
 
@@ -38,7 +49,7 @@ export function python({ path, body, streams }) {
   return `import json
 ${hasKey() ? "import os\n" : ""}from urllib.request import Request, urlopen
 
-body = ${pretty(body, { python: true, width: 88 })}
+body = ${pretty(readable(body), { python: true, width: 88 })}
 headers = {"Content-Type": "application/json"${key}}
 with urlopen(Request(${JSON.stringify(address(path))}, json.dumps(body).encode(), headers)) as response:
 ${reading}

@@ -11,11 +11,12 @@ from sayso.compare import Comparison, Event
 from sayso.decide.answers import Decision
 from sayso.decide.decider import DecideSettings, Scoring
 from sayso.extract import MAX_TOKENS
-from sayso.extract.form import read_form
+from sayso.extract.fields import Closed
+from sayso.extract.form import Form, read_form
 from sayso.extract.results import Extraction
 from sayso.messages import worded_for
 from sayso.runtime.driver import Job
-from sayso.schema import Schema, Score, read_schema
+from sayso.schema import Question, Schema, Score, read_schema
 from sayso.schema.jsonschema.normalise import keyword_notices
 from sayso.schema.read import read_notation, schema_notices
 from sayso.server.bodies import check_values
@@ -29,7 +30,10 @@ from sayso.server.shapes import DecideResponse, ExtractResponse
 
 router = new_router("sayso")
 
-_MAX_SCHEMA_TEXT = 500_000
+MOST_TOKENS = 2048
+
+_MAX_JSON_TEXT = 500_000
+_MAX_YAML_TEXT = 100_000  # it is slower to parse
 
 
 class _SchemaRequest(ModelBody):
@@ -37,7 +41,7 @@ class _SchemaRequest(ModelBody):
     questions: dict[str, Any] | str | None = Field(
         None,
         alias="schema",
-        description="Questions, a JSON Schema or a preset's name. A fitted model has its own.",
+        description="A schema as data, JSON or YAML, or a preset's name. A fitted model has its own.",
     )
 
     @field_validator("questions")
@@ -45,8 +49,9 @@ class _SchemaRequest(ModelBody):
     def _within_limits(cls, questions: object) -> object:
         """A schema's text is one value to the body's parser, and may be a million to the schema's."""
         if isinstance(questions, str):
-            if len(questions) > _MAX_SCHEMA_TEXT:
-                raise ValueError(f"It has over {_MAX_SCHEMA_TEXT:,} characters. Send it as an object.")
+            most = _MAX_JSON_TEXT if questions.lstrip().startswith("{") else _MAX_YAML_TEXT
+            if len(questions) > most:
+                raise ValueError(f"It has over {most:,} characters. Shorten it, or send it as an object.")
             check_values(questions)
         return questions
 
@@ -81,7 +86,7 @@ class DecideRequest(_AnswersRequest):
 
 
 class ExtractRequest(_AnswersRequest):
-    max_tokens: int = Field(MAX_TOKENS, ge=1, le=2048, description="The most for each open field.")
+    max_tokens: int = Field(MAX_TOKENS, ge=1, le=MOST_TOKENS, description="The most for each open field.")
     examples: list[dict[str, Any]] = Field([], description="A few worked texts, each as {state, gold}.")
 
 
@@ -91,7 +96,10 @@ class CompareRequest(_SchemaRequest):
 
 @router.post("/decide", summary="Answer every field of a schema", response_model=DecideResponse)
 async def decide(body: DecideRequest, service: ServiceDep) -> JsonResponse:
-    """Returns {model, values, answers, unfamiliar, timing, usage}, and any `notices`. A score also has its `levels`."""
+    """Returns {model, values, answers, unfamiliar, timing, usage}, and any `notices`.
+
+    A score also has its `levels`, and an ordered choice the `order` of its probabilities.
+    """
     served = service.models.find(body.model)
     settings = DecideSettings(body.isolate, body.scoring, body.temperature, body.calibrated, body.truncate)
 
@@ -104,9 +112,16 @@ async def decide(body: DecideRequest, service: ServiceDep) -> JsonResponse:
     service.metrics.count_state(served, decision)
     data: dict[str, Any] = decision.to_dict() | ({"notices": notices} if notices else {})
     for name, question in schema.items():
-        if isinstance(question, Score):
-            data["answers"][name]["levels"] = question.levels
+        _describe_scale(data["answers"][name], question)
     return JsonResponse({"model": served.name} | data)
+
+
+def _describe_scale(answer: dict[str, Any], question: Question) -> None:
+    """A JSON object's keys have no order, and JavaScript does sort those that are numbers."""
+    if isinstance(question, Score):
+        answer["levels"] = question.levels
+    elif question.ordered and answer["probabilities"]:
+        answer["order"] = list(answer["probabilities"])
 
 
 @router.post(
@@ -118,18 +133,22 @@ async def extract(body: ExtractRequest, service: ServiceDep) -> JsonResponse:
     settings = DecideSettings(calibrated=body.calibrated, truncate=body.truncate)
     notices: list[str] = []
 
-    def job(_: object) -> Job[Extraction]:
+    def job(_: object) -> Job[tuple[Form, Extraction]]:
         fit = served.jobs.fit
         given = (fit and fit.form) or body.read(served) if body.questions is None else body.questions
         form = read_form(given, files=False)
         notices.extend(body.notices())
-        return served.jobs.extract(body.state, form, settings, body.max_tokens, body.examples)
+        found = yield from served.jobs.extract(body.state, form, settings, body.max_tokens, body.examples)
+        return form, found
 
-    found = await service.run(job, Workload("extract", body.max_tokens), Pool.GRAMMAR)
+    form, found = await service.run(job, Workload("extract", body.max_tokens), Pool.GRAMMAR)
     service.metrics.count_state(served, found)
     data = found.to_dict()
     data["notes"] = [worded_for(note, "server") for note in (*notices, *data["notes"])]
-    for answer in data["answers"].values():
+    for name, answer in data["answers"].items():
+        match form.named.get(name):
+            case [Closed(variable=variable)]:
+                _describe_scale(answer, variable.question)
         answer["reason"] = answer["reason"] and worded_for(answer["reason"], "server")
     data["fallback"] = data["fallback"] and worded_for(data["fallback"], "server")
     return JsonResponse({"model": served.name} | data)

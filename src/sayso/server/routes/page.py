@@ -5,10 +5,13 @@ from pathlib import Path
 from fastapi import Response
 from fastapi.responses import RedirectResponse
 
+from sayso.extract import MAX_TOKENS
 from sayso.schema import PRESETS, read_schema, to_json
 from sayso.server.errors import RequestError
 from sayso.server.responses import JsonResponse
+from sayso.server.routes.decide import MOST_TOKENS
 from sayso.server.service import ServiceDep, new_router
+from sayso.sql import load_catalog
 
 router = new_router("Page")
 router.include_in_schema = False
@@ -40,8 +43,28 @@ def setup(service: ServiceDep) -> JsonResponse:
         for served in service.models.served
     ]
     presets = {name: to_json(read_schema(name, files=False))["questions"] for name in PRESETS}
-    default, databases = service.models.default.name, list(service.settings.databases)
-    return JsonResponse({"models": models, "default": default, "presets": presets, "databases": databases})
+    return JsonResponse(
+        {
+            "models": models,
+            "default": service.models.default.name,
+            "presets": presets,
+            "databases": list(service.settings.databases),
+            "max_tokens": {"usual": MAX_TOKENS, "most": MOST_TOKENS},
+        }
+    )
+
+
+@router.get("/page/tables")
+async def tables(service: ServiceDep, database: str = "") -> JsonResponse:
+    if database not in service.settings.databases:
+        raise RequestError("There is no such database here.", "Reload the page.", 404, "database_not_found")
+    catalog = await service.scheduler.run_in_pool(lambda: load_catalog(service.settings.databases[database]))
+    listed = [
+        {"name": table.name, "columns": [[c.name, c.type] for c in table.columns if not c.hidden]}
+        for table in catalog.tables
+        if not table.internal
+    ]
+    return JsonResponse({"tables": listed})
 
 
 @router.get("/page/{name}")

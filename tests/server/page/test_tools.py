@@ -1,52 +1,25 @@
-"""The page, in real Chromium: the one that $CHROMIUM names, the one on PATH, or Playwright's own."""
+"""The page of `sayso serve`."""
 
 import ast
 import json
-import os
-import shutil
 import subprocess
 import sys
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import sayso
 from sayso.decide.answers import Timing
 from sayso.extract.results import Span
 from sayso.runtime.driver import Usage
+from sayso.schema import read_schema, to_yaml
 from sayso.server.access import AccessPolicy
-from tests.server.serving import PATIENCE, gated, metric, serving, until
+from tests.extract import orders
+from tests.extract.reciting import reciting
+from tests.server.serving import gated, metric, serving, until
 
 MARKUP = "<img src=x onerror=alert(1)>"
 SCHEMA = {MARKUP: {"type": "choice", "instructions": "Which?", "options": ["<b>it's</b>", True, None]}}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    names = (os.environ.get("CHROMIUM"), "chromium", "chromium-browser", "google-chrome")
-    path = next(filter(None, (shutil.which(name) for name in names if name)), None)
-    expect.set_options(timeout=1000 * PATIENCE)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a server's page. A script error, a policy violation or a request to elsewhere fails the test."""
-    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"], reduced_motion="reduce")
-    faults = []
-
-    def visit(server, path="/"):
-        page = context.new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
-        page.on("request", lambda request: request.url.startswith(server.url) or faults.append(request.url))
-        page.goto(server.url + path)
-        return page
-
-    yield visit
-    context.close()
-    assert not faults
 
 
 def shown(page, selector):
@@ -55,6 +28,10 @@ def shown(page, selector):
 
 def box(page, name):
     return page.get_by_role("textbox", name=name)
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
 
 
 def test_a_preset_is_decided_by_keyboard_alone(visit, server, tiny_model):
@@ -99,6 +76,49 @@ def test_an_edited_schema_stays_text_and_its_copied_requests_run(visit, server):
         assert read(printed)["answers"][MARKUP]["probabilities"] == expected
 
 
+def test_what_was_typed_is_kept(visit, server):
+    page, own = visit(server), "late: {type: boolean}"
+    box(page, "State").fill("Mine.")
+    box(page, "Schema").fill(own)
+    presets = page.get_by_role("combobox", name="Preset")
+    presets.select_option("support-triage")
+    box(page, "Schema").press("Space")
+    page.get_by_role("tab", name="Extract").click()
+    box(page, "Schema").fill("total: number")
+    page.reload()
+    expect(box(page, "Schema")).to_have_value("total: number")
+    page.get_by_role("tab", name="Decide").click()
+    expect(box(page, "State")).to_have_value("Mine.")
+    expect(presets).to_have_value("Your own 2")
+    presets.select_option("Your own")
+    expect(box(page, "Schema")).to_have_value(own)
+
+
+def test_yaml_runs_on_a_double_click_and_its_answers_age(visit, server):
+    scales = {
+        "stars": sayso.Choice("Stars?", [5, 4, 3, 2, 1], ordered=True),
+        "change": sayso.Choice("Change?", [1, -1, 2, 0]),
+        "size": sayso.Choice("Size?", ["small", "medium", "large", "huge"], ordered=True),
+    }
+    page = visit(server)
+    box(page, "Schema").fill(to_yaml(read_schema(scales)))
+    page.get_by_role("button", name="Decide").dblclick()
+    expect(shown(page, ".status")).to_have_text("Done")
+    assert " ".join(shown(page, ".label").all_inner_texts()) == "5 4 3 2 1 -1 0 1 2 small medium large huge"
+    old = shown(page, ".notice").filter(has_text="earlier inputs")
+    expect(old).to_be_hidden()
+    page.get_by_role("combobox", name="Preset").select_option("fraud-review")
+    expect(old).to_be_visible()
+    expect(shown(page, ".status")).to_be_empty()
+
+    for second, cause in ((' "b": {}', "comma is missing"), (', "b": {"type": "date"}', "a date cannot be")):
+        box(page, "Schema").fill('{\n"a": {"type": "boolean"}\n' + second + "}")
+        press(page, "Decide")
+        expect(page.get_by_role("alert")).to_contain_text(cause)
+        expect(shown(page, ".gutter mark")).to_have_text("3")
+        expect(shown(page, ".card")).to_have_count(0)
+
+
 def test_a_fitted_model_brings_its_schema(visit, server):
     page = visit(server)
     page.get_by_role("combobox", name="Model").select_option("triage")
@@ -113,6 +133,10 @@ def test_the_race_shows_three_ways(visit, server):
     expect(shown(page, ".verdict h2")).to_contain_text("Deciding was")
     expect(shown(page, ".badge.good")).to_have_count(2)
     assert json.loads(shown(page, ".lane.decide pre").inner_text()).keys() == {"late"}
+    # A model with random weights writes no JSON by itself.
+    expect(shown(page, ".verdict p")).to_have_text("The ways differ on 1 field.")
+    expect(shown(page, ".lane.free .differs")).to_be_visible()
+    expect(shown(page, ".differences td:nth-child(2) mark")).to_have_text("no answer")
 
 
 def test_a_races_timer_runs_and_stopping_it_drops_the_work(visit, tiny_folder):
@@ -132,6 +156,7 @@ def test_a_races_timer_runs_and_stopping_it_drops_the_work(visit, tiny_folder):
         timer = shown(page, ".lane.free .timer")
         expect(timer).not_to_have_text(timer.inner_text())
         page.get_by_role("button", name="Stop").click()
+        expect(shown(page, ".lane .badge")).to_have_text(["stopped", "not run", "not run"])
         until(lambda: metric(server, 'sayso_requests_total{route="/compare",status="499"}') == 1)
         model.runtime.open.set()
         until(lambda: metric(server, "sayso_requests_in_progress") == 0)
@@ -139,6 +164,7 @@ def test_a_races_timer_runs_and_stopping_it_drops_the_work(visit, tiny_folder):
 
 def test_the_sql_tab_shows_the_query_the_rejections_and_the_rows(visit, sql_server):
     page = visit(sql_server, "/#sql")
+    expect(shown(page, ".tables code")).to_have_text(["orders", "id", "name", "photo", "price"])
     box(page, "Question").fill("What is there?")
     page.get_by_role("button", name="Ask").click()
     expect(shown(page, "pre.query")).to_have_text("SELECT * FROM orders")
@@ -162,18 +188,22 @@ def test_no_tab_is_wider_than_a_phone(visit, server):
         assert page.evaluate("document.documentElement.scrollWidth") <= 340, name
 
 
-def test_it_asks_for_the_key_and_never_copies_it(visit, tiny_model):
-    with serving(tiny_model, access=AccessPolicy("s3cret")) as server:
+def test_it_asks_for_the_key_after_a_restart_and_never_copies_it(visit, tiny_model):
+    with serving(tiny_model) as server:
         page = visit(server)
+        box(page, "Schema").fill("late: boolean")
+    with serving(tiny_model, port=server.base_url.port, access=AccessPolicy("s3cret")):
+        press(page, "Decide")
         page.get_by_label("API key").fill("wrong")
         page.keyboard.press("Enter")
-        expect(page.get_by_role("alert")).to_contain_text("not accepted")
-        page.get_by_label("API key").fill("s3cret")
+        expect(page.get_by_role("dialog")).to_contain_text("not accepted")
+        page.get_by_label("API key").fill("s3cret ")
         page.keyboard.press("Enter")
-        page.get_by_role("button", name="Copy as curl").click()
+        expect(shown(page, ".card h2")).to_have_text(["late"])
+        press(page, "Copy as curl")
         code = page.evaluate("navigator.clipboard.readText()")
         assert "$SAYSO_API_KEY" in code
-        assert "s3cret" not in code
+        assert "s3cret" not in code + page.evaluate("JSON.stringify([sessionStorage, localStorage])")
 
 
 def test_each_extracted_value_is_marked_in_the_text(visit, server):
@@ -187,8 +217,9 @@ def test_each_extracted_value_is_marked_in_the_text(visit, server):
         "name": found("Ann Lee", (name, name + 7)),
         MARKUP: found("Lee", (name + 4, name + 7), abstained=True, reason="Too unsure."),
         "lines": found([item.value], *item.spans, parts={0: item}),
+        "id": found(12345678901234567891),
     }
-    reply = sayso.Extraction({}, answers, Timing(0, 0, 0, 0), Usage()).to_dict()
+    reply = sayso.Extraction({"id": answers["id"].value}, answers, Timing(0, 0, 0, 0), Usage()).to_dict()
     page = visit(server)
     page.route("**/extract", lambda route: route.fulfill(json=reply))
     page.get_by_role("tab", name="Extract").click()
@@ -202,3 +233,20 @@ def test_each_extracted_value_is_marked_in_the_text(visit, server):
         ["9.50", "lines[0].price", ""],
     ]
     expect(page.get_by_text("Too unsure.")).to_be_visible()
+    expect(page.get_by_text("12345678901234567891")).to_have_count(2)
+
+
+def test_an_extraction_shows_the_values_the_span_and_the_rule(visit, tiny_folder):
+    with serving(reciting(tiny_folder, orders.WISHES)) as server:
+        page = visit(server, "/#extract")
+        page.set_viewport_size({"width": 340, "height": 700})
+        box(page, "State").fill(orders.STATE)
+        box(page, "Schema").fill(json.dumps(orders.SCHEMA))
+        page.get_by_role("button", name="Extract").click()
+        expect(shown(page, "mark")).to_have_text(["Ann", "12.5"])
+    assert json.loads(shown(page, "pre.values").inner_text()) == orders.VALUES
+    expect(shown(page, ".card:has-text('changed by a rule') h2")).to_have_text(["order.paid"])
+    expect(shown(page, ".card:has-text('absent') h2")).to_have_text(["phone"])
+    expect(shown(page, ".card .chosen .label")).to_have_text(["true", "true", "late"])
+    expect(shown(page, ".card b")).to_have_count(0)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 340
