@@ -105,7 +105,7 @@ def apply_fit(states: StateReader, fit: Fit, name: str, examples: list[Example])
     """The rows' logits and figures, as `Model.evaluate` would give them, but from cached readings."""
     readings = states.read_examples(examples)
     data, own = field_data(states, examples, readings, name), [readings[e.text] for e in examples]
-    logits, fitted = states.logits(fit, name, own), fit.fields[name]
+    logits, fitted = states.logits(fit.fields, name, own), fit.fields[name]
     chosen, abstained = fitted.answers(data.scores, logits)
     abstained |= fitted.promised & states.unfamiliar(fit, own)
     return logits, figures(outcomes(data, answers=(logits, chosen, abstained)))

@@ -43,7 +43,7 @@ def one_run(task: Task, rows: list[Example], readings: dict, test: list[Example]
         goal, random_goal = len(labelled) + size, len(labelled) + random_count(fit, size)
         while len(labelled) < random_goal:
             labelled[next(draw)] = False
-        pool = Pool.of(task.states, fit, [readings[row.text] for row in rows], [task.field])
+        pool = Pool.of(task.states, fit.fields, [readings[row.text] for row in rows], [task.field])
         labelled |= dict.fromkeys(islice(choose_rows(pool, list(labelled)), goal - len(labelled)), True)
         fit = fitted([replace(rows[i], chosen=chosen) for i, chosen in labelled.items()])
     fits = fitted(rows[: 3 * size]), fitted(rows[: 6 * size]), fit

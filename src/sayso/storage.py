@@ -219,6 +219,16 @@ def atomic_folder(
                 path.unlink(missing_ok=True)
 
 
+def sync_folder(folder: Path) -> None:
+    """Makes the renames in it outlast a power cut."""
+    with suppress(OSError):  # Windows and some file systems cannot
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 def restrict_to(path: Path, inputs: Iterable[Path]) -> None:
     """Takes from the group and from others whatever access to a file or folder they lack to any of its inputs."""
     with suppress(OSError):  # a file system without modes

@@ -1,8 +1,9 @@
-"""Flags that several commands take together: those that load a model, and those that read a table."""
+"""Flags that several commands take together: those that load a model, read a table, or guard a server."""
 
 import dataclasses
 import functools
 import inspect
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,8 +12,11 @@ from typer import Option
 import sayso
 from sayso.cli import options
 from sayso.cli.terminal import note
+from sayso.errors import SaysoError
+from sayso.messages import show
 
 if TYPE_CHECKING:
+    from sayso.server.access import AccessPolicy
     from sayso.tables import ReadOptions, Table
 
 
@@ -66,6 +70,42 @@ class TableFlags:
         for text in table.notes:
             note(text)
         return table
+
+
+@dataclasses.dataclass(frozen=True)
+class AccessFlags:
+    host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1"
+    api_key: Annotated[
+        str | None, Option(metavar="KEY", help="Require this bearer token. Default: $SAYSO_API_KEY.")
+    ] = None
+    no_auth: Annotated[
+        bool, Option("--no-auth", help="Allow an address other than loopback without a key.")
+    ] = False
+    allow_host: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Accept this Host header, such as a proxy's. Repeatable."),
+    ] = None
+
+    def policy(self) -> "AccessPolicy":
+        from sayso.server.access import AccessPolicy, host_name, is_loopback
+
+        key = os.environ.get("SAYSO_API_KEY") if self.api_key is None else self.api_key
+        # An unset shell variable gives an empty key, which must not mean an open server.
+        if key is not None and not (key and key.isascii() and key.isprintable() and " " not in key):
+            raise SaysoError(
+                "The API key is empty, or has spaces or characters other than ASCII.", "Choose another."
+            )
+        if not is_loopback(self.host) and key is None and not self.no_auth:
+            raise SaysoError(
+                f"Anyone who can reach {show(self.host)} could use this server.",
+                "Set SAYSO_API_KEY, or pass --no-auth.",
+            )
+        if bad := [name for name in self.allow_host or () if not host_name(name)]:
+            raise SaysoError(
+                f"--allow-host takes a host's name, not {show(bad[0])}.",
+                "Give one such as sayso.example.com.",
+            )
+        return AccessPolicy(key, is_loopback(self.host), frozenset(map(host_name, self.allow_host or ())))
 
 
 def expand_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -19,7 +19,10 @@ from sayso.errors import SaysoError
 from sayso.messages import describe_error
 from sayso.storage import write_error
 
-COMMANDS = "decide extract generate ask compare init sample eval fit label train export serve pull".split()  # noqa: SIM905
+COMMANDS = [
+    *("decide", "extract", "generate", "ask", "compare"),
+    *("init", "teach", "sample", "eval", "fit", "label", "train", "export", "serve", "pull"),
+]
 """Each is a module of this package, with a function of its name."""
 
 

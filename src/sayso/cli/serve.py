@@ -11,7 +11,7 @@ from typer import Option
 
 from sayso.checkpoint.source import chosen_model
 from sayso.cli.ask import ConventionFlags
-from sayso.cli.flag_groups import ModelFlags
+from sayso.cli.flag_groups import AccessFlags, ModelFlags
 from sayso.cli.terminal import note
 from sayso.decide.fit_folder import read_fit
 from sayso.errors import SaysoError
@@ -21,7 +21,6 @@ Names = list[str] | None
 
 
 def serve(
-    host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8000,
     fit: Annotated[
         Names, Option(metavar="[NAME=]FOLDER", help="Also serve this fitted model. Repeatable.")
@@ -32,15 +31,7 @@ def serve(
     db: Annotated[
         Names, Option(metavar="NAME=PATH", help="A SQLite file, CSV file or workbook to ask. Repeatable.")
     ] = None,
-    api_key: Annotated[
-        str | None, Option(metavar="KEY", help="Require this bearer token. Default: $SAYSO_API_KEY.")
-    ] = None,
-    no_auth: Annotated[
-        bool, Option("--no-auth", help="Allow an address other than loopback without a key.")
-    ] = False,
-    allow_host: Annotated[
-        Names, Option(metavar="NAME", help="Accept this Host header, such as a proxy's. Repeatable.")
-    ] = None,
+    access: AccessFlags = AccessFlags(),  # noqa: B008 - it is frozen
     shared: Annotated[
         bool, Option("--shared", help="Let a hosted protocol's questions share one prompt, which is faster.")
     ] = False,
@@ -55,7 +46,6 @@ def serve(
     loading: ModelFlags = ModelFlags(),
 ) -> None:
     """Serve the System One and OpenAI protocols, sayso's own routes, and a page to try them on."""
-    from sayso.server.access import AccessPolicy, host_name, is_loopback
     from sayso.server.app import create_app
     from sayso.server.memory import limit_arenas, start_reclaiming
     from sayso.server.models import folder_name, gather_models
@@ -63,17 +53,7 @@ def serve(
     from sayso.server.scheduler import AdmissionLimits
     from sayso.server.service import ServerSettings
 
-    key = _api_key(api_key)
-    if not is_loopback(host) and key is None and not no_auth:
-        raise SaysoError(
-            f"Anyone who can reach {show(host)} could use this server.",
-            "Set SAYSO_API_KEY, or pass --no-auth.",
-        )
-    if bad := [name for name in allow_host or () if not host_name(name)]:
-        raise SaysoError(
-            f"--allow-host takes a host's name, not {show(bad[0])}.", "Give one such as sayso.example.com."
-        )
-    access = AccessPolicy(key, is_loopback(host), frozenset(map(host_name, allow_host or ())))
+    policy = access.policy()
     fits = _named(
         "--fit", [f"{folder_name(f)}={f}" if Path(f).is_dir() or "=" not in f else f for f in fit or ()]
     )
@@ -86,7 +66,7 @@ def serve(
         databases = {
             name: _database(path, conventions, stack) for name, path in _named("--db", db or ()).items()
         }
-        listener = stack.enter_context(listen(host, port))
+        listener = stack.enter_context(listen(access.host, port))
         if fits and loading.model is None and not os.environ.get("SAYSO_MODEL"):
             model, fitted_name = replace(loading, model=next(iter(fits.values()))).load(), None
         else:
@@ -96,7 +76,7 @@ def serve(
             if warning := base.drift_warning(name, model.jobs.engine):
                 note(warning)
         settings = ServerSettings(
-            access, AdmissionLimits(max_requests, max_wait), databases, max_body_mb << 20, not shared
+            policy, AdmissionLimits(max_requests, max_wait), databases, max_body_mb << 20, not shared
         )
         names = ", ".join(served.name for served in models.served)
 
@@ -105,16 +85,6 @@ def serve(
             note(f"Serving {names} at {url_of(listener)}")
 
         run(create_app(models, settings, ready), listener, quiet=quiet, grace=grace)
-
-
-def _api_key(given: str | None) -> str | None:
-    key = os.environ.get("SAYSO_API_KEY") if given is None else given
-    # An unset shell variable gives an empty key, which must not mean an open server.
-    if key is not None and not (key and key.isascii() and key.isprintable() and " " not in key):
-        raise SaysoError(
-            "The API key is empty, or has spaces or characters other than ASCII.", "Choose another."
-        )
-    return key
 
 
 def _named(flag: str, pairs: Sequence[str]) -> dict[str, str]:

@@ -22,6 +22,8 @@ def open_input(
     source: object, options: ReadOptions | None = None, limit: int | None = None, *, live: bool = False
 ) -> tuple[Table, Parts]:
     """The table and, for a folder, each of its files. `live` reads a pipe's rows as they arrive."""
+    if isinstance(source, Table):  # such as standard input, which can be opened only once
+        return source, {}
     if limit is not None and type(limit) is not int:
         raise TableError(f"The limit is {show(limit)}.", "Give a whole number.")
     if not isinstance(options, ReadOptions | None):

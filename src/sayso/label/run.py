@@ -18,7 +18,7 @@ from sayso.label.summary import LabelSummary
 from sayso.messages import quantity, show, show_all, with_setting, worded_for
 from sayso.storage import scratch_folder
 from sayso.tables.folders import check_folder, write_folder
-from sayso.tables.table import FORMATS, ReadOptions, Row, TableError
+from sayso.tables.table import FORMATS, ReadOptions, Row, Table, TableError
 from sayso.tables.writer import Destination, add_columns, check_names, check_output, write_table
 
 Decide = Callable[[Iterable[Any]], list[Cells]]
@@ -62,7 +62,7 @@ class LabelRun:
     ) -> None:
         if not isinstance(output, str | os.PathLike | None):
             raise TableError(f"The output is {show(output)}.", "Give a path.")
-        if not isinstance(source, str | os.PathLike):
+        if not isinstance(source, str | os.PathLike | Table):
             from sayso.tables.read_arrow import as_frame
 
             source = as_frame(source)

@@ -8,6 +8,7 @@ An answer whose confidence is below 0 is never given.
 """
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +18,7 @@ from sayso.arrays import Flags, Ints, Scores, ints
 from sayso.learn.promise import RISK
 
 _COVERAGES = np.arange(1, 41) / 40
-_USUAL_ERRORS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.3)
+USUAL_ERRORS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.3)
 _LIKELY = 0.7  # a chance of passing that is worth labelling for
 
 
@@ -94,17 +95,24 @@ def offers(
     more = [rounded(growth * max(labels, 10)) for growth in np.geomspace(1.25, 1000, 40)]
 
     def offer(error: float, counts: list[int]) -> Offer:
-        _, shares, errors = _expected_errors(confidence, wrong, error)
-        for rows in counts if errors.min() < error else ():
-            held_out = min(held_out_count(rows, error, risk), rows - chosen)
-            if (
-                held_out
-                and (chances := _pass_chances(held_out, shares, errors, error, risk)).max() >= _LIKELY
-            ):
-                return Offer(error, rows, round(float(shares[chances >= 0.5].max()), 2))
-        return Offer(error, None, 0.0)
+        tests = ((min(held_out_count(rows, error, risk), rows - chosen), risk) for rows in counts)
+        shares = zip(counts, likely_shares(confidence, wrong, error, tests), strict=True)
+        return next((Offer(error, rows, share) for rows, share in shares if share), Offer(error, None, 0.0))
 
-    return [offer(max_error, more), *(offer(e, [labels, *more]) for e in _USUAL_ERRORS if e > max_error)]
+    return [offer(max_error, more), *(offer(e, [labels, *more]) for e in USUAL_ERRORS if e > max_error)]
+
+
+def likely_shares(
+    confidence: Scores, wrong: Flags, max_error: float, tests: Iterable[tuple[int, float]]
+) -> Iterator[float]:
+    """For each test, of so many rows at some risk: about what share it would answer, or 0 if it would likely fail."""
+    _, shares, errors = _expected_errors(confidence, wrong, max_error)
+    for rows, risk in tests:
+        hopeful = rows and errors.min() < max_error
+        if hopeful and (chances := _pass_chances(rows, shares, errors, max_error, risk)).max() >= _LIKELY:
+            yield round(float(shares[chances >= 0.5].max()), 2)
+        else:
+            yield 0.0
 
 
 def rounded(count: float) -> int:

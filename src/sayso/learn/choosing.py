@@ -1,6 +1,6 @@
 """Chooses the texts whose labels would teach a fit most: unsure, unlike the labelled ones, and of rare options."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -9,7 +9,7 @@ import numpy as np
 
 from sayso.arrays import Floats, Scores
 from sayso.decide.decider import Decider
-from sayso.decide.fit import Fit
+from sayso.decide.fit import Fit, FittedField
 from sayso.decide.head import softmax
 from sayso.errors import SaysoError, SchemaError
 from sayso.extract.form import Form
@@ -32,15 +32,14 @@ class Pool:
 
     @classmethod
     def of(
-        cls, states: StateReader, fit: Fit | None, readings: Sequence[FieldReadings], names: Sequence[str]
+        cls,
+        states: StateReader,
+        fields: Mapping[str, FittedField],
+        readings: Sequence[FieldReadings],
+        names: Sequence[str],
     ) -> "Pool":
         """It needs no model, so it can follow each new fit. The features are the mean of the questions'."""
-        logits = [
-            states.logits(fit, name, readings)
-            if fit
-            else np.stack([found[name].scores for found in readings])
-            for name in names
-        ]
+        logits = [states.logits(fields, name, readings) for name in names]
         layers = range(len(states.layers))
         features = [np.mean([found[name].features(layers) for name in names], axis=0) for found in readings]
         return cls(list(map(softmax, logits)), np.stack(features))
@@ -88,7 +87,10 @@ def choose_texts(
     chunks: list[Pool] = []
     for start in range(0, len(kept), _CHUNK):
         chunk = [everything[i] for i in kept[start : start + _CHUNK]]
-        parts = [Pool.of(states, fit, list(states.read(chunk)), names) for states, fit, names in groups]
+        parts = [
+            Pool.of(states, fit.fields if fit else {}, list(states.read(chunk)), names)
+            for states, fit, names in groups
+        ]
         chunks.append(Pool([p for part in parts for p in part.probabilities], parts[0].features))
         if progress is not None:
             progress(start + len(chunk), len(kept))

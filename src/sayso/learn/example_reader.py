@@ -14,12 +14,13 @@ from sayso.extract.form import Form
 from sayso.learn.examples import Examples, at_row
 from sayso.learn.form_labels import FormLabels
 from sayso.learn.labels import SHOWN, SchemaLabels, list_places
+from sayso.learn.looks import read_marks
 from sayso.learn.table_rows import TableRows, table_rows
 from sayso.messages import did_you_mean, show, show_all
 from sayso.schema import Schema
 from sayso.tables.columns import match_column
 from sayso.tables.reader import open_table
-from sayso.tables.table import CHOSEN, DRAWN_COLUMN, FORMATS, RANDOM, Table
+from sayso.tables.table import CHOSEN, DRAWN_COLUMN, FORMATS, LOOK_COLUMN, RANDOM, Table
 
 _ROW = 'A row is {"state": ..., "gold": {field: label}}.'
 
@@ -59,14 +60,16 @@ def read_examples(
     else:
         rows, notes, names = [(f"row {number}", row) for number, row in enumerate(items, 1)], [], ()
     labels = FormLabels(schema) if isinstance(schema, Form) else SchemaLabels(schema)
-    kept, unlabelled, stateless = [], [], []
+    kept, drawn, unlabelled, stateless = [], [], [], []
     for where, row in rows:
         with at_row(where):
             state, given = _state_and_gold(row)
             example = labels.read(where, state_text(state), given, row.get("questions"))
-            example = replace(example, chosen=DRAWN_COLUMN in row and is_chosen(row[DRAWN_COLUMN]))
+            chosen = DRAWN_COLUMN in row and is_chosen(row[DRAWN_COLUMN])
+            example = replace(example, chosen=chosen, looks=read_marks(row.get(LOOK_COLUMN)))
         if need_labels and not example.gold:
             unlabelled.append(where)
+            drawn += [example] if example.looks and state is not None else []
         elif state is None or not (need_labels or example.text.strip()):
             stateless.append(where)
         else:
@@ -77,7 +80,7 @@ def read_examples(
     labelled = {name for example in kept for name in example.gold}
     if need_labels or labelled or labels.unasked:
         notes += _field_notes(asked, labelled, list(labels.unasked)) + doubts
-    return Examples(kept, notes, tuple(inputs), names)
+    return Examples(kept, notes, tuple(inputs), names, drawn)
 
 
 def _is_table(source: Any) -> bool:

@@ -28,6 +28,7 @@ class Example:
     gold: Mapping[str, Any]  # only the fields that have a label
     questions: Schema | Form  # a row may bring its own
     chosen: bool = False  # and not drawn at random, so it may teach but not test
+    looks: Mapping[str, float] | None = None  # by question, its marks: see looks.py
 
     @property
     def schema(self) -> Schema:
@@ -42,6 +43,7 @@ class Examples:
     notes: Sequence[str]  # what was skipped or assumed
     inputs: tuple[Path, ...] = ()  # their files; nothing that is made from them is more open than these
     columns: tuple[str, ...] = ()  # where the first table had its text
+    skipped: Sequence[Example] = ()  # have no label, but count against a look that they were drawn for
 
 
 def shuffle_key(text: str) -> bytes:

@@ -10,7 +10,7 @@ from sayso.decide.fit import NEVER, FittedField
 from sayso.decide.guard import UNSURE, Guard
 from sayso.decide.head import softmax
 from sayso.learn import abstaining, recall
-from sayso.learn.heads import Estimate, FieldData, estimate_head
+from sayso.learn.heads import NO_LABEL, Estimate, FieldData, estimate_head
 from sayso.learn.promise import Promise
 from sayso.learn.rare import rare_options
 
@@ -60,7 +60,7 @@ def fit_field(
 
 
 def _promised(data: FieldData, promise: Promise, held: Flags, step: Callable[[], None]) -> FieldFit:
-    tested = _tested(data, held, promise, step) if held.any() else None
+    tested = fit_and_test(data, held, promise, step) if held.any() else None
     if tested is not None and tested.threshold != NEVER:
         return tested
     # A head that never answers has no promise to keep, so it may as well learn from every row.
@@ -69,7 +69,7 @@ def _promised(data: FieldData, promise: Promise, held: Flags, step: Callable[[],
     if promise.max_error is None or (promise.min_recall and tested is None):
         return found
     guard, rows = replace(whole.guard, flagged=found.guard.flagged), data.typical()
-    answers = _evidence(guard, whole.estimate.logits[rows], data.take(rows))
+    answers = evidence(guard, whole.estimate.logits[rows], data.take(rows))
     counts = len(np.unique(data.groups)), len(np.unique(data.groups[data.chosen]))
     return replace(found, offers=abstaining.offers(*answers, promise.max_error, promise.risk, *counts))
 
@@ -88,8 +88,13 @@ def _held_out(data: FieldData, promise: Promise) -> Flags:
     return np.asarray(data.groups <= last)
 
 
-def _tested(data: FieldData, held: Flags, promise: Promise, step: Callable[[], None]) -> FieldFit | None:
-    """A fit to the other rows, whose threshold is `NEVER` if none passed. None if a recall cannot be promised."""
+def fit_and_test(
+    data: FieldData, held: Flags, promise: Promise, step: Callable[[], None] = lambda: None
+) -> FieldFit | None:
+    """A fit to the other rows, whose threshold is `NEVER` if none passed. None if a recall cannot be promised.
+
+    A row that is `held` may have `NO_LABEL`, which every answer gets wrong.
+    """
     train, test = data.take(np.flatnonzero(~held)), data.take(np.flatnonzero(held))
     found = fit_field(train, step=step)
     logits, flagged = found.estimate.apply(test), {}
@@ -101,19 +106,22 @@ def _tested(data: FieldData, held: Flags, promise: Promise, step: Callable[[], N
     guard = Guard(
         {option: least for option, least in found.guard.rare.items() if option not in flagged}, flagged
     )
-    found = replace(found, guard=guard, held_out=np.flatnonzero(held))
+    counts = {option: int((test.labels == option).sum()) for option in flagged}
+    found = replace(
+        found, guard=guard, held_out=np.flatnonzero(held & (data.labels != NO_LABEL)), cases=counts
+    )
     if promise.max_error is None:
         return found
     rows, limits = train.typical(), (promise.max_error, promise.risk)
-    trained = _evidence(guard, found.estimate.logits[rows], train.take(rows))
+    trained = evidence(guard, found.estimate.logits[rows], train.take(rows))
     planned = abstaining.plan_thresholds(*trained, len(np.unique(test.groups)), *limits)
     # The case that set a cutoff was bound to be flagged, so this test counts it as missed.
     wary = replace(guard, flagged={option: c * (1 + 3 * recall.ROUNDING) for option, c in flagged.items()})
-    threshold = abstaining.last_passing(planned, *_evidence(wary, logits, test), *limits)
+    threshold = abstaining.last_passing(planned, *evidence(wary, logits, test), *limits)
     return replace(found, threshold=NEVER if threshold is None else threshold)
 
 
-def _evidence(guard: Guard, logits: Scores, data: FieldData) -> tuple[Scores, Flags]:
+def evidence(guard: Guard, logits: Scores, data: FieldData) -> tuple[Scores, Flags]:
     """Confidence, and whether the answer is wrong, once per group: copies of a state are no new evidence.
 
     An unfamiliar state counts only if it is wrong. So the promise holds whether or not those are answered, as

@@ -9,7 +9,7 @@ import numpy as np
 from sayso.arrays import ints
 from sayso.decide.adapter.prompt import CuePrompt
 from sayso.decide.familiarity import Familiarity, folded, text_digest
-from sayso.decide.fit import Base, Fit, question_key
+from sayso.decide.fit import NEVER, Base, Fit, question_key
 from sayso.decide.prompt import canonical_options
 from sayso.decide.readers import open_reader
 from sayso.errors import SaysoError
@@ -18,10 +18,11 @@ from sayso.learn.evaluation import Evaluation
 from sayso.learn.examples import Example, Examples, Progress, shuffle_key
 from sayso.learn.familiarity import MIN_TEXTS, estimate_familiarity
 from sayso.learn.field_evaluation import score_outcomes
-from sayso.learn.field_fit import fit_field
+from sayso.learn.field_fit import FieldFit, fit_and_test, fit_field
 from sayso.learn.form_fit import fit_open_fields, open_rows
 from sayso.learn.form_labels import closed_examples, labelled_open_fields
-from sayso.learn.heads import ADAPTED, RAW, FieldData, Trust
+from sayso.learn.heads import ADAPTED, NO_LABEL, RAW, FieldData, Trust
+from sayso.learn.looks import Look, marked_looks
 from sayso.learn.promise import MIN_RECALL, MinRecall, Promise, field_promises
 from sayso.learn.readings import FieldReadings, StateReader
 from sayso.learn.summary import FitSummary, measure_field, summarise_field
@@ -78,7 +79,12 @@ def fit_examples(
     _check_size(
         len({e.text for e in examples.rows}), states.schema, len(states.layers) * engine.runtime.info.width
     )
-    found = fit_readings(states, examples, states.read_examples(examples.rows, progress), promises, solving)
+    rows = [*examples.rows, *examples.skipped]
+    looks, notes = marked_looks(rows, promises)
+    examples = replace(examples, notes=[*examples.notes, *notes])
+    found = fit_readings(
+        states, examples, states.read_examples(rows, progress), promises, solving, looks=looks
+    )
     if not fields:
         return found
     fit, summary = fit_open_fields(engine, found.fit, given, fields, max_error, progress)
@@ -123,9 +129,13 @@ def fit_readings(
     solving: Progress | None = None,
     *,
     test_texts: Container[str] | None = None,
+    looks: Mapping[str, Look] | None = None,
 ) -> Fitting:
-    """All of a fit that follows reading its examples. `test_texts` fixes the texts that promises are tested on."""
-    schema, engine, promises = states.schema, states.reader.engine, promises or {}
+    """All of a fit that follows reading its examples.
+
+    `test_texts` fixes the texts that promises are tested on. A question in `looks` gets that test, or no promise.
+    """
+    schema, engine, promises, looks = states.schema, states.reader.engine, promises or {}, looks or {}
     familiarity, unfamiliar = describe_texts(states, examples.rows, readings)
     fields, summaries, scored, steps = {}, {}, {}, 0
 
@@ -138,14 +148,14 @@ def fit_readings(
     step(0)
     for number, (name, question) in enumerate(schema.items(), 1):
         if rows := field_rows(examples.rows, name, question):
-            data, promise = (
-                field_data(states, rows, readings, name, unfamiliar),
-                promises.get(name, Promise()),
-            )
-            held_out = None
-            if test_texts is not None:
-                held_out = np.isin(data.groups, data.groups[[row.text in test_texts for row in rows]])
-            found = fit_field(data, promise, held_out, partial(step, _STEPS * number - 1))
+            promise, tests = promises.get(name, Promise()), () if name in looks else test_texts
+            if name in looks and (passed := fit_look(states, looks[name], readings, name, promise)):
+                rows, data, found = passed
+            else:
+                data, held_out = field_data(states, rows, readings, name, unfamiliar), None
+                if tests is not None:
+                    held_out = np.isin(data.groups, data.groups[[row.text in tests for row in rows]])
+                found = fit_field(data, promise, held_out, partial(step, _STEPS * number - 1))
             fields[name] = found.fitted(states.layers)
             measured = measure_field(found, data, question)
             summaries[name] = summarise_field(found, data, question, promise, measured, fields[name].layers)
@@ -180,6 +190,21 @@ def fit_readings(
     return Fitting(fit, summary, evaluation)
 
 
+def fit_look(
+    states: StateReader, look: Look, readings: Mapping[str, FieldReadings], name: str, promise: Promise
+) -> tuple[list[Example], FieldData, FieldFit] | None:
+    """The look's labelled rows, their arrays and the fit, if the promise passes. No other row plays a part."""
+    everything, tests = [*look.taught, *look.tested], {row.text for row in look.tested}
+    labelled = field_rows(everything, name, states.schema[name])
+    rows = labelled + [row for row in look.tested if name not in row.gold]
+    data = field_data(states, rows, readings, name, describe_texts(states, everything, readings)[1])
+    held = np.isin(data.groups, data.groups[[row.text in tests for row in rows]])
+    found = None if held.all() else fit_and_test(data, held, replace(promise, risk=look.risk))
+    if found is None or found.threshold == NEVER:
+        return None
+    return labelled, data.take(np.arange(len(labelled))), found
+
+
 def field_rows(examples: Sequence[Example], name: str, question: Question) -> list[Example]:
     """One for each distinct state and label, shuffled by a hash of the text. A text once drawn at random is random."""
     positions = {option.value: i for i, option in enumerate(canonical_options(question))}
@@ -208,7 +233,7 @@ def field_data(
     return FieldData(
         np.stack([reading.scores for reading in own]),
         np.stack([reading.features(layers) for reading in own]),
-        ints([positions[row.gold[name]] for row in rows]),
+        ints([positions[row.gold[name]] if name in row.gold else NO_LABEL for row in rows]),
         ints([groups[key] for key in keys]),
         question.ordered,
         early_blocks=2 * len(layers[:-1]) if traits.stops_early else 0,

@@ -21,6 +21,8 @@ Method = Literal["temperature", "bias", "head"]
 _MIN_FOR_BIAS, _MIN_FOR_DISCRIMINANT, _MIN_FOR_EARLY = 6, 50, 200  # labels
 _MIN_TYPICAL = 20
 
+NO_LABEL = -1
+
 
 @dataclass(frozen=True)
 class Trust:

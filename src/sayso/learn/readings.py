@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sayso.arrays import Flags, Floats, Scores
-from sayso.decide.fit import Fit
+from sayso.decide.fit import Fit, FittedField
 from sayso.decide.prompt import Prompt
 from sayso.decide.readers.reader import FieldGroup, Reader, Reading
 from sayso.errors import ContextError
@@ -107,11 +107,13 @@ class StateReader:
         self._cache.put(key, self._to_arrays(found))
         return found
 
-    def logits(self, fit: Fit, name: str, readings: Iterable[FieldReadings]) -> Scores:
-        """[rows, options], in the order of `fit.values[name]`. They are the model's own if it was not fitted."""
+    def logits(
+        self, fields: Mapping[str, FittedField], name: str, readings: Iterable[FieldReadings]
+    ) -> Scores:
+        """[rows, options], in the canonical order. They are the model's own if a fit's `fields` lack it."""
         own = [found[name] for found in readings]
         scores = np.stack([reading.scores for reading in own])
-        if (fitted := fit.fields.get(name)) is None:
+        if (fitted := fields.get(name)) is None:
             return scores
         layers = list(map(self.layers.index, fitted.layers))
         return fitted.head.logits(scores, np.stack([reading.features(layers) for reading in own]))

@@ -41,6 +41,25 @@ class Candidate(NamedTuple):
     row: Row
 
 
+def candidates(source: Table, columns: StateColumns, notes: list[str]) -> Iterator[Candidate]:
+    """The rows that may be drawn. What is left out is added to `notes`."""
+    hidden = 0
+    for row in source.rows():
+        hidden += row.hidden
+        if not row.hidden and (state := columns.state(row)) is not None:  # no other row gets an answer
+            text = state_text(state)
+            # Its origin can hold a whole batch of rows in memory.
+            yield Candidate(text_digest(text), text, Row(row.number, row.cells))
+    if hidden:
+        notes.append(f"Left out {quantity(hidden, 'hidden row')}. To draw from all rows, unhide them.")
+
+
+def id_columns(source: Table) -> set[int]:
+    """The positions of the columns by which a labeller can find a row again."""
+    own_id = "file" if source.of_documents else "id"
+    return {i for i, name in enumerate(source.columns) if folded(name) == own_id} - source.hidden
+
+
 @dataclass
 class Added:
     random: int = 0
@@ -67,9 +86,9 @@ class Sampler:
     ) -> None:
         """`earlier` is a labelled table to extend. No text that it has, or that `fit` has seen, is added."""
         self._source, self._state, self._fit = source, state, fit
-        own_id = "file" if source.of_documents else "id"
-        ids = {i for i, name in enumerate(source.columns) if folded(name) == own_id} - source.hidden
-        positions = sorted({*state.positions, *ids, *(find_column(source, name) for name in keep)})
+        positions = sorted(
+            {*state.positions, *id_columns(source), *(find_column(source, name) for name in keep)}
+        )
         self._copied = {source.columns[i]: i for i in positions}  # by the sheet's column
         if earlier is None:
             table = replace(source.select(positions), hidden=frozenset())
@@ -96,7 +115,13 @@ class Sampler:
         """
         sheet, rng, added = self.sheet, random.Random(seed), Added()
         if not (sheet.rows or choose or self._fit):
-            self._append([(found, False) for found in draw(self._candidates(added), size, rng)], added)
+            self._append(
+                [
+                    (found, False)
+                    for found in draw(candidates(self._source, self._state, added.notes), size, rng)
+                ],
+                added,
+            )
             return added
         have: dict[bytes, list[SheetRow]] = {}
         for row in sheet.rows:
@@ -109,7 +134,7 @@ class Sampler:
         options = DistinctDraw[Candidate](most + size if choose else 0, lambda c: int.from_bytes(c.key))
         elsewhere, agreeing = dict[bytes, str](), Counter[tuple[str, int]]()
         shared = self._shared_columns()
-        for found in self._candidates(added):
+        for found in candidates(self._source, self._state, added.notes):
             if found.key in have:
                 agreeing.update(pair for pair in shared if _agrees(have[found.key], found.row, *pair))
                 if found.key in unsure:
@@ -150,21 +175,6 @@ class Sampler:
         sheet.marked |= choose is not None
         self._append(new, added)
         return added
-
-    def _candidates(self, added: Added) -> Iterator[Candidate]:
-        hidden = 0
-        for row in self._source.rows():
-            hidden += row.hidden
-            if (
-                not row.hidden and (state := self._state.state(row)) is not None
-            ):  # no other row gets an answer
-                text = state_text(state)
-                # Its origin can hold a whole batch of rows in memory.
-                yield Candidate(text_digest(text), text, Row(row.number, row.cells))
-        if hidden:
-            added.notes.append(
-                f"Left out {quantity(hidden, 'hidden row')}. To draw from all rows, unhide them."
-            )
 
     def _append(self, new: Sequence[tuple[Candidate, bool]], added: Added) -> None:
         source, sheet = self._source, self.sheet

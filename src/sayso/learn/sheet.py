@@ -33,7 +33,7 @@ from sayso.tables.table import (
 )
 from sayso.tables.writer import Destination, check_output, write_table
 
-_ASIDE = "_was"  # ends the name of a column of labels that no longer fit
+ASIDE = "_was"  # ends the name of a column of labels that no longer fit
 _KEY = re.compile(f"k((?:[0-9a-f]{{2}}){{{DIGEST_BYTES}}})")  # the letter stops a spreadsheet seeing a number
 
 
@@ -67,11 +67,12 @@ class LabelSheet:
         prefix: str = "",
         renames: Mapping[str, str] | None = None,
         earlier_options: Mapping[str, Sequence[str]] | None = None,
+        option_renames: Mapping[str, Mapping[str, str]] | None = None,
     ) -> "LabelSheet":
         """A table that was labelled, perhaps for another schema. Every cell is kept.
 
         `renames` gives the new name of a field or an option. `earlier_options` has the cells that each column
-        offered, as far as is known.
+        offered, as far as is known. With `option_renames`, which are by field, `renames` is for fields alone.
         """
         table, renames, blanks = _without_gold(table, schema), renames or {}, blanks_of(schema)
         moved = {old: new for old, new in renames.items() if new in blanks}
@@ -81,7 +82,8 @@ class LabelSheet:
         own = table.select([i for i in range(len(table.columns)) if i not in taken])
         named = len(text_columns) > 1 or match_column(own, text_columns[0]) is not None
         sheet = cls(own, state_columns(own, text_columns if named else ()), schema, prefix)
-        sheet.fields = {name: LabelCells(prefix + name, asked, renames) for name, asked in blanks.items()}
+        options = dict.fromkeys(blanks, renames) if option_renames is None else option_renames
+        sheet.fields = {name: LabelCells(prefix + name, q, options.get(name)) for name, q in blanks.items()}
         sheet.marked, sheet.notes = drawn is not None, list(sheet.state.notes)
         whole = list(table.rows())
         for row, rest in zip(whole, own.rows(), strict=True):
@@ -96,7 +98,7 @@ class LabelSheet:
             if position is not None:
                 offered = (earlier_options or {}).get(table.columns[position])
                 labels = [row.cells[position] for row in whole]
-                aside = [row.cells.get(prefix + name + _ASIDE) for row in sheet.rows]
+                aside = [row.cells.get(prefix + name + ASIDE) for row in sheet.rows]
                 used |= sheet.fields[name].renamed([*labels, *aside, *(offered or ())])
                 sheet._carry(name, labels, offered)
         if unused := [f"{old}={new}" for old, new in renames.items() if old not in used]:
@@ -159,7 +161,7 @@ class LabelSheet:
         new = field.new_options(offered) if offered and not isinstance(field.question, str) else []
         if unsure := not offered and isinstance(field.question, Tags):
             new = field.unmentioned(labels)
-        aside = field.column.name + _ASIDE
+        aside = field.column.name + ASIDE
         for row, label in zip(self.rows, labels, strict=True):
             earlier = row.cells.get(aside)  # a renaming may since have made it fit
             try:

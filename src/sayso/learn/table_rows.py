@@ -15,7 +15,7 @@ from sayso.messages import joined, quantity, show, show_all, with_setting
 from sayso.schema import Schema, Tags, YesNo
 from sayso.tables.cells import cell_text, unguarded
 from sayso.tables.columns import find_column, match_column, state_columns
-from sayso.tables.table import DRAWN_COLUMN, ERROR_COLUMN, Row, Table, TableError
+from sayso.tables.table import DRAWN_COLUMN, ERROR_COLUMN, LOOK_COLUMN, Row, Table, TableError
 
 _GOLD = with_setting("{}", "gold=", "--gold")
 _CHECKED = "Where a person has checked a label, clear its _abstained cell."
@@ -70,7 +70,7 @@ def table_rows(
             f"The column {show(shared[0])} holds labels, so it cannot be part of the text.", "Leave it out."
         )
     flags = {name: _abstained_columns(table, position) for name, position in labels.items()}
-    drawn = match_column(table, DRAWN_COLUMN)
+    marks = {name: i for name in (DRAWN_COLUMN, LOOK_COLUMN) if (i := match_column(table, name)) is not None}
     rows, abstained, kept = [], Counter[int](), 0
     for row in table.rows():
         found = {
@@ -85,8 +85,7 @@ def table_rows(
             if guesses and need_labels and not found["gold"]:
                 continue
         found["state"] = row.cells[state.positions[0]] if shaped and by_default else state.state(row)
-        if drawn is not None:
-            found[DRAWN_COLUMN] = _label(row.cells[drawn])
+        found |= {name: _label(row.cells[i]) for name, i in marks.items()}
         rows.append((f"{table.unit} {row.number}", found))
     if abstained and need_labels and not kept:
         raise TableError(f"Every label in {table.name} is a guess on which the model abstained.", _CHECKED)

@@ -38,7 +38,7 @@ def to_json(schema: Schema) -> dict[str, Any]:
     return {FORMAT_KEY: version, "questions": {name: _stored(q) for name, q in schema.items()}}
 
 
-def _type(question: Question) -> str:
+def type_name(question: Question) -> str:
     return next(name for kind, name in _TYPES.items() if isinstance(question, kind))
 
 
@@ -60,7 +60,7 @@ def _stored(question: Question) -> dict[str, Any]:
         criteria = {answer: text for answer, text in described.items() if text is not None}
         stored = {"type": "boolean", "instructions": question.instructions}
         return {**stored, "criteria": criteria} if criteria else stored
-    kind, key = _type(question), "levels" if isinstance(question, Score) else "options"
+    kind, key = type_name(question), "levels" if isinstance(question, Score) else "options"
     # A list, because the keys of a JSON object are all text.
     options = [entry if len(entry := _entry(o, question)) > 1 else o.shown for o in question.options]
     ordered = {"ordered": True} if kind == "choice" and question.ordered else {}
@@ -105,7 +105,7 @@ def to_yaml(schema: Schema) -> str:
 
 
 def _yaml_lines(question: Question) -> list[str]:
-    lines = [f"  type: {_type(question)}", f"  instructions: {_scalar(question.instructions)}"]
+    lines = [f"  type: {type_name(question)}", f"  instructions: {_scalar(question.instructions)}"]
     described = any(option.description is not None for option in question.options)
     if isinstance(question, YesNo):
         if not described:

@@ -1,0 +1,113 @@
+"""A schema as the page's editor has it, and what an edit renames."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from sayso.errors import SchemaError
+from sayso.label.draft import draft_schema
+from sayso.messages import show
+from sayso.schema import PRESETS, Choice, Option, Question, Schema, Score, Tags, YesNo, read_schema
+from sayso.schema.write import type_name
+from sayso.tables.table import Table, TableError
+from sayso.teach.answers import option_ids
+
+Described = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Edit:
+    schema: Schema
+    fields: Mapping[str, str] = field(default_factory=dict)  # the new name of each field that has one
+    options: Mapping[str, Mapping[str, str]] = field(
+        default_factory=dict
+    )  # the same for each field's option ids
+
+
+def describe(schema: Schema) -> list[Described]:
+    return [
+        {
+            "name": name,
+            "type": type_name(question),
+            "question": question.instructions,
+            "options": [
+                {"id": own, "name": option.label or own, "description": option.description}
+                for own, option in option_ids(question).items()
+            ],
+        }
+        for name, question in schema.items()
+    ]
+
+
+def starters(table: Table, text_columns: Sequence[str]) -> list[Described]:
+    """Schemas to begin from."""
+    found = [(name, about, read_schema(name, files=False)) for name, about in PRESETS.items()]
+    with suppress(TableError, SchemaError):  # no column looks like labels
+        about = "A question for each of its columns that has a few repeated values."
+        found.insert(0, (table.name, about, draft_schema(table, text=text_columns)[0]))
+    return [{"name": name, "description": about, "fields": describe(schema)} for name, about, schema in found]
+
+
+def read_edit(fields: Sequence[Described], current: Schema | None) -> Edit:
+    """What `was` in the current schema keeps its labels, and all that the editor does not show."""
+    _check_distinct("field", [each["name"].strip() for each in fields])
+    _check_distinct("field", [each["was"] for each in fields if each["was"] is not None])
+    questions, renamed, options = {}, dict[str, str](), {}
+    for each in fields:
+        name = each["name"] if each["name"] == each["was"] else each["name"].strip()
+        old = current.get(each["was"]) if current and each["was"] is not None else None
+        questions[name] = _question(each, old)
+        renamed |= {each["was"]: name} if old and name != each["was"] else {}
+        if not name:
+            raise SchemaError("A field has no name.", "Give it a short one, for its column.")
+    schema = Schema(questions)
+    for each, (name, question) in zip(fields, schema.items(), strict=True):
+        if (
+            current
+            and (old := current.get(each["was"]))
+            and each["options"]
+            and not isinstance(question, YesNo)
+        ):
+            pairs = zip(each["options"], option_ids(question), strict=True)
+            moved = [(was, new) for o, new in pairs for was in (o["was"], *o["merged"]) if was is not None]
+            _check_distinct("option", [was for was, _ in moved])
+            # A tag that is gone must not take the rest of its cell with it.
+            gone = [
+                own
+                for own in option_ids(old)
+                if isinstance(question, Tags) and own not in option_ids(question)
+            ]
+            options[name] = dict.fromkeys(gone, "") | dict(moved)
+    return Edit(schema, renamed, options)
+
+
+def _question(given: Described, old: Question | None) -> Question:
+    words, kind = given["question"].strip(), given["type"]
+    meanings = [(each["description"] or "").strip() or None for each in given["options"]]
+    if kind == "boolean":
+        described = dict(zip((each["name"] for each in given["options"]), meanings, strict=True))
+        return YesNo(words, described.get("yes"), described.get("no"))
+    earlier = option_ids(old) if isinstance(old, Choice | Tags) and kind != "score" else {}
+    options = [
+        _option(each["name"], meaning, each["was"], earlier.get(each["was"]))
+        for each, meaning in zip(given["options"], meanings, strict=True)
+    ]
+    if kind == "choice":
+        return Choice(words, options, ordered=isinstance(old, Choice) and old.ordered)
+    return Score(words, options) if kind == "score" else Tags(words, options)
+
+
+def _option(name: str, description: str | None, was: str | None, old: Option | None) -> Option:
+    """A number stays a number until it is renamed, and a code keeps its value under any name."""
+    if old is not None and old.label is not None:
+        return replace(old, description=description, label=name.strip())
+    return replace(old, description=description) if old and name == was else Option(name.strip(), description)
+
+
+def _check_distinct(kind: str, names: Sequence[str]) -> None:
+    seen = set()
+    for name in names:
+        if name in seen:
+            raise SchemaError(f"The {kind} {show(name)} is there twice.", "Remove or rename one.")
+        seen.add(name)
