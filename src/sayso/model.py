@@ -63,7 +63,7 @@ def load(
     """Load a model from Hugging Face or a folder. The default is `SAYSO_MODEL`, else granite-4.0-350m.
 
     `runtime` is "auto", "native", "openvino", "torch" or your own `sayso.runtime.Runtime`. `precision` is
-    "auto", "w8a8", "int8", "bf16", "fp16" or "fp32". `device` is "cpu", "cuda", "cuda:1" or "mps". A fitted
+    "auto", "w8a8", "w4a8", "int8", "bf16", "fp16" or "fp32". `device` is "cpu", "cuda", "cuda:1" or "mps". A fitted
     model's folder loads the model that it was fitted on, by default at the same precision. `revision` is a
     branch, tag or commit on Hugging Face.
 

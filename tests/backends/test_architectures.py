@@ -1,5 +1,6 @@
 """The conformance routine over every runtime, against transformers' plain forward pass."""
 
+import copy
 import json
 
 import pytest
@@ -7,8 +8,9 @@ import torch
 import transformers
 
 from sayso.backends.torch.tree_runtime import TREE_ARCHITECTURES
+from sayso.checkpoint.decoder import read_decoder
 from sayso.runtime import check_runtime
-from tests.backends.checks import opened
+from tests.backends.checks import opened, refused
 from tests.runtime.plain import Plain
 from tests.tiny import tiny_checkpoint
 
@@ -47,18 +49,35 @@ BOTH = {
     "granite": ("granite", {"attention_bias": True, "mlp_bias": True}),
     "granitemoehybrid": ("granitemoehybrid", {}),
 }
+GEMMA_ROPES = {
+    "full_attention": {"rope_type": "linear", "factor": 8.0, "rope_theta": 1e6},
+    "sliding_attention": {"rope_type": "default", "rope_theta": 50.0},
+}
+LONGROPE = {
+    "rope_type": "longrope",
+    "rope_theta": 1e3,
+    "partial_rotary_factor": 0.75,
+    "short_factor": [1.0, 1.5, 2.0, 3.0, 4.0, 5.0],
+    "long_factor": [9.0] * 6,
+}
+NATIVE = {
+    "gemma3": ("gemma3_text", {"rope_parameters": GEMMA_ROPES}),
+    "phi3": ("phi3", {"sliding_window": 6}),
+    "phi4": (
+        "phi3",
+        {"rope_parameters": LONGROPE, "original_max_position_embeddings": 96, "max_position_embeddings": 384},
+    ),
+    "smollm3": ("smollm3", {"no_rope_layers": [1, 0], "use_sliding_window": True, "sliding_window": 6}),
+}
 TREES = {
     "gemma": ("gemma", {"head_dim": 16}),
     "gemma2": ("gemma2", {}),
-    "gemma3": ("gemma3_text", {}),
     "gpt2": ("gpt2", {"scale_attn_by_inverse_layer_idx": True, "n_positions": 128}),
     "gpt_neox": ("gpt_neox", {}),
     "granitemoe": ("granitemoe", EXPERTS),
     "mixtral": ("mixtral", {**EXPERTS, "sliding_window": 6}),
     "olmo2": ("olmo2", {}),
-    "phi3": ("phi3", {"sliding_window": 6}),
     "qwen3_moe": ("qwen3_moe", {"num_experts": 3, "num_experts_per_tok": 2, "moe_intermediate_size": 32}),
-    "smollm3": ("smollm3", {"no_rope_layers": [1, 0]}),
     "yarn": ("qwen2", {"rope_parameters": {"rope_type": "yarn", "factor": 4.0, "rope_theta": 1000.0}}),
 }
 ROWS = {
@@ -97,6 +116,51 @@ def test_all_runtimes_match_transformers(case, tmp_path):
     check_runtime(tree, reference, 1e-4)
 
 
+@pytest.mark.parametrize("case", NATIVE)
+def test_newer_families_run_natively_or_on_torch_and_match_transformers(case, tmp_path):
+    architecture, config = NATIVE[case]
+    folder = tiny_checkpoint(tmp_path, architecture, **copy.deepcopy(config))
+    reference = Plain(folder)
+    native, tree = (opened(folder, precision=precision) for precision in ("auto", "fp32"))
+    assert (native.info.name, type(tree).__name__) == ("native", "TreeRuntime")
+    assert native.info.context == tree.info.context
+    check_runtime(native, reference, 0.1 if case == "gemma3" else 0.2)  # SiLU for its GELU would be 0.2 off
+    check_runtime(tree, reference, 1e-4)
+    with refused(f"openvino runtime does not support the '{architecture}' architecture"):
+        opened(folder, "openvino")
+
+
+@pytest.mark.parametrize(
+    ("family", "older"),
+    [
+        ("gemma3_text", {}),
+        (
+            "gemma3_text",
+            {"rope_scaling": {"rope_type": "linear", "factor": 8.0}, "rope_local_base_freq": 50.0},
+        ),
+        ("gemma3_text", {"sliding_window_pattern": 3, "rope_theta": 100.0}),
+        ("phi3", {"rope_scaling": {"type": "longrope", "short_factor": [2.0] * 8, "long_factor": [4.0] * 8}}),
+        ("smollm3", {}),
+    ],
+)
+def test_a_short_config_means_what_transformers_makes_of_it(family, older):
+    sizes = {"hidden_size": 64, "num_attention_heads": 4, "intermediate_size": 96, "num_hidden_layers": 8}
+    short = {**sizes, "vocab_size": 130000, **older}
+    whole = transformers.AutoConfig.for_model(family, **copy.deepcopy(short)).to_dict()
+    assert repr(read_decoder({"model_type": family, **short})) == repr(read_decoder(whole))
+
+
+def test_the_text_model_of_a_gemma_3_that_also_sees_runs_natively(tmp_path):
+    text = json.loads((tiny_checkpoint(tmp_path, "gemma3_text") / "config.json").read_text())
+    vision = {"num_hidden_layers": 1, "hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
+    config = transformers.AutoConfig.for_model("gemma3", text_config=text, vision_config=vision)
+    whole = transformers.AutoModelForImageTextToText.from_config(config)
+    reference = Plain(tmp_path)
+    whole.model.language_model.load_state_dict(reference.model.model.state_dict())
+    whole.save_pretrained(tmp_path)
+    check_runtime(opened(tmp_path, "native", "auto"), reference, 0.08)
+
+
 @pytest.mark.parametrize("case", [*TREES, *ROWS, *T5S])
 def test_other_models_fall_back_to_torch_and_match_transformers(case, tmp_path):
     architecture, config = (TREES | ROWS | T5S)[case]
@@ -109,7 +173,7 @@ def test_other_models_fall_back_to_torch_and_match_transformers(case, tmp_path):
 
 
 def test_every_architecture_that_takes_trees_is_checked_above():
-    assert {architecture for architecture, _ in (BOTH | TREES).values()} == set(TREE_ARCHITECTURES)
+    assert {architecture for architecture, _ in (BOTH | NATIVE | TREES).values()} == set(TREE_ARCHITECTURES)
 
 
 @pytest.mark.parametrize(

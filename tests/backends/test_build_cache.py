@@ -2,6 +2,7 @@
 
 import gc
 import shutil
+import sys
 
 import numpy as np
 import psutil
@@ -44,13 +45,26 @@ def answers(folder, precision="w8a8"):
     ).token_ids
 
 
-@pytest.mark.parametrize("precision", ["w8a8", "int8"])
+@pytest.mark.parametrize("precision", ["w8a8", "w4a8", "int8"])
 def test_the_second_load_builds_nothing_and_answers_the_same(tiny_folder, builds, built, precision):
     first = answers(tiny_folder, precision)
     assert built
     built.clear()
     assert answers(tiny_folder, precision) == first
     assert not built
+
+
+def test_each_precision_has_its_own_build(tiny_folder, builds):
+    assert answers(tiny_folder, "w8a8")[0] != answers(tiny_folder, "w4a8")[0]
+    assert len(list(builds.glob("*/blocks.*"))) == len(list(builds.iterdir())) == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_packing_the_output_layer_leaves_its_table_out_of_memory(tiny_folder, builds):
+    model = sayso.load(tiny_folder)
+    model.runtime.model.logits(np.zeros((1, model.runtime.info.width), np.float32))
+    maps = psutil.Process().memory_maps()
+    assert [region.rss for region in maps if str(builds) in region.path and "embed" in region.path] == [0]
 
 
 @pytest.mark.parametrize(

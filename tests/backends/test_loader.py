@@ -31,6 +31,8 @@ from tests.tiny_encoders import tiny_encoder
         ({"quantization_config": {"quant_method": "awq"}}, "quantization_config"),
         ({"final_logit_softcapping": 30.0}, "final_logit_softcapping"),
         ({"is_causal": False}, "is_causal"),
+        ({"model_type": "gemma3_text", "use_bidirectional_attention": True}, "use_bidirectional_attention"),
+        ({"rope_parameters": {"rope_type": "longrope", "short_factor": [1.0]}}, "malformed"),
         ({"layer_types": ["full_attention", "chunked_attention"]}, "chunked_attention"),
         ({"layer_types": ["full_attention"] * 2, "num_hidden_layers": 3}, "2 layer_types for 3"),
         ({"model_type": "granitemoehybrid", "num_local_experts": 4}, "num_local_experts"),
@@ -78,6 +80,7 @@ def test_a_stored_output_layer_wins_over_a_config_that_says_tied(edited):
         (("auto", "auto"), ("native", "w8a8")),
         (("native", "auto"), ("native", "w8a8")),
         (("openvino", "w8a8"), ("native", "w8a8")),
+        (("openvino", "w4a8"), ("native", "w4a8")),
         (("openvino", "auto"), ("openvino", "int8")),
     ],
 )

@@ -213,6 +213,12 @@ def test_a_fit_keeps_its_precision_where_that_runs(device, expected):
     assert [Base("m", None, "", fit).usual_precision("auto", device) for fit in ("w8a8", "int8")] == expected
 
 
+@pytest.mark.parametrize("runtime", ["auto", "native"])
+@pytest.mark.parametrize("precision", ["w8a8", "w4a8"])
+def test_a_fit_keeps_its_native_precision_whatever_the_file_would_get(runtime, precision):
+    assert Base("m", None, "", precision).usual_precision(runtime, None) == precision
+
+
 def test_a_first_release_fit_at_w8a8_runs_natively_with_no_warning(fitted, tmp_path):
     fit = fitted.jobs.fit
     save_fit(replace(fit, base=replace(fit.base, precision="w8a8", runtime=None, digest=None)), tmp_path)

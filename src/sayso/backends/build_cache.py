@@ -9,6 +9,7 @@ import hashlib
 import mmap
 import os
 import shutil
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -34,6 +35,7 @@ _SHARED_CODE = (
     "backends/token_tables.py",
     "checkpoint/adapter.py",
     "checkpoint/decoder.py",
+    "checkpoint/rope.py",
     "checkpoint/tensors.py",
 )
 
@@ -111,6 +113,12 @@ class BuildCache:
                     file.write(chunk.data)
             # There is no fsync: if the power fails, the checksum shows it.
             (scratch / name).replace(self.folder / f"{name}.{checksum.hexdigest()}")
+
+
+def release(entry: Bytes) -> None:
+    """Lets go of the memory that reading a mapped entry took. It is read from its file again when it is needed."""
+    if isinstance(entry.base, np.memmap) and sys.platform != "win32":
+        entry.base._mmap.madvise(mmap.MADV_DONTNEED)  # type: ignore[attr-defined]
 
 
 def _evict_others(used: Path) -> None:

@@ -9,9 +9,8 @@ from sayso.backends.native.runtime import NativeRuntime
 from sayso.backends.native.saved_prefixes import SavedPrefixCache
 from sayso.checkpoint.bundle import Bundle
 from sayso.checkpoint.chat import ChatTemplate
-from sayso.checkpoint.decoder import UnsupportedError
 from sayso.checkpoint.encoder import is_encoder, read_encoder
-from sayso.checkpoint.interface import Checkpoint
+from sayso.checkpoint.interface import Checkpoint, UnsupportedError
 from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.errors import SaysoError, missing_extra
 from sayso.messages import with_setting
@@ -20,7 +19,8 @@ from sayso.runtime.prefix_cache import PrefixCache
 from sayso.runtime.protocol import Runtime
 
 RUNTIMES = ("auto", "native", "openvino", "torch")
-PRECISIONS = ("auto", "w8a8", "int8", "bf16", "fp16", "fp32")
+NATIVE_PRECISIONS = ("w8a8", "w4a8")
+PRECISIONS = ("auto", *NATIVE_PRECISIONS, "int8", "bf16", "fp16", "fp32")
 MAX_THREADS = 4096
 
 _USE_TORCH = with_setting("Use {}, at bf16, fp16 or fp32.", "runtime='torch'", "--runtime torch")
@@ -90,16 +90,20 @@ def open_runtime(
     return _open_language_model(checkpoint, name, precision, device, threads)
 
 
+def means_native(name: str, precision: str) -> bool:
+    """Whether it is the native runtime that is tried. Its precisions choose it even where openvino is named."""
+    return precision in NATIVE_PRECISIONS or (precision == "auto" and name != "openvino")
+
+
 def _open_language_model(
     checkpoint: Checkpoint, name: str, precision: str, device: str | None, threads: int | None
 ) -> Runtime:
-    if name == "native" and precision not in ("auto", "w8a8"):
+    if name == "native" and precision not in ("auto", *NATIVE_PRECISIONS):
         raise SaysoError(
-            f"The native runtime runs at w8a8, not at {precision}.", "Leave out one or the other."
+            f"The native runtime runs at w8a8 or w4a8, not at {precision}.", "Leave out one or the other."
         )
-    # Only the native runtime has w8a8, so that precision chooses it even where openvino is named.
-    native = precision == "w8a8" or (precision == "auto" and name != "openvino")
-    can_fall_back = name == "auto" and precision not in ("w8a8", "int8")
+    native = means_native(name, precision)
+    can_fall_back = name == "auto" and precision not in (*NATIVE_PRECISIONS, "int8")
     purpose = "The torch runtime"
     if name != "torch" and (native or has_openvino() or not can_fall_back):
         try:
@@ -108,7 +112,7 @@ def _open_language_model(
             if precision == "fp16":
                 raise UnsupportedError("fp16")
             if native:
-                return NativeRuntime(checkpoint, threads)
+                return NativeRuntime(checkpoint, threads, precision)
             from sayso.backends.openvino.runtime import OpenVinoRuntime
 
             return OpenVinoRuntime(checkpoint, "int8" if precision == "auto" else precision, threads)
@@ -128,8 +132,10 @@ def _open_language_model(
 def _open_encoder(
     checkpoint: Checkpoint, name: str, precision: str, device: str | None, threads: int | None
 ) -> Runtime:
-    if precision == "w8a8":
-        raise SaysoError("w8a8 is for language models.", "An encoder takes auto, int8, bf16, fp16 or fp32.")
+    if precision in NATIVE_PRECISIONS:
+        raise SaysoError(
+            f"{precision} is for language models.", "An encoder takes auto, int8, bf16, fp16 or fp32."
+        )
     if name == "native":
         raise SaysoError(
             "The native runtime is for language models.", "An encoder runs on openvino or torch."

@@ -1,13 +1,13 @@
 """A model's embeddings and output layer as they are stored, for the few rows that a pass needs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from sayso.arrays import Floats, Ints
-from sayso.backends.build_cache import BuildCache, Bytes
+from sayso.backends.build_cache import BuildCache, Bytes, release
 from sayso.checkpoint.decoder import DecoderConfig
-from sayso.checkpoint.interface import Checkpoint
+from sayso.checkpoint.tensors import StoredTensor
 
 _CHUNK_ROWS = 512
 _ELEMENTS = {"F32": np.float32, "F16": np.float16, "BF16": np.uint16}
@@ -16,8 +16,8 @@ _ELEMENTS = {"F32": np.float32, "F16": np.float16, "BF16": np.uint16}
 class TokenTable:
     """[vocabulary, width]. It is a copy: a map of the user's file would crash us if that were overwritten."""
 
-    def __init__(self, checkpoint: Checkpoint, name: str, cache: BuildCache) -> None:
-        tensor = checkpoint.tensors[f"{name}.weight"]
+    def __init__(self, tensors: Mapping[str, StoredTensor], name: str, cache: BuildCache) -> None:
+        tensor = tensors[f"{name}.weight"]
         element = np.dtype(_ELEMENTS[tensor.dtype])
         self.shape = rows, width = tensor.shape
 
@@ -27,23 +27,25 @@ class TokenTable:
             for start in range(0, rows, _CHUNK_ROWS):
                 yield tensor.rows(start, start + _CHUNK_ROWS).reshape(-1).view(np.uint8)
 
-        stored = cache.load(name.removeprefix("model."), rows * width * element.itemsize, copy)
-        self._stored = stored.view(element).reshape(rows, width)
+        self._entry = cache.load(name.removeprefix("model."), rows * width * element.itemsize, copy)
+        self._stored = self._entry.view(element).reshape(rows, width)
 
     def __getitem__(self, tokens: Ints | slice) -> Floats:
         rows = self._stored[tokens]
         # bf16 is the top half of fp32, and ml_dtypes takes most of a second to import.
-        if rows.dtype == np.uint16:
-            return (rows.astype(np.uint32) << 16).view(np.float32)
-        return rows.astype(np.float32)
+        is_bf16 = rows.dtype == np.uint16
+        floats = (rows.astype(np.uint32) << 16).view(np.float32) if is_bf16 else rows.astype(np.float32)
+        if isinstance(tokens, slice):  # the table is being read through, and should not end up all in memory
+            release(self._entry)
+        return floats
 
 
 class TokenTables:
-    def __init__(self, checkpoint: Checkpoint, config: DecoderConfig, cache: BuildCache) -> None:
+    def __init__(self, tensors: Mapping[str, StoredTensor], config: DecoderConfig, cache: BuildCache) -> None:
         self._config = config
-        self._embeddings = TokenTable(checkpoint, "model.embed_tokens", cache)
-        untied = "lm_head.weight" in checkpoint.tensors
-        self.output = TokenTable(checkpoint, "lm_head", cache) if untied else self._embeddings
+        self._embeddings = TokenTable(tensors, "model.embed_tokens", cache)
+        untied = "lm_head.weight" in tensors
+        self.output = TokenTable(tensors, "lm_head", cache) if untied else self._embeddings
 
     def embed(self, tokens: Ints) -> Floats:
         """[tokens, width]"""

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     import tokenizers
 
 
+class UnsupportedError(Exception):
+    """The checkpoint uses something that this runtime does not implement. The message names it."""
+
+
 @dataclass(frozen=True)
 class Checkpoint(ABC):
     """Whatever the source, settings and tensors go by their names in transformers."""

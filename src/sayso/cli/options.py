@@ -16,7 +16,7 @@ ModelName = Annotated[
 ]
 RuntimeName = Annotated[str, Option("--runtime", metavar="NAME", help="auto, native, openvino or torch.")]
 Precision = Annotated[
-    str, Option("--precision", metavar="NAME", help="auto, w8a8, int8, bf16, fp16 or fp32.")
+    str, Option("--precision", metavar="NAME", help="auto, w8a8, w4a8, int8, bf16, fp16 or fp32.")
 ]
 Device = Annotated[
     str | None,

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sayso.arrays import Flags, Ints, Scores
-from sayso.backends.loader import has_openvino
+from sayso.backends.loader import NATIVE_PRECISIONS, has_openvino
 from sayso.checkpoint.adapter import Adapter
 from sayso.checkpoint.bundle import Bundle
 from sayso.checkpoint.interface import Checkpoint
@@ -64,7 +64,9 @@ class Base:
         """What "auto" means for a fitted model: the precision of its fit, if that can run here."""
         on_cpu = device in (None, "cpu")
         eight_bits = on_cpu and runtime != "torch"
-        runs = {"fp32": True, "bf16": on_cpu, "int8": eight_bits and has_openvino(), "w8a8": eight_bits}
+        if self.precision in NATIVE_PRECISIONS:
+            return self.precision if eight_bits and isinstance(runtime, str) else "auto"
+        runs = {"fp32": True, "bf16": on_cpu, "int8": eight_bits and has_openvino()}
         if not has_openvino() and find_spec("torch") is None:  # only the native runtime is here
             return "auto"
         has_choice = isinstance(runtime, str) and runtime != "native"

@@ -7,10 +7,11 @@ from functools import partial
 from typing import Any, Literal
 
 from sayso.backends.bundle import checked_units
+from sayso.backends.graph.decoder import read_graph_decoder
 from sayso.checkpoint.bundle import Bundle
-from sayso.checkpoint.decoder import DecoderConfig, UnsupportedError, check_weights, read_decoder
+from sayso.checkpoint.decoder import DecoderConfig, check_weights
 from sayso.checkpoint.encoder import EncoderConfig, check_family, is_encoder, read_encoder
-from sayso.checkpoint.interface import Checkpoint
+from sayso.checkpoint.interface import Checkpoint, UnsupportedError
 from sayso.checkpoint.manifest import LONGEST, MOST_BUCKETS, MOST_SLOTS, Format, Manifest
 from sayso.decide.adapter.loading import shipped_adapter
 from sayso.decide.fit import Fit
@@ -103,7 +104,7 @@ def choose_contents(
             f"Train an encoder on the same labels (sayso train), or export {fit.base.name} without the fit.",
         )
     with _exportable():
-        check_weights(decoder := read_decoder(checkpoint.config), checkpoint.tensors)
+        check_weights(decoder := read_graph_decoder(checkpoint.config), checkpoint.tensors)
     return partial(_scorer_contents, decoder, settings, note)
 
 
@@ -113,7 +114,7 @@ def check_exportable(checkpoint: Checkpoint) -> None:
         check_family(checkpoint)
     else:
         with _exportable():
-            read_decoder(checkpoint.config)
+            read_graph_decoder(checkpoint.config)
 
 
 @contextmanager

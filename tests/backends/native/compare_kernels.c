@@ -25,15 +25,16 @@ static float *random_floats(int64_t count, float center, float spread) {
     return values;
 }
 
-static Linear random_linear(const Kernel *kernel, Pool *pool, int64_t outputs, int64_t inputs, int64_t terms) {
+static Linear random_linear(const Kernel *kernel, Pool *pool, int64_t outputs, int64_t inputs, int terms, int bits) {
+    int16_t *groups = bits == 4 ? malloc(outputs * inputs / 32 * sizeof(int16_t)) : NULL;
     uint8_t *weights = malloc(outputs * inputs);
     float *scales = malloc(outputs * sizeof(float));
     Feedback *feedback = malloc(inputs * sizeof(Feedback));
     if (!sayso_prepare_feedback(kernel, pool, random_floats(SAMPLES * inputs, 0, 1), SAMPLES, inputs, feedback)) exit(1);
     float *rows = random_floats(outputs * inputs, 0, 0.2f);
-    sayso_pack(kernel, pool, &(Packing){rows, weights, scales, feedback, outputs, inputs, SAMPLES});
+    sayso_pack(kernel, pool, &(Packing){rows, weights, scales, feedback, outputs, inputs, SAMPLES, groups});
     float *biases = random_floats(outputs, 0, 0.1f), *input_scales = random_floats(inputs, 1, 0.2f);
-    return (Linear){weights, scales, biases, input_scales, inputs, outputs, terms};
+    return (Linear){weights, scales, biases, input_scales, inputs, outputs, terms, true, groups, groups};
 }
 
 static LowRank random_low_rank(const Linear *linear) {
@@ -46,12 +47,12 @@ static Segment random_segment(int64_t tokens) {
 
 static float *run(const Kernel *kernel, Pool *pool, int64_t count) {
     const int64_t qkv = (HEADS + 2 * KV_HEADS) * HEAD, queries = count * HEADS / KV_HEADS;
-    Block block = {.window = 60};
-    block.qkv = random_linear(kernel, pool, qkv, WIDTH, 1);
-    block.attention_output = random_linear(kernel, pool, WIDTH, HEADS * HEAD, 1);
-    block.gate_up = random_linear(kernel, pool, 2 * MLP, WIDTH, 1);
-    block.down = random_linear(kernel, pool, WIDTH, MLP, 2);
-    Model model = {&block, WIDTH, HEADS, KV_HEADS, HEAD, 1e-5f, 0.25f};
+    Block block = {.window = 60, .rotary_size = HEAD, .mlp_norm = random_floats(WIDTH, 1, 0.2f)};
+    block.qkv = random_linear(kernel, pool, qkv, WIDTH, 1, 8);
+    block.attention_output = random_linear(kernel, pool, WIDTH, HEADS * HEAD, 1, 4);
+    block.gate_up = random_linear(kernel, pool, 2 * MLP, WIDTH, 1, 4);
+    block.down = random_linear(kernel, pool, WIDTH, MLP, 2, 8);
+    Model model = {&block, WIDTH, HEADS, KV_HEADS, HEAD, 1e-5f, 0.25f, .gelu = count % 2};
 
     int64_t parents[MAX_ROWS], positions[MAX_ROWS], tile_count = 0;
     Row rows[MAX_ROWS];

@@ -13,8 +13,9 @@ from tokenizers.models import BPE
 
 from sayso.backends.native import build
 from sayso.backends.native.batch import Batch, PlacedTree
+from sayso.backends.native.grids import Grid
 from sayso.backends.native.library import CPacking, Kernels, address, load_library, supported_kernels
-from sayso.backends.native.linear import PackedLinear, error_feedback, linear_layout, pack_linear
+from sayso.backends.native.linear import PackedLinear, Storage, error_feedback, linear_layout, pack_linear
 from sayso.backends.native.runtime import NativeRuntime
 from sayso.checkpoint.source import find_checkpoint
 from sayso.runtime import Request, Tree
@@ -33,9 +34,16 @@ def relative_error(found, exact):
     return (np.linalg.norm(found - exact, axis=1) / np.linalg.norm(exact, axis=1)).max()
 
 
-def linear(kernels, weight, *arguments, **keywords):
-    layer = PackedLinear(pack_linear(kernels, weight, *arguments, **keywords), *weight.shape)
+def linear(kernels, weight, *arguments, storage=Storage.EIGHT_BITS, **keywords):
+    layer = PackedLinear(
+        pack_linear(kernels, weight, *arguments, storage=storage, **keywords), *weight.shape, storage
+    )
     return lambda x: layer(kernels, x)
+
+
+def dequantized(grid):
+    scales, minimums = (part.astype(np.float64).repeat(32, 1) for part in (grid.scales, grid.minimums))
+    return scales * grid.codes - 8 * minimums
 
 
 def kernels_named(name, threads=3):
@@ -47,11 +55,11 @@ def kernels_named(name, threads=3):
         os.environ["SAYSO_KERNEL"] = previous
 
 
-def odd_checkpoint(folder, head_size=10, heads=6, kv_heads=2, layers=2):
+def odd_checkpoint(folder, head_size=10, heads=6, kv_heads=2, layers=2, gemma=False):
     """No size is a multiple of a vector's. It has biases, head norms and a window, and needs no PyTorch."""
     width, mlp, vocabulary, queries, keys = 70, 83, 101, heads * head_size, kv_heads * head_size
     config = {
-        "model_type": "qwen3",
+        "model_type": "gemma3_text" if gemma else "qwen3",
         "hidden_size": width,
         "intermediate_size": mlp,
         "num_hidden_layers": layers,
@@ -63,6 +71,7 @@ def odd_checkpoint(folder, head_size=10, heads=6, kv_heads=2, layers=2):
         "use_sliding_window": True,
         "sliding_window": 9,
         "max_window_layers": 1,
+        "sliding_window_pattern": 2,
     }
     shapes = {"lm_head.weight": (vocabulary, width), "model.embed_tokens.weight": (vocabulary, width)}
     shapes["model.norm.weight"] = (width,)
@@ -77,6 +86,8 @@ def odd_checkpoint(folder, head_size=10, heads=6, kv_heads=2, layers=2):
         shapes |= {f"{block}.{part}_layernorm.weight": (width,) for part in ("input", "post_attention")}
         shapes |= {f"{block}.mlp.{part}_proj.weight": (mlp, width) for part in ("gate", "up")}
         shapes[f"{block}.mlp.down_proj.weight"] = (width, mlp)
+        if gemma:
+            shapes |= {f"{block}.{part}_feedforward_layernorm.weight": (width,) for part in ("pre", "post")}
     tensors = {}
     for seed, (name, shape) in enumerate(shapes.items()):
         noise = normal(*shape, seed=seed)
@@ -98,13 +109,44 @@ def random_tree(size, seed=0):
 def check_linear_against_plain(kernels, folder):
     """Both get the same bytes, so only the last bits of the scaling may differ."""
     plain, x = kernels_named("plain"), normal(25, 150)
-    for two_terms in (False, True):
-        packed = pack_linear(plain, normal(70, 150, seed=1), normal(70), two_terms=two_terms)
-        layer = PackedLinear(packed, 70, 150)
+    for storage, two_terms in (
+        (Storage.EIGHT_BITS, False),
+        (Storage.EIGHT_BITS, True),
+        (Storage.FOUR_BITS, False),
+    ):
+        packed = pack_linear(plain, normal(70, 150, seed=1), normal(70), storage=storage, two_terms=two_terms)
+        layer = PackedLinear(packed, 70, 150, storage)
         whole = layer(kernels, x)
         assert relative_error(whole, layer(plain, x)) < 1e-5
         for rows in range(1, 14):  # every size of a last tile
             assert np.array_equal(layer(kernels, x[-rows:]), whole[-rows:])
+
+
+def check_grids_against_numpy(kernels, folder):
+    """Each group of these activations is whole numbers up to 127, times a scale, so that rounding loses nothing."""
+    random = np.random.default_rng(0)
+    codes, x = random.integers(16, size=(70, 160), dtype=np.uint8), random.integers(-127, 128, (13, 160))
+    x[:, 5::32] = 127
+    x[0], x[1], codes[:2] = 127, -127, 15  # the largest sums
+    x = (x * np.exp(normal(13, 5)).repeat(32, 1)).astype(np.float32)
+    scales = normal(70, 5, seed=1)
+    scales[0], scales[1], scales[2] = 1, -1, 0
+    for storage, minimums in (
+        (Storage.CENTERED_GRID, scales),
+        (Storage.GRID, scales * normal(70, 5, seed=2)),
+    ):
+        grid = Grid(codes, scales, minimums)
+        assert relative_error(linear(kernels, grid, storage=storage)(x), x @ dequantized(grid).T) < 2e-4
+
+
+def check_rounding_to_four_bits(kernels, folder):
+    """The best 16 even steps for a whole row of normal weights would be 10.7% off. A group's own do better."""
+    weight, x = normal(40, 150) * np.logspace(-3, 3, 40, dtype=np.float32)[:, None], normal(30, 150, seed=1)
+    found = linear(kernels, weight, storage=Storage.FOUR_BITS)(x)
+    sizes = np.linalg.norm(weight, axis=1)
+    assert (
+        0.05 < np.linalg.norm((found - x @ weight.T) / sizes) / np.linalg.norm(x @ weight.T / sizes) < 0.095
+    )
 
 
 def check_no_overflow(kernels, folder):
@@ -148,10 +190,10 @@ def check_attention_against_numpy(kernels, folder):
                 assert np.abs(batch.attended[node, : len(exact)] - exact).max() < 2e-5
 
 
-def check_invariance(kernels, folder):
+def check_invariance(kernels, folder, precision="w8a8"):
     """Every node of a tree gets the bits that its path gets alone, however the path is cut and cached."""
-    checkpoint = odd_checkpoint(folder / "invariance")
-    runtime, alone = NativeRuntime(checkpoint, 1), NativeRuntime(checkpoint, 1)
+    checkpoint = odd_checkpoint(folder / "invariance", gemma=precision == "w4a8")
+    runtime, alone = (NativeRuntime(checkpoint, 1, precision) for _ in range(2))
     runtime.kernels, alone.kernels = kernels, kernels_named(kernels.name, threads=1)
     prompt, tree, nodes = list(range(3, 40)), random_tree(23), list(range(23))
     prefix = runtime.run([Request(Tree.chain([*prompt[:18], 7, 7]), keep=[19])])[0].prefixes[0].head(18)
@@ -169,6 +211,10 @@ def check_invariance(kernels, folder):
         assert np.array_equal(packed.hidden[:, node], expected.hidden[:, 0])
     (shallow,) = runtime.run([Request(tree, prefix, hidden=[22, 5], layers=[1])])
     assert np.array_equal(shallow.hidden[0], packed.hidden[0, [22, 5]])
+
+
+def check_invariance_of_gemma_in_four_bits(kernels, folder):
+    check_invariance(kernels, folder, "w4a8")
 
 
 def check_adapters(kernels, folder):
@@ -205,10 +251,11 @@ def check_pass_against_plain(kernels, folder):
 def check_extreme_activations(kernels, folder):
     weight, x = normal(20, 64), normal(6, 64, seed=1)
     x[1], x[2], x[3, 7], x[4, 9], x[5] = 0, 1e-30, np.nan, np.inf, x[0] * 2.0**40
-    y = linear(kernels, weight)(x)
-    assert not y[1].any() and np.abs(y[2]).max() < 1e-12
-    assert not np.isfinite(y[3:5]).any()
-    assert np.array_equal(y[5], y[0] * 2.0**40)
+    for storage in (Storage.EIGHT_BITS, Storage.FOUR_BITS):
+        y = linear(kernels, weight, storage=storage)(x)
+        assert not y[1].any() and np.abs(y[2]).max() < 1e-12
+        assert not np.isfinite(y[3:5]).any()
+        assert np.array_equal(y[5], y[0] * 2.0**40)
 
 
 CHECKS = [check for name, check in list(globals().items()) if name.startswith("check_")]

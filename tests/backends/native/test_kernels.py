@@ -11,7 +11,7 @@ import pytest
 
 from sayso.backends.native import build
 from sayso.backends.native.library import load_library, supported_kernels
-from sayso.backends.native.linear import PackedLinear, linear_layout, pack_linear
+from sayso.backends.native.linear import PackedLinear, Storage, linear_layout, pack_linear
 from tests.backends.checks import refused
 from tests.backends.native.kernel_checks import (
     CHECKS,
@@ -81,15 +81,18 @@ def test_a_large_gain_is_moved_into_the_weights():
     assert relative_error(linear(PLAIN, weight, gain=gain)(x), (x * gain) @ weight.T) < 0.02
 
 
-def test_samples_cut_the_error_on_inputs_like_them():
-    """Activations in two terms are nearly exact, so what is left is the weights' error."""
+@pytest.mark.parametrize(("storage", "bound"), [(Storage.EIGHT_BITS, 0.02), (Storage.FOUR_BITS, 0.15)])
+def test_samples_cut_the_error_on_inputs_like_them(storage, bound):
+    """Activations are far more exact than the weights here, so what is left is the weights' error."""
     directions, weight = normal(12, 256, seed=1), normal(64, 256, seed=2)
     samples, alike, unlike = normal(41, 12, seed=3) @ directions, normal(9, 12) @ directions, normal(9, 256)
-    nearest, guided = (linear(PLAIN, weight, samples=given, two_terms=True) for given in (None, samples))
+    nearest, guided = (
+        linear(PLAIN, weight, samples=given, storage=storage, two_terms=True) for given in (None, samples)
+    )
     assert (
         relative_error(guided(alike), alike @ weight.T) < relative_error(nearest(alike), alike @ weight.T) / 3
     )
-    assert relative_error(guided(unlike), unlike @ weight.T) < 0.02
+    assert relative_error(guided(unlike), unlike @ weight.T) < bound
 
 
 def test_rows_past_one_band_get_the_same_bits():

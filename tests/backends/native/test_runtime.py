@@ -40,6 +40,13 @@ def test_odd_shapes_match_fp32_and_plain_chains(runtime, checkpoint):
     assert check_runtime(runtime) < 0.02  # picks come from the stored output layer, and full logits from int8
 
 
+def test_four_bits_are_as_far_from_fp32_as_their_rounding_explains(checkpoint):
+    """Their steps are 12 times as large as those of 8 bits, whose activations are rounded as much again."""
+    exact = OpenVinoRuntime(checkpoint, "fp32", 1)
+    eight, four = (check_runtime(NativeRuntime(checkpoint, 1, p), exact, 1) for p in ("w8a8", "w4a8"))
+    assert eight < four < 12 * eight
+
+
 @pytest.mark.parametrize("pass_tokens", [1, 7, 64])
 def test_a_tree_split_across_passes_gets_the_same_bits(runtime, pass_tokens):
     nodes = list(range(0, 150, 7))

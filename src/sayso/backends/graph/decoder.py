@@ -8,8 +8,19 @@ from numpy.typing import NDArray
 
 from sayso.arrays import Floats, Ints
 from sayso.backends.graph.operations import Node, Operations, from_heads, rope, rope_tables, scaled
-from sayso.checkpoint.decoder import DecoderConfig
+from sayso.checkpoint.decoder import DecoderConfig, read_decoder
+from sayso.checkpoint.interface import UnsupportedError
 from sayso.checkpoint.tensors import StoredTensor
+
+
+def read_graph_decoder(config: Mapping[str, Any]) -> DecoderConfig:
+    """Refuses what only the native runtime implements."""
+    decoder = read_decoder(config)
+    if decoder.family in ("gemma3_text", "phi3", "smollm3"):
+        raise UnsupportedError(f"the {config['model_type']!r} architecture")
+    if decoder.ropes[0].scale != 1:
+        raise UnsupportedError("longrope scaling")
+    return decoder
 
 
 class DecoderNetwork:

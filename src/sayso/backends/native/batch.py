@@ -121,8 +121,10 @@ class Batch:
             np.int64,
         )
         positions = np.concatenate([tree.positions[own] for tree, own in zip(trees, nodes, strict=True)])
-        angles = positions[:, None].astype(np.float32) * c.frequencies
-        self._rope = np.concatenate([np.cos(angles), np.sin(angles)], 1)
+        self._rope = np.zeros((len(c.ropes), len(positions), 2, c.head_size // 2), np.float32)
+        for table, rope in zip(self._rope, c.ropes, strict=True):
+            angles = positions[:, None].astype(np.float32) * rope.frequencies
+            table[..., : angles.shape[1]] = np.stack([np.cos(angles), np.sin(angles)], 1) * rope.scale
 
         self._adapters = np.concatenate([tree.adapters(own) for tree, own in zip(trees, nodes, strict=True)])
         max_rank = max((tree.lora.max_rank for tree in trees if tree.lora is not None), default=0)

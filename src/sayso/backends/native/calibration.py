@@ -48,6 +48,12 @@ def sample_tokens(checkpoint: Checkpoint, config: DecoderConfig) -> Ints:
     return ints(known[: min(MAX_SAMPLES, config.context)] or [0])
 
 
+def rms_norm(x: Floats, config: DecoderConfig) -> Floats:
+    """With no gain."""
+    normed: Floats = x / np.sqrt(np.square(x).mean(1, keepdims=True) + np.float32(config.epsilon))
+    return normed
+
+
 class Calibration:
     """Each method runs a layer that has just been packed, and returns the next one's inputs, [tokens, inputs]."""
 
@@ -59,9 +65,7 @@ class Calibration:
 
     def normed(self) -> Floats:
         """The residual stream after RMSNorm, before its gain."""
-        x = self._batch.x
-        normed: Floats = x / np.sqrt(np.square(x).mean(1, keepdims=True) + np.float32(self._config.epsilon))
-        return normed
+        return rms_norm(self._batch.x, self._config)
 
     def attend(self, block: CBlock) -> Floats:
         """Of the block's layers, only qkv needs weights."""
@@ -70,12 +74,17 @@ class Calibration:
             self._kernels.run(function, c_model(c, ctypes.pointer(block)), self._batch.struct, 0)
         return self._batch.attended[:, : c.heads * c.head_size]
 
-    def add(self, layer: PackedLinear, inputs: Floats) -> Floats:
-        self._batch.x += layer(self._kernels, inputs)
+    def add(self, layer: PackedLinear, inputs: Floats, gain: Floats | None) -> Floats:
+        """`gain` is that of the norm after the layer, if there is one."""
+        branch = layer(self._kernels, inputs)
+        self._batch.x += branch if gain is None else rms_norm(branch, self._config) * gain
         return self.normed()
 
     def gate(self, gate_up: PackedLinear, inputs: Floats) -> Floats:
         panels = gate_up(self._kernels, inputs).reshape(len(inputs), -1, 2, PANEL // 2)
         gate, up = panels[:, :, 0], panels[:, :, 1]
-        gated: Floats = gate * (1 + np.tanh(gate / 2)) / 2 * up  # SiLU, in a form that cannot overflow
+        logit = gate * (1.59576912 + 0.07135482 * gate * gate) if self._config.gelu else gate
+        gated: Floats = (
+            gate * (1 + np.tanh(logit / 2)) / 2 * up
+        )  # the sigmoid, in a form that cannot overflow
         return gated.reshape(len(inputs), -1)[:, : self._config.mlp_width]

@@ -24,6 +24,7 @@ from sayso.messages import describe_error, show
 MAX_SAMPLES = 192
 PADDING = 64
 PANEL = 16
+GROUP = 32
 HEAD_PADDING = 8
 
 
@@ -34,7 +35,8 @@ def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
 class CLinear(Structure):
     _fields_ = (
         *_fields(c_void_p, "weights scales biases input_scales"),
-        *_fields(c_int64, "inputs outputs terms"),
+        *_fields(c_int64, "inputs outputs terms rotated"),
+        *_fields(c_void_p, "group_scales group_minimums"),
     )
 
 
@@ -46,14 +48,15 @@ class CPacking(Structure):
     _fields_ = (
         *_fields(c_void_p, "rows weights scales feedback"),
         *_fields(c_int64, "outputs inputs samples"),
+        ("group_scales", c_void_p),
     )
 
 
 class CBlock(Structure):
     _fields_ = (
         *_fields(CLinear, "qkv attention_output gate_up down"),
-        *_fields(c_void_p, "query_norm key_norm"),
-        ("window", c_int64),
+        *_fields(c_void_p, "query_norm key_norm attention_norm mlp_norm"),
+        *_fields(c_int64, "window rope_table rotary_size"),
     )
 
 
@@ -62,6 +65,7 @@ class CModel(Structure):
         ("blocks", POINTER(CBlock)),
         *_fields(c_int64, "width heads kv_heads head_size"),
         *_fields(c_float, "epsilon attention_scale"),
+        ("gelu", c_bool),
     )
 
 
@@ -128,7 +132,7 @@ def aligned_zeros(*shape: int) -> Floats:
 
 
 def c_model(c: DecoderConfig, blocks: Any) -> CModel:
-    return CModel(blocks, c.width, c.heads, c.kv_heads, c.head_size, c.epsilon, c.attention_scale)
+    return CModel(blocks, c.width, c.heads, c.kv_heads, c.head_size, c.epsilon, c.attention_scale, c.gelu)
 
 
 @cache

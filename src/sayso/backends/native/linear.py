@@ -1,5 +1,6 @@
-"""A linear layer in the kernels' int8 format. csrc/quantize.h and pack.h explain the method."""
+"""A linear layer in the kernels' 8-bit and 4-bit formats. csrc/quantize.h and pack.h explain the method."""
 
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,17 @@ from numpy.typing import NDArray
 
 from sayso.arrays import Floats
 from sayso.backends.build_cache import Bytes
-from sayso.backends.native.library import MAX_SAMPLES, PANEL, CLinear, CPacking, Kernels, address, padded
+from sayso.backends.native.grids import Grid
+from sayso.backends.native.library import (
+    GROUP,
+    MAX_SAMPLES,
+    PANEL,
+    CLinear,
+    CPacking,
+    Kernels,
+    address,
+    padded,
+)
 from sayso.backends.token_tables import TokenTable
 from sayso.checkpoint.decoder import DecoderConfig
 
@@ -33,25 +44,38 @@ def interleaved(gate_up: NDArray[Any]) -> NDArray[Any]:
     return halves.reshape(2, -1, PANEL // 2, *rest).swapaxes(0, 1).reshape(-1, *rest)
 
 
-def linear_layout(outputs: int, inputs: int) -> np.dtype[np.void]:
+class Storage(IntEnum):
+    """How a layer's weights are held."""
+
+    EIGHT_BITS = 0
+    FOUR_BITS = 1  # rounded here, after the rotation
+    CENTERED_GRID = 2  # a file's own 4-bit codes and scales
+    GRID = 3  # and its minimums
+
+
+def linear_layout(outputs: int, inputs: int, storage: Storage = Storage.EIGHT_BITS) -> np.dtype[np.void]:
     """A layer's bytes, in memory and on disk. Each field starts on a cache line."""
     outputs, inputs = padded(outputs), padded(inputs)
+    groups = 0 if storage == Storage.EIGHT_BITS else inputs // GROUP
     return np.dtype(
         [
             ("scales", np.float32, outputs),
             ("biases", np.float32, outputs),
             ("input_scales", np.float32, inputs),
             ("two_terms", np.bool_, 64),
-            ("weights", np.uint8, (outputs, inputs)),
+            ("group_scales", np.int16, (outputs, groups)),
+            ("group_minimums", np.int16, (outputs, groups if storage == Storage.GRID else 0)),
+            ("weights", np.uint8, (outputs, inputs // 2 if groups else inputs)),
         ]
     )
 
 
 def pack_linear(
     kernels: Kernels,
-    weight: NDArray[Any] | TokenTable,
+    weight: NDArray[Any] | TokenTable | Grid,
     bias: Floats | None = None,
     *,
+    storage: Storage = Storage.EIGHT_BITS,
     gain: Floats | None = None,
     samples: Floats | None = None,
     scale: float = 1.0,
@@ -59,25 +83,56 @@ def pack_linear(
 ) -> Bytes:
     """The layer `scale * (weight @ (gain * x) + bias)`, in `linear_layout`. `samples` are typical rows of x."""
     outputs, inputs = weight.shape
-    packed = np.zeros(1, linear_layout(outputs, inputs))
+    packed = np.zeros(1, linear_layout(outputs, inputs, storage))
     layer = packed[0]
-    gain = np.ones(inputs, np.float32) if gain is None else gain
-    samples = np.empty((0, inputs), np.float32) if samples is None else samples[:MAX_SAMPLES]
-    smoothing = _smoothing(weight, np.abs(gain) * _channel_sizes(samples))
-    feedback = error_feedback(kernels, samples * (gain / smoothing))
+    layer["input_scales"][:inputs] = 1 if gain is None else gain
+    if isinstance(weight, Grid):
+        _keep_grid(layer, weight)
+    else:
+        _round(kernels, layer, weight, np.empty((0, inputs), np.float32) if samples is None else samples)
+    layer["scales"] *= scale
+    layer["biases"][:outputs] = 0 if bias is None else bias * scale
+    layer["two_terms"] = two_terms
+    return packed.view(np.uint8)
+
+
+def _round(kernels: Kernels, layer: np.void, weight: NDArray[Any] | TokenTable, samples: Floats) -> None:
+    outputs, inputs = weight.shape
+    samples, input_scales = samples[:MAX_SAMPLES], layer["input_scales"][:inputs]
+    smoothing = _smoothing(weight, np.abs(input_scales) * _channel_sizes(samples))
+    input_scales /= smoothing
+    feedback = error_feedback(kernels, samples * input_scales)
     for start in range(0, padded(outputs), _CHUNK_ROWS):
         rows = slice(start, start + _CHUNK_ROWS)
-        weights, scales, source = layer["weights"][rows], layer["scales"][rows], weight[rows]
-        chunk = np.zeros(weights.shape, np.float32)
+        weights, scales, groups = (layer[name][rows] for name in ("weights", "scales", "group_scales"))
+        chunk, source = np.zeros((len(weights), padded(inputs)), np.float32), weight[rows]
         chunk[: len(source), :inputs] = source
         chunk[:, :inputs] *= smoothing
         arrays = map(address, (chunk, weights, scales, feedback))
-        kernels.run("sayso_pack", CPacking(*arrays, *chunk.shape, len(samples)))
-    layer["scales"] *= scale
-    layer["biases"][:outputs] = 0 if bias is None else bias * scale
-    layer["input_scales"][:inputs] = gain / smoothing
-    layer["two_terms"] = two_terms
-    return packed.view(np.uint8)
+        kernels.run("sayso_pack", CPacking(*arrays, *chunk.shape, len(samples), _address_if_any(groups)))
+
+
+def _keep_grid(layer: np.void, grid: Grid) -> None:
+    """The groups' scales and minimums become 16-bit fractions of the largest in their row."""
+
+    def fill(name: str, values: NDArray[Any], element: Any) -> None:
+        field = layer[name].view(element)
+        whole = np.zeros_like(field)
+        whole[: len(values), : values.shape[1]] = values
+        field.reshape(-1, field.shape[1], PANEL)[:] = whole.reshape(-1, PANEL, field.shape[1]).swapaxes(1, 2)
+
+    units = np.maximum(np.abs(grid.scales), np.abs(grid.minimums)).max(1, keepdims=True) / 32767
+    layer["scales"][: len(units)] = units[:, 0]
+    for name, values in (("group_scales", grid.scales), ("group_minimums", grid.minimums)):
+        if layer[name].size:
+            with np.errstate(invalid="ignore"):  # a row of zeros stays so, and a NaN is in its row's scale
+                fill(name, np.nan_to_num(np.rint(values / units)), np.int16)
+    quads = grid.codes.view(np.uint32)
+    fill("weights", quads[:, ::2] | quads[:, 1::2] << 4, np.uint32)
+
+
+def _address_if_any(array: NDArray[Any]) -> int | None:
+    return address(array) if array.size else None
 
 
 def error_feedback(kernels: Kernels, samples: Floats) -> Floats:
@@ -115,13 +170,20 @@ def _smoothing(weight: NDArray[Any] | TokenTable, activations: Floats) -> Floats
 class PackedLinear:
     """Reads a layer in place from the start of `packed`. Its shape comes from the caller, not from those bytes."""
 
-    def __init__(self, packed: Bytes, outputs: int, inputs: int) -> None:
-        layout = linear_layout(outputs, inputs)
+    def __init__(
+        self, packed: Bytes, outputs: int, inputs: int, storage: Storage = Storage.EIGHT_BITS
+    ) -> None:
+        layout = linear_layout(outputs, inputs, storage)
         self.bytes = packed[: layout.itemsize]
         layer = self.bytes.view(layout)[0]
         self._outputs = outputs
         arrays = [address(layer[name]) for name in ("weights", "scales", "biases", "input_scales")]
-        self.struct = CLinear(*arrays, padded(inputs), padded(outputs), 2 if layer["two_terms"][0] else 1)
+        terms = 2 if storage == Storage.EIGHT_BITS and layer["two_terms"][0] else 1
+        rotated = storage in (Storage.EIGHT_BITS, Storage.FOUR_BITS)
+        scales, minimums = (_address_if_any(layer[name]) for name in ("group_scales", "group_minimums"))
+        self.struct = CLinear(
+            *arrays, padded(inputs), padded(outputs), terms, rotated, scales, minimums or scales
+        )
 
     def __call__(self, kernels: Kernels, x: Floats) -> Floats:
         """[rows, inputs] -> [rows, outputs]"""

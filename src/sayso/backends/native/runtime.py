@@ -1,4 +1,4 @@
-"""Runs token trees on sayso's own int8 kernels."""
+"""Runs token trees on sayso's own integer kernels."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -7,6 +7,7 @@ import numpy as np
 
 from sayso.arrays import Floats, Ints
 from sayso.backends.native.batch import Batch, PlacedTree
+from sayso.backends.native.grids import has_grids
 from sayso.backends.native.library import Kernels
 from sayso.backends.native.lora import PackedLora
 from sayso.backends.native.prefix import SegmentPrefix
@@ -14,7 +15,7 @@ from sayso.backends.native.weights import PackedModel
 from sayso.backends.readout import Readout
 from sayso.backends.threads import default_threads
 from sayso.checkpoint.adapter import Adapter
-from sayso.checkpoint.decoder import check_weights, read_decoder
+from sayso.checkpoint.decoder import check_weights, decoder_tensors, read_decoder
 from sayso.checkpoint.interface import Checkpoint
 from sayso.runtime.protocol import Request, Result, RuntimeInfo
 
@@ -24,20 +25,22 @@ _States = list[dict[int, dict[int, Floats]]]  # by request: layer -> node -> its
 
 
 class NativeRuntime:
-    """Llama, Mistral, Qwen2, Qwen3 and attention-only Granite on any CPU, with int8 weights and activations.
+    """The decoders of `checkpoint/decoder.py` on any CPU, with 8-bit or 4-bit weights and 8-bit activations.
 
     A token's results depend only on the tokens that it sees, bit for bit: not on the rest of the pass,
     on what was cached, or on the number of threads.
     """
 
-    def __init__(self, checkpoint: Checkpoint, threads: int | None = None) -> None:
-        c = read_decoder(checkpoint.config)
-        check_weights(c, checkpoint.tensors)
+    def __init__(self, checkpoint: Checkpoint, threads: int | None = None, precision: str = "auto") -> None:
+        c, tensors = read_decoder(checkpoint.config), decoder_tensors(checkpoint)
+        check_weights(c, tensors)
+        if precision == "auto":
+            precision = "w4a8" if has_grids(tensors) else "w8a8"
         self.info = RuntimeInfo(
-            "native", "w8a8", "cpu", c.vocabulary, c.context, c.layers, c.width, guesses=True
+            "native", precision, "cpu", c.vocabulary, c.context, c.layers, c.width, guesses=True
         )
         self.kernels = Kernels(threads or default_threads())
-        self.model = PackedModel(checkpoint, c, self.kernels)
+        self.model = PackedModel(checkpoint, c, self.kernels, four_bits=precision == "w4a8")
         self.empty_prefix = SegmentPrefix(owner=object())
         self._loras: dict[str | None, PackedLora] = {}
         self._readout = Readout(self.info, self.model.logits, self.model.tables.chosen_logits)
@@ -95,7 +98,7 @@ class NativeRuntime:
     def _run_blocks(self, batch: Batch, first: int, stop: int) -> None:
         # Few calls are best, since after each this thread must wait its turn for the GIL.
         c = self.model.config
-        per_row = self.model.block_bytes + 2 * c.heads * c.head_size * batch.struct.max_keys
+        per_row = self.model.block_weights + 2 * c.heads * c.head_size * batch.struct.max_keys
         step = max(int(_CALL_MULTIPLICATIONS / (len(batch) * per_row)), 1)
         for start in range(first, stop, step):
             self.kernels.run(

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sayso.arrays import Floats, Ints
+from sayso.backends.graph.decoder import read_graph_decoder
 from sayso.backends.graph.operations import rope_tables
 from sayso.backends.kv_cache import Placement
 from sayso.backends.openvino.attention import CachedAttention
@@ -17,7 +18,7 @@ from sayso.backends.openvino.stages import Stages
 from sayso.backends.readout import Readout, wanted_nodes
 from sayso.backends.token_tables import TokenTables
 from sayso.checkpoint.adapter import Adapter
-from sayso.checkpoint.decoder import check_weights, read_decoder
+from sayso.checkpoint.decoder import check_weights
 from sayso.checkpoint.interface import Checkpoint
 from sayso.runtime.protocol import Request, Result, RuntimeInfo
 
@@ -28,7 +29,7 @@ class OpenVinoRuntime:
     """Llama, Mistral, Qwen2, Qwen3 and attention-only Granite on a CPU, with no PyTorch."""
 
     def __init__(self, checkpoint: Checkpoint, precision: str, threads: int | None) -> None:
-        self._config = c = read_decoder(checkpoint.config)
+        self._config = c = read_graph_decoder(checkpoint.config)
         weights = checkpoint.tensors
         check_weights(c, weights)
         self.info = RuntimeInfo(
@@ -36,7 +37,7 @@ class OpenVinoRuntime:
         )
         self._compiler = GraphCompiler(checkpoint, precision, threads)
         self._graphs = Stages(c, weights, precision)
-        self._tables = TokenTables(checkpoint, c, self._compiler.cache)
+        self._tables = TokenTables(weights, c, self._compiler.cache)
         self._checkpoint, self._workers = checkpoint, min(threads or 4, 4)
         self._stages = self._compile_stages(self._graphs, range(c.layers + 1), "stage")
         self._adapted_stages: dict[str, dict[int, CompiledGraph]] = {}  # by adapter: those that it changes

@@ -33,8 +33,8 @@ static inline float *cached_head(const Attention *job, const Segment *segment, i
 }
 
 // Applies a head's optional RMSNorm, and then the rotary position embedding.
-static void rope(float *restrict head, const float *gains, const float *cosines, const Model *model) {
-    const int64_t size = model->head_size, half = size / 2;
+static void rope(float *restrict head, const float *gains, const float *cosines, int64_t half, const Model *model) {
+    const int64_t size = model->head_size;
     if (gains) {
         float squares = 0;
         for (int64_t i = 0; i < size; i++) squares += head[i] * head[i];
@@ -42,7 +42,7 @@ static void rope(float *restrict head, const float *gains, const float *cosines,
         for (int64_t i = 0; i < size; i++) head[i] *= norm * gains[i];
     }
     for (int64_t i = 0; i < half; i++) {
-        float a = head[i], b = head[half + i], cosine = cosines[i], sine = cosines[half + i];
+        float a = head[i], b = head[half + i], cosine = cosines[i], sine = cosines[size / 2 + i];
         head[i] = a * cosine - b * sine, head[half + i] = b * cosine + a * sine;
     }
 }
@@ -52,12 +52,12 @@ static void rope_and_cache_row(const void *argument, int64_t index, int thread) 
     const Model *model = job->model;
     const Block *block = &model->blocks[job->layer];
     const Row row = job->batch->rows[index];
-    const int64_t size = model->head_size;
-    const float *cosines = job->batch->rope + index * size;
+    const int64_t size = model->head_size, half = block->rotary_size / 2;
+    const float *cosines = job->batch->rope + (block->rope_table * job->batch->row_count + index) * size;
     float *head = job->batch->qkv + index * block->qkv.outputs;
-    for (int64_t i = 0; i < model->heads; i++, head += size) rope(head, block->query_norm, cosines, model);
+    for (int64_t i = 0; i < model->heads; i++, head += size) rope(head, block->query_norm, cosines, half, model);
     for (int64_t i = 0; i < 2 * model->kv_heads; i++, head += size) {
-        if (i < model->kv_heads) rope(head, block->key_norm, cosines, model);
+        if (i < model->kv_heads) rope(head, block->key_norm, cosines, half, model);
         float *cached = cached_head(job, &job->batch->sequences[row.sequence].tree, i, row.node);
         for (int64_t j = 0; j < padded_head_size(model); j++) cached[j] = j < size ? head[j] : 0;
     }

@@ -7,6 +7,7 @@ typedef enum {
     STORE,  // y = W x + b
     ADD,    // y += W x + b
     SWIGLU, // y = silu(gate) * up, which has half as many columns as W has rows
+    GEGLU,  // the same with GELU, in its tanh form
 } Epilogue;
 
 // One linear layer, applied to some rows.

@@ -10,14 +10,20 @@ enum {
     HEAD_PADDING = 8,  // likewise for a head in the KV cache
 };
 
-// y = W x + b, with W in int8. quantize.h explains the scaling and the rotation of x.
+// y = W x + b, with W in 8 or 4 bits. quantize.h explains the scaling and the rotation of x.
+//
+// An 8-bit weight is stored plus 128. A 4-bit one is a code, and stands for scale * code - 8 * minimum, with those
+// of its group of 32 inputs. A byte holds the codes of input i, and above it of input i + 4.
 typedef struct {
-    const uint8_t *weights;    // [outputs / PANEL][inputs / 4][PANEL][4], each plus 128
+    const uint8_t *weights;    // [outputs / PANEL][a row's bytes / 4][PANEL][4]
     const float *scales;       // [outputs]
     const float *biases;       // [outputs]
     const float *input_scales; // [inputs], with the gain of the norm before the layer
     int64_t inputs, outputs;
     int64_t terms; // 1, or 2 to quantize what rounding x left over as well, which makes x nearly exact
+    int64_t rotated; // 0 if the weights are on a file's own grid, which a rotation would lose
+    // [outputs / PANEL][inputs / 32][PANEL], or NULL for 8 bits. They are one array if the codes are centered on 8.
+    const int16_t *group_scales, *group_minimums;
 } Linear;
 
 // An adapter's term for one Linear: y += x a b. An adapter is an array of these, [layers][PARTS].
@@ -41,20 +47,24 @@ typedef struct {
     float *scales;
     const Feedback *feedback; // [inputs], if there are samples
     int64_t outputs, inputs, samples;
+    int16_t *group_scales; // NULL for 8 bits
 } Packing;
 
 typedef struct {
     Linear qkv, attention_output;
     Linear gate_up; // each panel has 8 rows of the gate, then the same 8 of the up projection
     Linear down;
-    const float *query_norm, *key_norm; // [head_size] gains, or NULL
-    int64_t window;                     // how many positions a token sees, with its own
+    const float *query_norm, *key_norm;     // [head_size] gains, or NULL
+    const float *attention_norm, *mlp_norm; // [width] gains of an RMSNorm on what each adds to x, or NULL
+    int64_t window;                         // how many positions a token sees, with its own
+    int64_t rope_table, rotary_size;        // which of a Batch's tables turns how many of a head's channels
 } Block;
 
 typedef struct {
     const Block *blocks;
     int64_t width, heads, kv_heads, head_size;
     float epsilon, attention_scale;
+    bool gelu; // the MLP's activation, which is otherwise SiLU
 } Model;
 
 // Part of a KV cache: [layers][2 * kv_heads][tokens][padded head size], with the keys' heads first.
@@ -90,7 +100,7 @@ typedef struct {
     const QueryTile *tiles;
     int64_t row_count, tile_count;
     int64_t max_keys;  // the most tokens in a sequence, with its prefix
-    const float *rope; // [rows][head_size]: the cosines, then the sines
+    const float *rope; // [tables][rows][2][head_size / 2]: the cosines and the sines
     float *x;          // [rows][padded width]: the residual stream
     float *qkv;        // [rows][qkv.outputs]
     float *attended;   // [rows][attention_output.inputs]

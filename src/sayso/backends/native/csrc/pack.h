@@ -1,4 +1,4 @@
-// Rounds a linear layer's weights to int8, once, as the model is built.
+// Rounds a linear layer's weights to 8 or 4 bits, once, as the model is built.
 //
 // Rounding to nearest leaves an error that the same input meets every time, and so biases an answer. So the
 // weights of a row are rounded in order, each up or down to cancel the error that the earlier ones made on
@@ -54,16 +54,43 @@ INLINE void feed_back(const Feedback *feedback, int64_t samples, const floats *m
     UNROLL for (int v = 0; v < PANEL_VECTORS; v++) excess[v] = sums[0][v] + sums[1][v];
 }
 
+INLINE floats clamped(floats x, float low, float high) {
+    x = larger(x, splat(low)); // even for a NaN
+    return choose(x < high, x, splat(high));
+}
+
+// The whole number by which a group's weights come nearest to the codes from -8 to 7, for each lane. Its sign sends
+// the largest weight to the side that has one more code.
+INLINE floats choose_step(const floats columns[GROUP][PANEL_VECTORS], int v) {
+    floats extreme = {0}, best = splat(1), least = splat(INFINITY);
+    for (int i = 0; i < GROUP; i++)
+        extreme = choose(columns[i][v] * columns[i][v] > extreme * extreme, columns[i][v], extreme);
+    for (float code = 7; code < 9.3f; code += 0.25f) {
+        floats step = clamped(extreme / -code, -INT16_MAX, INT16_MAX) + ROUNDER - ROUNDER, error = {0};
+        step = choose(step == 0, splat(1), step);
+        const floats inverse = 1 / step;
+        for (int i = 0; i < GROUP; i++) {
+            floats moved = (clamped(columns[i][v] * inverse, -8, 7) + ROUNDER - ROUNDER) * step - columns[i][v];
+            error += moved * moved;
+        }
+        best = choose(error < least, step, best), least = choose(error < least, error, least);
+    }
+    return best;
+}
+
 static void pack_panel(const void *argument, int64_t panel, int thread) {
+    typedef int16_t shorts VECTOR(LANES * 2);
     const Packing *job = argument;
     const int64_t inputs = job->inputs, samples = job->samples;
+    const int bits = job->group_scales ? 4 : 8, zero = 1 << (bits - 1);
     float *rows = job->rows + panel * PANEL * inputs;
-    uint8_t *weights = job->weights + panel * PANEL * inputs;
     for (int row = 0; row < PANEL; row++) {
         float *w = rows + row * inputs;
         rotate(w, inputs);
-        // A weight moves by up to 1, and so a norm of 16 by up to 4.
-        float scale = choose_scale(w, inputs, INT8_MAX - 1, WEIGHT_NORM - 4, false), inverse = 1 / scale;
+        // An 8-bit weight moves by up to 1, and so a norm of 16 by up to 4.
+        float scale = bits == 8 ? choose_scale(w, inputs, INT8_MAX - 1, WEIGHT_NORM - 4, false)
+                                : choose_scale(w, inputs, 7 * INT16_MAX, INFINITY, false);
+        float inverse = 1 / scale;
         for (int64_t i = 0; i < inputs; i++) w[i] *= inverse;
         job->scales[panel * PANEL + row] = scale / rotation_size(inputs); // undoes the growth from both rotations
     }
@@ -71,20 +98,28 @@ static void pack_panel(const void *argument, int64_t panel, int thread) {
     _Alignas(CACHE_LINE) floats errors[MAX_SAMPLES][PANEL_VECTORS] = {0}; // of each sample's outputs, so far
     floats excess[PANEL_VECTORS] = {0}, moved[PANEL_VECTORS];
     for (int64_t first = 0; first < inputs; first += GROUP) {
-        float columns[GROUP][PANEL];
+        const int64_t start = (panel * inputs + first) * PANEL; // in weights
+        floats columns[GROUP][PANEL_VECTORS], steps[PANEL_VECTORS], inverses[PANEL_VECTORS];
         uints quads[QUADS][PANEL_VECTORS] = {0};
         for (int row = 0; row < PANEL; row++)
-            for (int i = 0; i < GROUP; i++) columns[i][row] = rows[row * inputs + first + i];
+            for (int i = 0; i < GROUP; i++) ((float *)columns[i])[row] = rows[row * inputs + first + i];
+        for (int v = 0; v < PANEL_VECTORS; v++) {
+            steps[v] = bits == 8 ? splat(1) : choose_step(columns, v), inverses[v] = 1 / steps[v];
+            if (bits == 4)
+                ((shorts *)(job->group_scales + start / GROUP))[v] =
+                    __builtin_convertvector(__builtin_convertvector(steps[v], ints), shorts);
+        }
         for (int i = 0; i < GROUP; i++) {
+            const int quad = i / 4 * bits / 8, shift = i % 4 * 8 + i / 4 * bits % 8;
             UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
-                floats w = ((floats *)columns[i])[v], shift = larger(excess[v], splat(-0.5f)); // even for a NaN
-                floats rounded = w - choose(shift < 0.5f, shift, splat(0.5f)) + ROUNDER;
-                quads[i / 4][v] |= (((uints)rounded & 255) ^ 128) << i % 4 * 8;
-                moved[v] = rounded - ROUNDER - w;
+                floats wanted = columns[i][v] * inverses[v] - clamped(excess[v] * inverses[v], -0.5f, 0.5f);
+                floats rounded = clamped(wanted, -zero, zero - 1) + ROUNDER;
+                quads[quad][v] |= (((uints)rounded + zero) & (2 * zero - 1)) << shift;
+                moved[v] = (rounded - ROUNDER) * steps[v] - columns[i][v];
             }
             if (samples && first + i + 1 < inputs) feed_back(job->feedback + first + i, samples, moved, errors, excess);
         }
-        memcpy(weights + first * PANEL, quads, sizeof quads);
+        memcpy(job->weights + start * bits / 8, quads, sizeof quads * bits / 8);
     }
 }
 

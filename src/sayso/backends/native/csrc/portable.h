@@ -2,7 +2,7 @@
 //   KERNEL       its name
 //   LANES        the floats in a vector register, and REGISTERS, how many of those there are
 //   TILE_ROWS    the rows whose sums fill the registers
-// and afterwards `multiply_panels`.
+// and afterwards `multiply_panels` of matmul.h, and `add_products` and `scale_sums` of nibbles.h.
 #pragma once
 #include "attention.h"
 #include "matmul.h"

@@ -9,6 +9,8 @@
 //    most, and 255 * 128 fits.
 //  - It adds the first pairs of 8 quads in one sum, and the second pairs in another. Those 16 activations
 //    have a norm of at most ACTIVATION_NORM, and their weights of WEIGHT_NORM, so by Cauchy-Schwarz it fits.
+//
+// For 4-bit weights each group of a row has its own scale, so a large channel blunts only its group even unrotated.
 #pragma once
 #include "model.h"
 #include "vectors.h"
@@ -29,7 +31,19 @@ typedef struct {
     Group groups[];
 } Tile;
 
-static inline int64_t tile_bytes(int64_t inputs) { return sizeof(Tile) + inputs / GROUP * sizeof(Group); }
+// For 4-bit weights, a tile is an array of these.
+typedef struct {
+    float scales[TILE_ROWS];
+    float totals[TILE_ROWS]; // 8 times the sum of the activations, which the weights' minimum multiplies
+    int8_t quads[QUADS][TILE_ROWS][4];
+} ScaledGroup;
+
+static inline int64_t tile_bytes(const Linear *linear) {
+    const int64_t groups = linear->inputs / GROUP;
+    return linear->group_scales ? groups * sizeof(ScaledGroup) : sizeof(Tile) + groups * sizeof(Group);
+}
+
+static const float MIN_SCALE = 1e-15f; // below that, squares underflow
 
 // The rotation mixes runs of this many channels: the largest power of two that divides their number, up to 1,024.
 static inline int64_t rotation_size(int64_t inputs) { return min(inputs & -inputs, 1024); }
@@ -68,6 +82,12 @@ INLINE void keep_largest(i32x8 *largest, const f32x8 *values) {
     *largest = (bits & wins) | (*largest & ~wins);
 }
 
+INLINE float largest_lane(const i32x8 *magnitudes) {
+    int32_t largest = 0;
+    for (int lane = 0; lane < 8; lane++) largest = (*magnitudes)[lane] > largest ? (*magnitudes)[lane] : largest;
+    return float_from_bits(largest);
+}
+
 // The smallest scale that keeps x within these bounds before it is rounded.
 INLINE float choose_scale(const float *x, int64_t inputs, float max_peak, float max_norm, bool bound_pairs) {
     i32x8 peaks = {0}, squared_norms = {0};
@@ -83,46 +103,62 @@ INLINE float choose_scale(const float *x, int64_t inputs, float max_peak, float 
         squares += SHUFFLE(squares, 4, 5, 6, 7, 0, 1, 2, 3);
         keep_largest(&squared_norms, &squares);
     }
-    int32_t peak = 0, squared_norm = 0;
-    for (int lane = 0; lane < 8; lane++) {
-        peak = peaks[lane] > peak ? peaks[lane] : peak;
-        squared_norm = squared_norms[lane] > squared_norm ? squared_norms[lane] : squared_norm;
-    }
-    float by_norm = sqrtf(float_from_bits(squared_norm)) / max_norm;
-    float by_peak = float_from_bits(peak) / max_peak, scale = by_norm > by_peak ? by_norm : by_peak;
-    return scale < 1e-15f ? 1e-15f : scale; // below that, the squares underflow
+    float by_norm = sqrtf(largest_lane(&squared_norms)) / max_norm;
+    float by_peak = largest_lane(&peaks) / max_peak, scale = by_norm > by_peak ? by_norm : by_peak;
+    return scale < MIN_SCALE ? MIN_SCALE : scale;
 }
 
-// Rounds a rotated x into one row of a tile. With `keep_remainder`, x becomes what the rounding left over.
-INLINE void quantize_row(float *x, int64_t inputs, Tile *tile, int row, bool keep_remainder) {
+// Rounds one group of x into a row of `quads`, and gives the totals of its quads' first pairs and second pairs.
+// With `keep_remainder`, x becomes what the rounding left over.
+INLINE void round_group(float *x, float scale, float inverse, bool keep_remainder, int8_t quads[QUADS][TILE_ROWS][4],
+                        int row, int16_t pairs[2]) {
     typedef uint8_t u8x32 VECTOR(32);
     typedef uint32_t u32x8 VECTOR(32);
+    u32x8 sums = {0};
+    UNROLL for (int quad = 0; quad < QUADS; quad += 2) {
+        f32x8 *v = (f32x8 *)(x + 4 * quad), rounded = *v * inverse + ROUNDER;
+        if (keep_remainder) *v -= (rounded - ROUNDER) * scale;
+        sums += (u32x8)rounded;
+        // This gathers each float's low byte at the start of its half of the vector.
+        u8x32 bytes = SHUFFLE((u8x32)rounded, 0, 4, 8, 12, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, //
+                              16, 20, 24, 28, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31);
+        uint32_t first = ((u32x8)bytes)[0], second = ((u32x8)bytes)[4];
+        memcpy(quads[quad][row], &first, 4);
+        memcpy(quads[quad + 1][row], &second, 4);
+    }
+    sums += SHUFFLE(sums, 1, 0, 3, 2, 5, 4, 7, 6);
+    sums += SHUFFLE(sums, 4, 5, 6, 7, 0, 1, 2, 3);
+    pairs[0] = (int16_t)sums[0], pairs[1] = (int16_t)sums[2]; // the casts drop ROUNDER's bits
+}
+
+// Rounds a rotated x into one row of a tile, for 8-bit weights.
+INLINE void quantize_row(float *x, int64_t inputs, Tile *tile, int row, bool keep_remainder) {
     // Rounding adds up to 1 to a pair's sum, and 2 to a norm.
     float scale = choose_scale(x, inputs, INT8_MAX, ACTIVATION_NORM - 2, true), inverse = 1 / scale;
     uint32_t total = 0;
     for (int64_t g = 0; g < inputs / GROUP; g++) {
         Group *group = &tile->groups[g];
-        u32x8 sums = {0};
-        UNROLL for (int quad = 0; quad < QUADS; quad += 2) {
-            f32x8 *v = (f32x8 *)(x + g * GROUP + 4 * quad), rounded = *v * inverse + ROUNDER;
-            if (keep_remainder) *v -= (rounded - ROUNDER) * scale;
-            sums += (u32x8)rounded;
-            // This gathers each float's low byte at the start of its half of the vector.
-            u8x32 bytes = SHUFFLE((u8x32)rounded, 0, 4, 8, 12, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, //
-                                  16, 20, 24, 28, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31);
-            uint32_t first = ((u32x8)bytes)[0], second = ((u32x8)bytes)[4];
-            memcpy(group->quads[quad][row], &first, 4);
-            memcpy(group->quads[quad + 1][row], &second, 4);
-        }
-        sums += SHUFFLE(sums, 1, 0, 3, 2, 5, 4, 7, 6);
-        sums += SHUFFLE(sums, 4, 5, 6, 7, 0, 1, 2, 3);
-        int16_t first_pairs = (int16_t)sums[0], second_pairs = (int16_t)sums[2]; // the casts drop ROUNDER's bits
-        group->offsets[row][0] = (int16_t)(-128 * first_pairs);
-        group->offsets[row][1] = (int16_t)(-128 * second_pairs);
-        total += first_pairs + second_pairs;
+        int16_t pairs[2];
+        round_group(x + g * GROUP, scale, inverse, keep_remainder, group->quads, row, pairs);
+        UNROLL for (int half = 0; half < 2; half++) group->offsets[row][half] = (int16_t)(-128 * pairs[half]);
+        total += pairs[0] + pairs[1];
     }
     tile->scales[row] = scale;
     tile->offsets[row] = (int32_t)(-128 * total);
+}
+
+// Rounds x into one row of a tile, for 4-bit weights.
+INLINE void quantize_groups(float *x, int64_t inputs, ScaledGroup *group, int row) {
+    for (const float *end = x + inputs; x < end; x += GROUP, group++) {
+        i32x8 peaks = {0};
+        UNROLL for (int i = 0; i < GROUP; i += 8) keep_largest(&peaks, (f32x8 *)(x + i));
+        float scale = largest_lane(&peaks) / INT8_MAX;
+        scale = scale < MIN_SCALE ? MIN_SCALE : scale;
+        int16_t pairs[2];
+        round_group(x, scale, 1 / scale, false, group->quads, row, pairs);
+        group->scales[row] = scale;
+        group->totals[row] = 8 * (pairs[0] + pairs[1]) * scale;
+    }
 }
 
 #pragma STDC FP_CONTRACT ON

@@ -42,3 +42,15 @@ INLINE void multiply_panels(int rows, int panels, const Tile *tile, const uint8_
             }
     }
 }
+
+INLINE ints add_products(ints sums, uints codes, ints x) {
+    __m256i products = _mm256_maddubs_epi16((__m256i)codes, (__m256i)x);
+    __m256i narrow = _mm256_add_epi16((__m256i)sums, products);
+    __asm__ volatile("" : "+x"(narrow));
+    return (ints)narrow;
+}
+
+INLINE floats scale_sums(ints sums, ints scales) {
+    __m256i twice = (__m256i)(((uints)scales & 0xffff) | (uints)scales << 16);
+    return __builtin_convertvector((ints)_mm256_madd_epi16((__m256i)sums, twice), floats);
+}

@@ -26,3 +26,11 @@ INLINE void multiply_panels(int rows, int panels, const Tile *tile, const uint8_
         UNROLL for (int v = 0; v < vectors; v++)
             _mm512_storeu_si512(sums + row * TILE_COLUMNS + v * LANES, totals[row][v]);
 }
+
+INLINE ints add_products(ints sums, uints codes, ints x) {
+    return (ints)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)codes, (__m512i)x);
+}
+
+INLINE floats scale_sums(ints sums, ints scales) {
+    return __builtin_convertvector(sums, floats) * __builtin_convertvector(scales, floats);
+}

@@ -27,3 +27,11 @@ INLINE void multiply_panels(int rows, int panels, const Tile *tile, const uint8_
         UNROLL for (int v = 0; v < vectors; v++)
             _mm256_storeu_si256((__m256i *)(sums + row * TILE_COLUMNS) + v, totals[row][v]);
 }
+
+INLINE ints add_products(ints sums, uints codes, ints x) {
+    return (ints)_mm256_dpbusd_avx_epi32((__m256i)sums, (__m256i)codes, (__m256i)x);
+}
+
+INLINE floats scale_sums(ints sums, ints scales) {
+    return __builtin_convertvector(sums, floats) * __builtin_convertvector(scales, floats);
+}

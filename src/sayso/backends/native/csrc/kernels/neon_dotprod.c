@@ -28,3 +28,11 @@ INLINE void multiply_panels(int rows, int panels, const Tile *tile, const uint8_
     UNROLL for (int row = 0; row < rows; row++)
         UNROLL for (int v = 0; v < vectors; v++) vst1q_s32(sums + row * TILE_COLUMNS + v * LANES, totals[row][v]);
 }
+
+INLINE ints add_products(ints sums, uints codes, ints x) {
+    return (ints)vdotq_s32((int32x4_t)sums, (int8x16_t)codes, (int8x16_t)x);
+}
+
+INLINE floats scale_sums(ints sums, ints scales) {
+    return __builtin_convertvector(sums, floats) * __builtin_convertvector(scales, floats);
+}

@@ -28,3 +28,15 @@ INLINE void multiply_panels(int rows, int panels, const Tile *tile, const uint8_
         for (int column = 0; column < panels * PANEL; column += PANEL)
             multiply_row(tile, row, weights + column * inputs, inputs, sums + row * TILE_COLUMNS + column);
 }
+
+// Each half of a lane sums two of a quad's products.
+INLINE ints add_products(ints sums, uints codes, ints x) {
+    typedef int16_t halves VECTOR(16);
+    const halves w = (halves)codes, low = (((halves)x & 255) ^ 128) - 128, high = (halves)x >> 8;
+    return (ints)((halves)sums + (w & 255) * low + (w >> 8) * high);
+}
+
+INLINE floats scale_sums(ints sums, ints scales) {
+    const ints whole = ((ints)((uints)sums << 16) >> 16) + (sums >> 16);
+    return __builtin_convertvector(whole, floats) * __builtin_convertvector(scales, floats);
+}
