@@ -122,9 +122,9 @@ def llama_cpp(args):
     command = [args.llama_server, "-m", args.gguf, "--host", "127.0.0.1", "--port", str(port)]
     command += ["-t", threads, "-tb", threads, "-c", "4096", "-np", "1"]
 
-    def complete(tokens, **settings):
+    def complete(tokens, route="completion", **settings):
         body = json.dumps({"prompt": tokens, "temperature": 0, "cache_prompt": True, **settings}).encode()
-        url = f"http://127.0.0.1:{port}/completion"
+        url = f"http://127.0.0.1:{port}/{route}"
         with _LOCAL.open(urllib.request.Request(url, body, {"Content-Type": "application/json"})) as reply:
             return json.load(reply)
 

@@ -60,7 +60,9 @@ def load(
     revision: str | None = None,
     adapter: AdapterChoice = "auto",
 ) -> Model:
-    """Load a model from Hugging Face or a folder. The default is `SAYSO_MODEL`, else granite-4.0-350m.
+    """Load a model from Hugging Face, a folder or a GGUF file. The default is `SAYSO_MODEL`, else granite-4.0-350m.
+
+    A PEFT LoRA is merged into its base. "owner/repo:Q4_K_M" chooses one of a repository's GGUF files.
 
     `runtime` is "auto", "native", "openvino", "torch" or your own `sayso.runtime.Runtime`. `precision` is
     "auto", "w8a8", "w4a8", "int8", "bf16", "fp16" or "fp32". `device` is "cpu", "cuda", "cuda:1" or "mps". A fitted
@@ -110,7 +112,7 @@ class Model:
 
     @property
     def name(self) -> str:
-        """The checkpoint's name on Hugging Face, or its folder."""
+        """The checkpoint's name on Hugging Face, or its path."""
         return self.jobs.engine.checkpoint.name
 
     @property

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-import tokenizers
-
 from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.tensors import ArrayTensor
 
@@ -18,9 +16,6 @@ class MemoryCheckpoint(Checkpoint):
     chat_template: str | None = None
     markers: dict | None = None
 
-    def read_tokenizer(self):
-        return tokenizers.Tokenizer.from_str(self.tokenizer_json)
-
 
 def in_memory(source, arrays=None, **config):
     """A copy of a checkpoint in fp32, with some of its arrays or settings changed."""
@@ -30,7 +25,7 @@ def in_memory(source, arrays=None, **config):
         config=source.config | config,
         tensors={name: ArrayTensor("F32", array.shape, array) for name, array in arrays.items()},
         fingerprint=source.fingerprint,
-        tokenizer_json=source.read_tokenizer().to_str(),
+        tokenizer_json=source.tokenizer_json,
         tokenizer_config=source.tokenizer_config,
         chat_template=source.chat_template,
         markers=source.markers,

@@ -5,11 +5,9 @@ import re
 import shutil
 import subprocess
 import sys
-import threading
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
-import httpx2
 import pytest
 from huggingface_hub import constants, hf_hub_download, snapshot_download
 from huggingface_hub.errors import RemoteEntryNotFoundError
@@ -19,35 +17,9 @@ from sayso.backends.loader import open_engine
 from sayso.checkpoint.source import find_checkpoint
 from tests.backends.checks import refused
 from tests.checkpoint.damage import zero_page
-from tests.checkpoint.hub import COMMIT, Hub
+from tests.checkpoint.hub import COMMIT, offline
 
 INDEX = "model.safetensors.index.json"
-
-
-@pytest.fixture
-def hub(sharded, tmp_path, monkeypatch):
-    with Hub(sharded) as server:
-        server.files.update({"pytorch_model.bin": b"pickle", "modeling_tiny.py": b"code"})
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setattr(constants, "ENDPOINT", server.url)
-        template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", False)
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        send = httpx2.HTTPTransport.handle_request
-
-        def only_to_the_stand_in(transport, request):
-            if not str(request.url).startswith(f"{server.url}/"):
-                pytest.fail(f"A request for {request.url} missed the stand-in.")
-            return send(transport, request)
-
-        monkeypatch.setattr(httpx2.HTTPTransport, "handle_request", only_to_the_stand_in)
-        yield server
-        server.closing.set()
-        server.shutdown()
 
 
 def test_a_download_fetches_no_pickle_or_code_and_reports_nothing(hub, sharded):
@@ -95,13 +67,6 @@ def test_a_model_with_only_pickled_weights(hub):
     hub.commits[COMMIT] = {name: data for name, data in hub.files.items() if "safetensors" not in name}
     with refused("no model.safetensors"):
         find_checkpoint("acme/tiny")
-
-
-@contextmanager
-def offline():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(constants, "HF_HUB_OFFLINE", True)
-        yield
 
 
 def weights(hub):

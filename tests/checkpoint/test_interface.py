@@ -8,7 +8,6 @@ from sayso.backends.loader import open_engine
 from sayso.checkpoint.source import find_checkpoint
 from sayso.decide.decider import Decider, DecideSettings
 from sayso.schema import Choice, Schema
-from tests.backends.checks import refused
 from tests.checkpoint.memory import in_memory
 from tests.tiny_encoders import tiny_encoder
 
@@ -28,8 +27,3 @@ def test_a_model_in_memory_decides_as_its_folder_did(kind, edited, tmp_path):
     expected, memory = probabilities(find_checkpoint(folder)), in_memory(find_checkpoint(folder))
     shutil.rmtree(folder)
     assert probabilities(memory) == pytest.approx(expected, abs=1e-6)
-
-
-def test_transformers_needs_a_folder(tiny_folder):
-    with refused("needs a model's folder"):
-        open_engine(in_memory(find_checkpoint(tiny_folder)), "torch")

@@ -1,5 +1,6 @@
 import json
 import re
+from bisect import bisect_left
 from random import Random
 
 import pytest
@@ -88,6 +89,18 @@ def test_the_rest_of_a_prompt_gains_no_space(checkpoint):
     for rest in ("refund", " refund", '"team": 1'):
         joined = tokenizer.decode(tokenizer.encode_prompt("Say:") + tokenizer.encode_rest(rest))
         assert joined == f"Say:{rest}"
+
+
+def test_where_tokens_start_is_what_the_librarys_offsets_say(checkpoint, tokenizer):
+    text = "Größe, naïve 在线🙂!  You charged me\n\ttwice: 12345. " * 20 + "Why?"
+    library = tokenizers.Tokenizer.from_str(checkpoint.tokenizer_json)
+    expected = [start for start, _ in library.encode(text, add_special_tokens=False).offsets]
+    starts = tokenizer.starts(text)
+    assert starts == sorted(starts) and len(starts) == len(tokenizer.encode(text))
+    if tokenizer.byte_level:
+        assert starts == expected
+    for word in re.finditer(r"(?<=\S) (?=\S)", text):
+        assert bisect_left(starts, word.start()) == len(tokenizer.encode(text[: word.start()]))
 
 
 def test_tokens_that_begin_with_a_character(tokenizer):

@@ -23,6 +23,7 @@ from xxhash import xxh3_64
 from sayso import storage
 from sayso.checkpoint.digests import cache_folder
 from sayso.checkpoint.interface import Checkpoint
+from sayso.checkpoint.inventory import note_build
 
 MIN_WEIGHT_BYTES = 50_000_000
 """A smaller model is quick to build anyway."""
@@ -35,6 +36,8 @@ _SHARED_CODE = (
     "backends/token_tables.py",
     "checkpoint/adapter.py",
     "checkpoint/decoder.py",
+    "checkpoint/gguf/tensors.py",
+    "checkpoint/lora.py",
     "checkpoint/rope.py",
     "checkpoint/tensors.py",
 )
@@ -72,6 +75,7 @@ class BuildCache:
         except OSError:  # the cache is read-only, and lacks this build
             return cls()
         with suppress(OSError):  # another process is evicting too, or the builds can only be read
+            note_build(folder, checkpoint)
             _evict_others(folder)
         return cls(folder, cache(partial(checkpoint.verify, afresh=True)))
 

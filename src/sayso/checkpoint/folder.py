@@ -1,16 +1,14 @@
 """A checkpoint as transformers' `save_pretrained` writes it: JSON files and safetensors in a folder."""
 
-import hashlib
 import json
+import shutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-import tokenizers
-
-from sayso.checkpoint.digests import file_digest
+from sayso.checkpoint.files import FileCheckpoint
 from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.tensors import StoredTensor, index_safetensors
 from sayso.errors import SaysoError
@@ -19,7 +17,10 @@ from sayso.messages import describe_error
 T = TypeVar("T")
 
 MARKERS = "marker.json"
+WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
+LORA_CONFIG = "adapter_config.json"
+LORA_WEIGHTS = "adapter_model.safetensors"
 SETTINGS = [
     "config.json",
     "generation_config.json",
@@ -34,10 +35,7 @@ SETTINGS = [
 
 
 @dataclass(frozen=True)
-class FolderCheckpoint(Checkpoint):
-    path: Path
-    _verified: dict[str, str] = field(default_factory=dict, init=False, compare=False, repr=False)
-
+class FolderCheckpoint(FileCheckpoint):
     @property
     def folder(self) -> Path:
         return self.path
@@ -51,57 +49,13 @@ class FolderCheckpoint(Checkpoint):
         return index_safetensors(self.weight_files, self.repair)
 
     @property
-    def fingerprint(self) -> str:
-        if not self._verified:
-            self.verify()  # so that damaged weights are not taken for another model's
-        return self._sampled_digest
-
-    @cached_property
-    def _sampled_digest(self) -> str:
-        """A hash of 256 samples of each weight file."""
-        digest = hashlib.sha256()
-        for path in self.weight_files:
-            size = path.stat().st_size
-            with path.open("rb") as file:
-                for sample in range(256):
-                    file.seek(size * sample // 256)
-                    digest.update(file.read(4096))
-        return digest.hexdigest()[:32]
-
-    @property
-    def digest(self) -> str | None:
-        if not self._verified:
-            self.verify()
-        return hashlib.sha256(" ".join(self._verified.values()).encode()).hexdigest()
-
-    def verify(self, *, afresh: bool = False) -> None:
-        found = {name: file_digest(self.path / name, afresh=afresh) for name in self.verified_files}
-        if self._verified and found != self._verified:
-            raise SaysoError(f"{self.name} has been replaced since it was loaded.", "Load it again.")
-        for name, digest in self.expected_digests.items():
-            if found.get(name, digest) != digest:
-                cause = f"{self.path / name} is damaged (its SHA-256 is not the one on record)."
-                raise SaysoError(cause, self.repair)
-        _ = self._sampled_digest  # it is taken now, since the files may be replaced while the model runs
-        self._verified.update(found)
-
-    @property
-    def verified_files(self) -> list[str]:
-        return [path.name for path in self.weight_files]
-
-    @property
     def expected_digests(self) -> Mapping[str, str]:
-        """Each file's SHA-256, where there is a record of it. A trained encoder keeps one."""
-        recorded = (self.markers or {}).get("digests")
+        recorded = (self.markers or {}).get("digests")  # a trained encoder keeps them
         return recorded if isinstance(recorded, dict) else {}
 
     @property
-    def repair(self) -> str:
-        """What to do about a damaged file."""
-        return "Restore or download the file again."
-
-    def read_tokenizer(self) -> tokenizers.Tokenizer:
-        return self._parse("tokenizer.json", tokenizers.Tokenizer.from_buffer)
+    def tokenizer_json(self) -> str:
+        return self._parse("tokenizer.json", bytes.decode)
 
     @property
     def tokenizer_config(self) -> dict[str, Any]:
@@ -132,10 +86,20 @@ class FolderCheckpoint(Checkpoint):
             raise SaysoError(f"{self.path / file} must hold a JSON object.", self.repair)
         return data
 
+    def has(self, file: str) -> bool:
+        return (self.path / file).is_file()
+
+    @property
+    def is_lora(self) -> bool:
+        """Whether it holds a PEFT adapter alone. A whole model beside one is taken to have it merged in."""
+        return self.has(LORA_CONFIG) and not (self.has(WEIGHTS) or self.has(INDEX))
+
     @property
     def weight_files(self) -> list[Path]:
-        single = self.path / "model.safetensors"  # transformers also prefers it to an index
-        shards = {} if single.is_file() else self.json(INDEX).get("weight_map", {})
+        if self.is_lora:
+            return [self.path / LORA_WEIGHTS]
+        single = self.path / WEIGHTS  # transformers also prefers it to an index
+        shards = {} if self.has(WEIGHTS) else self.json(INDEX).get("weight_map", {})
         if not isinstance(shards, dict) or not all(map(_is_shard, shards.values())):
             raise SaysoError(
                 f"The weight_map of {self.path / INDEX} must name safetensors files in its own folder.",
@@ -146,11 +110,17 @@ class FolderCheckpoint(Checkpoint):
     @property
     def missing(self) -> list[str]:
         """The files that it needs and lacks."""
-        needed = [self.path / "config.json", self.path / "tokenizer.json", *self.weight_files]
+        settings = [LORA_CONFIG] if self.is_lora else ["config.json", "tokenizer.json"]
+        needed = [*(self.path / name for name in settings), *self.weight_files]
         return [path.name for path in needed if not path.is_file()]
 
     def complete(self) -> Self:
         """Itself, unless it lacks a file that it needs."""
+        if self.missing and self.is_lora:
+            raise SaysoError(
+                f"The LoRA {self.name!r} has no {', '.join(self.missing)}.",
+                "sayso reads no pickles, so save it with PEFT's save_pretrained, as safetensors.",
+            )
         if self.missing:
             raise SaysoError(
                 f"The model {self.name!r} has no {', '.join(self.missing)}.",
@@ -163,8 +133,27 @@ class FolderCheckpoint(Checkpoint):
         path = self.path / file
         try:
             return parse(path.read_bytes())
-        except Exception as error:  # tokenizers raises plain Exception
+        except (OSError, ValueError, RecursionError) as error:
             raise SaysoError(f"Cannot read {path}: {describe_error(error)}.", self.repair) from error
+
+
+def write_settings(checkpoint: Checkpoint, folder: Path) -> None:
+    """All but the weights, as a folder holds them."""
+    if isinstance(checkpoint, FolderCheckpoint):
+        for name in SETTINGS:
+            if (checkpoint.path / name).is_file():
+                shutil.copyfile(checkpoint.path / name, folder / name)
+        return
+    texts = {
+        "config.json": json.dumps(checkpoint.config),
+        "generation_config.json": json.dumps(checkpoint.json("generation_config.json")),
+        "tokenizer.json": checkpoint.tokenizer_json,
+        "tokenizer_config.json": json.dumps(checkpoint.tokenizer_config),
+        "chat_template.jinja": checkpoint.chat_template,
+    }
+    for name, text in texts.items():
+        if text is not None:
+            (folder / name).write_bytes(text.encode())
 
 
 def _is_shard(name: object) -> bool:

@@ -2,11 +2,15 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
+from logging import ERROR
 from pathlib import Path
 
 from sayso.checkpoint.digests import file_digest
-from sayso.checkpoint.folder import INDEX, SETTINGS
+from sayso.checkpoint.files import FileCheckpoint
+from sayso.checkpoint.folder import INDEX, LORA_CONFIG, SETTINGS, WEIGHTS
+from sayso.checkpoint.gguf.names import models_among, split_tag
 from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.snapshot import COMMIT, HubSnapshot
 from sayso.errors import SaysoError
@@ -24,43 +28,84 @@ class DownloadError(SaysoError):
     """The hub could not be reached, or a file did not arrive."""
 
 
-def download(name: str, revision: str | None, check: ArchitectureCheck | None = None) -> HubSnapshot:
+def download(name: str, revision: str | None, check: ArchitectureCheck | None = None) -> FileCheckpoint:
     """Fetch the files that are missing or damaged, with progress on standard error. Never pickles or code.
 
     They come one by one in this thread. A pool's threads would hold up Ctrl-C and SIGTERM until they finished.
     """
     import huggingface_hub as client
+
+    repository, tag = split_tag(name)
+    with _no_telemetry(), _explained(repository, revision):
+        snapshot = _listed(repository, revision)
+        fetch = partial(_fetch, snapshot)
+        has_weights = any(map(snapshot.has, (WEIGHTS, INDEX, LORA_CONFIG)))
+        found: FileCheckpoint
+        if tag is not None or (not has_weights and models_among(snapshot.files)):
+            from sayso.checkpoint.gguf.source import fetch_gguf
+
+            found = fetch_gguf(name, snapshot, fetch)
+        else:
+            found = _fetch_folder(snapshot, fetch, check)
+        # The branch moves last, so an update that is cut short leaves the old commit in use.
+        anchor = next(name for name in ("config.json", *found.verified_files) if name in snapshot.files)
+        client.hf_hub_download(repository, anchor, revision=revision)
+    return found
+
+
+def _listed(repository: str, revision: str | None) -> HubSnapshot:
+    """The revision's commit, with its listing."""
+    import huggingface_hub as client
+    from huggingface_hub import errors
+    from huggingface_hub.utils import logging
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
-    with _no_telemetry(), _explained(name, revision):
-        commit = revision or ""
-        if not COMMIT.fullmatch(commit):
-            commit = str(client.HfApi().model_info(name, revision=revision, timeout=_TIMEOUT).sha)
-        folder = Path(str(client.hf_hub_download(name, "config.json", revision=commit))).parent
+    commit = revision or ""
+    if not COMMIT.fullmatch(commit):
+        commit = str(client.HfApi().model_info(repository, revision=revision, timeout=_TIMEOUT).sha)
+    # A gated model stops here. Its listing would have no digests, and the client keeps a listing for ever.
+    with suppress(errors.RemoteEntryNotFoundError):
+        client.hf_hub_download(repository, "config.json", revision=commit)
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity(ERROR)  # or it warns that there is no such file
+    try:
         with disable_progress_bars():  # this fetches no file, and keeps the commit's listing
-            client.snapshot_download(name, revision=commit, allow_patterns=["config.json"])
-        snapshot = HubSnapshot(name, folder, revision=commit)
-        if (listing := snapshot.listing) is None:
-            raise ConnectionError("its files could not be listed")
-
-        def fetch(file: str) -> None:
-            client.hf_hub_download(name, file, revision=commit)
-            if not _is_intact(snapshot, file):
-                client.hf_hub_download(name, file, revision=commit, force_download=True)
-
-        for file in filter(listing.__contains__, (*SETTINGS, INDEX)):
-            fetch(file)
-        whole = "model.safetensors" in listing
-        weights = ["model.safetensors"] if whole else [path.name for path in snapshot.weight_files]
-        if listing.keys() >= {"tokenizer.json", *weights}:  # otherwise the caller names what it lacks
-            if check and snapshot.missing:
-                check(snapshot)
-            for file in weights:
-                fetch(file)
-            snapshot.verify()
-            # The branch moves last, so an update that is cut short leaves the old commit in use.
-            client.hf_hub_download(name, "config.json", revision=revision)
+            folder = client.snapshot_download(repository, revision=commit, allow_patterns=["config.json"])
+    finally:
+        logging.set_verbosity(verbosity)
+    snapshot = HubSnapshot(repository, Path(str(folder)), revision=commit)
+    if snapshot.listing is None:
+        raise ConnectionError("its files could not be listed")
     return snapshot
+
+
+def _fetch_folder(
+    snapshot: HubSnapshot, fetch: Callable[[str], None], check: ArchitectureCheck | None
+) -> HubSnapshot:
+    for file in filter(snapshot.has, (*SETTINGS, LORA_CONFIG if snapshot.is_lora else INDEX)):
+        fetch(file)
+    weights = snapshot.verified_files
+    if all(map(snapshot.has, snapshot.missing)):  # otherwise `complete` names what it lacks
+        if snapshot.is_lora:
+            from sayso.checkpoint.lora_config import read_lora_config
+
+            read_lora_config(snapshot)
+        elif check and snapshot.missing:
+            check(snapshot)
+        for file in weights:
+            fetch(file)
+        snapshot.verify()
+    return snapshot.complete()
+
+
+def _fetch(snapshot: HubSnapshot, file: str) -> None:
+    from huggingface_hub import hf_hub_download
+
+    if file not in (snapshot.listing or ()):  # somebody put it there
+        return
+    hf_hub_download(snapshot.name, file, revision=snapshot.revision)
+    if not _is_intact(snapshot, file):
+        hf_hub_download(snapshot.name, file, revision=snapshot.revision, force_download=True)
 
 
 def _is_intact(snapshot: HubSnapshot, file: str) -> bool:
@@ -101,17 +146,13 @@ def _explained(name: str, revision: str | None) -> Iterator[None]:
         ) from error
     except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
         raise DownloadError(
-            f"No model named {show(name)} was found, as a folder or on Hugging Face.",
+            f"No model named {show(name)} was found, as a path or on Hugging Face.",
             "Check the spelling; a name looks like ibm-granite/granite-4.0-350m.",
         ) from error
     except errors.RevisionNotFoundError as error:
         raise DownloadError(
             f"The model {show(name)} has no revision {show(revision or 'main')}.",
             "Name one of its branches, tags or commits.",
-        ) from error
-    except errors.RemoteEntryNotFoundError as error:
-        raise SaysoError(
-            f"The model {show(name)} has no config.json.", "Choose its release with safetensors weights."
         ) from error
     except Exception as error:  # the HTTP client's own errors come through unwrapped
         cause = (

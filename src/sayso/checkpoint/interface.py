@@ -6,13 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sayso.checkpoint.tensors import StoredTensor
 from sayso.errors import SaysoError
-
-if TYPE_CHECKING:
-    import tokenizers
 
 
 class UnsupportedError(Exception):
@@ -53,9 +50,15 @@ class Checkpoint(ABC):
         A file is read whole only once while it is not written to, unless `afresh`.
         """
 
+    @property
+    def repair(self) -> str:
+        """What to do about a damaged file."""
+        return "Restore or download the file again."
+
+    @property
     @abstractmethod
-    def read_tokenizer(self) -> tokenizers.Tokenizer:
-        """A new tokenizer, which the caller may change."""
+    def tokenizer_json(self) -> str:
+        """As tokenizer.json would hold it."""
 
     @property
     def tokenizer_config(self) -> dict[str, Any]:
@@ -77,13 +80,19 @@ class Checkpoint(ABC):
         return {}
 
     @property
+    def sources(self) -> list[Path]:
+        """The folders and files that it is read from. The first is the one that its name stands for."""
+        return []
+
+    @property
     def weight_files(self) -> list[Path]:
+        """Every file that its tensors depend on."""
         return []
 
     @property
     def folder(self) -> Path:
-        """For code that needs the files themselves, as transformers does."""
+        """For code that needs the files themselves, as training does."""
         raise SaysoError(
-            f"This needs a model's folder, and {self.name} is not one.",
-            "Use the model's safetensors release.",
+            f"This needs a whole model's folder, and {self.name} is not one.",
+            "Use the model's safetensors release, with any LoRA merged in.",
         )

@@ -4,16 +4,18 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, TypeVar
 
 from sayso.checkpoint.encoder import is_encoder
 from sayso.checkpoint.folder import MARKERS, FolderCheckpoint
 from sayso.errors import SaysoError
+
+T = TypeVar("T")
 
 COMMIT = re.compile(r"[0-9a-f]{40}")
 _SHA_256 = re.compile(r"[0-9a-f]{64}")
@@ -34,6 +36,22 @@ class HubSnapshot(FolderCheckpoint):
         return None
 
     @property
+    def files(self) -> list[str]:
+        """The commit's files, or with no listing those that are here."""
+        here = (path.relative_to(self.path).as_posix() for path in self.path.rglob("*") if path.is_file())
+        return list(self.listing or here)
+
+    def has(self, file: str) -> bool:
+        """Whether the commit has it, though it may not be here yet."""
+        return file in (self.listing or ()) or super().has(file)
+
+    def if_complete(self) -> Self | None:
+        try:
+            return None if self.missing or self.unfetched else self
+        except SaysoError as error:
+            raise SaysoError(error.cause, self.repair) from error
+
+    @property
     def unfetched(self) -> list[str]:
         """The files that would change its answers, that the hub has or may have, and that are not here."""
         if self.listing is not None:
@@ -50,6 +68,8 @@ class HubSnapshot(FolderCheckpoint):
 
     def _usual_settings(self) -> list[str]:
         """The optional files that would change its answers."""
+        if self.is_lora:
+            return ["tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
         if is_encoder(self):
             return ["tokenizer_config.json"]
         usual = ["tokenizer_config.json", "generation_config.json"]
@@ -76,7 +96,10 @@ class HubSnapshot(FolderCheckpoint):
 
     @property
     def repair(self) -> str:
-        name = self.path.parents[1].name.removeprefix("models--").replace("--", "/")
+        return self.pull_command()
+
+    def pull_command(self, tag: str = "") -> str:
+        name = self.path.parents[1].name.removeprefix("models--").replace("--", "/") + tag
         return f"Repair it with: sayso pull {shlex.quote(name)} --revision {self.path.name}"
 
 
@@ -84,11 +107,15 @@ def is_snapshot(folder: Path) -> bool:
     return folder.parent.name == "snapshots" and folder.parents[1].name.startswith("models--")
 
 
-def find_cached(name: str, revision: str | None) -> HubSnapshot | None:
-    """The revision, if it is all here. With none given: main, or else the newest commit that is all here."""
-    named = _named_snapshot(name, revision)
-    if named is None or _is_complete(named):
-        return named
+def find_cached(name: str, revision: str | None, if_complete: Callable[[HubSnapshot], T | None]) -> T | None:
+    """The revision, if it is all here. With none given: main, or else the newest commit that is all here.
+
+    `if_complete` gives the model that is wanted of a commit, if that is all here.
+    """
+    if (named := _named_snapshot(name, revision)) is None:
+        return None
+    if found := if_complete(named):
+        return found
     if revision is not None:
         return None
     # Another tool has moved main on, and fetched only what it needed.
@@ -97,8 +124,8 @@ def find_cached(name: str, revision: str | None) -> HubSnapshot | None:
         branches = {ref.read_text().strip() for ref in (repository / "refs").rglob("*") if ref.is_file()}
         for folder in sorted(named.path.parent.iterdir(), key=os.path.getmtime, reverse=True):
             older = HubSnapshot(name, folder, revision=folder.name)
-            if folder.name not in branches and _is_complete(older):
-                return older
+            if folder.name not in branches and (found := if_complete(older)):
+                return found
     return None
 
 
@@ -118,10 +145,3 @@ def _named_snapshot(name: str, revision: str | None) -> HubSnapshot | None:
     if not (COMMIT.fullmatch(commit) and os.path.isdir(repository)):  # noqa: PTH112 - never raises
         return None
     return HubSnapshot(name, repository / "snapshots" / commit, revision=commit)
-
-
-def _is_complete(snapshot: HubSnapshot) -> bool:
-    try:
-        return not snapshot.missing and not snapshot.unfetched
-    except SaysoError as error:
-        raise SaysoError(error.cause, snapshot.repair) from error

@@ -17,6 +17,13 @@ from sayso.errors import SaysoError
 FLOAT_TYPES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 
 
+def float_type(name: str) -> np.dtype[Any]:
+    if name == "BF16":
+        import ml_dtypes  # noqa: F401 - it teaches NumPy the name, and is slow to import
+
+    return np.dtype(FLOAT_TYPES[name])
+
+
 @dataclass(frozen=True)
 class StoredTensor(ABC):
     """A tensor that has not been read yet."""
@@ -54,11 +61,7 @@ class FileTensor(StoredTensor):
     offset: int
 
     def mapped(self) -> NDArray[Any]:
-        if self.dtype == "BF16":
-            import ml_dtypes  # noqa: F401 - it teaches NumPy the name, and is slow to import
-
-        dtype = np.dtype(FLOAT_TYPES[self.dtype])
-        return np.asarray(np.memmap(self.path, dtype, "r", self.offset, self.shape))
+        return np.asarray(np.memmap(self.path, float_type(self.dtype), "r", self.offset, self.shape))
 
 
 @dataclass(frozen=True, eq=False)

@@ -55,7 +55,7 @@ def evaluate(
     page.check(*(path for table in tables for path in table.inputs), schema, chosen_model(loading.model))
     examples = read_labelled(tables, questions, column, gold, usual=text_columns(loading.model))
     loaded = loading.load()
-    page.check(loaded.jobs.engine.checkpoint.folder)  # a fit's base model, or a download, is known only now
+    page.check(*loaded.jobs.engine.checkpoint.sources)  # a fit's base model, or a download, is known only now
     with progress_bar() as progress:
         found = loaded.evaluate(
             examples,

@@ -79,7 +79,7 @@ def fit(
     plan_fit(examples, max_error, recalls)  # a fault shows before the model loads
     engine = loading.load().jobs.engine
     check_destination(output, Base.of(engine))
-    page.check(engine.checkpoint.folder)
+    page.check(*engine.checkpoint.sources)
     with progress_bar() as progress:
         solving = partial(progress, stage="Solving", unit="step")
         found = fit_examples(engine, examples, max_error, isolate, progress, solving, min_recall=recalls)

@@ -21,7 +21,7 @@ from sayso.storage import write_error
 
 COMMANDS = [
     *("decide", "extract", "generate", "ask", "compare"),
-    *("init", "teach", "sample", "eval", "fit", "label", "train", "export", "serve", "pull"),
+    *("init", "teach", "sample", "eval", "fit", "label", "train", "export", "serve", "pull", "models"),
 ]
 """Each is a module of this package, with a function of its name."""
 

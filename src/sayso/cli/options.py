@@ -11,7 +11,7 @@ ModelName = Annotated[
         "--model",
         "-m",
         metavar="NAME",
-        help="A model on Hugging Face, or a folder. Default: $SAYSO_MODEL, else granite-4.0-350m.",
+        help="A model on Hugging Face, a folder or a GGUF file. Default: $SAYSO_MODEL, else granite-4.0-350m.",
     ),
 ]
 RuntimeName = Annotated[str, Option("--runtime", metavar="NAME", help="auto, native, openvino or torch.")]

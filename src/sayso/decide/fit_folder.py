@@ -46,7 +46,7 @@ def fit_digest(fit: Fit) -> str:
 
 def holds_fit(checkpoint: Checkpoint, fit: Fit) -> bool:
     """Whether the fit lies in the same folder as the weights."""
-    return is_fit_folder(checkpoint.folder) and checkpoint.json(MANIFEST).get("checksum") == fit_digest(fit)
+    return checkpoint.json(MANIFEST).get("checksum") == fit_digest(fit)
 
 
 def check_destination(path: str | os.PathLike[str], base: Base | None = None) -> bool:
@@ -137,7 +137,7 @@ def find_base(fit: Fit, path: str | os.PathLike[str]) -> Checkpoint:
     """The model that a fit was made on: in the fitted folder or beside it, or by its name and revision."""
     base, folder = fit.base, user_path(path).absolute()
     places: list[tuple[str | Path, str | None]] = [(base.name, base.revision)]
-    if os.path.isdir(beside := folder.parent / re.split(r"[/\\]", base.name)[-1]):  # noqa: PTH112
+    if os.path.exists(beside := folder.parent / re.split(r"[/\\]", base.name)[-1]):  # noqa: PTH110
         places.insert(0, (beside, None))
     if (folder / "config.json").is_file():  # a trained encoder holds its own fit
         places.insert(0, (folder, None))

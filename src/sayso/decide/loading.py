@@ -8,7 +8,7 @@ from sayso.backends.loader import open_engine
 from sayso.backends.support import check_architecture
 from sayso.checkpoint.bundle import Bundle, damaged
 from sayso.checkpoint.interface import Checkpoint
-from sayso.checkpoint.source import find_checkpoint, is_bundle, local_folder
+from sayso.checkpoint.source import find_checkpoint, is_bundle, local_path
 from sayso.decide.adapter.loading import AdapterChoice, read_choice, with_adapter
 from sayso.decide.fit import Fit
 from sayso.decide.fit_folder import find_base, is_fit_folder, read_fit
@@ -43,11 +43,11 @@ def find_model(
     check: Callable[[Checkpoint], None] | None = None,
 ) -> tuple[Checkpoint, Fit | None]:
     """`check` sees a checkpoint before its weights are downloaded."""
-    local_folder(name, revision)  # refuses a revision of a folder
+    local_path(name, revision)  # refuses a revision of a folder
     if is_bundle(name):  # not through `find_base`, which would fall back on a damaged bundle's source
         bundle, own = find_checkpoint(name), read_fit(name) if is_fit_folder(name) else None
         if own is not None and own.base.fingerprint != bundle.fingerprint:
-            raise damaged(bundle.folder, "its fit was made on another model")
+            raise damaged(bundle.sources[0], "its fit was made on another model")
         return bundle, own
     if not is_fit_folder(name):
         return find_checkpoint(name, revision, check=check), None

@@ -3,7 +3,6 @@
 import importlib.util
 import json
 import os
-import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
@@ -15,7 +14,7 @@ from sayso.backends.coreml.session import has_core_ml, import_coremltools
 from sayso.backends.loader import open_engine
 from sayso.checkpoint.bundle import BINARY, BUNDLE
 from sayso.checkpoint.digests import file_digest
-from sayso.checkpoint.folder import SETTINGS
+from sayso.checkpoint.folder import write_settings
 from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.manifest import Format, Manifest
 from sayso.decide.decider import Decider, DecideSettings
@@ -104,7 +103,7 @@ def export(
     source.prompt_tokens(questions, DecideSettings())  # this refuses a bad schema before the work
     if progress:
         progress(0, len(texts))
-    folders = [checkpoint.folder] if fit is None else [checkpoint.folder, Path(name)]
+    folders = checkpoint.sources if fit is None else [*checkpoint.sources, Path(name)]
     with drafted(target, folders) as draft:
         manifest = _write(draft, manifest, contents, checkpoint, fit)
         where = "replay" if format == "coreml" and not has_core_ml() else manifest.device
@@ -134,9 +133,7 @@ def _write(
 ) -> Manifest:
     if fit is not None:
         save_fit(fit, draft)
-    for name in SETTINGS:
-        if (checkpoint.folder / name).is_file():
-            shutil.copyfile(checkpoint.folder / name, draft / name)
+    write_settings(checkpoint, draft)
     graphs = {manifest.graph(bucket): graph for bucket, graph in contents.graphs.items()}
     if manifest.format == "onnx":
         from sayso.export.onnx_files import write_onnx

@@ -52,7 +52,6 @@ def _pieces(tokenizer: Tokenizer) -> list[bytes]:
     # Byte-level BPE spells each unprintable byte as the next free character from U+0100 on.
     unprintable = [byte for byte in range(256) if byte <= 32 or 127 <= byte <= 160 or byte == 173]
     to_latin1 = {256 + index: byte for index, byte in enumerate(unprintable)}
-    byte_level = "".join(map(tokenizer.piece, tokenizer.encode("a a"))).endswith("Ġa")
     before = tokenizer.encode("a")
     skip = len(tokenizer.decode(before))
 
@@ -60,7 +59,7 @@ def _pieces(tokenizer: Tokenizer) -> list[bytes]:
         spelling = tokenizer.piece(token)
         if token in tokenizer.special:
             return b""
-        if byte_level:
+        if tokenizer.byte_level:
             latin1 = spelling.translate(to_latin1)
             if max(latin1, default="") <= "\xff":
                 return latin1.encode("latin-1")

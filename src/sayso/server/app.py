@@ -105,7 +105,7 @@ async def _warm_up(service: Service, trial: GrammarTrial) -> None:
 
 def _public_names(models: ModelRegistry, databases: Mapping[str, os.PathLike[str]]) -> dict[str, str]:
     checkpoint = models.default.jobs.engine.checkpoint
-    paths = [path for path in (checkpoint.name, str(checkpoint.folder)) if os.sep in path]
+    paths = [path for path in (checkpoint.name, *map(str, checkpoint.sources)) if os.sep in path]
     names = {path: folder_name(checkpoint.name) for path in paths if Path(path).is_absolute()}
     if isinstance(checkpoint, Bundle) and Path(source := checkpoint.manifest.source).is_absolute():
         names[source] = folder_name(source)

@@ -1,11 +1,14 @@
 """Loads a checkpoint with transformers, and picks the runtime that is right for it."""
 
+import json
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 import transformers
 
 from sayso.backends.torch.devices import DTYPES, choose_device, choose_precision, own_threads
@@ -13,11 +16,13 @@ from sayso.backends.torch.network import TorchNetwork, floats
 from sayso.backends.torch.row_runtime import RowRuntime
 from sayso.backends.torch.t5_runtime import T5_ARCHITECTURES, T5_CONTEXT, T5Runtime
 from sayso.backends.torch.tree_runtime import TreeRuntime, takes_trees
+from sayso.checkpoint.folder import FolderCheckpoint
 from sayso.checkpoint.interface import Checkpoint
 from sayso.errors import SaysoError
 from sayso.fork_safety import ForkSafeLock
 from sayso.messages import describe_error, with_setting
 from sayso.runtime.protocol import Runtime, RuntimeInfo
+from sayso.storage import scratch_folder
 
 _LOCAL = {"local_files_only": True, "trust_remote_code": False}
 _UNSTATED_CONTEXT = 8192  # for models such as Mamba and BLOOM, whose configs set no length
@@ -106,7 +111,12 @@ def _read_config(checkpoint: Checkpoint) -> Any:
             f"{checkpoint.name} names its own file of weights.",
             "Remove transformers_weights from its config.json.",
         )
-    config = transformers.AutoConfig.from_pretrained(checkpoint.folder, **_LOCAL)
+    if isinstance(checkpoint, FolderCheckpoint):
+        config = transformers.AutoConfig.from_pretrained(checkpoint.folder, **_LOCAL)
+    else:
+        with scratch_folder() as folder:  # only from a file does transformers read infinity as it writes it
+            (folder / "config.json").write_text(json.dumps(checkpoint.config))
+            config = transformers.AutoConfig.from_pretrained(folder, **_LOCAL)
     causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING and not config.is_encoder_decoder
     if not (causal or family in (*T5_ARCHITECTURES, *_WITH_VISION)):
         if type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
@@ -131,8 +141,12 @@ def _read_model(checkpoint: Checkpoint, config: Any, precision: str) -> tuple[An
     capped = getattr(config.get_text_config(), "attn_logit_softcapping", None)
     fused = auto._model_mapping[type(config)]._supports_sdpa and not capped
     config._experts_implementation = None
-    model, report = auto.from_pretrained(
-        checkpoint.folder,
+    if isinstance(checkpoint, FolderCheckpoint):
+        load = partial(auto.from_pretrained, checkpoint.folder)
+    else:  # such as a GGUF file or a LoRA, whose tensors are computed
+        state = {n: torch.from_numpy(t.read()).to(DTYPES[precision]) for n, t in checkpoint.tensors.items()}
+        load = partial(auto._model_mapping[type(config)].from_pretrained, None, state_dict=state)
+    model, report = load(
         config=config,
         dtype=DTYPES[precision],
         attn_implementation="sdpa" if fused else "eager",
