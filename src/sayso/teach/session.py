@@ -12,7 +12,7 @@ from typing import Any
 from sayso.decide.readers.reader import Reader
 from sayso.decide.states import state_text
 from sayso.errors import SaysoError
-from sayso.learn.promise import field_promises
+from sayso.learn.promise import RISK, field_promises
 from sayso.messages import quantity, show
 from sayso.tables.cells import cell_text
 from sayso.teach.answers import AnswerCodes, Answers
@@ -78,6 +78,7 @@ class Session:
             "labels_file": str(workspace.labels_file),
             "revision": course and course.revision,
             "max_error": workspace.record.max_error,
+            "confidence": 1 - RISK,
             "labelled": labelled,
             "skipped": len(rows) - labelled,
             "left": len(workspace.draw) - sum(key in workspace.draw for key in rows),

@@ -20,6 +20,16 @@ export function fill(node, ...children) {
   return node;
 }
 
+/** A function (data, draw) that refills `node` only when the data differs, so polling disturbs no focus or selection. */
+export function redraws(node) {
+  let drawn = null;
+  return (data, draw) => {
+    const text = JSON.stringify([data]);
+    if (text !== drawn) fill(node, draw());
+    drawn = text;
+  };
+}
+
 let ids = 0;
 
 export const newId = () => `id-${++ids}`;
@@ -32,6 +42,16 @@ export function field(label, control, aside, frame = control) {
 
 export function button(kind, onclick, ...children) {
   return Object.assign(el(`button.${kind}`, ...children), { type: "button", onclick });
+}
+
+/** Asks in a dialog, and resolves to whether `action` was chosen. */
+export function confirmed(title, content, action) {
+  const heading = el("h2", { id: newId() }, title);
+  const buttons = [button("primary", () => dialog.close("yes"), action), button("secondary", () => dialog.close(), "Cancel")];
+  const dialog = el("dialog", { "aria-labelledby": heading.id }, el("div.stack", heading, content, el("div.actions", buttons)));
+  document.body.append(dialog);
+  dialog.showModal();
+  return new Promise((resolve) => dialog.addEventListener("close", () => (dialog.remove(), resolve(dialog.returnValue === "yes"))));
 }
 
 /** A bar, filled to `share`. It only repeats a figure, so screen readers skip it. */

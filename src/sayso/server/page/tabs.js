@@ -31,15 +31,17 @@ export function showTabs(views) {
     current().view.enter?.();
   }
 
-  tabs.forEach(({ view, button }, index) => {
+  for (const { view, button } of tabs) {
     button.addEventListener("click", () => open(view.id));
     button.addEventListener("keydown", (event) => {
+      const offered = tabs.filter((tab) => !tab.button.hidden).map((tab) => tab.view.id);
+      const index = offered.indexOf(view.id);
       const next = { ArrowLeft: index - 1, ArrowRight: index + 1, Home: 0, End: -1 }[event.key];
       if (next === undefined || event.altKey) return;
       event.preventDefault();
-      select(tabs.at(next % tabs.length).view.id);
+      select(offered.at(next % offered.length));
     });
-  });
+  }
   addEventListener("hashchange", showCurrent);
   fill(document.getElementById("tabs"), tabs.map(({ button }) => button));
   fill(document.getElementById("main"), tabs.map(({ panel }) => panel));
