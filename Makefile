@@ -3,6 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLER ?= $(BIN)/pip install
 TICKET := You charged my card twice for the March invoice. Refund the second payment today, or I am cancelling.
+WITH_POSTGRES := $(BIN)/python benchmarks/postgres_server.py
 NATIVE := src/sayso/backends/native
 KERNELS := hatch_build.py $(NATIVE)/build.py $(wildcard $(NATIVE)/csrc/*.[ch] $(NATIVE)/csrc/kernels/*.c)
 
@@ -13,9 +14,9 @@ demo: .venv/plain
 	@test -f .venv/shop.sqlite || $(BIN)/python examples/shop.py .venv/shop.sqlite
 	$(BIN)/sayso ask .venv/shop.sqlite "Which customers live in Lisbon?"
 
-# Two processes, whose idle threads must not spin.
+# Two processes, whose idle threads must not spin, and one PostgreSQL for both.
 test: .venv/dev browser
-	OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest -q --numprocesses 2 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(WITH_POSTGRES) $(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -25,7 +26,7 @@ lint: .venv/dev
 
 # Installs the wheel, the last commit and each extra outside the checkout, and uses them. It needs the network.
 installs: .venv/dev
-	. .ci/uv.sh && $(BIN)/pytest -q .ci/test_installs.py
+	. .ci/uv.sh && $(WITH_POSTGRES) $(BIN)/pytest -q .ci/test_installs.py
 
 # The page's tests use a Chromium that is installed, or else Playwright's own.
 browser: .venv/dev

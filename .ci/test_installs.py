@@ -18,6 +18,7 @@ from pathlib import Path
 
 import httpx2
 import pytest
+from postgres_server import server
 
 from sayso.backends.native import build
 from sayso.checkpoint.source import DEFAULT_MODEL
@@ -73,7 +74,16 @@ class User:
 
     def install(self, *source):
         self.run("uv pip install --exact --reinstall-package sayso", *source)
-        assert not self.packages() & {"torch", "transformers", "ray", "pandas", "onnx", "coremltools"}
+        assert not self.packages() & {
+            "torch",
+            "transformers",
+            "ray",
+            "pandas",
+            "onnx",
+            "coremltools",
+            "duckdb",
+            "pg8000",
+        }
 
 
 @pytest.fixture(scope="module")
@@ -175,7 +185,30 @@ def export_job(format):
     return job
 
 
+def duckdb_job(user, status):
+    if status:
+        (user.folder / "shop.duckdb").touch()
+    else:
+        (user.folder / "shop.duckdb").unlink()
+        user.run(
+            "python -c",
+            "import duckdb; duckdb.connect('shop.duckdb').execute('CREATE TABLE t AS SELECT now() a')",
+        )
+    said = user.run("sayso ask shop.duckdb --json --sql", "SELECT count(a), max(a) FROM t", status=status)
+    assert status or json.loads(said)["rows"][0][0] == 1
+    return said
+
+
+def postgres_job(user, status):
+    with server() as url:
+        said = user.run("sayso ask --json --sql", "SELECT 6 * 7", url, status=status)
+    assert status or json.loads(said)["rows"] == [[42]]
+    return said
+
+
 EXTRAS = {
+    "duckdb": ("wheel", duckdb_job),
+    "postgres": ("wheel", postgres_job),
     "onnx": ("wheel", export_job("onnx")),
     "torch": ("wheel", torch_job),
     "ray": ("editable", ray_job),

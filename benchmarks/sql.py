@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sayso.sql import Checker
-from sayso.sql.lexer import tokenize
+from sayso.sql.sqlite.dialect import tokenize
 
 
 class Query(NamedTuple):

@@ -21,7 +21,7 @@ import sayso
 from sayso.generate.settings import GenerateSettings
 from sayso.runtime.driver import Reply
 from sayso.sql import NoQueryError, asking, run_query
-from sayso.sql.lexer import tokenize
+from sayso.sql.sqlite.dialect import tokenize
 
 SAMPLE = 200
 SETTINGS = {

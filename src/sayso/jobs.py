@@ -28,8 +28,8 @@ if TYPE_CHECKING:  # each is imported by its first job, so that deciding starts 
     from sayso.generate.settings import GenerateSettings
     from sayso.schema import Schema
     from sayso.sql.asking import QuerySettings, WrittenQuery
-    from sayso.sql.catalog import CatalogSource
     from sayso.sql.constraint import Rejection
+    from sayso.sql.interface import CatalogSource
 
 
 class Jobs:

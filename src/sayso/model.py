@@ -304,7 +304,7 @@ class Model:
         date_order: str | None = None,
         **settings: Unpack[QueryKeywords],
     ) -> QueryAnswer:
-        """Answer a question from a SQLite file, a table's file or a data frame: `write_sql`, then run it read-only."""
+        """Answer a question from a database, a table's file or a data frame: `write_sql`, then run it read-only."""
         from sayso.sql.database import open_database
         from sayso.sql.execute import check_limits
         from sayso.tables.column_types.readings import Conventions

@@ -4,7 +4,7 @@ import random
 import re
 from collections.abc import Iterator
 
-_PIECE = re.compile(r"""'[^']*'|"[^"]*"|\[[^\]]*\]|`[^`]*`|[\w$]+|[<>=!|-]+|\S""")
+_PIECE = re.compile(r"""'[^']*'|"[^"]*"|\[[^\]]*\]|`[^`]*`|[\w$]+|[<>=!|:-]+|\S""")
 
 
 def mutations(queries: list[str], count: int, seed: int) -> Iterator[str]:

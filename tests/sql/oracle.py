@@ -12,12 +12,13 @@ _connection.executescript(SCHEMA)
 _connection.text_factory = bytes
 
 
-def cases(name: str) -> list[str]:
-    """The lines of a data file that apply to this version of SQLite."""
+def cases(name: str, engine: str = "sqlite") -> list[str]:
+    """The lines of a data file that apply to this engine, and to this version of SQLite."""
     found = []
     for line in (DATA / name).read_text(encoding="utf-8").splitlines():
-        minor, text = re.fullmatch(r"(?:\[3\.(\d+)\] )?(.*)", line).groups()
-        if not line.startswith("#") and sqlite3.sqlite_version_info >= (3, int(minor or 0)):
+        minor, only, text = re.fullmatch(r"(?:\[(?:3\.(\d+)|(\w+))\] )?(.*)", line).groups()
+        applies = only in (None, engine) and sqlite3.sqlite_version_info >= (3, int(minor or 0))
+        if applies and not line.startswith("#"):
             found.append(text.replace("⏎", "\n"))
     return found
 

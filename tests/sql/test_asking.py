@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 import sayso
-from sayso.sql import NoQueryError, Rejection, asking, load_catalog
+from sayso.sql import NoQueryError, Rejection, asking
+from sayso.sql.database import find_database
 from sayso.sql.values import ValueMatch, matching_values
 from tests.sql.believer import SCHEMA, believing
 
@@ -90,7 +91,7 @@ def test_a_second_question_runs_only_its_own_tokens(tiny_folder, music):
 
 def test_values_match_by_whole_phrases_and_follow_the_file(music):
     def found(question):
-        return matching_values(music, load_catalog(music), question)
+        return matching_values(find_database(music), question)
 
     assert found("Singers of the UNITED states") == [ValueMatch("singer", "country", "United States")]
     assert found("Any cats? Any category?") == [ValueMatch("stadium", "name", "cat")]
@@ -100,7 +101,7 @@ def test_values_match_by_whole_phrases_and_follow_the_file(music):
 
 
 def test_sampling_values_gives_up_on_a_table_that_is_too_slow(tmp_path, monkeypatch):
-    monkeypatch.setattr("sayso.sql.values._SECONDS", 0.4)
+    monkeypatch.setattr("sayso.sql.interface._SAMPLE_SECONDS", 0.4)
     path = make(
         tmp_path / "slow.sqlite",
         """CREATE TABLE slow (n);
@@ -109,7 +110,7 @@ def test_sampling_values_gives_up_on_a_table_that_is_too_slow(tmp_path, monkeypa
         CREATE VIEW endless AS WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n FROM c) SELECT max(n) FROM c;
         CREATE TABLE quick (city); INSERT INTO quick VALUES ('Lima');""",
     )
-    found = matching_values(path, load_catalog(path), "Is 0x1 or 0x50000 in Lima?")
+    found = matching_values(find_database(path), "Is 0x1 or 0x50000 in Lima?")
     assert [match.value for match in found] == ["0x1", "Lima"]
 
 
@@ -176,7 +177,7 @@ def test_a_frame_is_a_database(tiny_folder, library):
     [
         ({"database": "missing.sqlite"}, "no database file"),
         ({"database": "missing.csv"}, "does not exist"),
-        ({"database": "postgresql://me:secret@host/shop.csv"}, "PostgreSQL"),
+        ({"database": "mysql://me:secret@db.invalid/shop.csv"}, "MySQL"),
         ({"database": "empty.sqlite"}, "no table"),
         ({"database": SCHEMA}, "no database file"),
         ({"question": " "}, "no question"),

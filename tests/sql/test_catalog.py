@@ -150,7 +150,7 @@ def test_statements_cannot_touch_files(tmp_path, statement):
 @pytest.mark.parametrize(("column", "limit"), [("count(*)", "time"), ("zeroblob(1000000)", "memory")])
 def test_statements_are_limited(monkeypatch, column, limit):
     if limit == "time":
-        monkeypatch.setattr(catalog, "_SCRIPT_SECONDS", 0.1)
+        monkeypatch.setattr("sayso.sql.sqlite.catalog._SCRIPT_SECONDS", 0.1)
     with pytest.raises(SchemaError, match=f"too much {limit}"):
         load_catalog(
             f"CREATE TABLE t AS WITH n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT {column} FROM n"
@@ -165,7 +165,7 @@ def test_statements_are_limited(monkeypatch, column, limit):
         ("CREATE TABLE t (a\0)", "null character"),
         ("-- nothing", "no table"),
         pytest.param("CREATE " * 200_000, "the limit is 1,000,000", id="long"),
-        ("postgresql+psycopg://me:secret@db.invalid/shop", r"^(?!.*secret).*PostgreSQL"),
+        ("mysql+pymysql://me:secret@db.invalid/shop", r"^(?!.*secret).*MySQL"),
         ("", "no database file"),
         ([ENTRY], "one entry"),
     ],

@@ -8,7 +8,7 @@ from sayso.errors import SaysoError
 from sayso.sql import Checker, QueryResult, run_query
 from sayso.sql.database import open_database
 from sayso.sql.sandbox import run_worker
-from sayso.sql.sqlite_file import file_uri
+from sayso.sql.sqlite.file import file_uri
 from tests.sql.oracle import SCHEMA
 
 FOREVER = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)"
@@ -99,7 +99,8 @@ def test_nothing_but_reading_is_allowed(database, sql):
     with pytest.raises(SaysoError):
         run_query(database, sql)
     # The worker must hold without the check on tokens, and even if the file were writable.
-    assert run_worker(uri=database.as_uri(), sql=sql, max_rows=1, seconds=10, memory=2**25)[-1][0] == "error"
+    request = {"task": "query", "uri": database.as_uri(), "sql": sql, "max_rows": 1}
+    assert run_worker("sayso.sql.sqlite.worker", seconds=10, **request)[-1][0] == "error"
     assert database.read_bytes() == before
     assert list(database.parent.iterdir()) == [database]
 

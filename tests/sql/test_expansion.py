@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from sayso.sql import Checker
-from sayso.sql.expansion import may_exceed_limits
+from sayso.sql.sqlite.expansion import may_exceed_limits
 
 TABLE = "CREATE TABLE t (x INT);"
 CHECK = """

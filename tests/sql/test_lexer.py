@@ -3,11 +3,12 @@ import sqlite3
 
 import pytest
 
-from sayso.sql.lexer import KEYWORDS, NAMES, Lexer, quote, tokenize
+from sayso.sql.lexer import KEYWORDS, NAMES, Lexer
+from sayso.sql.sqlite.dialect import SQLITE, tokenize
 
 
 def test_reusing_earlier_tokens_changes_nothing():
-    rng, lexer, text = random.Random(0), Lexer(), ""
+    rng, lexer, text = random.Random(0), Lexer(tokenize), ""
     for _ in range(20_000):
         text = text[: rng.choice([30, 30, 30, len(text) - 1, len(text) // 2])] + rng.choice(
             "1e+x'a$:(.-/* \n>)"
@@ -27,7 +28,7 @@ def test_keywords_are_names_exactly_where_sqlite_says(keyword):
 
 @pytest.mark.parametrize("name", ["plain", "order", "Free Meal Count (K-12)", 'a"b', "1st", "在线", "a\n"])
 def test_a_quoted_name_reaches_sqlite_unchanged(name):
-    assert sqlite3.connect(":memory:").execute(f"SELECT 1 AS {quote(name)}").description[0][0] == name
+    assert sqlite3.connect(":memory:").execute(f"SELECT 1 AS {SQLITE.quote(name)}").description[0][0] == name
 
 
 @pytest.mark.parametrize("piece", [":", "[", "$a("])

@@ -55,7 +55,9 @@ class ConventionFlags:
 
 
 def ask(
-    database: Annotated[str, Argument(metavar="DATABASE", help="A SQLite file, CSV file or workbook.")],
+    database: Annotated[
+        str, Argument(metavar="DATABASE", help="A SQLite or DuckDB file, a table, or a postgresql:// URL.")
+    ],
     question: Annotated[str | None, Argument(metavar="QUESTION", help="Default: standard input.")] = None,
     notes: Annotated[
         str | None, Option(metavar="TEXT", help="What the model should know of the data.")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -16,6 +16,9 @@ from sayso.cli.terminal import note
 from sayso.decide.fit_folder import read_fit
 from sayso.errors import SaysoError
 from sayso.messages import show
+
+if TYPE_CHECKING:
+    from sayso.sql.interface import Database
 
 Names = list[str] | None
 
@@ -29,7 +32,7 @@ def serve(
         Names, Option(metavar="NAME[=MODEL]", help="Let a hosted model's name mean ours. Repeatable.")
     ] = None,
     db: Annotated[
-        Names, Option(metavar="NAME=PATH", help="A SQLite file, CSV file or workbook to ask. Repeatable.")
+        Names, Option(metavar="NAME=PATH", help="A database's path or URL, or a table, to ask. Repeatable.")
     ] = None,
     access: AccessFlags = AccessFlags(),  # noqa: B008 - it is frozen
     shared: Annotated[
@@ -91,7 +94,7 @@ def _named(flag: str, pairs: Sequence[str]) -> dict[str, str]:
     named: dict[str, str] = {}
     for pair in pairs:
         name, _, path = pair.partition("=")
-        if not name or not path:
+        if not name or not path or (flag == "--db" and ":" in name):  # a URL's own `=` must not end a name
             raise SaysoError(f"{flag} takes NAME=PATH, such as shop=data/shop.", "Give both.")
         if name in named:
             raise SaysoError(f"{flag} has the name {show(name)} twice.", "Give each its own, as NAME=PATH.")
@@ -99,7 +102,7 @@ def _named(flag: str, pairs: Sequence[str]) -> dict[str, str]:
     return named
 
 
-def _database(path: str, conventions: ConventionFlags, stack: ExitStack) -> os.PathLike[str]:
+def _database(path: str, conventions: ConventionFlags, stack: ExitStack) -> "Database":
     from sayso.sql.database import open_database
 
     database = stack.enter_context(open_database(path, None, conventions.given))

@@ -32,6 +32,7 @@ from sayso.server.routes import chat, decide, decisions, page, responses, sql, s
 from sayso.server.scheduler import Scheduler
 from sayso.server.service import ServerSettings, Service
 from sayso.server.trial import GrammarTrial
+from sayso.sql.interface import DatabaseSource
 
 _ROUTES = (systemone, decisions, chat, responses, decide, sql, status, page)
 _WARM_UP_TOKENS = 320  # the most that the default runtime takes through its layers at once
@@ -103,14 +104,15 @@ async def _warm_up(service: Service, trial: GrammarTrial) -> None:
     await run_in_threadpool(importlib.import_module, "jsonschema")
 
 
-def _public_names(models: ModelRegistry, databases: Mapping[str, os.PathLike[str]]) -> dict[str, str]:
+def _public_names(models: ModelRegistry, databases: Mapping[str, DatabaseSource]) -> dict[str, str]:
     checkpoint = models.default.jobs.engine.checkpoint
     paths = [path for path in (checkpoint.name, *map(str, checkpoint.sources)) if os.sep in path]
     names = {path: folder_name(checkpoint.name) for path in paths if Path(path).is_absolute()}
     if isinstance(checkpoint, Bundle) and Path(source := checkpoint.manifest.source).is_absolute():
         names[source] = folder_name(source)
     for name, path in databases.items():
-        names |= {os.fspath(path): name, os.fspath(path)[:200]: name}  # messages shorten a long path
+        if isinstance(path, os.PathLike):
+            names |= {os.fspath(path): name, os.fspath(path)[:200]: name}  # messages shorten a long path
     return names
 
 

@@ -1,6 +1,5 @@
 """What a route works with: the server's state, and a router that reads bodies strictly."""
 
-import os
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,6 +18,7 @@ from sayso.server.models import ModelRegistry
 from sayso.server.responses import JsonResponse
 from sayso.server.scheduler import AdmissionLimits, JobBuilder, Output, Pool, RequestHandle, Scheduler, T
 from sayso.server.shapes import ErrorResponse
+from sayso.sql.interface import DatabaseSource
 
 _MAX_KEYS = 100
 
@@ -48,7 +48,7 @@ class ModelBody(StrictBody):
 class ServerSettings:
     access: AccessPolicy = field(default_factory=AccessPolicy)
     limits: AdmissionLimits = field(default_factory=AdmissionLimits)
-    databases: Mapping[str, os.PathLike[str]] = field(default_factory=dict)
+    databases: Mapping[str, DatabaseSource] = field(default_factory=dict)
     max_body: int = MAX_BYTES
     isolate: bool = True
     """The layout of the hosted protocols' questions, where a request does not say."""

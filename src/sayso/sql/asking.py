@@ -14,12 +14,13 @@ from sayso.generate.settings import GenerateSettings, given_keywords
 from sayso.messages import joined, with_setting
 from sayso.notebook import Grid
 from sayso.runtime.driver import Job, Usage
-from sayso.sql.catalog import Catalog, CatalogSource, load_catalog, source_path
+from sayso.sql.catalog import Catalog
 from sayso.sql.checker import Checker
 from sayso.sql.constraint import QueryConstraint, Rejection, Schedule, check_settings
-from sayso.sql.database import Database, open_database
+from sayso.sql.database import find_database, load_catalog, open_database
 from sayso.sql.definitions import Table
 from sayso.sql.execute import QueryResult, run_query
+from sayso.sql.interface import CatalogSource, Database
 from sayso.sql.prompt import build_prompt
 from sayso.sql.settings import check_limit
 from sayso.sql.values import matching_values
@@ -96,7 +97,7 @@ class WrittenQuery:
         decimal: str | None = None,
         date_order: str | None = None,
     ) -> QueryAnswer:
-        """`run_query` on a SQLite file, or on a copy of a table. It blocks until the rows are in."""
+        """`run_query` on a database, or on a copy of a table. It blocks until the rows are in."""
         with open_database(database, options, Conventions(decimal, date_order)) as opened:
             sql = opened.fit(self.sql)
             result = run_query(
@@ -128,9 +129,9 @@ def question_prompt(
 ) -> tuple[Catalog, list[int], list[Table] | None]:
     """The schema, the prompt's tokens, and the part of the schema that they show if it is not the whole."""
     check_question(question)
-    path, info = source_path(database), generator.engine.runtime.info
-    catalog = load_catalog(path or database)
-    matches = matching_values(path, catalog, question) if path else []
+    found, info = find_database(database), generator.engine.runtime.info
+    catalog = load_catalog(found or database)
+    matches = matching_values(found, question) if found else []
     reserved = min(settings.max_tokens, info.context // 2) if info.causal else 0
     budget = min(info.context - reserved, settings.max_prompt_tokens)
     return catalog, *build_prompt(

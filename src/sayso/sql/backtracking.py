@@ -5,21 +5,22 @@ from collections.abc import Iterator, Sequence
 
 from sayso.generate.constraint import Revision
 from sayso.runtime.prefix_cache import shared_length
-from sayso.sql.lexer import Token, quote, tokenize
+from sayso.sql.catalog import Catalog
+from sayso.sql.lexer import Token
 from sayso.sql.verdict import Verdict
 
 _AFTER_FROM = {"WHERE", "GROUP", "HAVING", "WINDOW", "ORDER", "LIMIT", "UNION", "INTERSECT", "EXCEPT", ";"}
 _TABLES = 8  # of those that have a missing column
 
 
-def backtrack_points(text: str, starts: Sequence[int], verdict: Verdict) -> list[Revision]:
+def backtrack_points(text: str, starts: Sequence[int], verdict: Verdict, catalog: Catalog) -> list[Revision]:
     """`starts` holds where each of the model's tokens begins in `text`, the refused one last."""
 
     def token_at(position: int) -> int:
         """The model's token in which the character at `position` begins."""
         return bisect.bisect_left(starts, starts[bisect.bisect(starts, position) - 1])
 
-    tokens = tokenize(text)
+    tokens = catalog.dialect.tokenize(text)
     at = next((i for i, token in enumerate(tokens) if token.end > (verdict.position or 0)), None)
     if at is None:
         return []
@@ -35,7 +36,7 @@ def backtrack_points(text: str, starts: Sequence[int], verdict: Verdict) -> list
             points += [Revision(keep) for keep in {token_at(token.start - 1), token_at(token.start)}]
             continue
         for table in verdict.tables[:_TABLES]:
-            wanted = (text[: token.start] + quote(table) + " ").encode().lower()
+            wanted = (text[: token.start] + catalog.quote_table(table) + " ").encode().lower()
             agreed = wanted[: shared_length(wanted, text.encode().lower())]
             # The name may part ways with the one written at any token, if only in its case.
             for keep in range(token_at(token.start), token_at(len(agreed.decode(errors="ignore"))) + 1):

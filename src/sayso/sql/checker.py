@@ -1,9 +1,8 @@
 """Checking a query, or the beginning of one, against a database."""
 
-from sayso.sql import sqlite_file
-from sayso.sql.catalog import Catalog, CatalogSource, load_catalog, source_path
-from sayso.sql.compiler import CompileLimitError
-from sayso.sql.lexer import quote
+from sayso.sql.catalog import Catalog, CompileLimitError
+from sayso.sql.database import find_database, load_catalog
+from sayso.sql.interface import CatalogSource
 from sayso.sql.lexical import invalid_text
 from sayso.sql.partial_token import check_partial
 from sayso.sql.settings import check_choice
@@ -18,8 +17,16 @@ _TABLES_IN_REASON = 3
 class Checker:
     """Says whether a text is, or can still become, one read-only query on a database. Threads can share it.
 
-    `source` is a SQLite file, CREATE statements, an entry of a tables.json, or a catalog. A checker on a file
-    follows changes to its schema.
+    `source` is a database's path or URL, CREATE statements, an entry of a tables.json, or a catalog. A checker on a
+    database follows changes to its schema.
+
+    The database judges a finished text. A few prefixes are rejected though it would compile some continuation:
+
+    - In SQLite, one that only dead code could rescue (`WHERE nosuch AND 0`), or a made-up database name where SQLite
+      ignores it (`FROM nosuch.json_each(...)`).
+    - In DuckDB and PostgreSQL, one with a name where only rare syntax could rescue it: an argument's name, an alias
+      before its table (`FROM s: singer`), a function as a field (`s.count`), or a scalar function as a table.
+    - In all, one that ends in `WHERE`, lacks a column, and would go on as `WHEREABOUTS, stadium`.
 
     >>> checker = Checker("CREATE TABLE singer (name TEXT, age INT)")
     >>> [checker.check(text).status for text in ("SELECT age FROM sin", "SELECT age FROM singer")]
@@ -30,10 +37,10 @@ class Checker:
 
     def __init__(self, source: CatalogSource, mode: Mode = "guards", strict: bool = False) -> None:
         check_choice("mode", mode, Mode)
-        self._path = source_path(source)
+        self._database = find_database(source)
         # The version is taken before the schema is read, so that no write goes unnoticed.
-        version = self._path and sqlite_file.file_version(self._path)
-        self._state = (version, Validator(load_catalog(self._path or source), mode, strict))
+        version = self._database and self._database.version()
+        self._state = (version, Validator(load_catalog(self._database or source), mode, strict))
 
     @property
     def catalog(self) -> Catalog:
@@ -49,10 +56,8 @@ class Checker:
 
     def _validator(self) -> Validator:
         known_version, validator = self._state
-        if self._path is not None and (
-            (version := sqlite_file.file_version(self._path)) is None or version != known_version
-        ):
-            catalog = load_catalog(self._path)
+        if self._database and ((version := self._database.version()) is None or version != known_version):
+            catalog = self._database.catalog()
             if catalog is not validator.catalog:
                 validator = Validator(catalog, validator.mode, validator.strict)
             self._state = (version, validator)
@@ -66,8 +71,8 @@ def _check(validator: Validator, text: str, final: bool) -> Verdict:
     end = next((i for i, token in enumerate(tokens) if token.kind == ";"), None) if ";" in text else None
     # A semicolon finishes the query, and only comments may follow it.
     query, own = (text, tokens) if end is None else (text[: tokens[end].start], tokens[:end])
-    if not validator.accepts(query, own):
-        growing = end is None and not final
+    growing = end is None and not final
+    if not validator.accepts(query, own, growing=growing):
         if diagnostic := check_partial(validator, query, own) if growing else validator.explain(query, own):
             return _rejection(diagnostic, validator.catalog)
         if growing:
@@ -83,7 +88,7 @@ def _rejection(diagnostic: Diagnostic, catalog: Catalog) -> Verdict:
     tables = catalog.tables_with(diagnostic.column) if diagnostic.column else ()
     reason = diagnostic.reason
     if tables:
-        reason += f" (it is in {excerpts(list(map(quote, tables)), _TABLES_IN_REASON)})"
+        reason += f" (it is in {excerpts(list(map(catalog.quote_table, tables)), _TABLES_IN_REASON)})"
     elif diagnostic.column and diagnostic.unfinished:
         tables = catalog.tables_with(diagnostic.column, prefix=True)
     return Verdict(

@@ -12,15 +12,16 @@ from sayso.errors import SaysoError
 from sayso.generate.constraint import Revision
 from sayso.generate.vocabulary import Vocabulary
 from sayso.sql.backtracking import backtrack_points
-from sayso.sql.catalog import CatalogSource, load_catalog
 from sayso.sql.checker import Checker
+from sayso.sql.database import load_catalog
+from sayso.sql.interface import CatalogSource
 from sayso.sql.lexer import Lexer, Token
 from sayso.sql.settings import check_choice, check_limit
 from sayso.sql.verdict import Mode, Verdict
 
 Schedule = Literal["incremental", "finalizing"]
 
-# SQLite bounds none of these, so a model with no valid continuation would extend one until max_tokens.
+# A database bounds none of these, so a model with no valid continuation would extend one until max_tokens.
 _MAX_SPACE, _MAX_NAME, _MAX_STRING = 40, 64, 256
 _FENCE = "```"
 _PARTIAL = Verdict("partial")
@@ -60,9 +61,9 @@ class QueryConstraint:
                 "Give `model.vocabulary`, or `sayso.Vocabulary.of(tokenizer)`.",
             )
         check_settings(mode, schedule, max_tokens_to_check)
-        catalog = load_catalog(database)
+        catalog = self._catalog = load_catalog(database)
         self.max_tokens_to_check = max_tokens_to_check
-        self._checker, self._tokenize = Checker(catalog, mode, strict=True), Lexer()
+        self._checker, self._tokenize = Checker(catalog, mode, strict=True), Lexer(catalog.dialect.tokenize)
         self._vocabulary, self._schedule, self._on_reject = vocabulary, schedule, on_reject
         names = [name for t in catalog.tables for name in (t.name, *(c.name for c in t.columns))]
         self._longest_name = max([_MAX_NAME, *(len(name) + name.count('"') + 2 for name in names)])
@@ -99,7 +100,8 @@ class QueryConstraint:
         piece = (self._partial + self._vocabulary.bytes_of([token])).decode(errors="replace")
         if self._on_reject is not None:
             self._on_reject(Rejection(self._text, piece, verdict.position, verdict.reason))
-        return backtrack_points(self._text + piece, (*self._starts, len(self._text)), verdict)
+        starts = (*self._starts, len(self._text))
+        return backtrack_points(self._text + piece, starts, verdict, self._catalog)
 
     def _with_token(self, token: int) -> tuple[str, bytes]:
         data = self._partial + self._vocabulary.bytes_of([token])

@@ -1,17 +1,16 @@
-"""Running one query against a file: read-only, and within limits."""
+"""Running one query: read-only, and within limits."""
 
+import json
 import math
-import os
 from dataclasses import dataclass
 from typing import Literal
 
 from sayso.errors import SaysoError
 from sayso.notebook import Grid, Tabular
-from sayso.sql.lexer import tokenize
+from sayso.sql.database import named_database
+from sayso.sql.interface import DatabaseSource
 from sayso.sql.lexical import invalid_text, not_a_query
-from sayso.sql.sandbox import run_worker
 from sayso.sql.settings import check_limit
-from sayso.sql.sqlite_file import database_path, read_only_uri, require_sqlite
 from sayso.sql.verdict import excerpt
 
 Value = int | float | str | bytes | None
@@ -35,26 +34,32 @@ class QueryResult(Tabular):
 
 
 def run_query(
-    database: str | os.PathLike[str],
+    database: DatabaseSource,
     sql: str,
     *,
     max_rows: int | None = None,
     max_seconds: float = 10.0,
     max_memory_mb: int = 256,
 ) -> QueryResult:
-    """Run one read-only statement in a process of its own. Bytes that are not UTF-8 become U+FFFD in text."""
+    """Run one read-only statement in another process. Bytes that are not UTF-8 become U+FFFD in text.
+
+    Every database gives the same kinds of value. A date, a list or the like comes as the database's own text for it. A
+    decimal is a number, or text if it is so large that a float would change it.
+    """
     check_limits(max_rows, max_seconds, max_memory_mb)
-    require_sqlite()
-    path = database_path(database)
-    if diagnostic := invalid_text(sql) or not_a_query(tokenize(sql)):
+    found = named_database(database)
+    tokens = [] if (diagnostic := invalid_text(sql)) else found.dialect.tokenize(sql)
+    if diagnostic := diagnostic or not_a_query(tokens, found.dialect):
         raise SaysoError(f"The query was not run: {diagnostic.reason}.", "Give one SELECT statement.")
-    *messages, (ending, detail) = run_worker(
-        uri=read_only_uri(path), sql=sql, max_rows=max_rows, seconds=max_seconds, memory=max_memory_mb << 20
+    if tokens[-1].kind == ";":
+        sql = sql[: tokens[-1].start]
+    *messages, (ending, detail) = found.request(
+        "query", sql=sql, max_rows=max_rows, seconds=max_seconds, memory=max_memory_mb << 20
     )
     if ending == "error":
         raise SaysoError(
-            f"The query failed on '{excerpt(path.name)}': {excerpt(detail, 200).rstrip('.')}.",
-            "Give one read-only query that fits this SQLite database.",
+            f"The query failed on '{excerpt(found.name)}': {excerpt(detail, 200).rstrip('.')}.",
+            f"Give one read-only query that fits this {found.dialect.name} database.",
         )
     rows = [
         tuple(bytes.fromhex(value[0]) if isinstance(value, list) else value for value in row)
@@ -64,9 +69,14 @@ def run_query(
 
 
 def json_rows(rows: list[tuple[Value, ...]]) -> list[list[object]]:
-    """JSON has neither bytes nor infinity."""
-    infinities: dict[Value, str] = {math.inf: "Infinity", -math.inf: "-Infinity"}
-    return [[{"hex": v.hex()} if isinstance(v, bytes) else infinities.get(v, v) for v in row] for row in rows]
+    return [[_json_value(value) for value in row] for row in rows]
+
+
+def _json_value(value: Value) -> object:
+    """JSON has no bytes, infinity or NaN."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(value)
+    return {"hex": value.hex()} if isinstance(value, bytes) else value
 
 
 def check_limits(max_rows: int | None, max_seconds: float, max_memory_mb: int) -> None:

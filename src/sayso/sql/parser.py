@@ -1,4 +1,7 @@
-"""Outlining tokens that SQLite's parser has already accepted. This is no grammar: it only finds the names."""
+"""Outlining tokens that the database's parser has already accepted. This is no grammar: it only finds the names.
+
+It reads SQLite, and `standard/parser.py` adds what the other databases write differently.
+"""
 
 import contextlib
 from collections.abc import Iterator
@@ -19,38 +22,37 @@ from sayso.sql.verdict import Diagnostic, DiagnosticError
 JOIN_WORDS = frozenset({"NATURAL", "LEFT", "RIGHT", "FULL", "OUTER", "INNER", "CROSS"})
 _ALIASES = NAMES - JOIN_WORDS - {"INDEXED"}
 _QUERY = frozenset({"SELECT", "VALUES", "WITH"})
-_COMPOUND = frozenset({"UNION", "INTERSECT", "EXCEPT"})
+COMPOUND = frozenset({"UNION", "INTERSECT", "EXCEPT"})
 _PREFIX = frozenset({"-", "+", "~", "NOT", "EXISTS"})
 _LITERAL = frozenset(
     {"number", "blob", "parameter", "NULL", "CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP"}
 )
-_INFIX = frozenset({"+", "-", "*", "/", "%", "&", "|", "||", "<<", ">>", "->", "->>", "<", "<=", ">", ">="})
-_INFIX |= {"=", "==", "!=", "<>", "AND", "OR", "BETWEEN", "ESCAPE", "LIKE", "GLOB", "MATCH"}
+INFIX = frozenset({"+", "-", "*", "/", "%", "&", "|", "||", "<<", ">>", "->", "->>", "<", "<=", ">", ">="})
+INFIX |= {"=", "==", "!=", "<>", "AND", "OR", "BETWEEN", "ESCAPE", "LIKE", "GLOB", "MATCH"}
 
 
-def outline(tokens: list[Token]) -> Select:
-    """The tree of a query, as far as its tokens go. A finished query ends with a semicolon."""
-    select = Select()
-    with contextlib.suppress(_EndOfOutline):
-        _Parser(tokens).select(select)
-    return select
-
-
-class _EndOfOutline(Exception):
+class EndOfOutline(Exception):
     """The tokens ran out, or took a turn that this parser does not know. What is open stays open."""
 
 
-class _Parser:
+class Parser:
     def __init__(self, tokens: list[Token]) -> None:
         self.tokens = tokens
         self.kinds = [token.kind for token in tokens]
         self.index = 0
 
+    def outline(self) -> Select:
+        """The tree of a query, as far as its tokens go. A finished query ends with a semicolon."""
+        select = Select()
+        with contextlib.suppress(EndOfOutline):
+            self.select(select)
+        return select
+
     def peek(self, ahead: int = 0) -> str:
         try:
             return self.kinds[self.index + ahead]
         except IndexError:
-            raise _EndOfOutline from None
+            raise EndOfOutline from None
 
     def take(self) -> Token:
         self.peek()
@@ -65,10 +67,10 @@ class _Parser:
 
     def expect(self, kind: str) -> None:
         if not self.accept(kind):
-            raise _EndOfOutline
+            raise EndOfOutline
 
     def accept_by(self, keyword: str) -> bool:
-        """Takes a keyword and the BY that SQLite's parser has made sure of."""
+        """Takes a keyword and the BY that the database's parser has made sure of."""
         return self.accept(keyword) and self.accept("BY")
 
     def comma_list(self) -> Iterator[None]:
@@ -87,9 +89,9 @@ class _Parser:
             for _ in self.comma_list():
                 self.cte(select)
         self.core(select)
-        while self.peek() in _COMPOUND:
+        while self.peek() in COMPOUND:
             select.complete_until = self.take().start
-            self.accept("ALL")
+            self.accept("ALL", "DISTINCT")
             self.core(select)
         if self.peek() == "ORDER":
             select.complete_until = self.tokens[self.index].start
@@ -99,7 +101,7 @@ class _Parser:
             self.expression(select.limit)
             if self.accept("OFFSET", ","):
                 self.expression(select.limit)
-        if self.peek() in _COMPOUND:
+        if self.peek() in COMPOUND:
             raise self.refuse(f"ORDER BY and LIMIT must come after {self.peek()}, not before")
 
     def subquery(self, select: Select) -> None:
@@ -133,19 +135,21 @@ class _Parser:
         self.results(core)
         if self.peek() == "FROM":
             core.from_position = self.take().start
-            self.from_items(core.items, core)
+            self.from_items(core.items)
         core.closed = True
+        return self.filters(core)
+
+    def filters(self, core: SelectCore) -> None:
         if self.accept("WHERE"):
-            self.expression(core.row_uses)
+            self.expression(core.where)
         if self.accept_by("GROUP"):
-            self.expressions(core.row_uses)
+            self.expressions(core.groups)
         if self.accept("HAVING"):
             self.expression(core.having)
         for _ in self.comma_list() if self.accept("WINDOW") else ():
             self.take()
             self.expect("AS")
             self.window(core.windows)
-        return None
 
     def values(self, core: SelectCore) -> None:
         core.closed = True
@@ -175,12 +179,12 @@ class _Parser:
             return None
         return self.take() if self.peek() in _ALIASES else None
 
-    def from_items(self, items: list[FromItem], core: SelectCore) -> None:
+    def from_items(self, items: list[FromItem]) -> None:
         natural = False
         while True:
             item = FromItem(natural=natural)
             items.append(item)
-            self.from_item(item, core)
+            self.from_item(item)
             if self.peek() in ("ON", "USING") and len(items) == 1:
                 raise self.refuse(f"a JOIN is required before {self.peek()}")
             if self.accept("USING"):
@@ -188,7 +192,8 @@ class _Parser:
                 self.names(item.using)
             item.closed = True
             if self.accept("ON"):
-                self.expression(core.row_uses)
+                item.has_on = True
+                self.expression(item.uses)
             natural = False
             if self.peek() in JOIN_WORDS:
                 while self.peek() != "JOIN":
@@ -198,16 +203,19 @@ class _Parser:
             if not self.accept("JOIN", ","):
                 return
 
-    def from_item(self, item: FromItem, core: SelectCore) -> None:
+    def source(self, item: FromItem) -> None:
         if not self.accept("("):
-            self.table(item, core.row_uses)
+            self.table(item, item.uses)
         elif self.peek() in _QUERY:
             item.select = Select()
             self.subquery(item.select)
         else:
             item.joined = []
-            self.from_items(item.joined, core)
+            self.from_items(item.joined)
             self.expect(")")
+
+    def from_item(self, item: FromItem) -> None:
+        self.source(item)
         item.alias = self.alias()
         item.named = True
         if self.accept_by("INDEXED"):
@@ -246,7 +254,7 @@ class _Parser:
         depth = 1
         while depth:
             kind = self.take().kind
-            depth += (kind == "(") - (kind == ")")
+            depth += (kind in ("(", "[", "{")) - (kind in (")", "]", "}"))
 
     def expressions(self, uses: list[Use]) -> int:
         count = 0
@@ -259,7 +267,7 @@ class _Parser:
         """Precedence does not affect scope, so an expression is just operands with operators between."""
         self.operand(uses)
         while True:
-            if self.peek() in _INFIX:
+            if self.peek() in INFIX:
                 self.index += 1
                 self.operand(uses)
             elif self.accept("REGEXP"):  # a function, which most builds lack
@@ -299,8 +307,9 @@ class _Parser:
         elif token.kind == "CASE":
             if self.peek() != "WHEN":
                 self.expression(uses)
-            while self.take().kind != "END":  # WHEN, THEN or ELSE
+            while self.accept("WHEN", "THEN", "ELSE"):
                 self.expression(uses)
+            self.expect("END")
         elif token.kind in ("CAST", "RAISE"):
             self.expect("(")
             if token.kind == "CAST":
@@ -309,7 +318,7 @@ class _Parser:
         elif token.kind in NAMES:
             self.reference(token, uses)
         else:
-            raise _EndOfOutline
+            raise EndOfOutline
 
     def reference(self, first: Token, uses: list[Use]) -> None:
         uses.append(reference := ColumnRef([first], self.index - 1))
@@ -329,6 +338,9 @@ class _Parser:
         self.order(call.arguments)
         self.expect(")")
         call.count = count
+        self.after_call(call)
+
+    def after_call(self, call: FunctionCall) -> None:
         if self.peek() == "FILTER" and self.peek(1) == "(":
             self.index += 2
             self.expect("WHERE")

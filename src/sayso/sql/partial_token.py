@@ -2,22 +2,13 @@
 
 from dataclasses import replace
 
-from sayso.sql.lexer import KEYWORDS, QUOTED, Token, fold, unquote
+from sayso.sql.dialect import Dialect
+from sayso.sql.lexer import QUOTED, Token, unquote
 from sayso.sql.validator import Validator
 from sayso.sql.verdict import Diagnostic, excerpt
 
 _ANY_NAME = "zq_unused_name_qz"  # stands for every name that the text has not yet mentioned
 _CLOSING = {"'": "'", '"': '"', "`": "`", "[": "]"}
-_OPERATOR_COMPLETIONS = {  # "" is a comment
-    "-": ("-", "", "->"),
-    "/": ("/", ""),
-    ".": (".", ".5"),
-    "!": ("!=",),
-}
-_KEYWORDS_FROM: dict[str, list[str]] = {}
-for _folded, _keyword in KEYWORDS.items():
-    for _length in range(1, len(_folded) + 1):
-        _KEYWORDS_FROM.setdefault(_folded[:_length], []).append(_keyword)
 
 
 def check_partial(validator: Validator, text: str, tokens: list[Token]) -> Diagnostic | None:
@@ -30,26 +21,22 @@ def check_partial(validator: Validator, text: str, tokens: list[Token]) -> Diagn
     head, typed = text[: last.start], text[last.start :]
     if last.kind == "word" or last.kind.isupper():
         return _check_word(validator, head, typed, tokens)
-    if typed[0] in _CLOSING:
+    if typed[0] in validator.dialect.quotes:
         return _check_quoted(validator, head, typed, last)
     diagnostics = []
-    for completion in _completions(typed, last):
+    for completion in _completions(typed, last, validator.dialect):
         if (diagnostic := validator.check_prefix(head + completion)) is None:
             return None
         diagnostics.append(diagnostic)
     return _best_diagnostic(diagnostics, len(head), typed)
 
 
-def _completions(typed: str, last: Token) -> tuple[str, ...]:
-    if typed in _OPERATOR_COMPLETIONS:
-        return _OPERATOR_COMPLETIONS[typed]
+def _completions(typed: str, last: Token, dialect: Dialect) -> tuple[str, ...]:
+    if typed in dialect.completions:
+        return dialect.completions[typed]
     if last.kind not in ("cut", "number"):
         return (typed,)  # a longer operator or parameter stands in the same places
-    if typed[0] in "xX":
-        return ("x''",)
-    if typed[0] in "$@:#":
-        return (typed[0] + "a",)
-    return (".5" if typed[0] == "." else "1",)
+    return (".5",) if typed[0] == "." else dialect.completions.get(typed[0].lower(), ("1",))
 
 
 def _check_word(validator: Validator, head: str, typed: str, tokens: list[Token]) -> Diagnostic | None:
@@ -60,12 +47,13 @@ def _check_word(validator: Validator, head: str, typed: str, tokens: list[Token]
     if (diagnostic := _check_name(validator, head, _ANY_NAME, start)) is None:
         return None
     diagnostics = [diagnostic]
-    for keyword in _KEYWORDS_FROM.get(start, ()):
+    for keyword in validator.dialect.keywords_from.get(start, ()):
         if (diagnostic := validator.check_prefix(head + keyword)) is None:
             return None
         if diagnostic.position < len(head):
             diagnostics.append(diagnostic)
-    if start == "x" and validator.check_prefix(head + "x''") is None:
+    opens_literal = len(start) == 1 and start in validator.dialect.string_prefixes
+    if opens_literal and validator.check_prefix(f"{head}{start}''") is None:
         return None
     return _best_diagnostic(diagnostics, len(head), typed, start)
 
@@ -89,7 +77,7 @@ def _check_quoted(validator: Validator, head: str, typed: str, last: Token) -> D
         if whole is None or opening == "[":
             return whole
         inside += opening  # the closing mark may be the first of a doubled one
-    start = fold(unquote(opening, inside))
+    start = validator.dialect.fold(unquote(opening, inside))
     diagnostic = _check_name(validator, head, opening + _ANY_NAME + _CLOSING[opening], start)
     return diagnostic and (whole or _best_diagnostic([diagnostic], len(head), typed, start))
 

@@ -13,7 +13,7 @@ from sayso.messages import with_setting
 from sayso.runtime.engine import Engine
 from sayso.sql.catalog import Catalog
 from sayso.sql.definitions import Table
-from sayso.sql.lexer import quote, quote_string
+from sayso.sql.lexer import quote_string
 from sayso.sql.values import ValueMatch, words
 from sayso.sql.verdict import excerpt
 
@@ -35,7 +35,7 @@ def build_prompt(
 
     def encode(shown: Sequence[Table]) -> list[int] | None:
         visible = {(table.name, column.name) for table in shown for column in table.columns}
-        text = render(engine, shown, question, notes, [m for m in matches if m[:2] in visible])
+        text = render(engine, catalog, shown, question, notes, [m for m in matches if m[:2] in visible])
         tokens = engine.tokenizer.encode_prompt(text) if len(text) <= budget * CHARACTERS_PER_TOKEN else None
         return tokens if tokens and len(tokens) <= budget else None
 
@@ -85,22 +85,33 @@ def _by_relevance(tables: list[Table], asked: set[str], matches: Sequence[ValueM
 
 
 def _chat_prompt(
-    engine: Engine, tables: Sequence[Table], question: str, notes: str, matches: Sequence[ValueMatch]
+    engine: Engine,
+    catalog: Catalog,
+    tables: Sequence[Table],
+    question: str,
+    notes: str,
+    matches: Sequence[ValueMatch],
 ) -> str:
     shown = {table.name for table in tables}
-    parts = ["\n".join(_definition(table, shown) for table in tables)]
+    parts = ["\n".join(_definition(catalog, table, shown) for table in tables)]
     if notes:
         parts.append(f"Notes: {notes}")
-    parts.append("Write one SQLite query that answers the question. Use only these tables and columns.")
+    dialect, quote = catalog.dialect, catalog.dialect.quote
+    task = f"Write one {dialect.name} query that answers the question. Use only these tables and columns."
+    parts.append(f"{task} {dialect.hint}".strip())
     if matches:
-        found = (f"{quote(m.table)}.{quote(m.column)} = {quote_string(m.value)}" for m in matches)
+        found = (
+            f"{catalog.quote_table(m.table)}.{quote(m.column)} = {quote_string(m.value)}" for m in matches
+        )
         parts.append(f"Values in the database: {', '.join(found)}")
     parts.append(f"Question: {question}")
     prompt = engine.chat.render([{"role": "user", "content": "\n\n".join(parts)}])
     return f"{prompt}```sql\n" if engine.chat.present else f"{prompt}\n\n```sql\n"
 
 
-def _definition(table: Table, shown: set[str]) -> str:
+def _definition(catalog: Catalog, table: Table, shown: set[str]) -> str:
+    quote = catalog.dialect.quote
+
     def listed(names: Sequence[str]) -> str:
         return ", ".join(map(quote, names))
 
@@ -114,19 +125,30 @@ def _definition(table: Table, shown: set[str]) -> str:
     for key in table.foreign_keys:
         if key.table in shown and present.issuperset(map(str.lower, key.columns)):
             target = f"({listed(key.references)})" if key.references else ""
-            lines.append(f"FOREIGN KEY ({listed(key.columns)}) REFERENCES {quote(key.table)}{target}")
-    return f"CREATE TABLE {quote(table.name)} ({', '.join(lines)});"
+            lines.append(
+                f"FOREIGN KEY ({listed(key.columns)}) REFERENCES {catalog.quote_table(key.table)}{target}"
+            )
+    return f"CREATE TABLE {catalog.quote_table(table.name)} ({', '.join(lines)});"
 
 
 def _seq2seq_prompt(
-    engine: Engine, tables: Sequence[Table], question: str, notes: str, matches: Sequence[ValueMatch]
+    engine: Engine,
+    catalog: Catalog,
+    tables: Sequence[Table],
+    question: str,
+    notes: str,
+    matches: Sequence[ValueMatch],
 ) -> str:
     """The form that T5 checkpoints for Spider are trained on: `question | database | table : column , ...`."""
+    quote = catalog.dialect.quote
 
     def column(table: Table, name: str) -> str:
         found = " , ".join(m.value for m in matches if m[:2] == (table.name, name))
         return f"{quote(name).lower()} ( {found} )" if found else quote(name).lower()
 
-    listed = (f"{quote(t.name).lower()} : {' , '.join(column(t, c.name) for c in t.columns)}" for t in tables)
+    listed = (
+        f"{catalog.quote_table(t.name).lower()} : {' , '.join(column(t, c.name) for c in t.columns)}"
+        for t in tables
+    )
     text = " | ".join([f"{question} {notes}".strip(), "database", *listed])
     return engine.chat.render([{"role": "user", "content": text}])

@@ -1,18 +1,18 @@
 """Finding the first name in an outline that no further text can make valid.
 
-It follows SQLite's rules of scope, and lets a name pass wherever it is unsure: SQLite has the last word.
+It lets a name pass wherever it is unsure: the database has the last word. It follows SQLite's rules of scope, and
+`standard/resolver.py` those of the other databases.
 """
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
-from sayso.sql.compiler import builtins
+from sayso.sql.dialect import Dialect
 from sayso.sql.lexer import QUOTED, Token
-from sayso.sql.scope import BOOLEANS, SCHEMAS, UNKNOWN, Binding, Relation, Scope, result_relation
+from sayso.sql.scope import BOOLEANS, UNKNOWN, Binding, Namespace, Relation, Scope, result_relation
 from sayso.sql.syntax_tree import ColumnRef, Cte, FromItem, FunctionCall, Select, SelectCore, Use
 from sayso.sql.typecheck import type_mistake
 from sayso.sql.verdict import Diagnostic, DiagnosticError, excerpt
-from sayso.sql.worker import UNSAFE_FUNCTIONS
 
 _MAX_SELECTS = 2000  # CTEs that use each other can expand exponentially
 
@@ -23,11 +23,11 @@ class Resolver:
     """One walk over one outline. It raises DiagnosticError, or RecursionError if the query is too involved."""
 
     def __init__(
-        self, text: str, tokens: list[Token], tables: Mapping[str, Relation], *, strict: bool, types: bool
+        self, text: str, tokens: list[Token], names: Namespace, dialect: Dialect, *, strict: bool, types: bool
     ) -> None:
-        self.text, self.tokens, self.tables = text, tokens, tables
+        self.text, self.tokens, self.names, self.dialect = text, tokens, names, dialect
         self.strict, self.types = strict, types
-        self.functions = builtins().functions
+        self.functions = dialect.functions
         self.expanded: dict[tuple[Cte, Scope | None], Relation] = {}
         self.expanding: set[Cte] = set()
         self.selects = 0
@@ -61,10 +61,25 @@ class Resolver:
         if not scopes:
             return None
         if select.order:
-            self.uses(select.order, _order_scope(select, scopes), withs)
+            self.uses(select.order, self.order_scope(select, scopes), withs)
         if select.limit:
-            self.uses(select.limit, Scope([]), withs)
+            self.uses(select.limit, self.limit_scope(outer), withs)
         return scopes[0]
+
+    def order_scope(self, select: Select, scopes: list[Scope]) -> Scope:
+        """ORDER BY looks at the result columns first, and in a compound at those of every SELECT."""
+        last = scopes[-1]
+        aliases = frozenset(alias for scope in scopes for alias in scope.aliases)
+        starred = any(result.tokens[-1].kind == "*" for result in select.cores[0].results)
+        if len(scopes) > 1 or starred:
+            bindings = [binding for scope in scopes for binding in scope.bindings]
+            if any(core.is_values or not core.closed for core in select.cores):
+                bindings.append(Binding(None, UNKNOWN, FromItem()))
+            return Scope(bindings, last.outer, True, aliases, last.from_position, merges_names=True)
+        return last
+
+    def limit_scope(self, outer: Scope | None) -> Scope:
+        return Scope([])
 
     def subquery(self, select: Select, outer: Scope | None, withs: WithStack) -> Relation:
         scope = self.select(select, outer, withs)
@@ -76,8 +91,9 @@ class Resolver:
             self.expanding.add(cte)
             relation = self.expanded[cte, outer] = self.subquery(cte.select, outer, withs)
             self.expanding.remove(cte)
-        if not cte.columns:
-            return relation
+        return self.renamed(relation, cte) if cte.columns else relation
+
+    def renamed(self, relation: Relation, cte: Cte) -> Relation:
         names = {column.name for column in cte.columns}
         if names & BOOLEANS:  # SQLite renames these
             return UNKNOWN
@@ -89,13 +105,17 @@ class Resolver:
         scope = Scope(
             bindings, outer, core.closed, from_position=core.from_position, merges_names=merges_names
         )
+        return self.clauses(core, scope, withs)
+
+    def clauses(self, core: SelectCore, scope: Scope, withs: WithStack) -> Scope:
+        """Checks all but the tables, and returns the scope that ORDER BY starts from."""
         for result in core.results:
             self.uses(result.uses, scope, withs)
         self.uses(core.other_rows, scope, withs)
         if aliases := frozenset(result.alias.name for result in core.results if result.alias):
             scope = replace(scope, aliases=aliases)
         # In a subquery, an aggregate may belong to the query outside.
-        self.uses(core.row_uses, scope, withs, aggregates=outer is not None)
+        self.uses(core.row_uses, scope, withs, aggregates=scope.outer is not None)
         self.uses(core.having, scope, withs)
         if self.strict:  # SQLite skips a window that nothing uses
             self.uses(core.windows, scope, withs)
@@ -106,26 +126,34 @@ class Resolver:
         taken: set[str] = set()
         for item in items:
             if item.joined is not None:
-                inner = self.bind(item.joined, outer, withs)
+                inner = self.bind(item.joined, self.beside(bindings, outer), withs)
                 bindings += inner
                 relation = _merged(inner)
                 if len(item.joined) == 1 and (parts := item.joined[0].parts):  # `(t AS x)` can lose its alias
                     bindings.append(Binding(parts[-1].name, relation, item))
             elif item.select is not None:
-                relation = self.subquery(item.select, outer, withs)
+                relation = self.subquery(item.select, self.beside(bindings, outer), withs)
             else:
                 relation = self.table(item, outer, withs)
             if not item.named:
                 continue
             name = item.alias or (item.parts[-1] if item.parts else None)
-            if name and self.strict:
+            if (
+                name
+                and self.strict
+                and not (self.dialect.is_standard and name is not item.alias and item.parts[1:])
+            ):
                 if name.name in taken:
                     raise self.refuse("two tables are called {}: give each its own alias", [name])
                 taken.add(name.name)
             for column in item.using:
                 self.using(column, relation, bindings)
-            bindings.append(Binding(name.name if name else None, relation, item))
+            bindings.append(Binding(name.name if name else None, UNKNOWN if item.renames else relation, item))
         return bindings
+
+    def beside(self, left: list[Binding], outer: Scope | None) -> Scope | None:
+        """What a subquery in a FROM sees."""
+        return outer
 
     def using(self, column: Token, right: Relation, left: list[Binding]) -> None:
         if not (right.may_have(column) and any(binding.relation.may_have(column) for binding in left)):
@@ -136,24 +164,26 @@ class Resolver:
     def table(self, item: FromItem, outer: Scope | None, withs: WithStack) -> Relation:
         if not item.parts:
             return UNKNOWN
-        if (item.dangling or len(item.parts) == 2) and item.parts[0].name not in SCHEMAS:
+        first, name = item.parts[0].name, item.parts[-1].name
+        is_qualified = item.dangling or len(item.parts) > 1
+        if is_qualified and first not in self.names.qualifiers:
             raise self.refuse("no such database: {}", item.parts[:1])
-        name = item.parts[-1].name
-        if item.dangling or (not item.found and name in SCHEMAS):
+        if item.dangling or (not item.found and name in self.names.qualifiers):
             return UNKNOWN
-        if len(item.parts) == 2:
+        tables = self.names.schemas[first] if is_qualified else self.names.tables
+        if is_qualified:
             withs = ()
         for depth, select in enumerate(withs):
             for cte in select.ctes:
                 if cte.name.name == name:
                     return self.cte(cte, outer, withs[depth:])
-        if name in self.tables:
-            return self.tables[name]
+        if name in tables:
+            return tables[name]
         if any(not select.cores for select in withs):  # a CTE may be defined after its first use
             return UNKNOWN
-        ctes = [cte.name.name for select in withs for cte in select.ctes]
-        schemas = () if item.found else SCHEMAS
-        self.defer(self.refuse("no such table: {}", item.parts, lambda: [*self.tables, *ctes, *schemas]))
+        others = [cte.name.name for select in withs for cte in select.ctes]
+        others += () if item.found else (*self.names.qualifiers, *self.dialect.table_functions)
+        self.defer(self.refuse("no such table: {}", item.parts, lambda: [*tables, *others]))
         return UNKNOWN
 
     def uses(self, uses: list[Use], scope: Scope, withs: WithStack, *, aggregates: bool = True) -> None:
@@ -167,14 +197,16 @@ class Resolver:
             else:
                 self.table(use, scope, withs)
 
+    def function(self, name: Token) -> Mapping[int, bool]:
+        forms = self.functions.get(name.name)
+        if name.name in self.dialect.forbidden and (self.strict or forms is None):
+            raise self.refuse("{}() is not allowed in a read-only query", [name])
+        if forms is None and self.functions:  # some builds of SQLite cannot list them
+            raise self.refuse("no such function: {}", [name])
+        return forms or {-1: False}
+
     def call(self, call: FunctionCall, scope: Scope, withs: WithStack, *, aggregates: bool) -> None:
-        forms = self.functions.get(call.name.name)
-        if self.strict and call.name.name in UNSAFE_FUNCTIONS:
-            raise self.refuse("{}() is not allowed in a read-only query", [call.name])
-        if forms is None:
-            if self.functions:  # some builds cannot list them
-                raise self.refuse("no such function: {}", [call.name])
-            forms = {-1: False}
+        forms = self.function(call.name)
         if call.count is None:
             is_aggregate: bool | None = all(forms.values())
         elif (is_aggregate := forms.get(call.count, forms.get(-1))) is None:
@@ -187,9 +219,9 @@ class Resolver:
     def reference(self, reference: ColumnRef, scope: Scope) -> None:
         parts = reference.parts
         qualifiers = parts if reference.dangling else parts[:-1]
-        if len(qualifiers) == 2 and parts[0].name not in SCHEMAS:
+        if len(qualifiers) == 2 and parts[0].name not in self.names.qualifiers:
             raise self.refuse("no such database: {}", parts[:1])
-        if not reference.closed and len(qualifiers) == 1 and parts[0].name in SCHEMAS:
+        if not reference.closed and len(qualifiers) == 1 and parts[0].name in self.names.qualifiers:
             return
         if reference.dangling or parts[-1].kind == "*":
             if qualifiers:
@@ -200,7 +232,7 @@ class Resolver:
     def may_continue(self, name: str, scope: Scope) -> bool:
         """Whether a bracket or a dot could follow `name`."""
         is_function = name in self.functions or not self.functions
-        is_qualifier = name in SCHEMAS or name in scope.qualifiers()
+        is_qualifier = name in self.names.qualifiers or name in scope.qualifiers()
         return is_function or is_qualifier or not all(level.closed for level in scope.outward())
 
     def qualifier(self, parts: list[Token], scopes: Iterable[Scope]) -> None:
@@ -220,10 +252,14 @@ class Resolver:
             settled = self.strict and qualifier is not None and bindings and not level.merges_names
             if not level.closed and not settled:
                 return None
-        is_string = column.kind == "double" and not self.strict
-        if qualifier is None and (is_string or (column.name in BOOLEANS and column.kind not in QUOTED)):
+        is_boolean = column.name in BOOLEANS and column.kind not in QUOTED
+        if qualifier is None and (self.is_string(column) or is_boolean):
             return None
         return self.defer(self.no_such_column(reference, qualifier, scope))
+
+    def is_string(self, word: Token) -> bool:
+        """Whether a word that names nothing stands for itself."""
+        return word.kind == "double" and not self.strict
 
     def check_matches(self, reference: ColumnRef, matches: list[Binding], scope: Scope) -> None:
         name = reference.parts[-1].name
@@ -242,7 +278,7 @@ class Resolver:
         def allowed() -> set[str]:
             names = scope.columns(qualifier)
             if qualifier is None:
-                names.update(self.functions, scope.qualifiers(), SCHEMAS, BOOLEANS)
+                names.update(self.functions, scope.qualifiers(), self.names.qualifiers, BOOLEANS)
             return names
 
         column = reference.parts[-1]
@@ -262,16 +298,3 @@ def _merged(bindings: list[Binding]) -> Relation:
     return Relation(
         possible=possible, generated_names=True, unknown=any(b.relation.unknown for b in bindings)
     )
-
-
-def _order_scope(select: Select, scopes: list[Scope]) -> Scope:
-    """ORDER BY looks at the result columns first, and in a compound at those of every SELECT."""
-    last = scopes[-1]
-    aliases = frozenset(alias for scope in scopes for alias in scope.aliases)
-    starred = any(result.tokens[-1].kind == "*" for result in select.cores[0].results)
-    if len(scopes) > 1 or starred:
-        bindings = [binding for scope in scopes for binding in scope.bindings]
-        if any(core.is_values for core in select.cores):
-            bindings.append(Binding(None, UNKNOWN, FromItem()))
-        return Scope(bindings, last.outer, True, aliases, last.from_position, merges_names=True)
-    return last

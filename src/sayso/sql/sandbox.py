@@ -1,45 +1,118 @@
-"""Running the worker process, and ending it when its time is up."""
+"""The parent's side of `child.py`: it starts workers, and keeps a few idle ones for the next request."""
 
-import io
+import atexit
+import contextlib
 import json
+import os
 import subprocess
 import sys
+import time
 from pathlib import Path
-from subprocess import PIPE
 from typing import Any
 
 from sayso.errors import SaysoError
-from sayso.sql.verdict import excerpt
+from sayso.fork_safety import ForkSafeLock
+from sayso.sql.child import ENDINGS
 
-_GRACE_SECONDS = 1.0  # for the interpreter to start; the worker stops by itself, unless one step is slow
+MEMORY = 256 << 20  # a query's default, so that one worker serves every request of a question
+_MAX_IDLE = 4
+
+Message = tuple[str, Any]
 
 
-def run_worker(*, seconds: float, memory: int, **request: object) -> list[tuple[str, Any]]:
-    """The worker's messages. The last one is always tagged `done`, `cut` or `error`."""
-    command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("worker.py"))]
-    payload = json.dumps({"seconds": seconds, "memory": memory, **request}).encode()
-    try:
-        worker = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE)
-    except OSError as error:
-        raise SaysoError(
-            f"Cannot start {sys.executable} to run SQL: {error}.", "Check the install."
-        ) from None
-    with worker:
+class _Worker:
+    def __init__(self, module: str, memory: int) -> None:
+        self.kind, script = (module, memory), Path(__file__).with_name("child.py")
+        paths = [str(Path(entry).absolute()) for entry in sys.path]
         try:
-            output, errors = worker.communicate(payload, seconds + _GRACE_SECONDS)
-        except subprocess.TimeoutExpired:
-            worker.kill()
-            return [*_messages(worker.communicate()[0]), ("cut", "time")]
-        finally:  # subprocess.run would not wait for it after an interrupt, and it holds the database open
-            worker.kill()
-            worker.wait()
-    messages = _messages(output)
-    if not messages or messages[-1][0] not in ("done", "cut", "error"):
-        detail = excerpt(errors.decode(errors="replace").strip().rpartition("\n")[2], 200)
-        messages.append(("error", f"its process ended with status {worker.returncode} {detail}".strip()))
-    return messages
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", "-S", str(script), module, str(memory), *paths],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                cwd=script.parent,
+            )
+        except OSError as error:
+            raise SaysoError(
+                f"Cannot start {sys.executable} to run SQL: {error}.", "Check the install."
+            ) from None
+
+    def ask(self, request: dict[str, Any]) -> list[Message]:
+        """Its messages. If it dies, the last one is `died` with its last words, or a cut by its watchdog."""
+        requests, replies = self._process.stdin, self._process.stdout
+        assert requests and replies
+        messages, said, began = list[Message](), b"", time.monotonic()
+        with contextlib.suppress(OSError):
+            requests.write(json.dumps(request).encode() + b"\n")
+            requests.flush()
+        for line in replies:
+            try:
+                tag, value = json.loads(line)
+            except (ValueError, TypeError):  # from standard error, perhaps after half a message
+                said += line[-200:]
+                continue
+            messages.append((tag, value))
+            if tag in ENDINGS:
+                return messages
+        if b"Timeout (" in said and time.monotonic() - began > request["seconds"]:
+            return [*messages, ("cut", "time")]
+        last = said.decode(errors="replace").strip().rpartition("\n")[2]
+        return [*messages, ("died", f"its process ended with status {self._process.wait()} {last}".strip())]
+
+    def close_pipes(self) -> None:
+        for pipe in filter(None, (self._process.stdin, self._process.stdout)):
+            with contextlib.suppress(OSError):
+                pipe.close()
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self.close_pipes()
 
 
-def _messages(output: bytes) -> list[tuple[str, Any]]:
-    lines = (line for line in io.BytesIO(output) if line.endswith(b"\n"))  # a killed worker may leave half
-    return [(tag, value) for tag, value in map(json.loads, lines)]
+_idle: list[_Worker] = []
+_lock = ForkSafeLock()
+
+
+def run_worker(module: str, *, seconds: float, memory: int = MEMORY, **request: object) -> list[Message]:
+    """The messages of `module.serve(request)`. The last one is tagged `done`, `cut` or `error`.
+
+    The request goes through a pipe, so a password in it shows in no list of processes.
+    """
+    with _lock:
+        if reused := next((each for each in reversed(_idle) if each.kind == (module, memory)), None):
+            _idle.remove(reused)
+    worker = reused or _Worker(module, memory)
+    try:
+        *messages, (ending, detail) = worker.ask({"seconds": seconds, "memory": memory, **request})
+    except BaseException:  # such as Ctrl-C, after which it would hold the database open
+        worker.stop()
+        raise
+    if ending == "died" or (ending == "cut" and detail != "rows"):
+        worker.stop()
+    else:
+        with _lock:
+            _idle.append(worker)
+            if len(_idle) > _MAX_IDLE:
+                _idle.pop(0).stop()
+    if ending == "died" and reused and not messages:  # an idle worker ends by itself
+        return run_worker(module, seconds=seconds, memory=memory, **request)
+    if ending == "unavailable":
+        raise SaysoError(*detail)
+    return [*messages, ("error" if ending == "died" else ending, detail)]
+
+
+@atexit.register
+def stop_workers() -> None:
+    with _lock:
+        while _idle:
+            _idle.pop().stop()
+
+
+def _leave_to_parent() -> None:
+    while _idle:
+        _idle.pop().close_pipes()
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=_leave_to_parent)

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from sayso.sql.definitions import Table
-from sayso.sql.lexer import QUOTED, Token, fold
+from sayso.sql.dialect import Dialect
+from sayso.sql.lexer import QUOTED, Token
 from sayso.sql.syntax_tree import FromItem, SelectCore
 
 Affinity = Literal["text", "number", ""]
 
-SCHEMAS = frozenset({"main", "temp"})
 BOOLEANS = frozenset({"true", "false"})
 ROWIDS = frozenset({"rowid", "oid", "_rowid_"})
 # One table under several names, which SQLite lets stand for each other.
@@ -47,16 +47,44 @@ class Relation:
 UNKNOWN = Relation(unknown=True)
 
 
-def table_relation(table: Table) -> Relation:
-    columns = {fold(column.name): _kind(column.type) for column in table.columns}
-    return Relation(columns, frozenset(fold(column.name) for column in table.columns if column.hidden))
+@dataclass(frozen=True, slots=True)
+class Namespace:
+    """What a FROM can name."""
+
+    tables: dict[str, Relation]
+    schemas: dict[str, dict[str, Relation]]
+    qualifiers: frozenset[str]  # the schemas, and the databases
+
+
+def namespace(own: Sequence[Table], dialect: Dialect) -> Namespace:
+    tables = dict(_builtin_relations(dialect))
+    schemas: dict[str, dict[str, Relation]] = {}
+    for table in own:
+        relation = _table_relation(table, dialect)
+        if not table.needs_schema:
+            tables[dialect.fold(table.name)] = relation
+        if table.path:
+            schemas.setdefault(dialect.fold(table.path[0]), {})[dialect.fold(table.path[1])] = relation
+    schemas = dict.fromkeys(dialect.schemas, tables) | schemas
+    return Namespace(tables, schemas, dialect.databases.union(schemas))
+
+
+@functools.lru_cache(maxsize=8)
+def _builtin_relations(dialect: Dialect) -> dict[str, Relation]:
+    return {table.name: _table_relation(table, dialect) for table in dialect.tables}
+
+
+def _table_relation(table: Table, dialect: Dialect) -> Relation:
+    columns = {dialect.fold(column.name): _kind(column.type) for column in table.columns}
+    hidden = frozenset(dialect.fold(column.name) for column in table.columns if column.hidden)
+    return Relation(columns, hidden, dialect.row_ids)
 
 
 @functools.lru_cache(maxsize=256)
 def _kind(declared: str) -> Affinity:
-    """SQLite's rules of affinity, except that dates, booleans and unknown types have no kind."""
+    """SQLite's rules of affinity, except that dates, booleans, nested and unknown types have no kind."""
     declared = declared.upper()
-    if re.search("DATE|TIME|POINT|INTERVAL", declared):
+    if re.search(r"DATE|TIME|POINT|INTERVAL|RANGE|ENUM|STRUCT|MAP|UNION|\[", declared):
         return ""
     if "INT" not in declared and re.search("CHAR|CLOB|TEXT", declared):
         return "text"
@@ -115,7 +143,7 @@ class Scope:
 
 def result_relation(core: SelectCore, scope: Scope) -> Relation:
     """The columns that a SELECT offers to the query around it."""
-    if not core.closed or not core.results or not core.results[-1].tokens:
+    if not core.closed or core.opaque or not core.results or not core.results[-1].tokens:
         return UNKNOWN
     columns: dict[str, Affinity] = {}
     possible, generated = set(ROWIDS), False
@@ -125,6 +153,8 @@ def result_relation(core: SelectCore, scope: Scope) -> Relation:
         is_name = _is_reference(tokens)
         offered: dict[str, Affinity] = {}
         if last.kind == "*":
+            if qualifier and not scope.bound_to(qualifier):  # the fields of a value
+                return UNKNOWN
             for binding in scope.bound_to(qualifier):
                 relation = binding.relation
                 if relation.unknown:
@@ -143,7 +173,7 @@ def result_relation(core: SelectCore, scope: Scope) -> Relation:
         if not BOOLEANS.isdisjoint(names):  # SQLite renames such a column after its position
             return UNKNOWN
         if core.is_values:
-            possible.add(f"column{number}")
+            possible |= {f"column{number}", f"col{number - 1}"}  # the second is DuckDB's
         generated |= not columns.keys().isdisjoint(offered)
         columns.update((name, kind) for name, kind in offered.items() if name not in columns)
     return Relation(columns, possible=frozenset(possible), generated_names=generated)

@@ -41,6 +41,10 @@ class FromItem:
     alias: Token | None = None
     natural: bool = False
     using: list[Token] = field(default_factory=list)
+    uses: list[Use] = field(default_factory=list)  # its arguments, and its ON
+    is_function: bool = False  # not in SQLite, whose table functions are tables
+    renames: bool = False  # its alias lists columns
+    has_on: bool = False
     dangling: bool = False  # the text ends after a dot
     found: bool = False  # `parts` is whole
     named: bool = False  # so is the alias, or its absence
@@ -66,9 +70,20 @@ class SelectCore:
     items: list[FromItem] = field(default_factory=list)
     from_position: int | None = None
     closed: bool = False  # no table can be added
-    row_uses: list[Use] = field(default_factory=list)  # ON, WHERE, GROUP BY and arguments of tables
+    opaque: bool = False  # a result may become any number of columns
+    where: list[Use] = field(default_factory=list)
+    groups: list[Use] = field(default_factory=list)
     having: list[Use] = field(default_factory=list)
     windows: list[Use] = field(default_factory=list)
+
+    @property
+    def row_uses(self) -> list[Use]:
+        """ON, WHERE, GROUP BY and the arguments of tables."""
+        return [*_uses_in(self.items), *self.where, *self.groups]
+
+
+def _uses_in(items: list[FromItem]) -> list[Use]:
+    return [use for item in items for use in (*_uses_in(item.joined or []), *item.uses)]
 
 
 @dataclass(slots=True, eq=False)

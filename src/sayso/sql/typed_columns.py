@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from sayso.messages import joined
-from sayso.sql.lexer import NAMES, Token, fold, quote_string, tokenize, unquote
+from sayso.sql.lexer import NAMES, Token, fold, quote_string, unquote
+from sayso.sql.sqlite.dialect import tokenize
 from sayso.tables.column_types.readings import Operation
 from sayso.tables.database import LoadedColumn
 from sayso.tables.table import TableError

@@ -3,7 +3,6 @@
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import asdict, replace
-from os import PathLike
 from typing import Any
 
 from fastapi import Response
@@ -19,6 +18,7 @@ from sayso.server.service import Items, ModelBody, ServiceDep, StrictBody, new_r
 from sayso.server.shapes import AnswerEvent, AskResponse, CheckResponse, RejectedEvent
 from sayso.sql import Catalog, Checker, Rejection, WrittenQuery, asking, catalog_from_sql, load_catalog
 from sayso.sql.execute import json_rows
+from sayso.sql.interface import DatabaseSource
 from sayso.sql.verdict import Mode
 
 router = new_router("SQL")
@@ -32,7 +32,7 @@ _QUERY_MEMORY_MB = 64
 class _DatabaseRequest(StrictBody):
     database: str | None = Field(None, description="A served database's name. Optional if there is only one.")
 
-    def find(self, databases: Mapping[str, PathLike[str]]) -> tuple[str, PathLike[str]]:
+    def find(self, databases: Mapping[str, DatabaseSource]) -> tuple[str, DatabaseSource]:
         name = next(iter(databases)) if self.database is None and len(databases) == 1 else self.database
         fix = f"Use one of {', '.join(databases)}." if databases else "Start the server with a database."
         if name is None:
@@ -58,7 +58,7 @@ class CheckRequest(_DatabaseRequest):
     prefixes: Items[str] = Field(max_length=MAX_PREFIXES, description="Queries, or their beginnings.")
     final: bool = Field(False, description="The texts will not grow, so none is partial.")
     mode: Mode = Field("guards", description="lex, parse, guards or types.")
-    strict: bool = Field(False, description="Also reject what SQLite only tolerates.")
+    strict: bool = Field(False, description="Also reject what the database only tolerates.")
 
 
 @router.post(

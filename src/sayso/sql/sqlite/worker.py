@@ -1,20 +1,26 @@
-"""The child process that runs untrusted SQL. It is run as a script, on the standard library alone.
-
-It reads one JSON request and writes JSON lines, each a `[tag, value]` pair, ending with `done`, `cut` or
-`error`. SQLite's heap limit is process-wide, and one step of a query cannot be interrupted: hence a process.
-"""
+"""Runs untrusted SQL on SQLite, in the process of `child.py`, on the standard library alone."""
 
 import base64
 import contextlib
-import json
 import re
 import sqlite3
-import sys
 import time
 import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
+from sayso.sql.child import (
+    SAMPLE_CHARACTERS,
+    SAMPLE_ROWS,
+    SAMPLE_VALUES,
+    VALUE_OVERHEAD,
+    Ending,
+    RowSender,
+    send,
+    with_shares,
+)
+
+OVERHEAD = 128 << 20
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_RECURSIVE}
 UNSAFE_FUNCTIONS = {"load_extension", "fts3_tokenizer"}
 # Full-text and R-tree tables ask the first two themselves. The rest serve pragma_table_info() and its kin.
@@ -25,13 +31,7 @@ _VERB = re.compile(r"(?:\s|\ufeff|--[^\n]*|/\*.*?(?:\*/|\Z))*+(\w+|[^;]|)", re.D
 _SCHEMA_INSERT = re.compile(r"INSERT\s+INTO\s+\W?sqlite_(master|schema)\b", re.IGNORECASE)
 _COLLATE = re.compile(r"""\bCOLLATE\b\s*(?:([\w$]+)|["'`\[]([^"'`\]\0]+))""", re.IGNORECASE)
 _NO_EFFECT_ON_SCHEMA = {"", "INSERT", "REPLACE", "UPDATE", "DELETE", "PRAGMA", "BEGIN", "COMMIT", "END"}
-_VALUE_OVERHEAD = 64  # bytes that the parent spends on a value besides its content
 _MAX_SCHEMA_BYTES = 16 << 20
-_SAMPLE_ROWS, _SAMPLE_VALUES, _SAMPLE_CHARACTERS = 50_000, 200_000, 60
-
-
-def send(tag: str, value: object = None) -> None:
-    print(json.dumps([tag, value]), flush=True)
 
 
 def allow_defining(action: int, first: str | None, second: str | None, *_: object) -> int:
@@ -110,16 +110,6 @@ def with_collations(
     return copy
 
 
-def limit_process(memory: int, seconds: float) -> None:
-    """A second limit, for builds of SQLite that do not count their heap and for a parent that was killed."""
-    with contextlib.suppress(ImportError, ValueError, OSError, OverflowError):
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_CPU, (int(seconds) + 5,) * 2)
-        resource.setrlimit(resource.RLIMIT_DATA, (3 * memory + 2**27,) * 2)
-
-
 def connect(uri: str, memory: int, seconds: float) -> sqlite3.Connection:
     deadline = time.monotonic() + seconds
     connection = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=min(seconds / 2, 5))
@@ -131,7 +121,7 @@ def connect(uri: str, memory: int, seconds: float) -> sqlite3.Connection:
     return connection
 
 
-def query(connection: sqlite3.Connection, sql: str, max_rows: int | None, memory: int) -> None:
+def query(connection: sqlite3.Connection, sql: str, rows: RowSender) -> Ending:
     connection.execute("PRAGMA query_only = ON")
     # An R-tree prepares its own writes as it connects, which the authorizer would refuse.
     virtual = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage = 0"
@@ -139,17 +129,11 @@ def query(connection: sqlite3.Connection, sql: str, max_rows: int | None, memory
         with contextlib.suppress(sqlite3.Error):
             connection.execute("SELECT * FROM pragma_table_info(?)", (name,)).fetchall()
     connection.set_authorizer(allow_reading)
-    cursor = connection.execute(sql)
-    send("columns", [column[0] for column in cursor.description])
-    for count, row in enumerate(cursor):
-        if count == max_rows:
-            return send("cut", "rows")
-        line = json.dumps(["row", [[value.hex()] if isinstance(value, bytes) else value for value in row]])
-        memory -= 2 * len(line) + _VALUE_OVERHEAD * (1 + len(row))  # the parent holds the line and its values
-        if memory < 0:
-            return send("cut", "memory")
-        print(line, flush=True)
-    return send("done")
+    with contextlib.closing(connection.execute(sql)) as cursor:  # an open one would keep the file locked
+        send("columns", [column[0] for column in cursor.description])
+        for row in cursor:
+            rows.add(row)
+    return "done", None
 
 
 def compile_error(connection: sqlite3.Connection, statement: str) -> str | None:
@@ -162,28 +146,29 @@ def compile_error(connection: sqlite3.Connection, statement: str) -> str | None:
     return None
 
 
-def sample(connection: sqlite3.Connection, tables: dict[str, list[str]], seconds: float) -> None:
+def sample(connection: sqlite3.Connection, tables: list[Any], seconds: float) -> Ending:
     """Each column's distinct short texts among its table's first rows. Tables share the limits."""
     connection.execute("PRAGMA query_only = ON")
     add_collations(connection, schema_statements(connection))  # a scan compares nothing
     connection.set_authorizer(allow_reading)
-    end, budget = time.monotonic() + seconds, _SAMPLE_VALUES
-    for done, (table, columns) in enumerate(tables.items()):
-        left = len(tables) - done
-        deadline = time.monotonic() + (end - time.monotonic()) / left
+    budget = SAMPLE_VALUES
+    for (table, columns), allowed, left in with_shares(tables, seconds):
+        deadline = time.monotonic() + allowed
         connection.set_progress_handler(lambda limit=deadline: time.monotonic() > limit, 1000)  # type: ignore[misc]
         short = "CASE WHEN typeof({0}) = 'text' AND length({0}) <= {1} THEN {0} END"
-        cells = ", ".join(short.format(column, _SAMPLE_CHARACTERS) for column in columns)
+        cells = ", ".join(short.format(column, SAMPLE_CHARACTERS) for column, _ in columns)
         found: list[dict[str, None]] = [{} for _ in columns]
-        share = max(budget // left // len(columns), 1)
+        share, count, whole = max(budget // left // len(columns), 1), 0, False
         with contextlib.suppress(sqlite3.Error, MemoryError):  # what was read until then still serves
-            for row in connection.execute(f"SELECT {cells} FROM {table} LIMIT {_SAMPLE_ROWS}"):
+            for row in connection.execute(f"SELECT {cells} FROM {table} LIMIT {SAMPLE_ROWS}"):
+                count += 1
                 for values, value in zip(found, row, strict=True):
                     if value and len(values) < share:
                         values[value] = None
+            whole = count < SAMPLE_ROWS and all(len(values) < share for values in found)
         budget -= sum(map(len, found))
-        send("values", [list(values) for values in found])
-    return send("done")
+        send("values", [[list(values) for values in found], whole])
+    return "done", None
 
 
 def statements(script: str) -> list[str]:
@@ -196,7 +181,7 @@ def statements(script: str) -> list[str]:
     return [*found, script[start:]]
 
 
-def define(connection: sqlite3.Connection, script: str) -> None:
+def define(connection: sqlite3.Connection, script: str) -> Ending:
     add_collations(connection, [script])
     connection.set_authorizer(allow_defining)
     for number, statement in enumerate(statements(script), 1):
@@ -206,7 +191,7 @@ def define(connection: sqlite3.Connection, script: str) -> None:
         if verb in _NO_EFFECT_ON_SCHEMA and not _SCHEMA_INSERT.match(statement, opening.start(1)):
             continue
         if verb not in ("CREATE", "ALTER", "DROP"):
-            return send("error", f"statement {number} starts with {verb}, not CREATE, ALTER or DROP")
+            return "error", f"statement {number} starts with {verb}, not CREATE, ALTER or DROP"
         try:
             connection.execute(statement)
         except sqlite3.OperationalError as error:
@@ -221,10 +206,10 @@ def define(connection: sqlite3.Connection, script: str) -> None:
         if kind in ("table", "view"):
             size += schema_bytes(connection, kind, name)
         if size > _MAX_SCHEMA_BYTES:
-            return send("cut", "memory")
+            return "cut", "memory"
         if sql and kind != "trigger":
             send("entry", [kind, name, sql])
-    return send("done")
+    return "done", None
 
 
 def schema_bytes(connection: sqlite3.Connection, kind: str, name: str) -> int:
@@ -238,35 +223,25 @@ def schema_bytes(connection: sqlite3.Connection, kind: str, name: str) -> int:
     except sqlite3.OperationalError as error:
         error.args = (f"{kind} {name}: {error}",)
         raise
-    return sum(4 * (len(column[1]) + len(column[2]) + _VALUE_OVERHEAD) for column in columns)
+    return sum(4 * (len(column[1]) + len(column[2]) + VALUE_OVERHEAD) for column in columns)
 
 
-def serve(request: dict[str, Any]) -> None:
+def serve(request: dict[str, Any]) -> Ending:
     memory, seconds = request["memory"], request["seconds"]
-    limit_process(memory, seconds)
     try:
-        connection = connect(request["uri"], memory, seconds)
-        if "script" in request:
-            define(connection, request["script"])
-        elif "image" in request:
-            if request["image"]:
-                connection.deserialize(base64.b64decode(request["image"]))
-                add_collations(connection, schema_statements(connection))
-            send("done", compile_error(connection, request["sql"]))
-        elif "tables" in request:
-            sample(connection, request["tables"], seconds)
-        else:
-            connection = with_collations(connection, request["sql"], memory, seconds)
-            query(connection, request["sql"], request["max_rows"], memory)
-    except MemoryError:
-        send("cut", "memory")
+        with contextlib.closing(connect(request.get("uri", ":memory:"), memory, seconds)) as connection:
+            if request["task"] == "define":
+                return define(connection, request["script"])
+            if request["task"] == "sample":
+                return sample(connection, request["tables"], seconds)
+            if request["task"] == "compile":
+                if request["image"]:
+                    connection.deserialize(base64.b64decode(request["image"]))
+                    add_collations(connection, schema_statements(connection))
+                return "done", compile_error(connection, request["sql"])
+            with contextlib.closing(with_collations(connection, request["sql"], memory, seconds)) as collated:
+                return query(collated, request["sql"], RowSender(request["max_rows"], memory))
     except (sqlite3.Error, ValueError) as error:
         limits = {"SQLITE_INTERRUPT": "time", "SQLITE_TOOBIG": "memory"}
-        if limit := limits.get(getattr(error, "sqlite_errorname", "")):
-            send("cut", limit)
-        else:
-            send("error", str(error))
-
-
-if __name__ == "__main__":
-    serve(json.loads(sys.stdin.buffer.read()))
+        limit = limits.get(getattr(error, "sqlite_errorname", ""))
+        return ("cut", limit) if limit else ("error", str(error))

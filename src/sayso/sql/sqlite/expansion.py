@@ -9,7 +9,8 @@ from collections import Counter
 from collections.abc import Mapping
 from itertools import accumulate
 
-from sayso.sql.lexer import NAMES, Token, tokenize
+from sayso.sql.lexer import NAMES, Token
+from sayso.sql.sqlite.dialect import tokenize
 
 _MAX_NODES = 200_000  # nodes, by an estimate that errs high
 _QUERY = ("SELECT", "VALUES", "WITH")

@@ -2,28 +2,30 @@
 
 import base64
 import contextlib
-import functools
 import re
 import sqlite3
 import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from sayso.fork_safety import ForkSafeLock
-from sayso.sql.definitions import SchemaRow, Table, create_statement, read_columns
-from sayso.sql.expansion import may_exceed_limits
-from sayso.sql.lexer import fold
+from sayso.sql.catalog import CompileLimitError
+from sayso.sql.definitions import Table
+from sayso.sql.lexer import Token, fold, unquote
 from sayso.sql.sandbox import run_worker
-from sayso.sql.worker import add_collations, compile_error
+from sayso.sql.sqlite import worker
+from sayso.sql.sqlite.expansion import may_exceed_limits
+from sayso.sql.sqlite.tables import SchemaRow, create_statement
+from sayso.sql.sqlite.worker import add_collations, compile_error
+from sayso.sql.verdict import Diagnostic, excerpt
 
 _STOP = "\x01"  # no token starts with this
 _SECONDS, _MEMORY_MB = 1, 48
 _MAX_CACHED = 16
 _COMPUTES = re.compile(r"\bAS\b", re.IGNORECASE)  # a view, or a table with a generated column
-
-
-class CompileLimitError(Exception):
-    """Compiling a query took more than it may."""
+# SQLite takes these words for keywords or for names by what follows them.
+_LOOKAHEAD = {"WINDOW": " w AS", "OVER": " (", "FILTER": " ("}
+_PARSER_ERRORS = ("unrecognized token", "unknown join", "unknown or unsupported join")
+_NAME_IN_MESSAGE = re.compile(r"(?:: |function )(?:.*\.)?(.+?)(?:\(\))?$")
 
 
 def empty_copy(entries: Sequence[SchemaRow], tables: Sequence[Table] = ()) -> sqlite3.Connection:
@@ -56,6 +58,8 @@ def empty_copy(entries: Sequence[SchemaRow], tables: Sequence[Table] = ()) -> sq
 class QueryCompiler:
     """Callers pass only texts that start like a query: SQLite obeys some pragmas as it compiles them."""
 
+    is_local = True
+
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
         self._lock = ForkSafeLock()
@@ -65,8 +69,13 @@ class QueryCompiler:
         self._outcomes: dict[str, tuple[str, str | None]] = {}
         weakref.finalize(self, connection.close)
 
-    def error(self, statement: str) -> str | None:
-        """Why SQLite does not compile one whole statement, or None if it does. It may raise CompileLimitError."""
+    def error(self, text: str, tokens: list[Token], *, strict: bool = False) -> Diagnostic | None:
+        error = self._error(_without_double_quotes(text, tokens) if strict else text)
+        if error == "incomplete input":
+            return Diagnostic("the query is unfinished", len(text), syntax=True)
+        return _locate_error(error, tokens) if error else None
+
+    def _error(self, statement: str) -> str | None:
         if not may_exceed_limits(statement, self._definitions):
             return self._compile(statement)
         ending, detail = self._outcomes.get(statement) or self._compile_in_worker(statement)
@@ -82,7 +91,9 @@ class QueryCompiler:
             has_pages = self._connection.execute("PRAGMA page_count").fetchone()[0]
             image = base64.b64encode(self._connection.serialize() if has_pages else b"").decode()
         memory = (_MEMORY_MB << 20) + 2 * len(image)
-        *_, outcome = run_worker(uri=":memory:", image=image, sql=statement, seconds=_SECONDS, memory=memory)
+        *_, outcome = run_worker(
+            worker.__name__, task="compile", image=image, sql=statement, seconds=_SECONDS, memory=memory
+        )
         if len(self._outcomes) >= _MAX_CACHED:
             self._outcomes.clear()
         self._outcomes[statement] = outcome
@@ -97,32 +108,38 @@ class QueryCompiler:
             except MemoryError:
                 return "the query is too large to compile"
 
-    def syntax_error(self, prefix: str) -> str | None:
-        """Why no statement starts with these whole tokens, or None if the parser reads them all.
+    def syntax_error(self, text: str, tokens: list[Token]) -> str | None:
+        prefix = text[: tokens[-1].end]
+        if (error := self._syntax_error(prefix)) is None:
+            return None
+        endings = [_LOOKAHEAD[tokens[-1].kind]] if tokens[-1].kind in _LOOKAHEAD else []
+        if len(tokens) > 1 and tokens[-2].kind == "WINDOW":
+            endings.append(" AS")
+        return error if all(self._syntax_error(prefix + ending) for ending in endings) else None
 
-        An illegal token halts the parser right after them, before it looks up any name.
-        """
+    def _syntax_error(self, prefix: str) -> str | None:
+        """An illegal token halts the parser right after the prefix, before it looks up any name."""
         error = self._compile(f"{prefix} {_STOP}")
         return None if error == f'unrecognized token: "{_STOP}"' else error
 
 
-@dataclass(frozen=True)
-class Builtins:
-    """What this build of SQLite offers in every database."""
+def _without_double_quotes(text: str, tokens: list[Token]) -> str:
+    """The same query with backticks, which SQLite never takes for a string."""
+    if '"' not in text:
+        return text
+    pieces, done = [], 0
+    for token in tokens:
+        if token.kind == "double":
+            name = unquote('"', text[token.start + 1 : token.end - 1])
+            pieces += [text[done : token.start], " `", name.replace("`", "``"), "` "]
+            done = token.end
+    return "".join(pieces) + text[done:]
 
-    tables: dict[str, Table]
-    functions: dict[str, dict[int, bool]]  # name -> number of arguments (-1: any) -> is it an aggregate
 
-
-@functools.cache
-def builtins() -> Builtins:
-    with contextlib.closing(sqlite3.connect(":memory:")) as connection:
-        functions: dict[str, dict[int, bool]] = {}
-        for name, _, kind, _, count, *_ in connection.execute("PRAGMA function_list"):
-            functions.setdefault(fold(name), {})[max(count, -1)] = kind != "s"
-        names = ["sqlite_master", "sqlite_schema", "sqlite_temp_master", "sqlite_temp_schema"]
-        names += ["json_each", "json_tree", "jsonb_each", "jsonb_tree", "carray"]  # registered on first use
-        names += [name for (name,) in connection.execute("PRAGMA module_list")]
-        names += [f"pragma_{name}" for (name,) in connection.execute("PRAGMA pragma_list")]
-        tables = [Table(name, read_columns(connection, name)[0], internal=True) for name in names]
-    return Builtins({table.name: table for table in tables if table.columns}, functions)
+def _locate_error(error: str, tokens: list[Token]) -> Diagnostic:
+    """SQLite's message, at the last use of the name that it mentions, or else at the last token."""
+    reason = excerpt(error, 200)
+    mention = _NAME_IN_MESSAGE.search(reason)
+    name = mention and fold(mention[1])
+    token = next((token for token in reversed(tokens) if token.name == name), tokens[-1])
+    return Diagnostic(reason, token.start, error.endswith("syntax error") or error.startswith(_PARSER_ERRORS))

@@ -1,0 +1,1 @@
+"""DuckDB files, and Parquet through DuckDB. Only the worker imports the library."""

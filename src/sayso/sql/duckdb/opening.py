@@ -1,0 +1,106 @@
+"""Opening DuckDB so that a query can read the user's tables and nothing else. It runs in the worker."""
+
+import contextlib
+import glob
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import duckdb
+
+from sayso.sql.lexer import fold, quote_string
+
+_MEMORY_PER_THREAD = 64 << 20
+_CLOSED = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "allow_community_extensions": False,
+    "allow_persistent_secrets": False,
+    "temp_directory": "",  # so a sort counts as memory, and cannot fill the disk
+}
+
+
+def quote(*parts: str) -> str:
+    return ".".join('"' + part.replace('"', '""') + '"' for part in parts)
+
+
+def connect(path: str, memory: int) -> Any:
+    threads = max(1, min(os.cpu_count() or 1, memory // _MEMORY_PER_THREAD))
+    config = _CLOSED | {"memory_limit": f"{memory}B", "threads": threads, "async_threads": threads}
+    return duckdb.connect(path, read_only=path != ":memory:", config=config)
+
+
+def lock(connection: Any, files: list[str]) -> None:
+    """From here on it can open only `files`, and no statement can undo that."""
+    connection.execute("SET allowed_paths = ?", [files])
+    connection.execute("""SET enable_progress_bar = false; SET python_enable_replacements = false;
+        SET errors_as_json = true; SET enable_external_access = false; SET lock_configuration = true""")
+
+
+@contextlib.contextmanager
+def opened(request: dict[str, Any], notices: list[str] | None = None) -> Iterator[Any]:
+    with contextlib.closing(connect(request.get("path", ":memory:"), request["memory"])) as connection:
+        files: list[str] = []
+        for name, parts in _parquet_tables(connection, request.get("parquet", [])).items():
+            connection.execute(f"CREATE VIEW {quote(name)} AS FROM {_scan(parts)}")
+            own = [file for part in parts for file in part["files"]]
+            files += [*own, *map(glob.escape, own)]
+            if notices is not None and len(parts) > 1:
+                notices.append(f"Read {len(own):,} Parquet files as the one table {name!r}.")
+        lock(connection, files)
+        connection.execute("BEGIN TRANSACTION READ ONLY")
+        yield connection
+
+
+def _scan(parts: list[Any]) -> str:
+    listed = ", ".join(quote_string(glob.escape(file)) for part in parts for file in part["files"])
+    is_partitioned = parts[0]["is_partitioned"]
+    return f"read_parquet([{listed}], union_by_name = true, hive_partitioning = {is_partitioned})"
+
+
+def _parquet_tables(connection: Any, parts: list[Any]) -> dict[str, list[Any]]:
+    """Parts whose names differ only in their numbers are one table, if one of them has all the others' columns."""
+    families: dict[str, list[Any]] = {}
+    for part in parts:
+        families.setdefault(part["family"], []).append(part)
+    tables: dict[str, list[Any]] = {}
+    taken = {fold(part["name"]) for part in parts}
+    for first, *others in families.values():
+        if not others:
+            tables[first["joint_name"] if first["family"] == "#" and len(parts) == 1 else first["name"]] = [
+                first
+            ]
+            continue
+        scans = (connection.execute(f"DESCRIBE FROM {_scan([part])}").fetchall() for part in (first, *others))
+        columns = [{row[0] for row in rows} for rows in scans]
+        if set().union(*columns) not in columns:
+            tables |= {part["name"]: [part] for part in (first, *others)}
+            continue
+        name = first["joint_name"] or "data"
+        while fold(name) in taken:
+            name += "_all"
+        taken.add(fold(name))
+        tables[name] = [first, *others]
+    return tables
+
+
+def empty_copy(schema: dict[str, Any], memory: int) -> Any:
+    """Every table and view as a table with no rows."""
+    connection = connect(":memory:", memory)
+    (name,) = schema["words"]["databases"]
+    if fold(name) != "memory":
+        connection.execute(f"ATTACH ':memory:' AS {quote(name)}; USE {quote(name)}; DETACH memory")
+    lock(connection, [])
+    for own, labels in schema["enums"]:
+        connection.execute(f"CREATE TYPE {quote(own)} AS ENUM ({', '.join(map(quote_string, labels))})")
+    types = {kind: kind for table in schema["tables"] for _, kind, _ in table["columns"]}
+    for kind in types:
+        try:
+            connection.execute(f"DESCRIBE SELECT CAST(NULL AS {kind})").fetchall()
+        except duckdb.Error:  # it is the user's own, or an extension's
+            types[kind] = "VARIANT"
+    for table in schema["tables"]:
+        if columns := ", ".join(f"{quote(column)} {types[kind]}" for column, kind, _ in table["columns"]):
+            connection.execute(f"CREATE SCHEMA IF NOT EXISTS {quote(name, table['schema'])}")
+            connection.execute(f"CREATE TABLE {quote(name, table['schema'], table['name'])} ({columns})")
+    return connection

@@ -1,0 +1,1 @@
+"""PostgreSQL servers. Only the worker imports the driver, and connects."""

@@ -1,0 +1,1 @@
+"""SQLite: files, copies of tables, and schemas that are given as text."""

@@ -1,0 +1,108 @@
+import shutil
+from contextlib import closing
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from sql_engines import connect
+
+from sayso.errors import SaysoError
+from sayso.sql import Checker, run_query
+from sayso.sql.database import open_database
+from sayso.sql.sqlite.database import SqliteFile
+from sayso.tables.column_types.readings import Conventions
+
+
+def write(path, **columns):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table(columns), path)
+    return path
+
+
+def test_a_file_is_told_by_its_header_and_left_as_it_was(music_in, tmp_path):
+    path = shutil.copy(music_in("duckdb"), tmp_path / "my music's.db")
+    before = path.read_bytes()
+    assert run_query(f"duckdb:///{path}", "FROM singer SELECT max(age)").rows == [(40,)]
+    assert Checker(path).check('SELECT age FROM "my music\'s".main.singer;').status == "complete"
+    assert (path.read_bytes(), list(tmp_path.iterdir())) == (before, [path])
+
+
+def test_a_writer_or_a_broken_file_is_named(music_in, tmp_path):
+    path = shutil.copy(music_in("duckdb"), tmp_path / "a.db")
+    with closing(connect(path)):
+        for _ in range(2):  # so looking at the file has not dropped the writer's lock
+            with pytest.raises(SaysoError, match="open for writing"):
+                run_query(path, "SELECT 1")
+    (broken := tmp_path / "b.duckdb").write_text("Not a database. " * 400)
+    with pytest.raises(SaysoError, match=r"Cannot read 'b.duckdb': .*not a valid DuckDB"):
+        Checker(broken)
+
+
+def test_no_other_file_is_read_even_through_a_view_or_macro(create, tmp_path):
+    (other := tmp_path / "other.csv").write_text("a\nsecret\n")
+    path = create(
+        "duckdb",
+        f"""CREATE TABLE t (a TEXT); CREATE VIEW outside AS FROM '{other}';
+        CREATE MACRO upper(x) AS (SELECT content FROM read_text('{other}'))""",
+    )
+    with open_database(path) as opened:
+        assert "'outside'" in opened.notices[0]
+    for sql in (f"FROM '{other}'", f"FROM read_text('{other}')", "FROM outside", "SELECT upper('a')"):
+        with pytest.raises(SaysoError, match=r"no such table|not allowed|disabled by configuration"):
+            run_query(path, sql)
+
+
+def test_parquet_is_queried_in_place_unless_it_is_to_be_read_another_way(tmp_path):
+    path = write(tmp_path / "year=1" / "it's [a]*.parquet", n=[1, 2], price=["1,5", "2,5"])
+    write(path.with_name("it's a.parquet"), n=[7])
+    with open_database(path) as opened:
+        assert [column.name for column in opened.catalog().tables[0].columns] == ["n", "price"]
+        assert run_query(opened, 'SELECT median(n) FROM "it\'s [a]*"').rows == [(1.5,)]
+        assert opened.stored_texts().values["it's [a]*", "price"] == ["1,5", "2,5"]
+    with open_database(path, None, Conventions("comma")) as opened:
+        assert run_query(opened, 'SELECT sum(price) FROM "it\'s [a]*"').rows == [(4.0,)]
+
+
+def test_parquet_is_copied_without_duckdb(tmp_path, monkeypatch):
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    with open_database(write(tmp_path / "t.parquet", n=[1])) as opened:
+        assert isinstance(opened, SqliteFile)
+    with pytest.raises(SaysoError, match="'duckdb' extra"), open_database(tmp_path):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("files", "tables"),
+    [
+        ("part-0:a part-1-c000.snappy:ab _temporary/x:c", {"lake": ("ab", 2)}),
+        ("y=2023/0:a y=2024/0:a", {"lake": ("ay", 2)}),
+        (
+            "brands:a kinds:a orders/y=1/0:b orders/y=2/0:b",
+            {"brands": ("a", 1), "kinds": ("a", 1), "orders": ("by", 2)},
+        ),
+        ("sales_2023:a sales_2024:a t1:a t2:b", {"sales": ("a", 2), "t1": ("a", 1), "t2": ("b", 1)}),
+        (
+            "b2b:a b2c:a sales:a sales_2023:a",
+            {"b2b": ("a", 1), "b2c": ("a", 1), "sales": ("a", 1), "sales_2023": ("a", 1)},
+        ),
+    ],
+)
+def test_a_folders_files_become_tables(tmp_path, files, tables):
+    for name, columns in (file.split(":") for file in files.split()):
+        write(tmp_path / "lake" / f"{name}.parquet", **{column: [1] for column in columns})
+    with open_database(tmp_path / "lake") as opened:
+        names = {t.name: "".join(column.name for column in t.columns) for t in opened.catalog().tables}
+        counts = run_query(opened, "SELECT " + ", ".join(f"(SELECT count(*) FROM {t})" for t in names)).rows[
+            0
+        ]
+    assert dict(zip(names, zip(names.values(), counts, strict=True), strict=True)) == tables
+
+
+def test_a_folder_with_deleted_rows_or_a_broken_file_is_refused(tmp_path):
+    write(tmp_path / "part-0.parquet", a=[1])
+    (broken := tmp_path / "part-1.parquet").write_text("Not Parquet. " * 9)
+    with pytest.raises(SaysoError, match=broken.name):
+        Checker(tmp_path)
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.raises(SaysoError, match="Delta Lake"):
+        Checker(tmp_path)
