@@ -187,6 +187,26 @@ def test_what_cannot_be_honoured_is_refused(client, arguments, param):
     assert raised.value.param == param
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_too_many_logprobs_are_refused(client, stream):
+    asked = {"model": "gpt-x", "messages": MESSAGES, "n": 16, "logprobs": True, "top_logprobs": 20}
+    with pytest.raises(openai.BadRequestError, match=r"100,128 .* 100,000\..* 297 tokens") as raised:
+        client.chat.completions.create(**asked, max_tokens=298, stream=stream)
+    assert raised.value.param == "top_logprobs"
+    allowed = client.chat.completions.create(**asked, max_tokens=297, extra_body={"regex": "a"})
+    assert len(allowed.choices) == 16
+
+
+def test_a_responses_logprobs_count_only_tokens_that_fit_the_context(client, tiny_model, monkeypatch):
+    asked = {"model": "gpt-x", "input": "Hi", "top_logprobs": 20, "extra_body": {"regex": "a"}}
+    most = 21 * tiny_model.runtime.info.context
+    monkeypatch.setattr("sayso.server.routes.chatting._MOST_LOGPROBS", most)
+    assert client.responses.create(**asked, max_output_tokens=10**9).output_text == "a"
+    monkeypatch.setattr("sayso.server.routes.chatting._MOST_LOGPROBS", most - 1)
+    with pytest.raises(openai.BadRequestError, match="log-probabilities"):
+        client.responses.create(**asked, max_output_tokens=10**9)
+
+
 def test_models(client, tiny_folder):
     assert [model.id for model in client.models.list()] == [
         tiny_folder.name,

@@ -21,6 +21,7 @@ from sayso.server.service import ModelBody, Service, StrictBody
 from sayso.server.stages import submit_in_stages
 
 MAX_TOKENS = 2048
+_MOST_LOGPROBS = 100_000  # in one response: each is held until it ends, and then spelled out as JSON
 
 Chatting = RequestHandle[tuple[int, Piece], list[ChatReply]]
 Neutral = Mapping[str, tuple[Any, ...]]
@@ -98,6 +99,9 @@ class ChattingRequest(ModelBody, OpenBody):
     ) -> Chatting:
         """`keywords` are those of `Model.chat` that each API spells in its own way. `messages` runs off the loop."""
         self.refuse_unsupported()
+        if keywords["logprobs"] is not None:
+            tokens = min(keywords["max_tokens"], served.jobs.engine.runtime.info.context)
+            _check_logprob_count(replies, tokens, keywords["logprobs"])
 
         def job(emit: Callable[[tuple[int, Piece]], None]) -> Job[list[ChatReply]]:
             given: Any = self.model_dump(include=_SHARED, exclude_none=True) | dict(keywords)
@@ -114,6 +118,17 @@ class ChattingRequest(ModelBody, OpenBody):
             return await submit_in_stages(service, job, workload, "decide")
         return await service.submit(
             job, workload("write"), Pool.GRAMMAR if self.regex or self.grammar else Pool.SMALL
+        )
+
+
+def _check_logprob_count(replies: int, tokens: int, top: int) -> None:
+    per_token = replies * (1 + top)
+    if per_token * tokens > _MOST_LOGPROBS:
+        raise invalid(
+            f"The response could hold {per_token * tokens:,} log-probabilities, and the limit is "
+            f"{_MOST_LOGPROBS:,}.",
+            f"Limit a reply to {_MOST_LOGPROBS // per_token:,} tokens, or lower n or top_logprobs.",
+            "top_logprobs" if top else "logprobs",
         )
 
 
