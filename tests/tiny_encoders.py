@@ -1,4 +1,4 @@
-"""Tiny BERT and ModernBERT checkpoints with seeded random weights. Writing one needs no PyTorch."""
+"""Tiny encoder checkpoints with seeded random weights. Writing one needs no PyTorch."""
 
 import json
 import string
@@ -21,7 +21,7 @@ def tiny_encoder(folder, family="bert", marker=False, *, seed=0, prefix="", **co
     """
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    tokenizer = _wordpiece() if family == "bert" else _byte_pairs()
+    tokenizer = _byte_pairs() if family == "modernbert" else _wordpiece()
     tokenizer.add_special_tokens(SPECIAL)
     wrapping = [(name, tokenizer.token_to_id(name)) for name in ("[CLS]", "[SEP]")]
     tokenizer.post_processor = processors.TemplateProcessing("[CLS] $A [SEP]", special_tokens=wrapping)
@@ -38,7 +38,9 @@ def tiny_encoder(folder, family="bert", marker=False, *, seed=0, prefix="", **co
         "max_position_embeddings": 512,
         "pad_token_id": tokenizer.token_to_id("[PAD]"),
     }
-    if family != "bert":
+    if family not in ("bert", "modernbert"):  # their positions begin at 2
+        settings |= {"max_position_embeddings": 514, "pad_token_id": 1, "type_vocab_size": 1}
+    if family == "modernbert":
         settings |= {"num_hidden_layers": 3, "global_attn_every_n_layers": 2, "local_attention": 8}
         settings["max_position_embeddings"] = 1024
         for keys, (_, token) in zip((("bos", "cls"), ("eos", "sep")), wrapping, strict=True):
@@ -73,17 +75,20 @@ def _biased(layers, bias=True):
 
 def _shapes(config):
     width, inner, layers = config["hidden_size"], config["intermediate_size"], config["num_hidden_layers"]
-    if config["model_type"] == "bert":
+    if config["model_type"] != "modernbert":
         tables = {
             "word": config["vocab_size"],
             "position": config["max_position_embeddings"],
-            "token_type": 2,
+            "token_type": config.get("type_vocab_size", 2),
         }
         shapes = {f"embeddings.{name}_embeddings.weight": (rows, width) for name, rows in tables.items()}
-        parts = {
-            f"attention.{p}": (width, width) for p in ("self.query", "self.key", "self.value", "output.dense")
-        }
-        parts |= {"attention.output.LayerNorm": (width,), "output.LayerNorm": (width,)}
+        projections, norm = ("self.query", "self.key", "self.value", "output.dense"), "output.LayerNorm"
+        if config["model_type"] == "mpnet":
+            projections, norm = ("attn.q", "attn.k", "attn.v", "attn.o"), "LayerNorm"
+            del shapes["embeddings.token_type_embeddings.weight"]
+            shapes["encoder.relative_attention_bias.weight"] = 32, config["num_attention_heads"]
+        parts = {f"attention.{projection}": (width, width) for projection in projections}
+        parts |= {f"attention.{norm}": (width,), "output.LayerNorm": (width,)}
         parts |= {"intermediate.dense": (inner, width), "output.dense": (width, inner)}
         blocks = {f"encoder.layer.{n}.{part}": shape for n in range(layers) for part, shape in parts.items()}
         return shapes | _biased({"embeddings.LayerNorm": (width,), "pooler.dense": (width, width), **blocks})

@@ -14,6 +14,9 @@ from tests.tiny_encoders import tiny_encoder
 CASES = {
     "bert": ("bert", False, {"prefix": "bert."}),
     "bert with segments": ("bert", {"segments": True}, {}),
+    "xlm-roberta": ("xlm-roberta", False, {"prefix": "roberta."}),
+    "camembert, which pads with another id": ("camembert", True, {"pad_token_id": 3}),
+    "mpnet": ("mpnet", False, {"prefix": "mpnet."}),
     "modernbert": ("modernbert", True, {}),
     "modernbert with biases": (
         "modernbert",
@@ -80,8 +83,9 @@ def test_a_packed_pass_matches_transformers_on_each_input_alone(tmp_path, case, 
 
 
 @pytest.mark.parametrize("precision", ["auto", "int8", "bf16"])
-def test_lower_precisions_stay_close(tmp_path, precision):
-    exact, rough = (opened(tiny_encoder(tmp_path, marker=True), precision=p) for p in ("fp32", precision))
+@pytest.mark.parametrize("family", ["bert", "mpnet"])
+def test_lower_precisions_stay_close(tmp_path, family, precision):
+    exact, rough = (opened(tiny_encoder(tmp_path, family, True), precision=p) for p in ("fp32", precision))
     requests = requests_for(exact)
     for one, other in zip(exact.runtime.run(requests), rough.runtime.run(requests), strict=True):
         np.testing.assert_allclose(one.hidden, other.hidden, atol=0.25)
@@ -104,7 +108,9 @@ def test_old_names_for_norms(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"model_type": "mpnet"}, "mpnet encoder.*BERT and ModernBERT"),
+        ({"model_type": "deberta"}, "deberta encoder.*XLM-R or MPNet"),
+        ({"model_type": "mpnet", "relative_attention_num_buckets": 64}, "num_buckets=64"),
+        ({"model_type": "roberta", "pad_token_id": None}, "pad_token_id is None"),
         ({"hidden_act": "relu"}, "hidden_act='relu'"),
         ({"position_embedding_type": "relative_key"}, "relative_key"),
         ({"num_hidden_layers": 3}, "lacks the tensor encoder.layer.2"),
@@ -120,8 +126,10 @@ def test_what_cannot_be_run_is_named(tmp_path, change, message):
         opened(tmp_path)
 
 
-def test_requests_that_an_encoder_cannot_answer(tmp_path):
-    run = opened(tiny_encoder(tmp_path)).runtime.run
+@pytest.mark.parametrize("family", ["bert", "xlm-roberta", "mpnet"])
+def test_requests_that_an_encoder_cannot_answer(tmp_path, family):
+    run = opened(tiny_encoder(tmp_path, family)).runtime.run
+    run([Request(Tree.chain([9] * 512))])
     with pytest.raises(ContextError, match=r"513 tokens.*512"):
         run([Request(Tree.chain([9] * 513))])
     with pytest.raises(SaysoError, match="no next token"):

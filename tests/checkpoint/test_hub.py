@@ -249,7 +249,7 @@ def test_a_revision_is_a_branch_or_a_commit(hub, sharded):
 @pytest.mark.parametrize(
     ("config", "fault"),
     [
-        ({"model_type": "roberta"}, "is a roberta encoder"),
+        ({"model_type": "deberta"}, "is a deberta encoder"),
         ({"model_type": "unheard_of"}, "does not know the architecture"),
         ({"model_type": "whisper", "is_encoder_decoder": True}, "not a causal language model"),
         ({"quantization_config": {"quant_method": "gptq"}}, "already quantized"),

@@ -10,6 +10,7 @@ from sayso import ContextError, SaysoError, YesNo
 from sayso.export import export
 from tests.export.cases import ROWS, SCHEMA, TEXTS, assert_same, follow, load, manifest
 from tests.server.serving import QUESTIONS, serving
+from tests.tiny_encoders import tiny_encoder
 
 
 @pytest.mark.parametrize(
@@ -23,6 +24,17 @@ def test_a_bundle_answers_as_its_source_does(sources, source, bundle, request):
             assert_same(found, source.decide(text, SCHEMA, **settings))
     with pytest.raises(SaysoError, match="decide but not generate"):
         bundle.generate("Hello")
+
+
+@pytest.mark.parametrize("family", ["xlm-roberta", "mpnet"])
+@pytest.mark.parametrize(("form", "device"), [("onnx", None), ("coreml", "replay")])
+def test_a_fit_on_another_family_exports(tmp_path, family, form, device):
+    fitted = load(tiny_encoder(tmp_path / "base", family), precision="fp32").fit(ROWS, SCHEMA)
+    fitted.save(tmp_path / "fit")
+    settings = {"buckets": [32], "precision": "fp32", "states": TEXTS[:1], "threads": 1}
+    folder = export(tmp_path / "fit", tmp_path / "bundle", form, **settings).folder
+    assert manifest(folder)["inputs"] == ["input_ids", "attention_mask"]
+    assert_same(load(folder, device=device).decide(TEXTS[2]), fitted.decide(TEXTS[2]))
 
 
 def test_a_new_question_needs_no_new_export(sources, trained_bundle):

@@ -99,7 +99,7 @@ def test_labels_that_it_trained_on_cannot_calibrate_it(trained):
         model.fit([rows[index] for index in split.train])
 
 
-@pytest.mark.parametrize("family", ["bert", "modernbert"])
+@pytest.mark.parametrize("family", ["bert", "modernbert", "xlm-roberta", "mpnet"])
 def test_the_saved_model_is_the_one_that_was_trained(family, tmp_path):
     """Training runs in PyTorch with its markers apart. The folder runs on OpenVINO."""
     rows, start = tickets(50), tiny_encoder(tmp_path / "base", family, prefix="bert." * (family == "bert"))

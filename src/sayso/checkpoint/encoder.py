@@ -1,4 +1,4 @@
-"""Reads a BERT or ModernBERT checkpoint's shape and tensors, or says why it cannot be run."""
+"""Reads an encoder checkpoint's shape and tensors, or says why it cannot be run."""
 
 import math
 import re
@@ -13,23 +13,36 @@ from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.tensors import FLOAT_TYPES, ArrayTensor, StoredTensor
 from sayso.errors import SaysoError
 
-_FAMILIES = ("bert", "modernbert")
+Family = Literal["bert", "roberta", "mpnet", "modernbert"]
+
+FAMILY_NAMES = "BERT, ModernBERT, RoBERTa, XLM-R or MPNet"
+POSITIONS = "embeddings.position_embeddings.weight"
+RELATIVE_BIAS = "encoder.relative_attention_bias.weight"
+
+_FAMILIES: dict[str, Family] = {  # by model_type
+    "bert": "bert",
+    "camembert": "roberta",
+    "modernbert": "modernbert",
+    "mpnet": "mpnet",
+    "roberta": "roberta",
+    "xlm-roberta": "roberta",
+}
 # Encoders that people often bring, which would otherwise be sent to install PyTorch and be refused there.
-_ROBERTAS = ("camembert", "roberta", "xlm-roberta")
-_UNSUPPORTED = ("albert", "deberta", "deberta-v2", "distilbert", "electra", "mpnet", "nomic_bert", *_ROBERTAS)
+_UNSUPPORTED = ("albert", "deberta", "deberta-v2", "distilbert", "electra", "nomic_bert", "xlm-roberta-xl")
 _MOST_LAYERS = 1000
-_POSITIONS = "embeddings.position_embeddings.weight"
+_RELATIVE_BUCKETS = 32
 _BODY_PREFIXES = ("embeddings.", "encoder.", "layers.", "final_norm.")
 
 
 @dataclass(frozen=True)
 class EncoderConfig:
-    family: str
+    family: Family
     kind: Literal["marker", "sentence"]
     width: int
     heads: int
     vocabulary: int
     context: int
+    first_position: int  # the first token's row in the table of positions
     epsilon: float
     reaches: tuple[int | None, ...]  # per layer: half of the sliding window, or None for full attention
     thetas: Mapping[int | None, float]  # by reach: the RoPE base
@@ -43,6 +56,19 @@ class EncoderConfig:
     @property
     def head_size(self) -> int:
         return self.width // self.heads
+
+    @property
+    def bias_heads(self) -> int:
+        """How many heads have an attention bias of their own, or 1 if they share a mask."""
+        return self.heads if self.family == "mpnet" else 1
+
+    def attention_names(self, layer: int) -> list[str]:
+        """A block's query, key, value and output projections, and the norm after them. Not for ModernBERT."""
+        if self.family == "mpnet":
+            parts = ["attn.q", "attn.k", "attn.v", "attn.o", "LayerNorm"]
+        else:
+            parts = ["self.query", "self.key", "self.value", "output.dense", "output.LayerNorm"]
+        return [f"encoder.layer.{layer}.attention.{part}" for part in parts]
 
 
 def token_types(tokens: Ints, second_segment: int | None) -> Ints:
@@ -61,9 +87,8 @@ def check_family(checkpoint: Checkpoint) -> None:
     config = checkpoint.config
     if config["model_type"] not in _FAMILIES:
         raise SaysoError(
-            f"{checkpoint.name} is a {config['model_type']} encoder, and the encoders that sayso runs are BERT "
-            "and ModernBERT.",
-            "Choose one of those, such as sentence-transformers/all-MiniLM-L6-v2.",
+            f"{checkpoint.name} is a {config['model_type']} encoder, which sayso does not run.",
+            f"Choose a {FAMILY_NAMES} one, such as sentence-transformers/all-MiniLM-L6-v2.",
         )
 
 
@@ -72,8 +97,9 @@ def read_encoder(checkpoint: Checkpoint) -> EncoderConfig:
     try:
         encoder = _read(checkpoint)
         weights = _checked_weights(_shapes(encoder, checkpoint.config), encoder.weights)
-        if table := weights.get(_POSITIONS):  # every pass reads it, and by then its file may be another
-            weights[_POSITIONS] = ArrayTensor("F32", table.shape, table.read())
+        # Every pass reads these, and by then their file may be another.
+        for name in weights.keys() & {POSITIONS, RELATIVE_BIAS}:
+            weights[name] = ArrayTensor("F32", weights[name].shape, weights[name].read())
         return replace(encoder, weights=weights)
     except KeyError as error:
         cause = f"its config lacks {error}"
@@ -86,29 +112,42 @@ def read_encoder(checkpoint: Checkpoint) -> EncoderConfig:
 
 def _read(checkpoint: Checkpoint) -> EncoderConfig:
     config = checkpoint.config
-    family = config["model_type"]
-    bert = family == "bert"
-    plain = {"hidden_act": "gelu", "position_embedding_type": "absolute"} if bert else {}
+    family = _FAMILIES[config["model_type"]]
+    modern = family == "modernbert"
+    plain: dict[str, Any] = {} if modern else {"hidden_act": "gelu", "position_embedding_type": "absolute"}
+    if family == "mpnet":
+        plain["relative_attention_num_buckets"] = _RELATIVE_BUCKETS
     for key, value in {"hidden_activation": "gelu", "quantization_config": None, **plain}.items():
         if config.get(key) not in (None, value):
             raise ValueError(f"{key}={config[key]!r} is not supported")
     keys = "hidden_size", "num_attention_heads", "vocab_size", "max_position_embeddings", "num_hidden_layers"
-    width, heads, vocabulary, context, layers = (_size(config[key], key) for key in keys)
-    if layers > _MOST_LAYERS or width % (heads if bert else 2 * heads):
+    width, heads, vocabulary, positions, layers = (_size(config[key], key) for key in keys)
+    if layers > _MOST_LAYERS or width % (2 * heads if modern else heads):
         raise ValueError(f"its config asks for {layers} layers of {heads} heads in a width of {width}")
-    epsilon = _scale(config.get("layer_norm_eps", 1e-12) if bert else config.get("norm_eps", 1e-5))
-    reaches, thetas = ((None,) * layers, {}) if bert else _attention(config, layers)
+    first = _first_position(family, config)
+    context = _size(positions - first, "context")
+    epsilon = _scale(config.get("norm_eps", 1e-5) if modern else config.get("layer_norm_eps", 1e-12))
+    reaches, thetas = _attention(config, layers) if modern else ((None,) * layers, {})
     markers = checkpoint.markers or {}
     second = markers.get("question_token") if markers.get("segments") else None
     if markers.get("segments") and not (
-        bert and type(second) is int and config.get("type_vocab_size", 2) > 1
+        family == "bert" and type(second) is int and config.get("type_vocab_size", 2) > 1
     ):
         raise ValueError("segments in marker.json need a question_token, and a BERT with two token types")
     kind: Literal["marker", "sentence"] = "sentence" if checkpoint.markers is None else "marker"
     weights = {_base_name(name): stored for name, stored in checkpoint.tensors.items()}
     return EncoderConfig(
-        family, kind, width, heads, vocabulary, context, epsilon, reaches, thetas, second, weights
+        family, kind, width, heads, vocabulary, context, first, epsilon, reaches, thetas, second, weights
     )
+
+
+def _first_position(family: Family, config: Mapping[str, Any]) -> int:
+    """RoBERTa and MPNet number their positions from past the padding token's id, which MPNet fixes at 1."""
+    if family != "roberta":
+        return 2 if family == "mpnet" else 0
+    if type(padding := config.get("pad_token_id", 1)) is not int or padding < 0:
+        raise ValueError(f"its pad_token_id is {padding!r}")
+    return padding + 1
 
 
 def _attention(
@@ -147,7 +186,7 @@ def _scale(value: Any) -> float:
 
 
 def _base_name(name: str) -> str:
-    name = re.sub(r"^(bert|model)\.", "", name)
+    name = re.sub(r"^(bert|model|mpnet|roberta)\.", "", name)
     return re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", name))
 
 
@@ -160,15 +199,20 @@ def _shapes(e: EncoderConfig, config: Mapping[str, Any]) -> dict[str, tuple[int,
         if bias:
             shapes[f"{name}.bias"] = shape[:1]
 
-    if e.family == "bert":
-        tables = {"word": e.vocabulary, "position": e.context, "token_type": config.get("type_vocab_size", 2)}
+    if e.family != "modernbert":
+        tables = {"word": e.vocabulary, "position": e.first_position + e.context}
+        if e.family == "mpnet":
+            shapes[RELATIVE_BIAS] = _RELATIVE_BUCKETS, e.heads
+        else:
+            tables["token_type"] = config.get("type_vocab_size", 2)
         for table, rows in tables.items():
             add(f"embeddings.{table}_embeddings", rows, width, bias=False)
         add("embeddings.LayerNorm", width)
-        for block in (f"encoder.layer.{layer}" for layer in range(e.layers)):
-            for part in ("self.query", "self.key", "self.value", "output.dense"):
-                add(f"{block}.attention.{part}", width, width)
-            add(f"{block}.attention.output.LayerNorm", width)
+        for layer in range(e.layers):
+            block, (*projections, norm) = f"encoder.layer.{layer}", e.attention_names(layer)
+            for projection in projections:
+                add(projection, width, width)
+            add(norm, width)
             add(f"{block}.intermediate.dense", inner, width)
             add(f"{block}.output.dense", width, inner)
             add(f"{block}.output.LayerNorm", width)

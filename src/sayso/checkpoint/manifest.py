@@ -21,7 +21,7 @@ WEIGHTS = "weights.bin"
 COMPUTE_UNITS = {"cpu": "CPU_ONLY", "neural-engine": "CPU_AND_NE", "gpu": "CPU_AND_GPU", "all": "ALL"}
 # A graph holds every attention score, and a scorer every logit, at once.
 LONGEST, MOST_SLOTS, MOST_BUCKETS = 8192, 2048, 8
-ENCODER_INPUTS = "input_ids", "attention_mask", "token_type_ids"  # ModernBERT has only the first two
+ENCODER_INPUTS = "input_ids", "attention_mask", "token_type_ids"  # only BERT has the last
 SCORER_INPUTS = (
     "context_ids",
     "context_mask",

@@ -29,9 +29,7 @@ def train(
     gold: Gold = None,
     model: Annotated[
         str,
-        Option(
-            "--model", "-m", metavar="NAME", help="A BERT or ModernBERT checkpoint, or a trained encoder."
-        ),
+        Option("--model", "-m", metavar="NAME", help="An encoder checkpoint, or a trained encoder."),
     ] = DEFAULT_ENCODER,
     teacher: Annotated[
         str | None,

@@ -7,7 +7,7 @@ import numpy as np
 
 from sayso.arrays import Floats
 from sayso.backends.graph.decoder import DecoderNetwork
-from sayso.backends.graph.encoder import EncoderNetwork, position_tables
+from sayso.backends.graph.encoder import EncoderNetwork, attention_bias, position_tables
 from sayso.backends.graph.operations import ExportOperations, Node, additive, hiding, scaled
 from sayso.checkpoint.decoder import DecoderConfig
 from sayso.checkpoint.encoder import EncoderConfig
@@ -40,10 +40,10 @@ def encoder_graph(
         positions = np.arange(length)
         tables = {name: g.constant(table) for name, table in position_tables(encoder, positions).items()}
         padding = g.reshape(hiding(g, inputs["attention_mask"]), [1, 1, 1, length])
-        distances = np.abs(positions[:, None] - positions)
+        biases = {reach: attention_bias(encoder, length, reach) for reach in dict.fromkeys(encoder.reaches)}
         masks = {
-            reach: padding if reach is None else g.add(padding, g.constant(additive(distances <= reach)))
-            for reach in dict.fromkeys(encoder.reaches)
+            reach: padding if bias is None else g.add(padding, g.constant(bias))
+            for reach, bias in biases.items()
         }
         tokens = g.reshape(inputs["input_ids"], [length])
         types = g.reshape(inputs["token_type_ids"], [length]) if "token_type_ids" in inputs else None

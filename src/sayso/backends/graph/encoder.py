@@ -1,19 +1,30 @@
-"""BERT and ModernBERT, and the head that scores a marker."""
+"""BERT with its variants RoBERTa and MPNet, ModernBERT, and the head that scores a marker."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
 from sayso.arrays import Floats, Ints
-from sayso.backends.graph.operations import Node, Operations, from_heads, into_heads, rope, rope_tables
-from sayso.checkpoint.encoder import EncoderConfig
+from sayso.backends.graph.operations import (
+    Node,
+    Operations,
+    additive,
+    from_heads,
+    into_heads,
+    rope,
+    rope_tables,
+)
+from sayso.checkpoint.encoder import POSITIONS, RELATIVE_BIAS, EncoderConfig
+
+# The distance at which each of MPNet's buckets begins: one apart up to 8, then a factor of √2 apart.
+_BUCKET_STARTS = np.array([*range(8), 8, 12, 16, 23, 32, 46, 64, 91])
 
 
 def position_tables(encoder: EncoderConfig, positions: Ints) -> dict[str, Floats]:
     """What the network needs to know of each token's position."""
-    if encoder.family == "bert":
-        table = encoder.weights["embeddings.position_embeddings.weight"].mapped()
-        return {"positions": table[positions].astype(np.float32)}
+    if encoder.family != "modernbert":
+        table = encoder.weights[POSITIONS].mapped()
+        return {"positions": table[encoder.first_position + positions].astype(np.float32)}
     tables = {}
     for reach in dict.fromkeys(encoder.reaches):
         frequencies = encoder.thetas[reach] ** -(np.arange(0, encoder.head_size, 2) / encoder.head_size)
@@ -23,6 +34,17 @@ def position_tables(encoder: EncoderConfig, positions: Ints) -> dict[str, Floats
     return tables
 
 
+def attention_bias(encoder: EncoderConfig, length: int, reach: int | None) -> Floats | None:
+    """What one input adds to its attention scores, if anything: [1, bias_heads, queries, keys]."""
+    if encoder.family != "mpnet" and (reach is None or length <= reach):
+        return None
+    ahead = np.arange(length) - np.arange(length)[:, None]
+    if reach is not None:
+        return additive(np.abs(ahead) <= reach)
+    buckets = np.searchsorted(_BUCKET_STARTS, np.abs(ahead), "right") - 1 + len(_BUCKET_STARTS) * (ahead > 0)
+    return np.asarray(encoder.weights[RELATIVE_BIAS].mapped().T.take(buckets, 1)[None], np.float32)
+
+
 class EncoderNetwork:
     def __init__(self, g: Operations, encoder: EncoderConfig) -> None:
         self._g, self._config = g, encoder
@@ -30,26 +52,31 @@ class EncoderNetwork:
     def states(
         self, tokens: Node, types: Node, tables: Mapping[str, Node], masks: Mapping[int | None, Node]
     ) -> list[Node]:
-        """Each layer's [tokens, width]. `tables` are the `position_tables`, and `masks` go by reach."""
-        if self._config.family == "bert":
-            return self._bert(tokens, types, tables["positions"], masks[None])
-        return self._modernbert(tokens, tables, masks)
+        """Each layer's [tokens, width]. `tables` are the `position_tables`, and only BERT reads `types`.
+
+        `masks` go by reach, and include the `attention_bias`.
+        """
+        if self._config.family == "modernbert":
+            return self._modernbert(tokens, tables, masks)
+        return self._bert(tokens, types, tables["positions"], masks[None])
 
     def scores(self, states: Node) -> Node:
         """[tokens, width] -> [tokens, 1]"""
         return self._linear(self._g.gelu(self._linear(states, "marker_head.dense")), "marker_head.score")
 
     def _bert(self, tokens: Node, types: Node, positions: Node, mask: Node) -> list[Node]:
-        g = self._g
-        x = g.add(self._embed(tokens, "word_embeddings"), self._embed(types, "token_type_embeddings"))
+        g, e = self._g, self._config
+        x = self._embed(tokens, "word_embeddings")
+        if e.family == "bert":
+            x = g.add(x, self._embed(types, "token_type_embeddings"))
+        elif e.family == "roberta":  # every token is of the first type
+            x = g.add(x, g.constant(e.weights["embeddings.token_type_embeddings.weight"].read()[:1]))
         x = self._norm(g.add(x, positions), "embeddings.LayerNorm")
         states = []
-        for layer in range(self._config.layers):
-            block = f"encoder.layer.{layer}"
-            names = [f"{block}.attention.self.{part}" for part in ("query", "key", "value")]
+        for layer in range(e.layers):
+            block, (*names, output, norm) = f"encoder.layer.{layer}", e.attention_names(layer)
             attended = self._attend([self._heads(self._linear(x, name)) for name in names], mask)
-            x = g.add(x, self._linear(attended, f"{block}.attention.output.dense"))
-            x = self._norm(x, f"{block}.attention.output.LayerNorm")
+            x = self._norm(g.add(x, self._linear(attended, output)), norm)
             inner = g.gelu(self._linear(x, f"{block}.intermediate.dense"))
             x = self._norm(
                 g.add(x, self._linear(inner, f"{block}.output.dense")), f"{block}.output.LayerNorm"

@@ -7,7 +7,7 @@ import numpy as np
 
 from sayso.arrays import Floats, ints
 from sayso.backends.encoder_requests import check_request, encoder_info, read_result, rows_read
-from sayso.backends.graph.encoder import EncoderNetwork, position_tables
+from sayso.backends.graph.encoder import EncoderNetwork, attention_bias, position_tables
 from sayso.backends.graph.operations import MASKED
 from sayso.backends.openvino.compiler import cpu_settings, has_bf16
 from sayso.backends.openvino.library import core, ops, ov
@@ -41,7 +41,7 @@ class EncoderRuntime:
             np.concatenate([token_types(request.tree.tokens, e.second_segment) for request in block]),
             np.concatenate([*rows, [0]]),  # never empty
             *position_tables(e, np.concatenate([np.arange(size) for size in sizes])).values(),
-            *(_mask(sizes, reach) for reach in dict.fromkeys(e.reaches)),
+            *(_mask(e, sizes, reach) for reach in dict.fromkeys(e.reaches)),
         ]
         outputs = list(self._request.infer(inputs, share_inputs=True, share_outputs=True).values())
         start = 0
@@ -59,7 +59,10 @@ def _graph(encoder: EncoderConfig, precision: str) -> Any:
         name: ops.parameter([*table.shape[:-2], -1, table.shape[-1]], np.float32)
         for name, table in position_tables(encoder, ints([0])).items()
     }
-    masks = {reach: ops.parameter([1, 1, -1, -1], np.float32) for reach in dict.fromkeys(encoder.reaches)}
+    masks = {
+        reach: ops.parameter([1, encoder.bias_heads, -1, -1], np.float32)
+        for reach in dict.fromkeys(encoder.reaches)
+    }
     network = EncoderNetwork(OpenVinoOperations(precision), encoder)
     outputs = [ops.gather(state, rows, 0) for state in network.states(tokens, types, tables, masks)]
     if encoder.kind == "marker":
@@ -67,17 +70,14 @@ def _graph(encoder: EncoderConfig, precision: str) -> Any:
     return ov.Model(outputs, [tokens, types, rows, *tables.values(), *masks.values()])
 
 
-def _mask(sizes: Sequence[int], reach: int | None) -> Floats:
-    mask = np.full((sum(sizes), sum(sizes)), MASKED, np.float32)
+def _mask(encoder: EncoderConfig, sizes: Sequence[int], reach: int | None) -> Floats:
+    mask = np.full((1, encoder.bias_heads, sum(sizes), sum(sizes)), MASKED, np.float32)
     start = 0
     for size in sizes:
-        own = mask[start : start + size, start : start + size]
-        if reach is None or size <= reach:
-            own[:] = 0
-        else:
-            own[np.tri(size, k=reach, dtype=bool) & ~np.tri(size, k=-reach - 1, dtype=bool)] = 0
+        bias = attention_bias(encoder, size, reach)
+        mask[..., start : start + size, start : start + size] = 0 if bias is None else bias
         start += size
-    return mask[None, None]
+    return mask
 
 
 def _blocks(requests: Sequence[Request]) -> list[list[Request]]:

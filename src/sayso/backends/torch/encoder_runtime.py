@@ -14,6 +14,17 @@ from sayso.checkpoint.interface import Checkpoint
 from sayso.runtime.protocol import Request, Result
 
 
+def encoder_class(checkpoint: Checkpoint) -> tuple[Any, str, dict[str, bool]]:
+    """transformers' class for the body, the attention to give it, and the options that leave out its pooler.
+
+    The attention must be named, since a config can name kernels to fetch from the hub.
+    """
+    name = checkpoint.config["model_type"]
+    kind = transformers.MODEL_MAPPING[transformers.CONFIG_MAPPING[name]]
+    options = {} if name == "modernbert" else {"add_pooling_layer": False}
+    return kind, "sdpa" if kind._supports_sdpa else "eager", options
+
+
 class TorchEncoderRuntime:
     def __init__(
         self,
@@ -30,13 +41,10 @@ class TorchEncoderRuntime:
             self._model = self._load(checkpoint, encoder)
 
     def _load(self, checkpoint: Checkpoint, encoder: EncoderConfig) -> Any:
-        # The attention is named here, since a config can name kernels to fetch from the hub.
-        config = transformers.AutoConfig.for_model(**checkpoint.config | {"attn_implementation": "sdpa"})
-        config._attn_implementation = "sdpa"
-        if encoder.family == "bert":
-            model = transformers.BertModel(config, add_pooling_layer=False)
-        else:
-            model = transformers.ModernBertModel(config)
+        kind, attention, options = encoder_class(checkpoint)
+        config = transformers.AutoConfig.for_model(**checkpoint.config | {"attn_implementation": attention})
+        config._attn_implementation = attention
+        model = kind(config, **options)
         if encoder.kind == "marker":
             model.marker_head = torch.nn.Sequential()
             model.marker_head.dense = torch.nn.Linear(encoder.width, encoder.width)

@@ -1,4 +1,4 @@
-"""A BERT or ModernBERT checkpoint with two markers and a head, in PyTorch."""
+"""An encoder checkpoint with two markers and a head, in PyTorch."""
 
 import json
 import shutil
@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 import torch
-import transformers
 
 from sayso.arrays import Floats, Scores
 from sayso.backends.torch.devices import choose_device
+from sayso.backends.torch.encoder_runtime import encoder_class
 from sayso.backends.torch.loading import quiet_transformers
 from sayso.checkpoint.interface import Checkpoint
 from sayso.decide.marker_layout import MarkerLayout
@@ -23,10 +23,10 @@ from sayso.messages import describe_error
 
 _HEAD = "marker_head."
 _TOKENIZER = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")
-_DROPOUT = {
-    "bert": ("hidden_dropout_prob", "attention_probs_dropout_prob"),
-    "modernbert": ("attention_dropout", "embedding_dropout", "mlp_dropout"),
-}
+_DROPOUT = (
+    *("hidden_dropout_prob", "attention_probs_dropout_prob"),
+    *("attention_dropout", "embedding_dropout", "mlp_dropout"),  # ModernBERT's
+)
 
 
 @contextmanager
@@ -168,29 +168,28 @@ class Network:
 
 
 def _read_body(checkpoint: Checkpoint) -> Any:
-    family = checkpoint.config["model_type"]
     _ = checkpoint.tensors  # names a damaged file
     if checkpoint.config.get("transformers_weights"):  # it can name a pickle
         raise SaysoError(
             f"The config.json of {checkpoint.name} names its own weights file.",
             "Remove transformers_weights from it.",
         )
-    kind = transformers.BertModel if family == "bert" else transformers.ModernBertModel
+    kind, attention, options = encoder_class(checkpoint)
     with quiet_transformers():
         try:
             # No dropout: on a CPU it slows each step by a third, and short runs gain nothing from it.
-            config = kind.config_class.from_dict(checkpoint.config | dict.fromkeys(_DROPOUT[family], 0.0))
+            config = kind.config_class.from_dict(checkpoint.config | dict.fromkeys(_DROPOUT, 0.0))
             config.output_attentions = config.output_hidden_states = config.use_cache = False
             config.return_dict = True
             body, report = kind.from_pretrained(
                 checkpoint.folder,
                 config=config,
                 dtype=torch.float32,
-                attn_implementation="sdpa",
+                attn_implementation=attention,
                 use_safetensors=True,
                 local_files_only=True,
                 output_loading_info=True,
-                **({"add_pooling_layer": False} if family == "bert" else {}),
+                **options,
             )
         except Exception as error:  # a config can be wrong in any way, and so can transformers' answer
             raise SaysoError(

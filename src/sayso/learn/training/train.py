@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from sayso.backends.loader import MAX_THREADS, need_torch, open_engine
 from sayso.backends.support import check_architecture
-from sayso.checkpoint.encoder import is_encoder, read_encoder
+from sayso.checkpoint.encoder import FAMILY_NAMES, is_encoder, read_encoder
 from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.markers import TYPES, Markers, question_type, read_markers, write_markers
 from sayso.checkpoint.source import find_checkpoint
@@ -77,7 +77,7 @@ def train_encoder(
     watch: Watcher = lambda update: None,
     **settings: Any,
 ) -> Trained:
-    """Fine-tune a BERT or ModernBERT checkpoint into a marker encoder, which `sayso.load(output)` then opens.
+    """Fine-tune an encoder checkpoint into a marker encoder, which `sayso.load(output)` then opens.
 
     `examples` are rows of `{"state": ..., "gold": {field: label}}`, which may have their own "questions".
     With a `teacher` (a fitted folder, or any model) they need no labels, and `adapter` is the teacher's.
@@ -197,7 +197,7 @@ def _layout(checkpoint: Checkpoint) -> MarkerLayout:
     if not is_encoder(checkpoint):
         raise SaysoError(
             f"{checkpoint.name} is not an encoder.",
-            f"Train a BERT or ModernBERT checkpoint, such as {DEFAULT_ENCODER}, or use sayso fit for a language model.",
+            f"Train a {FAMILY_NAMES} one, such as {DEFAULT_ENCODER}, or use sayso fit for a language model.",
         )
     encoder, tokenizer = read_encoder(checkpoint), Tokenizer(checkpoint)
     if tokenizer.size > encoder.vocabulary:
