@@ -35,6 +35,11 @@ class ForkSafeLock:
         self._lock.release()
 
 
+def has_own_cuda() -> bool:
+    """Whether this very process has started CUDA, as ZeroGPU's children do. What a parent started is unusable."""
+    return "torch" in sys.modules and bool(sys.modules["torch"].cuda.is_initialized())
+
+
 def _live_locks() -> list[ForkSafeLock]:
     """Unlike iteration, `valuerefs` is safe while another thread makes a lock."""
     return [lock for reference in _locks.valuerefs() if (lock := reference()) is not None]

@@ -25,7 +25,7 @@ def test_an_old_driver_is_one_line(monkeypatch):
         raise RuntimeError("The NVIDIA driver on your system is too old\n(found version 11040).")
 
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    monkeypatch.setattr(torch.cuda, "init", init)
+    monkeypatch.setattr(torch.cuda, "current_device", init)
     with refused(r"cannot start CUDA.*too old \(found.*device='cpu'"):
         devices.choose_device("cuda")
 

@@ -11,7 +11,7 @@ from sayso.checkpoint.chat import ChatTemplate
 from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.errors import SaysoError
-from sayso.fork_safety import ForkSafeLock
+from sayso.fork_safety import ForkSafeLock, has_own_cuda
 from sayso.runtime.driver import PASS_TOKENS, Driver, Job, T
 from sayso.runtime.prefix_cache import PrefixCache
 from sayso.runtime.protocol import AdaptableRuntime, Request, Result, Runtime
@@ -59,7 +59,8 @@ class Engine:
 
     def _check_forked(self) -> None:
         info, fix = self.runtime.info, "Start processes with multiprocessing's 'spawn' method."
-        if info.device.startswith(("cuda", "mps")) or (info.name == "coreml" and info.device != "replay"):
+        lost_gpu = info.device.startswith("mps") or (info.device.startswith("cuda") and not has_own_cuda())
+        if lost_gpu or (info.name == "coreml" and info.device != "replay"):
             raise SaysoError(f"A model on {info.name} ({info.device}) cannot run in a forked process.", fix)
         if self._lock.interrupted:
             raise SaysoError(

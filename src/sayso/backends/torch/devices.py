@@ -40,8 +40,11 @@ def own_threads(threads: int | None) -> Iterator[None]:
 
 @contextmanager
 def inference(threads: int | None, device: str) -> Iterator[None]:
-    kernels = sdpa_kernel(_ATTENTION_KERNELS) if device.startswith("cuda") else nullcontext()
-    with own_threads(threads), torch.inference_mode(), kernels:
+    cuda = device.startswith("cuda")
+    kernels = sdpa_kernel(_ATTENTION_KERNELS) if cuda else nullcontext()
+    # ZeroGPU's parent only emulates CUDA, and inference tensors do not survive the move to its child's GPU.
+    mode = torch.no_grad if cuda and not torch.cuda.is_initialized() else torch.inference_mode
+    with own_threads(threads), mode(), kernels:
         yield
 
 
@@ -69,10 +72,14 @@ def choose_device(device: str | None) -> str:
 
 
 def _start_cuda() -> None:
-    """GPUs are counted without CUDA, so a driver that is too old shows only here."""
+    """GPUs are counted without CUDA, so a driver that is too old shows only here.
+
+    On ZeroGPU, only a forked child may start CUDA. The `spaces` package answers `current_device` and
+    `get_device_capability` in the parent, where `init` would fail.
+    """
     try:
         with warnings.catch_warnings(action="ignore"):
-            torch.cuda.init()
+            torch.cuda.current_device()
     except RuntimeError as error:
         fix = with_setting("Install a build of PyTorch that suits the driver, or use {}.", *_ON_CPU)
         raise SaysoError(f"PyTorch cannot start CUDA ({describe_error(error)}).", fix) from error
@@ -95,5 +102,4 @@ def _has_bf16(device: str) -> bool:
     if device == "cpu":
         found: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()  # older releases lack it
         return bool(found.get("avx512_bf16") or found.get("amx_bf16"))
-    with torch.cuda.device(device):
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return bool(torch.cuda.get_device_capability(device) >= (8, 0))  # Ampere, and every ROCm GPU
