@@ -27,7 +27,7 @@ def arguments(description):
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--workloads", type=Path, default=Path(__file__).parent / "workloads")
     parser.add_argument(
-        "--gguf", type=Path, help="the same checkpoint in Q8_0; without it llama.cpp is left out"
+        "--gguf", type=Path, help="the same checkpoint, quantized; without it llama.cpp is left out"
     )
     parser.add_argument("--llama-server", default="llama-server")
     return parser

@@ -71,6 +71,13 @@ def test_deciding(benchmark):
     assert "triage-4, isolated" in printed and "triage-4, shared" in printed
 
 
+def test_four_bits(benchmark, tiny_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("no_labels.SUITE", {tmp_path.name: "team"})
+    printed = benchmark("four_bits.py", "--data", tmp_path.parent, "--rows", 4, "--beside", tiny_folder)
+    assert len(re.findall(r"\d MB\n", printed)) == len(re.findall(r"\n  sayso +[\d.]+ ms", printed)) == 2
+    assert re.search(r"at w4a8 .* at w8a8 .*\| mean (\| [01]\.\d+ \| \d+ ){2}\|", printed, re.DOTALL)
+
+
 def test_generating(benchmark):
     printed = benchmark("generate.py")
     assert len(re.findall(r"\n  sayso +[\d.]+ ms", printed)) == 4
