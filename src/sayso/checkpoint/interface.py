@@ -44,6 +44,11 @@ class Checkpoint(ABC):
         """A SHA-256 of all its weights, where one can be known."""
         return None
 
+    @property
+    def is_converted(self) -> bool:
+        """Whether its weights are another checkpoint's in a new format, and perhaps quantized."""
+        return False
+
     def verify(self, *, afresh: bool = False) -> None:  # noqa: B027 - a format may have nothing to check
         """Raise if its weights are known to be damaged, or have changed since the first call.
 

@@ -49,6 +49,10 @@ class GgufCheckpoint(FileCheckpoint):
         return [self.path / name for name in self.files]
 
     @property
+    def is_converted(self) -> bool:
+        return True
+
+    @property
     def verified_files(self) -> list[str]:
         return list(self.files)
 

@@ -1,11 +1,14 @@
 """Which decision adapter a model gets, and what its file must hold."""
 
 import functools
+import json
 import os
 from dataclasses import replace
 from pathlib import Path
 
 from sayso.checkpoint.adapter import Adapter, read_adapter
+from sayso.checkpoint.interface import Checkpoint
+from sayso.decide.adapter.likeness import Likeness
 from sayso.decide.adapter.readout import weight_shapes
 from sayso.decide.adapter.wording import PromptFormat
 from sayso.errors import SaysoError
@@ -18,6 +21,7 @@ AdapterChoice = str | os.PathLike[str] | Adapter | None
 """A file, "auto", or None, which may be spelled "none"."""
 
 SHIPPED = Path(__file__).with_name("granite-4.0-350m.safetensors")
+LIKENESS = SHIPPED.with_suffix(".json")  # of the model that it was trained on
 
 
 @functools.cache
@@ -51,7 +55,7 @@ def with_adapter(engine: Engine, choice: Adapter | str | None) -> Engine:
         engine.add_adapter(choice)
         return replace(engine, adapter=choice)
     wanted = choice is not None and isinstance(engine.runtime, AdaptableRuntime)
-    if wanted and shipped_adapter().fingerprint == engine.checkpoint.fingerprint:
+    if wanted and _is_trained_on(shipped_adapter(), engine.checkpoint):
         return replace(engine, adapter=shipped_adapter())
     return engine
 
@@ -59,7 +63,7 @@ def with_adapter(engine: Engine, choice: Adapter | str | None) -> Engine:
 def check_adapter(engine: Engine, adapter: Adapter) -> None:
     """Raise unless this engine can decide with it."""
     checkpoint, info = engine.checkpoint, engine.runtime.info
-    if adapter.fingerprint != checkpoint.fingerprint:
+    if not _is_trained_on(adapter, checkpoint):
         raise SaysoError(
             f"The adapter was trained on {adapter.model}, and {checkpoint.name} has other weights.",
             "Use the model that it was trained on.",
@@ -73,6 +77,14 @@ def check_adapter(engine: Engine, adapter: Adapter) -> None:
         raise SaysoError(
             f"The adapter is not one for deciding: {fault}.", "Restore the file, or train the adapter again."
         )
+
+
+def _is_trained_on(adapter: Adapter, checkpoint: Checkpoint) -> bool:
+    """An adapter for the default model also suits that model's GGUF files."""
+    if not checkpoint.is_converted or adapter.fingerprint == checkpoint.fingerprint:
+        return adapter.fingerprint == checkpoint.fingerprint
+    default = Likeness(**json.loads(LIKENESS.read_bytes()))
+    return adapter.fingerprint == default.fingerprint and default.is_converted_to(checkpoint)
 
 
 def _fault(adapter: Adapter, layers: int, width: int) -> str | None:
