@@ -86,7 +86,8 @@ def race(text, schema):
 
 
 def sample(name):
-    return SAMPLES[name], to_yaml(read_schema(name, files=False))
+    lines = to_yaml(read_schema(name, files=False)).splitlines()
+    return SAMPLES[name], "\n".join(line for line in lines if not line.startswith("#")).strip()
 
 
 with gr.Blocks(title="sayso", analytics_enabled=False) as demo:

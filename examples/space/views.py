@@ -9,6 +9,7 @@ from sayso.decide.answers import TagsAnswer
 CSS = """
 #schema textarea { font-family: var(--font-mono); }
 #result .cards { display: grid; gap: 1rem; grid-template-columns: repeat(auto-fit, minmax(16rem, 1fr)); }
+#result .cards { margin-bottom: 1rem; }
 #result section { border: 1px solid var(--border-color-primary); border-radius: 8px; padding: 0 1rem 1rem; }
 #result section, #result pre { overflow-wrap: anywhere; white-space: pre-wrap; }
 #result .option { display: grid; gap: 0.5rem; grid-template-columns: 1fr 5rem 3.5rem; align-items: center; }
@@ -70,7 +71,7 @@ def _way(way, events):
 def _disagreements(schema, comparison):
     lines = [
         f"{name}: "
-        + ", ".join(f"{answer_label(schema[name], value)} ({way})" for way, value in given.items())
+        + "; ".join(f"{answer_label(schema[name], value)} ({way})" for way, value in given.items())
         for name, given in comparison.disagreements.items()
     ]
     if not lines:

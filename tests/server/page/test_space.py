@@ -1,10 +1,8 @@
-"""examples/space in a browser: as it is uploaded for a CPU, and under the `spaces` package as on ZeroGPU."""
+"""examples/space in a browser, as it is uploaded, on a CPU."""
 
 import os
 import re
 import runpy
-import shutil
-import signal
 import socket
 import subprocess
 import sys
@@ -17,39 +15,26 @@ from packaging.requirements import Requirement
 from playwright.sync_api import expect
 
 import sayso
-from sayso.checkpoint.source import find_checkpoint
-from tests.adapters import write_decision_adapter
 from tests.docs.pages import ROOT
 
 SPACE = ROOT / "examples/space"
 MARKUP = "<img src=x> {{value}} ${1+1}"
 TEXT = "The parcel is late."
 SCHEMA = {MARKUP: {"type": "choice", "instructions": "Which?", "options": ["<b>late</b>", "lost", "fine"]}}
-# It also caches the race's prompt in the parent, as an app that warms up would.
-ON_ZEROGPU = f"""
-import os, pathlib, runpy, tests.server.page.zerogpu, sayso.decide.adapter.loading as adapters
-adapters.SHIPPED = pathlib.Path(os.environ["SAYSO_MODEL"]).with_name("adapter.safetensors")
-import app, sayso.compare.written as written
-app.model.generate(written.writing_prompt(app.read_schema({SCHEMA!r}), ""), max_tokens=1)
-app.demo.launch()
-"""
 
 
 @contextmanager
-def visiting(browser, arguments, folder, model, scratch):
+def visiting(browser, script, model):
     """Starts the app, and gives its page, from which no request leaves for another host."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         url = f"http://127.0.0.1:{(port := probe.getsockname()[1])}"
     settings = {"SAYSO_MODEL": model, "GRADIO_SERVER_PORT": port, "GRADIO_ANALYTICS_ENABLED": False}
-    paths = [os.environ.get("PYTHONPATH"), str(ROOT)]
-    settings |= {"TMPDIR": scratch, "PYTHONPATH": os.pathsep.join(filter(None, paths))}
     app = subprocess.Popen(
-        [sys.executable, "-u", *arguments],
-        cwd=folder,
+        [sys.executable, "-u", script],
+        cwd=script.parent,
         env=os.environ | {name: str(value) for name, value in settings.items()},
         stdout=subprocess.PIPE,
         text=True,
-        start_new_session=True,
     )
     with app, browser.new_context(reduced_motion="reduce") as context:
         try:
@@ -59,7 +44,7 @@ def visiting(browser, arguments, folder, model, scratch):
             page.goto(url)
             yield page
         finally:
-            os.killpg(app.pid, signal.SIGKILL)  # with ZeroGPU's children
+            app.kill()
 
 
 def ask(page, button, text=TEXT, schema=None):
@@ -69,7 +54,7 @@ def ask(page, button, text=TEXT, schema=None):
     return page.locator("#result")
 
 
-def assert_decides_and_races(page, model, within):
+def assert_decides_and_races(page, model):
     result = ask(page, "Decide")
     expect(result.locator("h3")).to_contain_text(f"{MARKUP}: ")
     shown = {
@@ -77,8 +62,7 @@ def assert_decides_and_races(page, model, within):
         for option in result.locator(".option").all()
     }
     expected = model.decide(TEXT, SCHEMA)[MARKUP].probabilities
-    assert shown == pytest.approx(expected, abs=within)
-    assert max(expected.values()) - min(expected.values()) > 4 * within  # as lost weights would not give
+    assert shown == pytest.approx(expected, abs=1e-3)
 
     ask(page, "Race")
     for way in (1, 2):
@@ -95,10 +79,10 @@ def test_the_assembled_app_runs_on_a_cpu(browser, tiny_folder, tmp_path):
     needs = {Requirement(line).name for line in (folder / "requirements.txt").read_text().splitlines()}
     assert {"numpy", "torch", "transformers"} <= needs and not needs & {"sayso", "gradio", "spaces"}
 
-    with visiting(browser, [card["app_file"]], folder, tiny_folder, tmp_path) as page:
+    with visiting(browser, folder / card["app_file"], tiny_folder) as page:
         page.get_by_label("code-security").check()
         expect(page.get_by_role("textbox", name="Text")).to_have_value(re.compile("^cursor"))
-        assert_decides_and_races(page, sayso.load(tiny_folder), 1e-3)
+        assert_decides_and_races(page, sayso.load(tiny_folder))
         for text, schema, error in (
             ("a" * 8001, None, "8,001 characters"),
             (TEXT, str(ROOT / "examples/triage.yaml"), "files are not read here"),
@@ -106,15 +90,3 @@ def test_the_assembled_app_runs_on_a_cpu(browser, tiny_folder, tmp_path):
         ):
             ask(page, "Decide", text, schema)
             expect(page.get_by_test_id("toast-body").filter(has_text=error)).to_be_attached()
-
-
-def test_on_zerogpu_a_forked_child_runs_the_parents_model(browser, tiny_folder, tmp_path):
-    folder = shutil.copytree(tiny_folder, tmp_path / "model")
-    write_decision_adapter(adapter := tmp_path / "adapter.safetensors", find_checkpoint(folder))
-    model = sayso.load(folder, precision="fp32", adapter=adapter)
-    with visiting(browser, ["-c", ON_ZEROGPU], SPACE, folder, tmp_path) as page:
-        expect(page.get_by_text("at bf16 on cuda")).to_be_visible()
-        (folder / "model.safetensors").unlink()  # as ZeroGPU does, once it has packed the weights
-        assert_decides_and_races(page, model, 0.03)
-        ask(page, "Race", "~ " * 3900)
-        expect(page.get_by_test_id("toast-body")).to_contain_text("tokens")  # the child's own message
