@@ -22,6 +22,7 @@ from tests.backends.test_architectures import LLAMA3
 from tests.checkpoint.damage import zero_page
 from tests.checkpoint.logits import logits, transformers_logits
 from tests.checkpoint.tiny_gguf import write_gguf
+from tests.server.serving import serving
 from tests.tiny import tiny_checkpoint
 
 pytestmark = pytest.mark.usefixtures("one_thread")
@@ -234,6 +235,13 @@ def test_the_commands_take_a_file(file, run):
     assert Tokenizer(find_checkpoint("bundle")).encode(TEXTS[0]) == Tokenizer(find_checkpoint(file)).encode(
         TEXTS[0]
     )
+
+
+def test_a_server_shows_the_files_name_and_not_its_path(file):
+    with serving(sayso.load(file, threads=1)) as client:
+        assert client.post("/decide", json={"state": "Late.", "schema": {"team": ["a", "b"]}}).is_success
+        listed = client.get("/v1/models").text
+    assert file.name in listed and str(file.parent) not in listed
 
 
 FILES = [

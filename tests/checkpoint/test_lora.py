@@ -12,11 +12,13 @@ from safetensors.numpy import load_file, save_file
 
 import sayso
 from sayso.backends.loader import open_engine, open_runtime
+from sayso.checkpoint.lora import MergedTensor
 from sayso.checkpoint.source import find_checkpoint
 from tests.backends.checks import refused
 from tests.checkpoint.logits import TOKENS, logits, transformers_logits
 from tests.checkpoint.tiny_lora import tiny_lora
 from tests.tiny import tiny_checkpoint
+from tests.tiny_encoders import tiny_encoder
 
 pytestmark = [pytest.mark.usefixtures("one_thread"), pytest.mark.filterwarnings("ignore::UserWarning:peft")]
 
@@ -75,6 +77,17 @@ def test_it_equals_its_merged_checkpoint_and_needs_no_torch(tiny_folder, tmp_pat
     assert np.abs(in_fp32(lora, "openvino") - in_fp32(merged, "openvino")).max() < 1e-4
     code = "import sayso, sys; sayso.load(sys.argv[1]); print({'torch', 'peft'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code, lora], text=True).strip() == "set()"
+
+
+def test_on_a_sentence_encoder(tmp_path):
+    base, lora = tiny_encoder(tmp_path / "base", "bert"), tmp_path / "lora"
+    model = tiny_lora(
+        base, lora, auto="AutoModel", task_type=None, target_modules=["query", "word_embeddings"]
+    )
+    merged, tensors = model.merge_and_unload().state_dict(), find_checkpoint(lora).tensors
+    assert sum(isinstance(tensor, MergedTensor) for tensor in tensors.values()) > 1
+    assert all(np.allclose(tensor.read(), merged[name], atol=1e-6) for name, tensor in tensors.items())
+    assert sayso.load(lora, runtime="torch").name == str(lora)
 
 
 def test_new_tokens_and_its_own_template(tiny_folder, tmp_path):

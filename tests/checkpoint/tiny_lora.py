@@ -1,7 +1,7 @@
 """A LoRA with seeded random weights, saved by PEFT."""
 
 
-def tiny_lora(base, folder, vocabulary=None, **settings):
+def tiny_lora(base, folder, vocabulary=None, auto="AutoModelForCausalLM", **settings):
     """Returns PEFT's model. `vocabulary` gives the embeddings more rows."""
     import peft
     import torch
@@ -9,7 +9,7 @@ def tiny_lora(base, folder, vocabulary=None, **settings):
 
     with torch.random.fork_rng(), torch.no_grad():
         torch.manual_seed(0)
-        model = transformers.AutoModelForCausalLM.from_pretrained(base)
+        model = getattr(transformers, auto).from_pretrained(base)
         if vocabulary:
             model.resize_token_embeddings(vocabulary, mean_resizing=False)
         usual = {"task_type": "CAUSAL_LM", "r": 4, "lora_alpha": 12, "target_modules": ["q_proj", "v_proj"]}

@@ -99,7 +99,8 @@ class LoraCheckpoint(Checkpoint):
         """The base's tensors, with those that PEFT saved whole, and with a tied output layer as one of its own."""
         tensors, embeddings = dict(self.base.tensors), self._embeddings or ""
         tied = [embeddings, _OUTPUT] if self._tied else []
-        tensors |= dict.fromkeys(tied, tensors[embeddings])
+        if tied:
+            tensors[_OUTPUT] = tensors[embeddings]
         # A module of modules_to_save is a copy, which unties it. Anything else is loaded into the shared weight.
         for name in sorted(replaced, key=self.settings.copies):
             place, tensor = self._place(name), replaced[name]

@@ -60,7 +60,7 @@ def read_config(
         "tie_word_embeddings": "output.weight" not in stored,
         "attention_bias": "blk.0.attn_output.bias" in stored,
         "mlp_bias": "blk.0.ffn_down.bias" in stored,
-        "rope_theta": own.get("rope.freq_base", 10000.0),
+        "rope_theta": own.get("rope.freq_base", 1e6 if family == "gemma3_text" else 1e4),
         "bos_token_id": None,
         "pad_token_id": None,
     }

@@ -66,7 +66,7 @@ class Vocabulary:
             raise UnsupportedError(f"the {show(settings['model'])} tokenizer")
         elif settings.get("pre") not in _SPLITS:  # llama.cpp would guess, and warn that the answers suffer
             raise UnsupportedError(f"the {show(settings.get('pre', 'default'))} pre-tokenizer")
-        pieces = settings["tokens"]
+        pieces = [piece or f"[EMPTY_{token}]" for token, piece in enumerate(settings["tokens"])]
         kinds = settings.get("token_type") or [TokenType.NORMAL] * len(pieces)
         if len(kinds) != len(pieces) or len(set(pieces)) != len(pieces):
             raise ValueError("its tokens repeat, or do not each have a type")
