@@ -1,4 +1,4 @@
-"""A LoRA's folder against PEFT's own result, and against the checkpoint that PEFT merges."""
+"""A LoRA's folder against PEFT's own result."""
 
 import json
 import shutil
@@ -37,13 +37,14 @@ VARIANTS = {
 @pytest.fixture(scope="module")
 def trained(tiny_folder, tmp_path_factory):
     folder = tmp_path_factory.mktemp("lora")
-    return folder, tiny_lora(tiny_folder, folder, target_modules="all-linear", **PATTERNS)
+    tiny_lora(tiny_folder, folder, target_modules="all-linear", **PATTERNS)
+    return folder
 
 
 @pytest.fixture
 def changed(trained, tmp_path):
     def change(**config):
-        folder = shutil.copytree(trained[0], tmp_path / "lora", dirs_exist_ok=True)
+        folder = shutil.copytree(trained, tmp_path / "lora", dirs_exist_ok=True)
         file = folder / "adapter_config.json"
         file.write_text(json.dumps(json.loads(file.read_text()) | config))
         return folder
@@ -51,8 +52,8 @@ def changed(trained, tmp_path):
     return change
 
 
-def in_fp32(name, runtime="torch", tokens=TOKENS):
-    return logits(open_runtime(find_checkpoint(name), runtime, "fp32", "cpu", 1), tokens)
+def in_fp32(name):
+    return logits(open_runtime(find_checkpoint(name), "torch", "fp32", "cpu", 1))
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -71,12 +72,9 @@ def test_other_layouts_of_weights(tmp_path, family, settings):
     assert np.abs(in_fp32(tmp_path / "lora") - expected).max() < 1e-4
 
 
-def test_it_equals_its_merged_checkpoint_and_needs_no_torch(tiny_folder, tmp_path):
-    model = tiny_lora(tiny_folder, lora := tmp_path / "lora", target_modules="all-linear", **PATTERNS)
-    model.merge_and_unload().save_pretrained(merged := shutil.copytree(tiny_folder, tmp_path / "merged"))
-    assert np.abs(in_fp32(lora, "openvino") - in_fp32(merged, "openvino")).max() < 1e-4
+def test_it_needs_no_torch(trained):
     code = "import sayso, sys; sayso.load(sys.argv[1]); print({'torch', 'peft'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code, lora], text=True).strip() == "set()"
+    assert subprocess.check_output([sys.executable, "-c", code, trained], text=True).strip() == "set()"
 
 
 def test_on_a_sentence_encoder(tmp_path):

@@ -68,7 +68,7 @@ class LoraCheckpoint(Checkpoint):
         changes: dict[str, Any] = {}
         if tensors[name].shape != self.base.tensors[name].shape:
             changes["vocab_size"] = tensors[name].shape[0]
-        if tensors.get(_OUTPUT) is not self.base.tensors.get(_OUTPUT):
+        if _OUTPUT in tensors and any(tensors[n] is not self.base.tensors.get(n) for n in (name, _OUTPUT)):
             changes["tie_word_embeddings"] = False
         if isinstance(config.get("text_config"), dict):
             config["text_config"] = config["text_config"] | changes

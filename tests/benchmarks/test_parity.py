@@ -1,4 +1,4 @@
-"""Runs the comparison with llama.cpp on a tiny file, with transformers in llama.cpp's place."""
+"""Runs the comparisons with llama.cpp and PEFT on a tiny model. transformers takes llama.cpp's place."""
 
 import contextlib
 import re
@@ -37,3 +37,11 @@ def test_gguf_parity(tiny_folder, tmp_path, monkeypatch, capsys, one_thread):
     assert (
         "16 of 16 texts are equal" in printed and 0 < float(re.search(r"Mean KL (\S+),", printed)[1]) < 0.02
     )
+
+
+def test_lora_parity(tiny_folder, monkeypatch, capsys, one_thread):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    monkeypatch.setattr("sys.argv", ["lora_parity.py", "--model", str(tiny_folder), "--threads", "1"])
+    runpy.run_path(str(BENCHMARKS / "lora_parity.py"), run_name="__main__")
+    from_peft, from_merged, from_base = map(float, re.findall(r": (\S+)\n", capsys.readouterr().out))
+    assert max(from_peft, from_merged) < 1e-4 < 0.01 < from_base
