@@ -124,7 +124,8 @@ def test_a_schema_is_written_in_the_page_and_two_tabs_lose_nothing(visit, teach,
         press(one, "Try it")
         expect(one.locator(".tried").first).to_contain_text("team")
         press(one, "Start labelling")
-        first = answer(one, "1")
+        first = answer(one)
+        one.get_by_role("option", name="sales").dblclick()
         saved(one, 1)
 
         two = visit(server)
@@ -156,6 +157,23 @@ def test_a_schema_is_written_in_the_page_and_two_tabs_lose_nothing(visit, teach,
         answer(two, "y")
         expect(two.locator(".last .badge")).to_have_text("saved")
     assert on_disk(tmp_path, "team", "late") == {first: ["support", "yes"]}
+
+
+def test_confirming_a_row_answers_a_tag_that_was_added_since(visit, teach):
+    with teach({"topics": sayso.Tags("Which?", ["a", "b"])}) as server:
+        page = visit(server)
+        first = answer(page, "1", "Enter")
+        saved(page, 1)
+        page.get_by_role("tab", name="Schema").click()
+        page.get_by_label("Name of option 2").press("Enter")
+        page.keyboard.type("c")
+        press(page, "Save changes")
+        press(page, "Save")
+        page.get_by_label("Which texts").select_option("incomplete")
+        expect(page.locator(".text")).to_have_text(first)
+        answer(page, "Enter")
+        expect(page.locator(".last .badge")).to_have_text("saved")
+        assert server.session.history(None, 5, skipped=True)["rows"] == []
 
 
 def test_from_the_promise_through_the_doubts_to_the_labelled_file(visit, teach, tiny_model, tmp_path):

@@ -24,6 +24,10 @@ def test_extract_gives_the_whole_extraction(orders):
         ({"schema": obj(a=text(pattern="(colour"))}, "colour"),
         ({"schema": "pyproject.toml"}, "files are not read here"),
         ({"schema": "a: text\n" + "#" * 100_000}, "over 100,000 characters"),
+        (
+            {"schema": '{"properties": {\n"a": {"type": "date"}}}'},
+            "line 2: Field 'a': At #/properties/a/type: 'date' is",
+        ),
         ({}, "only a fitted model"),
     ],
 )

@@ -21,6 +21,7 @@ from sayso.schema.jsonschema.normalise import TYPES, normalise, warn_of_keywords
 from sayso.schema.jsonschema.pydantic_export import pydantic_document
 from sayso.schema.jsonschema.references import References
 from sayso.schema.jsonschema.repairs import named_values
+from sayso.schema.jsonschema.validation import unknown_type
 from sayso.schema.question_dicts import read_question, words
 from sayso.schema.questions import Choice, Option, Question, Tags, YesNo
 
@@ -275,8 +276,7 @@ def _types(node: Node) -> set[str] | None:
     names = node["type"] if isinstance(node["type"], list | tuple) else [node["type"]]
     for name in names:
         if name not in TYPES:
-            fix = 'Put "null" in quotes.' if name is None else f"Use one of {', '.join(TYPES)}."
-            raise SchemaError(f"{show(name)} is not a JSON Schema type.", fix)
+            raise unknown_type(name)
     return set(names)
 
 

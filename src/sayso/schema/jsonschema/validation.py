@@ -7,6 +7,8 @@ from typing import Any
 
 from sayso.errors import SchemaError
 from sayso.messages import show
+from sayso.schema.errors import FieldError
+from sayso.schema.jsonschema.normalise import TYPES
 from sayso.schema.regexes import compiled_pattern
 
 
@@ -55,9 +57,22 @@ def check_keywords(schema: Any) -> None:
     """Refuse a keyword whose value is of the wrong kind, such as a minimum that is text."""
     from jsonschema.exceptions import best_match
 
-    if fault := best_match(_validator()(_validator().META_SCHEMA).iter_errors(schema)):
-        where = "/".join(map(str, fault.absolute_path))
-        raise SchemaError(f"The JSON Schema is malformed at #/{where}: {fault.message[:200]}.", "Correct it.")
+    if not (fault := best_match(_validator()(_validator().META_SCHEMA).iter_errors(schema))):
+        return
+    path = list(fault.absolute_path)
+    where = "/".join(map(str, path))
+    error = SchemaError(f"The JSON Schema is malformed at #/{where}: {fault.message[:200]}.", "Correct it.")
+    if path[-1:] == ["type"] and isinstance(fault.instance, str):
+        error = unknown_type(fault.instance).within(f"At #/{where}")
+    # A document's reader adds the field's line.
+    raise FieldError(path[1], error.cause, error.fix) if path[0:1] == ["properties"] and path[1:] else error
+
+
+def unknown_type(name: object) -> SchemaError:
+    fix = 'Put "null" in quotes.' if name is None else f"Use one of {', '.join(TYPES)}."
+    if name in ("date", "date-time", "time", "email"):
+        fix = f'Write "type": "string", "format": "{name}".'
+    return SchemaError(f"{show(name)} is not a JSON Schema type.", fix)
 
 
 @cache

@@ -44,6 +44,9 @@ export function button(kind, onclick, ...children) {
   return Object.assign(el(`button.${kind}`, ...children), { type: "button", onclick });
 }
 
+/** A click handler that ignores the second click of a double click, which would land on whatever came next. */
+export const once = (act) => (event) => event.detail > 1 || act();
+
 /** Asks in a dialog, and resolves to whether `action` was chosen. */
 export function confirmed(title, content, action) {
   const heading = el("h2", { id: newId() }, title);

@@ -1,6 +1,6 @@
 // The labels that the model most doubts, to confirm or correct.
 
-import { button, el, empty, fill, percent } from "./dom.js";
+import { button, el, empty, fill, once, percent } from "./dom.js";
 import { json } from "./server.js";
 import { answersOf, holder, isWaiting, save } from "./teach-saves.js";
 import { fieldNamed, on, optionName, own, refreshQuietly, session } from "./teach-session.js";
@@ -69,8 +69,8 @@ export function doubtsView(label) {
     }
 
     const buttons = [
-      button("secondary", keep, `Keep ${yours}`),
-      button("secondary", () => (save(row, corrected()), close()), `Change to ${its}`),
+      button("secondary", once(keep), `Keep ${yours}`),
+      button("secondary", once(() => (save(row, corrected()), close())), `Change to ${its}`),
       button("quiet", () => label.openRow(row, "doubts"), "Open"),
     ];
 

@@ -1,6 +1,6 @@
 // One text at a time, with every question.
 
-import { button, el, fill, redraws } from "./dom.js";
+import { button, el, fill, once, redraws } from "./dom.js";
 import { abstainedRows, incompleteRows, newRows, oneRow } from "./teach-deck.js";
 import { commandOf, keysDialog, MODIFIER } from "./teach-keys.js";
 import { glance } from "./teach-progress.js";
@@ -34,12 +34,12 @@ export function labelView(open) {
   const { text } = reading;
   const asked = el("div.questions");
   const help = keysDialog(() => enter());
-  const action = (act, ...children) => button("quiet", () => (act(), enter()), { tabindex: -1 }, children);
+  const action = (act, ...children) => button("quiet", (event) => (act(event), enter()), { tabindex: -1 }, children);
   const forwardTitle = el("span");
-  const backButton = action(() => back(), el("kbd", "←"), "Back");
-  const undoButton = action(() => undo(), el("kbd", `${MODIFIER} Z`), "Undo");
-  const acceptButton = action(() => accept(), el("kbd", "⇧ Enter"), "Accept all");
-  const forwardButton = action(() => forward(), forwardTitle, el("kbd", "→"));
+  const backButton = action(back, el("kbd", "←"), "Back");
+  const undoButton = action(undo, el("kbd", `${MODIFIER} Z`), "Undo");
+  const acceptButton = action(once(accept), el("kbd", "⇧ Enter"), "Accept all");
+  const forwardButton = action(once(forward), forwardTitle, el("kbd", "→"));
   const keysButton = button("quiet.keys", () => help.showModal(), el("kbd", "?"), "Keys");
   const node = el(
     "div.labelling",
@@ -88,7 +88,7 @@ export function labelView(open) {
 
   function show(index = null) {
     const row = (shown = deck.row);
-    const focused = ["body", ".questions *", ".text *"].some((place) => document.activeElement.matches(place));
+    const focused = document.activeElement.matches("body, .questions *, .text, .text *");
     reading.show(row, placeholder);
     Object.assign(asked, { inert: !row, scrollTop: 0 });
     if (isOpen()) scrollTo(0, 0);
@@ -142,7 +142,7 @@ export function labelView(open) {
 
   function enter() {
     if (!isOpen() || document.querySelector("dialog[open]")) return;
-    if (!shown) return text.querySelector("button")?.focus();
+    if (!shown) return (text.querySelector("button") ?? text).focus(); // `show` moves it on when a row comes
     questions[active].control.focus({ preventScroll: true });
     if (active) questions[active].node.scrollIntoView({ block: "nearest" });
   }
@@ -151,10 +151,10 @@ export function labelView(open) {
     steps.push({ row: shown, draft: drafts.get(shown), active, before: answersOf(shown) });
   }
 
-  function commit(row) {
+  function commit(row, always = false) {
     const answers = Object.fromEntries(draftOf(row));
     drafts.delete(row);
-    if (same(answers, answersOf(row))) return;
+    if (!always && same(answers, answersOf(row))) return;
     [previous, steps.at(-1).after] = [row, answers];
     save(row, answers);
   }
@@ -167,7 +167,8 @@ export function labelView(open) {
     if (answer === undefined) draft.delete(questions[index].field.name);
     else draft.set(questions[index].field.name, answer);
     drafts.set(shown, draft);
-    if (isLabelled(shown) && draft.size) commit(shown);
+    // The same tags can be news: they say no to a tag that was added since.
+    if (isLabelled(shown) && draft.size) commit(shown, Array.isArray(answer));
     showQuestion(questions[index]);
     describe();
     enter();

@@ -1,6 +1,6 @@
 // One question: its options, and the keys that choose among them.
 
-import { button, el, fill, newId, percent } from "./dom.js";
+import { button, el, fill, newId, once, percent } from "./dom.js";
 import { own } from "./teach-session.js";
 
 const MOST_KEYED = 9; // more options than digits are searched by typing
@@ -24,7 +24,7 @@ export function question(field, { change, settle }) {
   const search = searched && el("input", { role: "combobox", "aria-expanded": "true", "aria-controls": list.id, "aria-labelledby": title.id });
   const rest = el("p.note");
   const control = search || list;
-  const done = several && button("quiet", () => confirm(), { tabindex: -1 }, "Done", el("kbd", "Enter"));
+  const done = several && button("quiet", once(confirm), { tabindex: -1 }, "Done", el("kbd", "Enter"));
   if (several) list.ariaMultiSelectable = "true";
   if (search) {
     Object.assign(search, { placeholder: `Search ${field.options.length.toLocaleString("en")} options`, autocomplete: "off", spellcheck: false });
@@ -59,7 +59,7 @@ export function question(field, { change, settle }) {
     const worth = p !== undefined && (suggested || p >= 0.1);
     return el(
       suggested ? "li.suggested" : "li",
-      { id: `${list.id}-${index}`, role: "option", "aria-selected": `${ids(answer).includes(option.id)}`, onclick: () => pick(option) },
+      { id: `${list.id}-${index}`, role: "option", "aria-selected": `${ids(answer).includes(option.id)}`, onclick: once(() => pick(option)) },
       keys.has(option) && el("kbd", { "aria-hidden": "true" }, keys.get(option)[0].toUpperCase()),
       el("span.option", { dir: "auto" }, el("span.title", option.name), option.description && el("span.note", option.description)),
       suggested && el("span.unseen", "suggested"),
