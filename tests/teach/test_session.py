@@ -221,6 +221,17 @@ def test_an_edit_keeps_the_labels_and_tests_only_the_changed_question_anew(taugh
     assert set(marks) == {"rush"}
 
 
+def test_options_that_swap_names_are_tested_anew(again):
+    with again() as session:
+        fields = editable(session)
+        fields[0]["options"][0]["name"], fields[0]["options"][1]["name"] = "shipping", "billing"
+        assert (
+            "'team' loses its promise"
+            in session.edit_schema(session.schema()["revision"], fields)["notes"][0]
+        )
+        assert (trial_of(session).counted, trial_of(session).standing) == ({}, None)
+
+
 def test_another_promise_is_tested_on_new_rows_and_the_first_is_not_lost(again):
     with again(max_error=0.3) as session:
         assert not settle(session)["may_stop"] and not trial_of(session).counted

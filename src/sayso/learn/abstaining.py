@@ -18,6 +18,7 @@ from sayso.arrays import Flags, Ints, Scores, ints
 from sayso.learn.promise import RISK
 
 _COVERAGES = np.arange(1, 41) / 40
+_GRID = np.arange(100) / 100
 USUAL_ERRORS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.3)
 _LIKELY = 0.7  # a chance of passing that is worth labelling for
 
@@ -61,7 +62,10 @@ def plan_thresholds(
     """
     thresholds, shares, errors = _expected_errors(confidence, wrong, max_error)
     chances = _pass_chances(held_out, shares, errors, max_error, risk)
-    return np.asarray(thresholds[int(np.argmax(chances >= 0.98 * chances.max())) :])
+    planned = thresholds[int(np.argmax(chances >= 0.98 * chances.max())) :]
+    if len(confidence) < len(_COVERAGES):  # so few rows leave wide gaps among the less sure answers
+        planned = np.union1d(planned, _GRID[planned[0] > _GRID])[::-1]
+    return np.asarray(planned)
 
 
 def last_passing(

@@ -109,7 +109,12 @@ def _saving() -> Iterator[None]:
     try:
         yield
     except (WriteError, TableError) as error:
-        fix = "Nothing is lost while this page stays open." if "disk is full" in error.cause else error.fix
+        unwritten = error.cause.startswith("Cannot write")
+        fix = (
+            "Free some space, or close what has it open. Keep this page open meanwhile."
+            if unwritten
+            else error.fix
+        )
         raise RequestError(error.cause, fix, 507, "not_saved") from None
 
 

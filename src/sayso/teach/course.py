@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from sayso.decide.decider import Decider
-from sayso.decide.fit_folder import fit_digest, read_fit, save_fit
+from sayso.decide.fit_folder import fit_digest, is_fit_folder, read_fit, save_fit
 from sayso.decide.readers.reader import Reader
 from sayso.learn.looks import TAUGHT
 from sayso.storage import atomic_file
@@ -52,12 +52,8 @@ class Course:
         questions = {name: replace(history, current=None) for name, history in record.questions.items()}
         usable = {key for key, row in rows.items() if learner.usable(row)}
         for name in learner.questions:
-            history, digest = (
-                record.questions.get(name, History()),
-                f"{learner.digest(name)} {record.columns}",
-            )
-            trial = history.trials.get(digest, Trial())
-            lost = not usable.issuperset([*trial.counted, *(trial.standing.taught if trial.standing else ())])
+            history, digest = record.questions.get(name, History()), learner.digest(name, record.columns)
+            lost = not history.trials.get(digest, Trial()).used <= usable
             if history.current != digest or lost:
                 have = sum(not row.chosen and name in row.gold for row in rows.values())
                 lacking = max(min(WARM_UP, len(draw.random) // 6) - have, 0)
@@ -75,9 +71,7 @@ class Course:
 
     def is_needed(self, key: str) -> bool:
         """Whether a look has used the row, or will."""
-        return any(
-            key in t.counted or (t.standing and key in t.standing.taught) for t in self.trials.values()
-        )
+        return any(key in trial.used for trial in self.trials.values())
 
     def step(self, check: Callable[[], None]) -> bool:
         """Catches up with the labels, and reads a little ahead. Returns whether there was anything to do."""
@@ -109,6 +103,8 @@ class Course:
         trials = learner.test(rows, trials, exhausted)
         with self._lock:  # the risk is spent before anyone sees what it bought
             check()
+            if not all(trial.used <= self.store.rows.keys() for trial in trials.values()):
+                return True  # one was taken back meanwhile. No one has seen this look, so it never was
             questions = workspace.record.questions
             tested = {name: questions[name].with_trial(trial) for name, trial in trials.items()}
             workspace.save_record(replace(workspace.record, questions={**questions, **tested}))
@@ -131,7 +127,7 @@ class Course:
         self.catch_up(check)
         workspace.check_output()
         page = workspace.folder / "report.html"
-        if refit:
+        if refit or not is_fit_folder(output) or read_fit(output).schema != self.store.codes.schema:
             found, warnings = final_fit(workspace, self.learner, self._rows, self.trials, promise=promise)
             with self._lock:
                 check()

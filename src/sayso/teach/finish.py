@@ -158,7 +158,7 @@ class FileLabelling(LabelRun):
         shares = [
             {"name": name, "answered": 1 - summary.abstained.get(name, 0) / total} for name in self._schema
         ]
-        warnings = [*state.warnings, *self.notes, *summary.remarks]
+        warnings = list(dict.fromkeys([*state.warnings, *self.notes, *summary.remarks]))
         return replace(
             state, stage="done", seconds_left=None, output=str(self.path), fields=shares, warnings=warnings
         )

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -21,16 +21,19 @@ from sayso.learn.promise import Promise
 from sayso.learn.readings import FieldReadings, StateReader
 from sayso.learn.sampling import POOL
 from sayso.learn.trained_labels import read_trained_labels, untrained_labels
+from sayso.tables.columns import folded
 from sayso.teach.answers import AnswerCodes
 from sayso.teach.draw import Drawn
 from sayso.teach.progress import Measure, measure, progress
 from sayso.teach.question import Doubt, QuestionLearner, Rows
 from sayso.teach.trial import LAG, Trial
 
-_CHUNK = 8  # texts that are read before new labels are looked at
+_CHUNK = 8, 2_000  # the texts and characters that are read before new labels are looked at
 _PICKS = 40
-_POOL_BYTES, _LEAST_POOL = 256 << 20, 100
+_POOL_BYTES, _POOL_CHARACTERS, _LEAST_POOL = 256 << 20, 500_000, 100
 _MOST_KNOWN = 500  # of the labelled texts, which the chooser steers away from
+
+Text = TypeVar("Text", bound=Drawn | Example)
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ class Learner:
         each = 4 * len(self.states.layers) * reader.engine.runtime.info.width * (len(self.questions) + 3)
         self._pool_size = min(POOL, max(_POOL_BYTES // each, _LEAST_POOL))
 
-    def digest(self, name: str) -> str:
+    def digest(self, name: str, columns: Sequence[str]) -> str:
         """Of all that a promise about this question depends on."""
         states, engine = self.states, self.states.reader.engine
         branches = [
@@ -78,7 +81,7 @@ class Learner:
         promise = self.promises[name].max_error, sorted(self.promises[name].min_recall.items())
         question = states.schema[name].instructions, canonical_options(states.schema[name])
         asked = model, states.prompt.opening, [vars(branch) for branch in branches], question, promise
-        return hashlib.sha256(repr(asked).encode()).hexdigest()[:16]
+        return hashlib.sha256(repr((asked, list(map(folded, columns)))).encode()).hexdigest()[:16]
 
     def usable(self, row: Drawn | Example) -> bool:
         """A fit cannot take a text that is too long to read at once, nor one that an encoder was trained on."""
@@ -94,7 +97,7 @@ class Learner:
 
     def read(self, rows: Iterable[Drawn | Example]) -> bool:
         """Reads a few of those that are new. Returns whether there were any."""
-        texts = list(islice((row.text for row in rows if row.text not in self.readings), _CHUNK))
+        texts = [row.text for row in _first((r for r in rows if r.text not in self.readings), 1, *_CHUNK)]
         self.readings.update(zip(texts, self.states.read(texts), strict=True))
         return bool(texts)
 
@@ -127,7 +130,8 @@ class Learner:
         self.learnt = replace(self.learnt, progress=shown, doubts=doubts)
 
     def pool(self, choosable: Iterable[Drawn], done: Rows) -> list[Drawn]:
-        return list(islice((r for r in choosable if r.key not in done and self.usable(r)), self._pool_size))
+        free = (row for row in choosable if row.key not in done and self.usable(row))
+        return _first(free, _PICKS, self._pool_size, _POOL_CHARACTERS)
 
     def choose(self, pool: Sequence[Drawn], taught: Sequence[str]) -> bool:
         """Picks among the rows that have been read, if there is a new head or more of them. Returns whether it did."""
@@ -157,3 +161,13 @@ class Learner:
             elif self.states.reader.traits.reads_questions:
                 answered[name] = int(logits.argmax()), softmax(logits)[0]
         return self.codes.suggestion(answered)
+
+
+def _first(rows: Iterable[Text], least: int, most: int, characters: int) -> list[Text]:
+    """Fewer than the `most` if they are long."""
+    found = []
+    for row in islice(rows, most):
+        found.append(row)
+        if (characters := characters - len(row.text)) <= 0 and len(found) >= least:
+            break
+    return found

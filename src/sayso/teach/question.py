@@ -70,7 +70,7 @@ class QuestionLearner:
         while (
             self.promise
             and (due := trial.due(self.promise, exhausted))
-            and (taught := self._teaching(rows, trial))
+            and (taught := self._teaching(settled, trial))
         ):
             old, tried = self.kept(rows, trial), replace(trial.after(*due), standing=Standing(taught, *due))
             new = self.kept(rows, tried)

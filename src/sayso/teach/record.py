@@ -26,14 +26,21 @@ class History:
     def trial(self) -> Trial:
         return self.trials[self.current or ""]
 
+    @property
+    def risk(self) -> float:
+        return min(trial.risk for trial in (Trial(), *self.trials.values()))
+
     def with_trial(self, trial: Trial) -> "History":
         return replace(self, trials={**self.trials, self.current or "": trial})
+
+    def relabelled(self) -> "History":
+        """Once its labels mean something else, no earlier trial can be carried on."""
+        return History({"relabelled": replace(self.trial, risk=self.risk)}, "relabelled")
 
     def begin(self, digest: str, seen: frozenset[str], *, afresh: bool = False) -> "History":
         """Carries on with that trial, or starts it. No row that is `seen` by now, and not yet counted, tests it."""
         trial = Trial() if afresh else self.trials.get(digest, Trial())
-        risk = min(each.risk for each in (trial, *self.trials.values()))
-        trial = replace(trial, risk=risk, seen=(trial.seen | seen).difference(trial.counted))
+        trial = replace(trial, risk=self.risk, seen=(trial.seen | seen).difference(trial.counted))
         return History({**self.trials, digest: trial}, digest)
 
 

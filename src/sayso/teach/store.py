@@ -148,8 +148,11 @@ class LabelStore:
         sheet.marked = True
         sheet.add_column(LOOK_COLUMN)
         sheet.check(self.path, overwrite=True, safe=True)
-        self._sheet = sheet
-        self._positions = {text_digest(r.text).hex(): i for i, r in enumerate(sheet.rows) if r.text}
+        self._sheet, self._positions = sheet, {}
+        for position, row in enumerate(sheet.rows):
+            if row.text:  # a spreadsheet may have made 007 into 7, and a row may be an edited copy of another
+                own = row.key and row.key.hex() not in self._positions
+                self._positions[(row.key if row.key and own else text_digest(row.text)).hex()] = position
         self.rows = {key: self._example(key) for key in self._positions}
 
     def _example(self, key: str) -> Example:

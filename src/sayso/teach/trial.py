@@ -21,10 +21,10 @@ BATCH, LAG = 10, 3
 WARM_UP = 24
 """Random rows that teach and never test. They show the head what usual texts are like."""
 
-_SPEND, _SPEND_LAST = 0.3, 0.75  # of the risk that is left
-_GROWTH = 1.5, 1.8  # to the second look, and to each later one
-_ANSWERED = 0.95  # about the most that a threshold and unfamiliar texts leave
-_LABELS, _CHOSEN = np.array([(0, 0), (2 * WARM_UP, WARM_UP), (300, 87), (100_300, 50_087)]).T
+_SPEND_FIRST, _SPEND, _SPEND_LAST = 0.2, 0.5, 0.75  # of the risk that is left. The first look is a long shot
+_GROWTH = 1.75  # from one look's size to the next
+_ANSWERED = 0.975  # about the most that unfamiliar texts leave
+_LABELS, _CHOSEN = np.array([(0, 0), (2 * WARM_UP, WARM_UP), (300, 62), (100_300, 50_062)]).T
 
 Labels = Mapping[str, int | None]
 """By a row's key: its label's position among the canonical options. None if it was skipped."""
@@ -48,6 +48,11 @@ class Trial:
     counted: Labels = field(default_factory=dict)  # the rows that test it, in order and as first counted
     sizes: tuple[int, ...] = ()  # of the looks so far
     standing: Standing | None = None
+
+    @property
+    def used(self) -> set[str]:
+        """The rows without which it cannot go on."""
+        return {*self.counted, *(self.standing.taught if self.standing else ())}
 
     def count(self, settled: Labels, exhausted: bool = False) -> "Trial":
         """With the whole batches of these random rows. A skipped one may get its label later, but no label changes."""
@@ -84,11 +89,11 @@ class Trial:
         """The least size of each look to come, and its risk. A recall may put one off until it has enough cases."""
         trial = self
         while True:
-            risk, size = _share(trial.risk, _SPEND), 1.0
+            risk, size = _share(trial.risk, _SPEND if trial.sizes else _SPEND_FIRST), 1.0
             if promise.max_error is not None:  # enough rows for one mistake to pass
                 size = float(gammainccinv(2, risk)) / promise.max_error / _ANSWERED
             if trial.sizes:
-                size = max(size, trial.sizes[-1] * _GROWTH[len(trial.sizes) > 1])
+                size = max(size, trial.sizes[-1] * _GROWTH)
             yield (rows := math.ceil(size / BATCH) * BATCH), risk
             trial = trial.after(rows, risk)
 

@@ -3,10 +3,11 @@
 import hashlib
 import json
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from sayso.decide.fit_folder import check_destination, fit_digest, read_fit
 from sayso.errors import SaysoError
@@ -18,9 +19,10 @@ from sayso.schema import Schema, read_schema, to_json, to_yaml
 from sayso.storage import atomic_file, exists_error, locked, restrict_to, sync_folder, user_path, writing
 from sayso.tables.columns import state_columns
 from sayso.tables.table import ReadOptions
+from sayso.teach.answers import AnswerCodes
 from sayso.teach.draw import Draw
 from sayso.teach.editing import Edit
-from sayso.teach.record import Record, read_record
+from sayso.teach.record import History, Record, read_record
 from sayso.teach.store import LabelStore
 
 USUAL_MAX_ERROR = 0.05
@@ -71,7 +73,7 @@ class Workspace:
 
     def save_record(self, record: Record) -> None:
         if record != self.record:
-            self._write(self.folder / "record.json", record.to_json())
+            self.write(self.folder / "record.json", record.to_json())
             self.record = record
 
     def edited(self, edit: Edit) -> tuple[LabelStore, Record]:
@@ -79,30 +81,20 @@ class Workspace:
         store = (
             self.store.edited(edit) if self.store else LabelStore(self.labels_file, self.draw, edit.schema)
         )
-        questions = dict(self.record.questions)
-        if self.store:  # a renamed question has no more risk to spend than it had
-            names = {owner: question for question, owner in store.codes.owners.items()}
-            for question, (name, tag) in self.store.codes.owners.items():
-                name = edit.fields.get(name, name)
-                now = names.get((name, tag and edit.options.get(name, {}).get(tag, tag)))
-                if now and question in self.record.questions:
-                    questions[now] = self.record.questions[question]
-        recalls = {edit.fields.get(name, name): own for name, own in self.record.min_recall.items()}
-        recalls = {
-            name: own
-            if isinstance(own, float)
-            else {edit.options.get(name, {}).get(o, o): own[o] for o in own}
-            for name, own in recalls.items()
-            if name in edit.schema
-        }
-        record = replace(self.record, questions=questions, min_recall=recalls)
+        moved = _moved(self.record.questions, self.store.codes, store.codes, edit) if self.store else {}
+        recalls: dict[str, Any] = {}
+        for old, own in self.record.min_recall.items():
+            if (name := edit.fields.get(old, old)) in edit.schema:
+                options = edit.options.get(name, {})
+                recalls[name] = {options.get(o, o): own[o] for o in own} if isinstance(own, Mapping) else own
+        record = replace(self.record, questions={**self.record.questions, **moved}, min_recall=recalls)
         self.promises(edit.schema, record)
         return store, record
 
     def save_schema(self, store: LabelStore, record: Record) -> None:
         """The table as it was is kept too, since an edit can merge labels."""
         with writing(self.labels_file.name), suppress(FileNotFoundError):
-            self._write(self.folder / "labels-before-edit.csv", self.labels_file.read_bytes())
+            self.write(self.folder / "labels-before-edit.csv", self.labels_file.read_bytes())
         earlier = self.record
         self.save_record(record)
         try:
@@ -125,7 +117,7 @@ class Workspace:
                     return
             raise exists_error(f"{output} holds another fitted model.")
 
-    def _write(self, path: Path, content: str | bytes) -> None:
+    def write(self, path: Path, content: str | bytes) -> None:
         with atomic_file(path, inputs=self.draw.table.inputs) as draft:
             draft.write_bytes(content.encode() if isinstance(content, str) else content)
         sync_folder(self.folder)
@@ -157,9 +149,25 @@ def open_workspace(settings: TeachSettings) -> Iterator[Workspace]:
         if schema is not None:
             workspace.store = LabelStore(workspace.labels_file, workspace.draw, schema)
             if schema != saved_schema(settings.output):
-                workspace._write(workspace.schema_file, to_yaml(schema))
-        workspace._write(folder / "record.json", record.to_json())
+                workspace.write(workspace.schema_file, to_yaml(schema))
+        workspace.write(folder / "record.json", record.to_json())
         yield workspace
+
+
+def _moved(
+    questions: Mapping[str, History], old: AnswerCodes, new: AnswerCodes, edit: Edit
+) -> dict[str, History]:
+    """Each question's history under its new name, so that renaming wins back no risk."""
+    names, moved = {owner: question for question, owner in new.owners.items()}, dict[str, History]()
+    for question, (field, tag) in old.owners.items():
+        options = edit.options.get(name := edit.fields.get(field, field), {})
+        if (now := names.get((name, tag and options.get(tag, tag)))) and (history := questions.get(question)):
+            # Two options may have swapped names, which leaves the question as it was, but not its labels.
+            relabelled = any(options.get(own, own) != own for own in ([tag] if tag else old.ids[question]))
+            if now in moved:  # two tags were merged
+                history, relabelled = min(history, moved[now], key=lambda each: each.risk), True
+            moved[now] = history.relabelled() if relabelled else history
+    return moved
 
 
 def _record(settings: TeachSettings, earlier: Record | None, columns: tuple[str, ...]) -> Record:
