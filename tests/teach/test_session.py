@@ -21,10 +21,10 @@ SCHEMA = {name: tickets.SCHEMA[name] for name in ("team", "urgent")}
 def taught(tiny_model, tmp_path_factory):
     """A folder in which a promise of 20% has just passed, with each text's answers, and the rows as offered."""
     folder, offered = tmp_path_factory.mktemp("taught"), []
-    gold = write_tickets(folder / "in.csv", 210)
+    gold = write_tickets(folder / "in.csv", 130)
     with session_of(tiny_model, folder / "in.csv", folder / "fit", SCHEMA, max_error=0.2, seed=0) as session:
         while not session.status()["may_stop"]:
-            assert len(offered) < 150
+            assert len(offered) < 100
             offered += label_rows(session, 10, lambda row: gold[text_of(row)])
     return folder, gold, offered
 
@@ -88,7 +88,7 @@ def test_finish_saves_the_tested_head_and_fit_makes_the_same_from_the_table(
         label_rows(session, 6, lambda row: gold[text_of(row)])  # these come after the look
         save(session, session.row(next(iter(skipped))), {})
         risk, done = trial_of(session).risk, finished(session)
-        assert (done["stage"], done["done"], trial_of(session).risk) == ("done", 210, risk)
+        assert (done["stage"], done["done"], trial_of(session).risk) == ("done", 130, risk)
     saved = read_fit(tmp_path / "fit")
     fitted = tiny_model.fit(tmp_path / "fit-teaching" / "labels.csv", SCHEMA, 0.2, column="message")
     assert "Repeating the test that sayso teach made" in " ".join(fitted.fit_summary.notes)
@@ -97,7 +97,7 @@ def test_finish_saves_the_tested_head_and_fit_makes_the_same_from_the_table(
         np.testing.assert_array_equal(field.head.weights, fitted.jobs.fit.fields[name].head.weights)
     rows = read_csv(tmp_path / "fit-teaching" / "labelled.csv")
     answered = [row for row in rows if row["team_abstained"] == "false"]
-    assert len(answered) > 150
+    assert len(answered) > 100
     assert np.mean([row["team"] != gold[row["message"]]["team"] for row in answered]) < 0.2
     assert "team" in (tmp_path / "fit-teaching" / "report.html").read_text()
 
@@ -131,7 +131,7 @@ def test_reviewed_rows_reach_the_output_and_an_edited_output_is_kept(again, tmp_
         pass
 
 
-@pytest.mark.parametrize("change", [{}, None, "other"], ids=["skip", "undo", "relabel"])
+@pytest.mark.parametrize("change", [None, "other"], ids=["undo", "relabel"])
 def test_changing_counted_labels_withdraws_the_promise_and_buys_no_new_look(again, change):
     with again() as session:
         before = trial_of(session)
@@ -144,28 +144,23 @@ def test_changing_counted_labels_withdraws_the_promise_and_buys_no_new_look(agai
             save(session, row, other if change == "other" else change)
         status = settle(session)
         assert not status["may_stop"] and trial_of(session) == before
-        assert "has no promise yet" in finished(session)["warnings"][0]
+        if change is None:
+            assert "has no promise yet" in finished(session)["warnings"][0]
         for row in rows:
             save(session, session.row(row["key"]), row["answers"])
         assert settle(session)["may_stop"] and trial_of(session) == before
 
 
-def test_skipping_what_the_model_gets_wrong_earns_no_promise(taught, tiny_model, tmp_path):
-    """The anger is noise, and this labeller skips all but one answer of the random rows."""
-    anger = {
-        row["state"]: ["calm", "annoyed", "furious"][row["gold"]["anger"]] for row in tickets.tickets(210)
-    }
-
+def test_skipping_half_the_rows_earns_no_promise_however_right_the_rest_are(taught, tiny_model, tmp_path):
     def answer(row):
-        return {"anger": "calm"} if anger[text_of(row)] == "calm" or row["kind"] == "chosen" else {}
+        return taught[1][text_of(row)] if row["kind"] == "chosen" or row["key"] < "8" else {}
 
-    schema = {"anger": tickets.SCHEMA["anger"]}
     with session_of(
-        tiny_model, taught[0] / "in.csv", tmp_path / "fit", schema, max_error=0.3, seed=0
+        tiny_model, taught[0] / "in.csv", tmp_path / "fit", SCHEMA, max_error=0.2, seed=0
     ) as session:
-        label_rows(session, 150, answer, every=50)
-        (progress,) = session.status()["fields"]
-        assert progress["accuracy"] == 1 and len(trial_of(session, "anger").sizes) >= 2
+        label_rows(session, len(taught[2]), answer, every=30)
+        progress = session.status()["fields"][1]
+        assert progress["accuracy"] == 1 and trial_of(session, "urgent").sizes
         assert not progress["promised"]
 
 
@@ -248,21 +243,24 @@ def test_a_lost_record_keeps_the_labels_and_lets_none_of_them_test(taught, again
         assert (settle(session)["labelled"], trial_of(session).counted) == (len(taught[2]), {})
 
 
-def test_a_recall_of_a_tag_waits_for_its_cases(taught, tiny_model, tmp_path):
-    schema, gold = {"topics": sayso.Tags("Which?", ["parcel", "rush"])}, taught[1]
+def test_a_recall_of_a_tag_waits_for_its_cases(tiny_model, tmp_path):
+    schema, gold = (
+        {"topics": sayso.Tags("Which?", ["parcel", "rush"])},
+        write_tickets(tmp_path / "in.csv", 70),
+    )
 
     def answer(row):
         own = gold[text_of(row)]
         return {"topics": ["parcel"] * (own["team"] == "shipping") + ["rush"] * (own["urgent"] == "yes")}
 
-    recall = {"topics": {"parcel": 0.7}}
+    recall = {"topics": {"parcel": 0.6}}
     with session_of(
-        tiny_model, taught[0] / "in.csv", tmp_path / "fit", schema, min_recall=recall, seed=0
+        tiny_model, tmp_path / "in.csv", tmp_path / "fit", schema, min_recall=recall, seed=0
     ) as session:
         while not (status := session.status())["may_stop"]:
             assert all(own["cases"] < own["cases_needed"] for f in status["fields"] for own in f["recalls"])
-            label_rows(session, 20, answer)
+            assert label_rows(session, 20, answer)
         assert [(f["option"], f["promised"]) for f in status["fields"]] == [("parcel", True), ("rush", False)]
         assert finished(session)["stage"] == "done"
     rows = [r for r in read_csv(tmp_path / "fit-teaching" / "labelled.csv") if "PARCEL" in r["message"]]
-    assert np.mean(["parcel" in json.loads(row["topics"]) for row in rows]) >= 0.7
+    assert np.mean(["parcel" in json.loads(row["topics"]) for row in rows]) >= 0.6

@@ -34,8 +34,10 @@ def test_no_run_of_looks_and_new_wordings_spends_more_than_the_risk():
     for _ in range(40):
         history = history.begin(f"wording {rng.integers(3)}", frozenset(), afresh=rng.random() < 0.3)
         trial = history.trial
-        look = next(trial.plan(Promise(0.05))) if rng.random() < 0.8 else trial.last_look(50)
-        history, spent = history.with_trial(trial.after(*look)), spent + look[1]
+        look = (
+            next(trial.plan(Promise(0.05))) if rng.random() < 0.8 else trial.last_looks(10**15, Promise())[0]
+        )
+        history, spent = history.with_trial(trial.after(1, look[1])), spent + look[1]
         history = history.relabelled() if rng.random() < 0.2 else history
     assert 0.99 * RISK < spent <= RISK
 

@@ -14,6 +14,7 @@ from sayso.schema import Value
 from sayso.tables.cells import cell_text
 from sayso.tables.table import ERROR_COLUMN
 
+USUALLY_UNFAMILIAR = 0.05
 _CHARTED = 60  # answers per field
 
 
@@ -63,9 +64,12 @@ class LabelSummary(Tabular):
     def remarks(self) -> list[str]:
         """What a user should be told of the rows."""
         unlike = self.unfamiliar or 0
+        drift = (
+            f"Unlike the fit's examples: {quantity(unlike, 'row')} ({unlike / (self.answered or 1):.1%}). "
+            f"Up to {USUALLY_UNFAMILIAR:.0%} is usual, and more means that the texts have drifted."
+        )
         lines = {
-            f"Unlike the fit's examples: {quantity(unlike, 'row')} ({unlike / (self.answered or 1):.1%}). Up to 5% is "
-            "usual, and more means that the texts have drifted.": self.unfamiliar is not None,
+            drift: self.unfamiliar is not None,
             f"{quantity(self.empty, 'row')} had no text, and no answer.": self.empty,
             f"{quantity(self.failed, 'row')} could not be answered. The first is {self.first_failure}": self.failed,
             f"Some field has no value in {quantity(self.incomplete, 'row')}. {INCOMPLETE} says why.": self.incomplete,

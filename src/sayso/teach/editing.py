@@ -86,6 +86,10 @@ def _question(given: Described, old: Question | None) -> Question:
     words, kind = given["question"].strip(), given["type"]
     meanings = [(each["description"] or "").strip() or None for each in given["options"]]
     if kind == "boolean":
+        if not (words or any(meanings)):
+            raise SchemaError(
+                f"Field {show(given['name'])} has no question.", "Write one that yes or no answers."
+            )
         described = dict(zip((each["name"] for each in given["options"]), meanings, strict=True))
         return YesNo(words, described.get("yes"), described.get("no"))
     earlier = option_ids(old) if isinstance(old, Choice | Tags) and kind != "score" else {}

@@ -18,6 +18,7 @@ from sayso.label.decide import BatchDecider
 from sayso.label.journal import Journal, open_journal
 from sayso.label.plan import Cells, LabelPlan
 from sayso.label.run import Decide, LabelRun
+from sayso.label.summary import USUALLY_UNFAMILIAR
 from sayso.learn.examples import Example, Examples
 from sayso.learn.fitting import MAX_STATES, Fitting, fit_readings
 from sayso.learn.sampling import Candidate
@@ -158,6 +159,8 @@ class FileLabelling(LabelRun):
         shares = [
             {"name": name, "answered": 1 - summary.abstained.get(name, 0) / total} for name in self._schema
         ]
+        if (summary.unfamiliar or 0) <= USUALLY_UNFAMILIAR * total:
+            summary = replace(summary, unfamiliar=None)
         warnings = list(dict.fromkeys([*state.warnings, *self.notes, *summary.remarks]))
         return replace(
             state, stage="done", seconds_left=None, output=str(self.path), fields=shares, warnings=warnings

@@ -119,7 +119,7 @@ def _looks(trial: Trial, promise: Promise, most: int) -> list[tuple[int, float]]
             rows = len(labels) + lacking * (len(labels) + 2) // (labels.count(option) + 1)
             size = max(size, -(-rows // BATCH) * BATCH if lacking else 0)
         if size > most:
-            return looks + [trial.last_look(most)] * (most > max(len(labels), *trial.sizes, 0))
+            return looks + (trial.last_looks(most, promise) if most > len(labels) else [])
         looks.append((size, risk))
         trial = trial.after(size, risk)
     return looks

@@ -69,17 +69,16 @@ class Trial:
         """The size and the risk of the look that can be taken now."""
         labels, (least, risk) = list(self.counted.values()), next(self.plan(promise))
         sizes = [(size, risk) for size in range(least, len(labels) + 1, BATCH)]
-        if exhausted and len(labels) > max(self.sizes, default=0):
-            last = self.last_look(len(labels))
-            if promise.max_error is None or len(labels) >= rows_to_pass(promise.max_error, last[1]):
-                sizes.append(last)
+        sizes += self.last_looks(len(labels), promise) if exhausted else []
         return next(
             (look for look in sizes if not any(cases_lacking(labels[: look[0]], promise, look[1]))), None
         )
 
-    def last_look(self, size: int) -> tuple[int, float]:
-        """When the file has no more random rows. Some risk is kept, in case it grows."""
-        return size, _share(self.risk, _SPEND_LAST)
+    def last_looks(self, size: int, promise: Promise) -> list[tuple[int, float]]:
+        """The one at the file's last random row, if it could pass. Some risk is kept, in case the file grows."""
+        risk = _share(self.risk, _SPEND_LAST)
+        least = 1 if promise.max_error is None else rows_to_pass(promise.max_error, risk)
+        return [(size, risk)] if size >= least and size > max(self.sizes, default=0) else []
 
     def after(self, size: int, risk: float) -> "Trial":
         """Once a look has been taken, whatever came of it."""
