@@ -52,6 +52,7 @@ def test_a_class_and_the_schema_that_it_exports_give_the_same(tiny_folder, kind,
         (pydantic.NaiveDatetime, "4 March 2025, 10:30", "2025-03-04T10:30:00"),
         (datetime.datetime, "4 March 2025, 10:30", "2025-03-04T10:30:00"),
         (pydantic.AwareDatetime, "4 March 2025, 10:30 CET", "2025-03-04T10:30:00+01:00"),
+        (datetime.datetime | None, "4 March 2025, 10:30", "2025-03-04T10:30:00"),
         (datetime.time, "at 3 pm", "15:00:00"),
     ],
 )
@@ -60,9 +61,23 @@ def test_a_time_has_a_zone_only_if_the_text_gives_one(tiny_folder, kind, state, 
     assert found.instance.v.isoformat() == value
 
 
-def test_a_zone_that_is_needed_is_not_invented(tiny_folder):
-    schema = pydantic.create_model("One", v=(pydantic.AwareDatetime, ...))
-    assert "no time zone" in reciting(tiny_folder, {}).extract("4 March 2025, 10:30", schema)["v"].reason
+@pytest.mark.parametrize(
+    "schema",
+    [
+        pydantic.create_model("One", v=(pydantic.AwareDatetime, ...)),
+        obj(v={"type": "string", "format": "date-time"}),
+        obj(v={"type": "array", "items": {"type": "string", "format": "time"}, "minItems": 1}),
+    ],
+)
+def test_a_zone_that_is_needed_is_not_invented(tiny_folder, schema):
+    model = reciting(tiny_folder, {})
+    assert "no time zone" in model.extract("4 March 2025, 10:30", schema).failures["v"]
+    assert "10:30:00+01:00" in str(model.extract("4 March 2025, 10:30 CET", schema).values)
+
+
+def test_a_local_format_needs_no_zone(tiny_folder):
+    schema = obj(v={"type": "string", "format": "time-local"})
+    assert reciting(tiny_folder, {}).extract("at 3 pm", schema).values == {"v": "15:00:00"}
 
 
 def test_a_uuid_has_its_version(tiny_folder):

@@ -72,16 +72,34 @@ def test_what_babel_writes_is_read_back(locale):
         ("03.04.2025", "", {"2025-04-03": 1}),
         ("03/04/2025, merci pour le colis", "", {"2025-04-03": 1}),
         ("03/04/2025", "", {"2025-04-03": 0.55, "2025-03-04": 0.45}),
-        ("13 March, as agreed on 5 March 2025", "", {"2025-03-13": 1}),
         ("On 3 May 12 people came", "", {}),
         ("March 2025", "", {}),
         ("3 March: 2000 units to 1950 Main Street, for € 1999", "", {}),
-        ("3 March, at Expo 2025.", "", {"2025-03-03": 1}),
-        ("3 March, as in 2025 we agreed", "", {"2025-03-03": 1}),
     ],
 )
 def test_the_order_and_the_year_come_only_from_the_description_and_the_text(text, said, values):
     assert find_dates(text, [said])[0].values == values
+
+
+@pytest.mark.parametrize(
+    ("text", "years"),
+    [
+        ("See you on 13 March. Acme, since 1987.", []),
+        ("On 13 March, as in 2025 we agreed", []),
+        ("She was born on 4 March 1980. She comes on 13 March.", []),
+        ("Date of birth: 4 March 1980\nVisit: 13 March", []),
+        ("Date: 5 March 2025\nIs Monday 13 March free?", []),
+        ("From 13 March to 5 April 2025", [2025]),
+        ("Issued 20 December 2024, due on 13 March", [2025]),
+        ("Date: 5 March 2025 10:00\nBorn 4 March 1980.\nIs 13 March free?", [2025]),
+        ("Oslo\r\n20 December 2024\r\n\r\nWe come on 13 March.", [2025]),
+        ("We signed on 5 March 2025. Is Thursday 13 March free?", [2025]),
+        ("Date: 10 September 2025\nIt is on 13 March.", [2025, 2026]),
+    ],
+)
+def test_a_day_takes_a_year_only_from_a_date_that_it_is_tied_to(text, years):
+    (day,) = [each for each in find_dates(text, []) if text[slice(*each.span)] == "13 March"]
+    assert (list(day.values), day.lacks) == ([f"{year}-03-13" for year in years], "" if years else "year")
 
 
 def test_times():

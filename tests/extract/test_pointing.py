@@ -60,13 +60,19 @@ def test_the_default_model_points_and_code_converts(default_model, state, name, 
     assert default_model.extract(state, obj(**{name: schema})).values == {name: value}
 
 
-@pytest.mark.xfail(strict=True, reason="After a first name alone, the model shortens the next name to match.")
 def test_a_name_in_a_list_is_whole_after_a_shorter_one(default_model):
-    found = default_model.extract(
-        "Anna and Bob Meyer came to dinner.",
-        obj(people=NAMES | {"description": "The names of the people mentioned"}),
-    )
+    people = NAMES | {"description": "The names of the people mentioned"}
+    found = default_model.extract("Anna and Bob Meyer came to dinner.", obj(people=people))
     assert found.values == {"people": ["Anna", "Bob Meyer"]}
+
+
+@pytest.mark.parametrize("alone", ["Bob Meyer", "Bob"])
+def test_an_item_ends_where_it_would_with_none_before_it(tiny_folder, alone):
+    wish = {'[{"n": "Anna"}, {"n": "Bob"}]': 0.9, f'[{{"n": "{alone}"}}]': 0.1}
+    found = reciting(tiny_folder, {'"v":': wish}).extract(
+        "Anna and Bob Meyer", obj(v={"type": "array", "items": obj(n=STRING)})
+    )
+    assert found.values == {"v": [{"n": "Anna"}, {"n": alone}]}
 
 
 def test_drafts_save_passes_and_change_nothing(default_model, monkeypatch):
@@ -97,6 +103,33 @@ def test_drafts_save_passes_and_change_nothing(default_model, monkeypatch):
 def test_a_value_is_the_likeliest_that_the_text_has(tiny_folder, state, schema, wish, value, probability):
     found = reciting(tiny_folder, {'"v":': wish}).extract(state, obj(v=schema))["v"]
     assert (found.value, found.probability) == (value, pytest.approx(probability, abs=1e-3))
+
+
+def test_a_span_that_the_model_had_to_be_forced_to_end_loses(tiny_folder):
+    model = reciting(tiny_folder, {'"v":': {'"mountain"': 0.7, '"books"': 0.3}})
+    assert model.extract("books (m) ltd", obj(v=STRING)).values == {"v": "books"}
+
+
+def test_an_amount_counts_for_each_place_that_has_it(tiny_folder):
+    model = reciting(tiny_folder, {'"v":': {'"50"': 0.6, '"35"': 0.4}})
+    assert model.extract("35, 35 and 50", obj(v=NUMBER)).values == {"v": 35}
+
+
+@pytest.mark.parametrize(
+    ("wish", "given", "back"),
+    [
+        ({'"oslo"': 1}, 0.6, "oslo"),
+        ({'"oslo"': 0.5, '"rome"': 0.3, '"to"': 0.2}, 0.6, None),
+        ({'"rome"': 1}, 0.6, None),
+        ({'"rome"': 1}, 0.95, "rome"),
+    ],
+    ids=["found", "hesitant", "another field's", "surely the same"],
+)
+def test_a_doubtful_field_is_absent_unless_it_has_a_value_of_its_own(tiny_folder, wish, given, back):
+    asked = {"Does the text give this? Back": {"true": given, "false": 1 - given}}
+    model = reciting(tiny_folder, asked | {'"out":': '"rome"', '"back":': wish})
+    schema = obj(out=STRING, back={"type": ["string", "null"]})
+    assert model.extract("oslo to rome", schema).values == {"out": "rome", "back": back}
 
 
 def test_each_part_of_an_item_has_its_own_place(tiny_folder):
@@ -134,6 +167,32 @@ def test_a_model_that_loops_stops_when_it_repeats_itself(tiny_folder):
 )
 def test_a_field_that_asks_for_new_words_is_written(name, schema, method):
     assert read_form(obj(**{name: schema})).open[0].slot.method == method
+
+
+@pytest.mark.parametrize(
+    ("schema", "copied", "written"),
+    [
+        (NUMBER, "The tax calculated on the subtotal", "Calculate the tax"),
+        (NUMBER, "The converted amount", "The amount. Convert it to euros"),
+        (NUMBER, "The upper end of the confidence interval", "Your confidence, from 0 to 1"),
+        (NUMBER, "Rate of interest", "Rate the service"),
+        (STRING, "The translator's name", "The message, translated into English"),
+        (STRING, "The number shown in the order summary", "A one-line summary of the order"),
+        (STRING, "The hotel suggested by the agent", "A suggested reply"),
+        (STRING, "Draft number", "Draft a reply"),
+        (STRING, "The person who explained why", "Why the customer is unhappy"),
+        (STRING, "Der Übersetzer", "Eine kurze Zusammenfassung des Textes"),
+    ],
+)
+def test_a_word_asks_for_new_words_only_where_it_says_what_is_wanted(schema, copied, written):
+    form = read_form(obj(a=schema | {"description": copied}, b=schema | {"description": written}))
+    assert [field.slot.is_pointed for field in form.open] == [True, False]
+
+
+@pytest.mark.parametrize(("wish", "value", "span"), [('"1,250"', 1250, (10, 15)), ("0.9", 0.9, None)])
+def test_a_number_that_may_be_written_is_copied_if_the_text_states_it(tiny_folder, wish, value, span):
+    found = reciting(tiny_folder, {'"likelihood":': wish}).extract("Odds are: 1,250", obj(likelihood=NUMBER))
+    assert (found["likelihood"].value, found["likelihood"].span) == (value, span)
 
 
 def test_examples_are_read_once_with_their_values_as_written(tiny_folder):

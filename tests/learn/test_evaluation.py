@@ -41,8 +41,9 @@ def test_a_long_state_is_named_or_cut_on_request(tiny_model):
     rows = [*tickets(1), {"state": "x y " * tiny_model.runtime.info.context, "gold": {"urgent": True}}]
     with pytest.raises(ContextError, match="Row 2: The state has"):
         tiny_model.evaluate([rows[0], rows[1] | {"state": "7 " * 250_000}], SCHEMA)
-    with pytest.raises(ContextError, match=r"Row 2: The state has .* leave it out\.$"):
-        tiny_model.fit(rows, SCHEMA)
+    assert "longer than the context: 1, such as row 2" in tiny_model.fit(rows, SCHEMA).fit_summary.notes[-1]
+    with pytest.raises(ContextError, match="every state is longer"):
+        tiny_model.fit(rows[1:], SCHEMA)
     assert "cut to fit the context: 1." in tiny_model.evaluate(rows, SCHEMA, truncate=True).notes[-1]
 
 

@@ -71,6 +71,15 @@ def test_a_fit_sends_the_doubtful_values_to_a_person(tiny_folder, tmp_path):
         loaded.chat(messages, mode="extract", **other)
 
 
+@pytest.mark.parametrize("optional", [[], ["day"]])
+def test_a_text_past_the_context_is_left_out_and_said_so(tiny_folder, optional):
+    model, rows = reciting(tiny_folder, {}, context=900), list(dated(12))
+    long = {"state": "x y " * 900 + "03/25/2025", "gold": {"day": "2025-03-25"}}
+    with_it, without = (model.fit(own, obj(optional, day=DATE)).fit_summary for own in ([*rows, long], rows))
+    assert with_it.fields == without.fields
+    assert "longer than the context: 1, such as row 13" in with_it.notes[-1]
+
+
 def test_a_fits_report_has_its_open_fields(tiny_folder):
     examples = read_examples(list(dated(20)), read_form(obj(["day"], day=DATE)))
     found = fit_examples(reciting(tiny_folder, {}).jobs.engine, examples)

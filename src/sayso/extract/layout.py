@@ -49,7 +49,14 @@ class Layout:
             return _ON_A_MARK
         if _CELL_REST.match(self.text, span.end) and not _CELL_BREAK.search(inside):
             return _IN_A_CELL
-        return _IN_A_NAME if self._joins(inside[-30:] + after[:1], after[1:]) else 1.0
+        return _IN_A_NAME if self.splits_name(span) else 1.0
+
+    def splits_name(self, span: Span) -> bool:
+        """Whether it ends between two words with a capital."""
+        return self._joins(
+            self.text[slice(*span)][-30:] + self.text[span.end : span.end + 1],
+            self.text[span.end + 1 : span.end + 4],
+        )
 
     def label_weight(self, start: int, words: frozenset[str]) -> float:
         """Whether one of the field's `words` comes before `start` on its line, with no number between."""

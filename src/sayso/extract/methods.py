@@ -1,41 +1,30 @@
 """How an open value is found, as its schema tells: pointed at, built from parts, or written."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
 from sayso.errors import SchemaError
+from sayso.extract.new_words import asks_for_new_words
 from sayso.schema import Option, Value
-from sayso.schema.jsonschema.keywords import NOTES, TYPE_NAME, VERBATIM, Node, Part, descendants
+from sayso.schema.jsonschema.keywords import (
+    NOTES,
+    TYPE_NAME,
+    VERBATIM,
+    ZONE_OPTIONAL,
+    Node,
+    Part,
+    descendants,
+)
 from sayso.schema.jsonschema.merging import listed_values, merged, types, without_null
 from sayso.schema.jsonschema.repairs import named_values
 from sayso.schema.jsonschema.validation import is_valid
-from sayso.schema.question_dicts import words
 from sayso.schema.questions import SCALARS
 
 Method = Literal["text", "number", "date", "option", "array", "object", "union", "written"]
 
 UNIONS = ("anyOf", "oneOf")
 DATE_FORMATS = {"date", "time", "date-time"}
-# In a field's name or description, these ask for what the text does not hold in so many words.
-_NEW_WORDS = re.compile(
-    r"\b(summar|synopsis|tl;?dr|gist\b|paraphras|rephras|rewrit|reword|translat|expla[in]|reasoning|rationale"
-    r"|justif|why\b|suggest(?!ed retail)|propose\b|recommend\b|draft\b|compose\b|write\b|describe\b|generate\b|invent\b"
-    r"|own words|(one|a|a single|a few|two|three) (short |brief )?sentences?\b|(short|brief) (description|title)"
-    r"|sentiment|tone\b|classif|iso[ -]?(639|3166|4217)|(two|three|2|3)-letter|language (of|that|in which)"
-    r"|zusammenfass|übersetz|begründ|résum|tradu[ciz]|resumen|resumo|riassunt|samenvat|vertal)",
-    re.IGNORECASE,
-)
-_AS_IT_STANDS = re.compile(
-    r"\b(as (it is |it's )?(written|printed|stated|shown)|as it appears|verbatim|word for word)\b",
-    re.IGNORECASE,
-)
-_NEW_NUMBER = re.compile(
-    r"\b(calculat|comput(e|ed)\b|estimate (the|how)|guess|convert|rate (the|how|it)|how (likely|sure)|confidence"
-    r"|probability|likelihood|sentiment|count (the|how))",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +43,10 @@ class Slot:
     options: tuple[Option, ...] = ()  # for a union, its variants' names
     tag: str | None = None  # the key that tells a union's variants apart
     formats: frozenset[str] = field(default_factory=frozenset)
+    needs_zone: bool = False
+    stated: "Slot | None" = (
+        None  # for a number that may be written: the way to find it, should the text state it
+    )
 
     def walk(self) -> Iterator["Slot"]:
         yield self
@@ -99,19 +92,18 @@ def read_slot(
         needed = node.get("required", ())
         listed = {name: inner for name, inner in node["properties"].items() if inner is not False}
         return slot("object", parts=tuple(read_slot(listed[n], n, "", verbatim, n in needed) for n in listed))
-    asked = f"{words(key)} {description}"
-    copied = bool(_AS_IT_STANDS.search(description))
     # A Decimal is exported as a number or a string.
     if kinds and (kinds <= {"number", "integer"} or (variants and kinds == {"number", "integer", "string"})):
-        pointed = copied or not _NEW_NUMBER.search(asked)
-        return slot("number" if (pointed if verbatim is None else verbatim) else "written")
-    formats = frozenset(
-        each["format"].removesuffix("-local") for each in (node, *variants) if "format" in each
-    )
+        if verbatim is None and asks_for_new_words(key, description, number=True):
+            return slot("written", stated=slot("number"))
+        return slot("written" if verbatim is False else "number")
+    named = {each["format"] for each in (node, *variants) if "format" in each}
+    formats = frozenset(name.removesuffix("-local") for name in named)
     if "string" in kinds and kinds <= {"string", "number", "integer"}:
         if formats & DATE_FORMATS and verbatim is not False:
-            return slot("date", formats=formats)
-        pointed = (copied or not _NEW_WORDS.search(asked)) and "duration" not in formats
+            local = named != formats or any(each.get(ZONE_OPTIONAL) for each in (node, *variants))
+            return slot("date", formats=formats, needs_zone=not local)
+        pointed = not asks_for_new_words(key, description, number=False) and "duration" not in formats
         if pointed if verbatim is None else verbatim:
             return slot("text", formats=formats)
     elif any(inner.get(VERBATIM) for inner in descendants(node)):

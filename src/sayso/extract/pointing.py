@@ -1,7 +1,7 @@
 """Pointing: which of some targets the model would copy, and how likely that is.
 
-It is a best-first search over the model's tokens, where only those that go on with some target are allowed, and share
-all the probability. Each pass also runs a draft of how the target goes on, so most values take two passes.
+It is a best-first search over the model's tokens, where only those that go on with some target are allowed.
+Each pass also runs a draft of how the target goes on, so most values take two passes.
 """
 
 import json
@@ -69,10 +69,13 @@ class Pointer:
             least = _WORTH_A_BEAM * paths[0].probability
             beams = [p for p in paths[:_BEAMS] if p.probability >= least and len(p.tokens) < budget]
             yield from self.branch.run([(cue + p.tokens, self._draft(p, budget)) for p in beams])
+        total = sum(each.probability for each in (*paths, *found.values()))
         for path in paths:
             keys = {target.key for target, _ in path.live}
             for key in keys - {None}:
                 found[key].probability += path.probability / len(keys)
+        for pointed in found.values():
+            pointed.probability /= total or 1.0
         return found
 
     def _extend(self, cue: Tokens, paths: list[_Path], found: dict[Hashable, Pointed]) -> list[_Path]:
@@ -100,13 +103,16 @@ class Pointer:
         priors = [max(target.weight for target, _ in live) for live in onward.values()]
         priors += [max(target.ending(place) for target, place in live) for _, live in closing]
         odds = np.exp(np.array(edges) - allowed) * priors
-        shares = (path.probability * odds / odds.sum()).tolist()
-        support = path.support
-        if path.live[0][1] >= len(path.live[0][0].lead):
+        (first, place), support, kept = path.live[0], path.support, 1.0
+        if place >= len(first.lead):
             support *= float(np.exp(allowed))
+            if first.key is None and place > len(first.lead):
+                # A span pays for each step that it forces, or "M" would win wherever the model meant "Malaysia".
+                kept = float(np.exp(allowed) * odds.sum() / max(target.weight for target, _ in path.live))
         else:  # a number would come without a quote, so here only null counts against the targets
-            null = self.index.beginning_with(path.live[0][0].lead[path.live[0][1] : -1] + b"null")
+            null = self.index.beginning_with(first.lead[place:-1] + b"null")
             support *= max(1 - float(np.exp(scores[null]).sum()), 0.0)
+        shares = (path.probability * kept * odds / odds.sum()).tolist()
         for (_, ended), share in zip(closing, shares[len(onward) :], strict=True):
             by_key: dict[Hashable, Live] = defaultdict(list)
             for target, place in self._as_written(path, ended):
@@ -116,7 +122,7 @@ class Pointer:
             for key, own in by_key.items():
                 part = share * weights[key] / sum(weights.values())
                 _add(found[key], _Path(path.tokens, own, part, support), own)
-        least = _NEGLIGIBLE * path.probability
+        least = _NEGLIGIBLE * path.probability * kept
         return [
             _Path((*path.tokens, token), live, share, support)
             for (token, live), share in zip(onward.items(), shares, strict=False)

@@ -12,7 +12,7 @@ from sayso.extract.filling import Filling
 from sayso.extract.jobs import together
 from sayso.extract.methods import Slot, read_slot
 from sayso.extract.plan import FormPlan
-from sayso.extract.pointing import Pointer
+from sayso.extract.pointing import Pointed, Pointer
 from sayso.extract.results import Extracted
 from sayso.extract.source import Source
 from sayso.extract.targets import token_index
@@ -53,7 +53,9 @@ class ExtractionRun:
             filling.choose()
             while due := filling.unfound(turn):  # a field that is not found is absent, which a rule may mind
                 assert trunk is not None
+                fresh = [field for field in due if field not in filling.found]
                 yield from together(*(self._find(field, own, trunk.fork()) for field, own in due.items()))
+                self._settle_claims(fresh)
                 filling.choose()
         for field in filling.form.open:
             if field.presence and not filling.answers[field.presence].value:
@@ -133,7 +135,7 @@ class ExtractionRun:
                 cue = self.plan.prompt.cue(field, self.filling.known(field))
                 answer = (yield from finder.find(slot, cue)).answer
         finally:
-            self._weigh(field, finder.support)
+            self._weigh(field, finder.first)
         if variable and not field.presence and not answers[variable].value:
             if presence.may_be_empty(field) and not slot.schema.get("minItems"):
                 return Extracted("open", [], probability=answers[variable].probability)
@@ -143,11 +145,26 @@ class ExtractionRun:
         doubt = presence.doubt(answers[variable]) if variable and not field.presence else 0.0
         return replace(answer, kind="open", probability=(answer.probability or 0.0) * (1 - doubt))
 
-    def _weigh(self, field: Open, support: float | None) -> None:
+    def _weigh(self, field: Open, first: Pointed | None) -> None:
         """Put the evidence of pointing in the place of the hope for it, once."""
         variable, answers = field.presence or field.given_anyway, self.filling.answers
         if variable and variable not in self.plan.fitted and field not in self.filling.found:
-            answers[variable] = presence.after_pointing(answers[variable], field, support)
+            answers[variable] = presence.after_pointing(answers[variable], field, first)
+
+    def _settle_claims(self, fields: list[Open]) -> None:
+        """A fitted field does not depend on what else is asked."""
+        answers, plan = self.filling.answers, self.plan
+        claims = {
+            field: (found.span, answers[variable])
+            for field, (_, found) in self.filling.found.items()
+            if found.span and (variable := field.presence or field.given_anyway)
+        }
+        for field in fields:
+            variable = field.presence
+            if variable and field in claims and variable not in plan.fitted and field not in plan.open_fits:
+                answers[variable] = presence.among_rivals(
+                    answers[variable], claims[field][0], claims.values()
+                )
 
     @cached_property
     def _source(self) -> Source:

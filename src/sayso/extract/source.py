@@ -1,6 +1,7 @@
 """One state, and what a slot may point at in it."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -20,6 +21,7 @@ from sayso.schema.jsonschema.validation import judge
 from sayso.schema.regexes import compiled_pattern
 
 _REACH = 160  # characters, within which a span that fits a pattern must have an end
+_ZONELESS = re.compile(r"(?:^|T)\d\d:[\d:.]+$")
 _UNSPACED_FORMATS = ("email", "uri", "uuid", "ipv", "hostname", "duration")
 
 Meanings = dict[tuple[tuple[tuple[Any, float], ...], str], list[Mention]]
@@ -56,9 +58,9 @@ class Source:
             ]
         targets = []
         for key, mentions in self.meanings(slot).items():
-            weight = max(
-                self.weight(slot, m.span) * (prior(m.span.start) if prior else 1.0) for m in mentions
-            )
+            # A text repeats what matters in it, as a total is also what was paid.
+            weights = [self.weight(slot, m.span) * (prior(m.span.start) if prior else 1.0) for m in mentions]
+            weight = max(weights) if prior else sum(weights)  # but a list repeats its quantities
             spellings = dict.fromkeys(spelling for mention in mentions for spelling in mention.spellings)
             targets += [Target.of(key, spelling, lead, weight=weight) for spelling in spellings if weight]
         return targets
@@ -73,7 +75,11 @@ class Source:
     def meanings(self, slot: Slot) -> Meanings:
         if slot not in self._meanings:
             found: Meanings = {}
-            fits = judge(slot.schema)
+            valid = judge(slot.schema)
+
+            def fits(value: Any) -> bool:
+                return valid(value) and not (slot.needs_zone and _ZONELESS.search(value))
+
             for mention in self._mentions(slot):
                 values = {value: weight for value, weight in mention.values.items() if fits(value)}
                 if not values and slot.method == "number":  # a discount of -5.00, where only 5 is allowed

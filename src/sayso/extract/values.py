@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -33,6 +33,7 @@ from sayso.schema.jsonschema.repairs import repaired
 
 _GREEDY, _UNUSED_RANDOM = GenerateSettings(), np.random.default_rng(0)
 _LEAST_SUPPORT = 0.3  # for a part of an item that may be absent
+_STATED = 0.5  # the support at which a number that may be written is taken from the text
 _AGAIN, _USED = 0.1, 0.02  # the priors of a place that the same part has pointed at, and that another has
 _BARE_CLOSERS = (b",", b"}", b"]", b"\n")
 _CLOSING_MARKS = re.compile(r" ?[!-/:-@\[\]-`{-~]*\Z")
@@ -61,7 +62,8 @@ class ValueFinder:
     pointer: Pointer
     vocabulary: Vocabulary
     budget: int  # the tokens that its values may still take
-    support: float | None = None  # for the first part that was pointed at: see `Pointed`
+    first: Pointed | None = None  # the first part that was pointed at
+    _contexts: dict[Slot, str] = field(default_factory=dict)  # the context in which each was first pointed at
     _last: int | None = None  # where the last part was found
     _within_item: bool = False  # the last part is of the same item as the next
     _taken: dict[Slot, set[int]] = field(
@@ -76,18 +78,20 @@ class ValueFinder:
 
     def _point(self, slot: Slot, context: str, *, fresh: bool = False) -> Job[Found]:
         """With `fresh`, only where this slot has not pointed before."""
-        stem = context.rstrip(" [")
         prior = None if self._last is None else partial(self._prior, slot, fresh)
-        targets = self.source.targets(slot, f'{context[len(stem) :]}"'.encode(), prior)
-        found = (yield from self.pointer.point(stem, targets, self.budget)) if targets else {}
+        found = yield from self._pointed(slot, context, prior)
         if not found:
             raise NotGivenError(not_given(slot))
         key, best = max(found.items(), key=lambda pair: pair[1].probability)
-        self.support = best.support if self.support is None else self.support
+        self.first = self.first or best
         self.budget -= max(best.tokens, 1)
         if slot.method == "text":
             span = self._likeliest(slot, [target.span(place) for target, place in best.places])
-            value, probability = self.source.text[slice(*span)], best.probability
+            probability, alone = best.probability, self._contexts.setdefault(slot, context)
+            if alone != context and self.source.layout.splits_name(span):
+                span, chance = yield from self._ended_as_first(slot, alone, span)
+                probability *= chance
+            value = self.source.text[slice(*span)]
         else:
             value, probability, span = self._converted(slot, found, key)
         self._taken[slot].update(range(*span))
@@ -95,13 +99,29 @@ class ValueFinder:
         answer = Extracted("open", value, probability=min(probability, 1.0), spans=(span,))
         return Found(answer, _json(" ".join(self.source.text[slice(*span)].split())), best.support)
 
+    def _pointed(
+        self, slot: Slot, context: str, prior: Callable[[int], float] | None
+    ) -> Job[dict[Hashable, Pointed]]:
+        stem = context.rstrip(" [")
+        targets = self.source.targets(slot, f'{context[len(stem) :]}"'.encode(), prior)
+        return (yield from self.pointer.point(stem, targets, self.budget)) if targets else {}
+
+    def _ended_as_first(self, slot: Slot, context: str, span: Span) -> Job[tuple[Span, float]]:
+        """A model cuts an item to match those before it, as Bob Meyer after Anna. So it is asked without them."""
+        found = yield from self._pointed(slot, context, lambda start: float(start == span.start))
+        ends = [(t.span(place), each.probability) for each in found.values() for t, place in each.places]
+        return max(
+            (end for end in ends if end[0].end >= span.end), key=lambda end: end[1], default=(span, 1.0)
+        )
+
     def _converted(self, slot: Slot, found: dict[Any, Pointed], likeliest: Any) -> tuple[Any, float, Span]:
         """A mention may mean several values, and several mentions the same one."""
         meanings = self.source.meanings(slot)
         values, lacks = likeliest
         if not values:
             written = self.source.text[slice(*meanings[likeliest][0].span)]
-            raise NotFoundError(f"the text has {show(written)}, but gives no {lacks}.")
+            fix = " To do without, end the format's name in '-local'." if lacks == "time zone" else ""
+            raise NotFoundError(f"the text has {show(written)}, but gives no {lacks}.{fix}")
         totals: dict[Any, float] = defaultdict(float)
         for (own, _), pointed in found.items():
             for value, weight in own:
@@ -260,6 +280,12 @@ class ValueFinder:
 
     def _write(self, slot: Slot, context: str) -> Job[Found]:
         """Greedily, under the schema's grammar. Its probability is that of its tokens, among those allowed."""
+        if slot.stated:
+            with suppress(NotGivenError):
+                first, found = self.first, (yield from self._point(slot.stated, context))
+                self.first = first
+                if found.support >= _STATED:
+                    return found
         stem = context.removesuffix(" ")
         grammar = masks.grammar(self.vocabulary, self.name, [slot.schema])
         hypothesis = Hypothesis(Guide(grammar, self.vocabulary), (), self.budget)

@@ -12,7 +12,7 @@ from sayso.decide.familiarity import Familiarity, folded, text_digest
 from sayso.decide.fit import NEVER, Base, Fit, question_key
 from sayso.decide.prompt import canonical_options
 from sayso.decide.readers import open_reader
-from sayso.errors import SaysoError
+from sayso.errors import ContextError, SaysoError
 from sayso.extract.form import Form
 from sayso.learn.evaluation import Evaluation
 from sayso.learn.examples import Example, Examples, Progress, shuffle_key
@@ -76,6 +76,8 @@ def fit_examples(
             "Fit it to other rows.",
         )
     states = StateReader(reader, schema, isolate)
+    if (shorter := _within_context(given, states)) is not given:
+        return fit_examples(engine, shorter, max_error, isolate, progress, solving, min_recall=min_recall)
     _check_size(
         len({e.text for e in examples.rows}), states.schema, len(states.layers) * engine.runtime.info.width
     )
@@ -93,6 +95,30 @@ def fit_examples(
     records = {name: own for name, own in found.evaluation.records.items() if name not in covered}
     evaluation = replace(found.evaluation, rows=len(given.rows), fields=measured, records=records)
     return Fitting(fit, summary, replace(evaluation, summary=summary))
+
+
+def _within_context(examples: Examples, states: StateReader) -> Examples:
+    """A fit answers only texts that it reads whole, so a longer one has nothing to teach it."""
+    long = {
+        text for text in {row.text for row in (*examples.rows, *examples.skipped)} if not states.fits(text)
+    }
+    if not long:
+        return examples
+    rows, skipped = (
+        [row for row in own if row.text not in long] for own in (examples.rows, examples.skipped)
+    )
+    left = [row.where for row in (*examples.rows, *examples.skipped) if row.text in long]
+    if not rows:
+        context = states.reader.engine.runtime.info.context
+        raise ContextError(
+            f"With the schema, every state is longer than the model's context of {context:,} tokens.",
+            "Fit on shorter ones.",
+        )
+    note = (
+        f"Rows left out for being longer than the context: {len(left):,}, such as {left[0]}. "
+        "Such a text is read in windows, uncalibrated, and a field with a promise abstains on it."
+    )
+    return replace(examples, rows=rows, skipped=skipped, notes=[*examples.notes, note])
 
 
 def plan_fit(

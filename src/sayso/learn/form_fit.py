@@ -1,19 +1,22 @@
 """Fits a schema that is extracted: first its questions, and then the open fields, as that fit extracts them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from sayso.decide.decider import Decider, DecideSettings
 from sayso.decide.familiarity import folded, text_digest
 from sayso.decide.fit import Fit, OpenFit
+from sayso.errors import ContextError
 from sayso.extract.calibration import field_digest
 from sayso.extract.extractor import Extractor
 from sayso.extract.fields import Open
 from sayso.extract.form import Form, stored
+from sayso.extract.results import Extracted
 from sayso.learn import abstaining
 from sayso.learn.examples import Example, Examples, Progress, run_examples, shuffle_key
 from sayso.learn.open_fit import fit_open_field
 from sayso.learn.summary import FitSummary
+from sayso.runtime.driver import Job
 from sayso.runtime.engine import Engine
 
 
@@ -46,10 +49,16 @@ def fit_open_fields(
     # These change no probability, but make the fields run as they will once they are fitted.
     plain = {field.key: OpenFit(field_digest(field, form), None, 0.0, None) for field in fields}
     extractor = Extractor(Decider(engine, replace(fit, open=plain)))
-    found = run_examples(
-        engine, distinct, lambda r: extractor.job(r.text, form, DecideSettings()), progress, most=16
-    )
-    results = {row.text: result.answers for row, result in zip(distinct, found, strict=True)}
+
+    def read(row: Example) -> Job[Mapping[str, Extracted]]:
+        """A text may leave room for the questions, but none to point. No threshold answers it."""
+        try:
+            return (yield from extractor.job(row.text, form, DecideSettings())).answers
+        except ContextError:
+            return {}
+
+    found = run_examples(engine, distinct, read, progress, most=16)
+    results = {row.text: answers for row, answers in zip(distinct, found, strict=True)}
     summary, fits, summaries = FitSummary.from_dict(fit.summary), {}, {}
     for field in fields:
         answers = {text: own.get(field.name) for text, own in results.items()}

@@ -9,8 +9,9 @@ from itertools import product
 
 from sayso.extract.mentions.languages import guess_language
 from sayso.extract.mentions.mention import Mention
+from sayso.extract.mentions.years import in_years
 from sayso.extract.results import Span
-from sayso.tables.column_types.dates import CLOCK, is_date_word, read_clock, read_date
+from sayso.tables.column_types.dates import CLOCK, is_date_word, read_clock, read_date, weekdays
 from sayso.tables.column_types.readings import plain_text
 
 _DAY = r"(?<![\w:])(?<!\d[.,])(?P<day>[0-3]?\d)(?!\d)(?:st|nd|rd|th|er|\.?[º°]|\.)?"
@@ -41,11 +42,6 @@ _LOCAL_CLOCK = re.compile(
     r"|\.(\d\d) ?([ap]\.?m)\b)|\b(noon|midnight)\b",
     re.IGNORECASE,
 )
-_LONE_YEAR = re.compile(
-    r"(?:\b(?P<before>[^\W\d]+) )?(?<![\w.,/#$£€-])(?<![#$£€] )(?P<year>(?:19|20)\d\d)(?![\w/-]|[.,]\d)"
-    r"(?=(?P<after> ?[%€$£]| [^\W\d])?)"
-)
-_BEFORE_A_YEAR = {"in", "en", "em", "nel", "year", "jahr"}
 _SAID_ORDERS = {
     "dmy": r"day[- ]first|day before (the )?month|\bdd?[-./]mm?[-./]y|\bdd/mm\b|\bdmy\b|day[-/]month|tt\.mm|jj/mm",
     "mdy": r"month[- ]first|month before (the )?day|\bmm?[-./]dd?[-./]y|(?<![y/])mm/dd\b|\bmdy\b|(?<![-/])month[-/]day",
@@ -71,9 +67,8 @@ def find_dates(original: str, descriptions: Sequence[str]) -> list[Mention]:
     text = plain_text(original)
     days = _days(text)
     weights = _order_weights(days, text, descriptions)
-    whole = [_weighted(day, weights) for day in days if not day.lacks]
-    years = Counter(max(values, key=values.__getitem__).year for values in whole)
-    years = years or Counter(_lone_years(text))
+    readings = {day.span: _weighted(day, weights) for day in days if not day.lacks}
+    whole = {span: max(values, key=values.__getitem__) for span, values in readings.items()}
     mentions = []
     for day in days:
         values = {} if day.lacks == "day" else _weighted(day, weights)
@@ -82,10 +77,16 @@ def find_dates(original: str, descriptions: Sequence[str]) -> list[Mention]:
         weekday = re.search(
             r"([^\W\d]{3,}),? (?:the |den |le )?\Z", text[max(day.span.start - 20, 0) : day.span.start]
         )
-        if weekday and is_date_word(weekday[1].casefold()):
+        named = weekdays(weekday[1].casefold()) if weekday else frozenset()
+        if weekday and named:
             spellings.append(weekday[0] + written)
         if day.lacks == "year":
-            values = _in_years(values, years)
+            values = {
+                dated: round(weight * share, 3)
+                for value, weight in values.items()
+                for dated, share in in_years(text, day.span, value, named, whole).items()
+                if share > 1e-2
+            }
         else:
             spellings += [f"{d.day} {d:%B} {d.year}" for d in values]
             spellings += [f"{d:%B} {d.day}, {d.year}" for d in values]
@@ -204,21 +205,3 @@ def _weighted(day: _Day, weights: dict[str, float]) -> dict[date, float]:
     for order, value in day.orders.items():
         values[value] += weights[order] / total
     return {value: round(weight, 3) for value, weight in values.items() if weight > 1e-2}
-
-
-def _lone_years(text: str) -> Iterator[int]:
-    """One before a word is as likely a count or a house number, unless it follows a month or "in"."""
-    for match in _LONE_YEAR.finditer(text):
-        before = (match["before"] or "").casefold()
-        if not match["after"] or before in _BEFORE_A_YEAR or is_date_word(before):
-            yield int(match["year"])
-
-
-def _in_years(days: dict[date, float], years: Counter[int]) -> dict[date, float]:
-    """A day with no year of its own may be in any year that the text names."""
-    found = {}
-    for day, weight in days.items():
-        for year, count in years.items():
-            if dated := _read(f"{year}-{day:%m-%d}"):
-                found[dated["dmy"]] = weight * count / years.total()
-    return found

@@ -12,7 +12,8 @@ AFTER, VERBATIM = "x-after", "x-verbatim"  # sayso's own, for extracting
 QUESTION = "x-question"  # the closed question that a field was written from, as plain data
 TYPE_NAME = "x-type-name"  # what a reference's target was called
 NAMES = "x-enum-varnames"  # of the values in an enum
-NOTES = {NAMES, "title", "description", "discriminator", AFTER, VERBATIM, QUESTION, TYPE_NAME}
+ZONE_OPTIONAL = "x-zone-optional"  # Python's times need none, though the formats that they are exported as do
+NOTES = {NAMES, "title", "description", "discriminator", AFTER, VERBATIM, QUESTION, TYPE_NAME, ZONE_OPTIONAL}
 
 # The keywords that hold schemas: by name, in a list, or just one.
 _MAPS = {"properties", "patternProperties", "dependentSchemas"}

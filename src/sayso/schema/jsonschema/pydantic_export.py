@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from sayso.errors import SchemaError
-from sayso.schema.jsonschema.keywords import NAMES
+from sayso.schema.jsonschema.keywords import NAMES, ZONE_OPTIONAL
 from sayso.schema.option_names import member_names
 
 NO_JSON = "JSON cannot hold this type"
@@ -65,13 +65,17 @@ def _generator() -> Any:
             """A pattern says whether it must have a time zone, or must not."""
             constraint = schema.get("tz_constraint")
             if constraint is None:
-                return dict(super().datetime_schema(schema))
+                return dict(super().datetime_schema(schema)) | {ZONE_OPTIONAL: True}
             if constraint != "naive":
                 return dict(super().datetime_schema(schema)) | {"pattern": "(Z|[-+][0-9]{2}:[0-9]{2})$"}
             day = "[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])"
             time = "([01][0-9]|2[0-3])(:[0-5][0-9]){2}"
             # The format `date-time` has a zone, which a mask would insist on.
             return {"type": "string", "format": "date-time-local", "pattern": f"^{day}T{time}$"}
+
+        def time_schema(self, schema: Any) -> dict[str, Any]:
+            optional = {ZONE_OPTIONAL: True} if schema.get("tz_constraint") in (None, "naive") else {}
+            return dict(super().time_schema(schema)) | optional
 
         def decimal_schema(self, schema: Any) -> dict[str, Any]:
             """As a number only: the pattern of its text form looks ahead, which no mask can."""

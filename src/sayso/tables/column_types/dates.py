@@ -107,6 +107,15 @@ def _full_year(year: str) -> int:
     return latest - (latest - int(year)) % 100 if len(year) == 2 else int(year)
 
 
+@functools.cache
+def weekdays(word: str) -> frozenset[int]:
+    """The days of the week, from Monday's 0, that a word names in some language."""
+    from babel.dates import get_day_names
+
+    names = (get_day_names(w, locale=each) for each in _LANGUAGES.split() for w in ("wide", "abbreviated"))
+    return frozenset(day for own in names for day, name in own.items() if name.casefold().rstrip(".") == word)
+
+
 def is_date_word(word: str) -> bool:
     return word in _words()
 
