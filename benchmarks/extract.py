@@ -8,6 +8,7 @@ texts and answers, in workloads/complaints, are model-written. The other parts r
                                                     a label lists the accepted spellings, and is empty if it is absent
 """
 
+import functools
 import hashlib
 import itertools
 import json
@@ -21,7 +22,12 @@ import peers
 from scipy.stats import mannwhitneyu
 
 import sayso
+from sayso.decide.decider import DecideSettings
+from sayso.extract import MAX_TOKENS
+from sayso.extract.calibration import calibrated
+from sayso.extract.form import read_form
 from sayso.generate.prompts import prompt_tokens
+from sayso.runtime.packing import run_packed
 
 
 def leaves(schema, path=()):
@@ -100,42 +106,80 @@ def report_auc(scored):
         )
 
 
-def score_receipts(args, model):
+def extract_all(model, pairs):
+    """The result for each state and schema. They share passes, which changes no answer."""
+    jobs = (
+        model.jobs.extract(state, read_form(schema), DecideSettings(), MAX_TOKENS, ())
+        for state, schema in pairs
+    )
+    return [task.result() for task in run_packed(model.jobs.engine.driver(), jobs, most=16)]
+
+
+@functools.cache
+def read_receipts(model, folder, split, most):
+    """The schema, the rows and their results, which `receipts` and `fitted` share."""
+    schema, rows = (
+        json.loads((folder / "schema.json").read_text()),
+        read_rows(folder / f"{split}.jsonl", most),
+    )
+    return (
+        schema,
+        rows,
+        [found.answers for found in extract_all(model, ((row["state"], schema) for row in rows))],
+    )
+
+
+def score_receipts(schema, rows, results):
     """Each field's answers, and whether they are right. Text is compared without case, spaces or punctuation."""
 
     def plain(value):
         return re.sub(r"[\W_]", "", value.casefold()) if isinstance(value, str) else value
 
-    schema = json.loads((args.data / "receipts" / "schema.json").read_text())
-    scored = {name: [] for name in schema["properties"]}
-    for row in read_rows(args.data / "receipts" / f"{args.split}.jsonl", args.texts):
-        found = model.extract(row["state"], schema)
-        for name, own in scored.items():
-            own.append((found[name], plain(found[name].value) == plain(row["gold"][name])))
+    scored = {
+        name: [
+            (found[name], plain(found[name].value) == plain(row["gold"][name]))
+            for row, found in zip(rows, results, strict=True)
+        ]
+        for name in schema["properties"]
+    }
     return scored | {"all values": list(itertools.chain(*scored.values()))}
 
 
 def receipts(args, model):
+    scored = score_receipts(*read_receipts(model, args.data / "receipts", args.split, args.texts))
     print("Receipts, unfitted")
-    for name, own in (scored := score_receipts(args, model)).items():
+    for name, own in scored.items():
         report(name, share(right for _, right in own))
     report_auc(scored["all values"])
 
 
 def fitted(args, model):
+    """A fit of required open fields only maps their probabilities, so the test rows need no second reading."""
     folder = args.data / "receipts"
-    rows = read_rows(folder / "train.jsonl", args.texts)
-    model = model.fit(rows, folder / "schema.json", max_error=args.max_error)
-    print(f"Receipts, fitted on {len(rows)} with max_error={args.max_error}")
-    for name, own in score_receipts(args, model).items():
+    schema, rows, unfitted = read_receipts(model, folder, args.split, args.texts)
+    train = read_rows(folder / "train.jsonl", args.texts)
+    model = model.fit(train, schema, max_error=args.max_error)
+    fit = model.jobs.decider.fit
+    assert not fit.fields and fit.familiarity is None
+    results = [
+        {name: calibrated(own, fit.open[name], cut=False, unfamiliar=False) for name, own in found.items()}
+        for found in unfitted
+    ]
+    for name, real in model.extract(rows[0]["state"]).answers.items():
+        own = results[0][name]
+        assert (real.value, real.abstained) == (own.value, own.abstained)
+        assert abs((real.probability or 0) - (own.probability or 0)) < 0.02
+    print(f"Receipts, fitted on {len(train)} with max_error={args.max_error}")
+    for name, own in score_receipts(schema, rows, results).items():
         report(f"{name}: answered", share(not answer.abstained for answer, _ in own))
         report(f"{name}: wrong, of those", share(not right for answer, right in own if not answer.abstained))
 
 
 def dialogues(args, model):
     schemas, given, absent = json.loads((args.data / "dialogues" / "schemas.json").read_text()), [], []
-    for row in read_rows(args.data / "dialogues" / f"{args.split}.jsonl", args.texts):
-        found = model.extract(row["state"], schemas[row["schema"]]["schema"])
+    rows = read_rows(args.data / "dialogues" / f"{args.split}.jsonl", args.texts)
+    results = extract_all(model, ((row["state"], schemas[row["schema"]]["schema"]) for row in rows))
+    for row, found in zip(rows, results, strict=True):
         for name, accepted in row["gold"].items():
             said = found[name].value
             right = str(said).casefold() in map(str.casefold, accepted) if accepted else said is None

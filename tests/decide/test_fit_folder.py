@@ -62,6 +62,17 @@ def test_format_1_still_gives_the_answers_that_it_gave(smol):
     assert fitted.fit_summary.fields["team"].method == "head"
 
 
+def test_a_form_in_format_1_still_gives_the_answers_that_it_gave(smol):
+    fitted = sayso.Model(Jobs(smol.jobs.engine, read_fit(SAMPLES / "fit-1-form")))
+    stored = json.loads((SAMPLES / "fit-1-form-answers.json").read_text())
+    for state, expected in stored["states"].items():
+        found = fitted.extract(state, stored["schema"])
+        assert found.values == expected["values"]
+        assert found["order.team"].probabilities == pytest.approx(expected["team"], abs=1e-3)
+        assert found["tags"].probabilities == pytest.approx(expected["tags"], abs=1e-3)
+        assert found["code"].presence == pytest.approx(expected["code"], abs=1e-3)
+
+
 def test_format_1_keeps_its_digest_even_when_saved_again(tmp_path):
     stored = json.loads((SAMPLES / "fit-1" / "fit.json").read_text("utf-8"))
     fit = read_fit(SAMPLES / "fit-1")

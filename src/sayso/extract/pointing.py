@@ -23,6 +23,7 @@ DRAFT_TOKENS = 12
 _BEAMS = 3
 _WORTH_A_BEAM = 0.3  # of the likeliest open path's probability
 _NEGLIGIBLE = 1e-4
+_LEAST_KEPT = 0.05  # or the search would try every span of a text that lacks the value
 # The rest of a word, and then any words that begin with a capital or a digit.
 _ONWARD = re.compile(r"(?: ?\")?(?:[\w@+/()&-]|[.,:'](?=\w))*(?: [A-Z\d(&](?:[\w()&-]|[.,:'](?=\w))*)*")
 
@@ -45,6 +46,7 @@ class _Path:
     live: Live
     probability: float = 1.0
     support: float = 1.0
+    kept: float = 1.0  # the share of its probability that is left after its forced steps
 
 
 @dataclass
@@ -103,16 +105,17 @@ class Pointer:
         priors = [max(target.weight for target, _ in live) for live in onward.values()]
         priors += [max(target.ending(place) for target, place in live) for _, live in closing]
         odds = np.exp(np.array(edges) - allowed) * priors
-        (first, place), support, kept = path.live[0], path.support, 1.0
+        (first, place), support, kept = path.live[0], path.support, path.kept
         if place >= len(first.lead):
             support *= float(np.exp(allowed))
             if first.key is None and place > len(first.lead):
                 # A span pays for each step that it forces, or "M" would win wherever the model meant "Malaysia".
-                kept = float(np.exp(allowed) * odds.sum() / max(target.weight for target, _ in path.live))
+                kept *= float(np.exp(allowed) * odds.sum() / max(target.weight for target, _ in path.live))
+                kept = max(kept, _LEAST_KEPT)
         else:  # a number would come without a quote, so here only null counts against the targets
             null = self.index.beginning_with(first.lead[place:-1] + b"null")
             support *= max(1 - float(np.exp(scores[null]).sum()), 0.0)
-        shares = (path.probability * kept * odds / odds.sum()).tolist()
+        shares = (path.probability * kept / path.kept * odds / odds.sum()).tolist()
         for (_, ended), share in zip(closing, shares[len(onward) :], strict=True):
             by_key: dict[Hashable, Live] = defaultdict(list)
             for target, place in self._as_written(path, ended):
@@ -122,9 +125,9 @@ class Pointer:
             for key, own in by_key.items():
                 part = share * weights[key] / sum(weights.values())
                 _add(found[key], _Path(path.tokens, own, part, support), own)
-        least = _NEGLIGIBLE * path.probability * kept
+        least = _NEGLIGIBLE * sum(shares)
         return [
-            _Path((*path.tokens, token), live, share, support)
+            _Path((*path.tokens, token), live, share, support, kept)
             for (token, live), share in zip(onward.items(), shares, strict=False)
             if share > least
         ]
