@@ -71,7 +71,7 @@ class Pointer:
             least = _WORTH_A_BEAM * paths[0].probability
             beams = [p for p in paths[:_BEAMS] if p.probability >= least and len(p.tokens) < budget]
             yield from self.branch.run([(cue + p.tokens, self._draft(p, budget)) for p in beams])
-        total = sum(each.probability for each in (*paths, *found.values()))
+        total = sum(path.probability for path in paths) + sum(each.probability for each in found.values())
         for path in paths:
             keys = {target.key for target, _ in path.live}
             for key in keys - {None}:
