@@ -7,7 +7,7 @@ WITH_POSTGRES := $(BIN)/python benchmarks/postgres_server.py
 NATIVE := src/sayso/backends/native
 KERNELS := hatch_build.py $(NATIVE)/build.py $(wildcard $(NATIVE)/csrc/*.[ch] $(NATIVE)/csrc/kernels/*.c)
 
-.PHONY: demo test lint installs browser
+.PHONY: demo test lint docs installs browser
 
 demo: .venv/plain
 	$(BIN)/sayso decide "$(TICKET)" --schema support-triage
@@ -23,6 +23,12 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/mkdocs build --strict
+
+# Writes docs/reference/ from the source, and the site into build/site.
+docs: .venv/dev
+	$(BIN)/python -m tests.docs.reference
+	$(BIN)/mkdocs build --strict
 
 # Installs the wheel, the last commit and each extra outside the checkout, and uses them. It needs the network.
 installs: .venv/dev

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from sayso.model import Model, load
     from sayso.schema import Choice, Option, Score, Tags, YesNo
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Answer",

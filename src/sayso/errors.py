@@ -7,12 +7,10 @@ from sayso.messages import Audience, joined, worded_for
 
 
 class SaysoError(Exception):
-    """Something the caller can fix. Its message is one line: the `cause`, then the `fix`.
-
-    Either may be a `messages.Wording`, where it names a keyword that a command spells as a flag.
-    """
+    """Something the caller can fix. Its message is one line: the `cause`, then the `fix`."""
 
     def __init__(self, cause: str, fix: str = "") -> None:
+        """Either may be a `messages.Wording`, where it names a keyword that a command spells as a flag."""
         super().__init__(cause, fix)
         self.cause, self.fix = cause, fix
 

@@ -8,7 +8,12 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
+    ROOT / "CHANGELOG.md",
+    *sorted(ROOT.glob("docs/**/*.md")),
+]
 
 
 @dataclass(frozen=True)
@@ -36,23 +41,30 @@ def examples(page):
 
 
 def commands(block):
-    """Each whole command of a shell block, without the output that a console block shows."""
-    command = ""
-    for line in block.code.splitlines():
+    """Each whole command of a shell block, as it is typed, with the output that a console block shows for it."""
+    found, command = [], ""
+    for line in block.code.splitlines(keepends=True):
         if not command and block.language == "console":
-            line = line[2:] if line.startswith("$ ") else ""
-        command += line.removesuffix("\\")
-        if line.endswith("\\"):
-            continue
+            if not line.startswith("$ "):
+                found[-1][1] += line
+                continue
+            line = line[2:]
+        command += line
         try:
             words = shlex.split(command, comments=True)
         except ValueError:  # a quote is still open
-            command += "\n"
             continue
-        if words:
-            yield command
-        command = ""
+        if not line.endswith("\\\n"):
+            found += [[command.removesuffix("\n"), ""]] if words else []
+            command = ""
     assert not command, f"The command never ends: {command}"
+    return found
+
+
+def shows_output(page):
+    return any(
+        shown for block in examples(page) if block.language == "console" for _, shown in commands(block)
+    )
 
 
 def links(page):

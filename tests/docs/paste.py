@@ -6,26 +6,24 @@ An output that ends in a line of "..." stays as short as it is, and a command th
 """
 
 import re
-import subprocess
 import sys
 import tempfile
 from contextlib import chdir
 from pathlib import Path
 
-from tests.docs.pages import ROOT, examples
-from tests.docs.reader import SHELL, Reader
+from tests.docs.pages import ROOT, commands, examples
+from tests.docs.reader import Reader
 
 _TIMED = re.compile(r"^([\d,]+ ms in |.*[\d,]+ of [\d,]+ (rows|steps)(, .* a second|$)|Wrote .* decided)")
 _WIDTH = 120  # of a line of JSON
 
 
-def pasted(code, reader):
-    parts = re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", code, re.MULTILINE)
+def pasted(block, reader):
     lines = []
-    for command, shown in parts:
-        script = f"{SHELL}exec 2>&1; {reader.here(command)}"
-        printed = subprocess.run(["bash", "-c", script], check=True, stdout=subprocess.PIPE, text=True).stdout
-        output = [line.rstrip() for line in printed.splitlines() if shown and not _TIMED.match(line)]
+    for command, shown in commands(block):
+        output = [
+            line.rstrip() for line in reader.type(command).splitlines() if shown and not _TIMED.match(line)
+        ]
         if shown.endswith("\n...\n"):
             output[shown.count("\n") - 1 :] = ["..."]
         lines += [
@@ -42,7 +40,7 @@ def paste(page):
         Path("path/to/sayso").symlink_to(ROOT)
         for block in examples(page):
             if block.language == "console":
-                text = text.replace(block.code, pasted(block.code, reader))
+                text = text.replace(block.code, pasted(block, reader))
             else:
                 reader.follow(block, page)
     page.write_text(text, encoding="utf-8")

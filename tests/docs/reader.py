@@ -1,5 +1,6 @@
 """Does what a page says, as someone following it from the top in one folder would."""
 
+import io
 import json
 import os
 import re
@@ -7,18 +8,18 @@ import shlex
 import subprocess
 import sys
 import tomllib
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from pathlib import Path
 from types import ModuleType
 from unittest.mock import patch
 
-import openpyxl
 import pytest
 
 from sayso.cli.main import main
 from sayso.extract.form import read_either
 from sayso.label.ray_start import ray_session
 from tests.commands import serving
+from tests.docs.outputs import agrees
 from tests.docs.pages import ROOT, commands, examples
 
 SERVER = "http://127.0.0.1:8000"
@@ -47,16 +48,19 @@ class Reader(ExitStack):
         self.names = vars(sys.modules["page"])
         self.url = None
         path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
-        self.enter_context(patch.dict(os.environ, PATH=path, ORT_DISABLE_TELEMETRY="1"))
+        self.enter_context(patch.dict(os.environ, PATH=path, COLUMNS="120", ORT_DISABLE_TELEMETRY="1"))
 
     def follow(self, block, page):
         if block.language == "python":
             # The blank lines make a traceback point at the page's own line.
             exec(compile("\n" * block.line + self.here(block.code), str(page), "exec"), self.names)
         elif block.language in ("sh", "console"):
-            for command in commands(block):
+            for command, shown in commands(block):
                 print(f"{page.name}:{block.line}$ {command}")
-                self._type(command)
+                printed = self.type(command)
+                assert agrees(shown, printed, figures=not command.startswith("sayso fit")), (
+                    f"{page.name}:{block.line} shows\n{shown}\nbut the command printed\n{printed}"
+                )
         elif block.language == "yaml":
             Path("block.yaml").write_text(block.code, encoding="utf-8")
             read_either("block.yaml")
@@ -71,8 +75,9 @@ class Reader(ExitStack):
         assert self.url or SERVER not in code, "The page has not started a server."
         return code.replace(SERVER, self.url or "")
 
-    def _type(self, command):
-        words = shlex.split(command, comments=True)
+    def type(self, command):
+        """Runs a command, and returns what it printed."""
+        words, printed = shlex.split(command.replace("\\\n", ""), comments=True), io.StringIO()
         if words[:2] == ["pip", "install"]:  # `make installs` does these for real
             extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
             source = re.fullmatch(r"path/to/sayso(?:\[(\w+)\])?", words[2])
@@ -80,26 +85,22 @@ class Reader(ExitStack):
         elif words[:2] == ["sayso", "serve"]:
             self.url = self.enter_context(serving(words))
         elif words[0] == "sayso" and not {"|", "<", ">", "&&"} & set(words):
-            with patch.object(sys, "argv", words), pytest.raises(SystemExit) as ended:
+            with (
+                patch.object(sys, "argv", words),
+                redirect_stdout(printed),
+                redirect_stderr(printed),
+                pytest.raises(SystemExit) as ended,
+            ):
                 main()  # in this process, which saves a second of imports
-            assert not ended.value.code
-            if words[1] == "sample":
-                _fill_in(words[words.index("-o") + 1])
+            assert not ended.value.code, printed.getvalue()
         else:
-            script = SHELL + self.here(command)
-            subprocess.run(["bash", "-c", script], check=True, stdin=subprocess.DEVNULL, timeout=300)
-
-
-def _fill_in(path):
-    """Picks something from every drop-down."""
-    book = openpyxl.load_workbook(path)
-    sheet = book.worksheets[0]
-    for drop_down in sheet.data_validations.dataValidation:
-        title, _, cells = drop_down.formula1.partition("!")
-        options = [cell.value for (cell,) in book[title][cells]]
-        for number, (cell,) in enumerate(sheet[str(drop_down.sqref)]):
-            cell.value = options[number % len(options)]
-    book.save(path)
+            shell = ["bash", "-c", f"{SHELL}exec 2>&1; {self.here(command)}"]
+            ended = subprocess.run(
+                shell, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=300
+            )
+            assert not ended.returncode, ended.stdout
+            printed.write(ended.stdout)
+        return printed.getvalue()
 
 
 if __name__ == "__main__":

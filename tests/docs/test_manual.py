@@ -1,4 +1,4 @@
-"""Every example in the README and the manual runs. What it prints is not compared: that needs the real model."""
+"""Every example in the README and the manual runs, and prints the answers that its page shows."""
 
 import os
 import re
@@ -7,9 +7,10 @@ from functools import partial
 import pytest
 
 from sayso.checkpoint.source import DEFAULT_MODEL
-from sayso.cli.main import COMMANDS
 from sayso.learn.training.train import DEFAULT_ENCODER
-from tests.docs.pages import PAGES, ROOT, anchors, examples, links
+from tests.docs import reference
+from tests.docs.outputs import agrees
+from tests.docs.pages import PAGES, ROOT, anchors, examples, links, shows_output
 from tests.docs.reader import follow, follow_on_ray
 from tests.tiny_encoders import tiny_encoder
 
@@ -25,7 +26,7 @@ def folder(page, tmp_path, monkeypatch, tiny_folder):
     places = {"path/to/sayso": ROOT, DEFAULT_ENCODER: tiny_encoder(tmp_path / ".encoder")}
     for name in [name for name in os.environ if name.startswith("SAYSO_") and name != "SAYSO_CACHE"]:
         monkeypatch.delenv(name)
-    if page.name not in NEED_SENSE:
+    if page.name not in NEED_SENSE and not shows_output(page):
         places |= dict.fromkeys([DEFAULT_MODEL, SMALL_MODEL], tiny_folder)
     for name, target in places.items():
         (tmp_path / name).parent.mkdir(parents=True)
@@ -54,8 +55,35 @@ def test_links_lead_somewhere(page):
     assert [link for link in links(page) if not exists(link)] == []
 
 
-def test_the_readme_lists_every_page_and_command():
-    readme, *others = PAGES
-    assert {str(page.relative_to(ROOT)) for page in others} <= set(links(readme))
-    text = readme.read_text(encoding="utf-8")
-    assert [name for name in COMMANDS if f"`{name}`" not in text] == []
+def test_every_page_is_listed():
+    readme, index = ROOT / "README.md", ROOT / "docs/index.md"
+    assert {str(page.relative_to(ROOT)) for page in PAGES if page not in (readme, index)} <= set(
+        links(readme)
+    )
+    assert {str(p.relative_to(index.parent)) for p in index.parent.rglob("*.md") if p != index} <= set(
+        links(index)
+    )
+
+
+@pytest.mark.parametrize("name", reference.PAGES)
+def test_the_reference_is_current(name):
+    written = (ROOT / "docs/reference" / name).read_text(encoding="utf-8")
+    assert written == reference.page_text(name), "Run `make docs`."
+
+
+@pytest.mark.parametrize(
+    ("shown", "right"),
+    [
+        ("team billing 95.0% ███\n...\nrefund yes 61.0%", True),
+        ("team billing 97.1%\n  sales 1.0%", True),
+        ('{"rows":12,"probability":0.9...', True),
+        ("team shipping 97.1%", False),
+        ("team billing 80.0%", False),
+        ("refund no 40.0%", False),
+        ("refund yes 60.0%\nteam billing 97.1%", False),
+        ('{"rows":13,"probability":0.9...', False),
+    ],
+)
+def test_a_changed_answer_is_noticed(shown, right):
+    printed = 'team billing 97.1% ██\n  shipping 2.9%\nrefund yes 60.0%\n  no 40.0%\n{"rows":12,"probability":0.93,"ms":7}'
+    assert agrees(shown, printed) == right

@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shutil
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from tests.checkpoint.damage import zero_page
 from tests.export.cases import SCHEMA, TEXTS, assert_same, load, manifest
 
 SAMPLES = Path(__file__).parent / "samples"
-MANUAL = (Path(__file__).parents[2] / "docs/exporting.md").read_text()
+APP = Path(__file__).parents[2] / "examples/bundle_app.py"
 
 
 @pytest.mark.parametrize("name", ["marker", "scorer"])
@@ -42,15 +43,12 @@ def test_damaged_weights_are_refused_in_each_format(name, tmp_path):
 
 @pytest.fixture
 def app():
-    """Runs the manual's code, which knows nothing of sayso."""
+    """The example, which knows nothing of sayso."""
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
-    scope = {}
-    for code in re.findall(r"```python\n(.*?)```", MANUAL.partition("## In your own app")[2], re.DOTALL):
-        assert "sayso" not in code
-        exec(code, scope)
-    return scope
+    assert not re.search(r"(import|from) sayso", APP.read_text())
+    return runpy.run_path(str(APP))
 
 
 @pytest.mark.parametrize(("kind", "bundle"), [("marker", "trained_bundle"), ("sentence", "sentence_bundle")])

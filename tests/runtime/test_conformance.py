@@ -1,12 +1,13 @@
 """The conformance routine must fail on broken runtimes, and pass the manual's example."""
 
-import re
+import runpy
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import sayso
 from sayso.runtime import Tree, check_runtime
 from tests.backends.checks import opened, refused
 from tests.tiny import tiny_checkpoint
@@ -140,11 +141,9 @@ def test_what_cannot_be_checked_is_refused(runtime):
 
 @pytest.mark.usefixtures("one_thread")
 def test_the_manuals_runtime_works(tiny_folder, tiny_model):
-    page = (Path(__file__).parents[2] / "docs/own-runtime.md").read_text(encoding="utf-8")
-    names = {"folder": tiny_folder, "__name__": __name__}
-    for block in re.findall(r"```python\n(.*?)```", page.split("## A runtime of your own")[1], re.DOTALL):
-        exec(block, names)
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples/plain_runtime.py"))
+    plain = sayso.load(tiny_folder, runtime=example["PlainRuntime"](tiny_folder))
     schema = {"team": {"type": "enum", "choices": ["billing", "shipping", "technical"]}}
-    own, built_in = (model.decide("Late.", schema)["team"] for model in (names["model"], tiny_model))
-    assert names["model"].runtime.info.name == "plain"
+    own, built_in = (model.decide("Late.", schema)["team"] for model in (plain, tiny_model))
+    assert plain.runtime.info.name == "plain"
     assert own.probabilities == pytest.approx(built_in.probabilities, abs=1e-4)

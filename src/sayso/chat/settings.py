@@ -17,12 +17,14 @@ Mode = Literal["auto", "extract", "generate"]
 
 
 class ChatKeywords(SamplingKeywords, total=False):
-    """See docs/generating.md."""
-
     tools: Sequence[Any] | None
+    """Python functions, pydantic classes or OpenAI's dicts."""
     tool_choice: Any
+    """One of "auto", "none" and "required", a tool's name, or any of OpenAI's forms."""
     parallel_tool_calls: bool | None
+    """False allows one call in a reply, in place of 16."""
     mode: Mode | None
+    """How typed output and a forced tool's arguments are found: "auto", "extract" or "generate"."""
 
 
 @dataclass(frozen=True)

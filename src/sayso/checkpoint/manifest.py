@@ -37,7 +37,7 @@ class BucketError(ContextError):
 
 
 class Manifest(BaseModel):
-    """docs/exporting.md describes each key."""
+    """docs/formats.md describes each key."""
 
     model_config = ConfigDict(frozen=True, strict=True, defer_build=True)
 

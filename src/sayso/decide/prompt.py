@@ -1,6 +1,6 @@
 """The words that a bare model reads around a state when it answers in JSON, and an encoder's.
 
-The wording is what did best across tasks; docs/how-it-works.md has the reasons.
+Options' descriptions are shown as worked examples, since a small model copies from a list.
 """
 
 import json

@@ -21,31 +21,44 @@ MAX_LOGPROBS = 20
 
 
 class SamplingKeywords(TypedDict, total=False):
-    """See docs/generating.md."""
+    """What `generate` and `chat` both take. See docs/generating.md."""
 
     json_schema: Any
+    """A dict, JSON text, a `Path`, or a type that pydantic knows."""
     regex: str | re.Pattern[str] | None
     grammar: str | None
     max_tokens: int
+    """512 by default."""
     temperature: float
+    """0, the default, is greedy."""
     top_k: int | None
+    """It, `top_p` and `min_p` apply in that order, after the constraint and the temperature."""
     top_p: float
     min_p: float
     repetition_penalty: float
+    """Over the prompt and the output, as in transformers."""
     frequency_penalty: float
+    """It and `presence_penalty` are OpenAI's: from -2 to 2, over the output."""
     presence_penalty: float
     logit_bias: Mapping[int, float] | None
+    """Adds -100 to 100 to a token id's logit."""
     logprobs: int | None
+    """How many rivals, from 0 to 20, come with each token's log-probability."""
     seed: int | None
     stop: str | Sequence[str] | None
+    """`generate` refuses it beside a constraint, whose text it could cut short."""
 
 
 class GenerateKeywords(SamplingKeywords, total=False):
     choices: Sequence[Value] | None
     constraint: Constraint | None
+    """One from `Vocabulary.constraint`, a `QueryConstraint`, or your own."""
     beams: int
+    """Up to 64, and not with a temperature."""
     length_penalty: float
+    """A beam's score is its log-probability over its length to this power."""
     results: int
+    """How many beams to return. The runners-up are in `alternatives`."""
 
 
 def given_keywords(settings: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:

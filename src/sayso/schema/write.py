@@ -14,7 +14,7 @@ _YAML_HEADER = """\
 # A sayso schema. Try it with: sayso decide "some text" --schema THIS_FILE
 #
 # Each entry is a field: a name, and a question that the model answers about the text.
-# The model reads the names too, so choose telling ones, and keep the questions short.
+# The model reads the instructions in place of the name, so write short ones that stand alone.
 #
 #   type: choice    picks one of its `options`
 #   type: boolean   answers true or false

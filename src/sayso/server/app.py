@@ -34,7 +34,7 @@ from sayso.server.service import ServerSettings, Service
 from sayso.server.trial import GrammarTrial
 from sayso.sql.interface import DatabaseSource
 
-_ROUTES = (systemone, decisions, chat, responses, decide, sql, status, page)
+ROUTES = (systemone, decisions, chat, responses, decide, sql, status, page)
 _WARM_UP_TOKENS = 320  # the most that the default runtime takes through its layers at once
 
 
@@ -72,7 +72,7 @@ def create_app(models: ModelRegistry, settings: ServerSettings, ready: Callable[
         dependencies=[Depends(HTTPBearer(auto_error=False))] if settings.access.api_key else None,
         exception_handlers={HTTPException: _no_route},
     )
-    for module in _ROUTES:
+    for module in ROUTES:
         app.include_router(module.router)
     app.add_middleware(
         RequestMiddleware, settings.access, BodyReader(settings.max_body), metrics, public_names

@@ -21,7 +21,7 @@ class PromptFormat:
 
     instruction: str  # with the chat template's start
     reply_start: str
-    example: str  # a worked one, which the shared layout does without
+    example: str  # a worked one: it cues an answer better than a template's end. The shared layout has none
     before_state: str = "Text:"
     before_question: str = "\nQuestion:"
     after_question: str = "\nAnswer:"
@@ -41,7 +41,7 @@ class PromptFormat:
         return framed(tokenizer, text, self.separator(isolate))
 
     def cue(self, tokenizer: Tokenizer, name: str, question: Question, isolate: bool) -> str:
-        """Its last token is the one that is read. A Choice's options are not in it."""
+        """Its last token is the one that is read. It lists no options, since a small model copies from a list."""
         if isolate:
             return f" {tokenizer.escape(_asked(name, question))}{self.after_question}"
         return f"{tokenizer.escape(in_words(name))}:"
