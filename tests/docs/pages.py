@@ -3,6 +3,7 @@
 import re
 import shlex
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from markdown_it import MarkdownIt
@@ -23,6 +24,7 @@ class Block:
     line: int
 
 
+@cache
 def _tokens(page):
     return MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
 

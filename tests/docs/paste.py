@@ -28,7 +28,10 @@ def pasted(block, reader):
             output[shown.count("\n") - 1 :] = ["..."]
         lines += [
             f"$ {command}",
-            *(f"{line[:_WIDTH]}..." if line.startswith("{") and line[_WIDTH:] else line for line in output),
+            *(
+                line[:_WIDTH].rpartition(",")[0] + "..." if line.startswith("{") and line[_WIDTH:] else line
+                for line in output
+            ),
         ]
     return "\n".join(lines) + "\n"
 

@@ -185,7 +185,7 @@ def python_blocks():
     yield "# Python"
     yield (
         "What is listed here is public. Any other name may change in a release. The errors are also in `sayso.errors`, "
-        f"and the questions in `sayso.schema`. The classes under {anchor('Keywords and results')} are not for importing."
+        f"and the questions in `sayso.schema`. The classes under {anchor('Keywords and results')} need no import."
     )
     for title, entries in sections.items():
         yield f"## {title}"
@@ -241,7 +241,7 @@ def route_blocks():
         return document["components"]["schemas"].get(reference.rpartition("/")[2], {})
 
     yield "# Routes"
-    yield "A running server has every type at `/openapi.json`, and shows it at `/docs`. [Serving](../serving.md) has the errors and limits."
+    yield "A server has every type at `/openapi.json` and `/docs`. [Serving](../serving.md) has the errors and limits."
     for path, operations in document["paths"].items():
         for method, operation in operations.items():
             if operation["tags"] == ["Page"]:

@@ -85,5 +85,5 @@ def test_the_reference_is_current(name):
     ],
 )
 def test_a_changed_answer_is_noticed(shown, right):
-    printed = 'team billing 97.1% ██\n  shipping 2.9%\nrefund yes 60.0%\n  no 40.0%\n{"rows":12,"probability":0.93,"ms":7}'
-    assert agrees(shown, printed) == right
+    table = "team billing 97.1% ██\n  shipping 2.9%\nrefund yes 60.0%\n  no 40.0%\n"
+    assert agrees(shown, table + '{"rows":12,"probability":0.93,"ms":7}') == right
