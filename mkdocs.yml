@@ -11,7 +11,7 @@ nav:
   - index.md
   - tutorial.md
   - Asking: [schemas.md, deciding.md, extracting.md, generating.md, sql.md]
-  - Improving: [fitting.md, encoders.md]
+  - Improving: [teaching.md, fitting.md, encoders.md]
   - Running: [labelling.md, tables.md, ray.md, serving.md, exporting.md]
   - Models: [checkpoints.md, runtimes.md, own-runtime.md]
   - Reference:
