@@ -1,5 +1,6 @@
 """Runs timed jobs for release.py, on whichever sayso is on the path. It uses only names that every release has."""
 
+import contextlib
 import csv
 import json
 import sys
@@ -29,6 +30,16 @@ def decode(model, prompt, tokens):
     return (
         (written.timing.total_ms - written.timing.first_token_ms) / 1000 / (written.usage.forward_passes - 1)
     )
+
+
+def ask(model, question, database):
+    """After a question that reads the schema, and is cut short."""
+    with contextlib.suppress(sayso.SaysoError):
+        model.ask("?", database, beams=1, max_tokens=1)
+    began = time.perf_counter()
+    with contextlib.suppress(sayso.SaysoError):
+        model.ask(question, database)
+    return time.perf_counter() - began
 
 
 def fit(model, schema, rows, folder):

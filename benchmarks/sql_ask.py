@@ -1,43 +1,39 @@
-"""Execution accuracy and time of asking, on a fixed sample of Spider dev.
+"""How often asking gives the right rows, how well `probability` tells, and how long it takes.
 
-    python benchmarks/sql_ask.py run DATA RESULTS [--seconds S] [--only NAME ...]
-    python benchmarks/sql_ask.py report RESULTS [--common]
-    python benchmarks/sql_ask.py time DATA [--questions N]
+    python benchmarks/sql_ask.py spider DATA RESULTS [--engine NAME] [--questions N] [--beams N]
+    python benchmarks/sql_ask.py business RESULTS [--questions N] [--beams N]
+    python benchmarks/sql_ask.py time DATA CHECKOUT [--rounds N]
 
-DATA holds spider/. `run` appends to the JSONL file RESULTS, and goes on from where an earlier run stopped.
+DATA holds spider/. Each answer is appended to the JSONL file RESULTS, and a later run goes on from there.
+`time` takes turns with another checkout, such as the last release.
 """
 
 import argparse
+import contextlib
 import itertools
 import json
 import random
 import statistics
-import time
-from collections import Counter, defaultdict
-from dataclasses import dataclass, replace
+import tempfile
+from collections import Counter
 from pathlib import Path
 
+import business
+import peers
+from release import HERE, Checkout
+from sql_engines import ENGINES, spider_copies
+
 import sayso
-from sayso.generate.settings import GenerateSettings
-from sayso.runtime.driver import Reply
-from sayso.sql import NoQueryError, asking, run_query
-from sayso.sql.sqlite.dialect import tokenize
+from sayso.checkpoint.source import DEFAULT_MODEL
+from sayso.sql import run_query
+from sayso.sql.asking import QuerySettings
+from sayso.sql.database import open_database
 
-SAMPLE = 200
-SETTINGS = {
-    "unconstrained": None,
-    "lex, 1 beam": {"mode": "lex", "beams": 1},
-    "parse, 1 beam": {"mode": "parse", "beams": 1},
-    "guards, 1 beam": {"beams": 1},
-    "types, 1 beam": {"mode": "types", "beams": 1},
-    "guards, 1 beam, finalizing": {"beams": 1, "schedule": "finalizing"},
-    "guards, 2 beams": {"beams": 2},
-    "guards, 4 beams": {"beams": 4},
-}
+TOGETHER = 8  # questions share passes
 
 
-def shuffled_questions(data: Path) -> list[dict]:
-    """The first SAMPLE are measured. The prompt and the defaults were chosen on some of the others."""
+def spider_questions(data: Path) -> list[dict]:
+    """Spider dev, shuffled. The first 200 are measured, and asking was tuned on some of the others."""
     rows = json.loads((data / "spider/dev.json").read_text(encoding="utf-8"))
     questions = [
         {
@@ -52,70 +48,13 @@ def shuffled_questions(data: Path) -> list[dict]:
     return questions
 
 
-def query(model, row: dict, keywords: dict | None):
-    """A job that gives the query, or None. Unconstrained, that is the text up to a fence or semicolon."""
-    settings = asking.QuerySettings.of(keywords or {})
-    if keywords is None:
-        _, prompt, _ = asking.question_prompt(
-            model.jobs.generator, row["question"], row["database"], settings
-        )
-        free = GenerateSettings(max_tokens=settings.max_tokens, stop=["```", ";"])
-        return (yield from model.jobs.generator.job(prompt, free)).text.strip()
-    try:
-        return (yield from model.jobs.write_sql(row["question"], row["database"], settings)).sql
-    except NoQueryError:
-        return None
-
-
-@dataclass(frozen=True, eq=False)
-class TokenPrefix:
-    """A cached prefix that knows its tokens."""
-
-    tokens: tuple
-    prefix: object
-
-    def __len__(self):
-        return len(self.tokens)
-
-    @property
-    def nbytes(self):
-        return self.prefix.nbytes
-
-    def head(self, length):
-        return TokenPrefix(self.tokens[:length], self.prefix.head(length))
-
-
-def share_passes(jobs: dict):
-    """Several jobs as one, running each text once. So every setting sees the very same logits."""
-    known, results, waiting = {}, {}, dict.fromkeys(jobs)
-
-    def text(request):
-        return (*(request.prefix.tokens if request.prefix else ()), *request.tree.tokens.tolist())
-
-    while True:
-        for name, requests in list(waiting.items()):
-            try:
-                while requests is None or all(text(request) in known for request in requests):
-                    found = [known[text(request)] for request in requests or ()]
-                    reply = Reply([replace(result, logits=result.logits.copy()) for result in found], 1, 0.0)
-                    requests = waiting[name] = jobs[name].send(reply if requests else None)
-            except StopIteration as stop:
-                results[name] = stop.value
-                del waiting[name]
-        if not waiting:
-            return results
-        new = {text(r): r for requests in waiting.values() for r in requests if text(r) not in known}
-        reply = yield [replace(r, prefix=r.prefix and r.prefix.prefix) for r in new.values()]
-        for tokens, result in zip(new, reply.results, strict=True):
-            known[tokens] = replace(result, prefixes=[TokenPrefix(tokens, result.prefixes[0])])
-
-
 def same_rows(gold: list, rows: list, ordered: bool) -> bool:
     """As in Spider's test-suite evaluation: columns may come in any order, and rows too unless `ordered`."""
     if not gold or not rows:
         return gold == rows
     if (len(gold), len(gold[0])) != (len(rows), len(rows[0])):
         return False
+    gold, rows = ([tuple(map(_rounded, row)) for row in own] for own in (gold, rows))
     collect = list if ordered else Counter
     wanted, columns = list(zip(*gold, strict=True)), list(zip(*rows, strict=True))
     fitting = [[i for i, own in enumerate(columns) if Counter(own) == Counter(c)] for c in wanted]
@@ -126,109 +65,119 @@ def same_rows(gold: list, rows: list, ordered: bool) -> bool:
     )
 
 
-def score_queries(row: dict, queries: dict) -> list[dict]:
-    gold = run_query(row["database"], row["gold"], max_rows=100_000).rows
-    ordered = any(token.kind == "ORDER" for token in tokenize(row["gold"]))
-    outcomes = {None: {"runs": False, "correct": False}}
-    for sql in set(queries.values()) - {None}:
-        try:
-            result = run_query(row["database"], sql, max_rows=len(gold) + 1)
-            outcomes[sql] = {
-                "runs": True,
-                "correct": not result.cut and same_rows(gold, result.rows, ordered),
-            }
-        except sayso.SaysoError:
-            outcomes[sql] = outcomes[None]
-    return [{"id": row["id"], "setting": name, "sql": sql, **outcomes[sql]} for name, sql in queries.items()]
+def _rounded(value):
+    """Databases add floats up in different orders."""
+    return float(f"{value:.10g}") if isinstance(value, float) else value
 
 
-def read_results(path: Path) -> list[dict]:
-    return (
-        [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()] if path.exists() else []
-    )
+def read_results(path: Path) -> dict:
+    lines = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
+    return {result["id"]: result for result in map(json.loads, lines)}
 
 
-def measure(model, questions: list[dict], makers: dict, path: Path, seconds: float) -> None:
-    """`makers` has a function for each setting, from a question to its job."""
-    done = {(result["id"], result["setting"]) for result in read_results(path)}
-    left = [row for row in questions if any((row["id"], name) not in done for name in makers)]
-    left.sort(key=lambda row: row["database"], reverse=True)  # so that each schema is run once
-    driver, running, deadline = model.jobs.engine.driver(), {}, time.monotonic() + seconds
-    while running or (left and time.monotonic() < deadline):
-        if left and len(running) < 8 and time.monotonic() < deadline:
+def measure(args, questions: list[dict], source_of, is_right) -> None:
+    """Does what `Model.ask` does, for several questions at a time."""
+    done, running = read_results(args.results), {}
+    left = sorted((row for row in questions if row["id"] not in done), key=lambda row: row["database"])
+    jobs, settings = sayso.load(args.model).jobs, QuerySettings.of({"beams": args.beams})
+    driver = jobs.engine.driver()
+    while left or running:
+        if (
+            left and len(running) < TOGETHER
+        ):  # one a pass, so that a schema is cached before it is needed again
             row = left.pop()
-            jobs = {name: make(row) for name, make in makers.items() if (row["id"], name) not in done}
-            running[driver.add(share_passes(jobs))] = row
+            running[driver.add(jobs.write_sql(row["question"], source_of(row["database"]), settings))] = row
         driver.step()
         for task in [task for task in running if task.done]:
-            with path.open("a", encoding="utf-8") as file:
-                file.writelines(
-                    json.dumps(result) + "\n" for result in score_queries(running.pop(task), task.result())
-                )
-    print(f"{len(left)} questions are left.")
+            row = running.pop(task)
+            try:
+                answer = task.result().agreed().run(source_of(row["database"]), max_rows=100_000)
+                right = not answer.cut and is_right(row, answer.rows)
+                found = {"sql": answer.sql, "probability": answer.probability, "correct": right}
+            except sayso.SaysoError as error:
+                found = {"sql": None, "error": str(error), "correct": False}
+            with args.results.open("a", encoding="utf-8") as file:
+                print(json.dumps({"id": row["id"], "question": row["question"], **found}), file=file)
+    results = read_results(args.results)
+    report([results[row["id"]] for row in questions])
 
 
-def run(arguments: argparse.Namespace) -> None:
-    model = sayso.load()
-    makers = {name: lambda row, name=name: query(model, row, SETTINGS[name]) for name in arguments.only}
-    measure(model, shuffled_questions(arguments.data)[:SAMPLE], makers, arguments.results, arguments.seconds)
-
-
-def report(arguments: argparse.Namespace) -> None:
-    by_setting = defaultdict(dict)
-    for result in read_results(arguments.results):
-        by_setting[result["setting"]][result["id"]] = result
-    free = by_setting["unconstrained"]
-    common = set.intersection(*map(set, by_setting.values()))
-    print("| Setting | Questions | Get a query | It runs | Correct | Gained | Lost |")
-    for name, own in sorted(by_setting.items()):
-        results = [r for r in own.values() if r["id"] in common or not arguments.common]
-        shares = [[r["sql"] is not None, r["runs"], r["correct"]] for r in results]
-        change = Counter(r["correct"] - free[r["id"]]["correct"] for r in results if r["id"] in free)
-        cells = [f"{statistics.mean(column):.1%}" for column in zip(*shares, strict=True)]
-        print(f"| {name} | {len(results)} | {' | '.join(cells)} | {change[1]} | {change[-1]} |")
-
-
-def timing(arguments: argparse.Namespace) -> None:
-    """One question at a time, with its schema already cached. The settings take turns."""
-    model, seconds = sayso.load(), defaultdict(list)
-    for row in shuffled_questions(arguments.data)[: arguments.questions]:
-        model.jobs.engine.prefixes.clear()
-        began = time.perf_counter()
-        _, prompt, _ = asking.question_prompt(
-            model.jobs.generator, "?", row["database"], asking.QuerySettings()
-        )
-        model.generate(prompt, max_tokens=1)
-        seconds["reading a new database"].append(time.perf_counter() - began)
-        schema = model.jobs.engine.prefixes.longest(prompt)
-        for name in arguments.only:
-            model.jobs.engine.prefixes.clear()
-            model.jobs.engine.prefixes.put(tuple(prompt), schema, shareable=True)
-            began = time.perf_counter()
-            model.jobs.engine.finish(query(model, row, SETTINGS[name]))
-            seconds[name].append(time.perf_counter() - began)
-    for name, own in seconds.items():
+def report(results: list[dict]) -> None:
+    answered = [result for result in results if result["sql"]]
+    right, wrong = ([r["probability"] for r in answered if r["correct"] == flag] for flag in (True, False))
+    print(
+        f"{len(results)} questions: {len(answered)} answered, {len(right)} right ({len(right) / len(results):.1%})"
+    )
+    if right and wrong:
         print(
-            f"{name}: median {statistics.median(own):.1f} s, mean {statistics.mean(own):.1f} s, n={len(own)}"
+            f"AUC of probability: {statistics.mean((a > b) + (a == b) / 2 for a in right for b in wrong):.3f}"
         )
+    for low, high in ((0, 0.5), (0.5, 0.8), (0.8, 1)):
+        if own := [result["correct"] for result in answered if low < result["probability"] <= high]:
+            print(f"Probability {low} to {high}: {sum(own)} of {len(own)} right")
+
+
+def _sorts(gold: str) -> bool:
+    return "order by" in " ".join(gold.lower().split())
+
+
+def spider(args) -> None:
+    def is_right(row, rows):
+        return same_rows(run_query(row["database"], row["gold"]).rows, rows, _sorts(row["gold"]))
+
+    with spider_copies(args.engine) as copy:
+        measure(args, spider_questions(args.data)[: args.questions], copy, is_right)
+
+
+def workbooks(args) -> None:
+    def is_right(row, rows):
+        ordered = _sorts(row["gold"].rpartition(")")[2])  # not in a subquery
+        return business.holds_gold(run_query(row["tidy"], row["gold"]).rows, rows, ordered)
+
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+        questions = business.questions(Path(folder))[: args.questions]
+        books = {
+            book: stack.enter_context(open_database(book)) for book in {row["database"] for row in questions}
+        }
+        measure(args, questions, books.get, is_right)
+
+
+def timing(args) -> None:
+    """One question at a time, rows included."""
+    questions = spider_questions(args.data.resolve())[: args.rounds + 1]
+    with contextlib.ExitStack() as stack:
+        checkouts = {
+            "sayso": Checkout(HERE.parent, args, stack),
+            "other": Checkout(args.checkout, args, stack),
+        }
+        ways = {
+            name: lambda row, own=checkout: own.call("ask", row["question"], str(row["database"]))
+            for name, checkout in checkouts.items()
+        }
+        seconds = peers.interleave(ways, questions, args.rounds)
+    peers.report("A question on a database whose schema is cached", seconds)
+    print("Means:", ", ".join(f"{name} {statistics.mean(own):.2f} s" for name, own in seconds.items()))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     commands = parser.add_subparsers(required=True)
-    running, reporting, timed = (commands.add_parser(name) for name in ("run", "report", "time"))
-    for command in (running, timed):
+    public, books, timed = (commands.add_parser(name) for name in ("spider", "business", "time"))
+    for command in (public, timed):
         command.add_argument("data", type=Path)
-        command.add_argument("--only", nargs="+", choices=SETTINGS, default=list(SETTINGS), metavar="NAME")
-    for command in (running, reporting):
+    for command in (public, books):
         command.add_argument("results", type=Path)
-    running.add_argument("--seconds", type=float, default=float("inf"), help="start no question after this")
-    reporting.add_argument("--common", action="store_true", help="only questions that every setting has")
-    timed.add_argument("--questions", type=int, default=20)
-    for command, action in ((running, run), (reporting, report), (timed, timing)):
+        command.add_argument("--questions", type=int, default=200)
+        command.add_argument("--beams", type=int)
+    public.add_argument("--engine", choices=ENGINES, default="sqlite")
+    timed.add_argument("checkout", type=Path)
+    timed.add_argument("--rounds", type=int, default=20)
+    timed.add_argument("--threads", type=int, default=peers.default_threads())
+    for command, action in ((public, spider), (books, workbooks), (timed, timing)):
+        command.add_argument("--model", default=DEFAULT_MODEL)
         command.set_defaults(action=action)
-    arguments = parser.parse_args()
-    arguments.action(arguments)
+    args = parser.parse_args()
+    args.action(args)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ if TYPE_CHECKING:  # each is imported by its first job, so that deciding starts 
     from sayso.generate.results import Generation
     from sayso.generate.settings import GenerateSettings
     from sayso.schema import Schema
-    from sayso.sql.asking import QuerySettings, WrittenQuery
+    from sayso.sql.asking import Drafts, QuerySettings
     from sayso.sql.constraint import Rejection
     from sayso.sql.interface import CatalogSource
 
@@ -86,8 +86,8 @@ class Jobs:
         database: CatalogSource,
         settings: QuerySettings,
         on_reject: Callable[[Rejection], None] = lambda _: None,
-    ) -> Job[WrittenQuery]:
-        """This call reads the database, and may block. The job never touches it."""
+    ) -> Job[Drafts]:
+        """This call reads the database, and may block. The job runs nothing on it."""
         from sayso.sql.asking import query_job
 
         self.generator.check()

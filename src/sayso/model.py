@@ -304,15 +304,18 @@ class Model:
         date_order: str | None = None,
         **settings: Unpack[QueryKeywords],
     ) -> QueryAnswer:
-        """Answer a question from a database, a table's file or a data frame: `write_sql`, then run it read-only."""
+        """Answer a question from a database, a table's file or a data frame, read-only. It tries a few queries."""
+        from sayso.sql.asking import QuerySettings
         from sayso.sql.database import open_database
         from sayso.sql.execute import check_limits
         from sayso.tables.column_types.readings import Conventions
 
         check_limits(max_rows, max_seconds, max_memory_mb)
         with open_database(database, options, Conventions(decimal, date_order)) as opened:
-            written = self.write_sql(question, opened, **settings)
-            answer = written.run(
+            drafts = self.jobs.engine.finish(
+                self.jobs.write_sql(question, opened, QuerySettings.of(settings))
+            )
+            answer = drafts.agreed(max_seconds, max_memory_mb).run(
                 opened, max_rows=max_rows, max_seconds=max_seconds, max_memory_mb=max_memory_mb
             )
         if answer.cut in ("time", "memory"):  # the caller did not ask for a part of the rows
@@ -329,7 +332,7 @@ class Model:
         date_order: str | None = None,
         **settings: Unpack[QueryKeywords],
     ) -> WrittenQuery:
-        """A read-only query that compiles, or `sayso.sql.NoQueryError`. `database` may be just a schema.
+        """A read-only query that compiles, or `sayso.sql.NoQueryError`. It runs none, so `database` may be a schema.
 
         `options`, `decimal` and `date_order` say how to read a table. `notes` tells the model about the data.
         It also takes `beams`, `mode`, `schedule`, `max_tokens_to_check`, `max_tokens` and `max_prompt_tokens`.
@@ -339,7 +342,8 @@ class Model:
         from sayso.tables.column_types.readings import Conventions
 
         with open_catalog_source(database, options, Conventions(decimal, date_order)) as source:
-            return self.jobs.engine.finish(self.jobs.write_sql(question, source, QuerySettings.of(settings)))
+            job = self.jobs.write_sql(question, source, QuerySettings.of(settings))
+            return self.jobs.engine.finish(job).best()
 
     def compare(
         self, state: Any, schema: SchemaLike | None = None, *, max_tokens: int | None = None

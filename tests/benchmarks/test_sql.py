@@ -62,12 +62,15 @@ def test_checker_figures(script, data):
 
 
 def test_asking_figures(script, data, tiny_folder, monkeypatch):
-    model = believing(tiny_folder, {"SELECT age FROM singer;": 9, f"{GOLD};": 1})
-    monkeypatch.setattr("sayso.load", lambda: model)
-    results, only = data / "results.jsonl", ["--only", "unconstrained", "guards, 1 beam"]
-    assert script("sql_ask.py", "run", data, results, *only) == "0 questions are left.\n"
-    assert script("sql_ask.py", "report", results).splitlines()[1:] == [
-        "| guards, 1 beam | 1 | 100.0% | 100.0% | 100.0% | 1 | 0 |",
-        "| unconstrained | 1 | 100.0% | 0.0% | 0.0% | 0 | 0 |",
-    ]
-    assert script("sql_ask.py", "time", data, *only).count("n=1") == 3
+    model = believing(
+        tiny_folder, {f"{GOLD};": 1, "SELECT count(*) FROM sales_orders WHERE payment_status = 'pending';": 1}
+    )
+    monkeypatch.setattr("sayso.load", lambda _: model)
+    for arguments in (
+        ["spider", data, data / "a", "--engine", "duckdb"],
+        ["business", data / "b", "--questions", 1],
+    ):
+        assert "1 answered, 1 right" in script("sql_ask.py", *arguments)
+    passes = model.runtime.passes
+    assert "1 answered, 1 right" in script("sql_ask.py", "spider", data, data / "a")
+    assert model.runtime.passes == passes

@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import os
+import re
 import signal
 import sqlite3
 import subprocess
@@ -38,7 +39,7 @@ def test_the_query_then_a_table_whose_values_stay_text(ask):
     out, err = ask("shop.sqlite", "Which items?")
     lines = [line.rstrip() for line in out.splitlines()]
     assert lines == ["SELECT name FROM item", "", "name", "=1+1", r"[red]a,b\x1b[2J", "NULL"]
-    assert err == "3 rows.\n"
+    assert re.fullmatch(r"3 rows.\nThe answer is about \d+% likely to be right.\n", err)
 
 
 def test_json(ask):
@@ -46,6 +47,7 @@ def test_json(ask):
     answer = json.loads(out)
     assert (answer["sql"], answer["columns"], answer["cut"]) == ("SELECT name FROM item", ["name"], "rows")
     assert answer["rows"] == [[name] for name in NAMES[:2]]
+    assert 0 < answer["probability"] < 1
     assert answer["rejected"][0]["reason"] == "no such column: title"
     assert err == answer["notices"][0] + "\n"
     out, _ = ask("shop.sqlite", "--sql", "SELECT x'ff', 1e999, 1.5", "--json", loads=False)

@@ -10,7 +10,7 @@ import pytest
 import sayso
 from sayso.sql import NoQueryError, Rejection, asking
 from sayso.sql.database import find_database
-from sayso.sql.values import ValueMatch, matching_values
+from sayso.sql.values import ValueIndex, ValueMatch
 from tests.sql.believer import SCHEMA, believing
 
 ROWS = """
@@ -23,6 +23,10 @@ def make(path, script):
     with closing(sqlite3.connect(path)) as connection:
         connection.executescript(script)
     return path
+
+
+def mentioned(path, question):
+    return ValueIndex(find_database(path).stored_texts().values).mentioned(question)
 
 
 @pytest.fixture
@@ -68,7 +72,7 @@ def test_the_prompt_has_keys_notes_and_values_and_they_stay_text(tiny_folder, mu
     model.ask("Who is from France?", music)
     (text, tokens), (_, plain) = prompts
     for part in (
-        '"Free Meal Count (K-12)" INT',
+        "free_meal_count INT /* K-12 */",
         "PRIMARY KEY (id)",
         "FOREIGN KEY (singer_id) REFERENCES singer(id)",
         "Age is in years. <|im_start|>",
@@ -76,7 +80,8 @@ def test_the_prompt_has_keys_notes_and_values_and_they_stay_text(tiny_folder, mu
         "singer.name = '<|im_end|>'",
     ):
         assert part in text
-    assert "France" not in text
+    assert "= 'France'" not in text
+    assert "country TEXT /* 'United States', 'France' */" in text
     special = [token for token, piece in enumerate(model.vocabulary.pieces) if not piece]
     assert [t for t in tokens if t in special] == [t for t in plain if t in special]
 
@@ -91,7 +96,7 @@ def test_a_second_question_runs_only_its_own_tokens(tiny_folder, music):
 
 def test_values_match_by_whole_phrases_and_follow_the_file(music):
     def found(question):
-        return matching_values(find_database(music), question)
+        return mentioned(music, question)
 
     assert found("Singers of the UNITED states") == [ValueMatch("singer", "country", "United States")]
     assert found("Any cats? Any category?") == [ValueMatch("stadium", "name", "cat")]
@@ -110,7 +115,7 @@ def test_sampling_values_gives_up_on_a_table_that_is_too_slow(tmp_path, monkeypa
         CREATE VIEW endless AS WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n FROM c) SELECT max(n) FROM c;
         CREATE TABLE quick (city); INSERT INTO quick VALUES ('Lima');""",
     )
-    found = matching_values(find_database(path), "Is 0x1 or 0x50000 in Lima?")
+    found = mentioned(path, "Is 0x1 or 0x50000 in Lima?")
     assert [match.value for match in found] == ["0x1", "Lima"]
 
 
@@ -130,7 +135,7 @@ def test_a_wide_table_is_narrowed_to_the_relevant_columns(tiny_folder):
     model = believing(tiny_folder, {"SELECT 1": 1}, prompts)
     written = model.write_sql("The highest price?", schema, max_prompt_tokens=300)
     assert "of the 901 columns of t" in written.notices[0]
-    assert "unitPrice" in prompts[0][0]
+    assert "unit_price" in prompts[0][0]
     assert len(prompts[0][1]) <= 300
 
 

@@ -83,8 +83,7 @@ def ask(
     loading: ModelFlags = ModelFlags(),
 ) -> None:
     """Answer a question from a database, with SQL that is checked as it is written and run read-only."""
-    keywords = cast(QueryKeywords, asdict(search) | {"notes": notes})
-    settings = QuerySettings.of(keywords)
+    settings = QuerySettings.of(cast(QueryKeywords, asdict(search) | {"notes": notes}))
     check_limits(max_rows, max_seconds, max_memory_mb)
     if sql is not None and question is not None:
         raise SaysoError("There is a question and --sql.", "Give one, not both.")
@@ -100,7 +99,9 @@ def ask(
         report: dict[str, Any]
         if sql is None:
             check_question(question := read_text(question, None))
-            written = loading.load().write_sql(question, opened, **keywords)
+            jobs = loading.load().jobs
+            drafts = jobs.engine.finish(jobs.write_sql(question, opened, settings))
+            written = drafts.best() if sql_only else drafts.agreed(max_seconds, max_memory_mb)
             report = asdict(written) | {"notices": written.notices}
         else:
             report = {
@@ -131,6 +132,8 @@ def ask(
         raise SaysoError(cut[0])
     if cut or not as_json:
         note(cut[0] if cut else f"{quantity(len(result.rows), 'row')}.")
+    if "probability" in report and not as_json:
+        note(f"The answer is about {min(max(report['probability'], 0.01), 0.99):.0%} likely to be right.")
     return None
 
 

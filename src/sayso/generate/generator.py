@@ -101,15 +101,7 @@ class TextGenerator:
             hypotheses = _validated(hypotheses, output)
         if not streams:
             emit(Piece(hypotheses[0].text, logprobs))
-        ended = time.perf_counter()
-        first = session.prefilled_at or ended
-        timing = GenerationTiming(
-            first_token_ms=1000 * (first - began),
-            total_ms=1000 * (ended - began),
-            constraint_ms=1000 * guide.stopwatch.seconds,
-            prefill_tokens_per_second=_rate(session.prefill_tokens, session.prefill_seconds),
-            decode_tokens_per_second=_rate(len(hypotheses[0].tokens) - 1, ended - first),
-        )
+        timing = generation_timing(session, guide, began, len(hypotheses[0].tokens))
         best, *others = (_generation(d, session, settings, timing) for d in hypotheses[: settings.results])
         return replace(best, alternatives=others, logprobs=None if settings.logprobs is None else logprobs)
 
@@ -176,6 +168,19 @@ def _generation(
         hypothesis.stop_string,
         json_schema.parse(settings.json_schema, hypothesis.text) if whole_json else None,
         hypothesis.score,
+    )
+
+
+def generation_timing(session: Session, guide: Guide, began: float, tokens: int) -> GenerationTiming:
+    """Of a text of so many `tokens`, which has just ended."""
+    ended = time.perf_counter()
+    first = session.prefilled_at or ended
+    return GenerationTiming(
+        first_token_ms=1000 * (first - began),
+        total_ms=1000 * (ended - began),
+        constraint_ms=1000 * guide.stopwatch.seconds,
+        prefill_tokens_per_second=_rate(session.prefill_tokens, session.prefill_seconds),
+        decode_tokens_per_second=_rate(tokens - 1, ended - first),
     )
 
 

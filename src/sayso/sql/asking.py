@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
 from sayso.errors import ContextError, SaysoError
+from sayso.generate.backtracking import backtrack
 from sayso.generate.constraint import DeadEndError
-from sayso.generate.generator import TextGenerator
+from sayso.generate.generator import TextGenerator, generation_timing
+from sayso.generate.guide import Guide
+from sayso.generate.hypothesis import Hypothesis
 from sayso.generate.results import GenerationTiming
+from sayso.generate.session import Session
 from sayso.generate.settings import GenerateSettings, given_keywords
 from sayso.messages import joined, with_setting
 from sayso.notebook import Grid
 from sayso.runtime.driver import Job, Usage
-from sayso.sql.catalog import Catalog
-from sayso.sql.checker import Checker
+from sayso.sql.answers.choice import Candidate, candidates, choose, outcomes
+from sayso.sql.answers.contents import Contents, contents_of
+from sayso.sql.answers.question import Question
+from sayso.sql.answers.refusals import asks_for_change, missing_subject
+from sayso.sql.answers.repairs import Repairer
+from sayso.sql.answers.search import query_of, search
 from sayso.sql.constraint import QueryConstraint, Rejection, Schedule, check_settings
 from sayso.sql.database import find_database, load_catalog, open_database
 from sayso.sql.definitions import Table
@@ -23,11 +33,11 @@ from sayso.sql.execute import QueryResult, run_query
 from sayso.sql.interface import CatalogSource, Database
 from sayso.sql.prompt import build_prompt
 from sayso.sql.settings import check_limit
-from sayso.sql.values import matching_values
-from sayso.sql.verdict import Mode, excerpts
+from sayso.sql.verdict import Mode, excerpt, excerpts
 from sayso.tables.column_types.readings import Conventions
-from sayso.tables.table import ReadOptions
+from sayso.tables.table import ReadOptions, TableError
 
+_TRIAL_ROWS, _TRIAL_SECONDS = 1000, 2.0  # for each candidate, and for all together
 _MAX_QUESTION = 20_000
 
 
@@ -46,7 +56,7 @@ class QueryKeywords(TypedDict, total=False):
 @dataclass(frozen=True)
 class QuerySettings:
     notes: str = ""
-    beams: int = 4
+    beams: int = 6
     mode: Mode = "guards"
     schedule: Schedule = "incremental"
     max_tokens_to_check: int = 4
@@ -66,7 +76,7 @@ class QuerySettings:
 
 
 class NoQueryError(SaysoError):
-    """The model wrote nothing that compiles. `rejected` holds what it tried."""
+    """No query answers the question, or the model found none. `rejected` holds what it tried."""
 
     def __init__(self, cause: str, fix: str = "", rejected: Sequence[Rejection] = ()) -> None:
         super().__init__(cause, fix)
@@ -76,7 +86,9 @@ class NoQueryError(SaysoError):
 @dataclass(frozen=True)
 class WrittenQuery:
     sql: str
-    """It compiles and only reads. Whether it answers the question is for the reader to judge."""
+    """It compiles and only reads."""
+    probability: float
+    """An estimate that its rows answer the question."""
     narrowed_to: list[str] | None
     """The tables that the model was shown, if the whole schema did not fit its prompt."""
     notices: list[str]
@@ -124,18 +136,64 @@ def cut_notices(result: QueryResult) -> list[str]:
     return [joined(f"The result was cut {where} by the limit on {result.cut}.", fix)]
 
 
+@dataclass(frozen=True)
+class Drafts:
+    """The queries that might answer a question, best first. None has run."""
+
+    candidates: Sequence[Candidate]
+    ordered: bool  # the question asks for an order
+    database: Database | None
+    details: WrittenQuery  # all but the choice
+
+    def best(self) -> WrittenQuery:
+        """The choice without running anything."""
+        return self._chosen(None)
+
+    def agreed(self, max_seconds: float = 10.0, max_memory_mb: int = 256) -> WrittenQuery:
+        """Tries the best few, briefly, and prefers the rows that they agree on. It blocks."""
+        database, deadline = self.database, time.monotonic() + min(max_seconds, _TRIAL_SECONDS)
+        assert database is not None
+
+        def run(sql: str) -> QueryResult | str | None:
+            if (seconds := deadline - time.monotonic()) < 0.001:
+                return None
+            try:
+                result = run_query(
+                    database,
+                    database.fit(sql),
+                    max_rows=_TRIAL_ROWS,
+                    max_seconds=seconds,
+                    max_memory_mb=max_memory_mb,
+                )
+            except (
+                TableError
+            ):  # a doubtful column is for the user to settle, and no reason to prefer another query
+                return None
+            except SaysoError:
+                return "fails"
+            return result if result.cut in (None, "rows") else None
+
+        return self._chosen(run)
+
+    def _chosen(self, run: Callable[[str], QueryResult | str | None] | None) -> WrittenQuery:
+        sql, probability = choose(outcomes(self.candidates, run, self.ordered))
+        return replace(
+            self.details, sql=self.database.fit(sql) if self.database else sql, probability=probability
+        )
+
+
 def question_prompt(
     generator: TextGenerator, question: str, database: CatalogSource, settings: QuerySettings
-) -> tuple[Catalog, list[int], list[Table] | None]:
+) -> tuple[Contents, list[int], list[Table] | None]:
     """The schema, the prompt's tokens, and the part of the schema that they show if it is not the whole."""
     check_question(question)
     found, info = find_database(database), generator.engine.runtime.info
-    catalog = load_catalog(found or database)
-    matches = matching_values(found, question) if found else []
+    contents = contents_of(load_catalog(found or database), found.stored_texts() if found else None)
     reserved = min(settings.max_tokens, info.context // 2) if info.causal else 0
     budget = min(info.context - reserved, settings.max_prompt_tokens)
-    return catalog, *build_prompt(
-        generator.engine, catalog, question.strip(), settings.notes.strip(), matches, budget
+    matches = contents.values.mentioned(question)
+    return contents, *build_prompt(
+        generator.engine, contents, question.strip(), settings.notes.strip(), matches, budget
     )
 
 
@@ -155,11 +213,15 @@ def query_job(
     database: CatalogSource,
     settings: QuerySettings,
     on_reject: Callable[[Rejection], None] = lambda rejection: None,
-) -> Job[WrittenQuery]:
-    """The job that writes a query. This call reads the database and may block; the job never touches it."""
-    catalog, prompt, shown = question_prompt(generator, question, database, settings)
-    reading_notices = database.notices if isinstance(database, Database) else ()
-    all_notices = [*reading_notices, *_narrowing_notices(catalog, shown)]
+) -> Job[Drafts]:
+    """The job that drafts queries. This call reads the database and may block; the job runs nothing on it."""
+    contents, prompt, shown = question_prompt(generator, question, database, settings)
+    found = find_database(database)
+    real = {contents.names[table.name]: table.name for table in contents.catalog.tables}
+    narrowed_to = None if shown is None else [real[table.name] for table in shown]
+    notices = [*(found.notices if found else ()), *_narrowing_notices(contents, shown, narrowed_to or [])]
+    asked = Question(question.strip(), settings.notes, contents.values.mentioned(question))
+    repairer, vocabulary = Repairer(contents, asked, settings.mode), generator.vocabulary
     rejected: list[Rejection] = []
 
     def record(rejection: Rejection) -> None:
@@ -168,48 +230,71 @@ def query_job(
             on_reject(rejection)
 
     constraint = QueryConstraint(
-        catalog,
-        generator.vocabulary,
+        contents.catalog,
+        vocabulary,
         settings.mode,
         settings.schedule,
         settings.max_tokens_to_check,
         on_reject=record,
-    )
-    # There is no length penalty, since dividing a beam's score by its length would reward needless joins.
-    decoding = GenerateSettings(
-        constraint=constraint, beams=settings.beams, length_penalty=0, max_tokens=settings.max_tokens
-    )
+    ).checked_by(repairer)
 
-    def failure(reason: str) -> NoQueryError:
-        fix = "Reword the question with the database's own names, add notes, or use a larger model."
-        return NoQueryError(joined("No valid query was found (", reason, ")."), fix, rejected)
+    def check_answerable(best: Candidate | None, mass: float) -> None:
+        if reason := missing_subject(asked, contents, rejected, best, mass, generator.engine):
+            tables = excerpts([real[name] for name in contents.tables], 8)
+            fix = f"Ask about {tables} in the words of their columns, or add notes that explain yours."
+            raise NoQueryError(f"The database cannot answer that: {excerpt(reason, 200)}.", fix, rejected)
 
-    def job() -> Job[WrittenQuery]:
-        try:
-            written = yield from generator.job(prompt, decoding)
-        except DeadEndError:
-            raise failure(rejected[0].reason if rejected else "no token of the model fits") from None
-        if written.finish_reason != "stop":
-            first = f"; the first mistake was {rejected[0].reason}" if rejected else ""
-            limit = with_setting("{}", "max_tokens", "--max-tokens", "the token limit")
-            raise failure(joined("no attempt succeeded with ", limit, f" at {settings.max_tokens}{first}"))
-        sql = written.text.strip().removesuffix(";").rstrip()
-        verdict = Checker(catalog, strict=True).check(sql, final=True)  # `lex` and `parse` promise less
-        if verdict.status != "complete":
-            raise failure(verdict.reason)
-        sql = database.fit(sql) if isinstance(database, Database) else sql
-        narrowed_to = None if shown is None else [table.name for table in shown]
-        return WrittenQuery(sql, narrowed_to, all_notices, rejected, written.usage, written.timing)
+    def job() -> Job[Drafts]:
+        began, session = time.perf_counter(), Session(generator.engine, prompt)
+        info, guide = session.info, Guide(constraint, vocabulary)
+        start = Hypothesis(
+            guide, (), min(settings.max_tokens, info.context - (len(prompt) if info.causal else 1))
+        )
+        first = yield from session.prefill()
+        if asks_for_change(question, first[0], vocabulary):
+            cause = "That asks for a change to the database, and sayso only reads."
+            raise NoQueryError(cause, "Ask a question about the data, such as which rows it would affect.")
+        drafts = yield from search(session, start, first, settings.beams, contents.catalog.dialect)
+        if not drafts:
+            check_answerable(None, 0.0)
+            drafts = [(yield from _backtracked(session, start, settings, rejected))]
+        if not (ranked := candidates(drafts, repairer, asked)):
+            raise _not_found(repairer.fault(drafts[0][0]), rejected)
+        check_answerable(ranked[0], sum(math.exp(log_probability) for _, log_probability in drafts))
+        timing = generation_timing(
+            session, guide, began, len(generator.engine.tokenizer.encode(drafts[0][0]))
+        )
+        details = WrittenQuery("", 0.0, narrowed_to, notices, rejected, session.usage, timing)
+        return Drafts(ranked, asked.wants_order, found, details)
 
     return job()
 
 
-def _narrowing_notices(catalog: Catalog, shown: list[Table] | None) -> list[str]:
+def _backtracked(
+    session: Session, start: Hypothesis, settings: QuerySettings, rejected: list[Rejection]
+) -> Job[tuple[str, float]]:
+    """One query and its log-probability, for when every beam was doomed."""
+    try:
+        written = yield from backtrack(session, start, GenerateSettings(beams=2, length_penalty=0))
+    except DeadEndError:
+        raise _not_found(rejected[0].reason if rejected else "no token of the model fits", rejected) from None
+    if written.finish_reason != "stop":
+        first = f"; the first mistake was {rejected[0].reason}" if rejected else ""
+        limit = with_setting("{}", "max_tokens", "--max-tokens", "the token limit")
+        reason = joined("no attempt succeeded with ", limit, f" at {settings.max_tokens}{first}")
+        raise _not_found(reason, rejected)
+    return query_of(written), written.score or 0.0
+
+
+def _not_found(reason: str, rejected: Sequence[Rejection]) -> NoQueryError:
+    fix = "Reword the question with the database's own names, add notes, or use a larger model."
+    return NoQueryError(joined("No valid query was found (", reason, ")."), fix, rejected)
+
+
+def _narrowing_notices(contents: Contents, shown: list[Table] | None, names: list[str]) -> list[str]:
     if shown is None:
         return []
-    whole = {table.name: table for table in catalog.tables if not table.internal}
-    names = excerpts([table.name for table in shown], 10)
-    part = f"{len(shown):,} of its {len(whole):,} tables ({names})"
-    if len(shown[0].columns) < (width := sum(not column.hidden for column in whole[shown[0].name].columns)):
-        part = f"{len(shown[0].columns):,} of the {width:,} columns of {names}"
+    part = f"{len(shown):,} of its {len(contents.tables):,} tables ({excerpts(names, 10)})"
+    if len(shown[0].columns) < (width := len(contents.tables[shown[0].name].columns)):
+        part = f"{len(shown[0].columns):,} of the {width:,} columns of {excerpts(names, 10)}"
     return [f"The schema is too large for the prompt, so the model saw only {part}."]

@@ -71,6 +71,12 @@ class QueryConstraint:
         self._text, self._partial = "", b""  # whole characters, and the start of the next
         self._starts: tuple[int, ...] = ()  # where each token so far begins in the text
 
+    def checked_by(self, checker: Checker) -> Self:
+        """The same constraint, with another judge of the text."""
+        other = self.fork()
+        other._checker = checker
+        return other
+
     def allowed(self, tokens: Ints) -> list[bool]:
         return [self._verdict(int(token)).status != "rejected" for token in tokens]
 

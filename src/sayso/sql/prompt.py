@@ -2,7 +2,6 @@
 
 import bisect
 import math
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,31 +10,27 @@ from sayso.checkpoint.tokenizer import CHARACTERS_PER_TOKEN
 from sayso.errors import ContextError, SaysoError
 from sayso.messages import with_setting
 from sayso.runtime.engine import Engine
-from sayso.sql.catalog import Catalog
+from sayso.sql.answers.contents import Column, Contents
 from sayso.sql.definitions import Table
 from sayso.sql.lexer import quote_string
 from sayso.sql.values import ValueMatch, words
 from sayso.sql.verdict import excerpt
 
-_CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_CATEGORIES, _CATEGORY_LENGTH = 4, 20
 
 
 def build_prompt(
-    engine: Engine, catalog: Catalog, question: str, notes: str, matches: Sequence[ValueMatch], budget: int
+    engine: Engine, contents: Contents, question: str, notes: str, matches: Sequence[ValueMatch], budget: int
 ) -> tuple[list[int], list[Table] | None]:
     """At most `budget` tokens and, if the whole schema does not fit in them, the part that they show."""
-    tables = [
-        replace(table, columns=tuple(column for column in table.columns if not column.hidden))
-        for table in catalog.tables
-        if not table.internal
-    ]
+    tables = list(contents.tables.values())
     if not tables:
         raise SaysoError("The database has no table to ask about.", "Check that it is the right file.")
     render = _chat_prompt if engine.runtime.info.causal else _seq2seq_prompt
 
     def encode(shown: Sequence[Table]) -> list[int] | None:
         visible = {(table.name, column.name) for table in shown for column in table.columns}
-        text = render(engine, catalog, shown, question, notes, [m for m in matches if m[:2] in visible])
+        text = render(engine, contents, shown, question, notes, [m for m in matches if m[:2] in visible])
         tokens = engine.tokenizer.encode_prompt(text) if len(text) <= budget * CHARACTERS_PER_TOKEN else None
         return tokens if tokens and len(tokens) <= budget else None
 
@@ -50,7 +45,9 @@ def build_prompt(
     shown = longest_fitting(len(ranked), lambda count: ranked[:count])
     if not shown:  # even one table is too wide
         best, matched = ranked[0], {match.column for match in matches}
-        columns = sorted(best.columns, key=lambda c: -len(_words(c.name) & asked) - (c.name in matched))
+        columns = sorted(
+            best.columns, key=lambda c: -len(asked.intersection(words(c.name))) - (c.name in matched)
+        )
         shown = longest_fitting(len(columns), lambda count: [replace(best, columns=tuple(columns[:count]))])
     if not shown or not (tokens := encode(shown)):
         fix = "Shorten them, or raise {} if the model's context allows."
@@ -61,14 +58,12 @@ def build_prompt(
     return tokens, shown
 
 
-def _words(name: str) -> set[str]:
-    return set(words(_CAMEL_CASE.sub(" ", name)))
-
-
 def _by_relevance(tables: list[Table], asked: set[str], matches: Sequence[ValueMatch]) -> list[Table]:
     """By the question's words in their names and values, rare words first; then by the tables that they join."""
-    in_columns = {table.name: asked & _words(" ".join(c.name for c in table.columns)) for table in tables}
-    in_name = {table.name: asked & _words(table.name) for table in tables}
+    in_columns = {
+        table.name: asked.intersection(words(" ".join(c.name for c in table.columns))) for table in tables
+    }
+    in_name = {table.name: asked.intersection(words(table.name)) for table in tables}
     table_counts = Counter(word for table in tables for word in in_columns[table.name] | in_name[table.name])
     idf = {word: math.log(1 + len(tables) / count) for word, count in table_counts.items()}
     score = {
@@ -86,69 +81,67 @@ def _by_relevance(tables: list[Table], asked: set[str], matches: Sequence[ValueM
 
 def _chat_prompt(
     engine: Engine,
-    catalog: Catalog,
+    contents: Contents,
     tables: Sequence[Table],
     question: str,
     notes: str,
     matches: Sequence[ValueMatch],
 ) -> str:
-    shown = {table.name for table in tables}
-    parts = ["\n".join(_definition(catalog, table, shown) for table in tables)]
+    shown, dialect = {table.name for table in tables}, contents.catalog.dialect
+    parts = ["\n".join(_definition(contents, table, shown) for table in tables)]
     if notes:
         parts.append(f"Notes: {notes}")
-    dialect, quote = catalog.dialect, catalog.dialect.quote
     task = f"Write one {dialect.name} query that answers the question. Use only these tables and columns."
     parts.append(f"{task} {dialect.hint}".strip())
     if matches:
-        found = (
-            f"{catalog.quote_table(m.table)}.{quote(m.column)} = {quote_string(m.value)}" for m in matches
-        )
+        found = (f"{match.table}.{match.column} = {quote_string(match.value)}" for match in matches)
         parts.append(f"Values in the database: {', '.join(found)}")
     parts.append(f"Question: {question}")
     prompt = engine.chat.render([{"role": "user", "content": "\n\n".join(parts)}])
     return f"{prompt}```sql\n" if engine.chat.present else f"{prompt}\n\n```sql\n"
 
 
-def _definition(catalog: Catalog, table: Table, shown: set[str]) -> str:
-    quote = catalog.dialect.quote
-
-    def listed(names: Sequence[str]) -> str:
-        return ", ".join(map(quote, names))
-
-    present = {column.name.lower() for column in table.columns}
-    lines = [
-        f"{quote(c.name)} {excerpt(c.type)} {c.meaning and f'/* {excerpt(c.meaning)} */'}".rstrip()
-        for c in table.columns
-    ]
-    if table.primary_key and present.issuperset(map(str.lower, table.primary_key)):
-        lines.append(f"PRIMARY KEY ({listed(table.primary_key)})")
+def _definition(contents: Contents, table: Table, shown: set[str]) -> str:
+    present, lines = {column.name for column in table.columns}, []
+    for column in table.columns:
+        comment = column.meaning or _categories(contents, (table.name, column.name))
+        lines.append(
+            f"{column.name} {excerpt(column.type)} {comment and f'/* {excerpt(comment, 100)} */'}".rstrip()
+        )
+    if table.primary_key and present.issuperset(table.primary_key):
+        lines.append(f"PRIMARY KEY ({', '.join(table.primary_key)})")
     for key in table.foreign_keys:
-        if key.table in shown and present.issuperset(map(str.lower, key.columns)):
-            target = f"({listed(key.references)})" if key.references else ""
-            lines.append(
-                f"FOREIGN KEY ({listed(key.columns)}) REFERENCES {catalog.quote_table(key.table)}{target}"
-            )
-    return f"CREATE TABLE {catalog.quote_table(table.name)} ({', '.join(lines)});"
+        if key.table in shown and present.issuperset(key.columns):
+            target = f"({', '.join(key.references)})" if key.references else ""
+            lines.append(f"FOREIGN KEY ({', '.join(key.columns)}) REFERENCES {key.table}{target}")
+    return f"CREATE TABLE {table.name} ({', '.join(lines)});"
+
+
+def _categories(contents: Contents, column: Column) -> str:
+    """A column's texts, if it has only a few short ones. A question may mean one of them in other words."""
+    if len(contents.texts.get(column, ())) > 8 * _CATEGORIES or contents.is_key(column):
+        return ""
+    texts = [own[0] for own in contents.spellings(column).values()]
+    few = len(texts) <= _CATEGORIES and all(
+        len(text) <= _CATEGORY_LENGTH and "*/" not in text for text in texts
+    )
+    return ", ".join(map(quote_string, texts)) if few else ""
 
 
 def _seq2seq_prompt(
     engine: Engine,
-    catalog: Catalog,
+    contents: Contents,
     tables: Sequence[Table],
     question: str,
     notes: str,
     matches: Sequence[ValueMatch],
 ) -> str:
     """The form that T5 checkpoints for Spider are trained on: `question | database | table : column , ...`."""
-    quote = catalog.dialect.quote
 
     def column(table: Table, name: str) -> str:
         found = " , ".join(m.value for m in matches if m[:2] == (table.name, name))
-        return f"{quote(name).lower()} ( {found} )" if found else quote(name).lower()
+        return f"{name} ( {found} )" if found else name
 
-    listed = (
-        f"{catalog.quote_table(t.name).lower()} : {' , '.join(column(t, c.name) for c in t.columns)}"
-        for t in tables
-    )
+    listed = (f"{t.name} : {' , '.join(column(t, c.name) for c in t.columns)}" for t in tables)
     text = " | ".join([f"{question} {notes}".strip(), "database", *listed])
     return engine.chat.render([{"role": "user", "content": text}])

@@ -15,6 +15,7 @@ def test_ask_gives_the_query_its_rows_and_what_was_rejected(sql_server):
         [9007199254740993, "<b>Ada</b>", {"hex": "00ff"}, "Infinity"],
         [2, None, None, 2.5],
     ]
+    assert 0 < answer["probability"] < 1
     assert [(each["text"], each["token"]) for each in answer["rejected"]] == [("SELECT * FROM ", ")")]
     rejected, last = events(sql_server.post("/ask", json=body | {"stream": True, "max_rows": 1}))
     assert rejected == {"type": "rejected", **answer["rejected"][0]}

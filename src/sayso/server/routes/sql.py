@@ -16,7 +16,7 @@ from sayso.server.responses import EventStream, JsonResponse, streams
 from sayso.server.scheduler import Pool
 from sayso.server.service import Items, ModelBody, ServiceDep, StrictBody, new_router
 from sayso.server.shapes import AnswerEvent, AskResponse, CheckResponse, RejectedEvent
-from sayso.sql import Catalog, Checker, Rejection, WrittenQuery, asking, catalog_from_sql, load_catalog
+from sayso.sql import Catalog, Checker, Rejection, asking, catalog_from_sql, load_catalog
 from sayso.sql.execute import json_rows
 from sayso.sql.interface import DatabaseSource
 from sayso.sql.verdict import Mode
@@ -68,12 +68,12 @@ class CheckRequest(_DatabaseRequest):
     openapi_extra=streams(RejectedEvent | AnswerEvent),
 )
 async def ask(body: AskRequest, service: ServiceDep) -> Response:
-    """Returns {model, database, sql, columns, rows, cut, rejected, notices, narrowed_to, usage, timing}."""
+    """Returns {model, database, sql, probability, columns, rows, cut, rejected, notices, narrowed_to, ...}."""
     served = service.models.find(body.model)
     name, path = body.find(service.settings.databases)
     settings = asking.QuerySettings.of(body.model_dump(include={"notes", "beams", "max_tokens"}))  # type: ignore[arg-type]
 
-    def job(emit: Callable[[Rejection], None]) -> Job[WrittenQuery]:
+    def job(emit: Callable[[Rejection], None]) -> Job[asking.Drafts]:
         return served.jobs.write_sql(body.question, path, settings, on_reject=emit)
 
     handle = await service.submit(
@@ -81,9 +81,10 @@ async def ask(body: AskRequest, service: ServiceDep) -> Response:
     )
 
     async def answer() -> dict[str, Any]:
-        written = await handle.result()
+        drafts = await handle.result()
 
         def run() -> dict[str, Any]:
+            written = drafts.agreed(max_memory_mb=_QUERY_MEMORY_MB)
             found = written.run(path, max_rows=body.max_rows, max_memory_mb=_QUERY_MEMORY_MB)
             notices = [worded_for(notice, "server") for notice in found.notices]
             return asdict(replace(found, rows=[])) | {"rows": json_rows(found.rows), "notices": notices}

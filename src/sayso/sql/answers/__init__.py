@@ -1,0 +1,1 @@
+"""From what the model writes to the one query that answers: names, search, repairs and the choice."""

@@ -1,0 +1,101 @@
+"""A database as the model is shown it: plain names, the links between its tables, and its stored texts."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from sayso.sql.answers.keys import KEY_WORDS, with_inferred_keys
+from sayso.sql.answers.names import PlainNames
+from sayso.sql.catalog import Catalog
+from sayso.sql.interface import StoredTexts
+from sayso.sql.values import ValueIndex, name_words
+
+_MOST_JOINS = 3  # to reach one table
+
+Column = tuple[str, str]  # a table and its column
+
+
+class Link(NamedTuple):
+    """A way from one table to another, by a foreign key in either direction."""
+
+    start: str
+    end: str
+    pairs: tuple[tuple[str, str], ...]  # a column of each
+    repeats: bool  # a row of `start` may meet several
+
+
+class Contents:
+    """Every name here is a plain one. `whole` names the tables of which `texts` has every short text."""
+
+    def __init__(self, catalog: Catalog, stored: StoredTexts | None) -> None:
+        texts, whole = (stored.values, stored.whole) if stored else ({}, frozenset())
+        self.catalog = catalog
+        self.names = names = PlainNames(catalog)
+        self.texts = {(names[table], names[column]): own for (table, column), own in texts.items() if own}
+        self.whole = {names[table] for table in whole}
+        self.tables = {table.name: table for table in with_inferred_keys(names.tables, self.texts)}
+        self.columns = {(t.name, column.name): column for t in self.tables.values() for column in t.columns}
+        self.owners: dict[str, list[str]] = {}
+        for table, column in self.columns:
+            self.owners.setdefault(column, []).append(table)
+        self.links: dict[str, list[Link]] = {name: [] for name in self.tables}
+        self.targets: dict[Column, Column] = {}  # what each foreign key's column refers to
+        for own in self.tables.values():
+            for key in own.foreign_keys:
+                if key.table in self.tables and len(key.columns) == len(key.references):
+                    pairs = tuple(zip(key.columns, key.references, strict=True))
+                    back = tuple((b, a) for a, b in pairs)
+                    self.links[own.name].append(Link(own.name, key.table, pairs, False))
+                    self.links[key.table].append(
+                        Link(key.table, own.name, back, key.columns != own.primary_key)
+                    )
+                    self.targets |= {(own.name, a): (key.table, b) for a, b in pairs}
+        self._spellings: dict[Column, dict[str, list[str]]] = {}
+
+    @cached_property
+    def values(self) -> ValueIndex:
+        return ValueIndex(self.texts)
+
+    def spellings(self, column: Column) -> dict[str, list[str]]:
+        """A column's texts, gathered under their `spelling`."""
+        if column not in self._spellings:
+            groups: dict[str, list[str]] = {}
+            for text in self.texts.get(column, ()):
+                groups.setdefault(spelling(text), []).append(text)
+            self._spellings[column] = groups
+        return self._spellings[column]
+
+    def is_key(self, column: Column) -> bool:
+        return (
+            column in self.targets
+            or column[1] in self.tables[column[0]].primary_key
+            or not KEY_WORDS.isdisjoint(name_words(column[1])[-1:])
+        )
+
+    def origin(self, column: Column) -> Column:
+        """The column that this one refers to, through any number of keys; or itself."""
+        for _ in range(_MOST_JOINS):
+            column = self.targets.get(column, column)
+        return column
+
+    def paths(self, starts: Iterable[str], ends: Collection[str]) -> list[list[Link]]:
+        """The shortest ways from any of `starts` to any of `ends`."""
+        reached = dict.fromkeys(starts)
+        paths = [[link] for start in reached for link in self.links[start]]
+        for _ in range(_MOST_JOINS):
+            paths = [path for path in paths if path[-1].end not in reached]
+            if found := [path for path in paths if path[-1].end in ends]:
+                return found
+            reached |= dict.fromkeys(path[-1].end for path in paths)
+            paths = [[*path, link] for path in paths for link in self.links[path[-1].end]]
+        return []
+
+
+contents_of = lru_cache(maxsize=8)(Contents)
+
+
+def spelling(text: str) -> str:
+    """What is left of a text without its capitals and stray spaces."""
+    return " ".join(text.split()).casefold()

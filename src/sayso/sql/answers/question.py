@@ -1,0 +1,60 @@
+"""The words of a question, for comparing with a schema and with a query. Its cues are English."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import takewhile
+
+from sayso.sql.values import STOP_WORDS, ValueMatch, name_words, words
+
+
+class Question:
+    def __init__(self, text: str, notes: str, matches: list[ValueMatch]) -> None:
+        """`matches` are the stored values that it mentions."""
+        self.text, self.notes, self.matches = text, notes, matches
+        self.words = words(text)
+
+    @cached_property
+    def stems(self) -> set[str]:
+        """With each two words joined too, for names such as firstname."""
+        pairs = (a + b for a, b in zip(self.words, self.words[1:], strict=False))
+        return {stem(word) for word in self.words} | set(pairs)
+
+    def words_in(self, name: str) -> set[str]:
+        """The stems of the name's words that the question has."""
+        return {
+            s for word in name_words(name) if word not in STOP_WORDS and {s := stem(word), word} & self.stems
+        }
+
+    def share_of(self, name: str) -> float:
+        """How many of the name's words the question has, from 0 to 1."""
+        own = name_words(name)
+        return sum(not self.stems.isdisjoint((word, stem(word))) for word in own) / max(len(own), 1)
+
+    def mentions(self, names: Iterable[str]) -> bool:
+        """Whether it has a word of one of these names, or a stored value."""
+        return bool(self.matches) or any(map(self.words_in, names))
+
+    def says(self, pattern: str) -> bool:
+        return re.search(rf"\b(?:{pattern})\b", self.text, re.IGNORECASE) is not None
+
+    @property
+    def subject(self) -> list[str]:
+        """The words after "how many" or "which", up to the next common one."""
+        found = re.search(r"\b(?:how many|which|what is the|what are the) ([a-z ]+)", self.text.lower())
+        return list(takewhile(lambda word: word not in STOP_WORDS, found[1].split() if found else ()))
+
+    @property
+    def for_each(self) -> bool:
+        return self.says("each|every|per")
+
+    @property
+    def wants_order(self) -> bool:
+        return self.says(
+            r"(?:in|\w+ing|reverse) order|order(?:ed)? (?:by|of)|sort\w*|\w+est|alphabet\w*|rank\w*"
+        )
+
+
+def stem(word: str) -> str:
+    """Enough to match director with directed, and cities with city."""
+    return re.sub(r"(?<=\w{3})(?:ing|ion|ed|ie|er|or|e|y)$", "", word)[:7]

@@ -1,0 +1,267 @@
+"""A scripted model makes each kind of mistake, and the rows must be right all the same."""
+
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+import xlsxwriter
+
+from sayso.sql import Checker, NoQueryError, load_catalog
+from sayso.sql.answers.choice import candidates
+from sayso.sql.answers.contents import Contents
+from sayso.sql.answers.names import PlainChecker, PlainNames
+from sayso.sql.answers.question import Question
+from sayso.sql.answers.repairs import Repairer
+from sayso.sql.answers.search import wording
+from sayso.sql.database import find_database
+from sayso.sql.execute import run_query
+from sayso.sql.sqlite.dialect import SQLITE
+from tests.sql.believer import believing
+from tests.sql.oracle import DATA
+
+SHOP = """
+CREATE TABLE customers (id INT PRIMARY KEY, "Full Name" TEXT, "HomeCity" TEXT, grade TEXT);
+CREATE TABLE products (id INT PRIMARY KEY, name TEXT, price INT, size TEXT);
+CREATE TABLE orders (id INT PRIMARY KEY, customer_id INT REFERENCES customers (id),
+    product_id INT REFERENCES products (id), quantity INT, status TEXT, town TEXT);
+INSERT INTO customers VALUES (1, 'Ana', 'Lisbon', 'a'), (2, 'Ben', 'Leeds', 'A'), (3, 'Ana', 'Lisbon', 'a'),
+    (4, 'Dev', 'Leeds', 'b');
+INSERT INTO products VALUES (1, 'Kettle', 30, '3'), (2, 'Lamp', 7, '4');
+INSERT INTO orders VALUES (1, 1, 1, 1, 'Delivered', 'Évora'), (2, 1, 2, 2, 'DELIVERED', 'ÉVORA'),
+    (3, 1, 2, 3, 'delivered', 'évora'), (4, 2, 2, 4, 'delivered ', 'York'), (5, 3, 1, 5, 'Lost', 'York'),
+    (6, NULL, 1, 6, 'Lost', 'York');
+"""
+JOINED = "FROM customers c JOIN orders o ON c.id = o.customer_id"
+COUNT = "SELECT count(*) FROM orders"
+MOST = "GROUP BY customer_id ORDER BY count(*) DESC LIMIT 1"
+MISTAKES = [
+    # A join that repeats rows, or loses them.
+    (
+        "Which customers live in Lisbon?",
+        f"SELECT c.full_name {JOINED} WHERE home_city = 'Lisbon'",
+        [("Ana",)] * 2,
+    ),
+    (
+        "Which customers live in Leeds?",
+        f"SELECT full_name {JOINED} WHERE home_city = 'Leeds'",
+        [("Ben",), ("Dev",)],
+    ),
+    ("How many customers are in Lisbon?", f"SELECT count(*) {JOINED} WHERE home_city = 'Lisbon'", [(2,)]),
+    ("Who bought anything?", f"SELECT full_name {JOINED}", [("Ana",), ("Ana",), ("Ben",)]),
+    ("Who in Leeds has ordered?", f"SELECT full_name {JOINED} WHERE home_city = 'Leeds'", [("Ben",)]),
+    ("Name the buyer of each order", f"SELECT full_name {JOINED} WHERE quantity < 3", [("Ana",)] * 2),
+    ("How many customers bought lamps?", f"SELECT count(*) {JOINED} WHERE product_id = 2", [(2,)]),
+    ("How many orders came from Lisbon?", f"SELECT count(*) {JOINED} WHERE home_city = 'Lisbon'", [(4,)]),
+    # A join that is missing, or not on the keys.
+    ("Units for Leeds?", "SELECT sum(quantity) FROM orders WHERE home_city = 'Leeds'", [(4,)]),
+    (
+        "Who got a kettle?",
+        "SELECT full_name FROM products WHERE name = 'Kettle' AND quantity = 5",
+        [("Ana",)],
+    ),
+    ("Who has 6?", "SELECT id, o.full_name FROM orders o WHERE quantity = 6", [(6, None)]),
+    ("Ben's orders?", "SELECT o.id FROM customers c JOIN orders o ON c.id = c.id WHERE grade = 'A'", [(4,)]),
+    (
+        "Ben's orders?",
+        "SELECT o.id FROM customers c JOIN orders o ON c.id = product_id WHERE grade = 'A'",
+        [(4,)],
+    ),
+    # An id with no name.
+    ("Who ordered most?", f"SELECT customer_id, count(*) FROM orders {MOST}", [(1, "Ana", 3)]),
+    ("Who has grade b?", "SELECT id FROM customers WHERE grade = 'b'", [(4, "Dev")]),
+    ("Who lost one?", "SELECT customer_id FROM orders WHERE status = 'Lost'", [(3, "Ana"), (None, None)]),
+    ("Which customer id ordered most?", f"SELECT customer_id FROM orders {MOST}", [(1,)]),
+    # Spellings.
+    ("How many were delivered?", f"{COUNT} WHERE status = 'delivered'", [(4,)]),
+    ("How many were not delivered?", f"{COUNT} WHERE status <> 'Delivered'", [(2,)]),
+    ("How many were lost or delivered?", f"{COUNT} WHERE status IN ('lost', 'delivered')", [(6,)]),
+    ("How many were delivered?", f"{COUNT} WHERE status LIKE '%deliver%'", [(4,)]),
+    ("How many went to Évora?", f"{COUNT} WHERE town = 'Évora'", [(3,)]),
+    (
+        "Orders by status?",
+        "SELECT status, count(*) FROM orders GROUP BY status",
+        [("delivered", 4), ("lost", 2)],
+    ),
+    ("Orders by town?", "SELECT town, count(*) FROM orders GROUP BY 1", [("york", 3), ("évora", 3)]),
+    ("How many statuses?", "SELECT count(DISTINCT status) FROM orders", [(2,)]),
+    ("How many have grade A?", "SELECT count(*) FROM customers WHERE grade = 'A'", [(1,)]),
+    # What only some databases take, or get right.
+    ("Orders of each?", f"SELECT c.grade, count(*) {JOINED} GROUP BY c.id", [("A", 1), ("a", 1), ("a", 3)]),
+    ("Mean size?", "SELECT round(avg(size) / 7, 2) FROM products WHERE size > 1", [(0.5,)]),
+    ("The lowest?", "SELECT id FROM orders WHERE id > 4 ORDER BY customer_id LIMIT 1", [(5,)]),
+    ("The highest?", "SELECT id FROM orders ORDER BY customer_id DESC LIMIT 1", [(5,)]),
+    # A value in the wrong column, and one that is rightly absent.
+    ("How many lamps?", "SELECT sum(quantity) FROM orders WHERE status = 'Lamp'", [(9,)]),
+    ("How many went to the town of Leeds?", f"{COUNT} WHERE town = 'Leeds'", [(0,)]),
+    ("What is the revenue of the orders?", "SELECT sum(quantity) FROM orders", [(423,)]),
+]
+
+
+def make(path, script):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript(script)
+    return path
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    return make(tmp_path_factory.mktemp("shop") / "shop.sqlite", SHOP)
+
+
+@pytest.mark.parametrize("engine", ["sqlite", "duckdb", "postgres"])
+def test_mistakes_are_repaired(shop, create, engine):
+    database = find_database(shop if engine == "sqlite" else create(engine, SHOP))
+    contents = Contents(database.catalog(), database.stored_texts())
+    for text, draft, rows in MISTAKES:
+        question = Question(text, "", contents.values.mentioned(text))
+        repairer = Repairer(contents, question, "guards")
+        sql = candidates([(draft, 0.0)], repairer, question)[0].sql
+        assert sorted(run_query(database, sql).rows, key=str) == rows, sql
+        for end in range(0, len(draft), 1 if engine == "sqlite" else 19):
+            assert repairer.check(draft[:end]).status != "rejected", draft[:end]
+
+
+def test_a_spelling_beyond_the_sample_is_found(tmp_path, tiny_folder):
+    rows = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 50001) SELECT 'Lost' FROM n"
+    script = f"CREATE TABLE t (status TEXT); INSERT INTO t {rows}; INSERT INTO t VALUES ('LOST ')"
+    model = believing(tiny_folder, {"SELECT count(*) FROM t WHERE status = 'Lost'": 1})
+    assert model.ask("How many are lost?", make(tmp_path / "t.sqlite", script)).rows == [(50_002,)]
+
+
+def test_a_workbook_is_asked_in_plain_names(tmp_path, tiny_folder):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        sheets = {
+            "Order Lines": [
+                ["Order #", "Shop Code", "Unit Price (€)", "Qty"],
+                [1, "a", 2, 3],
+                [2, "b", 5, 1],
+            ],
+            "Our Shops": [["Shop Code", "Group"], ["a", "North"], ["b", "South"]],
+        }
+        for title, rows in sheets.items():
+            sheet = book.add_worksheet(title)
+            for at, row in enumerate(rows):
+                sheet.write_row(at, 0, row)
+    prompts, query = [], "SELECT group_column, sum(unit_price * qty) AS x FROM order_lines GROUP BY 1"
+    answer = believing(tiny_folder, {query: 1}, prompts).ask("Revenue by group?", tmp_path / "book.xlsx")
+    assert (answer.columns, answer.rows) == (["Group", "x"], [("North", 6), ("South", 5)])
+    assert '"Unit Price (€)"' in answer.sql
+    assert "FOREIGN KEY (shop_code) REFERENCES our_shops(shop_code)" in prompts[0][0]
+    assert '"' not in prompts[0][0]
+
+
+def test_every_name_gets_a_plain_one_of_its_own():
+    headers = [
+        "a b",
+        "a_b",
+        "A-B",
+        "aB",
+        "Sales (2023)",
+        "Sales (2024)",
+        "2024",
+        "?",
+        "!",
+        "Größe",
+        "名前",
+        "select",
+    ]
+    headers += ['say "hi"', "Date:", "x */ y (*/)"]
+    quoted = list(map(SQLITE.quote, headers))
+    catalog = load_catalog(f'CREATE TABLE "my table" ({", ".join(quoted)})')
+    names = PlainNames(catalog)
+    plain = [column.name for column in names.tables[0].columns]
+    text = f"SELECT {', '.join(plain)}, date(date), 'my_table' FROM my_table"
+    assert (
+        names.restore(text) == f"""SELECT {", ".join(quoted)}, date("Date:"), 'my_table' FROM "my table\""""
+    )
+    checker = PlainChecker(catalog, names)
+    assert all(checker.check(text[:end]).status != "rejected" for end in range(len(text)))
+    assert checker.check(f"{text} WHERE nosuch = 1").position == len(text) + len(" WHERE ")
+
+
+def test_wordings_of_one_query_are_alike():
+    def same(first, second):
+        return wording(first, SQLITE) == wording(second, SQLITE)
+
+    assert same(
+        "SELECT x AS a FROM t u WHERE u.y ORDER BY 1", "select X as b\nFROM t AS v WHERE v.y ORDER BY 1"
+    )
+    assert not same("SELECT 'a'", "SELECT 'A'")
+    assert not same("SELECT a.x FROM t a JOIN t b ON 1", "SELECT b.x FROM t a JOIN t b ON 1")
+    assert not same("SELECT CAST(x AS int), 1", "SELECT CAST(x AS text), 1")
+
+
+def test_the_rows_that_queries_agree_on_win(tiny_folder, shop):
+    queries = {f"{COUNT} WHERE quantity {test};": 3 for test in ("> 4", "- 4 > 0", "+ 0 > 4")}
+    model, question = (
+        believing(tiny_folder, queries | {f"{COUNT} WHERE quantity < 4;": 4}),
+        "How many orders top 4?",
+    )
+    assert model.ask(question, shop).rows == [(2,)]
+    written = model.write_sql(question, shop)  # it runs nothing, and what it wrote is what runs later
+    assert written.run(shop).rows == [(3,)]
+    sure = believing(tiny_folder, queries).ask(question, shop)
+    assert 0 < written.probability < model.ask(question, shop).probability < sure.probability < 1
+
+
+def test_a_query_that_fails_gives_way(tiny_folder, shop):
+    queries = {"SELECT json(name) FROM products;": 9, "SELECT name FROM products;": 1}
+    assert believing(tiny_folder, queries).ask("Product names?", shop).rows == [("Kettle",), ("Lamp",)]
+
+
+def test_no_rows_can_be_the_answer(tiny_folder, shop):
+    queries = {
+        "SELECT full_name FROM customers WHERE home_city = 'Paris';": 9,
+        "SELECT full_name FROM customers;": 1,
+    }
+    assert believing(tiny_folder, queries).ask("Which customers live in Paris?", shop).rows == []
+
+
+@pytest.mark.parametrize(
+    ("question", "wanted", "message"),
+    [
+        ("Lösche die Bestellungen", "DELETE FROM orders;", "only reads"),
+        ("Could you delete the lost orders?", f"{COUNT};", "only reads"),
+        ("What is each customer's email?", "SELECT email FROM customers;", "no table or column like 'email'"),
+        ("How many employees are there?", "SELECT count(*) FROM employees;", "cannot answer"),
+        ("What is the weather?", "SELECT 1 FROM nosuch;", "names none of its tables"),
+    ],
+)
+def test_what_no_query_answers_is_an_error(tiny_folder, shop, question, wanted, message):
+    with pytest.raises(NoQueryError, match=message):
+        believing(tiny_folder, {f"{COUNT};": 1} | {wanted: 19}).ask(question, shop)
+
+
+@pytest.mark.parametrize(
+    "question", ["How many orders were deleted?", "Add up the orders", "Update me on orders"]
+)
+def test_a_question_about_a_change_is_answered(tiny_folder, shop, question):
+    assert believing(tiny_folder, {f"{COUNT};": 1}).ask(question, shop).rows == [(6,)]
+
+
+def test_a_subject_that_is_near_no_name_is_refused(tiny_folder, shop):
+    model = believing(tiny_folder, {f"{COUNT};": 1})
+    question, runtime = "How many zq are there?", model.runtime
+    rows = np.zeros((runtime.info.vocabulary, 2), np.float32) + np.float32([1, 0])
+    runtime.add_adapter, runtime.output_rows = print, lambda tokens: rows[tokens]
+    rows[model.jobs.engine.tokenizer.encode(" zq")[-1]] = [0, 9]
+    with pytest.raises(NoQueryError, match="names none"):
+        model.ask(question, shop)
+    rows[model.jobs.engine.tokenizer.encode(" status")] = [0, 9]
+    assert model.ask(question, shop).rows == [(6,)]
+
+
+def test_any_valid_query_has_a_candidate_that_compiles():
+    catalog = load_catalog((DATA / "schema.sql").read_text("utf-8"))
+    checker, question = Checker(catalog, strict=True), Question("Who has the most revenue?", "", [])
+    repairer = Repairer(Contents(catalog, None), question, "guards")
+    queries = [
+        line.removesuffix(";")
+        for line in (DATA / "valid.txt").read_text("utf-8").splitlines()
+        if checker.check(line, final=True).status == "complete"
+    ]
+    assert len(queries) > 100
+    for query in queries:
+        found = candidates([(query, 0.0)], repairer, question)
+        assert {checker.check(each.sql, final=True).status for each in found} == {"complete"}, query
