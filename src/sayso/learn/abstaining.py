@@ -107,14 +107,18 @@ def offers(
 
 
 def likely_shares(
-    confidence: Scores, wrong: Flags, max_error: float, tests: Iterable[tuple[int, float]]
+    confidence: Scores,
+    wrong: Flags,
+    max_error: float,
+    tests: Iterable[tuple[int, float]],
+    odds: float = _LIKELY,
 ) -> Iterator[float]:
-    """For each test, of so many rows at some risk: about what share it would answer, or 0 if it would likely fail."""
+    """For each test, of so many rows at some risk: about what share it would answer, or 0 if its `odds` are worse."""
     _, shares, errors = _expected_errors(confidence, wrong, max_error)
     for rows, risk in tests:
         hopeful = rows and errors.min() < max_error
-        if hopeful and (chances := _pass_chances(rows, shares, errors, max_error, risk)).max() >= _LIKELY:
-            yield round(float(shares[chances >= 0.5].max()), 2)
+        if hopeful and (chances := _pass_chances(rows, shares, errors, max_error, risk)).max() >= odds:
+            yield round(float(shares[chances >= min(odds, 0.5)].max()), 2)
         else:
             yield 0.0
 

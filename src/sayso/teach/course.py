@@ -125,6 +125,7 @@ class Course:
     ) -> None:
         workspace, output = self._workspace, self._workspace.settings.output
         self.catch_up(check)
+        self.working = ""
         workspace.check_output()
         page = workspace.folder / "report.html"
         if refit or not is_fit_folder(output) or read_fit(output).schema != self.store.codes.schema:
@@ -150,7 +151,8 @@ class Course:
         with self._lock:
             outputs = {**workspace.record.outputs, path.name: file_stamp(path)}
             workspace.save_record(replace(workspace.record, outputs=outputs))
-        self.abstained = run.abstained
+        drawn = filter(None, map(workspace.draw.get, run.abstained))
+        self.abstained = {row.key: run.abstained[row.key] for row in drawn if self.learner.usable(row)}
         report(run.finished(replace(state, done=run.summary.rows, total=run.summary.rows)))
 
 

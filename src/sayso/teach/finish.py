@@ -64,6 +64,12 @@ def final_fit(
     labelled, draw = [row for row in rows.values() if row.gold], workspace.draw
     if not labelled:
         raise SaysoError("There are no labels yet.", "Label some rows first.")
+    bare = [name for name in learner.questions if not any(name in row.gold for row in labelled)]
+    if bare and not learner.states.reader.traits.reads_questions:
+        raise SaysoError(
+            f"Field {show(bare[0])} has no labels, and this encoder cannot answer without any.",
+            "Label some, or remove the field.",
+        )
     kept = {
         name: own.kept(rows, trials[name])
         for name, own in learner.questions.items()
@@ -75,10 +81,10 @@ def final_fit(
     found = fit_readings(learner.states, examples, learner.readings, promises, test_texts=(), looks=looks)
     warnings = [
         f"Field {show(name)} has no labels, so its answers are the model's own."
-        if name not in found.fit.fields
+        if name in bare
         else f"Field {show(name)} has no promise yet, so it abstains on everything."
         for name in learner.questions
-        if name not in found.fit.fields or (name in kept and name not in looks)
+        if name in bare or (name in kept and name not in looks)
     ]
     return found, warnings
 

@@ -21,6 +21,7 @@ from sayso.teach.trial import BATCH, LAG, Trial, cases_lacking, labels_for
 
 _LEAST_TO_FORECAST = 30  # counted rows
 _LOOKS_AHEAD = 6
+_ODDS = 0.5, 0.2  # of passing, that are worth a forecast. They are low, since the head is still learning
 _WORTH_IT = 0.03  # a gain in the share answered
 
 
@@ -70,8 +71,11 @@ def progress(
         and len(trial.counted) >= _LEAST_TO_FORECAST
     ):
         least = kept.answered + _WORTH_IT if kept else 0.0
-        shares = zip(looks, likely_shares(*found.evidence, promise.max_error, looks), strict=True)
-        forecast = next(((share, more_labels(size)) for (size, _), share in shares if share > least), None)
+        for odds in _ODDS[: 1 if kept else None]:
+            shares = zip(looks, likely_shares(*found.evidence, promise.max_error, looks, odds), strict=True)
+            forecast = forecast or next(
+                ((s, more_labels(size)) for (size, _), s in shares if s > least), None
+            )
         for error in (e for e in USUAL_ERRORS if e > promise.max_error and not kept):
             if share := max(likely_shares(*found.evidence, error, islice(Trial().plan(Promise(error)), 2))):
                 offers.append({"max_error": error, "answered": share})
@@ -141,6 +145,6 @@ def _summary(
     if next_test is None:
         return "The file has too few rows left to test the promise."
     if forecast:
-        return f"{more} should show the promise, with about {forecast[0]:.0%} of texts answered."
+        return f"{more} may show the promise, with about {forecast[0]:.0%} of texts answered."
     soon = f"It is next tested in about {quantity(rounded(next_test), 'label')}."
-    return soon if counted < _LEAST_TO_FORECAST else f"The promise looks out of reach so far. {soon}"
+    return soon if counted < _LEAST_TO_FORECAST else f"On the rows so far, the promise would not pass. {soon}"
