@@ -168,6 +168,9 @@ def test_the_sql_tab_shows_the_query_the_rejections_and_the_rows(visit, sql_serv
     box(page, "Question").fill("What is there?")
     page.get_by_role("button", name="Ask").click()
     expect(shown(page, "pre.query")).to_have_text("SELECT * FROM orders")
+    expected = sql_server.post("/ask", json={"question": "What is there?"}).json()["probability"]
+    sure = shown(page, ".sure").inner_text().removesuffix("% that this is right")
+    assert float(sure.lstrip("<>")) == pytest.approx(100 * expected, abs=1)
     expect(shown(page, "del").first).to_have_text(")")
     expect(shown(page, "tbody tr").first.locator("td")).to_have_text(
         ["9007199254740993", "<b>Ada</b>", "x'00ff'", "Infinity"]
