@@ -242,14 +242,13 @@ def test_a_question_about_a_change_is_answered(tiny_folder, shop, question):
 
 def test_a_subject_that_is_near_no_name_is_refused(tiny_folder, shop):
     model = believing(tiny_folder, {f"{COUNT};": 1})
-    question, runtime = "How many zq are there?", model.runtime
-    rows = np.zeros((runtime.info.vocabulary, 2), np.float32) + np.float32([1, 0])
+    runtime = model.runtime
+    rows = np.random.default_rng(0).normal(size=(runtime.info.vocabulary, 2000))
+    rows[model.jobs.engine.tokenizer.encode(" jj")[-1]] *= 100  # no name has a j
     runtime.add_adapter, runtime.output_rows = print, lambda tokens: rows[tokens]
-    rows[model.jobs.engine.tokenizer.encode(" zq")[-1]] = [0, 9]
     with pytest.raises(NoQueryError, match="names none"):
-        model.ask(question, shop)
-    rows[model.jobs.engine.tokenizer.encode(" status")] = [0, 9]
-    assert model.ask(question, shop).rows == [(6,)]
+        model.ask("How many jj are there?", shop)
+    assert model.ask("How many reorders are there?", shop).rows == [(6,)]  # it shares tokens with orders
 
 
 def test_any_valid_query_has_a_candidate_that_compiles():
