@@ -61,6 +61,15 @@ def test_checker_figures(script, data):
     assert out.count("99th percentile") == 10
 
 
+@pytest.mark.parametrize("engine", ["duckdb", "postgres"])
+def test_figures_of_another_engine(script, data, engine):
+    assert script("sql.py", "engine", data, engine, "--train").splitlines() == [
+        f"Gold: {engine} accepts 1 of 2 distinct queries; 0 of 24 prefixes rejected",
+        "Finished queries: the verdict is its own on 4 of 4",
+        "Unknown names, rejected before the last token: 2 of 2 (2 on SQLite)",
+    ]
+
+
 def test_asking_figures(script, data, tiny_folder, monkeypatch):
     model = believing(
         tiny_folder, {f"{GOLD};": 1, "SELECT count(*) FROM sales_orders WHERE payment_status = 'pending';": 1}

@@ -74,28 +74,41 @@ def test_parquet_is_copied_without_duckdb(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("files", "tables"),
     [
-        ("part-0:a part-1-c000.snappy:ab _temporary/x:c", {"lake": ("ab", 2)}),
-        ("y=2023/0:a y=2024/0:a", {"lake": ("ay", 2)}),
-        (
-            "brands:a kinds:a orders/y=1/0:b orders/y=2/0:b",
-            {"brands": ("a", 1), "kinds": ("a", 1), "orders": ("by", 2)},
-        ),
-        ("sales_2023:a sales_2024:a t1:a t2:b", {"sales": ("a", 2), "t1": ("a", 1), "t2": ("b", 1)}),
-        (
-            "b2b:a b2c:a sales:a sales_2023:a",
-            {"b2b": ("a", 1), "b2c": ("a", 1), "sales": ("a", 1), "sales_2023": ("a", 1)},
-        ),
+        ("part-0:a part-1-c000.snappy:a,b _temporary/x:c", "lake:a,b:2"),
+        ("y=2023/0:a y=2024/0:a", "lake:a,y:2"),
+        ("2023:a 2024:a", "lake:a,file:2"),
+        ("brands:a kinds:a orders/y=1/0:b orders/y=2/0:b", "brands:a:1 kinds:a:1 orders:b,y:2"),
+        ("sales_2023:a sales_2024:a t1:a t2:b", "sales:a,file:2 t1:a:1 t2:b:1"),
+        ("b2b:a b2c:a part:a part_supplier:a", "b2b:a:1 b2c:a:1 part:a:1 part_supplier:a:1"),
+        ("raw/items:a raw/shops:b sales/jan:a sales/feb:a", "items:a:1 sales:a,file:2 shops:b:1"),
     ],
 )
 def test_a_folders_files_become_tables(tmp_path, files, tables):
     for name, columns in (file.split(":") for file in files.split()):
-        write(tmp_path / "lake" / f"{name}.parquet", **{column: [1] for column in columns})
+        write(tmp_path / "lake" / f"{name}.parquet", **{column: [1] for column in columns.split(",")})
     with open_database(tmp_path / "lake") as opened:
-        names = {t.name: "".join(column.name for column in t.columns) for t in opened.catalog().tables}
-        counts = run_query(opened, "SELECT " + ", ".join(f"(SELECT count(*) FROM {t})" for t in names)).rows[
-            0
-        ]
-    assert dict(zip(names, zip(names.values(), counts, strict=True), strict=True)) == tables
+        found = opened.catalog().tables
+        (counts,) = run_query(
+            opened, "SELECT " + ", ".join(f"(FROM {t.name} SELECT count(*))" for t in found)
+        ).rows
+    described = [
+        f"{t.name}:{','.join(c.name for c in t.columns)}:{n}" for t, n in zip(found, counts, strict=True)
+    ]
+    assert described == tables.split()
+
+
+def test_a_joint_table_says_where_each_row_is_from_and_what_was_skipped(tmp_path):
+    for year in (2023, 2024):
+        write(tmp_path / f"sales_{year}.parquet", a=[year])
+    (tmp_path / "sales_2025").touch()
+    with open_database(tmp_path) as opened:
+        assert run_query(opened, "SELECT file FROM sales WHERE a = 2024").rows == [("sales_2024.parquet",)]
+        assert "sales_2025" in opened.notices[0] and "2 Parquet files" in opened.notices[1]
+
+
+def test_a_partitions_name_keeps_its_zeros(tmp_path):
+    write(tmp_path / "t/zip=007/day=2024-01-31/n=5/0.parquet", a=[1])
+    assert run_query(tmp_path, "SELECT zip, day + 1, n + 1 FROM t").rows == [("007", "2024-02-01", 6)]
 
 
 def test_a_folder_with_deleted_rows_or_a_broken_file_is_refused(tmp_path):

@@ -14,6 +14,7 @@ from sayso.errors import SaysoError
 from sayso.sql import Checker, load_catalog, run_query
 from sayso.sql.database import named_database, open_database
 from sayso.sql.postgres.url import Login, read_url
+from tests.server.serving import serving, writing
 
 OWNERS = """
 CREATE TABLE t (a INT, name TEXT); INSERT INTO t VALUES (1, 'x');
@@ -130,9 +131,22 @@ def test_no_error_shows_the_password(url, form, message):
     assert urlsplit(url).password not in repr(named_database(url))
 
 
-def test_serve_does_not_take_a_url_for_a_name(run, url):
-    _, error = run("serve", "--db", f"{url}?sslmode=disable", status=2)
-    assert "NAME=PATH" in error and urlsplit(url).password not in error
+@pytest.mark.parametrize("command", ["serve --db {}?sslmode=disable", "serve {}", "serve --port {}"])
+def test_a_misplaced_url_is_not_shown(run, url, command):
+    assert urlsplit(url).password not in run(command.format(url), status=2)[1]
+
+
+def test_a_client_is_told_that_the_database_is_away_and_not_where_it_is(tiny_folder, url):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        away = f"postgresql://me:secret@127.0.0.1:{closed.getsockname()[1]}/shop"
+        databases = {"here": named_database(url), "away": named_database(away)}
+        with serving(writing(tiny_folder, "SELECT a FROM t"), databases=databases) as server:
+            here, lost = (
+                server.post("/ask", json={"question": "Which a?", "database": n}) for n in databases
+            )
+    assert here.json()["rows"] == [[1]]
+    assert lost.status_code == 503 and "Cannot connect to PostgreSQL at away:" in lost.text
 
 
 def test_a_lost_connection_is_one_line_and_an_idle_one_is_made_again(url):

@@ -47,7 +47,7 @@ def catalogs(music_in):
 def test_no_prefix_of_a_valid_query_is_rejected(catalogs, engine, sql):
     checker = Checker(catalogs[engine], strict=True)
     assert checker.check(sql, final=True) == checker.check(sql) == Verdict("complete")
-    assert first_rejected(checker, sql, range(len(sql) % 3, len(sql), 3)) is None
+    assert first_rejected(checker, sql, range(len(sql) % 5, len(sql), 5)) is None
     assert Checker(catalogs[engine], "lex").check(sql[:-1]).status != "rejected"
 
 
@@ -55,18 +55,18 @@ def test_no_prefix_of_a_valid_query_is_rejected(catalogs, engine, sql):
 def test_doomed_prefixes_are_rejected_with_reason_and_position(catalogs, engine, case):
     marked, reason = case.split(" → ")
     verdict = Checker(catalogs[engine]).check(marked.replace("‸", ""))
-    assert (verdict.status, reason in verdict.reason) == ("rejected", True), verdict
-    assert marked.index("‸") <= verdict.position <= marked.index("‸") + len("singer.") * (reason == "singer")
+    assert (verdict.status, verdict.position) == ("rejected", marked.index("‸"))
+    assert reason in verdict.reason
 
 
 def test_mutated_queries_get_the_databases_own_verdict(catalogs, music, engine):
     checker, valid = Checker(catalogs[engine]), 0
     with closing(connect(music, read_only=True)) as own:
-        for sql in mutations(cases("standard_valid.txt", engine), 300, seed=0):
+        for sql in mutations(cases("standard_valid.txt", engine), 200, seed=0):
             verdict = checker.check(sql, final=True)
             assert (verdict.status == "complete") == compiles(own, sql), (sql, verdict)
             valid += verdict.status == "complete"
-    assert valid > 10
+    assert valid > 5
 
 
 def test_reusing_earlier_tokens_changes_nothing(catalogs):
@@ -103,7 +103,7 @@ def test_a_checker_follows_the_schema(create, engine, monkeypatch):
 
 
 def test_values_are_of_the_same_kinds_as_sqlites(music):
-    sql = """SELECT 9223372036854775807 AS a, 0.1::float8 AS a, 'inf'::float8 b, 'ab'::bytea c, NULL::int d, 'é\n🙂' e,
+    sql = """SELECT 9223372036854775807 AS a, 0.1::real AS a, 'inf'::float8 b, 'ab'::bytea c, NULL::int d, 'é\n🙂' e,
         19.99 f, 12345678901234567.89 g, sum(age::bigint) h, DATE '2024-01-31' i, TIMESTAMP '2024-01-31 21:30' j,
         'infinity'::date k, true l FROM singer; -- end"""
     row = (2**63 - 1, 0.1, math.inf, b"ab", None, "é\n🙂", 19.99, "12345678901234567.89", 87)

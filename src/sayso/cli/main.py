@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterable
@@ -24,6 +25,9 @@ COMMANDS = [
     *("init", "teach", "sample", "eval", "fit", "label", "train", "export", "serve", "pull", "models"),
 ]
 """Each is a module of this package, with a function of its name."""
+
+
+_PASSWORD = re.compile(r"(://[^\s:]*:(?=.*@)|password=)(?:.*(?=@)|\S*)", re.IGNORECASE)
 
 
 def build_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
@@ -77,7 +81,7 @@ def _run() -> int | None:
     except SaysoError as error:
         message = error.message("command")
     except typer.TyperException as error:
-        message = error.format_message()
+        message = _PASSWORD.sub(r"\1***", error.format_message())  # it quotes a misplaced URL
     except OSError as error:
         try:
             sys.stdout.flush()

@@ -33,6 +33,7 @@ from sayso.server.scheduler import Scheduler
 from sayso.server.service import ServerSettings, Service
 from sayso.server.trial import GrammarTrial
 from sayso.sql.interface import DatabaseSource
+from sayso.sql.postgres.database import PostgresServer
 
 ROUTES = (systemone, decisions, chat, responses, decide, sql, status, page)
 _WARM_UP_TOKENS = 320  # the most that the default runtime takes through its layers at once
@@ -113,6 +114,8 @@ def _public_names(models: ModelRegistry, databases: Mapping[str, DatabaseSource]
     for name, path in databases.items():
         if isinstance(path, os.PathLike):
             names |= {os.fspath(path): name, os.fspath(path)[:200]: name}  # messages shorten a long path
+        elif isinstance(path, PostgresServer):
+            names[f"{path.login.host}:{path.login.port}"] = name
     return names
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sayso.errors import ContextError, SaysoError
+from sayso.sql.sandbox import UnavailableError
 
 SYSTEM_ONE = "/v1/systemone"
 
@@ -53,6 +54,8 @@ def overloaded(seconds: float) -> RequestError:
 def _as_request_error(error: Exception) -> RequestError:
     if isinstance(error, RequestError):
         return error
+    if isinstance(error, UnavailableError):
+        return RequestError(error.cause, error.fix, 503, "database_unavailable")
     if isinstance(error, SaysoError):
         code = "context_length_exceeded" if isinstance(error, ContextError) else None
         return RequestError(error.cause, error.fix, code=code)

@@ -21,7 +21,7 @@ from typing import Any, TypeVar
 ENDINGS = ("done", "cut", "error", "unavailable")
 VALUE_OVERHEAD = 64  # bytes that the parent spends on a value besides its content
 SAMPLE_ROWS, SAMPLE_VALUES, SAMPLE_CHARACTERS = 50_000, 200_000, 60
-_GRACE_SECONDS = 1.0  # a database stops by itself, unless one step is slow
+GRACE_SECONDS = 1.0  # a database stops by itself, unless one step is slow
 _IDLE_SECONDS = 60
 
 Ending = tuple[str, Any]
@@ -51,7 +51,8 @@ class RowSender:
         self._memory -= 2 * len(line) + VALUE_OVERHEAD * (1 + len(values))  # it holds the line and its values
         if self._memory < 0:
             raise CutError("memory")
-        print(line, flush=True)
+        # The first rows are sent at once, so that they outlive a step which the watchdog has to end.
+        print(line, flush=self._count <= 100)
 
 
 def _json_value(value: object) -> object:
@@ -94,7 +95,7 @@ def main(module: str, memory: int) -> None:
         if not (line := sys.stdin.buffer.readline()):
             return
         request = json.loads(line)
-        faulthandler.dump_traceback_later(request["seconds"] + _GRACE_SECONDS, exit=True)
+        faulthandler.dump_traceback_later(request["seconds"] + GRACE_SECONDS, exit=True)
         try:
             ending = worker.serve(request)
         except CutError as cut:
@@ -107,7 +108,7 @@ def main(module: str, memory: int) -> None:
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
     folder = os.path.dirname(__file__)  # noqa: PTH120 - pathlib is slow to import
-    sys.path[:] = sys.argv[3:]
+    sys.path += sys.argv[3:]
     # The real packages would import NumPy and the rest.
     for name, path in (("sayso", os.path.dirname(folder)), ("sayso.sql", folder)):  # noqa: PTH120
         sys.modules[name] = types.ModuleType(name)

@@ -42,6 +42,10 @@ class QueryConstraint:
     """Lets a model write only one read-only query that `Checker(database, mode, strict=True)` accepts.
 
     `incremental` checks every token, and `finalizing` only the end. It keeps to the schema as it is now.
+    A text ends only on a complete query: with the end token, a semicolon, or a closing code fence, which is left out.
+    Since any token may be taken back, a stream yields the query whole. transformers cannot take tokens back, so with
+    a logits processor, use beams, and check that each output ended.
+
     `on_reject` is called whenever the model's top token is refused.
     """
 

@@ -223,13 +223,16 @@ class Parser:
         elif self.accept("NOT"):
             self.expect("INDEXED")
 
-    def table(self, item: FromItem, arguments: list[Use]) -> None:
+    def table_name(self, item: FromItem) -> None:
         item.parts.append(self.take())
-        if self.accept("."):
+        while self.accept("."):
             item.dangling = True
             item.parts.append(self.take())
             item.dangling = False
         item.found = True
+
+    def table(self, item: FromItem, arguments: list[Use]) -> None:
+        self.table_name(item)
         if self.accept("(") and not self.accept(")"):
             self.expressions(arguments)
             self.expect(")")

@@ -12,12 +12,16 @@ from typing import Any
 
 from sayso.errors import SaysoError
 from sayso.fork_safety import ForkSafeLock
-from sayso.sql.child import ENDINGS
+from sayso.sql.child import ENDINGS, GRACE_SECONDS
 
 MEMORY = 256 << 20  # a query's default, so that one worker serves every request of a question
 _MAX_IDLE = 4
 
 Message = tuple[str, Any]
+
+
+class UnavailableError(SaysoError):
+    """A database cannot be reached, or is locked. The query is not at fault."""
 
 
 class _Worker:
@@ -54,7 +58,7 @@ class _Worker:
             messages.append((tag, value))
             if tag in ENDINGS:
                 return messages
-        if b"Timeout (" in said and time.monotonic() - began > request["seconds"]:
+        if b"Timeout (" in said and time.monotonic() - began > request["seconds"] + GRACE_SECONDS / 2:
             return [*messages, ("cut", "time")]
         last = said.decode(errors="replace").strip().rpartition("\n")[2]
         return [*messages, ("died", f"its process ended with status {self._process.wait()} {last}".strip())]
@@ -98,7 +102,7 @@ def run_worker(module: str, *, seconds: float, memory: int = MEMORY, **request: 
     if ending == "died" and reused and not messages:  # an idle worker ends by itself
         return run_worker(module, seconds=seconds, memory=memory, **request)
     if ending == "unavailable":
-        raise SaysoError(*detail)
+        raise UnavailableError(*detail)
     return [*messages, ("error" if ending == "died" else ending, detail)]
 
 

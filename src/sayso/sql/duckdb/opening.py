@@ -41,46 +41,48 @@ def lock(connection: Any, files: list[str]) -> None:
 def opened(request: dict[str, Any], notices: list[str] | None = None) -> Iterator[Any]:
     with contextlib.closing(connect(request.get("path", ":memory:"), request["memory"])) as connection:
         files: list[str] = []
-        for name, parts in _parquet_tables(connection, request.get("parquet", [])).items():
-            connection.execute(f"CREATE VIEW {quote(name)} AS FROM {_scan(parts)}")
-            own = [file for part in parts for file in part["files"]]
+        for name, pieces in _parquet_tables(connection, request.get("parquet", [])).items():
+            own, cells = [file for piece in pieces for file in piece["files"]], "*"
+            if len(pieces) > 1 or pieces[0]["shows_file"]:
+                if _columns(connection, pieces).isdisjoint(("file", "filename")):
+                    cells += f", substr(filename, {len(pieces[0]['folder']) + 2}) AS file"
+                if notices is not None:
+                    notices.append(f"Read {len(own):,} Parquet files as the one table {name!r}.")
+            connection.execute(f"CREATE VIEW {quote(name)} AS SELECT {cells} FROM {_scan(pieces)}")
             files += [*own, *map(glob.escape, own)]
-            if notices is not None and len(parts) > 1:
-                notices.append(f"Read {len(own):,} Parquet files as the one table {name!r}.")
         lock(connection, files)
         connection.execute("BEGIN TRANSACTION READ ONLY")
         yield connection
 
 
-def _scan(parts: list[Any]) -> str:
-    listed = ", ".join(quote_string(glob.escape(file)) for part in parts for file in part["files"])
-    is_partitioned = parts[0]["is_partitioned"]
-    return f"read_parquet([{listed}], union_by_name = true, hive_partitioning = {is_partitioned})"
+def _scan(pieces: list[Any]) -> str:
+    listed = ", ".join(quote_string(glob.escape(file)) for piece in pieces for file in piece["files"])
+    return (
+        f"read_parquet([{listed}], union_by_name = true, hive_partitioning = {pieces[0]['is_partitioned']})"
+    )
 
 
-def _parquet_tables(connection: Any, parts: list[Any]) -> dict[str, list[Any]]:
-    """Parts whose names differ only in their numbers are one table, if one of them has all the others' columns."""
+def _columns(connection: Any, pieces: list[Any]) -> set[str]:
+    return {fold(row[0]) for row in connection.execute(f"DESCRIBE FROM {_scan(pieces)}").fetchall()}
+
+
+def _parquet_tables(connection: Any, pieces: list[Any]) -> dict[str, list[Any]]:
+    """The pieces of a family are one table if one of them has all the others' columns."""
     families: dict[str, list[Any]] = {}
-    for part in parts:
-        families.setdefault(part["family"], []).append(part)
+    for piece in pieces:
+        families.setdefault(piece["family"], []).append(piece)
+    apart, joint = [], []
+    for family in families.values():
+        columns = [_columns(connection, [piece]) for piece in family] if len(family) > 1 else []
+        if set().union(*columns) in columns:
+            joint.append((family[0]["joint_name"], family))
+        else:
+            apart += [(piece["name"], [piece]) for piece in family]
     tables: dict[str, list[Any]] = {}
-    taken = {fold(part["name"]) for part in parts}
-    for first, *others in families.values():
-        if not others:
-            tables[first["joint_name"] if first["family"] == "#" and len(parts) == 1 else first["name"]] = [
-                first
-            ]
-            continue
-        scans = (connection.execute(f"DESCRIBE FROM {_scan([part])}").fetchall() for part in (first, *others))
-        columns = [{row[0] for row in rows} for rows in scans]
-        if set().union(*columns) not in columns:
-            tables |= {part["name"]: [part] for part in (first, *others)}
-            continue
-        name = first["joint_name"] or "data"
-        while fold(name) in taken:
+    for name, own in (*apart, *joint):
+        while fold(name) in map(fold, tables):
             name += "_all"
-        taken.add(fold(name))
-        tables[name] = [first, *others]
+        tables[name] = own
     return tables
 
 

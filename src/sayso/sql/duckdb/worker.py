@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import re
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -17,7 +18,7 @@ from sayso.sql.standard.sampling import sample
 OVERHEAD = 256 << 20
 _STOP = " \\"  # no token starts with this
 _MAX_COPIES = 4
-_PLAIN_TYPES = ("INT", "BOOLEAN", "FLOAT", "DOUBLE", "DECIMAL", "VARCHAR", "BLOB")
+_PLAIN_TYPE = re.compile(r"[A-Z]+INT|U?INTEGER|BOOLEAN|DOUBLE|DECIMAL\([0-9, ]+\)|VARCHAR|BLOB")
 _OWN = "database_name = system.main.current_database()"
 
 _copies: dict[str, tuple[Any, set[str]]] = {}
@@ -34,7 +35,7 @@ def builtins() -> tuple[Guard, list[tuple[str, str]]]:
 
 def describe(request: dict[str, Any]) -> dict[str, Any]:
     guard, keywords = builtins()
-    with opened(request, notices := list[str]()) as connection:
+    with opened(request, notices := list(request.get("notices", ()))) as connection:
         listing = f"""SELECT schema_name, table_name, 'table' FROM system.main.duckdb_tables() WHERE {_OWN}
             UNION ALL SELECT schema_name, view_name, 'view' FROM system.main.duckdb_views()
             WHERE {_OWN} AND NOT internal ORDER BY 1, 2"""
@@ -152,14 +153,9 @@ def query(connection: Any, sql: str, rows: RowSender) -> Ending:
     if fault := builtins()[0].fault(connection, sql, names):
         return "error", fault[0]
     columns = [row[:2] for row in connection.execute(f"DESCRIBE {sql}").fetchall()]
-    is_plain = [
-        kind.partition("(")[0].endswith((*_PLAIN_TYPES, "INTEGER")) and "[" not in kind for _, kind in columns
-    ]
-    if not all(is_plain):  # Python's types lack infinite dates, nanoseconds and more
-        cells = ", ".join(
-            f"#{n}" if plain else f"CAST(#{n} AS VARCHAR)" for n, plain in enumerate(is_plain, 1)
-        )
-        sql = f"SELECT {cells} FROM ({sql}\n)"
+    cells = [_cell(f"#{place}", kind) for place, (_, kind) in enumerate(columns, 1)]
+    if any("::" in cell for cell in cells):
+        sql = f"SELECT {', '.join(cells)} FROM ({sql}\n)"
     connection.execute(sql)
     batch = connection.fetchmany(1)
     send("columns", [name for name, _ in columns])
@@ -168,6 +164,13 @@ def query(connection: Any, sql: str, rows: RowSender) -> Ending:
             rows.add(row)
         batch = connection.fetchmany(256)
     return "done", None
+
+
+def _cell(column: str, kind: str) -> str:
+    """Python's types lack infinite dates, nanoseconds and more, and would show a FLOAT's 19.99 as 19.9899997."""
+    if _PLAIN_TYPE.fullmatch(kind):
+        return column
+    return f"{column}::VARCHAR::DOUBLE" if kind == "FLOAT" else f"{column}::VARCHAR"
 
 
 def first_row(connection: Any, sql: str, seconds: float) -> Any:

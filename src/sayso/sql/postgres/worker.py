@@ -19,8 +19,8 @@ _LOCKED = "55P03"
 _BRIEF_WAIT = "SET LOCAL lock_timeout = 3000"
 # The server has no limit on a query's memory. It spills what passes work_mem, and only a superuser may bound that.
 _WITHIN_MEMORY = """SELECT pg_catalog.set_config(name, '{0}', true) FROM pg_catalog.pg_settings
-    WHERE (name = 'work_mem' OR name = 'temp_file_limit' AND pg_catalog.current_setting('is_superuser') = 'on')
-    AND setting::bigint NOT BETWEEN 0 AND {0}"""
+    WHERE CASE WHEN name = 'work_mem' OR name = 'temp_file_limit' AND pg_catalog.current_setting('is_superuser') = 'on'
+    THEN setting::bigint NOT BETWEEN 0 AND {0} END"""
 
 _kept: dict[str, Connection] = {}
 

@@ -142,12 +142,7 @@ class StandardParser(Parser):
         item.named = True
 
     def table(self, item: FromItem, arguments: list[Use]) -> None:
-        item.parts.append(self.take())
-        while self.accept("."):
-            item.dangling = True
-            item.parts.append(self.take())
-            item.dangling = False
-        item.found = True
+        self.table_name(item)
         if self.accept("("):
             item.is_function = True
             self.arguments(item.parts[-1], arguments)
