@@ -73,6 +73,12 @@ def save(session, row, answers):
     return session.label(session.worker.course.revision, row["key"], row["version"], answers)
 
 
+def editable(session):
+    fields = session.schema()["fields"]
+    options = lambda f: [o | {"was": o["id"], "merged": []} for o in f["options"]]  # noqa: E731
+    return [f | {"was": f["name"], "options": options(f)} for f in fields]
+
+
 def text_of(row):
     return row["parts"][0]["text"]
 

@@ -12,7 +12,7 @@ import sayso
 from sayso.decide.fit_folder import read_fit
 from sayso.errors import SaysoError
 from tests.learn import tickets
-from tests.teach.teaching import label_rows, save, session_of, settle, text_of, write_tickets
+from tests.teach.teaching import editable, label_rows, save, session_of, settle, text_of, write_tickets
 
 SCHEMA = {name: tickets.SCHEMA[name] for name in ("team", "urgent")}
 
@@ -45,12 +45,6 @@ def read_csv(path):
 
 def trial_of(session, name="team"):
     return session.worker.course.trials[name]
-
-
-def editable(session):
-    fields = session.schema()["fields"]
-    options = lambda f: [o | {"was": o["id"], "merged": []} for o in f["options"]]  # noqa: E731
-    return [f | {"was": f["name"], "options": options(f)} for f in fields]
 
 
 def finished(session, **settings):

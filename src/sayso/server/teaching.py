@@ -54,6 +54,7 @@ class LabelBody(StrictBody):
     key: Key
     version: str = ""
     answers: Named[str | Items[str]] | None
+    checked: Items[str] = Field([])
 
 
 class ConfirmBody(StrictBody):
@@ -141,7 +142,7 @@ def queue(session: SessionDep, body: QueueBody) -> Response:
 @router.post("/teach/label")
 def label(session: SessionDep, body: LabelBody) -> Response:
     with _saving():
-        return JsonResponse(session.label(body.revision, body.key, body.version, body.answers))
+        return JsonResponse(session.label(body.revision, body.key, body.version, body.answers, body.checked))
 
 
 @router.get("/teach/row")

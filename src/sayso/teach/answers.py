@@ -1,6 +1,6 @@
 """Labels as the page has them. It names an option by its cell in the table of labels, which is always text."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from sayso.arrays import Scores
@@ -43,7 +43,10 @@ class AnswerCodes:
             for own in options:
                 self._check_spelling(name, own)
 
-    def cells(self, answers: Answers) -> dict[str, Any]:
+    def cells(
+        self, answers: Answers, earlier: Collection[str] = (), checked: Collection[str] = ()
+    ) -> dict[str, Any]:
+        """`earlier` are the questions that the row has labels for. See `Session.label`."""
         cells = {}
         for name, answer in answers.items():
             if name not in self.schema:
@@ -53,6 +56,8 @@ class AnswerCodes:
                 raise SaysoError(f"{show(answer)} is no answer to {show(name)}.", "Reload the page.")
             try:
                 cells[name] = self._cells[name].cell([options[own].value for own in given])
+                if name not in checked and (new := self._new_tags(name, earlier)):
+                    cells[name] = self._cells[name].carried(cells[name], new)
             except UnknownLabelError as error:
                 raise SaysoError(
                     f"{show(answer)} {error.fault} in a table.", "Rename those options."
@@ -93,6 +98,14 @@ class AnswerCodes:
                 own["answer"] += [tag] * (ids[answer] == "yes")
                 own["probabilities"][tag] = float(probabilities[ids.index("yes")])
         return found
+
+    def _new_tags(self, name: str, earlier: Collection[str]) -> list[Option]:
+        if (tags := self.schema.tags.get(name)) is None:
+            return []
+        new = [
+            o for o, own in zip(tags.options, tags.names(name).values(), strict=True) if own not in earlier
+        ]
+        return new if len(new) < len(tags.options) else []
 
     def _check_spelling(self, name: str, own: str) -> None:
         answers: Answers = {name: [own] if name in self.schema.tags else own}

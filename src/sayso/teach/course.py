@@ -51,6 +51,8 @@ class Course:
         rows, learner, draw = self.store.rows, self.learner, self._workspace.draw
         questions = {name: replace(history, current=None) for name, history in record.questions.items()}
         usable = {key for key, row in rows.items() if learner.usable(row)}
+        # An edit of the table can pass off as random a row that the draw never gave.
+        strays = frozenset(key for key, row in rows.items() if not (row.chosen or draw.is_random(key)))
         for name in learner.questions:
             history, digest = record.questions.get(name, History()), learner.digest(name, record.columns)
             lost = not history.trials.get(digest, Trial()).used <= usable
@@ -59,7 +61,7 @@ class Course:
                 lacking = max(min(WARM_UP, len(draw.random) // 6) - have, 0)
                 warm_up = (row.key for row in islice(self._queue.waiting(rows, learner.usable), lacking))
                 history = history.begin(digest, frozenset([*rows, *warm_up]), afresh=lost)
-            questions[name] = history
+            questions[name] = history.begin(digest, strays)
         return replace(record, questions=questions)
 
     def tests(self, key: str) -> bool:

@@ -22,7 +22,7 @@ class Edit:
     fields: Mapping[str, str] = field(default_factory=dict)  # the new name of each field that has one
     options: Mapping[str, Mapping[str, str]] = field(
         default_factory=dict
-    )  # the same for each field's option ids
+    )  # the same for each field's option ids, with "" for one that is gone
 
 
 def describe(schema: Schema) -> list[Described]:
@@ -69,15 +69,13 @@ def read_edit(fields: Sequence[Described], current: Schema | None) -> Edit:
             and each["options"]
             and not isinstance(question, YesNo)
         ):
-            pairs = zip(each["options"], option_ids(question), strict=True)
+            pairs = list(zip(each["options"], option_ids(question), strict=True))
             moved = [(was, new) for o, new in pairs for was in (o["was"], *o["merged"]) if was is not None]
             _check_distinct("option", [was for was, _ in moved])
-            # A tag that is gone must not take the rest of its cell with it.
-            gone = [
-                own
-                for own in option_ids(old)
-                if isinstance(question, Tags) and own not in option_ids(question)
-            ]
+            retyped = {
+                new for o, new in pairs if o["was"] is None
+            }  # under its old name, it is the same option
+            gone = [own for own in option_ids(old) if own not in retyped]
             options[name] = dict.fromkeys(gone, "") | dict(moved)
     return Edit(schema, renamed, options)
 

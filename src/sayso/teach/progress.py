@@ -17,7 +17,7 @@ from sayso.learn.recall import cases_to_pass
 from sayso.learn.summary import outcomes
 from sayso.messages import quantity
 from sayso.teach.question import QuestionLearner, Rows
-from sayso.teach.trial import BATCH, LAG, Trial, cases_lacking, labels_for
+from sayso.teach.trial import BATCH, LAG, Trial, cases_lacking, labels_for, waits_for
 
 _LEAST_TO_FORECAST = 30  # counted rows
 _LOOKS_AHEAD = 6
@@ -83,6 +83,10 @@ def progress(
         forecast = 1.0, more_labels(looks[0][0])
     next_test, labels = more_labels(looks[0][0]) if looks else None, list(trial.counted.values())
     risk = trial.standing.risk if kept and trial.standing else next(trial.plan(promise))[1]
+    summary = _summary(promise, kept.answered if kept else None, forecast, next_test, len(trial.counted))
+    if skipped := waits_for(labels, promise):
+        wait = f"Its recall is next tested once you label {quantity(skipped, 'skipped text')}."
+        summary = f"{summary} {wait}" if kept else wait
     return {
         "labels": sum(learner.name in row.gold for row in rows.values()),
         "tested": shown.rows,
@@ -108,9 +112,8 @@ def progress(
         "next_test": next_test,
         "forecast": forecast and {"answered": forecast[0], "more_labels": rounded(forecast[1])},
         "offers": offers,
-        "summary": _summary(
-            promise, kept.answered if kept else None, forecast, next_test, len(trial.counted)
-        ),
+        "waits_for": skipped,
+        "summary": summary,
     }
 
 

@@ -84,11 +84,13 @@ class QuestionLearner:
         if (standing := trial.standing) is None:
             return None
         counted = list(trial.counted.items())[: standing.size]
-        changed = [key for key, label in counted if label is not None and self.label(rows[key]) != label]
+        now = {key: self.label(rows[key]) for key, _ in counted}
+        changed: list[tuple[str, int | None]] = [
+            (key, None) for key, label in counted if label not in (None, now[key])
+        ]
+        changed += [(key, now[key]) for key, _ in changed if now[key] in self.promise.min_recall]  # new cases
         if (standing, counted, changed) != self._kept[0]:
-            tested = [
-                self._example(rows[key], label) for key, label in (*counted, *((k, None) for k in changed))
-            ]
+            tested = [self._example(rows[key], label) for key, label in (*counted, *changed)]
             look, kept = Look(self._examples(rows, standing.taught), tested, standing.risk), None
             if passed := fit_look(self._states, look, self._readings, self.name, self.promise):
                 _, data, found = passed

@@ -19,6 +19,7 @@ class RowQueue:
     def __init__(self, draw: Draw) -> None:
         self._draw = draw
         self._leases: dict[str, tuple[float, set[str]]] = {}  # by tab: when it last called, and its rows
+        self._reviewed: set[str] = set()  # last offered in a review, and so not by the draw
 
     def renew(self, tab: str) -> None:
         if tab in self._leases:
@@ -58,6 +59,7 @@ class RowQueue:
             busy.add(row.key)
             held.add(row.key)
             chosen += not self._draw.is_random(row.key)
+            (self._reviewed.add if review else self._reviewed.discard)(row.key)
         return found
 
     def waiting(self, done: Mapping[str, Example], usable: Callable[[Drawn], bool]) -> Iterator[Drawn]:
@@ -65,11 +67,10 @@ class RowQueue:
         return (row for row in self._draw.random if row.key not in done and usable(row))
 
     def is_in_turn(self, key: str, done: Mapping[str, Example], usable: Callable[[Drawn], bool]) -> bool:
-        return self._draw.is_random(key) and any(
-            r.key == key for r in islice(self.waiting(done, usable), _IN_TURN)
-        )
+        soon = (row.key for row in islice(self.waiting(done, usable), _IN_TURN))
+        return self._draw.is_random(key) and key not in self._reviewed and key in soon
 
-    def passed(self, done: Collection[str], usable: Callable[[Drawn], bool]) -> Iterator[str]:
-        """The rows that the draw has come to, in turn or not."""
-        rows = takewhile(lambda row: row.key in done or not usable(row), self._draw.random)
+    def passed(self, done: Collection[str], usable: Callable[[Drawn], bool], rank: float) -> Iterator[str]:
+        """The rows that the draw has come to, in turn or not. It is at `rank`, whatever other tabs still hold."""
+        rows = takewhile(lambda row: row.rank < rank or row.key in done or not usable(row), self._draw.random)
         return (row.key for row in rows if row.key in done)

@@ -103,13 +103,19 @@ class Session:
             row |= {"kind": "chosen", "abstained": course.abstained[row["key"]]}
         return {"revision": course.revision, "rows": shown}
 
-    def label(self, revision: str, key: str, version: str, answers: Answers | None) -> Json:
-        """It returns once the labels are on disk. No `answers` takes the row back."""
+    def label(
+        self, revision: str, key: str, version: str, answers: Answers | None, checked: Collection[str] = ()
+    ) -> Json:
+        """It returns once the labels are on disk. No `answers` takes the row back.
+
+        A tag that is newer than the row's labels stays unlabelled, unless it is ticked or its field was `checked`.
+        """
         with self._lock:
             course = self._course(revision)
             (store := course.store).refresh()
             saved = store.rows.get(key)
-            now, cells = self._row(course, key), None if answers is None else store.codes.cells(answers)
+            now, earlier = self._row(course, key), saved.gold if saved else {}
+            cells = None if answers is None else store.codes.cells(answers, earlier, checked)
             if cells is None and course.is_needed(key):  # it stays, as skipped
                 cells = {}
             if (saved and saved.gold) == (None if cells is None else store.codes.gold(cells)):
@@ -215,11 +221,10 @@ class Session:
     def _put(self, course: Course, key: str, cells: Json) -> None:
         rows, usable = course.store.rows, course.learner.usable
         new = None if key in rows else self.workspace.draw.get(key)
-        chosen = key in course.abstained or not self._queue.is_in_turn(key, rows, usable)
+        chosen = not self._queue.is_in_turn(key, rows, usable)
         # A row that was reviewed out of turn tests once the draw comes to it. Else the draw would lack hard ones.
-        early = (
-            own for own in self._queue.passed({*rows, key}, usable) if own not in rows or rows[own].chosen
-        )
+        passed = self._queue.passed({*rows, key}, usable, new.rank if new and not chosen else 0)
+        early = (own for own in passed if own not in rows or rows[own].chosen)
         course.store.put(new or key, cells, chosen, filter(course.tests, early))
 
     def _row(self, course: Course, key: str) -> Json:

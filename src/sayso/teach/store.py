@@ -52,7 +52,11 @@ class LabelStore:
         self.refresh()
         store = copy(self)
         store.codes = AnswerCodes(edit.schema)
-        store._take(store._read(edit, self._sheet) if self._stamp and self.path.exists() else store._empty())
+        if self._stamp and self.path.exists():
+            _set_aside_removed(self._sheet, sheet := store._read(edit, self._sheet), edit)
+        else:
+            sheet = store._empty()
+        store._take(sheet)
         return store
 
     def put(
@@ -170,6 +174,20 @@ class LabelStore:
         ids = zip((draw.table.columns[position] for position in draw.ids), drawn.row.cells, strict=False)
         columns = (sheet.table.columns[position] for position in sheet.state.positions)
         return {**dict(ids), **dict(zip(columns, texts, strict=True)), LOOK_COLUMN: marks_cell({})}
+
+
+def _set_aside_removed(old: LabelSheet, new: LabelSheet, edit: Edit) -> None:
+    """A removed option's label would still be read, where another has taken its name or its number."""
+    for before, row in zip(old.rows, new.rows, strict=True):
+        for was, cell in before.labels.items():
+            name, label = edit.fields.get(was, was), cell_text(cell)
+            gone = edit.options.get(name, {}).get(label) == "" and (
+                was in edit.fields or was not in edit.fields.values()
+            )
+            if gone and name in row.labels and not new.fields[name].column.several:
+                del row.labels[name]
+                new.add_column(name + ASIDE)
+                row.cells[name + ASIDE] = f"{label} (removed)"
 
 
 def file_stamp(path: Path) -> list[int] | None:

@@ -70,6 +70,7 @@ class Trial:
         labels, (least, risk) = list(self.counted.values()), next(self.plan(promise))
         sizes = [(size, risk) for size in range(least, len(labels) + 1, BATCH)]
         sizes += self.last_looks(len(labels), promise) if exhausted else []
+        sizes = [look for look in sizes if not waits_for(labels[: look[0]], promise)]
         return next(
             (look for look in sizes if not any(cases_lacking(labels[: look[0]], promise, look[1]))), None
         )
@@ -100,6 +101,11 @@ class Trial:
 def cases_lacking(labels: list[int | None], promise: Promise, risk: float) -> list[int]:
     """For each option with a promised recall."""
     return [max(cases_to_pass(share, risk) - labels.count(o), 0) for o, share in promise.min_recall.items()]
+
+
+def waits_for(labels: list[int | None], promise: Promise) -> int:
+    """How many skipped rows hold up a look. Any may be a missed case, and to count it as one would flag every text."""
+    return labels.count(None) if promise.min_recall else 0
 
 
 def chosen_among(labels: float) -> float:

@@ -86,7 +86,9 @@ class Workspace:
         for old, own in self.record.min_recall.items():
             if (name := edit.fields.get(old, old)) in edit.schema:
                 options = edit.options.get(name, {})
-                recalls[name] = {options.get(o, o): own[o] for o in own} if isinstance(own, Mapping) else own
+                recalls[name] = (
+                    {options.get(o) or o: own[o] for o in own} if isinstance(own, Mapping) else own
+                )
         record = replace(self.record, questions={**self.record.questions, **moved}, min_recall=recalls)
         self.promises(edit.schema, record)
         return store, record
@@ -163,7 +165,9 @@ def _moved(
         options = edit.options.get(name := edit.fields.get(field, field), {})
         if (now := names.get((name, tag and options.get(tag, tag)))) and (history := questions.get(question)):
             # Two options may have swapped names, which leaves the question as it was, but not its labels.
-            relabelled = any(options.get(own, own) != own for own in ([tag] if tag else old.ids[question]))
+            relabelled = any(
+                (options.get(own) or own) != own for own in ([tag] if tag else old.ids[question])
+            )
             if now in moved:  # two tags were merged
                 history, relabelled = min(history, moved[now], key=lambda each: each.risk), True
             moved[now] = history.relabelled() if relabelled else history

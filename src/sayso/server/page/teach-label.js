@@ -151,12 +151,12 @@ export function labelView(open) {
     steps.push({ row: shown, draft: drafts.get(shown), active, before: answersOf(shown) });
   }
 
-  function commit(row, always = false) {
+  function commit(row, checked = []) {
     const answers = Object.fromEntries(draftOf(row));
     drafts.delete(row);
-    if (!always && same(answers, answersOf(row))) return;
+    if (!checked.length && same(answers, answersOf(row))) return;
     [previous, steps.at(-1).after] = [row, answers];
-    save(row, answers);
+    save(row, answers, checked);
   }
 
   /** A row that has labels already is saved at each change. A new one is saved when it is done. */
@@ -168,7 +168,7 @@ export function labelView(open) {
     else draft.set(questions[index].field.name, answer);
     drafts.set(shown, draft);
     // The same tags can be news: they say no to a tag that was added since.
-    if (isLabelled(shown) && draft.size) commit(shown, Array.isArray(answer));
+    if (isLabelled(shown) && draft.size) commit(shown, Array.isArray(answer) ? [questions[index].field.name] : []);
     showQuestion(questions[index]);
     describe();
     enter();

@@ -20,6 +20,7 @@ export function promiseText({ max_error, confidence, fields }) {
 
 function headline({ may_stop, more_labels, fields }) {
   if (may_stop) return "You can stop: the promise holds";
+  if (fields.some((each) => each.waits_for && !each.promised)) return "Label the skipped texts, so that recall can be tested";
   if (more_labels) return `About ${count(more_labels, "more label")} to go`;
   const lacking = fields.filter((each) => each.asked && !each.promised);
   if (lacking.some((each) => each.next_test === null)) return "Too few texts are left to test the promise";
@@ -91,7 +92,7 @@ export function progressView(open, label) {
           el(
             "p.note",
             `${labelled.toLocaleString("en")} labelled · ${skipped.toLocaleString("en")} skipped · ${left.toLocaleString("en")} left `,
-            skipped > 0 && button("link", () => label.openSource("incomplete"), "See the skipped"),
+            (skipped > 0 || fields.some((each) => each.waits_for)) && button("link", () => label.openSource("incomplete"), "See the skipped"),
           ),
         ),
         notes.map((note) => el("p.note", note)),

@@ -11,7 +11,7 @@ const acknowledged = new Map(); // by key, the time of its last save
 let sending = false;
 
 export const saves = {
-  /** Each is {row, answers, revision}. */
+  /** Each is {row, answers, checked, revision}. */
   waiting: [],
   /** Why the first of them is not saved yet, or null. */
   failure: null,
@@ -35,9 +35,10 @@ export function holder() {
   };
 }
 
-export function save(row, answers) {
+/** `checked` are the tags fields that were just answered. Only those say no to a tag that was added since. */
+export function save(row, answers, checked = []) {
   saves.refused.delete(row.key);
-  saves.waiting.push({ row, answers, revision: session.schema.revision });
+  saves.waiting.push({ row, answers, checked, revision: session.schema.revision });
   changed();
   send();
 }
@@ -83,9 +84,9 @@ async function send() {
 
 /** It throws only if trying again may help. */
 async function sendOne(first) {
-  const { row, answers, revision } = first;
+  const { row, answers, checked, revision } = first;
   try {
-    Object.assign(row, await json("teach/label", { revision, key: row.key, version: row.version, answers }));
+    Object.assign(row, await json("teach/label", { revision, key: row.key, version: row.version, answers, checked }));
     acknowledged.set(row.key, performance.now());
     saves.waiting.shift();
   } catch (error) {
