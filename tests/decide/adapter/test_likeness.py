@@ -34,7 +34,14 @@ def test_a_converted_file_gets_the_adapter(tiny_folder, tmp_path, shipped, kind)
 
 
 @pytest.mark.parametrize(
-    ("kind", "changed", "by"), [("Q4_0", "model.norm", 1e-4), ("Q8_0", "proj", 0.02), ("Q4_0", "proj", 0.3)]
+    ("kind", "changed", "by"),
+    [
+        ("Q4_0", "model.norm", 1e-4),
+        ("F16", "q_proj", 0.02),
+        ("F16", "up_proj", 0.02),
+        ("Q8_0", "v_proj", 0.05),
+        ("Q4_0", "proj", 0.04),  # under half of what rounding moves them by
+    ],
 )
 def test_a_fine_tune_does_not(edited, tmp_path, shipped, kind, changed, by):
     file, random = edited() / "model.safetensors", np.random.default_rng(0)
