@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -173,3 +174,26 @@ def test_models_lists_and_removes_downloads_and_builds(
         find_checkpoint("acme/small:Q8_0").verify()
     run("models --remove acme/small:Q8_0 --remove acme/tiny")
     assert not list(Path(constants.HF_HUB_CACHE).glob("models--*"))
+
+
+def test_models_follows_no_link_out_of_the_cache(gguf_hub, run, tmp_path):
+    linked = Path(run("pull acme/tiny:Q5_0")[0].strip())
+    mine = Path(shutil.copy(linked, tmp_path / "mine.gguf"))
+    linked.unlink()
+    linked.symlink_to(mine)
+    repository = linked.parents[2]
+    repository.symlink_to(moved := repository.rename(tmp_path / "other disk"))
+    run("pull acme/tiny:Q8_0")
+    run("models --remove acme/tiny:Q5_0 --remove acme/tiny:Q8_0")
+    assert mine.exists() and not list(moved.rglob("*.gguf"))
+    assert len(list((moved / "blobs").iterdir())) == 1  # the one that the link had replaced
+
+
+def test_models_names_what_it_cannot_delete(gguf_hub, run, monkeypatch):
+    def refuse(path):
+        raise PermissionError(13, "Permission denied", str(path))
+
+    run("pull acme/tiny:Q5_0")
+    with monkeypatch.context() as patch:
+        patch.setattr("sayso.checkpoint.inventory.shutil", SimpleNamespace(rmtree=refuse))
+        assert "Cannot delete" in run("models --remove acme/tiny:Q5_0", status=2)[1]

@@ -7,7 +7,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -51,12 +51,14 @@ def stored_models() -> list[StoredModel]:
     """The hub's cache is shared, so of that only what has safetensors or GGUF files. Nothing here connects."""
     cache = _hub_cache()
     models = {m.name: m for each in (cache.repos if cache else ()) for m in _downloads(each)}
-    by_weights = {str(file.blob_path): model.name for model in models.values() for file in model.files}
+    # A blob may itself be a link, into the store that repositories share.
+    by_weights = {str(file.blob_path.resolve()): m.name for m in models.values() for file in m.files}
     for build in _entries("builds"):
         name = UNNAMED
         with suppress(OSError, ValueError, LookupError, TypeError):
             note = json.loads((build / _NOTE).read_bytes())
-            name = by_weights.get(note["weights"], str(note["name"]))
+            name = str(note["name"])
+            name = name if name in models else by_weights.get(note["weights"], name)
         models.setdefault(name, StoredModel(name)).builds.append(build)
     return sorted(models.values(), key=lambda model: model.name.lower())
 
@@ -68,8 +70,11 @@ def remove(model: StoredModel) -> None:
     if model.repository and (cache := _hub_cache()):
         path = model.repository.repo_path
         # Not by commit, which a fork shares.
-        cache.delete_files(*model.files).execute()
-        if not any(file.is_file() for file in (path / "snapshots").rglob("*")):
+        plan = cache.delete_files(*model.files)
+        # The client would follow a link to a file of the user's own, and delete that.
+        replace(plan, blobs=frozenset(blob for blob in plan.blobs if blob.parent == path / "blobs")).execute()
+        emptied = not any(file.is_file() for file in (path / "snapshots").rglob("*"))
+        if emptied and not path.is_symlink():  # a link says where the user wants it kept
             shutil.rmtree(path)
 
 

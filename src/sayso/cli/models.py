@@ -1,6 +1,8 @@
 """sayso models"""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 from typer import Option
@@ -10,7 +12,7 @@ from sayso.checkpoint.inventory import StoredModel
 from sayso.cli import options
 from sayso.cli.terminal import note, print_json, print_table
 from sayso.errors import SaysoError
-from sayso.messages import did_you_mean, show
+from sayso.messages import describe_error, did_you_mean, show
 
 
 def models(
@@ -27,10 +29,12 @@ def models(
     stored = inventory.stored_models()
     for model in {(found := _named(name, stored)).name: found for name in remove or ()}.values():
         size = _size(model.downloaded_bytes + model.built_bytes)
-        inventory.remove(model)
+        with _deleting():
+            inventory.remove(model)
         note(f"Removed {'' if model.files else 'the builds of '}{model.name} ({size}).")
     if clean:
-        note(f"Removed the builds and readings ({_size(inventory.clean())}).")
+        with _deleting():
+            note(f"Removed the builds and readings ({_size(inventory.clean())}).")
     if remove or clean:
         return None
     rows = [(model.name, model.downloaded_bytes, model.built_bytes) for model in stored]
@@ -44,6 +48,17 @@ def models(
     rows.append(("Total", sum(row[1] for row in rows), sum(row[2] for row in rows)))
     cells = [[name, *(_size(size) if size else "" for size in sizes)] for name, *sizes in rows]
     return print_table(["Model", "Downloaded", "Built"], cells)
+
+
+@contextmanager
+def _deleting() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise SaysoError(
+            f"Cannot delete {error.filename or 'it'}: {describe_error(error)}.",
+            "Check its permissions, and stop whatever has the model loaded.",
+        ) from error
 
 
 def _named(name: str, stored: list[StoredModel]) -> StoredModel:
