@@ -108,11 +108,62 @@ def test_where_a_template_is_found(chat, tmp_path):
         ("{{ raise_exception('Roles must\\nalternate') }}", "Roles must alternate"),
         ("{{ messages.append(1) }}", "unsafe"),
         ("{{ messages.__class__.__mro__ }}", "unsafe"),
+        pytest.param("{{ " + "(" * 2000 + "1" + ")" * 2000 + " }}", "not valid Jinja", id="nested"),
+        pytest.param("{% for a in b %}" * 25 + "{% endfor %}" * 25, "not valid Jinja", id="nested loops"),
+        pytest.param("a" * 1_000_001, "limit is 1,000,000", id="long"),
     ],
 )
 def test_a_bad_template(chat, template, fault):
     with refused(fault):
         chat(template).render([USER])
+
+
+def doubled(start, step):
+    return f"{{% set n = namespace(x={start}) %}}{{% for _ in range(26) %}}{{% set n.x = {step} %}}{{% endfor %}}"
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{{ 'a' * 50000000 }}",
+        "{{ 'a' | center(50000000) }}",
+        "{{ 'a'.zfill(50000000) }}",
+        "{{ '%50000000s' % 'a' }}",
+        "{{ '{:>{}}'.format('a', 50000000) }}",
+        "{{ ('a' * 7000).replace('a', 'b' * 7000) }}",
+        "{{ range(7000) | map('string') | join('b' * 7000) }}",
+        "{% set a %}{% for _ in range(50000) %}" + "a" * 1000 + "{% endfor %}{% endset %}",
+        "{{ 9 ** 99999 > 1 }}",
+        doubled("'a'", "n.x ~ n.x"),
+        doubled("'a'", "n.x + n.x"),
+        doubled("'a' * 9999", "[n.x, n.x]"),
+    ],
+    ids=lambda template: template[-50:],
+)
+def test_a_template_cannot_fill_the_memory(chat, template):
+    with refused("chat template.*makes too"):
+        chat(template).render([USER])
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{% set r = range(3000) %}{% for a in r %}{% for b in r if false %}{% endfor %}{% endfor %}",
+        "{% macro f(n) %}{% if n and f(n - 1) == f(n - 1) %}{% endif %}{% endmacro %}{{ f(17) }}",
+    ],
+)
+def test_a_template_cannot_run_for_ever(chat, template, monkeypatch):
+    monkeypatch.setattr("sayso.checkpoint.sandbox.MAX_SECONDS", 0.01)
+    with refused("chat template.*runs for too long"):
+        chat(template).render([USER])
+
+
+def test_a_long_conversation_may_be_copied_for_each_message(chat):
+    template = (
+        "{% set n = namespace(x='') %}{% for m in messages %}{% set n.x = n.x + m.content + '>' %}"
+        "{% endfor %}{{ n.x }}"
+    )
+    assert chat(template).render([{"role": "user", "content": "a" * 2000}] * 200) == f"{'a' * 2000}>" * 200
 
 
 @pytest.fixture(scope="module")

@@ -215,6 +215,22 @@ def test_any_damage_to_the_header_is_an_error_that_names_the_file_or_is_harmless
     assert refusals > 150
 
 
+@pytest.mark.parametrize("damaged", ["a head's size", "a list's length"])
+def test_a_damaged_size_is_refused_before_it_takes_memory(tiny_folder, tmp_path, damaged):
+    keys = {"llama.attention.key_length": 1 << 24, "llama.rope.dimension_count": None}
+    path = write_gguf(tiny_folder, tmp_path / "odd.gguf", keys=keys)
+    if damaged == "a list's length":
+        data = bytearray(path.read_bytes())
+        data[data.index(b"token_type") + len(b"token_type") + 8 + 2] = 0x80
+        path.write_bytes(data + bytes(1 << 25))
+    tracemalloc.start()
+    with refused("odd.gguf"):
+        find_checkpoint(path)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 10e6
+
+
 def test_a_fit_notices_another_file_and_follows_one_that_moved_with_it(file, tmp_path):
     (home := tmp_path / "home").mkdir()
     rows = [{"state": f"Text {n}", "gold": {"late": n % 2 == 0}} for n in range(24)]

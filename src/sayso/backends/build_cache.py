@@ -38,6 +38,7 @@ _SHARED_CODE = (
     "checkpoint/decoder.py",
     "checkpoint/gguf/tensors.py",
     "checkpoint/lora.py",
+    "checkpoint/lora_config.py",
     "checkpoint/rope.py",
     "checkpoint/tensors.py",
 )

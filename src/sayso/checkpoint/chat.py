@@ -11,9 +11,9 @@ import jinja2
 import jinja2.ext
 import jinja2.nodes
 import jinja2.parser
-import jinja2.sandbox
 
 from sayso.checkpoint.interface import Checkpoint
+from sayso.checkpoint.sandbox import Sandbox, render
 from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.errors import SaysoError
 from sayso.messages import describe_error, show
@@ -38,8 +38,13 @@ class ChatTemplate:
         self._name = checkpoint.name
         sources = checkpoint.chat_template, _tool_template(checkpoint)
         try:
-            self._template, self._for_tools = (_environment().from_string(s) if s else None for s in sources)
-        except jinja2.TemplateError as error:
+            self._template, self._for_tools = (_environment().template(s) if s else None for s in sources)
+        except (
+            jinja2.TemplateError,
+            RecursionError,
+            SyntaxError,
+            ValueError,
+        ) as error:  # Python's limits too
             raise SaysoError(
                 f"The chat template of {self._name} is not valid Jinja ({error}).", "Correct or remove it."
             ) from error
@@ -132,8 +137,9 @@ class ChatTemplate:
         template = (self._for_tools if uses_tools else None) or self._template
         assert template is not None
         try:
-            return template.render(
-                messages=messages,
+            return render(
+                template,
+                messages,
                 add_generation_prompt=generate,
                 enable_thinking=False,
                 tools=tools or None,
@@ -181,16 +187,18 @@ class _GenerationBlock(jinja2.ext.Extension):
         return parser.parse_statements(("name:endgeneration",), drop_needle=True)
 
 
-def _environment() -> jinja2.Environment:
+def _environment() -> Sandbox:
     def refuse(message: str) -> NoReturn:
         raise jinja2.TemplateError(message)
 
     def to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
         return json.dumps(value, ensure_ascii=ensure_ascii, **options)
 
-    environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=[jinja2.ext.loopcontrols, _GenerationBlock]
+    environment = Sandbox(
+        {"tojson": to_json},
+        trim_blocks=True,
+        lstrip_blocks=True,
+        extensions=[jinja2.ext.loopcontrols, _GenerationBlock],
     )
-    environment.filters["tojson"] = to_json
     environment.globals.update(raise_exception=refuse, strftime_now=_TODAY.strftime)
     return environment

@@ -12,6 +12,7 @@ from sayso.checkpoint.tensors import FLOAT_TYPES, StoredTensor
 
 _GRANITES = ("granite", "granitemoehybrid")
 _MOST_LAYERS = 1000
+_MOST_HEAD_SIZE = 1 << 16  # RoPE's table is made before any weight can show that the size is wrong
 
 _QWEN = {
     "max_position_embeddings": 32768,
@@ -149,6 +150,8 @@ def read_decoder(config: Mapping[str, Any]) -> DecoderConfig:
     try:
         width, heads = config["hidden_size"], config["num_attention_heads"]
         head_size = config.get("head_dim") or width // heads
+        if head_size > _MOST_HEAD_SIZE:
+            raise ValueError(f"heads of size {head_size}")
         scales = config if family in _GRANITES else {"attention_multiplier": head_size**-0.5}
         if gemma:
             scales = {

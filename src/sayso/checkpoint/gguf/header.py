@@ -17,6 +17,7 @@ from sayso.checkpoint.interface import UnsupportedError
 MAGIC = b"GGUF"
 _VERSIONS = (2, 3)
 _MOST_BYTES = 1 << 27  # ten times the largest vocabularies, so that a damaged length cannot fill the memory
+_MOST_VALUES = 1 << 22  # of a list, where each takes many times its bytes
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,8 @@ class _Reader:
         return self.values(*self.unpack("<IQ")) if kind == GGUFValueType.ARRAY else self.values(kind, 1)[0]
 
     def values(self, kind: int, count: int) -> list[Any]:
+        if count > _MOST_VALUES:
+            raise ValueError(f"its header has a list of {count:,} values")
         if kind == GGUFValueType.STRING:
             return [self.text() for _ in range(count)]
         if kind == GGUFValueType.ARRAY:  # llama.cpp refuses them too
