@@ -32,6 +32,7 @@ from sayso.sql.definitions import Table
 from sayso.sql.execute import QueryResult, run_query
 from sayso.sql.interface import CatalogSource, Database
 from sayso.sql.prompt import build_prompt
+from sayso.sql.sandbox import UnavailableError
 from sayso.sql.settings import check_limit
 from sayso.sql.verdict import Mode, excerpt, excerpts
 from sayso.tables.column_types.readings import Conventions
@@ -165,6 +166,8 @@ class Drafts:
                     max_seconds=seconds,
                     max_memory_mb=max_memory_mb,
                 )
+            except UnavailableError:
+                raise
             except (
                 TableError
             ):  # a doubtful column is for the user to settle, and no reason to prefer another query

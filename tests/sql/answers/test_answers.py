@@ -16,6 +16,7 @@ from sayso.sql.answers.repairs import Repairer
 from sayso.sql.answers.search import wording
 from sayso.sql.database import find_database
 from sayso.sql.execute import run_query
+from sayso.sql.sandbox import UnavailableError
 from sayso.sql.sqlite.dialect import SQLITE
 from tests.sql.believer import believing
 from tests.sql.oracle import DATA
@@ -81,9 +82,9 @@ MISTAKES = [
     (
         "Orders by status?",
         "SELECT status, count(*) FROM orders GROUP BY status",
-        [("delivered", 4), ("lost", 2)],
+        [("Delivered", 4), ("Lost", 2)],
     ),
-    ("Orders by town?", "SELECT town, count(*) FROM orders GROUP BY 1", [("york", 3), ("évora", 3)]),
+    ("Orders by town?", "SELECT town, count(*) FROM orders GROUP BY 1", [("York", 3), ("Évora", 3)]),
     ("How many statuses?", "SELECT count(DISTINCT status) FROM orders", [(2,)]),
     ("How many have grade A?", "SELECT count(*) FROM customers WHERE grade = 'A'", [(1,)]),
     # What only some databases take, or get right.
@@ -122,10 +123,52 @@ def test_mistakes_are_repaired(shop, create, engine):
             assert repairer.check(draft[:end]).status != "rejected", draft[:end]
 
 
+STORES = """
+CREATE TABLE customers (id INT PRIMARY KEY, name TEXT, city TEXT);
+CREATE TABLE stores (id INT PRIMARY KEY, town TEXT);
+CREATE TABLE products (id INT PRIMARY KEY, price INT, stock_quantity INT, unit TEXT);
+CREATE TABLE orders (id INT PRIMARY KEY, customer_id INT REFERENCES customers (id),
+    store_id INT REFERENCES stores (id), product_id INT REFERENCES products (id), quantity INT);
+INSERT INTO customers VALUES (1, 'Ana', 'Lisbon'), (2, 'Ben', 'Leeds'), (3, 'Cy', 'Lisbon'), (4, 'Dev', 'LEEDS'),
+    (5, 'Eve', 'Lisbon');
+INSERT INTO stores VALUES (1, 'Paris'), (2, 'Leeds');
+INSERT INTO products VALUES (1, 30, 100, 'mW'), (2, 7, 50, 'MW');
+INSERT INTO orders VALUES (1, 1, 1, 1, 1), (2, 1, 1, 2, 2), (3, 2, 2, 2, 3);
+CREATE VIEW residents AS SELECT name, city FROM customers;
+"""
+COMMONEST = "SELECT city FROM customers GROUP BY city ORDER BY count(*) DESC LIMIT 1"
+TEMPTATIONS = [
+    ("How many purchases did Ana make?", f"SELECT count(*) {JOINED} WHERE name = 'Ana'", [(2,)]),
+    ("How many sales in Lisbon?", f"SELECT count(*) {JOINED} WHERE city = 'Lisbon'", [(2,)]),
+    ("How many customers made a purchase?", f"SELECT count(DISTINCT c.id) {JOINED}", [(2,)]),
+    ("Who in Lisbon made a purchase?", f"SELECT name {JOINED} WHERE city = 'Lisbon'", [("Ana",)]),
+    ("Which customers live in Paris?", "SELECT name FROM customers WHERE city = 'Paris'", []),
+    ("The revenue?", "SELECT sum(price) FROM orders JOIN products p ON p.id = product_id", [(65,)]),
+    ("What is the stock worth?", "SELECT sum(price) FROM products", [(3350,)]),
+    ("How many in the top city?", f"SELECT count(*) FROM customers WHERE city = ({COMMONEST})", [(3,)]),
+    ("Other towns?", "SELECT town FROM stores EXCEPT SELECT city FROM customers GROUP BY city", [("Paris",)]),
+    ("The cities?", "SELECT DISTINCT city FROM customers", [("Leeds",), ("Lisbon",)]),
+    ("How many are in MW?", "SELECT count(*) FROM products WHERE unit = 'MW'", [(1,)]),
+    ("How many residents in Leeds?", "SELECT count(*) FROM residents WHERE city = 'leeds'", [(2,)]),
+]
+
+
+@pytest.mark.parametrize("engine", ["sqlite", "duckdb", "postgres"])
+def test_a_repair_does_not_spoil_the_rows(tmp_path, create, engine):
+    database = find_database(
+        make(tmp_path / "a.db", STORES) if engine == "sqlite" else create(engine, STORES)
+    )
+    contents = Contents(database.catalog(), database.stored_texts())
+    for text, draft, rows in TEMPTATIONS:
+        question = Question(text, "", contents.values.mentioned(text))
+        sql = candidates([(draft, 0.0)], Repairer(contents, question, "guards"), question)[0].sql
+        assert sorted(run_query(database, sql).rows) == rows, sql
+
+
 def test_a_spelling_beyond_the_sample_is_found(tmp_path, tiny_folder):
-    rows = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 50001) SELECT 'Lost' FROM n"
-    script = f"CREATE TABLE t (status TEXT); INSERT INTO t {rows}; INSERT INTO t VALUES ('LOST ')"
-    model = believing(tiny_folder, {"SELECT count(*) FROM t WHERE status = 'Lost'": 1})
+    rows = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 50001) SELECT 'Got  lost' FROM n"
+    script = f"CREATE TABLE t (status TEXT); INSERT INTO t {rows}; INSERT INTO t VALUES ('GOT  LOST ')"
+    model = believing(tiny_folder, {"SELECT count(*) FROM t WHERE status = 'Got  lost'": 1})
     assert model.ask("How many are lost?", make(tmp_path / "t.sqlite", script)).rows == [(50_002,)]
 
 
@@ -208,6 +251,18 @@ def test_the_rows_that_queries_agree_on_win(tiny_folder, shop):
 def test_a_query_that_fails_gives_way(tiny_folder, shop):
     queries = {"SELECT json(name) FROM products;": 9, "SELECT name FROM products;": 1}
     assert believing(tiny_folder, queries).ask("Product names?", shop).rows == [("Kettle",), ("Lamp",)]
+
+
+def test_a_lost_connection_is_not_held_against_a_query(tiny_folder, shop, monkeypatch):
+    def away_once(*_, **__):
+        monkeypatch.setattr("sayso.sql.asking.run_query", run_query)
+        raise UnavailableError("The connection was lost.")
+
+    monkeypatch.setattr("sayso.sql.asking.run_query", away_once)
+    with pytest.raises(UnavailableError):
+        believing(tiny_folder, {f"{COUNT};": 9, "SELECT max(id) FROM orders;": 1}).ask(
+            "How many orders?", shop
+        )
 
 
 def test_no_rows_can_be_the_answer(tiny_folder, shop):

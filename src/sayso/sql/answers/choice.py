@@ -10,8 +10,8 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from sayso.sql.answers.evidence import query_signs, result_signs
-from sayso.sql.answers.joins import idle_sources, without
-from sayso.sql.answers.query import Query
+from sayso.sql.answers.joins import idle_sources, repeats_rows, without
+from sayso.sql.answers.query import Block, Query, Source
 from sayso.sql.answers.question import Question
 from sayso.sql.answers.repairs import Repairer
 from sayso.sql.answers.weights import WEIGHTS
@@ -53,18 +53,20 @@ def candidates(
             ):
                 break
             signs[
-                "drops a join that may filter"
-                if _may_filter(query, idle[0][1].table, question)
-                else "drops a join"
+                "drops a join that may filter" if _may_filter(query, *idle[0], question) else "drops a join"
             ] += 1
             if (query := repairer.edit(query, without(query, *idle[0]))) is None:
                 break
     return sorted(found, key=lambda candidate: -score(candidate.signs))
 
 
-def _may_filter(query: Query, table: str, question: Question) -> bool:
-    selects = {"WHERE", "LIMIT"} & set(query.kinds) or any(block.aggregates for block in query.blocks)
-    return not selects or question.says(_RELATION) or bool(question.words_in(table))
+def _may_filter(query: Query, block: Block, source: Source, question: Question) -> bool:
+    selects = {"WHERE", "LIMIT"} & set(query.kinds) or any(each.aggregates for each in query.blocks)
+    if not selects or question.says(_RELATION) or question.words_in(source.table):
+        return True
+    # The question may have its own word for the table: purchases, for orders.
+    details = any(repeats_rows(query, block, other) for other in block.sources if other is not source)
+    return details and question.has_stray_word([*query.contents.tables, *query.contents.owners])
 
 
 @dataclass(frozen=True)

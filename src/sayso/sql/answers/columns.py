@@ -1,5 +1,8 @@
 """Repairs of what a query shows. Each returns the edits that mend one fault, or none."""
 
+import re
+
+from sayso.sql.answers.joins import repeats_rows
 from sayso.sql.answers.keys import name_columns
 from sayso.sql.answers.names import Edit
 from sayso.sql.answers.query import Query
@@ -8,6 +11,7 @@ from sayso.sql.values import name_words
 
 _MONEY = ("revenue", "turnover", "income", "spend", "spent", "value", "worth")
 _PRICE, _QUANTITY = {"price", "per"}, {"quantity", "qty"}
+_PACKING, _STOCK = r"(?:quantity|qty|units?|items?|pieces?)_per|reorder", r"stock|on_hand|inventory|available"
 
 
 def add_names(query: Query, question: Question) -> list[Edit]:
@@ -67,10 +71,16 @@ def multiply_out(query: Query, question: Question) -> list[Edit]:
             continue
         source, own = reference.sources[0], set(name_words(reference.name))
         wanted = _QUANTITY if own & _PRICE else _PRICE if own & _QUANTITY else set()
-        tables = [source.table, *(link.end for link in contents.links[source.table] if not link.repeats)]
-        for table in [*tables, *(other.table for other in reference.block.sources)]:
+        block = reference.block
+        if wanted is _QUANTITY:  # that of each row which is added up, and not a product's own
+            tables = [s.table for s in (source, *block.sources) if not repeats_rows(query, block, s)]
+        else:
+            parents = (link.end for link in contents.links[source.table] if not link.repeats)
+            tables = [source.table, *parents, *(other.table for other in block.sources)]
+        unfit = re.compile(_PACKING if set(money) <= {"value", "worth"} else f"{_PACKING}|{_STOCK}")
+        for table in tables:
             columns = {c.name: set(name_words(c.name)) for c in contents.tables[table].columns}
-            others = [name for name, its in columns.items() if wanted & its]
+            others = [name for name, its in columns.items() if wanted & its and not unfit.search(name)]
             if len(others) == 1 and {"total", "line", "net", "gross"}.isdisjoint(own | columns[others[0]]):
                 owner, end = reference.block.source_of(table), query.place(reference.span)[1]
                 return [(end, end, f" * {owner.name if owner else table}.{others[0]}")]

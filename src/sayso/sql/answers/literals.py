@@ -9,6 +9,7 @@ from sayso.sql.answers.question import Question
 from sayso.sql.lexer import fold, quote_string
 
 _CATEGORIES = 200  # a column with more texts is more likely searched by an index, which lower() would defeat
+_MOST_CASES = 50  # texts that a query may list to merge their spellings
 
 
 def move_value(query: Query, question: Question) -> list[Edit]:
@@ -36,6 +37,10 @@ def move_value(query: Query, question: Question) -> list[Edit]:
             for match in contents.values.find(texts[0])
             if all(text in contents.spellings((match.table, match.column)) for text in texts)
         ]
+        # A column that shares texts with a holder is of the same kind, and just has no such row.
+        own = contents.spellings(column).keys()
+        if not contents.is_key(column) and any(own & contents.spellings(each).keys() for each in holders):
+            continue
         target = contents.origin(column)[0]
         for table, name in sorted(holders, key=lambda holder: (holder[0] != target, holder[0] != column[0])):
             source = reference.block.source_of(table)
@@ -47,8 +52,10 @@ def move_value(query: Query, question: Question) -> list[Edit]:
 def match_spellings(query: Query, question: Question) -> list[Edit]:
     """Makes `status = 'delivered'` find Delivered and DELIVERED too."""
     for reference in query.references:
-        if (column := reference.column) is None or column not in query.contents.texts:
+        if (column := reference.column) is None:
             continue
+        if column not in query.contents.texts and query.contents.tables[column[0]].kind != "view":
+            continue  # a view's texts are not read
         if edits := _equal_spellings(query, reference, column) or _like_spellings(query, reference, column):
             return edits
     return []
@@ -64,7 +71,8 @@ def _equal_spellings(query: Query, reference: Reference, column: Column) -> list
     unread = column[0] not in contents.whole and not contents.is_key(column)
     scans = len(stored) <= _CATEGORIES or any(spelling(text) not in stored for text in texts)
     if unread and scans and all(text.isascii() and _are_words([text]) for text in texts):
-        return [(*place, _among(_folded(name), [spelling(text) for text in texts], negated))]
+        known = [own for text in texts for own in (text, *stored.get(spelling(text), ()))]
+        return [(*place, _among(_folded(name), [fold(own).strip(" ") for own in known], negated))]
     wanted = []
     for text in texts:
         own = stored.get(spelling(text), [])
@@ -78,7 +86,8 @@ def _like_spellings(query: Query, reference: Reference, column: Column) -> list[
     if query.kinds[at : at + 2] != ["LIKE", "string"] or query.contents.catalog.dialect.name == "SQLite":
         return []
     part = query.string(at + 1).strip("%")
-    if not any(part.lower() in text.lower() and part not in text for text in query.contents.texts[column]):
+    texts = query.contents.texts.get(column)
+    if texts and not any(part.lower() in text.lower() and part not in text for text in texts):
         return []
     return [
         (*query.place(span), f"lower({query.text_of(span)})")
@@ -101,6 +110,9 @@ def group_spellings(query: Query, question: Question) -> list[Edit]:
             continue
         if shown and "GROUP" in block.clauses and not _groups_by(query, reference):
             continue
+        passed_on = any(r.column == column and r.clause == "SELECT" for r in block.references)
+        if not counted and block is not query.main and passed_on:
+            continue  # another part of the query compares it with the stored texts
         same = [
             other
             for other in block.references
@@ -126,12 +138,16 @@ def _groups_by(query: Query, reference: Reference) -> bool:
 
 
 def _clashes(contents: Contents, column: Column) -> list[list[str]]:
-    groups = [own for own in contents.spellings(column).values() if len(own) > 1]
-    return groups if all(_are_one(contents, column, own) for own in groups) else []
+    """The texts to merge. Where rows are unread, any of a few categories may have more spellings."""
+    every = list(contents.spellings(column).values())
+    groups = [own for own in every if len(own) > 1]
+    if not groups or not all(_are_one(contents, column, own) for own in groups):
+        return []
+    return every if column[0] not in contents.whole and len(every) <= _MOST_CASES else groups
 
 
 def _are_one(contents: Contents, column: Column, texts: list[str]) -> bool:
-    """aB3x and Ab3X, or the grades a and A, differ on purpose."""
+    """aB3x and Ab3X, or mW and MW, or the grades a and A, differ on purpose."""
     return len({text.strip() for text in texts}) == 1 or (not contents.is_key(column) and _are_words(texts))
 
 
@@ -141,18 +157,26 @@ def _are_words(texts: list[str]) -> bool:
         for text in map(str.strip, texts)
         if text not in (text.lower(), text.upper(), text.title(), text.capitalize())
     }
-    return len(odd) < 2 and all(
-        re.search(r"[^\W\d_]{2}", t) and not re.fullmatch(r"\S*\d\S*", t) for t in texts
-    )
+    if len(odd) > 1 or any(len(text) < 4 for text in odd):
+        return False
+    return all(re.search(r"[^\W\d_]{2}", t) and not re.fullmatch(r"\S*\d\S*", t) for t in texts)
 
 
 def _merged(name: str, clashes: list[list[str]]) -> str:
-    """SQLite's lower() knows only ASCII, so other spellings are listed."""
-    listed = [own for own in clashes if len({fold(text).strip(" ") for text in own}) > 1]
-    cases = "".join(
-        f"WHEN {_among(name, own, False)} THEN {quote_string(spelling(own[0]))} " for own in listed
-    )
-    return f"coalesce(CASE {cases}END, {_folded(name)})" if cases else _folded(name)
+    """Each text in one of its stored spellings, or all in lower case if they are too many to list."""
+    cases, is_short = [], len(clashes) <= _MOST_CASES
+    for own in clashes:
+        keys = [fold(text).strip(" ") for text in own]
+        if len(set(keys)) > 1 or not keys[0].isascii():  # SQLite's lower() knows only ASCII
+            cases.append((_among(name, own, False), own))
+        elif is_short:
+            cases.append((_among(_folded(name), keys, False), own))
+    listed = "".join(f"WHEN {test} THEN {quote_string(min(own, key=_untidiness))} " for test, own in cases)
+    return f"coalesce(CASE {listed}END, {name if is_short else _folded(name)})" if cases else _folded(name)
+
+
+def _untidiness(text: str) -> tuple[bool, bool, bool, str]:
+    return text != " ".join(text.split()), not text.istitle(), text.isupper() and len(text) > 3, text
 
 
 def _folded(name: str) -> str:

@@ -7,6 +7,12 @@ from itertools import takewhile
 
 from sayso.sql.values import STOP_WORDS, ValueMatch, name_words, words
 
+_LITERAL = re.compile(r"""\d+|(?<=[a-z,] )[A-Z]\w*|(?<!\w)['"‘“][^'"’”]+""")
+_ASKING = re.compile(
+    r"many|much|find|give|get|return|tell|count|average|mean|sum|m(?:ax|in)\w*|\w+est|most|least|more|less|over|under|"
+    r"above|below|before|after|between|top|first|last|distinct|different|unique|whose|where|when|did|doe|our|we|you|it?s"
+)
+
 
 class Question:
     def __init__(self, text: str, notes: str, matches: list[ValueMatch]) -> None:
@@ -34,6 +40,23 @@ class Question:
     def mentions(self, names: Iterable[str]) -> bool:
         """Whether it has a word of one of these names, or a stored value."""
         return bool(self.matches) or any(map(self.words_in, names))
+
+    def has_stray_word(self, names: Iterable[str]) -> bool:
+        """Whether a word is no name, value or common word, and does not lead up to one, as in "live in Lisbon"."""
+        named = {stem(word) for name in names for word in name_words(name)}
+        values = {word for match in self.matches for word in words(match.value)}
+        values |= {*words(" ".join(_LITERAL.findall(self.text)))}
+        own = [w for w in self.words if w in values or not (w in STOP_WORDS or _ASKING.fullmatch(w))]
+        return any(
+            word not in values
+            and stem(word) not in named
+            and not (led in values and word not in self._counted)
+            for word, led in zip(own, [*own[1:], ""], strict=True)
+        )
+
+    @property
+    def _counted(self) -> tuple[str, ...]:
+        return words(" ".join(re.findall(r"(?:how many|number of|count(?: the)?) (\w+)", self.text.lower())))
 
     def says(self, pattern: str) -> bool:
         return re.search(rf"\b(?:{pattern})\b", self.text, re.IGNORECASE) is not None
