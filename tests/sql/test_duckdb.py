@@ -52,6 +52,11 @@ def test_no_other_file_is_read_even_through_a_view_or_macro(create, tmp_path):
             run_query(path, sql)
 
 
+def test_a_cte_does_not_open_a_system_view(music_in):
+    with pytest.raises(SaysoError, match="no such table: pg_settings"):
+        run_query(music_in("duckdb"), "FROM (WITH pg_settings AS (SELECT 1) SELECT 1), pg_settings")
+
+
 def test_parquet_is_queried_in_place_unless_it_is_to_be_read_another_way(tmp_path):
     path = write(tmp_path / "year=1" / "it's [a]*.parquet", n=[1, 2], price=["1,5", "2,5"])
     write(path.with_name("it's a.parquet"), n=[7])
@@ -81,6 +86,7 @@ def test_parquet_is_copied_without_duckdb(tmp_path, monkeypatch):
         ("sales_2023:a sales_2024:a t1:a t2:b", "sales:a,file:2 t1:a:1 t2:b:1"),
         ("b2b:a b2c:a part:a part_supplier:a", "b2b:a:1 b2c:a:1 part:a:1 part_supplier:a:1"),
         ("raw/items:a raw/shops:b sales/jan:a sales/feb:a", "items:a:1 sales:a,file:2 shops:b:1"),
+        ("raw/items:a raw/shops:a,b", "items:a:1 shops:a,b:1"),
     ],
 )
 def test_a_folders_files_become_tables(tmp_path, files, tables):

@@ -116,6 +116,8 @@ def test_a_url_is_read_as_libpq_reads_it(monkeypatch, tmp_path):
         ("postgresql://postgres:{0}@127.0.0.1:{1}/postgres?sslmode=require", "refuses SSL"),
         ("postgresql://postgres:{0}@127.0.0.1:{1}/postgres?channel_binding=require", "channel binding"),
         ("postgresql://127.0.0.1:{1}/postgres?password=a&{0}", "unknown parameter"),
+        ("postgresql://postgres:{0}@127.0.0.1:{1}/postgres?a=b&user=me@127.0.0.1:{2}", "cannot be read"),
+        ("postgresql://127.0.0.1:{1}/postgres?a={0}&user=me@127.0.0.1:{2}", "cannot be read"),
         ("postgresql://postgres:{0}/postgres", "cannot be read"),
         ("postgresql:/postgres:{0}@127.0.0.1/shop.csv", "may hold a password"),
         ("host=127.0.0.1 password={0}", "may hold a password"),

@@ -60,9 +60,11 @@ class Guard:
         if tree["error"] or len(tree["statements"]) != 1:
             return "only one read-only query is allowed", 0, True
         nodes = list(_nodes(tree))
+        ctes = {node["key"].lower() for node in nodes if isinstance(node.get("key"), str)}
+        # Outside a CTE's scope, its name would be the system's view.
         own = tables | {
-            node["key"].lower() for node in nodes if isinstance(node.get("key"), str)
-        }  # with CTEs
+            name for name in ctes if not name.startswith(("duckdb_", "pg_", "pragma_", "sqlite_"))
+        }
         in_from = {id(node["function"]) for node in nodes if node.get("type") == "TABLE_FUNCTION"}
         for node in nodes:
             kind, position = node.get("type"), node.get("query_location")

@@ -67,14 +67,18 @@ def _columns(connection: Any, pieces: list[Any]) -> set[str]:
 
 
 def _parquet_tables(connection: Any, pieces: list[Any]) -> dict[str, list[Any]]:
-    """The pieces of a family are one table if one of them has all the others' columns."""
+    """The pieces of a family are one table if one of them has all the others' columns.
+
+    Files that share only a folder must have the same columns, since `id, name` is part of many a table.
+    """
     families: dict[str, list[Any]] = {}
     for piece in pieces:
         families.setdefault(piece["family"], []).append(piece)
     apart, joint = [], []
-    for family in families.values():
+    for key, family in families.items():
         columns = [_columns(connection, [piece]) for piece in family] if len(family) > 1 else []
-        if set().union(*columns) in columns:
+        full = columns.count(set().union(*columns))
+        if full and (full == len(family) or not key.endswith("/")):
             joint.append((family[0]["joint_name"], family))
         else:
             apart += [(piece["name"], [piece]) for piece in family]

@@ -33,6 +33,8 @@ _CHOICES = {
     "channel_binding": ("disable", "prefer", "require"),
 }
 _QUERY = re.compile(rf"\?(?=(?:{'|'.join(_VARIABLES)})=|[^@]*$)")  # any other ? is part of a password
+# An @ in a parameter must not name the host that gets the password.
+_AFTER_HOST = re.compile(r"[@/].*\?\w+=")
 _PLACE = re.compile(r"(?:\[(?P<ipv6>[^]]+)\]|(?P<host>[^:/,]*))(?::(?P<port>\d*))?(?:/(?P<dbname>[^/]*))?")
 _FIELD = re.compile(r"((?:[^:\\]|\\.)*):")
 _FORM = "Write it as postgresql://user:password@host:5432/database, with %40 for an @ in the password."
@@ -83,7 +85,7 @@ def read_url(address: str) -> Login:
 def _given(address: str) -> dict[str, str]:
     address, query = [*_QUERY.split(address, maxsplit=1), ""][:2]
     login, _, rest = address.rpartition("@")
-    if not (place := _PLACE.fullmatch(rest)):
+    if _AFTER_HOST.search(login) or not (place := _PLACE.fullmatch(rest)):
         raise SaysoError("The database's URL cannot be read, or names several hosts.", _FORM)
     user, _, password = login.partition(":")
     given = {"host": place["ipv6"] or place["host"], "port": place["port"], "dbname": place["dbname"]}
