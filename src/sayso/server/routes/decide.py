@@ -96,10 +96,7 @@ class CompareRequest(_SchemaRequest):
 
 @router.post("/decide", summary="Answer every field of a schema", response_model=DecideResponse)
 async def decide(body: DecideRequest, service: ServiceDep) -> JsonResponse:
-    """Returns {model, values, answers, unfamiliar, timing, usage}, and any `notices`.
-
-    A score also has its `levels`, and an ordered choice the `order` of its probabilities.
-    """
+    """A score's answer also has its `levels`, and an ordered choice's the `order` of its probabilities."""
     served = service.models.find(body.model)
     settings = DecideSettings(body.isolate, body.scoring, body.temperature, body.calibrated, body.truncate)
 
@@ -128,7 +125,7 @@ def _describe_scale(answer: dict[str, Any], question: Question) -> None:
     "/extract", summary="Fill in a JSON Schema, with open and nested fields", response_model=ExtractResponse
 )
 async def extract(body: ExtractRequest, service: ServiceDep) -> JsonResponse:
-    """Returns {model, values, answers, overruled, fallback, notes, unfamiliar, timing, usage}."""
+    """If a field has failed, its value is null, `complete` is false, and its answer has the `reason`."""
     served = service.models.find(body.model)
     settings = DecideSettings(calibrated=body.calibrated, truncate=body.truncate)
     notices: list[str] = []

@@ -69,7 +69,7 @@ class DecisionsRequest(HostedRequest):
 
 @router.post("/v1/decisions", summary="Answer OpenAI decision questions", response_model=DecisionsResponse)
 async def decisions(body: DecisionsRequest, service: ServiceDep) -> JsonResponse:
-    """Returns {model, answers, usage}, with the answers in order. `confidence` is by System One's formulas."""
+    """The answers are in order. `confidence` is by System One's formulas."""
     served, names = service.models.find(body.model), _field_names(body.questions)
 
     def questions() -> dict[str, Any]:

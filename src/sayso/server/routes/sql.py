@@ -68,7 +68,7 @@ class CheckRequest(_DatabaseRequest):
     openapi_extra=streams(RejectedEvent | AnswerEvent),
 )
 async def ask(body: AskRequest, service: ServiceDep) -> Response:
-    """Returns {model, database, sql, probability, columns, rows, cut, rejected, notices, narrowed_to, ...}."""
+    """The query runs read-only. With `stream`, it sends `rejected` events, and then one of type `answer`."""
     served = service.models.find(body.model)
     name, path = body.find(service.settings.databases)
     settings = asking.QuerySettings.of(body.model_dump(include={"notes", "beams", "max_tokens"}))  # type: ignore[arg-type]
@@ -101,7 +101,7 @@ async def ask(body: AskRequest, service: ServiceDep) -> Response:
 
 @router.post("/sql/check", summary="Judge a batch of SQL prefixes", response_model=CheckResponse)
 async def check(body: CheckRequest, service: ServiceDep) -> JsonResponse:
-    """Returns {verdicts}, in order. Each has a `status`: partial, complete, or rejected with a `reason`."""
+    """The verdicts are in order. Each has a `status`: partial, complete, or rejected with a `reason`."""
     if body.catalog is not None and body.database is not None:
         raise invalid("There is a database too.", "Give a database or a catalog, not both.", "catalog")
 

@@ -52,7 +52,7 @@ class SystemOneRequest(HostedRequest):
 
 @router.post(SYSTEM_ONE, summary="Answer System One questions", response_model=SystemOneResponse)
 async def system_one(body: SystemOneRequest, service: ServiceDep) -> JsonResponse:
-    """Returns {model, answers, usage}. Each answer also has `calibrated` and `abstained`."""
+    """Each answer also has `calibrated` and `abstained`."""
     if body.assets:
         raise invalid("Images are not supported.", "Send text or JSON.", "assets")
     served = service.models.find(body.model)
