@@ -57,7 +57,7 @@ INNER = {
     "FieldEvaluation": "from_dict",
     "FitSummary": "from_dict",
     "LabelSummary": "tags remarks bars add finish",
-    "QueryConstraint": "max_tokens_to_check allowed advance fork can_end must_end trim revisions",
+    "QueryConstraint": "max_tokens_to_check allowed advance fork can_end must_end trim revisions checked_by",
     "Request": "hidden_reads",
     "Row": "origin",
     "RuntimeInfo": "with_adapter check_adapter generates description",
