@@ -198,8 +198,10 @@ def latency(given: argparse.Namespace) -> None:
         began = time.perf_counter()
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
             try:
+                next(line for line in server.stderr if line.startswith("The model is loaded"))
+                loaded = time.perf_counter()
                 url = next(line for line in server.stderr if line.startswith("Teaching at")).split()[-1]
-                loaded, words, busy = time.perf_counter(), page.locator(".text .words"), 0
+                words, busy = page.locator(".text .words"), 0
                 page.goto(url)
                 words.wait_for()
                 shown = time.perf_counter()

@@ -1,10 +1,12 @@
 """Ways of labelling and editing that must neither misplace a label nor flatter a promise."""
 
 import csv
+from unittest import mock
 
 import pytest
 
 import sayso
+from sayso.teach.session import StaleError
 from tests.learn import tickets
 from tests.teach.teaching import (
     editable,
@@ -72,6 +74,28 @@ def test_abstained_rows_test_in_their_turn_while_another_tab_lies_idle(start):
         assert random == {row.key for row in draw.random[1:14]} == course.store.rows.keys()
 
 
+def test_the_last_rows_are_taken_from_a_tab_that_lies_idle(start):
+    with start(TEAM) as session, mock.patch("sayso.teach.queue.time") as clock:
+        clock.monotonic.return_value = 0
+        held = session.queue("idle", [], 5)["rows"]
+        rest = [row["key"] for row in session.queue("tab", [], 40)["rows"]]
+        assert len(rest) == 35
+        clock.monotonic.return_value = 60
+        session.status("idle")
+        assert {r["key"] for r in session.queue("tab", rest, 9)["rows"]} == {r["key"] for r in held}
+        assert session.queue("third", [], 1)["rows"] == []
+
+
+def test_a_row_that_is_not_held_and_has_left_the_input_is_refused(start, tmp_path):
+    with start(TEAM) as session:
+        last = session.workspace.draw.random[-1]
+    with mock.patch("sayso.teach.draw.MAX_STATES", 3), start(TEAM) as session:
+        for remove in (lambda path: write_texts(path, ["other", "texts"]), lambda path: path.unlink()):
+            remove(tmp_path / "in.csv")
+            with pytest.raises(StaleError, match="no such row"):
+                save(session, {"key": last.key, "version": ""}, {"team": "a"})
+
+
 def test_chosen_rows_never_test_though_their_marks_were_deleted(start, tmp_path):
     with start(TEAM) as session:
         for _ in range(40):
@@ -84,6 +108,17 @@ def test_chosen_rows_never_test_though_their_marks_were_deleted(start, tmp_path)
         settle(session)
         counted = session.worker.course.trials["team"].counted
         assert counted and all(map(session.workspace.draw.is_random, counted))
+
+
+def test_a_level_that_was_named_by_a_number_is_never_read_as_an_index(start):
+    numbers, words = ["1", "2", "3"], ["low", "middle", "high", "top"]
+    with start({"size": sayso.Score("How large?", numbers)}) as session:
+        for row, own in zip(session.queue("tab", [], 3)["rows"], numbers, strict=True):
+            save(session, row, {"size": own})
+    for levels, kept in ((words[:3], [None] * 3), (words, [None] * 3), (numbers, numbers)):
+        with start({"size": sayso.Score("How large?", levels)}) as session:
+            assert [answers.get("size") for answers in answers_on_disk(session)] == kept
+            session.workspace.store.write()
 
 
 def test_a_new_tag_has_no_label_until_its_field_is_answered_again(start):

@@ -12,7 +12,16 @@ import sayso
 from sayso.decide.fit_folder import read_fit
 from sayso.errors import SaysoError
 from tests.learn import tickets
-from tests.teach.teaching import editable, label_rows, save, session_of, settle, text_of, write_tickets
+from tests.teach.teaching import (
+    editable,
+    label_rows,
+    save,
+    session_of,
+    settle,
+    text_of,
+    write_texts,
+    write_tickets,
+)
 
 SCHEMA = {name: tickets.SCHEMA[name] for name in ("team", "urgent")}
 
@@ -226,6 +235,17 @@ def test_another_promise_is_tested_on_new_rows_and_the_first_is_not_lost(again):
         assert not settle(session)["may_stop"] and not trial_of(session).counted
     with again(max_error=0.2) as session:
         assert settle(session)["may_stop"]
+
+
+def test_a_promise_outlasts_a_small_change_of_the_input_but_not_a_large_one(taught, again, tmp_path):
+    old, new = list(taught[1]), [f"something else {number}" for number in range(130)]
+    for texts, stands in ((new, False), (old + new, False), (old[5:] + new[:5], True)):
+        write_texts(tmp_path / "in.csv", texts)
+        with again() as session:
+            trial = trial_of(session)
+            assert (trial.standing is not None, bool(trial.counted)) == (stands, stands)
+            assert any("differ much" in note for note in session.notes) != stands
+            assert session.status()["labelled"] == len(taught[2])
 
 
 def test_a_lost_record_keeps_the_labels_and_lets_none_of_them_test(taught, again, tmp_path):

@@ -16,7 +16,16 @@ from sayso.errors import SaysoError
 from sayso.learn.example_reader import read_examples
 from sayso.schema import read_schema, to_yaml
 from sayso.teach.session import StaleError
-from tests.teach.teaching import label_rows, save, session_of, teaching, text_of, write_texts
+from tests.teach.teaching import (
+    editable,
+    label_rows,
+    save,
+    session_of,
+    settle,
+    teaching,
+    text_of,
+    write_texts,
+)
 
 SCHEMA = {"team": sayso.Choice("Which team?", ["billing", "=shipping", "1", "Yes", "yes"])}
 TEXTS = [f"text {number}" for number in range(40)]
@@ -111,6 +120,31 @@ def test_edits_in_a_spreadsheet_are_kept_even_while_it_runs(start, tmp_path):
         save(session, second, BILLING)
     assert saved(tmp_path) == {text_of(first): {"team": "Yes"}, text_of(second): BILLING}
     assert "café" in table.read_text("utf-8")
+
+
+def test_an_old_copy_from_a_spreadsheet_loses_nothing_and_its_own_edit_is_kept(start, tmp_path):
+    table = tmp_path / "fit-teaching" / "labels.csv"
+    with start() as session:
+        rows = session.queue("a", [], 5)["rows"]
+        given = ["billing", "=shipping", "1", "1"]
+        _, corrected, undone, _ = (save(session, r, {"team": o}) for r, o in zip(rows, given, strict=False))
+        old = table.read_bytes().replace(b"billing", b"Yes")
+        save(session, corrected, BILLING)
+        save(session, undone, None)
+        save(session, rows[4], BILLING)
+        expected = {
+            text_of(rows[n]): own for n, own in ((0, "Yes"), (1, "billing"), (3, "1"), (4, "billing"))
+        }
+        for _ in range(2):  # it stays open there
+            table.write_bytes(old)
+            assert "put back" in settle(session)["notes"][-1]
+            assert saved(tmp_path) == {text: {"team": own} for text, own in expected.items()}
+        (field,) = editable(session)
+        session.edit_schema(session.schema()["revision"], [field | {"name": "group"}])
+        table.write_bytes(old)
+        session.worker.start()
+        session.close()
+    assert saved(tmp_path, {"group": SCHEMA["team"]}) == {t: {"group": own} for t, own in expected.items()}
 
 
 def test_a_schema_file_that_changes_sets_labels_aside_until_they_fit_again(start, tmp_path):

@@ -57,7 +57,9 @@ def teach(
         source, output, given, column or (), reading.options, max_error, recalls, seed, overwrite
     )
     with open_workspace(settings) as workspace, listen(access.host, port) as listener:
-        session = Session(workspace, loading.load().jobs.decider.reader)
+        model = loading.load()
+        note("The model is loaded.")
+        session = Session(workspace, model.jobs.decider.reader)
         for text in session.notes:
             note(text)
 

@@ -24,7 +24,7 @@ from sayso.server.routes import page
 from sayso.server.service import Items, Named, StrictBody, new_router
 from sayso.storage import WriteError
 from sayso.tables.table import TableError
-from sayso.teach.editing import describe
+from sayso.teach.editing import describe_new
 from sayso.teach.session import Session, StaleError
 
 router = new_router("Teach")
@@ -67,7 +67,7 @@ class EditedOption(StrictBody):
     description: str | None = None
     was: str | None = None
     merged: Items[str] = Field([])
-    id: str | None = None  # as it was sent out; only `was` counts
+    id: str | None = None  # as it was sent out; it names the option in its field's `source`
 
 
 class EditedField(StrictBody):
@@ -75,6 +75,7 @@ class EditedField(StrictBody):
     type: Literal["choice", "boolean", "score", "tags"]
     question: str = ""
     was: str | None = None
+    source: str | None = None
     options: Items[EditedOption] = Field([])
 
 
@@ -189,7 +190,7 @@ def try_schema(session: SessionDep, body: TryBody) -> Response:
 
 @router.post("/teach/schema/read")
 def read_pasted(body: TextBody) -> Response:
-    return JsonResponse({"fields": describe(read_schema(body.text, files=False))})
+    return JsonResponse({"fields": describe_new(read_schema(body.text, files=False))})
 
 
 @router.post("/teach/finish")
@@ -221,7 +222,7 @@ def create_app(session: Session, access: AccessPolicy, ready: Callable[[], None]
             ready()
             yield
         finally:
-            await asyncio.to_thread(session.worker.close)
+            await asyncio.to_thread(session.close)
 
     app = FastAPI(
         lifespan=lifespan,

@@ -54,7 +54,8 @@ class Course:
         # An edit of the table can pass off as random a row that the draw never gave.
         strays = frozenset(key for key, row in rows.items() if not (row.chosen or draw.is_random(key)))
         for name in learner.questions:
-            history, digest = record.questions.get(name, History()), learner.digest(name, record.columns)
+            history = record.questions.get(name, History())
+            digest = f"{learner.digest(name, record.columns)}-{self._workspace.input_number}"
             lost = not history.trials.get(digest, Trial()).used <= usable
             if history.current != digest or lost:
                 have = sum(not row.chosen and name in row.gold for row in rows.values())

@@ -5,6 +5,8 @@ model chooses among the others. Were the random rows drawn from what choosing ha
 """
 
 import hashlib
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -17,6 +19,7 @@ from sayso.tables.columns import StateColumns
 from sayso.tables.table import Row, Table, TableError
 
 _RANDOM_SHARE = 2 / 3
+_SKETCH = 400  # keys
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,12 +71,23 @@ class Draw:
         self._kept.setdefault(drawn.key, drawn)
 
     def find(self, key: str) -> Drawn | None:
-        """Reads the file again if the row is not held."""
+        """Reads the file again if the row is not held. None if the row, or the file, has gone since."""
         if key not in self._kept and key in self:
-            self.keep(
-                self.drawn(next(c for c in candidates(self.table, self.state, []) if c.key.hex() == key))
-            )
+            with suppress(StopIteration, TableError):
+                rows = candidates(self.table, self.state, [])
+                self.keep(self.drawn(next(found for found in rows if found.key.hex() == key)))
         return self.get(key)
+
+    @property
+    def sketch(self) -> list[str]:
+        """The first keys of the draw: a MinHash of the texts."""
+        return [drawn.key for drawn in (*self.random, *self.choosable)[:_SKETCH]]
+
+    def overlap(self, sketch: Collection[str]) -> float:
+        """Of the texts in this input or the sketched one, about what share is in both."""
+        own, other = set(self.sketch), set(sketch)
+        first = sorted(own | other, key=lambda key: self._rank(bytes.fromhex(key)))[:_SKETCH]
+        return sum(key in own and key in other for key in first) / len(first)
 
     def place(self, drawn: Drawn) -> str:
         """Where the user would find it."""

@@ -1,5 +1,6 @@
 """A schema as the page's editor has it, and what an edit renames."""
 
+import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,7 @@ from sayso.errors import SchemaError
 from sayso.label.draft import draft_schema
 from sayso.messages import show
 from sayso.schema import PRESETS, Choice, Option, Question, Schema, Score, Tags, YesNo, read_schema
-from sayso.schema.write import type_name
+from sayso.schema.write import to_json, type_name
 from sayso.tables.table import Table, TableError
 from sayso.teach.answers import option_ids
 
@@ -40,13 +41,26 @@ def describe(schema: Schema) -> list[Described]:
     ]
 
 
+def describe_new(schema: Schema) -> list[Described]:
+    """Each field has a `source`, which the page sends back, with all that the editor does not show.
+
+    That is text, since a browser would change some numbers.
+    """
+    return [
+        each | {"source": json.dumps(to_json(Schema({name: question})))}
+        for each, (name, question) in zip(describe(schema), schema.items(), strict=True)
+    ]
+
+
 def starters(table: Table, text_columns: Sequence[str]) -> list[Described]:
     """Schemas to begin from."""
     found = [(name, about, read_schema(name, files=False)) for name, about in PRESETS.items()]
     with suppress(TableError, SchemaError):  # no column looks like labels
         about = "A question for each of its columns that has a few repeated values."
         found.insert(0, (table.name, about, draft_schema(table, text=text_columns)[0]))
-    return [{"name": name, "description": about, "fields": describe(schema)} for name, about, schema in found]
+    return [
+        {"name": name, "description": about, "fields": describe_new(schema)} for name, about, schema in found
+    ]
 
 
 def read_edit(fields: Sequence[Described], current: Schema | None) -> Edit:
@@ -90,9 +104,12 @@ def _question(given: Described, old: Question | None) -> Question:
             )
         described = dict(zip((each["name"] for each in given["options"]), meanings, strict=True))
         return YesNo(words, described.get("yes"), described.get("no"))
+    known_as = "was"
+    if source := given.get("source"):
+        old, known_as = next(iter(read_schema(source, files=False).values())), "id"
     earlier = option_ids(old) if isinstance(old, Choice | Tags) and kind != "score" else {}
     options = [
-        _option(each["name"], meaning, each["was"], earlier.get(each["was"]))
+        _option(each["name"], meaning, each[known_as], earlier.get(each[known_as]))
         for each, meaning in zip(given["options"], meanings, strict=True)
     ]
     if kind == "choice":

@@ -1,4 +1,4 @@
-"""Which rows come next. Each tab has a few in hand, and no two tabs get the same."""
+"""Which rows come next. Each tab has a few in hand, and no two tabs at work get the same."""
 
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -10,6 +10,7 @@ from sayso.teach.draw import Draw, Drawn
 from sayso.teach.trial import chosen_among
 
 _LEASE_SECONDS = 90  # a browser lets a hidden tab call once a minute
+_IDLE_SECONDS = 30  # since a tab last asked for rows. Its own then go to a tab that has run out
 _IN_TURN = 64  # random rows that may be in the hands of tabs, whose leases a restart forgets
 
 
@@ -19,6 +20,7 @@ class RowQueue:
     def __init__(self, draw: Draw) -> None:
         self._draw = draw
         self._leases: dict[str, tuple[float, set[str]]] = {}  # by tab: when it last called, and its rows
+        self._asked: dict[str, float] = {}  # by tab: when it last asked for rows
         self._reviewed: set[str] = set()  # last offered in a review, and so not by the draw
 
     def renew(self, tab: str) -> None:
@@ -40,11 +42,13 @@ class RowQueue:
         now = time.monotonic()
         self._leases = {own: lease for own, lease in self._leases.items() if now - lease[0] < _LEASE_SECONDS}
         self._leases[tab] = now, (held := set(have))
+        self._asked = {own: at for own, at in self._asked.items() if now - at < _IDLE_SECONDS} | {tab: now}
+        in_use = {key for own, (_, keys) in self._leases.items() if own in self._asked for key in keys}
         busy = {key for _, keys in self._leases.values() for key in keys if key not in done}
         chosen = sum(row.chosen for row in done.values()) + sum(not self._draw.is_random(key) for key in busy)
 
-        def free(rows: Iterable[Drawn]) -> Iterator[Drawn]:
-            return (row for row in rows if row.key not in done and row.key not in busy and usable(row))
+        def first(rows: Iterable[Drawn], taken: Collection[str]) -> Drawn | None:
+            return next((r for r in rows if r.key not in done and r.key not in taken and usable(r)), None)
 
         found: list[Drawn] = []
         while len(found) < count and (total := len(done) + len(busy)) < MAX_STATES:
@@ -53,10 +57,12 @@ class RowQueue:
                 if chosen + 1 <= chosen_among(total + 1)
                 else [self._draw.random, picks]
             )
-            if (row := next(free(picks if review else chain(*turns, self._draw.choosable)), None)) is None:
+            sources = [picks] if review else [*turns, self._draw.choosable]
+            if (row := first(chain(*sources), busy) or first(chain(*sources), in_use)) is None:
                 break
             found.append(row)
             busy.add(row.key)
+            in_use.add(row.key)
             held.add(row.key)
             chosen += not self._draw.is_random(row.key)
             (self._reviewed.add if review else self._reviewed.discard)(row.key)

@@ -51,6 +51,7 @@ class Record:
     max_error: float | None = None
     min_recall: MinRecall = field(default_factory=dict)
     given: str | None = None  # a digest of the schema that the command last named
+    inputs: tuple[list[str], ...] = ()  # a sketch of each that was unlike those before it
     questions: Mapping[str, History] = field(default_factory=dict)
     confirmed: frozenset[str] = frozenset()  # the doubted labels that were right
     fits: tuple[str, ...] = ()  # digests of the last that were saved, which may be replaced
@@ -73,7 +74,7 @@ def read_record(path: Path) -> Record | None:
             name: History({digest: _trial(own) for digest, own in each["trials"].items()}, each["current"])
             for name, each in stored["questions"].items()
         }
-        typed = {"columns": tuple, "confirmed": frozenset, "fits": tuple}
+        typed = {"columns": tuple, "confirmed": frozenset, "fits": tuple, "inputs": tuple}
         return Record(
             **stored | {name: kind(stored[name]) for name, kind in typed.items()} | {"questions": questions}
         )

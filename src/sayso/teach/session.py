@@ -50,6 +50,13 @@ class Session:
             workspace.save_record(course.begin(workspace.record))
             self.worker.take(course)
 
+    def close(self) -> None:
+        """A spreadsheet may only just have saved an old copy of the labels."""
+        self.worker.close()
+        with self._lock:
+            if course := self.worker.course:
+                course.store.refresh()
+
     @property
     def notes(self) -> list[str]:
         draw, course = self.workspace.draw, self.worker.course

@@ -12,12 +12,12 @@ from sayso.decide.states import state_text
 from sayso.learn.carrying import offered_tags
 from sayso.learn.examples import Example
 from sayso.learn.looks import marks_cell
-from sayso.learn.sheet import ASIDE, LabelSheet
+from sayso.learn.sheet import ASIDE, LabelSheet, SheetRow
 from sayso.messages import quantity, show
-from sayso.schema import Schema
+from sayso.schema import Schema, Score
 from sayso.storage import sync_folder, writing
-from sayso.tables.cells import cell_text, is_blank
-from sayso.tables.columns import StateColumns
+from sayso.tables.cells import cell_text, is_blank, unguarded
+from sayso.tables.columns import StateColumns, match_column
 from sayso.tables.reader import open_table
 from sayso.tables.table import LOOK_COLUMN, CsvStyle, Row, Table
 from sayso.teach.answers import AnswerCodes
@@ -39,24 +39,35 @@ class LabelStore:
         self.rows: Mapping[str, Example] = {}
         """By key, in the order of labelling. It is replaced at each change, so any thread may read it."""
         self._stamp = file_stamp(path)
+        self._replaced: dict[tuple[str, str], set[str]] = {}  # by key and field, what the page has changed
+        self._mended = False
         self._take(self._read(Edit(schema)) if self._stamp else self._empty())
 
     def refresh(self) -> None:
-        """Takes up what another program has saved to the file. One that was deleted is written again."""
+        """Takes up what another program has saved to the file, and puts back what that lost."""
         if (stamp := file_stamp(self.path)) and stamp != self._stamp:
-            self._take(self._read(Edit(self.codes.schema)))
-            self._stamp = stamp
+            lost = self._merge_into(sheet := self._read(Edit(self.codes.schema)))
+            self._take(sheet)
+            if lost:
+                self._mended = True
+                self.write()
+            else:
+                self._stamp = stamp
 
     def edited(self, edit: Edit) -> "LabelStore":
         """The same labels under a new schema. Nothing is saved until its `write`."""
         self.refresh()
+        if self._sheet.rows and not self.path.exists():
+            self.write()
         store = copy(self)
-        store.codes = AnswerCodes(edit.schema)
-        if self._stamp and self.path.exists():
+        store.codes, store._replaced = AnswerCodes(edit.schema), dict(self._replaced)
+        if self._sheet.rows:
             _set_aside_removed(self._sheet, sheet := store._read(edit, self._sheet), edit)
         else:
             sheet = store._empty()
         store._take(sheet)
+        for key in self._positions.keys() & store._positions.keys():
+            store._remember(key, self._labels(key), store._labels(key))
         return store
 
     def put(
@@ -71,12 +82,14 @@ class LabelStore:
         for other in (redrawn := list(redrawn)):
             sheet.rows[positions[other]] = replace(sheet.rows[positions[other]], chosen=False)
         self._write(sheet)
+        self._remember(key, self._labels(key), cells)
         self._sheet, self._positions = sheet, positions
         self.rows = {**self.rows, **{own: self._example(own) for own in (key, *redrawn)}}
 
     def remove(self, key: str) -> None:
         del (sheet := self._copy()).rows[self._positions[key]]
         self._write(sheet)
+        self._remember(key, self._labels(key), {})
         self._take(sheet)
 
     def write(self) -> None:
@@ -100,7 +113,7 @@ class LabelStore:
 
     @property
     def notes(self) -> list[str]:
-        """On the labels that the schema has no option for."""
+        """On the labels that the schema has no option for, and those that were put back."""
         counts = {
             name: sum(
                 name not in row.labels and not is_blank(row.cells.get(name + ASIDE))
@@ -108,11 +121,52 @@ class LabelStore:
             )
             for name in self.codes.schema
         }
-        return [
+        mended = (
+            f"Another program saved {self.path.name} without some of your labels, so they were put back. "
+            "Open it again before you edit it. To delete labels there, stop sayso teach first."
+        )
+        return [mended] * self._mended + [
             f"Field {show(name)} has no option for {quantity(count, 'label')}, kept in the column {show(name + ASIDE)}."
             for name, count in counts.items()
             if count
         ]
+
+    def _labels(self, key: str) -> dict[str, Any]:
+        return self._sheet.rows[self._positions[key]].labels if key in self._positions else {}
+
+    def _remember(self, key: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
+        for name, cell in old.items():
+            if _spelling(cell) != _spelling(new.get(name)):
+                self._replaced[key, name] = {*self._replaced.get((key, name), ()), _spelling(cell)}
+
+    def _merge_into(self, sheet: LabelSheet) -> bool:
+        """A spreadsheet saves the copy that it opened, so only a label that is new counts as its edit.
+
+        Returns whether the sheet had to change.
+        """
+        positions, before = _row_positions(sheet), [(row.labels, row.chosen) for row in sheet.rows]
+        undone = set()
+        for key, position in positions.items():
+            row, own = sheet.rows[position], self._labels(key)
+            edits = {
+                name: cell
+                for name, cell in row.labels.items()
+                if _spelling(cell) not in self._replaced.get((key, name), ())
+            }
+            if key in self.rows:
+                row.labels, row.chosen = own | edits, self.rows[key].chosen
+            elif row.labels and not edits:
+                undone.add(position)
+        changed = before != [(row.labels, row.chosen) for row in sheet.rows]
+        lost = [self._moved(key, sheet) for key in self._positions if key not in positions]
+        sheet.rows = [row for position, row in enumerate(sheet.rows) if position not in undone] + lost
+        return changed or bool(lost or undone)
+
+    def _moved(self, key: str, to: LabelSheet) -> SheetRow:
+        """A row for another sheet, whose columns of text may have been renamed."""
+        row = self._sheet.rows[self._positions[key]]
+        names = zip(self._sheet.state.names, to.state.names, strict=True)
+        return replace(row, cells=row.cells | {new: row.cells.get(old) for old, new in names})
 
     def _copy(self) -> LabelSheet:
         sheet = copy(self._sheet)
@@ -143,20 +197,20 @@ class LabelStore:
             if earlier
             else {}
         )
-        return LabelSheet.read(
+        sheet = LabelSheet.read(
             table, self._draw.state.names, edit.schema, "", edit.fields, offered, edit.options
         )
+        for name, question in edit.schema.items():
+            if isinstance(question, Score) and name not in edit.fields.values():
+                _set_aside_indexes(table, sheet, name, edit.options.get(name, {}))
+        return sheet
 
     def _take(self, sheet: LabelSheet) -> None:
         sheet.table = replace(sheet.table, path=None, files=self._draw.table.inputs)
         sheet.marked = True
         sheet.add_column(LOOK_COLUMN)
         sheet.check(self.path, overwrite=True, safe=True)
-        self._sheet, self._positions = sheet, {}
-        for position, row in enumerate(sheet.rows):
-            if row.text:  # a spreadsheet may have made 007 into 7, and a row may be an edited copy of another
-                own = row.key and row.key.hex() not in self._positions
-                self._positions[(row.key if row.key and own else text_digest(row.text)).hex()] = position
+        self._sheet, self._positions = sheet, _row_positions(sheet)
         self.rows = {key: self._example(key) for key in self._positions}
 
     def _example(self, key: str) -> Example:
@@ -174,6 +228,31 @@ class LabelStore:
         ids = zip((draw.table.columns[position] for position in draw.ids), drawn.row.cells, strict=False)
         columns = (sheet.table.columns[position] for position in sheet.state.positions)
         return {**dict(ids), **dict(zip(columns, texts, strict=True)), LOOK_COLUMN: marks_cell({})}
+
+
+def _row_positions(sheet: LabelSheet) -> dict[str, int]:
+    positions: dict[str, int] = {}
+    for position, row in enumerate(sheet.rows):
+        if row.text:  # a spreadsheet may have made 007 into 7, and a row may be an edited copy of another
+            own = row.key and row.key.hex() not in positions
+            positions[(row.key if row.key and own else text_digest(row.text)).hex()] = position
+    return positions
+
+
+def _spelling(cell: object) -> str:
+    return unguarded(cell_text(cell))
+
+
+def _set_aside_indexes(table: Table, sheet: LabelSheet, name: str, renames: Mapping[str, str]) -> None:
+    """Levels are written by name here. So a number that names none was an earlier schema's, and is no index."""
+    columns = [match_column(table, own) for own in (name, name + ASIDE)]
+    for saved, row in zip(table.rows(), sheet.rows, strict=True):
+        label, aside = ("" if at is None else _spelling(saved.cells[at]).strip() for at in columns)
+        read = label or aside
+        if read.isdigit() and not renames.get(read) and _spelling(row.labels.get(name, read)) != read:
+            del row.labels[name]
+            sheet.add_column(name + ASIDE)
+            row.cells[name + ASIDE] = "; ".join(filter(None, (aside, label)))
 
 
 def _set_aside_removed(old: LabelSheet, new: LabelSheet, edit: Edit) -> None:

@@ -26,6 +26,7 @@ from sayso.teach.record import History, Record, read_record
 from sayso.teach.store import LabelStore
 
 USUAL_MAX_ERROR = 0.05
+_LEAST_OVERLAP = 0.75  # of two inputs' texts, for a test of one to stand for the other
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,16 @@ class Workspace:
     """Get one from `open_workspace`. Its caller lets one thread at a time change it."""
 
     def __init__(self, settings: TeachSettings, record: Record, draw: Draw) -> None:
+        like = [n for n, sketch in enumerate(record.inputs) if draw.overlap(sketch) >= _LEAST_OVERLAP]
+        self.input_number = like[0] if like else len(record.inputs)
+        """A promise is about the texts that its test was drawn from, so each of these has its own trials."""
+        if not like:
+            record = replace(record, inputs=(*record.inputs, draw.sketch))
+            if self.input_number:
+                draw.notes.append(
+                    f"The texts of {draw.table.name} differ much from those taught before. "
+                    "Your labels are kept, and new rows will test the promise."
+                )
         self.settings, self.record, self.draw = settings, record, draw
         self.folder = teaching_folder(settings.output)
         self.labels_file, self.schema_file = self.folder / "labels.csv", self.folder / "schema.yaml"

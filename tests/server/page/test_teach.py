@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import sayso
+from sayso.schema import read_schema, to_json, to_yaml
 from tests.learn import tickets
 from tests.server.serving import until
 from tests.teach.teaching import label_rows, session_of, teaching, text_of, write_texts, write_tickets
@@ -159,6 +160,23 @@ def test_a_schema_is_written_in_the_page_and_two_tabs_lose_nothing(visit, teach,
     assert on_disk(tmp_path, "team", "late") == {first: ["support", "yes"]}
 
 
+def test_a_pasted_schema_keeps_what_the_form_does_not_show(visit, teach, tmp_path):
+    codes = [sayso.Option(7, label="bug"), sayso.Option("q", "Asks how", label="question")]
+    stars = sayso.Choice("Stars?", [1, 2, 2**60 + 1], ordered=True)
+    schema = read_schema(
+        {"stars": stars, "kind": sayso.Choice("Kind?", codes), "all": sayso.Tags("?", codes)}
+    )
+    with teach(None) as server:
+        page = visit(server)
+        page.get_by_text("Paste YAML or JSON").click()
+        page.locator("details textarea").fill(to_yaml(schema))
+        press(page, "Use it")
+        press(page, "Start labelling")
+        page.locator(".text .words").wait_for()
+        expect(page.locator(".glance")).to_contain_text("confidence is for each question on its own")
+    assert to_json(read_schema(tmp_path / "fit-teaching/schema.yaml")) == to_json(schema)
+
+
 def test_confirming_a_row_answers_a_tag_that_was_added_since(visit, teach):
     with teach({"topics": sayso.Tags("Which?", ["a", "b"])}) as server:
         page = visit(server)
@@ -206,6 +224,7 @@ def test_from_the_promise_through_the_doubts_to_the_labelled_file(visit, teach, 
             assert page.evaluate("document.documentElement.scrollWidth") <= 340, name
 
         expect(panel.locator(".doubt:focus .words")).to_have_text(slips)
+        expect(panel.get_by_text("only once a later test passes")).to_be_visible()
         page.keyboard.press("2")
         page.get_by_role("tab", name="Finish").click()
         expect(panel).not_to_contain_text("doubts")

@@ -13,7 +13,11 @@ export function doubtsView(label) {
     "The model would answer these otherwise. Either of you may be wrong. ",
     el("span.hint", el("kbd", "1"), " keeps your label, ", el("kbd", "2"), " changes it, ", el("kbd", "3"), " opens the row, ", el("kbd", "↑"), " ", el("kbd", "↓"), " move."),
   );
-  const node = el("div.stack.page.narrow", hint, alert, list);
+  const passed = el(
+    "p.note",
+    "Where the promise holds, Finish saves the model that passed its test. A correction goes into the labelled file, but changes that model only once a later test passes.",
+  );
+  const node = el("div.stack.page.narrow", hint, passed, alert, list);
   let listed = null; // how many doubts the server had when the list was fetched
   let entering = false;
 
@@ -100,6 +104,7 @@ export function doubtsView(label) {
 
   function count() {
     fill(tally, `${session.status.doubts}`).hidden = !session.status.doubts;
+    passed.hidden = !session.status.fields.some((each) => each.promised);
     // A list that is being worked through stays still.
     if (node.checkVisibility() && !cards().length && listed !== session.status.doubts) show();
   }

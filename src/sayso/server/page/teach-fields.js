@@ -1,6 +1,7 @@
 // The form of one field of a schema. It edits its draft in place.
 // A draft is {name, type, question, was, yes, no, options: [{name, description, was, merged}]}.
 // `was` is what the saved schema calls it, which is how a field or an option keeps its labels under a new name.
+// One that was pasted has a `source`, with what the form does not show. Its options are known there by their `id`.
 
 import { button, el, field, fill } from "./dom.js";
 import { fieldNamed } from "./teach-session.js";
@@ -12,12 +13,12 @@ const newOption = (name = "", description = "", was = null) => ({ name, descript
 export const newField = () => ({ name: "", type: "choice", question: "", was: null, yes: "", no: "", options: [newOption(), newOption()] });
 
 /** The draft of a field that the server described. What the saved schema has by the same name keeps its labels. */
-export function draftOf({ name, type, question, options }) {
+export function draftOf({ name, type, question, source, options }) {
   const saved = fieldNamed(name);
   const ids = new Set(saved?.options.map(({ id }) => id));
   const meaning = (id) => (type === "boolean" && options.find((option) => option.id === id).description) || "";
-  const drafts = options.map(({ id, name, description }) => newOption(name, description, ids.has(id) ? id : null));
-  return { name, type, question, was: saved ? name : null, yes: meaning("yes"), no: meaning("no"), options: drafts };
+  const drafts = options.map(({ id, name, description }) => ({ ...newOption(name, description, ids.has(id) ? id : null), id }));
+  return { name, type, question, source, was: saved ? name : null, yes: meaning("yes"), no: meaning("no"), options: drafts };
 }
 
 /** A draft as the server takes it. Rows that were left blank are no options. */

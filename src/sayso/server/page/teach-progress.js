@@ -15,7 +15,11 @@ const rate = (value) => `${Number((100 * value).toPrecision(3))}%`;
 export function promiseText({ max_error, confidence, fields }) {
   const errors = max_error !== null && `at most ${rate(max_error)} of answers are wrong`;
   const recalls = (!errors || fields.some((each) => each.recalls.length)) && "recall is as high as you asked";
-  return `The promise, with ${rate(confidence)} confidence: ${[errors, recalls].filter(Boolean).join(", and ")}.`;
+  const promise = [errors, recalls].filter(Boolean).join(", and ");
+  const parts = fields.reduce((sum, each) => sum + each.recalls.length + (errors ? 1 : 0), 0);
+  if (parts === 1) return `The promise, with ${rate(confidence)} confidence: ${promise}.`;
+  const each = recalls ? "each question and each part of the promise" : "each question";
+  return `The promise: ${promise}. The ${rate(confidence)} confidence is for ${each} on its own, not for all together.`;
 }
 
 function headline({ may_stop, more_labels, fields }) {
