@@ -18,7 +18,7 @@ from sayso.label.sample import NO_OPTIONS
 from sayso.learn.examples import Example
 from sayso.learn.label_lists import parsed, split_options
 from sayso.messages import quantity, show, show_all, with_setting
-from sayso.schema import Option, Question, Schema, Score, Tags, Value, read_schema
+from sayso.schema import Choice, Option, Question, Schema, Score, Tags, Value, read_schema
 from sayso.schema.questions import tag_name
 
 SHOWN = 5  # how many rows or labels a message lists
@@ -61,7 +61,8 @@ class LabelReader:
         self._cells = dict(
             zip(option_texts([o.shown for o in question.options]), question.options, strict=True)
         )
-        unnamed = (question.unnamed or question).options  # an enum's values, in place of its names
+        listed = Choice("", question.options) if isinstance(question, Tags) else question
+        unnamed = (listed.unnamed or listed).options  # an enum's values, in place of its names
         self._spelled: list[dict[object, list[Option]]] = []
         for spellings in zip(*map(_spellings, question.options, unnamed), strict=True):
             tiers: list[dict[object, list[Option]]] = [{} for _ in _keys("")]
