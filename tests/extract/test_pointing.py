@@ -121,7 +121,7 @@ def test_an_amount_counts_for_each_place_that_has_it(tiny_folder):
         ({'"oslo"': 1}, 0.6, "oslo"),
         ({'"oslo"': 0.5, '"rome"': 0.3, '"to"': 0.2}, 0.6, None),
         ({'"rome"': 1}, 0.6, None),
-        ({'"rome"': 1}, 0.95, "rome"),
+        ({'"rome"': 1}, 0.7, "rome"),
     ],
     ids=["found", "hesitant", "another field's", "surely the same"],
 )

@@ -39,9 +39,13 @@ def after_pointing(answer: Answer, field: Open, first: Pointed | None) -> Answer
 
 
 def among_rivals(answer: Answer, span: Span, claims: Iterable[tuple[Span, Answer]]) -> Answer:
-    """Asked for a return date that the text lacks, a model points at the departure. `claims` are all fields'."""
-    least = max(answer.probabilities[True], 0.5)
-    taken = any(other == span and claim.probabilities[True] > least for other, claim in claims)
+    """Asked for a return date that the text lacks, a model points at the departure. `claims` are all fields'.
+
+    Two that are beyond doubt may share a value, as a billing and a shipping address do.
+    """
+    own = answer.probabilities[True]
+    rivals = (claim.probabilities[True] for other, claim in claims if other == span)
+    taken = own < _BEYOND_DOUBT and max(rivals, default=0.0) > max(own, 0.5)
     return _weighed(answer, _TAKEN_ODDS) if taken else answer
 
 
