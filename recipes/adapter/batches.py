@@ -44,7 +44,12 @@ def batches(tasks: Sequence[Task], size: int, seed: int) -> Iterator[tuple[float
     batch: list[Group] = []
     for epoch in count():
         rng = random.Random(f"{seed} {epoch}")
-        blocks = [block for task in tasks for block in _blocks(task, tasks, rng)]
+        blocks = [
+            block
+            for task in tasks
+            for block in _blocks(task, tasks, rng)
+            if task.share == 1 or rng.random() < task.share
+        ]
         rng.shuffle(blocks)
         for done, block in enumerate(blocks, 1):
             batch += block

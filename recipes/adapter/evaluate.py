@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import sayso
-from recipes.adapter.tasks import EVERYDAY, ROWS, Task, kind_of, written_tasks
+from recipes.adapter.tasks import EVERYDAY, HARD_ROWS, ROWS, Task, kind_of, written_tasks
 from sayso.checkpoint.source import DEFAULT_MODEL
 
 
@@ -35,12 +35,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("adapters", nargs="+", help="paths, auto, or none for the bare model")
     parser.add_argument("--model", default=DEFAULT_MODEL)
-    parser.add_argument("--rows", type=Path, default=ROWS, help="the written rows")
+    parser.add_argument("--rows", type=Path, nargs="+", default=[ROWS, HARD_ROWS], help="the written rows")
     parser.add_argument("--everyday", action="store_true", help="the everyday cases; never choose by them")
     parser.add_argument("--every", type=int, default=1, help="take every Nth schema")
     parser.add_argument("--shared", action="store_true", help="the shared layout")
     args = parser.parse_args(arguments)
-    tasks = written_tasks(EVERYDAY) if args.everyday else [t for t in written_tasks(args.rows) if t.held_out]
+    held_out = (task for folder in args.rows for task in written_tasks(folder) if task.held_out)
+    tasks = written_tasks(EVERYDAY) if args.everyday else list(held_out)
 
     print(f"{'':8} answers  accuracy  log loss  calibration error")
     for adapter in args.adapters:

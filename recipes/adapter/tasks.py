@@ -11,7 +11,7 @@ from typing import Any
 from sayso.decide.states import state_text
 from sayso.schema import Choice, Question, YesNo, read_schema
 
-ROWS, EVERYDAY = Path(__file__).parent / "rows", Path(__file__).parent / "everyday"
+ROWS, HARD_ROWS, EVERYDAY = (Path(__file__).parent / name for name in ("rows", "hard-rows", "everyday"))
 
 # Natural Instructions' tasks that resemble what users ask, by number. The card credits each.
 _INSTRUCTION_TASKS = (115, 212, 274, 353, 354, 356, 357, 359, 429, 566, 573, 575, 679, 767, 833, 834, 970)
@@ -37,6 +37,7 @@ class Task:
     name: str
     rows: list[Row]
     draw: int | None = None  # how many rows an epoch takes, if not all
+    share: float = 1  # of the questions about those rows, that an epoch asks
 
     @property
     def held_out(self) -> bool:

@@ -9,7 +9,8 @@ import random
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 
 import torch
@@ -19,7 +20,7 @@ from torch.nn import functional
 from recipes.adapter.batches import NO_SHARE, Group, batches, with_verified
 from recipes.adapter.learner import Design, Learner, read_tensors, write_tensors
 from recipes.adapter.optimiser import Optimiser
-from recipes.adapter.tasks import ROWS, kind_of, public_tasks, written_tasks
+from recipes.adapter.tasks import HARD_ROWS, ROWS, Task, kind_of, public_tasks, written_tasks
 from sayso.checkpoint.chat import ChatTemplate
 from sayso.checkpoint.source import DEFAULT_MODEL, find_checkpoint
 from sayso.checkpoint.tokenizer import Tokenizer
@@ -27,6 +28,8 @@ from sayso.decide.adapter.untrained import untrained_format
 
 _WARMUP_STEPS, _REPORT_STEPS = 20, 20
 _SAMPLE_BATCHES = 36  # the readout starts from these
+_REVIEW_SHARE = 0.22  # of the earlier tasks, that the third stage keeps beside the hard rows
+_DECAY_SHARE = 0.7  # of the third stage
 _MAY_CHANGE = ("out", "cache", "threads", "minutes", "steps")  # when a run is continued
 
 
@@ -37,14 +40,16 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         "--data", type=Path, help="the public tasks; without it, only the written rows are used"
     )
     parser.add_argument("--rows", type=Path, default=ROWS, help="the written rows")
+    parser.add_argument("--hard-rows", type=Path, default=HARD_ROWS, help="those of the third stage")
     parser.add_argument("--out", type=Path, required=True, help="the run's folder")
     parser.add_argument(
         "--cache", type=Path, default=Path("build/adapter-states"), help="for states' KV caches"
     )
-    parser.add_argument("--steps", type=int, default=1000, help="the learning rate falls to 0 at this step")
+    parser.add_argument("--steps", type=int, default=1800, help="in all three stages")
     parser.add_argument(
         "--first-stage", type=int, default=500, help="cheaper steps at a flat rate, which verify no options"
     )
+    parser.add_argument("--second-stage", type=int, default=500, help="steps in which the rate falls to 0")
     parser.add_argument("--minutes", type=float, default=math.inf, help="save and stop after this long")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seed", type=int, default=0)
@@ -71,9 +76,22 @@ def losses(learner: Learner, batch: Sequence[Group]) -> Iterator[tuple[str, floa
             yield f"verified {kind}", 1, -verified.log_softmax(1)[:, 0]
 
 
-def schedule(step: int, first_stage: int, steps: int) -> float:
-    """A warm-up, a flat stretch, and a linear decay over the second stage."""
-    return min(step / _WARMUP_STEPS, 1, (steps - step + 1) / max(steps - first_stage, 1))
+def schedule(step: int, args: argparse.Namespace) -> float:
+    """A warm-up, a flat stretch and a linear decay: over the first two stages, and again over the third."""
+    start, end, decay = 0, min(args.first_stage + args.second_stage, args.steps), args.second_stage
+    if step > end:
+        start, end, decay = end, args.steps, _DECAY_SHARE * (args.steps - end)
+    return min((step - start) / _WARMUP_STEPS, 1, (end - step + 1) / max(decay, 1))
+
+
+def curriculum(tasks: Sequence[Task], args: argparse.Namespace) -> Iterator[tuple[float, list[Group]]]:
+    """The batches of all three stages."""
+    hard = [task for task in written_tasks(args.hard_rows) if not task.held_out]
+    reviewed = [replace(task, share=_REVIEW_SHARE) for task in tasks]
+    return chain(
+        islice(batches(tasks, args.batch, args.seed), args.first_stage + args.second_stage),
+        batches(hard + reviewed, args.batch, args.seed + 1),
+    )
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -117,7 +135,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     recent: dict[str, list[float]] = defaultdict(list)
     clock = time.process_time()
-    remaining = islice(enumerate(batches(tasks, args.batch, args.seed), 1), header["step"], args.steps)
+    remaining = islice(enumerate(curriculum(tasks, args), 1), header["step"], args.steps)
     for step, (epochs, batch) in remaining:
         verifying = step > args.first_stage
         found = list(
@@ -126,7 +144,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             )
         )
         (sum(weight * loss.sum() for _, weight, loss in found) / args.batch).backward()
-        optimiser.step(step, schedule(step, args.first_stage, args.steps))
+        optimiser.step(step, schedule(step, args))
         for kind, _, loss in found:
             recent[kind] += loss.tolist()
 

@@ -16,7 +16,7 @@ from recipes.adapter import evaluate, train
 from recipes.adapter.backbone import FrozenLinear
 from recipes.adapter.batches import Group
 from recipes.adapter.learner import Design, Learner, read_tensors
-from recipes.adapter.tasks import EVERYDAY, ROWS, written_tasks
+from recipes.adapter.tasks import EVERYDAY, HARD_ROWS, ROWS, written_tasks
 from sayso.checkpoint.source import find_checkpoint
 from sayso.decide.adapter.wording import PromptFormat
 from sayso.schema import YesNo, read_schema
@@ -60,7 +60,7 @@ def flags(folder, tiny_folder):
 def run_training(folder, flags):
     def run_training(name, *more):
         shape = ["--yes-no-depth", "1", "--first-layer", "0", "--rank", "4", "--batch", "12", "--steps", "30"]
-        shape += ["--first-stage", "15"]
+        shape += ["--first-stage", "15", "--second-stage", "10", "--hard-rows", str(folder)]
         places = ["--cache", str(folder / "states"), "--out", str(folder / name)]
         train.main([*flags, *shape, "--rate", "0.01", *places, *more])
         return folder / name / "adapter.safetensors"
@@ -193,7 +193,7 @@ def test_sayso_answers_as_the_recipe_does(learner, trained, tiny_folder, monkeyp
 
 
 def test_every_written_row_is_valid_and_none_gives_away_a_test():
-    written, everyday = written_tasks(ROWS), written_tasks(EVERYDAY)
+    written, everyday = written_tasks(ROWS) + written_tasks(HARD_ROWS), written_tasks(EVERYDAY)
     texts, asked = set(), set()
     for task in written:
         texts |= {row.text for row in task.rows}
