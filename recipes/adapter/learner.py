@@ -1,7 +1,8 @@
 """An adapter in training: how it answers, and its file."""
 
 import json
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -21,6 +22,11 @@ from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.decide.adapter.wording import PromptFormat, name_tokens, option_name, option_text, verifying_cue
 from sayso.runtime.tree import TreeBuilder
 from sayso.storage import atomic_file
+
+# The saved weights are adjusted for real texts, which are less clear than written ones. These were chosen on train rows.
+_TEMPERATURE = 1.5  # of verified options' logits
+_YES_SHIFT = -0.25
+_KEPT_SHARE = 0.3  # of the weights from before the third stage, which alone fits its hard rows too closely
 
 
 @dataclass(frozen=True)
@@ -98,9 +104,12 @@ class Learner:
                 )
                 self.weights[f"layers.{layer}.{part}.b"] = torch.zeros(rank, linear.outputs)
 
-    def save(self, path: Path) -> None:
-        """The LoRA in fp16, and the readout in fp32."""
-        tensors = {name: w.half() if name.startswith("layers.") else w for name, w in self.weights.items()}
+    def save(self, path: Path, earlier: Mapping[str, Tensor]) -> None:
+        """The LoRA in fp16, and the readout in fp32. Both are averaged with `earlier` (Wortsman et al., 2022)."""
+        mixed = {name: earlier.get(name, w).lerp(w, 1 - _KEPT_SHARE) for name, w in self.weights.items()}
+        mixed["readout.log_mix"] -= math.log(_TEMPERATURE)
+        mixed["readout.yes_bias"] += _YES_SHIFT
+        tensors = {name: w.half() if name.startswith("layers.") else w for name, w in mixed.items()}
         write_tensors(path, tensors, {"format": FORMAT, **asdict(self.design)})
 
     def _cue(self, group: Group, text: str, paths: Sequence[str]) -> Cue:

@@ -133,6 +133,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     )
     optimiser.moments = {name: saved.get(name, zeros).clone() for name, zeros in optimiser.moments.items()}
 
+    earlier = {name: saved[f"earlier.{name}"] for name in learner.weights if f"earlier.{name}" in saved}
+
     recent: dict[str, list[float]] = defaultdict(list)
     clock = time.process_time()
     remaining = islice(enumerate(curriculum(tasks, args), 1), header["step"], args.steps)
@@ -145,15 +147,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
         )
         (sum(weight * loss.sum() for _, weight, loss in found) / args.batch).backward()
         optimiser.step(step, schedule(step, args))
+        if step == args.first_stage + args.second_stage:
+            earlier = {name: weight.detach().clone() for name, weight in learner.weights.items()}
         for kind, _, loss in found:
             recent[kind] += loss.tolist()
 
         stopping = step == args.steps or time.monotonic() - began > 60 * args.minutes
         if stopping or step % _REPORT_STEPS == 0:
-            write_tensors(
-                resume_file, learner.weights | optimiser.moments, {"step": step, "settings": settings}
-            )
-            learner.save(args.out / "adapter.safetensors")
+            state = learner.weights | optimiser.moments | {f"earlier.{n}": w for n, w in earlier.items()}
+            write_tensors(resume_file, state, {"step": step, "settings": settings})
+            learner.save(args.out / "adapter.safetensors", earlier)
             means = ", ".join(f"{kind} {sum(own) / len(own):.3f}" for kind, own in sorted(recent.items()))
             speed = sum(map(len, recent.values())) / (time.process_time() - clock)
             print(

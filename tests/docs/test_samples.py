@@ -17,25 +17,7 @@ from sayso.schema import read_schema
 
 ROOT = Path(__file__).parents[2]
 
-KNOWN_MISSES = {
-    "demo.mood",
-    "demo.language",
-    "twice.language",
-    "parcel-file.language",
-    "serving.mood",
-    "serving.language",
-    "page-support.urgency",
-    "page-support.language",
-    "page-fraud.fraud_type",
-    "page-code.vulnerable",
-    "page-code.severity",
-    "no-refund.refund",
-    "policy.refund",
-    "tweet.3",
-    "page-fraud.fraud_risk",
-    "page-fraud.action",
-    "page-code.vulnerability",
-}
+KNOWN_MISSES = {"twice.mood", "page-support.urgency"}
 """What the shipped adapter gets wrong, by the tests' ids. A test that starts to pass must be taken out."""
 
 README = {
