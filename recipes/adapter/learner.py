@@ -23,7 +23,7 @@ from sayso.decide.adapter.wording import PromptFormat, name_tokens, option_name,
 from sayso.runtime.tree import TreeBuilder
 from sayso.storage import atomic_file
 
-# The saved weights are adjusted for real texts, which are less clear than written ones. These were chosen on train rows.
+# These adjust the saved weights for real texts, which are less clear than written ones.
 _TEMPERATURE = 1.5  # of verified options' logits
 _YES_SHIFT = -0.25
 _KEPT_SHARE = 0.3  # of the weights from before the third stage, which alone fits its hard rows too closely
