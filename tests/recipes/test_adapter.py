@@ -59,8 +59,8 @@ def flags(folder, tiny_folder):
 @pytest.fixture(scope="module")
 def run_training(folder, flags):
     def run_training(name, *more):
-        shape = ["--yes-no-depth", "1", "--first-layer", "0", "--rank", "4", "--batch", "12", "--steps", "30"]
-        shape += ["--first-stage", "15", "--second-stage", "10", "--hard-rows", str(folder)]
+        shape = ["--yes-no-depth", "1", "--first-layer", "0", "--rank", "4", "--batch", "12", "--steps", "40"]
+        shape += ["--first-stage", "15", "--second-stage", "15", "--hard-rows", str(folder)]
         places = ["--cache", str(folder / "states"), "--out", str(folder / name)]
         train.main([*flags, *shape, "--rate", "0.01", *places, *more])
         return folder / name / "adapter.safetensors"
@@ -91,6 +91,7 @@ def test_the_loss_falls_and_a_resumed_run_equals_an_unbroken_one(trained, run_tr
     loss = {reader: float(value) for value, reader in lines}
     assert loss[str(trained)] < min(loss[str(stopped)], loss["none"]) / 3
 
+    run_training("stopped", "--steps", "30")  # so that the third stage starts from the file
     resumed, unbroken = load_file(run_training("stopped")), load_file(trained)
     assert capsys.readouterr().out.startswith("step 20")
     torch.testing.assert_close(resumed, unbroken, rtol=0, atol=0)

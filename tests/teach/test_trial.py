@@ -13,7 +13,8 @@ from sayso.teach.record import History, read_record
 from sayso.teach.trial import Standing, Trial
 
 FORMAT_1 = """{"teach_format": 1, "seed": 7, "columns": ["message"], "max_error": 0.05, "min_recall": {"fraud": 0.9},
-"given": "0123456789ab", "confirmed": ["aa fraud no"], "fits": ["f"], "outputs": {"labelled.csv": [1, 2]},
+"given": "0123456789ab", "inputs": [["ab", "cd"]],
+"confirmed": ["aa fraud no"], "fits": ["f"], "outputs": {"labelled.csv": [1, 2]},
 "questions": {"fraud": {"current": "d1", "trials": {"d1": {"risk": 0.07, "seen": ["aa"], "sizes": [2],
 "counted": {"bb": 1, "cc": null}, "standing": {"taught": {"aa": [0, true]}, "size": 2, "risk": 0.03}}}}}}"""
 
