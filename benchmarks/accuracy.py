@@ -2,7 +2,7 @@
 
     python benchmarks/accuracy.py DATA PART ...
 
-With no labels: panel, unfitted (the suite), hwu64, stability, and bart, which needs the torch extra.
+With no labels: panel, unfitted (the suite), hwu64 and stability.
 With labels: suite, minilm, banking77, abstain, drift and speed.
 
 DATA holds a folder per task, with questions.json, train.jsonl and test.jsonl. Each task is asked its one
@@ -277,7 +277,6 @@ def main() -> None:
     parser.add_argument(
         "--rows", type=int, default=TEST_ROWS, help="of each task, for the parts with no labels"
     )
-    parser.add_argument("--peer", default=no_labels.PEER, help="the zero-shot model of the part bart")
     parser.add_argument("--cache", type=Path, default=CACHE)
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(known):
@@ -285,7 +284,7 @@ def main() -> None:
     loading = {"model": arguments.model, "precision": arguments.precision, "adapter": arguments.adapter}
     task = functools.partial(Task, data=arguments.data, cache=arguments.cache, **loading)
     print(model := load(*loading.values()), end="\n\n")
-    bench = no_labels.Bench(model, arguments.data, arguments.split, arguments.rows, arguments.peer)
+    bench = no_labels.Bench(model, arguments.data, arguments.split, arguments.rows)
     for name in arguments.parts or known:
         if name in parts:
             parts[name](task)

@@ -1,15 +1,12 @@
-"""The parts of accuracy.py that use no labels: the panel, the suite, many options, stability, and a peer."""
+"""The parts of accuracy.py that use no labels: the panel, the suite, many options and stability."""
 
 import functools
 import json
 import statistics
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import sayso
-from sayso.decide.adapter.wording import in_words, option_name, option_text
-from sayso.decide.states import state_text
 from sayso.schema import Schema, YesNo, read_schema
 
 SUITE = {
@@ -25,7 +22,6 @@ SUITE = {
 }
 MANY_OPTIONS = {"hwu64": "intent"}
 PANEL = ("nlupp-hotels", "airline-flags", "diner-flags")
-PEER = "facebook/bart-large-mnli"
 LAYOUTS = {"isolated": None, "shared": False}  # the first is the default
 
 
@@ -37,7 +33,6 @@ class Bench:
     data: Path
     split: str
     count: int
-    peer: str = PEER
 
     def task(self, name: str, field: str | None = None) -> tuple[Schema, list[dict]]:
         """One field, or else all the yes/no ones, and the rows that label any of them."""
@@ -79,10 +74,14 @@ def field_figures(name: str, rows: list[dict], answers: list[dict]) -> tuple[flo
     )
 
 
+def mixed_fields(schema: Schema, rows: list[dict]) -> list[str]:
+    """A field with only one kind of label in these rows has no balanced accuracy."""
+    return [name for name in schema if len({row["gold"][name] for row in rows if name in row["gold"]}) > 1]
+
+
 def panel_figures(schema: Schema, rows: list[dict], answers: list[dict]) -> list[float]:
-    """The means over its fields. One with only one kind of label in these rows has no balanced accuracy."""
-    mixed = [name for name in schema if len({row["gold"][name] for row in rows if name in row["gold"]}) > 1]
-    return means(field_figures(name, rows, answers) for name in mixed)
+    """The means over its fields."""
+    return means(field_figures(name, rows, answers) for name in mixed_fields(schema, rows))
 
 
 @functools.cache
@@ -146,65 +145,4 @@ def stability(bench: Bench) -> None:
     table(["Layout", "Task", "Changed by the other fields", "Changed by renaming"], lines)
 
 
-def zero_shot(classify, schema: Schema, state, *, questions: bool) -> dict:
-    """The pipeline's usual setup takes names as labels. With `questions`, it reads all that sayso is given."""
-    found = {}
-    for name, question in schema.items():
-        text, template = state_text(state), "This example is {}."
-        if isinstance(question, YesNo):
-            label = in_words(name)
-            if isinstance(state, dict) and state.keys() == {"premise", "hypothesis"}:  # the peer's own task
-                text, label, template = state["premise"], state["hypothesis"], "{}"
-            elif questions:
-                label, template = question.instructions, "{}"
-            found[name] = (
-                classify(text, [label], hypothesis_template=template, multi_label=True)["scores"][0] > 0.5
-            )
-        else:
-            labels = {(option_text if questions else option_name)(o): o.value for o in question.options}
-            if questions:
-                template = question.instructions.replace("{", "{{").replace("}", "}}") + " {}"
-            found[name] = labels[classify(text, list(labels), hypothesis_template=template)["labels"][0]]
-    return found
-
-
-def bart(bench: Bench) -> None:
-    """sayso beside transformers' zero-shot pipeline, which runs a pass for each option of each row."""
-    import transformers
-
-    classify = transformers.pipeline("zero-shot-classification", bench.peer, device="cpu", batch_size=16)
-    ways = {
-        "sayso": bench.answers,
-        "Peer, names": lambda schema, rows: [
-            zero_shot(classify, schema, r["state"], questions=False) for r in rows
-        ],
-        "Peer, questions": lambda schema, rows: [
-            zero_shot(classify, schema, r["state"], questions=True) for r in rows
-        ],
-    }
-    lines = []
-    for title, tasks in {
-        "The panel": dict.fromkeys(PANEL),
-        "The suite": SUITE,
-        "hwu64": MANY_OPTIONS,
-    }.items():
-        found = []
-        for task, field in tasks.items():
-            schema, rows = bench.task(task, field)
-            bench.answers(schema, rows[:1])  # what a schema costs once is not timed
-            found.append([])
-            for answer in ways.values():
-                began = time.perf_counter()
-                answers = answer(schema, rows)
-                milliseconds = 1000 * (time.perf_counter() - began) / len(rows)
-                score = (
-                    field_figures(field, rows, answers)[1]
-                    if field
-                    else panel_figures(schema, rows, answers)[0]
-                )
-                found[-1] += [score, milliseconds]
-        lines.append([title, *(round(x) if i % 2 else x for i, x in enumerate(means(found)))])
-    table([f"First {bench.count} rows", *(heading for way in ways for heading in (way, "ms a row"))], lines)
-
-
-PARTS = {part.__name__: part for part in (panel, unfitted, hwu64, stability, bart)}
+PARTS = {part.__name__: part for part in (panel, unfitted, hwu64, stability)}

@@ -1,4 +1,4 @@
-"""Runs the parts of accuracy.py that use no labels, on tiny models and made-up tasks."""
+"""Runs the parts of accuracy.py that use no labels, and zero_shot.py, on tiny models and made-up tasks."""
 
 import json
 import re
@@ -34,17 +34,27 @@ def test_every_part_runs(no_labels, tiny_folder, tmp_path, monkeypatch, capsys):
         schema = read_schema({name: SCHEMA[source] for name, source in fields.items()})
         (folder / "questions.json").write_text(json.dumps(to_json(schema)))
         rows = [row | {"gold": {n: row["gold"][s] for n, s in fields.items()}} for row in tickets(9)]
-        (folder / "train.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        (folder / "test.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     labels = {
         "id2label": {0: "contradiction", 1: "entailment"},
         "label2id": {"contradiction": 0, "entailment": 1},
     }
     peer = tiny_encoder(tmp_path / "peer", **labels)
-    flags = ["--model", tiny_folder, "--adapter", "none", "--split", "train", "--rows", 4, "--peer", peer]
+    flags = ["--model", tiny_folder, "--adapter", "none", "--rows", 4]
     monkeypatch.setattr("sys.argv", list(map(str, ["accuracy.py", tmp_path, *no_labels.PARTS, *flags])))
     runpy.run_path(str(BENCHMARKS / "accuracy.py"), run_name="__main__")
     out, share = capsys.readouterr().out, r"[01]\.\d{3}"
     for row in ("isolated \\| mean", "shared \\| mean", "mean", "hwu64"):
         assert re.search(rf"^\| {row} (\| {share} ){{3}}\|$", out, re.MULTILINE)
     assert "| isolated | diner-flags | 0.000 | 0.000 |" in out
-    assert re.search(rf"^\| The panel (\| {share} \| \d+ ){{3}}\|$", out, re.MULTILINE)
+
+    def beside_the_peer(part):
+        flags = ["--model", tiny_folder, "--rows", 4, "--peer", peer, "--cache", tmp_path / "peer.jsonl"]
+        monkeypatch.setattr("sys.argv", list(map(str, ["zero_shot.py", tmp_path, part, *flags])))
+        runpy.run_path(str(BENCHMARKS / "zero_shot.py"), run_name="__main__")
+        return capsys.readouterr().out
+
+    fresh = beside_the_peer("accuracy")
+    assert re.search(rf"^\| panel (\| {share} ){{3}}\|$", fresh, re.MULTILINE)
+    assert beside_the_peer("accuracy") == fresh  # from the cache
+    assert re.search(r"^\| hwu64 (\| \d+ ){3}\|$", beside_the_peer("speed"), re.MULTILINE)
