@@ -3,7 +3,7 @@
     python benchmarks/accuracy.py DATA PART ...
 
 With no labels: panel, unfitted (the suite), hwu64 and stability.
-With labels: suite, minilm, banking77, abstain, drift and speed.
+With labels: suite, minilm, abstain, drift and speed.
 
 DATA holds a folder per task, with questions.json, train.jsonl and test.jsonl. Each task is asked its one
 field. What the model makes of each row is kept in sayso's cache, so a second run takes seconds. The comparison
@@ -41,7 +41,6 @@ from sayso.learn.readings import StateReader
 from sayso.learn.summary import outcomes
 from sayso.schema import Schema, read_schema
 
-FIELDS = SUITE | {"banking77": "intent"}
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 CACHE = Path(tempfile.gettempdir()) / "sayso-accuracy"
 TEST_ROWS = 300
@@ -63,7 +62,7 @@ class Task:
 
     @property
     def field(self) -> str:
-        return FIELDS[self.name]
+        return SUITE[self.name]
 
     @functools.cached_property
     def schema(self) -> Schema:
@@ -194,19 +193,6 @@ def minilm(task) -> None:
     table(["Task", "MiniLM, 32", "300"], rows)
 
 
-def banking77(task) -> None:
-    each = task("banking77")
-    train, test = each.examples("train", 1000), each.arrays(each.examples("test"))
-    raw = figures(outcomes(test))
-    rows = [[0, raw.accuracy, raw.calibration_error, ""]]
-    for count in (300, 1000):
-        found = fitted_figures(each.train(train[:count]), test)
-        rows.append(
-            [count, found.accuracy, found.calibration_error, encoder_accuracy(each, train, slice(count))]
-        )
-    table(["banking77 labels", "Accuracy", "Calibration error", "MiniLM"], rows)
-
-
 def abstain(task) -> None:
     """With max_error=0.05. Each seed draws 300 of the 600 train rows."""
     rows = []
@@ -261,7 +247,7 @@ def speed(task) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (suite, minilm, banking77, abstain, drift, speed)}
+    parts = {part.__name__: part for part in (suite, minilm, abstain, drift, speed)}
     known = [*no_labels.PARTS, *parts]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter

@@ -247,9 +247,7 @@ def order(bench: Bench) -> None:
 def speed(bench: Bench) -> None:
     """`decide_many` on the same 24 fresh rows in turn, over three rounds after one to warm up."""
     pairs = [(task, bench.trained(task), bench.fitted(task)) for task in bench.tasks]
-    pairs.append(
-        ("banking77", bench.fitted("banking77", 1000, bench.encoder), bench.fitted("banking77", 1000))
-    )
+    pairs.append(("banking77", bench.fitted("banking77", base=bench.encoder), bench.fitted("banking77")))
     rows = []
     for task, *names in pairs:
         states = [row["state"] for row in bench.rows(task, "test", 74)]

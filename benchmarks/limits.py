@@ -11,6 +11,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import peers
@@ -84,20 +85,32 @@ def prompts(model):
         ).tolist()
 
 
+def blocks_run(model, call):
+    """The whole blocks that `call` runs, over all its tokens. Some tokens stop early."""
+    with mock.patch.object(model.runtime, "_forward", wraps=model.runtime._forward) as forward:
+        call()
+    return sum(int(tree.state_depths.sum()) for each in forward.call_args_list for tree in each.args[0])
+
+
 def shares(args, model):
     blocks, head = weight_counts(model)
-    # The last block runs on only a few rows, and attention is in fp32, so neither counts as work done.
-    per_token = blocks * (1 - 1 / model.runtime.info.layers)
+    # Attention, the LoRA and a token's last keys and values do not count as work done.
+    per_block = blocks / model.runtime.info.layers
     loops = peak_loops(model.runtime.kernels.name)
     peak, unit = limit(loops.multiply, [3_000_000] * args.threads), "billion multiplications a second"
     for name in ("triage-28", "triage-4"):
         schema, states = peers.workload(args.workloads, name)
-        tokens = []
-        ways = {"sayso": lambda state, s=schema, t=tokens: t.append(model.decide(state, s).usage.tokens_run)}
-        seconds = peers.interleave(ways | {"limit": peak}, states, args.rounds)
-        share(f"A {name} call", seconds, per_token * statistics.median(tokens[1:]), unit)
+        counts = []
+
+        def decide(state, schema=schema, counts=counts):
+            counts.append(blocks_run(model, lambda: model.decide(state, schema)))
+
+        seconds = peers.interleave({"sayso": decide, "limit": peak}, states, args.rounds)
+        share(f"A {name} call", seconds, per_block * statistics.median(counts[1:]), unit)
     ways = {"sayso": lambda tokens: model.generate(tokens, max_tokens=1), "limit": peak}
-    share("Prefill", peers.interleave(ways, prompts(model), args.rounds), per_token * PREFILL, unit)
+    share(
+        "Prefill", peers.interleave(ways, prompts(model), args.rounds), (blocks - per_block) * PREFILL, unit
+    )
 
     def step(prompt):
         written = model.generate(prompt, max_tokens=STEPS + 1)
