@@ -32,13 +32,14 @@ from sayso.decide.fit import Fit
 from sayso.decide.head import softmax
 from sayso.learn.example_reader import read_examples
 from sayso.learn.examples import Example, Examples
+from sayso.learn.field_data import field_data, field_rows
 from sayso.learn.field_fit import fit_field
-from sayso.learn.fitting import field_data, field_rows, fit_examples
+from sayso.learn.field_summary import outcomes
+from sayso.learn.fitting import fit_examples
 from sayso.learn.heads import FieldData
 from sayso.learn.linear import folds
 from sayso.learn.metrics import Figures, figures
 from sayso.learn.readings import StateReader
-from sayso.learn.summary import outcomes
 from sayso.schema import Schema, read_schema
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"

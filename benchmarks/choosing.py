@@ -17,7 +17,7 @@ from accuracy import TEST_ROWS, Task, apply_fit
 
 from sayso.checkpoint.source import DEFAULT_MODEL
 from sayso.decide.fit import Fit
-from sayso.learn.choosing import Pool, choose_rows, random_count
+from sayso.learn.active_learning import Pool, choose_rows, random_count
 from sayso.learn.examples import Example, Examples
 from sayso.learn.fitting import fit_readings
 from sayso.learn.sampling import POOL

@@ -16,10 +16,10 @@ import numpy as np
 
 from sayso.decide.head import softmax
 from sayso.learn.field_fit import fit_field
+from sayso.learn.field_summary import measure_field, outcomes
 from sayso.learn.heads import FieldData
 from sayso.learn.metrics import figures
 from sayso.learn.promise import Promise
-from sayso.learn.summary import measure_field, outcomes
 from sayso.schema import Choice
 
 MAX_ERROR = 0.05

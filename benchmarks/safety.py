@@ -15,10 +15,11 @@ from accuracy import SUITE, TEST_ROWS, Task, apply_fit, load, table
 from sayso.checkpoint.source import DEFAULT_MODEL
 from sayso.learn.example_reader import read_examples
 from sayso.learn.examples import Examples
-from sayso.learn.fitting import field_data, fit_examples
+from sayso.learn.field_data import field_data
+from sayso.learn.field_summary import outcomes
+from sayso.learn.fitting import fit_examples
 from sayso.learn.metrics import figures
 from sayso.learn.readings import StateReader
-from sayso.learn.summary import outcomes
 from sayso.schema import read_schema
 
 LABELS, SETS = 80, 3

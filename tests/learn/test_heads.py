@@ -6,9 +6,9 @@ import pytest
 from sayso.decide.head import softmax
 from sayso.learn import linear
 from sayso.learn.field_fit import fit_field
+from sayso.learn.field_summary import cross_validate
 from sayso.learn.heads import ADAPTED, FieldData, estimate_head
 from sayso.learn.linear import fit_discriminant, fit_ridge, folds, scale_features
-from sayso.learn.summary import cross_validate
 
 
 def task(rows, seed=0, *, options=3, sharpness=1.0, bias=0.0, signal=0.0, width=16):

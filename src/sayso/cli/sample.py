@@ -65,8 +65,9 @@ def sample(
     """Add rows to label for fit and eval: random ones or, with a fitted --model, those that would teach it most."""
     from sayso.label.outputs import check_spares
     from sayso.label.read import left_out_of_workbook, open_input
-    from sayso.learn.choosing import choose_texts, random_count
-    from sayso.learn.sampling import Sampler, check_replaceable
+    from sayso.learn.active_learning import choose_texts, random_count
+    from sayso.learn.earlier_sheet import check_replaceable
+    from sayso.learn.sampling import Sampler
     from sayso.tables import state_columns
 
     questions = needed_schema(schema, loading.model, read_either)

@@ -1,24 +1,10 @@
-"""What a fit knows of its examples' texts: which they were, and what they were like. It holds none of them."""
+"""Whether a text is like a fit's examples. The fit holds none of them."""
 
-import hashlib
-import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
 
 from sayso.arrays import Flags, Floats
-
-DIGEST_BYTES = 6
-
-
-def folded(text: str) -> str:
-    """Text without differences of case or spacing. Fits and encoders store digests of it, so it never changes."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-
-
-def text_digest(text: str) -> bytes:
-    """Copies of a text share it, in any case and spacing."""
-    return hashlib.sha256(folded(text).encode(errors="surrogatepass")).digest()[:DIGEST_BYTES]
 
 
 @dataclass(frozen=True, eq=False)

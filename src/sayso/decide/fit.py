@@ -15,7 +15,8 @@ from sayso.checkpoint.bundle import Bundle
 from sayso.checkpoint.interface import Checkpoint
 from sayso.decide.adapter.loading import check_adapter
 from sayso.decide.adapter.prompt import CuePrompt
-from sayso.decide.familiarity import Familiarity, text_digest
+from sayso.decide.digests import text_digest
+from sayso.decide.familiarity import Familiarity
 from sayso.decide.guard import Guard
 from sayso.decide.head import Head
 from sayso.decide.prompt import Prompt

@@ -18,7 +18,8 @@ from sayso.checkpoint.adapter import Adapter, read_adapter
 from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.source import find_checkpoint, is_bundle
 from sayso.decide.adapter.prompt import CueBranch, CuePrompt
-from sayso.decide.familiarity import DIGEST_BYTES, Familiarity
+from sayso.decide.digests import DIGEST_BYTES
+from sayso.decide.familiarity import Familiarity
 from sayso.decide.fit import Base, Fit, FittedField, OpenFit
 from sayso.decide.guard import Guard
 from sayso.decide.head import Head, Scaler

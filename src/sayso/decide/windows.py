@@ -1,7 +1,7 @@
 """Decides about a long text from its windows.
 
 A yes in any window counts, if it stands out from the chance highs of so many. A Choice or Score is a vote, in which
-a window weighs as much as it bears on the question. The most telling windows are read again in pieces, since one
+a window weighs as much as it is relevant to the question. The most telling windows are read again in pieces, since one
 sentence is diluted by the others.
 """
 
@@ -27,7 +27,7 @@ from sayso.schema import Choice, Question, Schema, YesNo
 from sayso.schema.limits import MAX_FIELDS, MAX_OPTIONS
 
 _SURE_YES = math.log(3)  # log-odds at which one window's yes always counts
-_SURE_BEARING = 5.0  # windows that bear on a question this surely have an equal vote
+_SURELY_RELEVANT = 5.0  # log-odds above which windows have an equal vote
 _CLOSER_LOOKS = 2  # windows for each question
 _NOT_GIVEN = "not given"
 
@@ -52,19 +52,19 @@ def _in_windows(decider: Decider, text: str, schema: Schema, settings: DecideSet
     if whole and not rest:
         return replace(whole, answers=field_answers(schema, answers))
     unfitted = {name: question for name, question in rest.items() if name not in fitted}
-    probes = bearing_probes(decider, unfitted, schema.questions, settings)
+    probes = relevance_probes(decider, unfitted, schema.questions, settings)
     survey = Survey.of(decider, text, Schema(rest | dict(probes.values())), settings)
     read = yield from survey.read()
 
     def evidence(name: str, found: Answers) -> float:
-        return bearing(rest[name], found[name], found[probes[name][0]] if name in probes else None)
+        return relevance(rest[name], found[name], found[probes[name][0]] if name in probes else None)
 
     closer: dict[str, list[Passage]] = {}
     wanted: dict[Passage, set[str]] = {}
     for name, question in unfitted.items():
         scores = np.array([evidence(name, found) for found in read])
         closer[name] = _closer_look(
-            survey, scores, _SURE_YES if isinstance(question, YesNo) else _SURE_BEARING
+            survey, scores, _SURE_YES if isinstance(question, YesNo) else _SURELY_RELEVANT
         )
         for piece in closer[name]:
             wanted.setdefault(piece, set()).update([name, *probes.get(name, ())[:1]])
@@ -89,7 +89,7 @@ def _in_windows(decider: Decider, text: str, schema: Schema, settings: DecideSet
     )
 
 
-def bearing_probes(
+def relevance_probes(
     decider: Decider, questions: Mapping[str, Question], taken: Schema, settings: DecideSettings
 ) -> dict[str, tuple[str, Choice]]:
     """Each Choice and Score again, under a new name, with an option for a text that does not say.
@@ -106,7 +106,7 @@ def bearing_probes(
     return probes
 
 
-def bearing(question: Question, answer: Answer, probe: Answer | None = None) -> float:
+def relevance(question: Question, answer: Answer, probe: Answer | None = None) -> float:
     """The log-odds that a window says yes, or else that it says anything about the question."""
     if isinstance(question, YesNo):
         return log_odds(answer.probabilities[True])
@@ -140,14 +140,14 @@ def _closer_look(survey: Survey, scores: Scores, sure: float) -> list[Passage]:
 def _combined(
     question: Question, answers: Sequence[Answer], scores: Scores, windows: int, temperature: float
 ) -> Answer:
-    """`scores` are the answers' bearings. The first `windows` of them are of whole windows."""
+    """`scores` are each answer's relevance. The first `windows` of them are of whole windows."""
     values = [option.value for option in canonical_options(question)]
     if isinstance(question, YesNo):
         yes = scores.max() - _chance_high(scores[:windows])
         logits = np.array([yes * (value is True) for value in values])
     else:
         table = np.array([[answer.probabilities[value] for value in values] for answer in answers])
-        weights = softmax(2 * np.minimum(scores, _SURE_BEARING))
+        weights = softmax(2 * np.minimum(scores, _SURELY_RELEVANT))
         logits = np.log(np.maximum(np.einsum("w,wo", weights, table), 1e-300))
     with np.errstate(over="ignore"):
         found = dict(zip(values, softmax((logits - logits.max()) / temperature).tolist(), strict=True))

@@ -16,12 +16,12 @@ from sayso.extract.calibration import calibrated
 from sayso.extract.examples import read_worked
 from sayso.extract.fields import Open
 from sayso.extract.form import Form
-from sayso.extract.jobs import Meter
 from sayso.extract.plan import plan_form
 from sayso.extract.results import Extracted, Extraction
 from sayso.extract.run import ExtractionRun
 from sayso.messages import show
 from sayso.runtime.driver import Job
+from sayso.runtime.meter import Meter
 from sayso.schema.jsonschema.validation import faults
 
 

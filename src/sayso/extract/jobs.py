@@ -1,10 +1,9 @@
-"""Running several jobs as one, and counting what they cost."""
+"""Running several jobs as one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
-from sayso.runtime.driver import Job, Reply, T, Usage, relayed
+from sayso.runtime.driver import Job, Reply
 from sayso.runtime.protocol import Request
 
 
@@ -29,18 +28,3 @@ def together(*jobs: Job[Any]) -> Job[list[Any]]:
         replies = {
             i: Reply([next(rest) for _ in own], whole.passes, whole.seconds) for i, own in asked.items()
         }
-
-
-@dataclass
-class Meter:
-    usage: Usage = field(default_factory=Usage)
-    seconds: float = 0.0
-
-    def run(self, job: Job[T]) -> Job[T]:
-        return relayed(job, self._count)
-
-    def _count(self, requests: Sequence[Request]) -> Job[Reply]:
-        reply = yield requests
-        self.usage += Usage(sum(len(request.tree) for request in requests), forward_passes=reply.passes)
-        self.seconds += reply.seconds
-        return reply

@@ -17,7 +17,7 @@ from sayso.decide.answers import Answer
 from sayso.decide.decider import Decider, DecideSettings
 from sayso.decide.long_text import Passage
 from sayso.decide.survey import PIECE_TOKENS, Survey
-from sayso.decide.windows import bearing, bearing_probes
+from sayso.decide.windows import relevance, relevance_probes
 from sayso.extract.fields import Field, Open, Record, presence_question
 from sayso.extract.form import Form
 from sayso.extract.layout import key_words
@@ -50,7 +50,7 @@ class Locator:
         self._queries = {f"q{number}": query for number, query in enumerate(_queries(form))}
         questions = {name: query.question for name, query in self._queries.items()}
         settings = replace(settings, calibrated=False)
-        self._probes = bearing_probes(decider, questions, Schema(questions), settings)
+        self._probes = relevance_probes(decider, questions, Schema(questions), settings)
         self.survey = Survey.of(decider, text, Schema(questions | dict(self._probes.values())), settings)
         self._text, self._windows = self.survey.text, self.survey.windows
         counts = Counter(stem for window in self._windows for stem in self._stems(window))
@@ -117,7 +117,7 @@ class Locator:
 
     def _log_odds(self, answers: Mapping[str, Answer]) -> Scores:
         found = [
-            bearing(
+            relevance(
                 query.question,
                 answers[name],
                 answers[self._probes[name][0]] if name in self._probes else None,

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from sayso.decide.adapter.plan import trunk_tokens
 from sayso.decide.decider import Decider, DecideSettings
+from sayso.decide.prefill import prefill
 from sayso.extract import presence
 from sayso.extract.branch import Branch, OutOfContextError, OutOfTokensError
 from sayso.extract.fields import Open
@@ -20,6 +21,7 @@ from sayso.extract.values import NotFoundError, NotGivenError, ValueFinder
 from sayso.generate.generator import TextGenerator
 from sayso.messages import joined, with_setting
 from sayso.runtime.driver import Job
+from sayso.runtime.meter import Meter
 from sayso.runtime.prefix_cache import Tokens
 from sayso.runtime.protocol import Prefix, Request
 from sayso.runtime.tree import Tree
@@ -84,12 +86,10 @@ class ExtractionRun:
         if self.cut:  # the text was stripped, and put after a space
             read = len(tokenizer.decode(state).lstrip()) - len(separator)
             self._visible = self.text[: len(self.text) - len(self.text.lstrip()) + read]
-        if (prefix := self.engine.prefixes.get(plan.opening)) is not None:
-            self.cached += len(prefix)
-        elif plan.opening:
-            reply = yield [Request(Tree.chain(plan.opening), keep=[len(plan.opening) - 1])]
-            self.engine.prefixes.put(plan.opening, prefix := reply.results[0].prefixes[0])
-            self.prefix_seconds += reply.seconds
+        meter = Meter()
+        prefix = (yield from prefill(self.engine.prefixes, [plan.opening], meter)).get(plan.opening)
+        self.cached += meter.usage.tokens_cached
+        self.prefix_seconds += meter.seconds
         (result,) = (yield [Request(Tree.chain(state), prefix, keep=[len(state) - 1])]).results
         self._held[*plan.opening, *state] = result.prefixes[0]
         return result.prefixes[0]

@@ -6,15 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sayso.decide.familiarity import folded
+from sayso.decide.digests import folded
 from sayso.decide.frames import is_missing
 from sayso.decide.states import state_text
 from sayso.errors import SaysoError
 from sayso.extract.form import Form
 from sayso.learn.examples import Examples, at_row
 from sayso.learn.form_labels import FormLabels
-from sayso.learn.labels import SHOWN, SchemaLabels, list_places
+from sayso.learn.labels import SHOWN
 from sayso.learn.looks import read_marks
+from sayso.learn.schema_labels import SchemaLabels, list_places
 from sayso.learn.table_rows import TableRows, table_rows
 from sayso.messages import did_you_mean, show, show_all
 from sayso.schema import Schema

@@ -1,13 +1,11 @@
 """Labelled rows once they have been read, and how to run a job for each."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sayso.decide.familiarity import folded
 from sayso.errors import SaysoError
 from sayso.extract.form import Form
 from sayso.runtime.driver import Job, T
@@ -44,11 +42,6 @@ class Examples:
     inputs: tuple[Path, ...] = ()  # their files; nothing that is made from them is more open than these
     columns: tuple[str, ...] = ()  # where the first table had its text
     skipped: Sequence[Example] = ()  # have no label, but count against a look that they were drawn for
-
-
-def shuffle_key(text: str) -> bytes:
-    """Orders states at random, blind to their labels and their order. Copies of a state share it."""
-    return hashlib.sha256(folded(text).encode()).digest()
 
 
 @contextmanager

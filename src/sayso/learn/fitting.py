@@ -6,26 +6,27 @@ from functools import partial
 
 import numpy as np
 
-from sayso.arrays import ints
-from sayso.decide.adapter.prompt import CuePrompt
-from sayso.decide.familiarity import Familiarity, folded, text_digest
+from sayso.decide.digests import folded, text_digest
+from sayso.decide.familiarity import Familiarity
 from sayso.decide.fit import NEVER, Base, Fit, question_key
 from sayso.decide.prompt import canonical_options
 from sayso.decide.readers import open_reader
 from sayso.errors import ContextError, SaysoError
 from sayso.extract.form import Form
 from sayso.learn.evaluation import Evaluation
-from sayso.learn.examples import Example, Examples, Progress, shuffle_key
+from sayso.learn.examples import Example, Examples, Progress
 from sayso.learn.familiarity import MIN_TEXTS, estimate_familiarity
+from sayso.learn.field_data import field_data, field_rows
 from sayso.learn.field_evaluation import score_outcomes
 from sayso.learn.field_fit import FieldFit, fit_and_test, fit_field
+from sayso.learn.field_summary import measure_field, summarise_field
 from sayso.learn.form_fit import fit_open_fields, open_rows
 from sayso.learn.form_labels import closed_examples, labelled_open_fields
-from sayso.learn.heads import ADAPTED, NO_LABEL, RAW, FieldData, Trust
+from sayso.learn.heads import FieldData
 from sayso.learn.looks import Look, marked_looks
 from sayso.learn.promise import MIN_RECALL, MinRecall, Promise, field_promises
 from sayso.learn.readings import FieldReadings, StateReader
-from sayso.learn.summary import FitSummary, measure_field, summarise_field
+from sayso.learn.summary import FitSummary
 from sayso.learn.trained_labels import read_trained_labels, without_trained_labels
 from sayso.messages import joined, show
 from sayso.runtime.engine import Engine
@@ -231,62 +232,12 @@ def fit_look(
     return labelled, data.take(np.arange(len(labelled))), found
 
 
-def field_rows(examples: Sequence[Example], name: str, question: Question) -> list[Example]:
-    """One for each distinct state and label, shuffled by a hash of the text. A text once drawn at random is random."""
-    positions = {option.value: i for i, option in enumerate(canonical_options(question))}
-    rows: dict[tuple[bytes, int], Example] = {}
-    drawn = set()
-    for example in sorted(examples, key=lambda example: example.text):
-        if name in example.gold:
-            rows.setdefault((key := shuffle_key(example.text), positions[example.gold[name]]), example)
-            drawn |= set() if example.chosen else {key}
-    return [replace(rows[key], chosen=key[0] not in drawn) for key in sorted(rows)]
-
-
-def field_data(
-    states: StateReader,
-    rows: Sequence[Example],
-    readings: Mapping[str, FieldReadings],
-    name: str,
-    unfamiliar: Container[bytes] = (),
-) -> FieldData:
-    """The arrays of some `field_rows`. `unfamiliar` has `shuffle_key`s."""
-    question, traits = states.schema[name], states.reader.traits
-    positions = {option.value: i for i, option in enumerate(canonical_options(question))}
-    keys, own = [shuffle_key(row.text) for row in rows], [readings[row.text][name] for row in rows]
-    groups = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-    layers = range(len(states.layers) if states.heads else 0)
-    return FieldData(
-        np.stack([reading.scores for reading in own]),
-        np.stack([reading.features(layers) for reading in own]),
-        ints([positions[row.gold[name]] if name in row.gold else NO_LABEL for row in rows]),
-        ints([groups[key] for key in keys]),
-        question.ordered,
-        early_blocks=2 * len(layers[:-1]) if traits.stops_early else 0,
-        trust=_trust(states, question),
-        own_answers=traits.reads_questions,
-        chosen=np.array([row.chosen for row in rows]),
-        unfamiliar=np.array([key in unfamiliar for key in keys]),
-    )
-
-
-def _trust(states: StateReader, question: Question) -> Trust:
-    if isinstance(states.prompt, CuePrompt) and states.prompt.adapter:
-        return ADAPTED
-    traits = states.reader.traits
-    return (
-        RAW
-        if traits.temperatures is None
-        else replace(RAW, weight=(1 / traits.temperature(question), RAW.weight[1]))
-    )
-
-
 def describe_texts(
     states: StateReader, rows: Sequence[Example], readings: Mapping[str, FieldReadings]
 ) -> tuple[Familiarity | None, set[bytes]]:
-    """Also the `shuffle_key`s of the texts that are unlike the others."""
-    texts = dict(sorted(((shuffle_key(row.text), row.text) for row in rows), reverse=True))
-    keys, drawn = sorted(texts), {shuffle_key(row.text) for row in rows if not row.chosen}
+    """Also the `text_digest`s of the texts that are unlike the others."""
+    texts = dict(sorted(((text_digest(row.text), row.text) for row in rows), reverse=True))
+    keys, drawn = sorted(texts), {text_digest(row.text) for row in rows if not row.chosen}
     if len(keys) < MIN_TEXTS:
         return None, set()
     # An encoder that reads isolated questions sees a state anew with each, so it has no one view of it.

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from sayso.decide.decider import Decider, DecideSettings
-from sayso.decide.familiarity import folded, text_digest
+from sayso.decide.digests import folded, text_digest
 from sayso.decide.fit import Fit, OpenFit
 from sayso.errors import ContextError
 from sayso.extract.calibration import field_digest
@@ -13,7 +13,7 @@ from sayso.extract.fields import Open
 from sayso.extract.form import Form, stored
 from sayso.extract.results import Extracted
 from sayso.learn import abstaining
-from sayso.learn.examples import Example, Examples, Progress, run_examples, shuffle_key
+from sayso.learn.examples import Example, Examples, Progress, run_examples
 from sayso.learn.open_fit import fit_open_field
 from sayso.learn.summary import FitSummary
 from sayso.runtime.driver import Job
@@ -23,7 +23,7 @@ from sayso.runtime.engine import Engine
 def open_rows(examples: Sequence[Example], field: Open, max_error: float | None) -> list[Example]:
     """One for each distinct text, shuffled. Those that a head for its presence may learn from count as chosen."""
     rows: dict[str, Example] = {}
-    for row in sorted(examples, key=lambda row: (shuffle_key(row.text), row.chosen, row.text)):
+    for row in sorted(examples, key=lambda row: (text_digest(row.text), row.chosen, row.text)):
         if field.name in row.gold:
             rows.setdefault(folded(row.text), row)
     if field.presence is None or max_error is None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sayso.decide.familiarity import folded
+from sayso.decide.digests import folded
 from sayso.decide.frames import is_missing
 from sayso.errors import SaysoError
 from sayso.extract.fields import ROOT_NAME, Closed, Field, Labels, Open, Record, Union, presence_question

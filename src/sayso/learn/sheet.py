@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from sayso.decide.familiarity import DIGEST_BYTES, text_digest
+from sayso.decide.digests import DIGEST_BYTES, text_digest
 from sayso.decide.states import state_text
 from sayso.extract.form import Form, read_form
 from sayso.extract.logic import TRUE
 from sayso.label.sample import blanks_of
-from sayso.learn.carrying import LabelCells
 from sayso.learn.example_reader import is_chosen
 from sayso.learn.examples import at_row
+from sayso.learn.label_cells import LabelCells
 from sayso.learn.labels import SHOWN, UNLABELLED, UnknownLabelError
 from sayso.messages import quantity, show, show_all
 from sayso.schema import Schema, Tags

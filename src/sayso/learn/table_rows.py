@@ -9,7 +9,7 @@ from sayso.decide.decider import no_schema_error
 from sayso.decide.frames import is_missing
 from sayso.extract.form import Form
 from sayso.label.sample import blanks_of
-from sayso.learn.carrying import LabelCells, offered_tags
+from sayso.learn.label_cells import LabelCells, offered_tags
 from sayso.learn.labels import CellText, LabelReader, UnknownLabelError
 from sayso.messages import joined, quantity, show, show_all, with_setting
 from sayso.schema import Schema, Tags, YesNo

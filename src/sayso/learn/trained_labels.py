@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sayso.checkpoint.interface import Checkpoint
-from sayso.decide.familiarity import folded
+from sayso.decide.digests import folded
 from sayso.errors import SaysoError
 from sayso.learn.examples import Example, Examples
 

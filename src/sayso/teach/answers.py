@@ -6,7 +6,7 @@ from typing import Any
 from sayso.arrays import Scores
 from sayso.decide.prompt import canonical_options
 from sayso.errors import SaysoError, SchemaError
-from sayso.learn.carrying import LabelCells
+from sayso.learn.label_cells import LabelCells
 from sayso.learn.labels import CellText, LabelReader, UnknownLabelError, label_values
 from sayso.messages import show
 from sayso.schema import Option, Question, Schema, Tags, Value, YesNo

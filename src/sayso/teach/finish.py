@@ -10,7 +10,7 @@ from typing import Any
 
 from sayso.decide.answers import Answer, field_answers
 from sayso.decide.decider import Decider
-from sayso.decide.familiarity import text_digest
+from sayso.decide.digests import text_digest
 from sayso.decide.states import state_text
 from sayso.errors import SaysoError
 from sayso.label.columns import ABSTAINED

@@ -14,7 +14,7 @@ from sayso.decide.head import softmax
 from sayso.decide.prompt import canonical_options
 from sayso.decide.readers.reader import Reader
 from sayso.errors import SaysoError
-from sayso.learn.choosing import Pool, choose_rows
+from sayso.learn.active_learning import Pool, choose_rows
 from sayso.learn.examples import Example
 from sayso.learn.field_fit import FieldFit
 from sayso.learn.promise import Promise

@@ -10,11 +10,11 @@ from sayso.arrays import Flags, Scores
 from sayso.decide.guard import Guard
 from sayso.learn.abstaining import USUAL_ERRORS, likely_shares, rounded
 from sayso.learn.field_fit import evidence
+from sayso.learn.field_summary import outcomes
 from sayso.learn.heads import NO_LABEL
 from sayso.learn.metrics import Figures, figures
 from sayso.learn.promise import Promise
 from sayso.learn.recall import cases_to_pass
-from sayso.learn.summary import outcomes
 from sayso.messages import quantity
 from sayso.teach.question import QuestionLearner, Rows
 from sayso.teach.trial import BATCH, LAG, Trial, cases_lacking, labels_for, waits_for

@@ -8,8 +8,9 @@ import numpy as np
 from sayso.decide.head import softmax
 from sayso.decide.prompt import canonical_options
 from sayso.learn.examples import Example
+from sayso.learn.field_data import field_data, field_rows
 from sayso.learn.field_fit import FieldFit, fit_field
-from sayso.learn.fitting import field_data, field_rows, fit_look
+from sayso.learn.fitting import fit_look
 from sayso.learn.heads import FieldData
 from sayso.learn.looks import Look
 from sayso.learn.promise import Promise

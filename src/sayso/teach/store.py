@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sayso.decide.familiarity import text_digest
+from sayso.decide.digests import text_digest
 from sayso.decide.states import state_text
-from sayso.learn.carrying import offered_tags
 from sayso.learn.examples import Example
+from sayso.learn.label_cells import offered_tags
 from sayso.learn.looks import marks_cell
 from sayso.learn.sheet import ASIDE, LabelSheet, SheetRow
 from sayso.messages import quantity, show

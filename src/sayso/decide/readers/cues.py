@@ -1,7 +1,7 @@
 """Reads a state with a language model and its decision adapter: one pass, with each field's cue hung from it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,15 @@ from sayso.decide.adapter.plan import CuePlan, make_cue_plan
 from sayso.decide.adapter.prompt import CuePrompt, write_cue_prompt
 from sayso.decide.adapter.readout import verified_logits, yes_no_logits
 from sayso.decide.adapter.untrained import NAME_WEIGHT
+from sayso.decide.prefill import prefill
 from sayso.decide.prompt import Prompt
 from sayso.decide.readers.language import GroupPlans, LanguageReader, check_causal
-from sayso.decide.readers.reader import FieldGroup, Held, Reader, Reading, Readings, Traits
-from sayso.runtime.driver import Job, Reply, Usage
+from sayso.decide.readers.reader import FieldGroup, Held, Reader, Reading, Readings, Traits, mean_pool
+from sayso.runtime.driver import Job, Usage
 from sayso.runtime.engine import Engine
 from sayso.runtime.logits import check_finite
+from sayso.runtime.meter import Meter
 from sayso.runtime.protocol import Pick, Prefix, Request
-from sayso.runtime.tree import Tree
 from sayso.schema import Schema
 
 _CLAIM_TOKENS = 1024  # of options that a job runs at a time
@@ -95,27 +96,12 @@ class CueReader(Reader[_Plan]):
         )
 
 
-@dataclass
-class _Cost:
-    usage: Usage
-    seconds: float = 0.0
-
-    def run(self, requests: Sequence[Request]) -> Job[Reply]:
-        reply = yield requests
-        self.usage += Usage(sum(len(request.tree) for request in requests), forward_passes=reply.passes)
-        self.seconds += reply.seconds
-        return reply
-
-
 def _read(engine: Engine, plan: CuePlan, text: str, truncate: bool, held: Held) -> Job[Readings]:
     trunk, cut = plan.trunk(engine, text, truncate)
 
     # First, what the schema costs once: its opening, and those of its options that no other job is running.
-    prefix = engine.prefixes.get(plan.opening)
-    schema, forward = _Cost(Usage(tokens_cached=len(prefix or ()))), _Cost(Usage())
-    if prefix is None and plan.opening:
-        reply = yield from schema.run([Request(Tree.chain(plan.opening), keep=[len(plan.opening) - 1])])
-        engine.prefixes.put(plan.opening, prefix := reply.results[0].prefixes[0])
+    schema, forward = Meter(), Meter()
+    prefix = (yield from prefill(engine.prefixes, [plan.opening], schema)).get(plan.opening)
     matched = {cue.name: cue.options for cue in plan.cues if cue.options}
     questions = option_cache(engine).find(engine, list(matched.values()))
     yield from _run_options(engine, questions, prefix, schema, again=False)
@@ -123,7 +109,7 @@ def _read(engine: Engine, plan: CuePlan, text: str, truncate: bool, held: Held) 
     # Then the state on the bare model, and every cue with the adapter.
     state = None if plan.group.layers else held.get((*plan.opening, *trunk))  # heads read the state's tokens
     request = _request(plan, prefix, trunk) if state is None else _request(plan, state, [])
-    (result,) = (yield from forward.run([request])).results
+    (result,) = (yield from forward.request([request])).results
 
     # Other jobs have mostly finished their options by now.
     yield from _run_options(engine, questions, prefix, schema, again=True)
@@ -133,7 +119,7 @@ def _read(engine: Engine, plan: CuePlan, text: str, truncate: bool, held: Held) 
 
 
 def _run_options(
-    engine: Engine, questions: Sequence[OptionStates], prefix: Prefix | None, cost: _Cost, *, again: bool
+    engine: Engine, questions: Sequence[OptionStates], prefix: Prefix | None, meter: Meter, *, again: bool
 ) -> Job[None]:
     """With `again` it finishes them, but one at a time, since the jobs that have them may be about to."""
     cache, layer, tokens = option_cache(engine), engine.runtime.info.layers, 1 if again else _CLAIM_TOKENS
@@ -141,7 +127,7 @@ def _run_options(
         with cache.claiming(questions, tokens, again=again) as claims:
             if not claims:
                 return
-            reply = yield from cost.run([q.plan.request(option, prefix, layer) for q, option in claims])
+            reply = yield from meter.request([q.plan.request(option, prefix, layer) for q, option in claims])
             check_finite(hidden := [result.hidden[0, 0] for result in reply.results])
             cache.store(engine, claims, hidden)
 
@@ -188,7 +174,7 @@ def _readings(
     if not group.layers:
         return readings
     state = np.stack([hidden[layer][len(plan.nodes) :] for layer in group.layers])
-    check_finite(mean := state.sum(axis=1) / np.float32(max(state.shape[1], 1)))
+    check_finite(mean := mean_pool(state))
     for cue in plan.cues:
         depth = plan.depths[cue.row]
         check_finite(own := np.stack([hidden[min(layer, depth)][cue.row] for layer in group.layers]))

@@ -1,7 +1,6 @@
 """What the readers of marker encoders and sentence encoders share."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,7 @@ from sayso.arrays import Floats, Scores
 from sayso.decide.prompt import Branch, Prompt, write_encoder_prompt
 from sayso.decide.readers.reader import FieldGroup, Reader
 from sayso.errors import SchemaError
-from sayso.runtime.driver import Reply, Usage
 from sayso.runtime.logits import check_finite
-from sayso.runtime.protocol import Request
 from sayso.schema import Schema
 
 
@@ -39,7 +36,3 @@ def log_probabilities(logits: Floats) -> Scores:
     check_finite(logits)
     wide = logits.astype(np.float64)
     return np.asarray(wide - np.logaddexp.reduce(wide))
-
-
-def usage_of(requests: Sequence[Request], reply: Reply) -> Usage:
-    return Usage(tokens_run=sum(len(request.tree) for request in requests), forward_passes=reply.passes)

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from sayso.decide.plan import Plan, make_plan
+from sayso.decide.prefill import prefill
 from sayso.decide.prompt import Branch, Prompt
-from sayso.decide.readers.reader import FieldGroup, Reader, Reading, Readings
+from sayso.decide.readers.reader import FieldGroup, Reader, Reading, Readings, mean_pool
 from sayso.decide.states import state_tokens
 from sayso.errors import SaysoError
-from sayso.runtime.driver import Job, Usage
+from sayso.runtime.driver import Job
 from sayso.runtime.engine import Engine
 from sayso.runtime.logits import check_finite
+from sayso.runtime.meter import Meter
 from sayso.runtime.protocol import Pick, Prefix, Request, Result
-from sayso.runtime.tree import Tree
 from sayso.schema import Schema
 
 GroupPlans = tuple[FieldGroup, list[Plan]]
@@ -51,29 +52,14 @@ class LanguageReader(Reader[GroupPlans]):
         # A plan whose fields all have a single option has nothing to run.
         running = {plan: group for group, own in plans for plan in own if len(plan.tree)}
 
-        # First, prefill each prompt that is not in the prefix cache.
-        prefixes = {plan.prefix: self.engine.prefixes.get(plan.prefix) for plan in running if plan.prefix}
-        missing = [tokens for tokens, prefix in prefixes.items() if prefix is None]
-        prefill = yield [Request(Tree.chain(tokens), keep=[len(tokens) - 1]) for tokens in missing]
-        for tokens, result in zip(missing, prefill.results, strict=True):
-            prefixes[tokens] = result.prefixes[0]
-            self.engine.prefixes.put(tokens, result.prefixes[0])
-
-        # Then run the state, with every field's branch hung from its last token.
-        requests = [
-            _request(plan, group, prefixes.get(plan.prefix), state) for plan, group in running.items()
-        ]
-        forward = yield requests
-        results = dict(zip(running, forward.results, strict=True))
-
-        prefilled = sum(map(len, missing))
-        usage = Usage(
-            tokens_run=prefilled + sum(len(request.tree) for request in requests),
-            tokens_cached=sum(map(len, prefixes)) - prefilled,
-            forward_passes=prefill.passes + forward.passes,
+        schema, forward = Meter(), Meter()
+        prefixes = yield from prefill(self.engine.prefixes, [plan.prefix for plan in running], schema)
+        reply = yield from forward.request(
+            [_request(plan, group, prefixes.get(plan.prefix), state) for plan, group in running.items()]
         )
+        results = dict(zip(running, reply.results, strict=True))
         readings = [_readings(group, own, results) for group, own in plans]
-        return Readings(readings, usage, prefill.seconds, forward.seconds, cut)
+        return Readings(readings, schema.usage + forward.usage, schema.seconds, forward.seconds, cut)
 
 
 def check_causal(engine: Engine) -> None:
@@ -113,7 +99,6 @@ def _readings(group: FieldGroup, plans: list[Plan], results: dict[Plan, Result])
     if group.layers:
         hidden = results[plans[0]].hidden  # [layers, the cues and then the state's tokens, width]
         check_finite(hidden)
-        state = hidden[:, len(names) :]
-        mean = state.sum(axis=1) / np.float32(max(state.shape[1], 1))
+        mean = mean_pool(hidden[:, len(names) :])
         readings = [replace(r, cue=hidden[:, i].copy(), mean=mean) for i, r in enumerate(readings)]
     return dict(zip(names, readings, strict=True))

@@ -9,11 +9,12 @@ from sayso.arrays import Floats
 from sayso.checkpoint.markers import read_markers
 from sayso.decide.marker_layout import MarkerLayout
 from sayso.decide.prompt import Branch
-from sayso.decide.readers.encoder import EncoderReader, log_probabilities, usage_of
-from sayso.decide.readers.reader import FieldGroup, Reading, Readings, Traits
+from sayso.decide.readers.encoder import EncoderReader, log_probabilities
+from sayso.decide.readers.reader import FieldGroup, Reading, Readings, Traits, mean_pool
 from sayso.runtime.driver import Job
 from sayso.runtime.engine import Engine
 from sayso.runtime.logits import check_finite
+from sayso.runtime.meter import Meter
 from sayso.runtime.protocol import Request
 from sayso.runtime.tree import Tree
 
@@ -61,14 +62,15 @@ class MarkerReader(EncoderReader):
             )
             for group, each in passes
         ]
-        reply = yield requests
+        meter = Meter()
+        reply = yield from meter.request(requests)
         # A long question's options span several passes.
         logits: dict[tuple[FieldGroup, str], list[Floats]] = {}
         states: dict[tuple[FieldGroup, str], tuple[Floats, Floats]] = {}
         for (group, each), result in zip(passes, reply.results, strict=True):
             hidden = result.hidden if group.layers else np.zeros((0, len(each.parts), 0), np.float32)
             check_finite(hidden)
-            mean = hidden[:, len(each.parts) :].sum(axis=1) / np.float32(max(len(state), 1))
+            mean = mean_pool(hidden[:, len(each.parts) :])
             ends = np.cumsum([len(part.marks) for part in each.parts])
             for index, found in enumerate(np.split(result.logits[:, 0], ends[:-1])):
                 key = group, group.prompt.branches[each.parts[index].question].name
@@ -81,4 +83,4 @@ class MarkerReader(EncoderReader):
             }
             for group in plans
         ]
-        return Readings(readings, usage_of(requests, reply), 0.0, reply.seconds, cut)
+        return Readings(readings, meter.usage, 0.0, meter.seconds, cut)

@@ -38,6 +38,12 @@ class FieldGroup:
         return tuple(branch for branch in self.prompt.branches if branch.name in self.asked)
 
 
+def mean_pool(hidden: Floats) -> Floats:
+    """[layers, tokens, width] -> [layers, width]. An empty state's is 0."""
+    mean: Floats = hidden.sum(axis=1) / np.float32(max(hidden.shape[1], 1))
+    return mean
+
+
 def _no_layers() -> Floats:
     return np.zeros((0, 0), np.float32)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from sayso.arrays import Floats
 from sayso.decide.prompt import Branch
-from sayso.decide.readers.encoder import EncoderReader, log_probabilities, usage_of
+from sayso.decide.readers.encoder import EncoderReader, log_probabilities
 from sayso.decide.readers.reader import FieldGroup, Reading, Readings, Traits
 from sayso.decide.states import state_tokens
 from sayso.errors import ContextError
@@ -15,6 +15,7 @@ from sayso.messages import show
 from sayso.runtime.driver import Job
 from sayso.runtime.engine import Engine
 from sayso.runtime.logits import check_finite
+from sayso.runtime.meter import Meter
 from sayso.runtime.protocol import Request
 from sayso.runtime.tree import Tree
 
@@ -51,15 +52,14 @@ class SentenceReader(EncoderReader):
 
     def read(self, plans: Sequence[FieldGroup], text: str, truncate: bool = False) -> Job[Readings]:
         state, cut = self.state_tokens(plans, text, truncate)
-        last = self.engine.runtime.info.layers
+        last, schema, forward = self.engine.runtime.info.layers, Meter(), Meter()
 
         # First, embed the options that are not cached.
         asked = {branch.options: branch for group in plans for branch in group.branches}
         known = {options: found for options in asked if (found := self._embeddings.get(options)) is not None}
         missing = [branch for options, branch in asked.items() if options not in known]
         requests = [_whole(tokens, [last]) for branch in missing for tokens in self.branch_tokens(branch)]
-        embedded = yield requests
-        results = iter(embedded.results)
+        results = iter((yield from schema.request(requests)).results)
         for branch in missing:
             means = np.stack([next(results).hidden[0].mean(axis=0) for _ in branch.options])
             known[branch.options] = _unit(means)
@@ -67,9 +67,8 @@ class SentenceReader(EncoderReader):
 
         # Then run the state.
         layers = sorted({last, *(layer for group in plans for layer in group.layers)})
-        request = _whole(self._framed(state), layers)
-        forward = yield [request]
-        check_finite(hidden := forward.results[0].hidden)
+        (result,) = (yield from forward.request([_whole(self._framed(state), layers)])).results
+        check_finite(hidden := result.hidden)
         mean = hidden.mean(axis=1)
 
         def reading(group: FieldGroup, branch: Branch) -> Reading:
@@ -79,8 +78,7 @@ class SentenceReader(EncoderReader):
             return Reading(log_probabilities(SHARPNESS * cosines), hidden[own, 0], mean[own])
 
         readings = [{branch.name: reading(group, branch) for branch in group.branches} for group in plans]
-        usage = usage_of(requests, embedded) + usage_of([request], forward)
-        return Readings(readings, usage, embedded.seconds, forward.seconds, cut)
+        return Readings(readings, schema.usage + forward.usage, schema.seconds, forward.seconds, cut)
 
     def _framed(self, tokens: list[int]) -> list[int]:
         return [*self._tokenizer.before, *tokens, *self._tokenizer.after]

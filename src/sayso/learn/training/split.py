@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from sayso.decide.digests import text_digest
 from sayso.errors import SaysoError
-from sayso.learn.examples import Example, shuffle_key
+from sayso.learn.examples import Example
 from sayso.learn.promise import MAX_ERROR
 from sayso.messages import joined
 
@@ -24,7 +25,7 @@ class Split:
 
 def split_rows(rows: Sequence[Example], max_error: float | None) -> Split:
     """Rows that people labelled are the ones held out, unless a teacher labels nearly all."""
-    keys = [shuffle_key(row.text) for row in rows]
+    keys = [text_digest(row.text) for row in rows]
     if (states := len(set(keys))) < _MIN_STATES:
         raise SaysoError(
             f"There are {states} distinct states, and training takes at least {_MIN_STATES}; it does well from "

@@ -2,7 +2,7 @@ from itertools import islice
 
 import numpy as np
 
-from sayso.learn.choosing import Pool, choose_rows, choose_texts
+from sayso.learn.active_learning import Pool, choose_rows, choose_texts
 from sayso.learn.linear import fit_scaler
 from sayso.schema import read_schema
 from tests.learn.tickets import SCHEMA

@@ -1,7 +1,7 @@
 import pytest
 
 from sayso import Choice, Option, Score, Tags, YesNo
-from sayso.learn.carrying import LabelCells
+from sayso.learn.label_cells import LabelCells
 from sayso.learn.labels import CellText, LabelReader, label_values
 from sayso.tables.cells import cell_text
 
