@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from sayso.errors import SaysoError
@@ -84,6 +85,15 @@ def is_empty_folder(path: Path) -> bool:
     return path.is_dir() and all(
         entry.stem.endswith(_PARTIAL) or entry.suffix == _PARTIAL for entry in path.iterdir()
     )
+
+
+def is_unfinished(folder: Path, patterns: Sequence[str]) -> bool:
+    """Whether a save was killed as it moved its files into this folder, which was empty before."""
+    with suppress(OSError):
+        names = [entry.name for entry in folder.iterdir()]
+        own = [name for name in names if _PARTIAL not in name]
+        return len(own) < len(names) and all(any(fnmatchcase(n, p) for p in patterns) for n in own)
+    return False
 
 
 def check_folder_destination(folder: Path, kind: str, is_kind: Callable[[Path], bool]) -> bool:

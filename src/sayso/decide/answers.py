@@ -152,7 +152,8 @@ class Decision(Tabular):
     def _grid(self) -> Grid:
         parts = "value", "probability", "calibrated", "abstained"
         rows = [[name, *(getattr(answer, part) for part in parts)] for name, answer in self.answers.items()]
-        return Grid(("field", *parts), rows, ["The state is unlike the fit's examples."] * self.unfamiliar)
+        notes = ["The state is unlike the fit's examples."] if self.unfamiliar else []
+        return Grid(("field", *parts), rows, notes)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON data."""

@@ -8,14 +8,12 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal
 
-import numpy as np
-
 from sayso.arrays import Scores
 from sayso.decide.answers import Answer, Decision, Timing, field_answers
 from sayso.decide.fit import Fit, FittedField
 from sayso.decide.fit_folder import fit_digest
 from sayso.decide.grouping import Route, find_routes
-from sayso.decide.head import softmax
+from sayso.decide.head import tempered
 from sayso.decide.readers import open_reader
 from sayso.decide.readers.reader import Held, Reader, Readings
 from sayso.decide.states import state_text
@@ -85,7 +83,7 @@ class Decider:
         """By the names of `schema.questions`."""
         return {name: route.fitted for name, route in self._plan(schema, settings)[1].items() if route.fitted}
 
-    def fitting(self, text: str, schema: Schema, settings: DecideSettings) -> tuple[int, int]:
+    def count_tokens(self, text: str, schema: Schema, settings: DecideSettings) -> tuple[int, int]:
         """How many of the text's tokens fit the context beside the schema, and how many do not."""
         tokens, cut = self.reader.state_tokens(self._plan(schema, settings)[0], text, True)
         return len(tokens), cut
@@ -147,11 +145,9 @@ def _answer(question: Question, route: Route, read: Readings, temperature: float
         # The temperature plays no part in this, so a promise holds at any.
         (chosen,), (unsure,) = fitted.answers(reading.scores[None], logits[None])
         abstained = bool(unsure) or (fitted.promised and (cut or unfamiliar))  # the fit saw no such states
-    with np.errstate(over="ignore"):
-        probabilities = softmax((logits - logits.max()) / temperature)
     return Answer(
         route.values[int(chosen)],
-        by_value(probabilities),
+        by_value(tempered(logits, temperature)),
         calibrated=fitted is not None and temperature == 1 and not cut,
         abstained=abstained,
         log_likelihoods=None if likelihoods is None else by_value(likelihoods),

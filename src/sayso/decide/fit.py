@@ -107,10 +107,11 @@ class OpenFit:
     def calibrate(self, probability: float) -> float:
         if self.slope is None:
             return probability
-        return 0.5 + 0.5 * math.tanh((self.slope * log_odds(probability) + self.bias) / 2)
+        return 0.5 + 0.5 * math.tanh((self.slope * platt_logit(probability) + self.bias) / 2)
 
 
-def log_odds(probability: float) -> float:
+def platt_logit(probability: float) -> float:
+    """Smoothed, so that a probability of 0 or 1 cannot rule the line. Stored fits rely on this arithmetic."""
     return math.log((probability + 1e-4) / (1 - probability + 1e-4))
 
 

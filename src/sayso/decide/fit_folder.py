@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from fnmatch import fnmatchcase
@@ -27,7 +26,7 @@ from sayso.decide.prompt import Branch, Prompt
 from sayso.errors import SaysoError
 from sayso.messages import describe_error
 from sayso.schema import read_schema, to_json
-from sayso.storage import atomic_folder, check_folder_destination, check_format, user_path
+from sayso.storage import atomic_folder, check_folder_destination, check_format, is_unfinished, user_path
 
 FORMAT = 2
 MANIFEST = "fit.json"
@@ -64,15 +63,6 @@ def check_destination(path: str | os.PathLike[str], base: Base | None = None) ->
             f"{str(folder)!r} holds a trained encoder, and this fit is for {base.name}.", "Choose a new name."
         )
     return taken
-
-
-def is_unfinished(folder: Path, patterns: Sequence[str]) -> bool:
-    """Whether a save was killed as it moved its files into this folder, which was empty before."""
-    with suppress(OSError):
-        names = [entry.name for entry in folder.iterdir()]
-        own = [name for name in names if ".sayso-partial" not in name]
-        return len(own) < len(names) and all(any(fnmatchcase(n, p) for p in patterns) for n in own)
-    return False
 
 
 def _has_manifest(folder: Path) -> bool:

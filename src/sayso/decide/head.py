@@ -45,3 +45,9 @@ class Head:
 def softmax(logits: Scores) -> Scores:
     weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
     return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+
+
+def tempered(logits: Scores, temperature: float) -> Scores:
+    """`softmax` at any temperature, however near 0."""
+    with np.errstate(over="ignore"):
+        return softmax((logits - logits.max()) / temperature)

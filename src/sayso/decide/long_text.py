@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from sayso.checkpoint.tokenizer import CHARACTERS_PER_TOKEN, Tokenizer
-from sayso.decide.states import ObjectText, encode_within
+from sayso.decide.states import TRUNCATE_FIX, ObjectText, encode_within
 from sayso.errors import ContextError
-from sayso.messages import with_setting
 
 WHOLE_TOKENS = 3_000
 """A language model reads up to this many at once. Past that, attention is slow and a small model loses the thread."""
 MAX_TOKENS = 200_000
+GAP = "\n\n"
+"""Between passages that are shown together."""
 
 # From the best place to cut to the worst: a paragraph, a line, a sentence, a word.
 _BREAKS = [re.compile(each) for each in (r"\n[ \t\r]*\n\s*", r"\n\s*", r"[.!?;][\"')]?\s+|[。！？]", r"\s+")]
@@ -121,13 +122,5 @@ class LongText:
         return next(filter(None, found), [last])[-1]
 
 
-GAP = "\n\n"
-"""Between passages that are shown together."""
-
-
 def _too_long(length: str) -> ContextError:
-    fix = "Shorten it, or ask for it to be cut with {}."
-    return ContextError(
-        f"The state has {length} tokens, and the limit is {MAX_TOKENS:,}.",
-        with_setting(fix, "truncate=True", "--truncate", "Shorten it."),
-    )
+    return ContextError(f"The state has {length} tokens, and the limit is {MAX_TOKENS:,}.", TRUNCATE_FIX)

@@ -14,8 +14,7 @@ from sayso.decide.prompt import Branch
 from sayso.decide.states import state_tokens
 from sayso.errors import ContextError
 from sayso.messages import show
-
-Tokens = tuple[int, ...]
+from sayso.runtime.prefix_cache import Tokens
 
 
 @dataclass(frozen=True, eq=False)

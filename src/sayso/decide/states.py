@@ -14,6 +14,9 @@ from sayso.messages import describe_error, with_setting
 
 MAX_DEPTH, MAX_VALUES = 32, 100_000  # of a state that is JSON data
 _PROBE, _SAMPLE = 20_000, 500_000  # characters
+TRUNCATE_FIX = with_setting(
+    "Shorten it, or ask for it to be cut with {}.", "truncate=True", "--truncate", "Shorten it."
+)
 
 
 class ObjectText(str):
@@ -55,11 +58,10 @@ def state_tokens(
         return tokenizer.encode_rest(tokenizer.escape(part))
 
     def too_long(length: str) -> ContextError:
-        fix = "Shorten it, or ask for it to be cut with {}."
         return ContextError(
             f"The state has {length} tokens, but only {room:,} fit beside the schema in the model's context "
             f"of {context:,}.",
-            with_setting(fix, "truncate=True", "--truncate", "Shorten it."),
+            TRUNCATE_FIX,
         )
 
     if not truncate:
@@ -67,7 +69,7 @@ def state_tokens(
     kept: list[int] = []
     total = 0
     # The tokenizer takes over 100 bytes for each character, so it gets one chunk at a time.
-    for tokens in map(encode, _chunks(text, _sample_size(room))):
+    for tokens in map(encode, _chunks(text, max(room * CHARACTERS_PER_TOKEN, _SAMPLE))):
         kept += tokens[: room - len(kept)]
         total += len(tokens)
     return kept, total - len(kept)
@@ -87,10 +89,6 @@ def encode_within(
     if len(tokens) > room:
         raise too_long(f"{len(tokens):,}")
     return tokens
-
-
-def _sample_size(room: int) -> int:
-    return max(room * CHARACTERS_PER_TOKEN, _SAMPLE)
 
 
 def _chunks(text: str, size: int) -> Iterator[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import partial
 
 from sayso.checkpoint.manifest import BucketError
@@ -59,7 +59,7 @@ class Survey:
     def of(cls, decider: Decider, text: str, schema: Schema, settings: DecideSettings) -> Survey:
         """With `truncate`, it covers only as much as fits the model's context."""
         began, truncate = time.perf_counter(), settings.truncate
-        kept, cut = decider.fitting(text if truncate else text[: 64 * WINDOW_TOKENS], schema, settings)
+        kept, cut = decider.count_tokens(text if truncate else text[: 64 * WINDOW_TOKENS], schema, settings)
         room = kept if cut else math.inf
         if room < _LEAST_ROOM:
             raise ContextError(
@@ -68,9 +68,8 @@ class Survey:
                 "Use fewer fields or shorter descriptions.",
             )
         most = min(kept, MAX_TOKENS) if truncate and (cut or kept > MAX_TOKENS) else None
-        size = int(
-            min(WINDOW_TOKENS, room * 0.6)
-        )  # the rest is for `always`, and for tokens that join otherwise
+        # The rest of the room is for `always`, and for tokens that merge differently in a window.
+        size = int(min(WINDOW_TOKENS, room * 0.6))
         long = LongText.of(decider.engine.tokenizer, text, most=most, always=int(min(size, room * 0.25)))
         cut = 0 if most is None else cut + kept - most
         settings = replace(settings, temperature=1.0, truncate=False)
@@ -107,9 +106,7 @@ class Survey:
         self._timings.append(timing)
 
     def costs(self) -> tuple[Timing, Usage]:
-        prepare, prefix, forward, _ = map(
-            sum, zip(*(vars(each).values() for each in self._timings), strict=True)
-        )
+        prepare, prefix, forward, _ = map(sum, zip(*map(astuple, self._timings), strict=True))
         return Timing(prepare, prefix, forward, 1000 * (time.perf_counter() - self.began)), self._usage
 
 

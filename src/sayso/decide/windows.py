@@ -16,7 +16,7 @@ import numpy as np
 from sayso.arrays import Scores
 from sayso.decide.answers import Answer, Decision, field_answers
 from sayso.decide.decider import Decider, DecideSettings
-from sayso.decide.head import softmax
+from sayso.decide.head import softmax, tempered
 from sayso.decide.long_text import Passage
 from sayso.decide.prompt import canonical_options
 from sayso.decide.states import state_text
@@ -149,8 +149,7 @@ def _combined(
         table = np.array([[answer.probabilities[value] for value in values] for answer in answers])
         weights = softmax(2 * np.minimum(scores, _SURELY_RELEVANT))
         logits = np.log(np.maximum(np.einsum("w,wo", weights, table), 1e-300))
-    with np.errstate(over="ignore"):
-        found = dict(zip(values, softmax((logits - logits.max()) / temperature).tolist(), strict=True))
+    found = dict(zip(values, tempered(logits, temperature).tolist(), strict=True))
     probabilities = {option.value: found[option.value] for option in question.options}
     likelihoods = answers[int(scores.argmax())].log_likelihoods
     return Answer(values[int(logits.argmax())], probabilities, log_likelihoods=likelihoods)
@@ -159,8 +158,7 @@ def _combined(
 def _chance_high(scores: Scores) -> float:
     """How far past 0 the highest of so many would come by chance, were they all of unrelated text."""
     typical = float(np.median(scores))
-    spread = 1.48 * float(
-        np.median(np.abs(scores - typical))
-    )  # a standard deviation that a few yeses do not move
+    # A standard deviation from the median absolute one, which a few yeses do not move.
+    spread = 1.48 * float(np.median(np.abs(scores - typical)))
     high = typical + spread * (math.sqrt(2 * math.log(len(scores))) + 0.5)
     return 0.0 if typical > 0 else min(max(high, 0.0), _SURE_YES)

@@ -81,11 +81,6 @@ def last_passing(
     return passed
 
 
-def labels_needed(confidence: Scores, wrong: Flags, max_error: float, risk: float = RISK) -> int | None:
-    """About how many labels would pass, where these did not. None if no number would."""
-    return offers(confidence, wrong, max_error, risk)[0].labels_needed
-
-
 def offers(
     confidence: Scores,
     wrong: Flags,

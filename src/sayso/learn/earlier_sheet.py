@@ -20,9 +20,8 @@ def check_replaceable(earlier: Table, sheet: LabelSheet) -> None:
     path, fix = earlier.path, "To extend it into a new file, name it with --extend, and give -o a new name."
     assert path is not None
     names = [*(cells.column.name for cells in sheet.fields.values()), DRAWN_COLUMN]
-    if all(match_column(earlier, name) is None for name in names) and len(sheet.table.columns) >= len(
-        earlier.columns
-    ):
+    unrelated = all(match_column(earlier, name) is None for name in names)
+    if unrelated and len(sheet.table.columns) >= len(earlier.columns):
         raise TableError(
             f"{path.name} already exists, and has no column for a field.", f"Pass --overwrite. {fix}"
         )
@@ -35,7 +34,7 @@ def check_replaceable(earlier: Table, sheet: LabelSheet) -> None:
 
 def _beyond_cells(path: Path, table: Table) -> str | None:
     book = open_workbook(path, path.name)
-    ours = {("Options", True), *[(GUIDE_SHEET, False)] * bool(guide_rows(book))}
+    ours = {("Options", True), (GUIDE_SHEET, False)} if guide_rows(book) else {("Options", True)}
     if sum((sheet.title, bool(sheet.hidden)) not in ours for sheet in book.sheets) > 1:
         return "other sheets"
     if any("has formulas" in note for note in table.notes):

@@ -174,19 +174,14 @@ def _unseen(decider: Decider, fit: Fit | None, rows: Sequence[Example]) -> tuple
         for row in rows
     ]
     pairs = list(zip(rows, golds, strict=True))
-    return [replace(row, gold=gold) for row, gold in pairs if gold], sum(
-        len(g) < len(r.gold) for r, g in pairs
-    )
+    seen = sum(len(gold) < len(row.gold) for row, gold in pairs)
+    return [replace(row, gold=gold) for row, gold in pairs if gold], seen
 
 
 def _notes(fit: Fit | None, rows: Sequence[Example], seen: int) -> Iterator[str]:
     if seen:
-        fix = (
-            ""
-            if rows
-            else " None is left: label others, or read the fit's own figures, which are cross-validated."
-        )
-        yield f"Left out {quantity(seen, 'row')} that the model has learnt from.{fix}"
+        fix = " None is left: label others, or read the fit's own figures, which are cross-validated."
+        yield f"Left out {quantity(seen, 'row')} that the model has learnt from.{'' if rows else fix}"
     if fit is not None and fit.seen is None:
         yield "This fit does not know which texts it saw. Any of them that are here flatter the figures."
     if chosen := sum(row.chosen for row in rows):

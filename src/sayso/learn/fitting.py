@@ -66,9 +66,8 @@ def fit_examples(
         )
     if not reader.traits.reads_questions:  # it has nothing to say about a field without labels
         labelled = {name for example in examples.rows for name in example.gold}
-        schema = Schema({name: q for name, q in schema.questions.items() if name in labelled}).with_tags(
-            schema.tags
-        )
+        kept = {name: question for name, question in schema.questions.items() if name in labelled}
+        schema = Schema(kept).with_tags(schema.tags)
     examples = without_trained_labels(examples, read_trained_labels(engine.checkpoint))
     if not examples.rows and not fields:
         raise SaysoError(
@@ -191,6 +190,7 @@ def fit_readings(
     max_error = next((promise.max_error for promise in promises.values()), None)
     chosen = sum(row.chosen for row in examples.rows)
     summary = FitSummary(summaries, max_error, [*examples.notes, *_notes(examples.rows)], chosen)
+    trained = states.reader.traits.temperatures is not None  # such an encoder can answer a changed question
     fit = Fit(
         Base.of(engine),
         states.fields,
@@ -199,8 +199,7 @@ def fit_readings(
         {name: tuple(o.value for o in canonical_options(question)) for name, question in schema.items()},
         fields,
         summary.to_dict(),
-        lenient=states.reader.traits.temperatures
-        is not None,  # a trained encoder can answer a changed question
+        lenient=trained,
         inputs=examples.inputs,
         columns=examples.columns,
         seen=frozenset(text_digest(row.text) for row in examples.rows),

@@ -1,11 +1,10 @@
-"""Carries a table's labels over to a schema that may have changed. A label that no longer fits is set aside."""
+"""A field's labels as a table's cells, carried over if the schema has changed. One that no longer fits is set aside."""
 
 import json
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from sayso.decide.frames import is_missing
 from sayso.label.sample import blank_column
 from sayso.learn.label_lists import parsed
 from sayso.learn.labels import (
@@ -17,7 +16,7 @@ from sayso.learn.labels import (
     split_unlabelled,
 )
 from sayso.schema import Choice, Option, Question, Tags, Value, YesNo
-from sayso.tables.cells import cell_text, unguarded
+from sayso.tables.cells import cell_text
 from sayso.tables.columns import folded, match_column
 from sayso.tables.table import TAGS_COLUMN, Table
 
@@ -58,7 +57,7 @@ class LabelCells:
 
         It says nothing about the `new` options of a `Tags`, so they are marked as not labelled.
         """
-        text = CellText("" if is_missing(cell) else unguarded(cell_text(cell)))
+        text = CellText.of(cell)
         if isinstance(self.question, str) or not text.strip():
             return str(text) if text.strip() else None
         if not isinstance(self.question, Tags):
@@ -90,9 +89,9 @@ class LabelCells:
     def unmentioned(self, cells: Iterable[Any]) -> list[Option]:
         """The options of a `Tags` that none of these cells names, with or without a mark."""
         found: set[Option | None] = set()
-        for text in {unguarded(cell_text(cell)) for cell in cells if not is_missing(cell)}:
+        for text in set(map(CellText.of, cells)):
             with suppress(UnknownLabelError):
-                found.update(*self._tags(CellText(text)))
+                found.update(*self._tags(text))
         return [option for option in self._cells if option not in found]
 
     def _tags(self, text: str) -> tuple[set[Option | None], set[Option | None]]:

@@ -17,6 +17,7 @@ from sayso.learn.label_lists import parsed, split_options
 from sayso.messages import show, show_all
 from sayso.schema import Choice, Option, Question, Score, Tags, Value
 from sayso.schema.questions import tag_name
+from sayso.tables.cells import cell_text, unguarded
 
 SHOWN = 5  # how many rows or labels a message lists
 UNLABELLED = "?"  # after an option in the label of a `Tags`, which then does not say whether that applies
@@ -42,6 +43,11 @@ class UnknownLabelError(Exception):
 
 class CellText(str):
     """A table's cell, which is text whatever the type of the option that it names."""
+
+    @classmethod
+    def of(cls, cell: Any) -> "CellText":
+        """So that a table means the same in every format."""
+        return cls("" if is_missing(cell) else unguarded(cell_text(cell)))
 
 
 def with_decimal_point(text: str) -> str:

@@ -117,9 +117,9 @@ def _orthonormal(vectors: Floats) -> Floats:
     return np.asarray(np.linalg.inv(np.linalg.cholesky(inner)) @ wide, np.float32)
 
 
-def folds(groups: Ints, count: int = 5) -> Iterator[tuple[Ints, Ints]]:
+def folds(groups: Ints) -> Iterator[tuple[Ints, Ints]]:
     """The rows to train on and the rows to test on. There are none for a single group."""
-    fold = _fold_of(groups, count)
+    fold = _fold_of(groups, 5)
     for index in range(fold.max() + 1 if fold.any() else 0):
         yield np.flatnonzero(fold != index), np.flatnonzero(fold == index)
 

@@ -64,4 +64,4 @@ def marked_looks(
     note = (
         f"Repeating the test that sayso teach made{left}. For a new one, delete the column {LOOK_COLUMN!r}."
     )
-    return looks, [note] * bool(looks)
+    return looks, [note] if looks else []

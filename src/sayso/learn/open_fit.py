@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from sayso.arrays import Flags, Scores, ints
-from sayso.decide.fit import NEVER, OpenFit, log_odds
+from sayso.decide.fit import NEVER, OpenFit, platt_logit
 from sayso.extract.results import Extracted
 from sayso.learn import abstaining
 from sayso.learn.examples import Example
@@ -67,7 +67,7 @@ def fit_open_field(
 
 
 def _platt(raw: Scores, wrong: Flags) -> tuple[float, float]:
-    odds, signs = np.array(list(map(log_odds, raw))), np.where(wrong, 1, -1)
+    odds, signs = np.array(list(map(platt_logit, raw))), np.where(wrong, 1, -1)
 
     def loss(line: Scores) -> float:
         misfit = np.logaddexp(0, signs * (line[0] * odds + line[1])).sum()

@@ -34,7 +34,7 @@ class Promise:
 
 
 def field_promises(
-    schema: Schema, max_error: float | None, min_recall: MinRecall | None = None, risk: float = RISK
+    schema: Schema, max_error: float | None, min_recall: MinRecall | None = None
 ) -> dict[str, Promise]:
     """One for each of `schema.questions`."""
     check_max_error(max_error)
@@ -51,12 +51,12 @@ def field_promises(
     for name, question in schema.items():
         shares = _recalls(name, question, min_recall.get(name, {}))
         if not isinstance(question, Tags):
-            promises[name] = Promise(max_error, shares, risk)
+            promises[name] = Promise(max_error, shares)
             continue
         for position, option in enumerate(canonical_options(question)):
             own = tag_name(name, option.value)
             found = _recalls(own, schema.questions[own], shares.get(position, {}))
-            promises[own] = Promise(max_error, found, risk)
+            promises[own] = Promise(max_error, found)
     return promises
 
 

@@ -11,9 +11,8 @@ from sayso.learn.abstaining import errors_allowed, held_out_count, rounded, rows
 
 ROUNDING = 1e-6
 """A cutoff is lowered by this share, so that a state which ties with it is flagged whatever its last bits."""
-_THRIFT = (
-    0.7  # of the risk that is spent where there are cases to spare, since this test has no slack of its own
-)
+_THRIFT = 0.7
+"""The share of the risk that is spent where there are cases to spare, since this test has no slack of its own."""
 
 
 def cases_to_pass(min_recall: float, risk: float) -> int:

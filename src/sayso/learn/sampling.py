@@ -110,13 +110,8 @@ class Sampler:
         """
         sheet, rng, added = self.sheet, random.Random(seed), Added()
         if not (sheet.rows or choose or self._fit):
-            self._append(
-                [
-                    (found, False)
-                    for found in draw(candidates(self._source, self._state, added.notes), size, rng)
-                ],
-                added,
-            )
+            first = draw(candidates(self._source, self._state, added.notes), size, rng)
+            self._append([(found, False) for found in first], added)
             return added
         have: dict[bytes, list[SheetRow]] = {}
         for row in sheet.rows:
@@ -175,7 +170,9 @@ class Sampler:
         source, sheet = self._source, self.sheet
         if not (new or sheet.rows):
             fix = with_setting("Check the file and {}.", "column=", "--column")
-            raise TableError(f"{source.name} has no {'new ' * bool(self._fit)}row with text to draw.", fix)
+            raise TableError(
+                f"{source.name} has no {'new row' if self._fit else 'row'} with text to draw.", fix
+            )
         # A CSV file's own cells are written back as they are, and these are not its own.
         foreign = sheet.table.delimiter is not None and source.delimiter is None
         for found, chosen in new:

@@ -148,8 +148,9 @@ class LabelSheet:
 
     def _added(self) -> list[Column]:
         marked = self.marked or any(row.chosen for row in self.rows)
-        marks = [DRAWN_COLUMN] * marked + [KEY_COLUMN] + [TAGS_COLUMN] * bool(self._tags())
-        return [*(cells.column for cells in self.fields.values()), *map(Column, marks)]
+        wanted = {DRAWN_COLUMN: marked, KEY_COLUMN: True, TAGS_COLUMN: bool(self._tags())}
+        marks = [Column(name) for name in wanted if wanted[name]]
+        return [*(cells.column for cells in self.fields.values()), *marks]
 
     def _tags(self) -> dict[str, Sequence[str]]:
         """By column, the options of each `Tags`. The last of a column's stands for none."""

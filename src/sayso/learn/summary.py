@@ -36,7 +36,7 @@ class RecallSummary:
 @dataclass(frozen=True)
 class FieldSummary:
     method: str
-    """One of "temperature", "bias" and "head"."""
+    """One of "temperature", "bias" and "head", or "calibration" for an open field."""
     layers: Sequence[int]
     labels: int
     before: Figures
@@ -96,24 +96,10 @@ class FitSummary(Tabular):
         return cls(fields, data["max_error"], data["notes"], data.get("chosen", 0))
 
     def _grid(self) -> Grid:
-        columns = (
-            "field",
-            "method",
-            "labels",
-            "accuracy_before",
-            "accuracy",
-            "macro_f1",
-            "answered",
-            "answered_error",
-        )
+        after = "accuracy", "macro_f1", "answered", "answered_error"
+        columns = "field", "method", "labels", "accuracy_before", *after
         rows = [
-            [
-                name,
-                f.method,
-                f.labels,
-                f.before.accuracy,
-                *(getattr(f.after, column) for column in columns[4:]),
-            ]
+            [name, f.method, f.labels, f.before.accuracy, *(getattr(f.after, figure) for figure in after)]
             for name, f in self.fields.items()
         ]
         return Grid(columns, rows, [*self.notes, *self.warnings])

@@ -6,14 +6,12 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from sayso.decide.decider import no_schema_error
-from sayso.decide.frames import is_missing
 from sayso.extract.form import Form
 from sayso.label.sample import blanks_of
 from sayso.learn.label_cells import LabelCells, offered_tags
 from sayso.learn.labels import CellText, LabelReader, UnknownLabelError
 from sayso.messages import joined, quantity, show, show_all, with_setting
 from sayso.schema import Schema, Tags, YesNo
-from sayso.tables.cells import cell_text, unguarded
 from sayso.tables.columns import find_column, match_column, state_columns
 from sayso.tables.table import DRAWN_COLUMN, ERROR_COLUMN, LOOK_COLUMN, Row, Table, TableError
 
@@ -77,7 +75,7 @@ def table_rows(
             name: row.cells[i] for name, i in objects.items() if nested or isinstance(row.cells[i], dict)
         }
         if labels:
-            given = {name: text for name, i in labels.items() if (text := _label(row.cells[i])).strip()}
+            given = {name: text for name, i in labels.items() if (text := CellText.of(row.cells[i])).strip()}
             guesses = {name: i for name in given for i in flags[name] if _is_set(table, row, i)}
             abstained.update(guesses.values())
             found["gold"] = {name: text for name, text in given.items() if name not in guesses}
@@ -85,7 +83,7 @@ def table_rows(
             if guesses and need_labels and not found["gold"]:
                 continue
         found["state"] = row.cells[state.positions[0]] if shaped and by_default else state.state(row)
-        found |= {name: _label(row.cells[i]) for name, i in marks.items()}
+        found |= {name: CellText.of(row.cells[i]) for name, i in marks.items()}
         rows.append((f"{table.unit} {row.number}", found))
     if abstained and need_labels and not kept:
         raise TableError(f"Every label in {table.name} is a guess on which the model abstained.", _CHECKED)
@@ -133,11 +131,6 @@ def _mark_new_tags(
     return notes
 
 
-def _label(cell: Any) -> CellText:
-    """As text, so that a table means the same in every format."""
-    return CellText("" if is_missing(cell) else unguarded(cell_text(cell)))
-
-
 def _abstained_columns(table: Table, labels: int) -> list[int]:
     """Where `label` says that it abstained on this column, or on the presence of an object around it."""
     path = table.columns[labels].split(".")
@@ -147,7 +140,7 @@ def _abstained_columns(table: Table, labels: int) -> list[int]:
 
 def _is_set(table: Table, row: Row, position: int) -> bool:
     try:
-        option = _FLAG.read(_label(row.cells[position]))
+        option = _FLAG.read(CellText.of(row.cells[position]))
     except UnknownLabelError:
         cause = f"{show(row.cells[position])} in {show(table.columns[position])} is neither true nor false."
         raise TableError(f"{table.where(row)}: {cause}", _CHECKED) from None

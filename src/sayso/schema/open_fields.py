@@ -11,11 +11,11 @@ from sayso.schema.jsonschema.keywords import QUESTION, VERBATIM, Node
 from sayso.schema.question_dicts import (
     INSTRUCTION_KEYS,
     check_keys,
+    folded_type,
     is_open,
     one_of,
     read_flag,
     read_question,
-    type_name,
 )
 from sayso.schema.questions import Question
 from sayso.schema.write import to_json, to_json_schema
@@ -47,7 +47,7 @@ def _field(name: str, source: object) -> Node:
     if not is_open(source):
         return _closed(read_question(name, source))
     given = source if isinstance(source, Mapping) else {"type": source}
-    kind = type_name(given["type"])
+    kind = folded_type(given["type"])
     check_keys(given, ("type", *INSTRUCTION_KEYS, "optional", *_OWN_KEYS.get(kind, ())))
     if kind in _VALUES:
         node = dict(_VALUES[kind])

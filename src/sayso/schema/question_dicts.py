@@ -54,18 +54,18 @@ def words(name: object) -> str:
 
 
 def question_kind(name: object) -> type[Question] | None:
-    """Whatever its case and punctuation, as in 'Boolean' or 'yes/no'."""
-    return _KINDS.get(type_name(name))
+    return _KINDS.get(folded_type(name))
 
 
 def is_open(given: object) -> bool:
     """Whether the field is a value to extract, such as a date. A list that has options is `Tags`."""
     if not isinstance(given, Mapping):
-        return type_name(given) in _OPEN_TYPES
-    return type_name(given.get("type")) in _OPEN_TYPES and given.keys().isdisjoint(_OPTION_KEYS)
+        return folded_type(given) in _OPEN_TYPES
+    return folded_type(given.get("type")) in _OPEN_TYPES and given.keys().isdisjoint(_OPTION_KEYS)
 
 
-def type_name(name: object) -> str:
+def folded_type(name: object) -> str:
+    """Without its case and punctuation, as in 'Boolean' or 'yes/no'."""
     return "bool" if name is bool else re.sub("[ /_-]", "", name.lower()) if isinstance(name, str) else ""
 
 
@@ -103,13 +103,13 @@ def read_question(name: object, source: object) -> Question:
     if isinstance(source, Question):
         return source
     given = _written_out(name, source)
-    named = "tags" if type_name(given.get("type")) == "list" else given.get("type")
+    named = "tags" if folded_type(given.get("type")) == "list" else given.get("type")
     if (kind := question_kind(named)) is None:
         cause = "it has no 'type'." if named is None else f"the type {show(named)} is unknown."
         fix = did_you_mean(named, [*_KINDS, *_OPEN_TYPES]) or _TYPES_HINT
-        if type_name(named) in _OPEN_TYPES:
+        if folded_type(named) in _OPEN_TYPES:
             cause, fix = f"the type {show(named)} takes no options.", "Remove them, or use the type choice."
-        elif "enum" in given or type_name(named) in ("string", "array"):
+        elif "enum" in given or folded_type(named) in ("string", "array"):
             fix = f"{_TYPES_HINT} In a JSON Schema, the fields go under 'properties'."
         raise SchemaError(cause, fix.lstrip())
     check_keys(given, _KEYS)
@@ -117,7 +117,9 @@ def read_question(name: object, source: object) -> Question:
     instructions = _text(one_of(given, INSTRUCTION_KEYS))
     if instructions is None:
         # System One promises that an answer does not depend on the question's key.
-        instructions = words(name) if type_name(named) in ("enum", "boolean", "bool", "yesno", "tags") else ""
+        instructions = (
+            words(name) if folded_type(named) in ("enum", "boolean", "bool", "yesno", "tags") else ""
+        )
     if "ordered" in given and kind is not Choice:
         raise SchemaError("'ordered' is true or false, and only a choice takes it.", "Correct or remove it.")
     if kind is YesNo:

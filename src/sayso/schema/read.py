@@ -13,7 +13,8 @@ from sayso.messages import did_you_mean, show
 from sayso.schema.documents import Document, parse_json, read_text
 from sayso.schema.errors import FieldError, LineError
 from sayso.schema.fields import Schema
-from sayso.schema.jsonschema.normalise import TYPES, keyword_notices
+from sayso.schema.jsonschema.keywords import TYPES
+from sayso.schema.jsonschema.normalise import keyword_notices
 from sayso.schema.jsonschema.options import read_json_schema, read_pydantic
 from sayso.schema.limits import MAX_FIELDS, check_field_count, check_shape
 from sayso.schema.question_dicts import is_open, question_kind, read_questions

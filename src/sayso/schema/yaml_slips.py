@@ -30,6 +30,8 @@ _SETTING = re.compile(r"true|false|null|-?[\d.]+", re.I)
 _TEXT_KEYS = (None, "value", "label", "description", "instructions", "const", "title")
 _FOLDED = 60  # programs fold only lines that are longer
 _OPTION_KEYS = ("options", "choices", "levels")
+_NAMING_KEYS = {"value", "label", "<<"}  # an option that is a mapping has one
+_NOT_FIELDS = ("properties", "$defs", "definitions", "state")
 
 
 def check_scalar(node: Any, lines: Sequence[str], key: object, in_list: bool) -> None:
@@ -92,22 +94,13 @@ def check_collection(node: Any, lines: Sequence[str], path: Sequence[object]) ->
         bare = [] if is_list else [key for key, value in node.value if _lacks_colon(key, value, lines)]
         if 0 < len(bare) < len(node.value):
             raise _at(bare[0], f"the comma before {show(bare[0].value)} makes it an entry of its own.")
-    if len(path) != 2 + (path[:1] == ["questions"]) or path[0] in (
-        "properties",
-        "$defs",
-        "definitions",
-        "state",
-    ):
+    if len(path) != 2 + (path[:1] == ["questions"]) or path[0] in _NOT_FIELDS:
         return
     if is_list and path[-1] in _OPTION_KEYS:
         for item in node.value:
             if isinstance(item, yaml.SequenceNode):
                 raise _at(item, "this option is read as a list.")
-            if isinstance(item, yaml.MappingNode) and not {k.value for k, _ in item.value} & {
-                "value",
-                "label",
-                "<<",
-            }:
+            if isinstance(item, yaml.MappingNode) and _NAMING_KEYS.isdisjoint(k.value for k, _ in item.value):
                 fix = f"{QUOTE} To describe options, write `name: description` lines with no dashes."
                 raise _at(item, "this option is read as a mapping, and has no 'value' or 'label'.", fix)
     elif not is_list and path[-1] in (*_OPTION_KEYS, "criteria"):
@@ -124,10 +117,9 @@ def check_collection(node: Any, lines: Sequence[str], path: Sequence[object]) ->
 
 
 def _lacks_colon(key: Any, value: Any, lines: Sequence[str]) -> bool:
-    after = key.end_mark
-    return value.value is None and not lines[after.line][
-        after.column : after.column + 80
-    ].lstrip().startswith(":")
+    end = key.end_mark
+    after = lines[end.line][end.column : end.column + 80]
+    return value.value is None and not after.lstrip().startswith(":")
 
 
 def _check_commas(items: Sequence[Any], lines: Sequence[str]) -> None:

@@ -1,6 +1,7 @@
 """A prompt with cues as tokens: everything that does not depend on the state."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
@@ -56,14 +57,12 @@ class CuePlan:
 def trunk_tokens(
     tokenizer: Tokenizer, text: str, separator: str, context: int, prompt: int, truncate: bool
 ) -> tuple[list[int], int]:
-    """`state_tokens`, followed by the separator's."""
+    """`state_tokens` with the separator's. They are tokenised together, unless the state has to be cut."""
+    with suppress(ContextError):
+        whole = framed(tokenizer, text, separator)
+        return encode_within(tokenizer.encode_rest, whole, context - prompt, ContextError), 0
     ending = tokenizer.encode_rest(separator)
     state, cut = state_tokens(tokenizer, f" {text.strip()}", context, prompt + len(ending), truncate)
-    if (
-        not cut
-        and len(joined := tokenizer.encode_rest(framed(tokenizer, text, separator))) <= context - prompt
-    ):
-        return joined, 0
     return state + ending, cut
 
 

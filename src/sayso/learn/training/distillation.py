@@ -36,10 +36,8 @@ class Teacher:
 
 def choose_teacher(decider: Decider, unfinished: str | None) -> Teacher:
     """`unfinished` is the teacher of a run to resume. One from before adapters goes on as it began."""
-    old, adapter = (
-        Decider(decider.engine, decider.fit, decider.reader.before_adapters),
-        decider.engine.adapter,
-    )
+    old = Decider(decider.engine, decider.fit, decider.reader.before_adapters)
+    adapter = decider.engine.adapter
     if unfinished == old.identity and (adapter is None or is_shipped(adapter)):
         return Teacher(old, False, old.identity)
     return Teacher(decider, None, f"{decider.identity}+own layout")

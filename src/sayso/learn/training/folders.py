@@ -13,7 +13,7 @@ import safetensors.numpy
 from sayso import storage
 from sayso.arrays import Floats
 from sayso.checkpoint.folder import MARKERS
-from sayso.decide.fit_folder import HEADS_GLOB, is_unfinished
+from sayso.decide.fit_folder import HEADS_GLOB
 from sayso.errors import SaysoError
 from sayso.learn import trained_labels
 from sayso.messages import describe_error, joined, with_setting
@@ -38,7 +38,7 @@ def check_output(
     """Only an empty folder, or an earlier trained encoder that is none of the run's `models`, is written into."""
     folder = storage.user_path(path)
     resolved = Path(os.path.realpath(folder))
-    if is_unfinished(folder, _FILES):
+    if storage.is_unfinished(folder, _FILES):
         return resolved
     if storage.check_folder_destination(folder, "a trained encoder's folder", _is_trained):
         if resolved in {Path(os.path.realpath(storage.user_path(name))) for name in models if name}:

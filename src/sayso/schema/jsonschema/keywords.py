@@ -8,6 +8,7 @@ from sayso.errors import SchemaError
 Node: TypeAlias = dict[str, Any]
 Part: TypeAlias = Node | bool
 
+TYPES = "string", "boolean", "integer", "number", "null", "array", "object"
 AFTER, VERBATIM = "x-after", "x-verbatim"  # sayso's own, for extracting
 QUESTION = "x-question"  # the closed question that a field was written from, as plain data
 TYPE_NAME = "x-type-name"  # what a reference's target was called

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sayso.schema.jsonschema.keywords import NOTES, Node, Part
+from sayso.schema.jsonschema.keywords import NOTES, TYPES, Node, Part
 from sayso.schema.jsonschema.validation import is_valid
 
 # Keywords that mean something only together.
@@ -17,7 +17,7 @@ _TIGHTER = {
     **dict.fromkeys(("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties"), min),
 }
 _JSON_TYPES = {bool: "boolean", int: "integer", str: "string", list: "array", dict: "object"}
-ANY_TYPE = frozenset({"string", "number", "integer", "boolean", "null", "array", "object"})
+_ANY_TYPE = frozenset(TYPES)
 
 
 def merged(part: Part) -> Node:
@@ -76,8 +76,8 @@ def _both_objects(*sides: Node) -> Node:
 def types(part: Part) -> frozenset[str]:
     """The types that a value may have, as far as `type`, listed values and unions tell."""
     if isinstance(part, bool):
-        return ANY_TYPE if part else frozenset()
-    named = part.get("type", ANY_TYPE)
+        return _ANY_TYPE if part else frozenset()
+    named = part.get("type", _ANY_TYPE)
     found = frozenset([named] if isinstance(named, str) else named)
     found |= {"integer"} if "number" in found else set()
     if (values := listed_values(part)) is not None:
@@ -100,7 +100,7 @@ def _type_of(value: Any) -> str:
 
 def without_null(node: Node) -> tuple[Node, bool]:
     """What a merged schema allows besides null, and whether it names null and allows it."""
-    named = "null" in types(node) and types(node) != ANY_TYPE
+    named = "null" in types(node) and types(node) != _ANY_TYPE
     nullable = named and is_valid(None, node)
     node = dict(node)
     if isinstance(node.get("type"), list) and (others := [name for name in node["type"] if name != "null"]):

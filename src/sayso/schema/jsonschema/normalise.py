@@ -7,11 +7,10 @@ from typing import Any
 
 from sayso.errors import SchemaError
 from sayso.messages import show
-from sayso.schema.jsonschema.keywords import ASSERTIONS, NAMES, NOTES, Node, Part
+from sayso.schema.jsonschema.keywords import ASSERTIONS, NAMES, NOTES, TYPES, Node, Part
 from sayso.schema.jsonschema.references import Outline, References
 
 _KNOWN = {*ASSERTIONS, *NOTES, "$ref", "format", "nullable", "additionalItems"}
-TYPES = "string", "boolean", "integer", "number", "null", "array", "object"
 _TYPE_NAMES = {name: name for name in TYPES} | {
     "str": "string",
     "bool": "boolean",

@@ -16,8 +16,8 @@ from sayso.messages import Wording, show
 from sayso.schema import limits
 from sayso.schema.errors import FieldError, in_field
 from sayso.schema.fields import Schema
-from sayso.schema.jsonschema.keywords import AFTER, ASSERTIONS, NAMES, QUESTION, VERBATIM
-from sayso.schema.jsonschema.normalise import TYPES, normalise, warn_of_keywords
+from sayso.schema.jsonschema.keywords import AFTER, ASSERTIONS, NAMES, QUESTION, TYPES, VERBATIM
+from sayso.schema.jsonschema.normalise import normalise, warn_of_keywords
 from sayso.schema.jsonschema.pydantic_export import pydantic_document
 from sayso.schema.jsonschema.references import References
 from sayso.schema.jsonschema.repairs import named_values

@@ -8,7 +8,7 @@ from typing import Any
 from sayso.errors import SchemaError
 from sayso.messages import show
 from sayso.schema.errors import FieldError
-from sayso.schema.jsonschema.normalise import TYPES
+from sayso.schema.jsonschema.keywords import TYPES
 from sayso.schema.regexes import compiled_pattern
 
 
