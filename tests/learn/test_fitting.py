@@ -56,11 +56,11 @@ def test_a_promise_that_cannot_be_made_is_a_warning_and_abstention(tiny_model):
     assert (answer.value, answer.abstained, answer.calibrated) == ("shipping", True, True)
 
 
-def test_a_text_with_half_an_emoji_is_fitted_as_it_is_decided(tiny_model):
+@pytest.mark.parametrize("schema", [{"team": list(TEAMS)}, {"team": "text"}])
+def test_a_text_with_half_an_emoji_is_refused_by_its_row(tiny_model, schema):
     cut = {"state": "PARCEL LOST \ud83d", "gold": {"team": "shipping"}}
-    fitted = tiny_model.fit([*tickets(5), cut], SCHEMA)
-    assert fitted.fit_summary.fields["team"].labels == 6
-    assert fitted.evaluate([cut]).seen == 1
+    with pytest.raises(SaysoError, match=r"^Row 6: .* not a valid character"):
+        tiny_model.fit([*tickets(5), cut], schema)
 
 
 def test_fitting_again_starts_afresh(tiny_model):

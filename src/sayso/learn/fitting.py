@@ -14,7 +14,7 @@ from sayso.decide.readers import open_reader
 from sayso.errors import ContextError, SaysoError
 from sayso.extract.form import Form
 from sayso.learn.evaluation import Evaluation
-from sayso.learn.examples import Example, Examples, Progress
+from sayso.learn.examples import Example, Examples, Progress, at_row
 from sayso.learn.familiarity import MIN_TEXTS, estimate_familiarity
 from sayso.learn.field_data import field_data, field_rows
 from sayso.learn.field_evaluation import score_outcomes
@@ -99,15 +99,17 @@ def fit_examples(
 
 def _within_context(examples: Examples, states: StateReader) -> Examples:
     """A fit answers only texts that it reads whole, so a longer one has nothing to teach it."""
-    long = {
-        text for text in {row.text for row in (*examples.rows, *examples.skipped)} if not states.fits(text)
-    }
+    every, long = (*examples.rows, *examples.skipped), set()
+    for row in every:
+        with at_row(row.where):
+            if not states.fits(row.text):
+                long.add(row.text)
     if not long:
         return examples
     rows, skipped = (
         [row for row in own if row.text not in long] for own in (examples.rows, examples.skipped)
     )
-    left = [row.where for row in (*examples.rows, *examples.skipped) if row.text in long]
+    left = [row.where for row in every if row.text in long]
     if not rows:
         context = states.reader.engine.runtime.info.context
         raise ContextError(
