@@ -202,7 +202,7 @@ def engine_figures(arguments: argparse.Namespace) -> None:
     counts = Counter()
     with sql_engines.new_databases(engine) as create:
         for database, own in itertools.groupby(sorted(cases), lambda case: case[0].database):
-            source = create(sql_engines.statements_for(entry := entries[database]))
+            source = create(sql_engines.statements_for(entry := entries[database], engine, str.lower))
             checker, on_sqlite = Checker(load_catalog(source)), Checker(entry)
             with contextlib.closing(sql_engines.connect(source, read_only=True)) as reference:
                 for (_, written), is_gold in own:

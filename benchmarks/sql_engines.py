@@ -1,7 +1,8 @@
 """Copies of Spider's SQLite databases in DuckDB and PostgreSQL, as a plain migration would make them.
 
-Names are in lower case. A column gets the narrowest type that holds its values, and a foreign key that of the column
-it refers to. A key that the rows do not keep to is left out.
+Names keep their capitals. A column gets the narrowest type that holds its values, and a foreign key that of the column
+it refers to. Foreign keys are NOT VALID in PostgreSQL, so that, as in SQLite, some rows may break them. DuckDB cannot
+declare a key that a row breaks, so there it is left out.
 """
 
 import contextlib
@@ -18,7 +19,7 @@ from urllib.parse import urlsplit
 
 from postgres_server import server
 
-from sayso.sql import Table, load_catalog
+from sayso.sql import ForeignKey, Table, load_catalog
 from sayso.sql.lexer import quote_string
 from sayso.sql.sandbox import stop_workers
 from sayso.tables.database import quote_identifier
@@ -90,10 +91,10 @@ def spider_copies(engine: str) -> Iterator[Callable]:
         yield lambda path: path
         return
     with new_databases(engine) as create:
-        yield functools.cache(lambda path: create(statements_for(path)))
+        yield functools.cache(lambda path: create(statements_for(path, engine)))
 
 
-def statements_for(source) -> str:
+def statements_for(source, engine: str, spelled: Callable[[str], str] = str) -> str:
     """They make a SQLite file's tables and rows, or the empty tables of a tables.json entry."""
     tables = [table for table in load_catalog(source).tables if not table.internal]
     columns = {(t.name, c.name.lower()): _column(source, t, c) for t in tables for c in t.columns}
@@ -102,11 +103,21 @@ def statements_for(source) -> str:
             with contextlib.suppress(KeyError, ValueError):
                 kind = columns[key.table, theirs.lower()].type
                 columns[table.name, own.lower()] = _typed(kind, columns[table.name, own.lower()].values)
+    copy = Copy({table.name: table for table in tables}, columns, spelled)
+    if engine == "postgres":
+        keys = [
+            f"ALTER TABLE {copy.name(table)} ADD {copy.foreign_key(table, key)} NOT VALID"
+            for table in tables
+            for key in table.foreign_keys
+            if copy.can_declare(table, key)
+        ]
+        return ";\n".join([*(each for table in tables for each in copy.statements(table, [])), *keys])
     statements, made = [], set()
     while tables:
         ready = (t for t in tables if {key.table for key in t.foreign_keys} <= made | {t.name})
         tables.remove(table := next(ready, tables[0]))
-        statements += _table_statements(table, tables, made, columns)
+        keys = [key for key in table.foreign_keys if key.table in made and copy.keeps_to(table, key)]
+        statements += copy.statements(table, keys)
         made.add(table.name)
     return ";\n".join(statements)
 
@@ -129,40 +140,57 @@ def _typed(kind: str, values: list) -> Column:
     return Column(kind, [None if value in missing else _READERS[kind](value) for value in values])
 
 
-def _table_statements(table: Table, later: list[Table], made: set[str], columns: dict) -> Iterator[str]:
-    def listed(names) -> str:
-        return ", ".join(quote_identifier(name.lower()) for name in names)
+@dataclass
+class Copy:
+    tables: dict[str, Table]
+    columns: dict[tuple[str, str], Column]  # by the table's name, and the column's in lower case
+    spelled: Callable[[str], str]
 
-    def rows(owner: str, names) -> list[tuple]:
-        return list(zip(*(columns[owner, name.lower()].values for name in names), strict=True))
+    def name(self, table: Table) -> str:
+        return quote_identifier(self.spelled(table.name))
 
-    def is_unique(owner: str, names) -> bool:
-        if not names or any((owner, name.lower()) not in columns for name in names):
+    def listed(self, table: Table, names) -> str:
+        """SQLite lets a key spell a column in other capitals."""
+        stored = {column.name.lower(): column.name for column in table.columns}
+        return ", ".join(quote_identifier(self.spelled(stored[name.lower()])) for name in names)
+
+    def rows(self, table: str, names) -> list[tuple]:
+        return list(zip(*(self.columns[table, name.lower()].values for name in names), strict=True))
+
+    def is_unique(self, table: str, names) -> bool:
+        if not names or any((table, name.lower()) not in self.columns for name in names):
             return False
-        found = rows(owner, names)
+        found = self.rows(table, names)
         return len(set(found)) == len(found) and not any(None in row for row in found)
 
-    name, names = listed([table.name]), [column.name for column in table.columns]
-    parts = [f"{listed([own])} {columns[table.name, own.lower()].type}" for own in names]
-    if is_unique(table.name, table.primary_key):
-        parts.append(f"PRIMARY KEY ({listed(table.primary_key)})")
-    wanted = (key.references for other in later for key in other.foreign_keys if key.table == table.name)
-    unique = {listed(own) for own in wanted if is_unique(table.name, own)} - {listed(table.primary_key)}
-    parts += [f"UNIQUE ({own})" for own in sorted(unique)]
-    for key in table.foreign_keys:
-        if key.table in made and is_unique(key.table, key.references):
-            pairs = zip(key.columns, key.references, strict=True)
-            is_alike = all(
-                columns[table.name, a.lower()].type == columns[key.table, b.lower()].type for a, b in pairs
-            )
-            own = {row for row in rows(table.name, key.columns) if None not in row}
-            if is_alike and own <= set(rows(key.table, key.references)):
-                target = f"{listed([key.table])} ({listed(key.references)})"
-                parts.append(f"FOREIGN KEY ({listed(key.columns)}) REFERENCES {target}")
-    yield f"CREATE TABLE {name} ({', '.join(parts)})"
-    values = (f"({', '.join(map(_literal, row))})" for row in rows(table.name, names))
-    while batch := list(itertools.islice(values, 1000)):
-        yield f"INSERT INTO {name} VALUES {', '.join(batch)}"
+    def can_declare(self, table: Table, key: ForeignKey) -> bool:
+        return self.is_unique(key.table, key.references) and all(
+            self.columns[table.name, own.lower()].type == self.columns[key.table, theirs.lower()].type
+            for own, theirs in zip(key.columns, key.references, strict=True)
+        )
+
+    def keeps_to(self, table: Table, key: ForeignKey) -> bool:
+        own = {row for row in self.rows(table.name, key.columns) if None not in row}
+        return self.can_declare(table, key) and own <= set(self.rows(key.table, key.references))
+
+    def foreign_key(self, table: Table, key: ForeignKey) -> str:
+        other = self.tables[key.table]
+        target = f"{self.name(other)} ({self.listed(other, key.references)})"
+        return f"FOREIGN KEY ({self.listed(table, key.columns)}) REFERENCES {target}"
+
+    def statements(self, table: Table, keys: list[ForeignKey]) -> Iterator[str]:
+        names, primary = [column.name for column in table.columns], self.listed(table, table.primary_key)
+        parts = [f"{self.listed(table, [own])} {self.columns[table.name, own.lower()].type}" for own in names]
+        if self.is_unique(table.name, table.primary_key):
+            parts.append(f"PRIMARY KEY ({primary})")
+        wanted = (k.references for t in self.tables.values() for k in t.foreign_keys if k.table == table.name)
+        unique = {self.listed(table, own) for own in wanted if self.is_unique(table.name, own)} - {primary}
+        parts += [f"UNIQUE ({own})" for own in sorted(unique)]
+        parts += [self.foreign_key(table, key) for key in keys]
+        yield f"CREATE TABLE {self.name(table)} ({', '.join(parts)})"
+        values = (f"({', '.join(map(_literal, row))})" for row in self.rows(table.name, names))
+        while batch := list(itertools.islice(values, 1000)):
+            yield f"INSERT INTO {self.name(table)} VALUES {', '.join(batch)}"
 
 
 def _literal(value) -> str:
