@@ -1,10 +1,11 @@
 """How often asking gives the right rows, how well `probability` tells, and how long it takes.
 
-    python benchmarks/sql_ask.py spider DATA RESULTS [--engine NAME] [--questions N] [--beams N]
+    python benchmarks/sql_ask.py spider DATA RESULTS [--engine NAME] [--questions N] [--beams N] [--beside RESULTS]
     python benchmarks/sql_ask.py business RESULTS [--questions N] [--beams N]
     python benchmarks/sql_ask.py time DATA CHECKOUT [--rounds N]
 
 DATA holds spider/. Each answer is appended to the JSONL file RESULTS, and a later run goes on from there.
+`--beside` compares with another run's results on the same questions, such as SQLite's.
 `time` takes turns with another checkout, such as the last release.
 """
 
@@ -16,6 +17,7 @@ import random
 import statistics
 import tempfile
 from collections import Counter
+from decimal import Decimal
 from pathlib import Path
 
 import business
@@ -67,7 +69,7 @@ def same_rows(gold: list, rows: list, ordered: bool) -> bool:
 
 def _rounded(value):
     """Databases add floats up in different orders."""
-    return float(f"{value:.10g}") if isinstance(value, float) else value
+    return float(f"{float(value):.10g}") if isinstance(value, float | Decimal) else value
 
 
 def read_results(path: Path) -> dict:
@@ -127,6 +129,15 @@ def spider(args) -> None:
 
     with spider_copies(args.engine) as copy:
         measure(args, spider_questions(args.data)[: args.questions], copy, is_right)
+    if args.beside:
+        own, other = read_results(args.results), read_results(args.beside)
+        ids = [row["id"] for row in spider_questions(args.data)[: args.questions] if row["id"] in other]
+        pairs = Counter((own[each]["correct"], other[each]["correct"]) for each in ids)
+        both, here, there = pairs[True, True], pairs[True, False], pairs[False, True]
+        print(
+            f"Of {len(ids)} that {args.beside.name} has too: {both + here} right here, {both + there} there"
+        )
+        print(f"Right only here: {here}; only there: {there}")
 
 
 def workbooks(args) -> None:
@@ -170,6 +181,7 @@ def main() -> None:
         command.add_argument("--questions", type=int, default=200)
         command.add_argument("--beams", type=int)
     public.add_argument("--engine", choices=ENGINES, default="sqlite")
+    public.add_argument("--beside", type=Path)
     timed.add_argument("checkout", type=Path)
     timed.add_argument("--rounds", type=int, default=20)
     timed.add_argument("--threads", type=int, default=peers.default_threads())

@@ -8,8 +8,11 @@ from pathlib import Path
 import pytest
 
 import sayso
-from sayso.sql import NoQueryError, Rejection, asking
+from sayso.sql import NoQueryError, Rejection
+from sayso.sql.answers.contents import Contents
+from sayso.sql.answers.question import Question
 from sayso.sql.database import find_database
+from sayso.sql.prompt import build_prompt
 from sayso.sql.values import ValueIndex, ValueMatch
 from tests.sql.believer import SCHEMA, believing
 
@@ -141,7 +144,10 @@ def test_a_wide_table_is_narrowed_to_the_relevant_columns(tiny_folder):
 
 def test_t5_reads_the_form_that_it_is_trained_on(tiny_t5_folder, music):
     model = sayso.load(tiny_t5_folder)
-    _, tokens, _ = asking.question_prompt(model.jobs.generator, "From France?", music, asking.QuerySettings())
+    database = find_database(music)
+    contents = Contents(database.catalog(), database.stored_texts())
+    question = Question("From France?", "", contents.mentioned("From France?"))
+    tokens, _ = build_prompt(model.jobs.engine, contents, question, 200)
     assert model.vocabulary.decode(tokens).startswith(
         "From France? | database | singer : id , name , age , country ( France ) | stadium : id"
     )

@@ -3,6 +3,7 @@
 import math
 import random
 from contextlib import closing
+from decimal import Decimal
 
 import pytest
 from sql_engines import compiles, connect
@@ -10,6 +11,7 @@ from sql_engines import compiles, connect
 from sayso.errors import SaysoError
 from sayso.sql import Checker, ColumnDef, ForeignKey, QueryResult, Verdict, load_catalog, run_query
 from sayso.sql.database import named_database
+from sayso.sql.execute import json_rows
 from sayso.sql.lexer import Lexer
 from tests.sql.believer import believing
 from tests.sql.mutations import mutations
@@ -102,11 +104,29 @@ def test_a_checker_follows_the_schema(create, engine, monkeypatch):
     assert [checker.check(f"SELECT {name} FROM t;").status for name in "ab"] == ["rejected", "complete"]
 
 
+def test_a_decimal_keeps_its_digits(music):
+    exact = "1.000000000000000001"
+    rows = run_query(music, f"SELECT * FROM (VALUES (19.90, {exact}, 3::numeric(9)), (2.00, 2, 4)) v").rows
+    assert list(map(repr, rows[0])) == ["Decimal('19.90')", f"Decimal('{exact}')", "3"]
+    assert [[row[0], type(row[1])] for row in json_rows(rows)] == [[19.9, str], [2.0, str]]
+    assert json_rows(rows)[0][1] == exact
+
+
 def test_values_are_of_the_same_kinds_as_sqlites(music):
     sql = """SELECT 9223372036854775807 AS a, 0.1::real AS a, 'inf'::float8 b, 'ab'::bytea c, NULL::int d, 'é\n🙂' e,
         19.99 f, 12345678901234567.89 g, sum(age::bigint) h, DATE '2024-01-31' i, TIMESTAMP '2024-01-31 21:30' j,
         'infinity'::date k, true l FROM singer; -- end"""
-    row = (2**63 - 1, 0.1, math.inf, b"ab", None, "é\n🙂", 19.99, "12345678901234567.89", 87)
+    row = (
+        2**63 - 1,
+        0.1,
+        math.inf,
+        b"ab",
+        None,
+        "é\n🙂",
+        Decimal("19.99"),
+        Decimal("12345678901234567.89"),
+        87,
+    )
     row += ("2024-01-31", "2024-01-31 21:30:00", "infinity", True)
     result = run_query(music, sql)
     assert result == QueryResult([*"aabcdefghijkl"], [row])

@@ -185,21 +185,6 @@ class Drafts:
         )
 
 
-def question_prompt(
-    generator: TextGenerator, question: str, database: CatalogSource, settings: QuerySettings
-) -> tuple[Contents, list[int], list[Table] | None]:
-    """The schema, the prompt's tokens, and the part of the schema that they show if it is not the whole."""
-    check_question(question)
-    found, info = find_database(database), generator.engine.runtime.info
-    contents = contents_of(load_catalog(found or database), found.stored_texts() if found else None)
-    reserved = min(settings.max_tokens, info.context // 2) if info.causal else 0
-    budget = min(info.context - reserved, settings.max_prompt_tokens)
-    matches = contents.values.mentioned(question)
-    return contents, *build_prompt(
-        generator.engine, contents, question.strip(), settings.notes.strip(), matches, budget
-    )
-
-
 def check_question(question: str) -> None:
     if not isinstance(question, str) or not question.strip():
         raise SaysoError("There is no question.", "Give it as text, such as 'How many orders are open?'")
@@ -218,12 +203,14 @@ def query_job(
     on_reject: Callable[[Rejection], None] = lambda rejection: None,
 ) -> Job[Drafts]:
     """The job that drafts queries. This call reads the database and may block; the job runs nothing on it."""
-    contents, prompt, shown = question_prompt(generator, question, database, settings)
+    check_question(question)
     found = find_database(database)
+    contents = contents_of(load_catalog(found or database), found.stored_texts() if found else None)
+    asked = Question(question.strip(), settings.notes.strip(), contents.mentioned(question))
+    prompt, shown = build_prompt(generator.engine, contents, asked, _prompt_budget(generator, settings))
     real = {contents.names[table.name]: table.name for table in contents.catalog.tables}
     narrowed_to = None if shown is None else [real[table.name] for table in shown]
     notices = [*(found.notices if found else ()), *_narrowing_notices(contents, shown, narrowed_to or [])]
-    asked = Question(question.strip(), settings.notes, contents.values.mentioned(question))
     repairer, vocabulary = Repairer(contents, asked, settings.mode), generator.vocabulary
     rejected: list[Rejection] = []
 
@@ -271,6 +258,12 @@ def query_job(
         return Drafts(ranked, asked.wants_order, found, details)
 
     return job()
+
+
+def _prompt_budget(generator: TextGenerator, settings: QuerySettings) -> int:
+    info = generator.engine.runtime.info
+    reserved = min(settings.max_tokens, info.context // 2) if info.causal else 0
+    return min(info.context - reserved, settings.max_prompt_tokens)
 
 
 def _backtracked(

@@ -58,14 +58,7 @@ class RowSender:
 def _json_value(value: object) -> object:
     if isinstance(value, bytes):
         return [value.hex()]
-    if not isinstance(value, Decimal):
-        return value
-    if not value.is_finite():
-        return float(value)
-    if "." not in (text := f"{value:f}"):
-        return int(text) if len(text) < 1000 else text  # Python refuses to print thousands of digits
-    # A float keeps the cents of anything below this.
-    return float(value) if abs(value) < 10**13 or Decimal(repr(float(value))) == value else text
+    return {"decimal": str(value)} if isinstance(value, Decimal) else value
 
 
 def with_shares(tables: Sequence[T], seconds: float) -> Iterator[tuple[T, float, int]]:

@@ -18,7 +18,7 @@ class Dialect:
     """The database judges syntax and finished queries. This is what it takes to find the names in a prefix."""
 
     name: str
-    hint: str = ""  # for a prompt, on what a model tends to write in another dialect
+    hint: str = ""  # for a prompt, on its functions for dates
 
     tokenize: Callable[..., list[Token]]  # of a text, from an optional start
     quotes: str  # the marks that open a name or a string

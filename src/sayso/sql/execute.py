@@ -2,8 +2,10 @@
 
 import json
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from decimal import Decimal
+from typing import Any, Literal
 
 from sayso.errors import SaysoError
 from sayso.notebook import Grid, Tabular
@@ -13,7 +15,8 @@ from sayso.sql.lexical import invalid_text, not_a_query
 from sayso.sql.settings import check_limit
 from sayso.sql.verdict import excerpt
 
-Value = int | float | str | bytes | None
+Value = int | float | Decimal | str | bytes | None
+_MOST_DIGITS = 1000  # of an int: Python refuses to print thousands
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ def run_query(
     """Run one read-only statement in another process. Bytes that are not UTF-8 become U+FFFD in text.
 
     Every database gives the same kinds of value. A date, a list or the like comes as the database's own text for it. A
-    decimal is a number, or text if it is so large that a float would change it.
+    column of decimals comes as `Decimal`, or as `int` if it has no decimal places.
     """
     check_limits(max_rows, max_seconds, max_memory_mb)
     found = named_database(database)
@@ -61,21 +64,49 @@ def run_query(
             f"The query failed on '{excerpt(found.name)}': {excerpt(detail, 200).rstrip('.')}.",
             f"Give one read-only query that fits this {found.dialect.name} database.",
         )
-    rows = [
-        tuple(bytes.fromhex(value[0]) if isinstance(value, list) else value for value in row)
-        for _, row in messages[1:]
-    ]
+    rows = [tuple(map(_value, row)) for _, row in messages[1:]]
+    rows = _with_decimals_as(int, rows, _has_no_places)
     return QueryResult(messages[0][1] if messages else [], rows, detail)
 
 
+def _value(sent: Any) -> Value:
+    if isinstance(sent, dict):
+        return Decimal(sent["decimal"])
+    return bytes.fromhex(sent[0]) if isinstance(sent, list) else sent
+
+
+def _has_no_places(number: Decimal) -> bool:
+    return number.as_tuple().exponent == 0 and number.adjusted() < _MOST_DIGITS
+
+
+def _fits_a_float(number: Decimal) -> bool:
+    return not number.is_finite() or Decimal(repr(float(number))) == number
+
+
+def _with_decimals_as(
+    kind: Callable[[Decimal], Value], rows: list[tuple[Value, ...]], fits: Callable[[Decimal], bool]
+) -> list[tuple[Value, ...]]:
+    """Converts each column whose decimals all fit, so that a column keeps to one type."""
+    decimals = [(at, value) for row in rows for at, value in enumerate(row) if isinstance(value, Decimal)]
+    if not (fitting := {at for at, _ in decimals} - {at for at, value in decimals if not fits(value)}):
+        return rows
+    return [
+        tuple(kind(v) if at in fitting and isinstance(v, Decimal) else v for at, v in enumerate(row))
+        for row in rows
+    ]
+
+
 def json_rows(rows: list[tuple[Value, ...]]) -> list[list[object]]:
-    return [[_json_value(value) for value in row] for row in rows]
+    """A column of decimals is text if a float would round any of them."""
+    return [[_json_value(value) for value in row] for row in _with_decimals_as(float, rows, _fits_a_float)]
 
 
 def _json_value(value: Value) -> object:
     """JSON has no bytes, infinity or NaN."""
     if isinstance(value, float) and not math.isfinite(value):
         return json.dumps(value)
+    if isinstance(value, Decimal):
+        return f"{value:f}"
     return {"hex": value.hex()} if isinstance(value, bytes) else value
 
 

@@ -1,5 +1,6 @@
 """A scripted model makes each kind of mistake, and the rows must be right all the same."""
 
+import re
 import sqlite3
 from contextlib import closing
 
@@ -14,6 +15,7 @@ from sayso.sql.answers.names import PlainChecker, PlainNames
 from sayso.sql.answers.question import Question
 from sayso.sql.answers.repairs import Repairer
 from sayso.sql.answers.search import wording
+from sayso.sql.answers.spellings import are_words
 from sayso.sql.database import find_database
 from sayso.sql.execute import run_query
 from sayso.sql.sandbox import UnavailableError
@@ -92,8 +94,25 @@ MISTAKES = [
     ("Mean size?", "SELECT round(avg(size) / 7, 2) FROM products WHERE size > 1", [(0.5,)]),
     ("The lowest?", "SELECT id FROM orders WHERE id > 4 ORDER BY customer_id LIMIT 1", [(5,)]),
     ("The highest?", "SELECT id FROM orders ORDER BY customer_id DESC LIMIT 1", [(5,)]),
+    ("Big products?", "SELECT name FROM products WHERE size > (SELECT avg(size) FROM products)", [("Lamp",)]),
+    ("The top size?", "SELECT name FROM products ORDER BY size * 2 DESC LIMIT 1", [("Lamp",)]),
+    ("The top?", f"SELECT c.grade {JOINED} GROUP BY c.id ORDER BY count(*) DESC LIMIT 1", [("a",)]),
+    (
+        "The top?",
+        "SELECT home_city FROM orders GROUP BY home_city ORDER BY count(*) DESC LIMIT 1",
+        [("Lisbon",)],
+    ),
+    ("Prices in the 30s?", "SELECT name FROM products WHERE price LIKE '3%'", [("Kettle",)]),
+    ("A large sum?", "SELECT CAST(price + 16777187 AS REAL) FROM products WHERE id = 1", [(16777217,)]),
+    ("Ben's city?", "SELECT HomeCity FROM customers WHERE id = 2", [("Leeds",)]),
+    (
+        "Ben's orders?",
+        "SELECT o.id FROM customers c JOIN orders o ON grade = customer_id WHERE c.id = 2",
+        [(4,)],
+    ),
     # A value in the wrong column, and one that is rightly absent.
     ("How many lamps?", "SELECT sum(quantity) FROM orders WHERE status = 'Lamp'", [(9,)]),
+    ("How many lamps?", "SELECT sum(quantity) FROM orders WHERE product_id = 'Lamp'", [(9,)]),
     ("How many went to the town of Leeds?", f"{COUNT} WHERE town = 'Leeds'", [(0,)]),
     ("What is the revenue of the orders?", "SELECT sum(quantity) FROM orders", [(423,)]),
 ]
@@ -115,11 +134,12 @@ def test_mistakes_are_repaired(shop, create, engine):
     database = find_database(shop if engine == "sqlite" else create(engine, SHOP))
     contents = Contents(database.catalog(), database.stored_texts())
     for text, draft, rows in MISTAKES:
-        question = Question(text, "", contents.values.mentioned(text))
+        question = Question(text, "", contents.mentioned(text))
         repairer = Repairer(contents, question, "guards")
         sql = candidates([(draft, 0.0)], repairer, question)[0].sql
         assert sorted(run_query(database, sql).rows, key=str) == rows, sql
-        for end in range(0, len(draft), 1 if engine == "sqlite" else 19):
+        settling = [found.end() for found in re.finditer(r" ORDER| LIMIT", draft)]
+        for end in (*range(0, len(draft), 1 if engine == "sqlite" else 29), *settling):
             assert repairer.check(draft[:end]).status != "rejected", draft[:end]
 
 
@@ -142,6 +162,8 @@ TEMPTATIONS = [
     ("How many sales in Lisbon?", f"SELECT count(*) {JOINED} WHERE city = 'Lisbon'", [(2,)]),
     ("How many customers made a purchase?", f"SELECT count(DISTINCT c.id) {JOINED}", [(2,)]),
     ("Who in Lisbon made a purchase?", f"SELECT name {JOINED} WHERE city = 'Lisbon'", [("Ana",)]),
+    ("Who bought in Lisbon?", f"SELECT name {JOINED} WHERE city = 'Lisbon'", [("Ana",)]),
+    ("Who is based in Leeds?", f"SELECT name {JOINED} WHERE city = 'Leeds'", [("Ben",), ("Dev",)]),
     ("Which customers live in Paris?", "SELECT name FROM customers WHERE city = 'Paris'", []),
     ("The revenue?", "SELECT sum(price) FROM orders JOIN products p ON p.id = product_id", [(65,)]),
     ("What is the stock worth?", "SELECT sum(price) FROM products", [(3350,)]),
@@ -160,9 +182,31 @@ def test_a_repair_does_not_spoil_the_rows(tmp_path, create, engine):
     )
     contents = Contents(database.catalog(), database.stored_texts())
     for text, draft, rows in TEMPTATIONS:
-        question = Question(text, "", contents.values.mentioned(text))
+        question = Question(text, "", contents.mentioned(text))
         sql = candidates([(draft, 0.0)], Repairer(contents, question, "guards"), question)[0].sql
         assert sorted(run_query(database, sql).rows) == rows, sql
+
+
+def test_bits_are_not_bytes(tmp_path, tiny_folder):
+    script = "CREATE TABLE t (size TEXT); INSERT INTO t VALUES ('5 Mb'), ('5 MB'), ('5 MB')"
+    prompts, path = [], make(tmp_path / "t.sqlite", script)
+    model = believing(tiny_folder, {"SELECT count(*) FROM t WHERE size = '5 MB'": 1}, prompts)
+    assert model.ask("How many have 5 MB?", path).rows == [(2,)]
+    assert "'5 Mb', '5 MB'" in prompts[0][0]
+    assert "t.size = '5 MB'\n" in prompts[0][0]
+    assert [are_words(own) for own in (["Mbps", "MBps"], ["GB", "gb"], ["No", "NO"])] == [False, True, True]
+
+
+@pytest.mark.parametrize(("engine", "name"), [("duckdb", "DuckDB"), ("postgres", "PostgreSQL")])
+def test_only_a_question_of_time_is_asked_in_the_own_dialect(create, tiny_folder, engine, name):
+    script = """CREATE TABLE t (day VARCHAR(10), paid BOOLEAN, due VARCHAR(9));
+        INSERT INTO t VALUES ('2024-01-31', true, '2'), ('2024-02-01', true, 'n/a'), ('2024-03-01', true, ''),
+            ('2024-04-01', false, '4'), ('2023-01-31', true, '8')"""
+    source, prompts = create(engine, script), []
+    query = "SELECT sum(due) FROM t WHERE EXTRACT(YEAR FROM day) = 2024 AND paid = 1"
+    assert believing(tiny_folder, {query: 1}, prompts).ask("What was paid in 2024?", source).rows == [(2,)]
+    believing(tiny_folder, {"SELECT 1": 1}, prompts).write_sql("What was paid?", source)
+    assert [re.search(r"one (\w+) query", text)[1] for text, _ in prompts] == [name, "SQLite"]
 
 
 def test_a_spelling_beyond_the_sample_is_found(tmp_path, tiny_folder):

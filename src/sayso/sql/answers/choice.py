@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 
 from sayso.sql.answers.evidence import query_signs, result_signs
 from sayso.sql.answers.joins import idle_sources, repeats_rows, without
@@ -15,7 +16,7 @@ from sayso.sql.answers.query import Block, Query, Source
 from sayso.sql.answers.question import Question
 from sayso.sql.answers.repairs import Repairer
 from sayso.sql.answers.weights import WEIGHTS
-from sayso.sql.execute import QueryResult
+from sayso.sql.execute import QueryResult, Value
 
 _MOST_RUNS = 8
 _NEGLIGIBLE = 6.0  # a candidate whose score is this far behind the best is not run
@@ -99,10 +100,12 @@ def outcomes(
 
 def _rows(result: QueryResult, ordered: bool) -> Hashable:
     """The same whatever the order of the columns, and the last digits of a sum."""
-    rows = [
-        sorted(f"{v:.10g}" if isinstance(v, int | float) else repr(v) for v in row) for row in result.rows
-    ]
+    rows = [sorted(map(_cell, row)) for row in result.rows]
     return result.cut, tuple(map(tuple, rows if ordered else sorted(rows)))
+
+
+def _cell(value: Value) -> str:
+    return f"{float(value):.10g}" if isinstance(value, int | float | Decimal) else repr(value)
 
 
 def choose(found: Sequence[Outcome]) -> tuple[str, float]:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from sayso.sql.answers.keys import KEY_WORDS, with_inferred_keys
 from sayso.sql.answers.names import PlainNames
+from sayso.sql.answers.spellings import are_words, spelling
 from sayso.sql.catalog import Catalog
 from sayso.sql.interface import StoredTexts
-from sayso.sql.values import ValueIndex, name_words
+from sayso.sql.values import ValueIndex, ValueMatch, name_words
 
 _MOST_JOINS = 3  # to reach one table
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d.*)?")
 
 Column = tuple[str, str]  # a table and its column
 
@@ -67,6 +70,25 @@ class Contents:
             self._spellings[column] = groups
         return self._spellings[column]
 
+    def are_one(self, column: Column, texts: list[str]) -> bool:
+        """Whether a column's texts of one `spelling` mean the same."""
+        return len({text.strip() for text in texts}) == 1 or (not self.is_key(column) and are_words(texts))
+
+    def mentioned(self, question: str) -> list[ValueMatch]:
+        """The stored values that a question mentions. Of two that differ on purpose, the one that it spells."""
+        found = []
+        for match in self.values.mentioned(question):
+            own = self.spellings(match[:2])[spelling(match.value)]
+            rivals = [] if self.are_one(match[:2], own) else own
+            spelled = [text for text in rivals if re.search(rf"(?<!\w){re.escape(text)}(?!\w)", question)]
+            found += [match._replace(value=text) for text in spelled] or [match]
+        return found
+
+    def holds_dates(self, column: Column) -> bool:
+        if texts := self.texts.get(column):
+            return all(map(_ISO_DATE.fullmatch, texts))
+        return self.columns[column].type.startswith(("DATE", "TIME"))
+
     def is_key(self, column: Column) -> bool:
         return (
             column in self.targets
@@ -94,8 +116,3 @@ class Contents:
 
 
 contents_of = lru_cache(maxsize=8)(Contents)
-
-
-def spelling(text: str) -> str:
-    """What is left of a text without its capitals and stray spaces."""
-    return " ".join(text.split()).casefold()

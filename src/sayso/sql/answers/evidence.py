@@ -4,11 +4,11 @@ import calendar
 import re
 from collections.abc import Iterator
 
-from sayso.sql.answers.contents import spelling
 from sayso.sql.answers.joins import idle_sources, is_tautology, repeats_rows
 from sayso.sql.answers.keys import name_columns
 from sayso.sql.answers.query import AGGREGATES, Query
 from sayso.sql.answers.question import Question, stem
+from sayso.sql.answers.spellings import spelling
 from sayso.sql.execute import QueryResult
 from sayso.sql.values import name_words, words
 

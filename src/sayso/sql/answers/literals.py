@@ -2,10 +2,11 @@
 
 import re
 
-from sayso.sql.answers.contents import Column, Contents, spelling
+from sayso.sql.answers.contents import Column, Contents
 from sayso.sql.answers.names import Edit
 from sayso.sql.answers.query import Query, Reference
 from sayso.sql.answers.question import Question
+from sayso.sql.answers.spellings import are_words, is_unit, spelling
 from sayso.sql.lexer import fold, quote_string
 
 _CATEGORIES = 200  # a column with more texts is more likely searched by an index, which lower() would defeat
@@ -70,13 +71,13 @@ def _equal_spellings(query: Query, reference: Reference, column: Column) -> list
     name, place = query.text_of(reference.span), query.place(range(reference.span.start, span.stop))
     unread = column[0] not in contents.whole and not contents.is_key(column)
     scans = len(stored) <= _CATEGORIES or any(spelling(text) not in stored for text in texts)
-    if unread and scans and all(text.isascii() and _are_words([text]) for text in texts):
+    if unread and scans and all(text.isascii() and are_words([text]) and not is_unit(text) for text in texts):
         known = [own for text in texts for own in (text, *stored.get(spelling(text), ()))]
         return [(*place, _among(_folded(name), [fold(own).strip(" ") for own in known], negated))]
     wanted = []
     for text in texts:
         own = stored.get(spelling(text), [])
-        wanted += own if len(own) == 1 or (own and _are_one(contents, column, own)) else [text]
+        wanted += own if len(own) == 1 or (own and contents.are_one(column, own)) else [text]
     return [] if set(wanted) == set(texts) else [(*place, _among(name, wanted, negated))]
 
 
@@ -141,25 +142,9 @@ def _clashes(contents: Contents, column: Column) -> list[list[str]]:
     """The texts to merge. Where rows are unread, any of a few categories may have more spellings."""
     every = list(contents.spellings(column).values())
     groups = [own for own in every if len(own) > 1]
-    if not groups or not all(_are_one(contents, column, own) for own in groups):
+    if not groups or not all(contents.are_one(column, own) for own in groups):
         return []
     return every if column[0] not in contents.whole and len(every) <= _MOST_CASES else groups
-
-
-def _are_one(contents: Contents, column: Column, texts: list[str]) -> bool:
-    """aB3x and Ab3X, or mW and MW, or the grades a and A, differ on purpose."""
-    return len({text.strip() for text in texts}) == 1 or (not contents.is_key(column) and _are_words(texts))
-
-
-def _are_words(texts: list[str]) -> bool:
-    odd = {
-        text
-        for text in map(str.strip, texts)
-        if text not in (text.lower(), text.upper(), text.title(), text.capitalize())
-    }
-    if len(odd) > 1 or any(len(text) < 4 for text in odd):
-        return False
-    return all(re.search(r"[^\W\d_]{2}", t) and not re.fullmatch(r"\S*\d\S*", t) for t in texts)
 
 
 def _merged(name: str, clashes: list[list[str]]) -> str:

@@ -47,6 +47,10 @@ class PlainNames:
             self._plain[key] = plain
             if plain != real:
                 self._real[plain] = real
+        for key, name in names.items():  # unquoted, PetID would not reach its column in PostgreSQL
+            if (bare := fold(name)) not in taken:
+                taken.add(bare)
+                self._plain[bare], self._real[bare] = self._plain[key], written[name][0]
         self.tables = [self._renamed(table) for table in tables]
 
     def __getitem__(self, name: str) -> str:

@@ -12,6 +12,17 @@ _ASKING = re.compile(
     r"many|much|find|give|get|return|tell|count|average|mean|sum|m(?:ax|in)\w*|\w+est|most|least|more|less|over|under|"
     r"above|below|before|after|between|top|first|last|distinct|different|unique|whose|where|when|did|doe|our|we|you|it?s"
 )
+_STATE = re.compile(r"(?:liv|resid|bas|locat|situat|stay|com|work)(?:e|ed|ing)?|born|came|found")
+_VERB = re.compile(
+    r"\w{3,}(?:ed|ing)|bought|buy|sold|sell|paid|pay|spent|spend|shop|ate|eat|flew|fly|won|took"
+)
+_PLACE = re.compile(r"\b([a-z]+) (?:in|at|from) (?:the )?(?=\W?(\w+))")
+_TIME = (
+    r"\d{4}|(?:year|quarter|month|week|day|hour|minute)(?:s|ly)?|daily|annual\w*|week(?:day|end)s?|\w+day|tomorrow|"
+    r"now|ago|recent\w*|current\w*|overdue|expired|how (?:long|old)|duration|[qh][1-4]|jan(?:uary)?|feb(?:ruary)?|"
+    r"mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
+)
+_ENGLISH = "the|of|and|are|how|what|which|who|when|where|each|by|with|list|show"
 
 
 class Question:
@@ -42,15 +53,20 @@ class Question:
         return bool(self.matches) or any(map(self.words_in, names))
 
     def has_stray_word(self, names: Iterable[str]) -> bool:
-        """Whether a word is no name, value or common word, and does not lead up to one, as in "live in Lisbon"."""
+        """Whether a word is no name, value or common word, and does not just lead up to one.
+
+        In "live in Lisbon" it does. In "bought in Lisbon" it tells of something that happened there.
+        """
         named = {stem(word) for name in names for word in name_words(name)}
         values = {word for match in self.matches for word in words(match.value)}
         values |= {*words(" ".join(_LITERAL.findall(self.text)))}
         own = [w for w in self.words if w in values or not (w in STOP_WORDS or _ASKING.fullmatch(w))]
+        placed = (words(f"{verb} {place}") for verb, place in _PLACE.findall(self.text))
+        events = {verb for verb, *place in placed if _is_event(verb) and values.issuperset(place)}
         return any(
             word not in values
             and stem(word) not in named
-            and not (led in values and word not in self._counted)
+            and not (led in values and word not in self._counted and word not in events)
             for word, led in zip(own, [*own[1:], ""], strict=True)
         )
 
@@ -72,10 +88,21 @@ class Question:
         return self.says("each|every|per")
 
     @property
+    def may_concern_time(self) -> bool:
+        """A question in another language always may."""
+        return not self.says(_ENGLISH) or bool(
+            re.search(rf"(?i)\b(?:{_TIME})\b", f"{self.text} {self.notes}")
+        )
+
+    @property
     def wants_order(self) -> bool:
         return self.says(
             r"(?:in|\w+ing|reverse) order|order(?:ed)? (?:by|of)|sort\w*|\w+est|alphabet\w*|rank\w*"
         )
+
+
+def _is_event(word: str) -> bool:
+    return _VERB.fullmatch(word) is not None and not _STATE.fullmatch(word)
 
 
 def stem(word: str) -> str:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable
 
+from sayso.sql.answers import dialects
 from sayso.sql.answers.columns import add_names, multiply_out
 from sayso.sql.answers.contents import Contents
-from sayso.sql.answers.dialects import cast_numbers, group_shown, nulls_last, round_decimals
 from sayso.sql.answers.joins import count_once, join_by_keys, join_missing, list_once
 from sayso.sql.answers.literals import group_spellings, match_spellings, move_value
 from sayso.sql.answers.names import Edit, PlainChecker, edited
@@ -15,34 +15,51 @@ from sayso.sql.verdict import Mode, Verdict
 
 Repair = Callable[[Query, Question], list[Edit]]
 
-_MENDABLE = re.compile(r"(?i:ambiguous)|GROUP BY|\b(?:text|VARCHAR)\b|round\(")  # in the database's reasons
 _MOST_REPAIRS = 12  # of one kind, in one query
-
-
-def _is_mendable(verdict: Verdict) -> bool:
-    return bool(verdict.tables or _MENDABLE.search(verdict.reason))
+# What a strict database says of groups and types that SQLite would take, and the repairs for that.
+_TOO_STRICT = re.compile(
+    r"GROUP BY|(?:operator|function .*) does not exist|invalid input syntax|No function matches|Cannot compare|"
+    r"Could not (?:choose|convert)"
+)
+_STRICT_REPAIRS: tuple[Repair, ...] = (
+    move_value,
+    join_by_keys,
+    dialects.group_shown,
+    dialects.cast_numbers,
+    dialects.cast_dates,
+    dialects.cast_to_text,
+    dialects.spell_booleans,
+)
+_SETTLING = ("ORDER", "LIMIT", "UNION", "INTERSECT", "EXCEPT")  # the database compiles all that is before one
 
 
 class Repairer(PlainChecker):
-    """Checks drafts: texts that are queries once `join_missing` has brought in their columns' tables."""
+    """Checks drafts: texts that are queries once their missing tables are joined and their types are cast."""
 
     def __init__(self, contents: Contents, question: Question, mode: Mode) -> None:
         super().__init__(contents.catalog, contents.names, mode)
         self._contents, self._question = contents, question
         self._strict = PlainChecker(contents.catalog, contents.names)  # `lex` and `parse` promise less
+        self._is_standard = contents.catalog.dialect.is_standard
+        self._compiled: dict[str, Query | None] = {}
 
     def check(self, text: str, final: bool = False) -> Verdict:
-        verdict = first = super().check(text, final)
+        verdict = first = super().check(draft := text, final)
         if final:
-            return Verdict("complete") if _is_mendable(first) and self.compiled(text) else first
+            return Verdict("complete") if self._is_mendable(first) and self.compiled(text) else first
         for _ in range(_MOST_REPAIRS):
             if verdict.status != "rejected" or (masked := self._masked(text, verdict)) is None:
                 break
             verdict = super().check(text := masked)
+        if verdict.status == "rejected" and self._is_standard and self._is_mendable(first):
+            mended = self._with_settled_part_mended(draft)
+            return Verdict("partial") if mended and self.check(mended).status != "rejected" else verdict
         return verdict if verdict is first or verdict.status == "rejected" else Verdict("partial")
 
     def compiled(self, draft: str) -> Query | None:
-        return self._completed(self._contents.names.simplify(draft))
+        if draft not in self._compiled:
+            self._compiled[draft] = self._completed(self._contents.names.simplify(draft))
+        return self._compiled[draft]
 
     def fault(self, draft: str) -> str:
         return self._strict.check(draft, final=True).reason
@@ -53,9 +70,8 @@ class Repairer(PlainChecker):
 
     def finished(self, query: Query) -> Query:
         """With those that make it do what it means."""
-        return self._repeat(
-            query, match_spellings, list_once, count_once, add_names, group_spellings, nulls_last
-        )
+        query = self._repeat(query, match_spellings, list_once, count_once, add_names, group_spellings)
+        return self._repeat(query, dialects.nulls_last, dialects.widen_floats)
 
     def edit(self, query: Query, edits: list[Edit]) -> Query | None:
         """None if the database refuses the outcome."""
@@ -73,15 +89,31 @@ class Repairer(PlainChecker):
     def _completed(self, text: str) -> Query | None:
         for _ in range(_MOST_REPAIRS):
             verdict = self._strict.check(text, final=True)
-            if verdict.status != "complete" and not _is_mendable(verdict):
+            if verdict.status != "complete" and not self._is_mendable(verdict):
                 break
             query = Query(text, self._contents)
             if verdict.status == "complete":
                 return query
-            edits = join_missing(query, self._question) or group_shown(query) or cast_numbers(query)
-            if not (edits := edits or (round_decimals(query) if "round(" in verdict.reason else [])):
+            edits = join_missing(query, self._question)
+            for repair in _STRICT_REPAIRS if self._is_too_strict(verdict) else ():
+                edits = edits or repair(query, self._question)
+            if not (edits := edits or (dialects.round_decimals(query) if "round(" in verdict.reason else [])):
                 break
             text = edited(text, edits)
+        return None
+
+    def _is_too_strict(self, verdict: Verdict) -> bool:
+        return self._is_standard and _TOO_STRICT.search(verdict.reason) is not None
+
+    def _is_mendable(self, verdict: Verdict) -> bool:
+        return bool(verdict.tables) or "ambiguous" in verdict.reason.lower() or self._is_too_strict(verdict)
+
+    def _with_settled_part_mended(self, text: str) -> str | None:
+        """None if that part cannot be mended, or needs no mending."""
+        for token in reversed(self._tokenize(text)):
+            growing = token.end == len(text) and any(w.startswith(token.name.upper()) for w in _SETTLING)
+            if (growing or token.kind in _SETTLING) and (query := self.compiled(text[: token.start])):
+                return None if query.text == text[: token.start] else query.text + text[token.start :]
         return None
 
     def _masked(self, text: str, verdict: Verdict) -> str | None:
