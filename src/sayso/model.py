@@ -43,7 +43,7 @@ if TYPE_CHECKING:  # each method imports what it needs, so that deciding starts 
     from sayso.learn.examples import Examples
     from sayso.learn.promise import MinRecall
     from sayso.learn.summary import FitSummary
-    from sayso.sql.asking import QueryAnswer, QueryKeywords, WrittenQuery
+    from sayso.sql.asking import Drafts, QueryAnswer, QueryKeywords, WrittenQuery
     from sayso.tables import ReadOptions
 
 # The runtime, precision, device and threads.
@@ -305,16 +305,13 @@ class Model:
         **settings: Unpack[QueryKeywords],
     ) -> QueryAnswer:
         """Answer a question from a database, a table's file or a data frame, read-only. It tries a few queries."""
-        from sayso.sql.asking import QuerySettings
         from sayso.sql.database import open_database
         from sayso.sql.execute import check_limits
         from sayso.tables.column_types.readings import Conventions
 
         check_limits(max_rows, max_seconds, max_memory_mb)
         with open_database(database, options, Conventions(decimal, date_order)) as opened:
-            drafts = self.jobs.engine.finish(
-                self.jobs.write_sql(question, opened, QuerySettings.of(settings))
-            )
+            drafts = self._drafts(question, opened, settings)
             answer = drafts.agreed(max_seconds, max_memory_mb).run(
                 opened, max_rows=max_rows, max_seconds=max_seconds, max_memory_mb=max_memory_mb
             )
@@ -337,13 +334,16 @@ class Model:
         `options`, `decimal` and `date_order` say how to read a table. `notes` tells the model about the data.
         It also takes `beams`, `mode`, `schedule`, `max_tokens_to_check`, `max_tokens` and `max_prompt_tokens`.
         """
-        from sayso.sql.asking import QuerySettings
         from sayso.sql.database import open_catalog_source
         from sayso.tables.column_types.readings import Conventions
 
         with open_catalog_source(database, options, Conventions(decimal, date_order)) as source:
-            job = self.jobs.write_sql(question, source, QuerySettings.of(settings))
-            return self.jobs.engine.finish(job).best()
+            return self._drafts(question, source, settings).best()
+
+    def _drafts(self, question: str, source: Any, settings: QueryKeywords) -> Drafts:
+        from sayso.sql.asking import QuerySettings
+
+        return self.jobs.engine.finish(self.jobs.write_sql(question, source, QuerySettings.of(settings)))
 
     def compare(
         self, state: Any, schema: SchemaLike | None = None, *, max_tokens: int | None = None

@@ -10,10 +10,10 @@ import pytest
 import sayso
 from sayso.sql import NoQueryError, Rejection
 from sayso.sql.answers.contents import Contents
+from sayso.sql.answers.prompt import build_prompt
 from sayso.sql.answers.question import Question
+from sayso.sql.answers.values import ValueIndex, ValueMatch
 from sayso.sql.database import find_database
-from sayso.sql.prompt import build_prompt
-from sayso.sql.values import ValueIndex, ValueMatch
 from tests.sql.believer import SCHEMA, believing
 
 ROWS = """

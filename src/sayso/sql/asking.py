@@ -22,16 +22,16 @@ from sayso.notebook import Grid
 from sayso.runtime.driver import Job, Usage
 from sayso.sql.answers.choice import Candidate, candidates, choose, outcomes
 from sayso.sql.answers.contents import Contents, contents_of
+from sayso.sql.answers.prompt import build_prompt
 from sayso.sql.answers.question import Question
 from sayso.sql.answers.refusals import asks_for_change, missing_subject
 from sayso.sql.answers.repairs import Repairer
 from sayso.sql.answers.search import query_of, search
 from sayso.sql.constraint import QueryConstraint, Rejection, Schedule, check_settings
 from sayso.sql.database import find_database, load_catalog, open_database
-from sayso.sql.definitions import Table
+from sayso.sql.definitions import TableDef
 from sayso.sql.execute import QueryResult, run_query
 from sayso.sql.interface import CatalogSource, Database
-from sayso.sql.prompt import build_prompt
 from sayso.sql.sandbox import UnavailableError
 from sayso.sql.settings import check_limit
 from sayso.sql.verdict import Mode, excerpt, excerpts
@@ -142,7 +142,7 @@ class Drafts:
     """The queries that might answer a question, best first. None has run."""
 
     candidates: Sequence[Candidate]
-    ordered: bool  # the question asks for an order
+    question: Question
     database: Database | None
     details: WrittenQuery  # all but the choice
 
@@ -168,9 +168,8 @@ class Drafts:
                 )
             except UnavailableError:
                 raise
-            except (
-                TableError
-            ):  # a doubtful column is for the user to settle, and no reason to prefer another query
+            except TableError:
+                # A doubtful column is for the user to settle, and no reason to prefer another query.
                 return None
             except SaysoError:
                 return "fails"
@@ -179,7 +178,7 @@ class Drafts:
         return self._chosen(run)
 
     def _chosen(self, run: Callable[[str], QueryResult | str | None] | None) -> WrittenQuery:
-        sql, probability = choose(outcomes(self.candidates, run, self.ordered))
+        sql, probability = choose(outcomes(self.candidates, run, self.question.wants_order), self.question)
         return replace(
             self.details, sql=self.database.fit(sql) if self.database else sql, probability=probability
         )
@@ -255,7 +254,7 @@ def query_job(
             session, guide, began, len(generator.engine.tokenizer.encode(drafts[0][0]))
         )
         details = WrittenQuery("", 0.0, narrowed_to, notices, rejected, session.usage, timing)
-        return Drafts(ranked, asked.wants_order, found, details)
+        return Drafts(ranked, asked, found, details)
 
     return job()
 
@@ -287,7 +286,7 @@ def _not_found(reason: str, rejected: Sequence[Rejection]) -> NoQueryError:
     return NoQueryError(joined("No valid query was found (", reason, ")."), fix, rejected)
 
 
-def _narrowing_notices(contents: Contents, shown: list[Table] | None, names: list[str]) -> list[str]:
+def _narrowing_notices(contents: Contents, shown: list[TableDef] | None, names: list[str]) -> list[str]:
     if shown is None:
         return []
     part = f"{len(shown):,} of its {len(contents.tables):,} tables ({excerpts(names, 10)})"

@@ -7,9 +7,10 @@ from sayso.generate.constraint import Revision
 from sayso.runtime.prefix_cache import shared_length
 from sayso.sql.catalog import Catalog
 from sayso.sql.lexer import Token
+from sayso.sql.parser import COMPOUND
 from sayso.sql.verdict import Verdict
 
-_AFTER_FROM = {"WHERE", "GROUP", "HAVING", "WINDOW", "ORDER", "LIMIT", "UNION", "INTERSECT", "EXCEPT", ";"}
+_AFTER_FROM = {"WHERE", "GROUP", "HAVING", "WINDOW", "ORDER", "LIMIT", ";", *COMPOUND}
 _TABLES = 8  # of those that have a missing column
 
 

@@ -20,7 +20,7 @@ class ForeignKey:
 
 
 @dataclass(frozen=True)
-class Table:
+class TableDef:
     name: str
     columns: tuple[ColumnDef, ...]
     primary_key: tuple[str, ...] = ()

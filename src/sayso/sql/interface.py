@@ -10,8 +10,7 @@ from typing import Any, ClassVar, TypeAlias
 from sayso.sql.catalog import Catalog
 from sayso.sql.dialect import Dialect
 from sayso.sql.sandbox import MEMORY, Message, run_worker
-from sayso.sql.typed_columns import fit_query
-from sayso.tables.database import LoadedColumn, quote_identifier
+from sayso.tables.database import quote_identifier
 
 _SAMPLE_SECONDS = 1.5
 
@@ -32,7 +31,6 @@ class Database(ABC):
     worker: ClassVar[str]  # the module that serves its requests, in a child process
 
     notices: tuple[str, ...] = field(default=(), compare=False)
-    columns: Sequence[LoadedColumn] = field(default=(), compare=False, repr=False)  # of the copy of a table
 
     @property
     @abstractmethod
@@ -60,7 +58,7 @@ class Database(ABC):
 
     def fit(self, sql: str) -> str:
         """The query with its literals as they are stored. Raises if a column would give it a wrong answer."""
-        return fit_query(sql, self.columns) if self.columns else sql
+        return sql
 
     def stored_texts(self) -> StoredTexts:
         """The same object while the data stays the same."""

@@ -19,6 +19,9 @@ WITHOUT"""
 KEYWORDS = {word.lower(): word for word in f"{_RESERVED} {_UNRESERVED}".split()}
 QUOTED = frozenset({"quoted", "double", "string"})
 NAMES = frozenset({"word", *QUOTED, *_UNRESERVED.split()})  # the kinds that can stand for a name
+EQUALITY = frozenset({"=", "==", "!=", "<>"})
+COMPARISONS = EQUALITY | {"<", "<=", ">", ">="}
+ARITHMETIC = frozenset({"+", "-", "*", "/", "%"})
 
 
 class Token(NamedTuple):

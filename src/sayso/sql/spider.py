@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from sayso.errors import SchemaError
-from sayso.sql.definitions import ColumnDef, ForeignKey, Table
+from sayso.sql.definitions import ColumnDef, ForeignKey, TableDef
 from sayso.sql.lexer import fold
 
 
-def spider_tables(entry: Mapping[str, Any]) -> tuple[Table, ...]:
+def spider_tables(entry: Mapping[str, Any]) -> tuple[TableDef, ...]:
     try:
         return _read(entry)
     except (KeyError, TypeError, ValueError) as error:
@@ -19,7 +19,7 @@ def spider_tables(entry: Mapping[str, Any]) -> tuple[Table, ...]:
         ) from None
 
 
-def _read(entry: Mapping[str, Any]) -> tuple[Table, ...]:
+def _read(entry: Mapping[str, Any]) -> tuple[TableDef, ...]:
     names = dict(enumerate(_texts(entry["table_names_original"])))
     pairs = entry["column_names_original"]
     titles = _texts([title for _, title in pairs])
@@ -39,7 +39,7 @@ def _read(entry: Mapping[str, Any]) -> tuple[Table, ...]:
         owner, other = owners[source], owners[target]
         foreign[owner].append(ForeignKey((titles[source],), other, (titles[target],)))
     return tuple(
-        Table(
+        TableDef(
             name,
             tuple(columns[name]),
             tuple(primary[name]),

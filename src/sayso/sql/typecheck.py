@@ -2,16 +2,14 @@
 
 import re
 
-from sayso.sql.lexer import Token
+from sayso.sql.lexer import ARITHMETIC, COMPARISONS, Token
 from sayso.sql.scope import Affinity
 from sayso.sql.syntax_tree import ColumnRef
 
 _NUMERIC_FUNCTIONS = frozenset({"sum", "avg", "total", "abs", "round"})
-_ARITHMETIC = frozenset({"+", "-", "*", "/", "%"})
-_COMPARISONS = frozenset({"=", "==", "!=", "<>", "<", "<=", ">", ">="})
 _TIGHTER = frozenset({"||", "->", "->>", "COLLATE", "."})  # these take their operand before arithmetic does
 _OPERATORS = (
-    _TIGHTER | _ARITHMETIC | _COMPARISONS | {"&", "|", "<<", ">>", "~", "LIKE", "GLOB", "IS", "BETWEEN"}
+    _TIGHTER | ARITHMETIC | COMPARISONS | {"&", "|", "<<", ">>", "~", "LIKE", "GLOB", "IS", "BETWEEN"}
 )
 _NUMBER = re.compile(r"([-+]?(\d++\.?\d*+|\.\d+)(e[-+]?\d+)?)?")  # imports often store '' for no number
 _NO_TOKEN = Token("", "", 0, 0)
@@ -37,7 +35,7 @@ def _text_as_number(left: list[Token], right: list[Token]) -> str | None:
         return None
     # A plus sign on its own does nothing, and is the usual way to avoid an index.
     adds = left[0].kind == "+" and left[1].kind in ("word", "quoted", "double", "number", ")")
-    if adds or left[0].kind in _ARITHMETIC - {"+"} or right[0].kind in _ARITHMETIC:
+    if adds or left[0].kind in ARITHMETIC - {"+"} or right[0].kind in ARITHMETIC:
         return "arithmetic needs numbers, and {} holds text"
     return None
 
@@ -45,7 +43,7 @@ def _text_as_number(left: list[Token], right: list[Token]) -> str | None:
 def _compared_to_word(side: list[Token], other_side: Token) -> bool:
     operator, value, beyond = side[:3]
     return (
-        operator.kind in _COMPARISONS
+        operator.kind in COMPARISONS
         and value.kind == "string"
         and not _NUMBER.fullmatch(value.name.strip())
         and beyond is not _NO_TOKEN

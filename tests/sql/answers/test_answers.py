@@ -292,6 +292,14 @@ def test_the_rows_that_queries_agree_on_win(tiny_folder, shop):
     assert 0 < written.probability < model.ask(question, shop).probability < sure.probability < 1
 
 
+def test_the_same_rows_with_their_ids_agree(tiny_folder, shop):
+    def probability(*shown):
+        queries = {f"SELECT {own} FROM customers WHERE home_city = 'Leeds';": 1 for own in shown}
+        return believing(tiny_folder, queries).ask("Which customers live in Leeds?", shop).probability
+
+    assert probability("full_name", "id, full_name") > 0.9 > probability("full_name", "grade")
+
+
 def test_a_query_that_fails_gives_way(tiny_folder, shop):
     queries = {"SELECT json(name) FROM products;": 9, "SELECT name FROM products;": 1}
     assert believing(tiny_folder, queries).ask("Product names?", shop).rows == [("Kettle",), ("Lamp",)]
@@ -330,6 +338,16 @@ def test_no_rows_can_be_the_answer(tiny_folder, shop):
 def test_what_no_query_answers_is_an_error(tiny_folder, shop, question, wanted, message):
     with pytest.raises(NoQueryError, match=message):
         believing(tiny_folder, {f"{COUNT};": 1} | {wanted: 19}).ask(question, shop)
+
+
+def test_a_guess_about_what_the_schema_lacks_is_refused(tiny_folder, shop):
+    best, question = (
+        "SELECT name FROM products ORDER BY price DESC LIMIT 1;",
+        "Which product has the best rating?",
+    )
+    with pytest.raises(NoQueryError, match="nothing on 'rating'"):
+        believing(tiny_folder, {best: 1, "SELECT 1 FROM nosuch;": 19}).ask(question, shop)
+    assert believing(tiny_folder, {best: 1}).ask(question, shop).rows == [("Kettle",)]
 
 
 @pytest.mark.parametrize(

@@ -77,6 +77,12 @@ class Outcome:
     sql: str
     signs: Mapping[str, float]
     rows: Hashable
+    columns: frozenset[Hashable] = frozenset()  # the cells of each, if it has run
+
+    def overlaps(self, other: "Outcome") -> bool:
+        """Whether one has the other's rows, with more columns."""
+        small, large = sorted((self.columns, other.columns), key=len)
+        return bool(small) and small < large
 
 
 def outcomes(
@@ -91,10 +97,10 @@ def outcomes(
             results[candidate.sql] = run(candidate.sql)
         result = results.get(candidate.sql)
         if isinstance(result, QueryResult):
-            signs, rows = list(result_signs(result)), _rows(result, ordered)
+            signs, rows, columns = list(result_signs(result)), _rows(result, ordered), _columns(result)
         else:
-            signs, rows = [result or "is not run"] if run else [], candidate.sql
-        found.append(Outcome(candidate.sql, {**candidate.signs, **dict.fromkeys(signs, 1)}, rows))
+            signs, rows, columns = [result or "is not run"] if run else [], candidate.sql, frozenset()
+        found.append(Outcome(candidate.sql, {**candidate.signs, **dict.fromkeys(signs, 1)}, rows, columns))
     return found
 
 
@@ -104,11 +110,15 @@ def _rows(result: QueryResult, ordered: bool) -> Hashable:
     return result.cut, tuple(map(tuple, rows if ordered else sorted(rows)))
 
 
+def _columns(result: QueryResult) -> frozenset[Hashable]:
+    return frozenset(tuple(sorted(map(_cell, column))) for column in zip(*result.rows, strict=True))
+
+
 def _cell(value: Value) -> str:
     return f"{float(value):.10g}" if isinstance(value, int | float | Decimal) else repr(value)
 
 
-def choose(found: Sequence[Outcome]) -> tuple[str, float]:
+def choose(found: Sequence[Outcome], question: Question) -> tuple[str, float]:
     """The best query for the rows that have most support, and their probability."""
     scores = [score(outcome.signs) for outcome in found]
     top = max(*scores, WEIGHTS["none is right"])
@@ -116,4 +126,8 @@ def choose(found: Sequence[Outcome]) -> tuple[str, float]:
     for outcome, own in zip(found, scores, strict=True):
         support[outcome.rows] = support.get(outcome.rows, 0.0) + math.exp(own - top)
     best, _ = max(zip(found, scores, strict=True), key=lambda pair: (support[pair[0].rows], pair[1]))
-    return best.sql, support[best.rows] / (sum(support.values()) + math.exp(WEIGHTS["none is right"] - top))
+    agreeing = {best.rows}
+    if question.says("^who|^which"):  # the same customers are the same answer, with their ids or without
+        agreeing |= {outcome.rows for outcome in found if outcome.overlaps(best)}
+    total = sum(support.values()) + math.exp(WEIGHTS["none is right"] - top)
+    return best.sql, sum(own for rows, own in support.items() if rows in agreeing) / total

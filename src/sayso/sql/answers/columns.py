@@ -7,7 +7,7 @@ from sayso.sql.answers.keys import name_columns
 from sayso.sql.answers.names import Edit
 from sayso.sql.answers.query import Query
 from sayso.sql.answers.question import Question, stem
-from sayso.sql.values import name_words
+from sayso.sql.answers.values import name_words
 
 _MONEY = ("revenue", "turnover", "income", "spend", "spent", "value", "worth")
 _PRICE, _QUANTITY = {"price", "per"}, {"quantity", "qty"}

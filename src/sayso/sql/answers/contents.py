@@ -10,9 +10,9 @@ from typing import NamedTuple
 from sayso.sql.answers.keys import KEY_WORDS, with_inferred_keys
 from sayso.sql.answers.names import PlainNames
 from sayso.sql.answers.spellings import are_words, spelling
+from sayso.sql.answers.values import ValueIndex, ValueMatch, name_words
 from sayso.sql.catalog import Catalog
 from sayso.sql.interface import StoredTexts
-from sayso.sql.values import ValueIndex, ValueMatch, name_words
 
 _MOST_JOINS = 3  # to reach one table
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d.*)?")

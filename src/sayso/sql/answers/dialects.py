@@ -3,13 +3,12 @@
 import re
 
 from sayso.sql.answers.names import Edit
-from sayso.sql.answers.query import AGGREGATES, COMPARISONS, Query, Reference
+from sayso.sql.answers.query import AGGREGATES, Query, Reference
 from sayso.sql.answers.question import Question
-from sayso.sql.lexer import quote_string
+from sayso.sql.lexer import ARITHMETIC, COMPARISONS, quote_string
 
 _NUMBER = re.compile(r" *-?\d+(?:\.\d+)? *")
 _MISSING = frozenset({"null", "none", "nan", "n/a", "na", "-", "?"})
-_ARITHMETIC = frozenset({"+", "-", "*", "/"})
 _OF_DATES = frozenset({"extract", "date_part", "date_trunc", "date_diff", "to_char", "strftime", "age"})
 _OF_DATES |= {"year", "quarter", "month", "week", "day"}
 _OF_TEXTS = frozenset({"substr", "substring", "length", "lower", "upper", "trim"})
@@ -48,7 +47,7 @@ def _is_used_as_number(query: Query, reference: Reference) -> bool:
         if other.kind == "(" and inside[0].kind == "SELECT":
             return inside[1].name in ("avg", "sum", "count")
         return other.kind == "number"
-    calculated = not _ARITHMETIC.isdisjoint((operator.kind, query.kinds[reference.span.start - 1]))
+    calculated = not ARITHMETIC.isdisjoint((operator.kind, query.kinds[reference.span.start - 1]))
     return calculated or (reference.function in ("sum", "avg") and operator.kind == ")")
 
 

@@ -9,8 +9,8 @@ from sayso.sql.answers.keys import name_columns
 from sayso.sql.answers.query import AGGREGATES, Query
 from sayso.sql.answers.question import Question, stem
 from sayso.sql.answers.spellings import spelling
+from sayso.sql.answers.values import name_words, words
 from sayso.sql.execute import QueryResult
-from sayso.sql.values import name_words, words
 
 _NUMBERS = {
     "two": 2,

@@ -10,7 +10,7 @@ from sayso.sql.answers.keys import name_columns
 from sayso.sql.answers.names import Edit
 from sayso.sql.answers.query import Block, Query, Reference, Source
 from sayso.sql.answers.question import Question
-from sayso.sql.values import name_words, words
+from sayso.sql.answers.values import name_words, words
 
 
 def join_missing(query: Query, question: Question) -> list[Edit]:

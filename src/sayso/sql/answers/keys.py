@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from sayso.sql.definitions import ForeignKey, Table
-from sayso.sql.values import name_words
+from sayso.sql.answers.values import name_words
+from sayso.sql.definitions import ForeignKey, TableDef
 
 Texts = Mapping[tuple[str, str], Sequence[str]]  # of each table and column
 
@@ -13,13 +13,13 @@ _NAME_WORDS = ("company", "customer", "client", "supplier", "vendor", "employee"
 _CONTAINED = 0.9  # of a column's texts are among those of the key that it refers to
 
 
-def with_inferred_keys(tables: Sequence[Table], texts: Texts) -> list[Table]:
+def with_inferred_keys(tables: Sequence[TableDef], texts: Texts) -> list[TableDef]:
     """A table's first column is taken for its key, if other tables' names or texts point to it."""
     if any(table.foreign_keys for table in tables):
         return list(tables)
     links: dict[str, list[ForeignKey]] = {table.name: [] for table in tables}
-    by_words: dict[tuple[str, ...], list[tuple[Table, str]]] = {}
-    by_text: dict[str, list[tuple[Table, str]]] = {}
+    by_words: dict[tuple[str, ...], list[tuple[TableDef, str]]] = {}
+    by_text: dict[str, list[tuple[TableDef, str]]] = {}
     for table in tables:
         if len(table.primary_key) > 1 or not table.columns:
             continue
@@ -56,7 +56,7 @@ def with_inferred_keys(tables: Sequence[Table], texts: Texts) -> list[Table]:
     ]
 
 
-def name_columns(table: Table) -> list[str]:
+def name_columns(table: TableDef) -> list[str]:
     """The columns by which a person would tell one row from another: a name, or a first and a last one."""
     keys = {name for key in table.foreign_keys for name in key.columns}.union(table.primary_key)
     columns = {

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
+from sayso.sql.answers.values import CAMEL_CASE
 from sayso.sql.catalog import Catalog
 from sayso.sql.checker import Checker
-from sayso.sql.definitions import ForeignKey, Table
+from sayso.sql.definitions import ForeignKey, TableDef
 from sayso.sql.dialect import Dialect
 from sayso.sql.lexer import Token, fold
-from sayso.sql.values import CAMEL_CASE
 from sayso.sql.verdict import Mode, Verdict
 
 _SIGNS = str.maketrans({"#": " number ", "%": " percent ", "&": " and ", "'": "", "’": ""})
@@ -84,7 +84,7 @@ class PlainNames:
             and (before, after) != ("AS", ")")
         ]
 
-    def _renamed(self, table: Table) -> Table:
+    def _renamed(self, table: TableDef) -> TableDef:
         def each(names: tuple[str, ...]) -> tuple[str, ...]:
             return tuple(self[name] for name in names)
 

@@ -6,15 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from sayso.sql.answers.contents import Column, Contents
-from sayso.sql.lexer import Token, unquote
-from sayso.sql.parser import JOIN_WORDS
+from sayso.sql.lexer import EQUALITY, Token, unquote
+from sayso.sql.parser import COMPOUND, JOIN_WORDS
 from sayso.sql.syntax_tree import ColumnRef, FromItem, FunctionCall, Select, SelectCore, Use
 
 AGGREGATES = frozenset({"count", "sum", "avg", "total", "min", "max", "group_concat", "string_agg"})
 _CLAUSES = frozenset({"SELECT", "FROM", "WHERE", "GROUP", "HAVING", "WINDOW", "ORDER", "LIMIT"})
-_ENDS = frozenset({"UNION", "INTERSECT", "EXCEPT", ";"})
-_EQUALITY = frozenset({"=", "==", "!=", "<>"})
-COMPARISONS = _EQUALITY | {"<", "<=", ">", ">="}
+_ENDS = COMPOUND | {";"}
 
 
 @dataclass(eq=False)
@@ -104,7 +102,7 @@ class Query:
         start = at = reference.span.stop
         if "||" in (self.kinds[reference.span.start - 1], self.kinds[at + 2]):
             return None
-        if self.kinds[at] in _EQUALITY and self.kinds[at + 1] == "string" and self.kinds[at + 2] != "COLLATE":
+        if self.kinds[at] in EQUALITY and self.kinds[at + 1] == "string" and self.kinds[at + 2] != "COLLATE":
             return range(start, at + 2), [self.string(at + 1)]
         at += self.kinds[at] == "NOT"
         strings = []

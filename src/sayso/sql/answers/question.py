@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from itertools import takewhile
 
-from sayso.sql.values import STOP_WORDS, ValueMatch, name_words, words
+from sayso.sql.answers.values import STOP_WORDS, ValueMatch, name_words, words
 
 _LITERAL = re.compile(r"""\d+|(?<=[a-z,] )[A-Z]\w*|(?<!\w)['"‘“][^'"’”]+""")
 _ASKING = re.compile(
@@ -82,6 +82,13 @@ class Question:
         """The words after "how many" or "which", up to the next common one."""
         found = re.search(r"\b(?:how many|which|what is the|what are the) ([a-z ]+)", self.text.lower())
         return list(takewhile(lambda word: word not in STOP_WORDS, found[1].split() if found else ()))
+
+    @property
+    def topics(self) -> list[list[str]]:
+        """What it asks for and what it ranks by: supplier and rating, in "which supplier has the best rating"."""
+        ranked = re.findall(r"\bthe (?:best|worst|highest|lowest|top) ([a-z ]+)", self.text.lower())
+        phrases = [self.subject, *(takewhile(lambda w: w not in STOP_WORDS, own.split()) for own in ranked)]
+        return [own for phrase in phrases if (own := [w for w in phrase if not _ASKING.fullmatch(w)])]
 
     @property
     def for_each(self) -> bool:

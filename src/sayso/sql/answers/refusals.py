@@ -14,8 +14,8 @@ from sayso.sql.answers.choice import Candidate
 from sayso.sql.answers.contents import Contents
 from sayso.sql.answers.question import Question, stem
 from sayso.sql.answers.search import likeliest
+from sayso.sql.answers.values import STOP_WORDS, name_words, words
 from sayso.sql.constraint import Rejection
-from sayso.sql.values import STOP_WORDS, name_words
 
 _STATEMENTS = ("delete", "update", "insert", "drop", "alter", "truncate", "create", "replace")
 _POLITE = r"^\W*(?:(?:please|kindly|now|(?:can|could|would|will) you|i (?:want|need) (?:you )?to)\W+)*"
@@ -27,6 +27,7 @@ _CHANGES = (
 _WRITES_AFTER_VERB, _WRITES = 0.05, 0.6
 _GUESSING = 0.09  # the probability of all its queries together
 _SETTLING = 0.4  # the same, where it wanted a name that does not exist
+_DOUBTING, _LOST = 0.12, 0.01  # the same, where it reads or computes something that the schema never names
 _RELATED, _MOST_WORDS = 0.17, 1000  # a cosine; and a schema with more words has one near anything
 _ARITHMETIC = re.compile(r'[\w")](?<!SELECT) ?[-+*/] ?[\w"(]|CASE')
 
@@ -61,11 +62,22 @@ def missing_subject(
             new = [w for w in name_words(wanted[1]) if w not in STOP_WORDS and stem(w)[:4] not in known]
             if new and all(map(question.words_in, new)):
                 return f"it has no table or column like '{wanted[1]}'"
+    if mass < (_LOST if computes else _DOUBTING) and (topic := _unknown_topic(question, known)):
+        return f"it has nothing on '{topic}'"
     if best is None or question.mentions(names):
         return None
     in_vain = "seeks what is nowhere" in best.signs and not question.says("^who")
     if mass < _GUESSING or in_vain or _is_unrelated(question, names, engine):
         return "the question names none of its tables, columns or values"
+    return None
+
+
+def _unknown_topic(question: Question, known: set[str]) -> str | None:
+    """A topic with no word of a name or of a stored value. `known` has the first letters of the names' words."""
+    values = {word for match in question.matches for word in words(match.value)}
+    for topic in question.topics:
+        if not any(word in values or stem(word)[:4] in known for word in words(" ".join(topic))):
+            return topic[0]
     return None
 
 
@@ -80,8 +92,8 @@ def _is_unrelated(question: Question, names: Sequence[str], engine: Engine) -> b
     size = runtime.info.vocabulary
     mean = runtime.output_rows(np.arange(0, size, max(size // 512, 1))).mean(axis=0)
 
-    def embedded(words: Sequence[str]) -> Floats:
-        tokens = [ints(engine.tokenizer.encode(f" {word}")) for word in words]
+    def embedded(own_words: Sequence[str]) -> Floats:
+        tokens = [ints(engine.tokenizer.encode(f" {word}")) for word in own_words]
         rows = np.array([runtime.output_rows(own).mean(axis=0) - mean for own in tokens])
         return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True))
 

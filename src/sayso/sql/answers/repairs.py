@@ -11,6 +11,7 @@ from sayso.sql.answers.literals import group_spellings, match_spellings, move_va
 from sayso.sql.answers.names import Edit, PlainChecker, edited
 from sayso.sql.answers.query import Query
 from sayso.sql.answers.question import Question
+from sayso.sql.parser import COMPOUND
 from sayso.sql.verdict import Mode, Verdict
 
 Repair = Callable[[Query, Question], list[Edit]]
@@ -30,7 +31,7 @@ _STRICT_REPAIRS: tuple[Repair, ...] = (
     dialects.cast_to_text,
     dialects.spell_booleans,
 )
-_SETTLING = ("ORDER", "LIMIT", "UNION", "INTERSECT", "EXCEPT")  # the database compiles all that is before one
+_SETTLING = ("ORDER", "LIMIT", *COMPOUND)  # the database compiles all that is before one
 
 
 class Repairer(PlainChecker):

@@ -3,16 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from sayso.messages import joined
-from sayso.sql.lexer import NAMES, Token, fold, quote_string, unquote
+from sayso.sql.lexer import ARITHMETIC, COMPARISONS, EQUALITY, NAMES, Token, fold, quote_string, unquote
+from sayso.sql.parser import COMPOUND
 from sayso.sql.sqlite.dialect import tokenize
 from sayso.tables.column_types.readings import Operation
 from sayso.tables.database import LoadedColumn
 from sayso.tables.table import TableError
 
-_EQUALITY = {"=", "==", "!=", "<>"}
-_COMPARISON = _EQUALITY | {"<", "<=", ">", ">=", "IS"}
-_ARITHMETIC = {"+", "-", "*", "/", "%"}
-_COMPOUND = {"UNION", "INTERSECT", "EXCEPT"}
+_COMPARISON = COMPARISONS | {"IS"}
 _CLAUSES = {"SELECT", "FROM", "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT"}
 _FUNCTIONS = {
     **dict.fromkeys(("count", "typeof", "group_concat"), Operation.SHOW),
@@ -66,7 +64,7 @@ def _mentions(tokens: list[Token]) -> Iterator[tuple[int, Operation]]:
     """Each name or `*` that may stand for columns, with the most that the query may do with it there."""
     kinds = [token.kind for token in tokens]
     # A compound, or a CTE that lists its columns, passes them on under other names.
-    renames = not _COMPOUND.isdisjoint(kinds) or any(
+    renames = not COMPOUND.isdisjoint(kinds) or any(
         kinds[i : i + 3] == [")", "AS", "("] for i in range(len(kinds))
     )
     order = kinds.index("ORDER") if "ORDER" in kinds else len(kinds)
@@ -103,13 +101,13 @@ def _operation(tokens: list[Token], index: int) -> Operation:
     start = _start(tokens, index)
     start -= tokens[start - 1].kind == "DISTINCT"
     before, after = tokens[start - 1].kind, tokens[index + 1].kind
-    if before in _ARITHMETIC or after in _ARITHMETIC:
+    if before in ARITHMETIC or after in ARITHMETIC:
         return Operation.SUM
     if after in ("ISNULL", "NOTNULL") or (
         after == "IS" and "NULL" in (t.kind for t in tokens[index + 2 : index + 4])
     ):
         return Operation.SHOW
-    if before in _EQUALITY or after in (*_EQUALITY, "IN", "LIKE", "GLOB", "IS", "||"):
+    if before in EQUALITY or after in (*EQUALITY, "IN", "LIKE", "GLOB", "IS", "||"):
         return Operation.MATCH
     if after == "NOT" and tokens[index + 2].kind != "BETWEEN":
         return Operation.MATCH
