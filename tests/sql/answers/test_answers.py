@@ -332,7 +332,7 @@ def test_no_rows_can_be_the_answer(tiny_folder, shop):
         ("Could you delete the lost orders?", f"{COUNT};", "only reads"),
         ("What is each customer's email?", "SELECT email FROM customers;", "no table or column like 'email'"),
         ("How many employees are there?", "SELECT count(*) FROM employees;", "cannot answer"),
-        ("What is the weather?", "SELECT 1 FROM nosuch;", "names none of its tables"),
+        ("Is it raining?", "SELECT 1 FROM nosuch;", "names none of its tables"),
     ],
 )
 def test_what_no_query_answers_is_an_error(tiny_folder, shop, question, wanted, message):
