@@ -13,7 +13,7 @@ from sayso.checkpoint.decoder import DecoderConfig, check_weights
 from sayso.checkpoint.encoder import EncoderConfig, check_family, is_encoder, read_encoder
 from sayso.checkpoint.interface import Checkpoint, UnsupportedError
 from sayso.checkpoint.manifest import LONGEST, MOST_BUCKETS, MOST_SLOTS, Format, Manifest
-from sayso.decide.adapter.loading import shipped_adapter
+from sayso.decide.adapter.loading import with_adapter
 from sayso.decide.fit import Fit
 from sayso.errors import SaysoError
 from sayso.export.fields import marker_fields, sentence_fields
@@ -131,7 +131,7 @@ def _exportable() -> Iterator[None]:
 def _scorer_contents(
     decoder: DecoderConfig, settings: ExportSettings, note: Callable[[str], None], engine: Engine
 ) -> Contents:
-    if shipped_adapter().fingerprint == engine.checkpoint.fingerprint:
+    if with_adapter(engine, "auto").adapter is not None:
         note("The bundle has the bare model, which is less often right than with sayso's decision adapter.")
     batch, longest = settings.batch or BATCH, settings.option_tokens or OPTION_TOKENS
     buckets = _buckets(settings.buckets, decoder.context - longest, note)

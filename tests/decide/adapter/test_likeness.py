@@ -10,6 +10,7 @@ import sayso
 from sayso.checkpoint.source import DEFAULT_MODEL, find_checkpoint
 from sayso.decide.adapter import loading
 from sayso.decide.adapter.likeness import Likeness
+from sayso.export import export
 from tests.checkpoint.tiny_gguf import write_gguf
 from tests.learn.tickets import SCHEMA, tickets
 
@@ -59,3 +60,9 @@ def test_a_fit_on_a_4_bit_file_opens_with_its_adapter(tiny_folder, tmp_path, shi
     opened = sayso.load(tmp_path / "fit", threads=1)
     assert (opened.runtime.info.precision, opened.adapter) == ("w4a8", shipped)
     assert opened.decide("Late!").answers == fitted.decide("Late!").answers
+
+
+def test_exporting_a_converted_file_says_that_the_bundle_lacks_the_adapter(tiny_folder, tmp_path, shipped):
+    file = write_gguf(tiny_folder, tmp_path / "a.gguf", "Q8_0")
+    (note,) = export(file, tmp_path / "bundle", buckets=[256], batch=2, states=["Hi"], threads=1).notes
+    assert "bare model" in note
