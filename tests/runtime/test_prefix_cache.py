@@ -37,8 +37,6 @@ def test_the_newest_stays_whatever_its_size():
     put(cache, 1)
     put(cache, 2, nbytes=1000)
     assert held(cache) == [2]
-    cache.clear()
-    assert len(cache) == 0
 
 
 def test_a_prompt_is_found_whole_and_a_conversation_by_its_start():
@@ -58,26 +56,6 @@ def test_a_later_turn_replaces_an_earlier_one():
     put(cache, 1, 2, shareable=True)
     put(cache, 1, 2, 3, shareable=True)
     assert len(cache) == 2 and cache.get((1, 2)) == Held((1, 2))
-
-
-def test_a_prompt_is_served_only_for_the_weights_that_computed_it():
-    cache, tokens, bare, adapted = PrefixCache(), (1, 2, 3), Held((1,)), Held((2,))
-    cache.put(tokens, adapted, adapter="a", adapter_start=1)
-    assert cache.get(tokens) is None
-    cache.put(tokens, bare)
-    assert cache.get(tokens, adapter="a", adapter_start=1) is adapted
-    assert cache.get(tokens, adapter="a") is None and cache.get(tokens, adapter="b", adapter_start=1) is None
-    assert cache.get(tokens, adapter="a", adapter_start=3) is bare
-
-
-def test_a_conversation_is_shared_only_as_far_as_the_weights_agree():
-    cache, tokens = PrefixCache(), (1, 2, 3, 4)
-    cache.put(tokens, Held(tokens), shareable=True, adapter="a", adapter_start=2)
-    assert len(cache.longest(tokens)) == 2
-    assert len(cache.longest(tokens, adapter="a", adapter_start=1)) == 1
-    assert cache.longest(tokens, adapter="b") is None
-    put(cache, *tokens, 5, shareable=True)
-    assert len(cache) == 2
 
 
 def ask(cache, token, megabytes):

@@ -2,7 +2,7 @@
 
 from collections import Counter, OrderedDict, deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from sayso.fork_safety import ForkSafeLock
 from sayso.runtime.protocol import Prefix
@@ -19,25 +19,9 @@ def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
     return next((i for i, (a, b) in pairs if a != b), min(len(first), len(second)))
 
 
-@dataclass(frozen=True)
-class _Key:
-    """All that a KV cache depends on."""
-
+class _Key(NamedTuple):
     tokens: Tokens
-    adapted: tuple[str, int] | None  # the adapter, and the first position that it acts on
     shareable: bool
-
-    @classmethod
-    def of(cls, tokens: Sequence[int], adapter: str | None, start: int, shareable: bool) -> "_Key":
-        adapted = None if adapter is None or start >= len(tokens) else (adapter, start)
-        return cls(tuple(tokens), adapted, shareable)
-
-    def overlap(self, other: "_Key") -> int:
-        """How many leading tokens are the same, and run on the same weights."""
-        length = shared_length(self.tokens, other.tokens)
-        if self.adapted == other.adapted:
-            return length
-        return min(length, *(key.adapted[1] for key in (self, other) if key.adapted))
 
 
 class PrefixCache:
@@ -49,7 +33,7 @@ class PrefixCache:
     Conversations, and prompts that were asked for only once, are one-offs. They get a small part of the cache,
     so that a stream of them neither fills the memory nor evicts the prompts that are in use.
 
-    `adapter` acts on `tokens[adapter_start:]`. A prefix is served only for the weights that computed it.
+    A prefix is known by its tokens alone, so store only those that ran on the base weights, with no adapter.
     """
 
     def __init__(self, max_bytes: int = 1 << 30, max_entries: int = 64) -> None:
@@ -61,39 +45,29 @@ class PrefixCache:
     def __len__(self) -> int:
         return len(self._entries)
 
-    def get(self, tokens: Tokens, *, adapter: str | None = None, adapter_start: int = 0) -> Prefix | None:
-        key = _Key.of(tokens, adapter, adapter_start, shareable=False)
+    def get(self, tokens: Tokens) -> Prefix | None:
+        key = _Key(tokens, shareable=False)
         with self._lock:
             self._lookups.append(hash(key))
             if key in self._entries:
                 self._entries.move_to_end(key)
             return self._entries.get(key)
 
-    def longest(
-        self, tokens: Sequence[int], *, adapter: str | None = None, adapter_start: int = 0
-    ) -> Prefix | None:
+    def longest(self, tokens: Sequence[int]) -> Prefix | None:
         """The longest start of `tokens` that a prefix stored with `shareable=True` holds."""
-        wanted = _Key.of(tokens, adapter, adapter_start, shareable=True)
         with self._lock:
-            best = max((key for key in self._entries if key.shareable), key=wanted.overlap, default=None)
-            if best is None or not (length := wanted.overlap(best)):
+            lengths = {key: shared_length(tokens, key.tokens) for key in self._entries if key.shareable}
+            if not any(lengths.values()):
                 return None
+            best = max(lengths, key=lengths.__getitem__)
             self._entries.move_to_end(best)
-            return self._entries[best].head(length)
+            return self._entries[best].head(lengths[best])
 
-    def put(
-        self,
-        tokens: Tokens,
-        prefix: Prefix,
-        *,
-        shareable: bool = False,
-        adapter: str | None = None,
-        adapter_start: int = 0,
-    ) -> None:
-        new = _Key.of(tokens, adapter, adapter_start, shareable)
+    def put(self, tokens: Tokens, prefix: Prefix, *, shareable: bool = False) -> None:
+        new = _Key(tokens, shareable)
         with self._lock:
             for key in list(self._entries):
-                if shareable and key.shareable and new.overlap(key) == len(key.tokens):
+                if shareable and key.shareable and tokens[: len(key.tokens)] == key.tokens:
                     del self._entries[key]  # an earlier turn of the same conversation
             self._entries[new] = prefix
             self._entries.move_to_end(new)
@@ -110,7 +84,3 @@ class PrefixCache:
         for key in keys[:-keep]:
             if size > max_bytes:
                 size -= self._entries.pop(key).nbytes
-
-    def clear(self) -> None:
-        with self._lock:
-            self._entries.clear()

@@ -25,26 +25,18 @@ class SavedPrefixCache(PrefixCache):
         super().__init__()
         self.saving, self._runtime, self._builds = False, runtime, runtime.model.cache
 
-    def get(self, tokens: Tokens, *, adapter: str | None = None, adapter_start: int = 0) -> Prefix | None:
-        prefix = super().get(tokens, adapter=adapter, adapter_start=adapter_start)
-        if prefix is None and self.saving and adapter is None:
+    def get(self, tokens: Tokens) -> Prefix | None:
+        prefix = super().get(tokens)
+        if prefix is None and self.saving:
             shape = segment_shape(self._runtime.model.config, len(tokens))
             if (saved := self.saved_states(tokens, shape)) is not None:
                 prefix = SegmentPrefix(self._runtime.empty_prefix.owner, (saved,))
                 super().put(tokens, prefix)
         return prefix
 
-    def put(
-        self,
-        tokens: Tokens,
-        prefix: Prefix,
-        *,
-        shareable: bool = False,
-        adapter: str | None = None,
-        adapter_start: int = 0,
-    ) -> None:
-        super().put(tokens, prefix, shareable=shareable, adapter=adapter, adapter_start=adapter_start)
-        if self.saving and not shareable and adapter is None and prefix.nbytes <= MAX_BYTES:
+    def put(self, tokens: Tokens, prefix: Prefix, *, shareable: bool = False) -> None:
+        super().put(tokens, prefix, shareable=shareable)
+        if self.saving and not shareable and prefix.nbytes <= MAX_BYTES:
             assert isinstance(prefix, SegmentPrefix)
             layers = (np.concatenate(parts, 1) for parts in zip(*prefix.segments, strict=True))
             self._builds.write(
