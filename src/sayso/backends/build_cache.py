@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import hashlib
 import mmap
-import os
 import shutil
 import sys
 from collections.abc import Callable, Iterable
@@ -21,7 +20,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64
 
 from sayso import storage
-from sayso.checkpoint.digests import cache_folder
+from sayso.checkpoint.cache import cache_folder, entry_name, evict_others
 from sayso.checkpoint.interface import Checkpoint
 from sayso.checkpoint.inventory import note_build
 
@@ -65,19 +64,18 @@ class BuildCache:
     def of(cls, checkpoint: Checkpoint, recipe: object) -> BuildCache:
         """`recipe` is all that the build depends on, besides the checkpoint."""
         weights = [(path.resolve(), path.stat()) for path in checkpoint.weight_files]
-        if sum(stat.st_size for _, stat in weights) < MIN_WEIGHT_BYTES or not (
-            builds := cache_folder("builds")
-        ):
+        size = sum(stat.st_size for _, stat in weights)
+        if size < MIN_WEIGHT_BYTES or not (builds := cache_folder("builds")):
             return cls()
         versions = [(str(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in weights]
-        name = hashlib.sha256(repr((versions, checkpoint.config, recipe)).encode()).hexdigest()[:32]
+        name = entry_name((versions, checkpoint.config, recipe))
         try:
             (folder := builds / name).mkdir(0o700, exist_ok=True)
         except OSError:  # the cache is read-only, and lacks this build
             return cls()
         with suppress(OSError):  # another process is evicting too, or the builds can only be read
             note_build(folder, checkpoint)
-            _evict_others(folder)
+            evict_others(folder, MAX_BUILDS)
         return cls(folder, cache(partial(checkpoint.verify, afresh=True)))
 
     def load(self, name: str, size: int, build: Callable[[], Iterable[Bytes]]) -> Bytes:
@@ -124,10 +122,3 @@ def release(entry: Bytes) -> None:
     """Lets go of the memory that reading a mapped entry took. It is read from its file again when it is needed."""
     if isinstance(entry.base, np.memmap) and sys.platform != "win32":
         entry.base._mmap.madvise(mmap.MADV_DONTNEED)  # type: ignore[attr-defined]
-
-
-def _evict_others(used: Path) -> None:
-    os.utime(used)
-    others = [path for path in used.parent.glob("[0-9a-f]" * len(used.name)) if path != used]
-    for old in sorted(others, key=lambda path: -path.stat().st_mtime)[MAX_BUILDS - 1 :]:
-        shutil.rmtree(old, ignore_errors=True)

@@ -5,6 +5,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from sayso.checkpoint.cache import cache_folder, entries, entry_name
 from sayso.errors import SaysoError
 from sayso.messages import describe_error
 
@@ -15,19 +16,6 @@ _MOST_REMEMBERED = 1000
 _remembered: dict[str, str] = {}  # by a file's version
 
 
-def cache_folder(name: str) -> Path | None:
-    """A private folder in sayso's cache, unless that is off or cannot be made."""
-    setting = os.environ.get("SAYSO_CACHE")
-    if setting == "off":
-        return None
-    try:
-        home = Path(setting or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "sayso")).expanduser()
-        (folder := home.absolute() / name).mkdir(0o700, parents=True, exist_ok=True)
-    except (OSError, RuntimeError):  # there is no home folder, or it is read-only
-        return None
-    return folder
-
-
 def file_digest(path: Path, *, afresh: bool = False) -> str:
     """`afresh` reads the file though it has not been written to, which shows what a failing disk did."""
     try:
@@ -36,8 +24,9 @@ def file_digest(path: Path, *, afresh: bool = False) -> str:
             if stat.st_size < MIN_REMEMBERED_BYTES:
                 return hashlib.file_digest(file, "sha256").hexdigest()
             # Unlike mtime, ctime cannot be set back.
-            facts = path.resolve(), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-            version = hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
+            version = entry_name(
+                (path.resolve(), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+            )
             if afresh or not (digest := _remembered.get(version) or _recall(version)):
                 _remember(version, digest := hashlib.file_digest(file, "sha256").hexdigest())
     except OSError as error:
@@ -60,7 +49,7 @@ def _remember(version: str, digest: str) -> None:
     with suppress(OSError):
         if folder := cache_folder("digests"):
             (folder / version).write_text(f"{digest} {_checksum(digest)}")
-            for old in sorted(folder.iterdir(), key=os.path.getmtime)[:-_MOST_REMEMBERED]:
+            for old in sorted(entries(folder), key=os.path.getmtime)[:-_MOST_REMEMBERED]:
                 old.unlink()
 
 

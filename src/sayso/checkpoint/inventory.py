@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sayso.checkpoint.digests import cache_folder
+from sayso.checkpoint.cache import cache_folder, entries
 from sayso.checkpoint.gguf.names import parts_of, tags_of
 from sayso.checkpoint.interface import Checkpoint
 
@@ -85,9 +85,9 @@ def other_caches() -> dict[str, int]:
 
 def clean() -> int:
     """Removes all that sayso can make again with no download, and returns its size."""
-    entries = [entry for name in ("builds", *OTHER_CACHES) for entry in _entries(name)]
-    size = sum(map(folder_bytes, entries))
-    for entry in entries:
+    removed = [entry for name in ("builds", *OTHER_CACHES) for entry in _entries(name)]
+    size = sum(map(folder_bytes, removed))
+    for entry in removed:
         shutil.rmtree(entry) if entry.is_dir() else entry.unlink(missing_ok=True)
     return size
 
@@ -101,9 +101,8 @@ def folder_bytes(path: Path) -> int:
 
 
 def _entries(cache: str) -> list[Path]:
-    """Only those with a digest for a name: SAYSO_CACHE may be a folder that holds other things too."""
     folder = cache_folder(cache)
-    return sorted(folder.glob("[0-9a-f]" * 32 + "*")) if folder else []
+    return entries(folder) if folder else []
 
 
 def _hub_cache() -> HFCacheInfo | None:

@@ -14,7 +14,7 @@ import safetensors.numpy
 from xxhash import xxh3_64_digest
 
 from sayso.backends.build_cache import MIN_FREE_BYTES
-from sayso.checkpoint.digests import cache_folder
+from sayso.checkpoint.cache import cache_folder
 
 MAX_BYTES, MAX_ENTRIES = 2 << 30, 50_000
 """The least recently used go first."""

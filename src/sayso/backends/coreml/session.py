@@ -1,6 +1,5 @@
 """Runs the buckets of a Core ML bundle, and keeps its compiled model between loads."""
 
-import hashlib
 import importlib
 import importlib.util
 import logging
@@ -20,7 +19,8 @@ import numpy as np
 from sayso.arrays import Floats
 from sayso.backends.graph.session import Inputs
 from sayso.checkpoint.bundle import Bundle
-from sayso.checkpoint.digests import cache_folder, file_digest
+from sayso.checkpoint.cache import cache_folder, entry_name, evict_others
+from sayso.checkpoint.digests import file_digest
 from sayso.checkpoint.manifest import COMPUTE_UNITS, PACKAGE
 from sayso.errors import SaysoError, missing_extra
 from sayso.messages import describe_error, with_setting
@@ -101,8 +101,7 @@ def _kept_path(bundle: Bundle) -> Path | None:
     home = cache_folder("coreml")
     if home is None or not os.access(home, os.W_OK):
         return None
-    version = f"{_folder_digest(bundle.folder / PACKAGE)} {platform.platform()}"
-    return home / hashlib.sha256(version.encode()).hexdigest()[:32]
+    return home / entry_name((_folder_digest(bundle.folder / PACKAGE), platform.platform()))
 
 
 def _folder_digest(folder: Path) -> str:
@@ -110,19 +109,16 @@ def _folder_digest(folder: Path) -> str:
 
 
 def _is_intact(kept: Path) -> bool:
-    return (kept / _DIGEST).is_file() and (kept / _DIGEST).read_bytes() == _folder_digest(
-        kept / _COMPILED
-    ).encode()
+    record = kept / _DIGEST
+    return record.is_file() and record.read_bytes() == _folder_digest(kept / _COMPILED).encode()
 
 
 def _keep(folder: Path, kept: Path) -> Path:
-    """The least recently used ones make room."""
     (folder / _DIGEST).write_text(_folder_digest(folder / _COMPILED))
-    others = sorted(set(kept.parent.glob("[0-9a-f]*")) - {kept}, key=os.path.getmtime, reverse=True)
-    for old in (kept, *others[_MOST_COMPILED - 1 :]):
-        shutil.rmtree(old, ignore_errors=True)
+    shutil.rmtree(kept, ignore_errors=True)
     with suppress(OSError):  # another process has just compiled it too
         folder.rename(kept)
+        evict_others(kept, _MOST_COMPILED)
     return kept
 
 

@@ -1,6 +1,5 @@
 """Keeps the KV cache of a schema's prompt beside the model's build, so that the next command need not run it."""
 
-import hashlib
 import math
 import os
 from contextlib import suppress
@@ -10,6 +9,7 @@ import numpy as np
 from sayso.arrays import Floats
 from sayso.backends.native.prefix import SegmentPrefix, segment_shape
 from sayso.backends.native.runtime import NativeRuntime
+from sayso.checkpoint.cache import entry_name
 from sayso.runtime.engine import Engine
 from sayso.runtime.prefix_cache import PrefixCache, Tokens
 from sayso.runtime.protocol import Prefix
@@ -73,7 +73,7 @@ class SavedPrefixCache(PrefixCache):
 
 
 def _entry(key: Tokens | str) -> str:
-    return f"prefix-{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}"
+    return f"prefix-{entry_name(key)}"
 
 
 def save_prompts(engine: Engine) -> None:
