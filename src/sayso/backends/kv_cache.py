@@ -20,6 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sayso.arrays import Ints, ints
+from sayso.backends.readout import States, Wanted, wanted_nodes
 from sayso.fork_safety import ForkSafeLock
 from sayso.runtime.protocol import STEP_TOKENS, Request
 
@@ -159,6 +160,16 @@ class Placement:
                 nodes = range(max(request.adapter_start, 0), len(request.tree))
                 rows.setdefault(request.adapter, []).extend(span.row + node for node in nodes)
         return {name: ints(own) for name, own in rows.items() if own}
+
+    def wanted_rows(self, layers: int) -> tuple[list[States], Wanted]:
+        """Empty states for each request, and the rows that will fill them, in order."""
+        states: list[States] = [{} for _ in self.spans]
+        wanted: Wanted = {}
+        for span in (span for group in self.groups for span in group.spans):
+            for layer, nodes in wanted_nodes(span.request, layers).items():
+                held = states[span.index][layer] = {}
+                wanted.setdefault(layer, []).extend((span.row + node, held, node) for node in nodes)
+        return states, wanted
 
     def kept(self) -> list[list[SlotPrefix]]:
         """Each request's new prefixes. Call it once the pass has written its keys."""

@@ -92,7 +92,20 @@ def open_runtime(
 
 def means_native(name: str, precision: str) -> bool:
     """Whether it is the native runtime that is tried. Its precisions choose it even where openvino is named."""
-    return precision in NATIVE_PRECISIONS or (precision == "auto" and name != "openvino")
+    return name == "native" or precision in NATIVE_PRECISIONS or (precision == "auto" and name != "openvino")
+
+
+def _allows_torch(name: str, precision: str) -> bool:
+    return name in ("auto", "torch") and precision not in (*NATIVE_PRECISIONS, "int8")
+
+
+def check_fallback(checkpoint: Checkpoint, name: str, precision: str, reason: UnsupportedError) -> None:
+    """Raise unless torch can stand in for the runtime that refused a language model."""
+    tried = "native" if means_native(name, precision) else "openvino"
+    refusal = f"The {tried} runtime does not support {reason}"
+    if not _allows_torch(name, precision):
+        raise SaysoError(f"{refusal}.", _USE_TORCH) from None
+    need_torch(f"{refusal}, so {checkpoint.name}")
 
 
 def _open_language_model(
@@ -103,9 +116,11 @@ def _open_language_model(
             f"The native runtime runs at w8a8 or w4a8, not at {precision}.", "Leave out one or the other."
         )
     native = means_native(name, precision)
-    can_fall_back = name == "auto" and precision not in (*NATIVE_PRECISIONS, "int8")
-    purpose = "The torch runtime"
-    if name != "torch" and (native or has_openvino() or not can_fall_back):
+    if name == "torch":
+        need_torch("The torch runtime")
+    elif not (native or has_openvino()) and _allows_torch(name, precision):
+        need_torch(f"OpenVINO is not installed, so {precision}")
+    else:
         try:
             if device not in (None, "cpu"):
                 raise UnsupportedError(f"the device {device!r}")
@@ -117,13 +132,7 @@ def _open_language_model(
 
             return OpenVinoRuntime(checkpoint, "int8" if precision == "auto" else precision, threads)
         except UnsupportedError as reason:
-            refusal = f"The {'native' if native else 'openvino'} runtime does not support {reason}"
-            if not can_fall_back:
-                raise SaysoError(f"{refusal}.", _USE_TORCH) from None
-            purpose = f"{refusal}, so {checkpoint.name}"
-    elif name != "torch":
-        purpose = f"OpenVINO is not installed, so {precision}"
-    need_torch(purpose)
+            check_fallback(checkpoint, name, precision, reason)
     from sayso.backends.torch.loading import open_torch_runtime
 
     return open_torch_runtime(checkpoint, precision, device, threads)

@@ -11,8 +11,11 @@ from sayso.runtime.protocol import Prefix, Request, Result, RuntimeInfo
 
 _LOGIT_ROWS = 64  # full logits are wide, so those needed only for a normaliser come a few rows at a time
 
-Rows = Mapping[int, Floats]
-"""One layer's hidden state, by node."""
+States = dict[int, dict[int, Floats]]
+"""One request's hidden states, by layer and node."""
+
+Wanted = dict[int, list[tuple[int, dict[int, Floats], int]]]
+"""By layer: a row of the forward pass, the dict that its state goes into, and its node."""
 
 
 def wanted_nodes(request: Request, layers: int) -> dict[int, list[int]]:
@@ -32,10 +35,7 @@ class Readout:
     chosen: Callable[[Floats, Ints], Floats] | None = None  # [width], [tokens] -> [tokens]
 
     def results(
-        self,
-        requests: Sequence[Request],
-        states: Sequence[Mapping[int, Rows]],
-        prefixes: Sequence[Sequence[Prefix]],
+        self, requests: Sequence[Request], states: Sequence[States], prefixes: Sequence[Sequence[Prefix]]
     ) -> list[Result]:
         """`states` holds, for each request, the layers and nodes that `wanted_nodes` named."""
         last = self.info.layers
@@ -52,7 +52,7 @@ class Readout:
             results.append(Result(list(self._picks(request, held.get(last, {}))), own, hidden, kept))
         return results
 
-    def _picks(self, request: Request, final: Rows) -> Iterator[Floats]:
+    def _picks(self, request: Request, final: Mapping[int, Floats]) -> Iterator[Floats]:
         if self.chosen is not None and not request.normalize:
             for pick in request.picks:
                 yield self.chosen(final[pick.node], pick.tokens)

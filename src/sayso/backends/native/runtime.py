@@ -12,7 +12,7 @@ from sayso.backends.native.library import Kernels
 from sayso.backends.native.lora import PackedLora
 from sayso.backends.native.prefix import SegmentPrefix
 from sayso.backends.native.weights import PackedModel
-from sayso.backends.readout import Readout
+from sayso.backends.readout import Readout, States
 from sayso.backends.threads import default_threads
 from sayso.checkpoint.adapter import Adapter
 from sayso.checkpoint.decoder import check_weights, decoder_tensors, read_decoder
@@ -20,8 +20,6 @@ from sayso.checkpoint.interface import Checkpoint
 from sayso.runtime.protocol import Request, Result, RuntimeInfo
 
 _CALL_MULTIPLICATIONS = 3e10  # a fraction of a second: Python sees Ctrl-C only between calls of C
-
-_States = list[dict[int, dict[int, Floats]]]  # by request: layer -> node -> its state
 
 
 class NativeRuntime:
@@ -66,10 +64,10 @@ class NativeRuntime:
         ]
         return self._readout.results(requests, states, kept)
 
-    def _forward(self, trees: Sequence[PlacedTree]) -> _States:
+    def _forward(self, trees: Sequence[PlacedTree]) -> list[States]:
         """Runs each node only as deep as it is needed. The batch narrows at each depth where some are done."""
         model = self.model
-        states: _States = [{} for _ in trees]
+        states: list[States] = [{} for _ in trees]
         key_depths, state_depths = [t.key_depths for t in trees], [t.state_depths for t in trees]
         stops = {depth for t in trees for depth in (*t.wanted, int(t.key_depths.max(initial=0)))} - {0}
         if not stops:

@@ -15,7 +15,7 @@ from sayso.backends.openvino.attention import CachedAttention
 from sayso.backends.openvino.compiler import CompiledGraph, GraphCompiler, padded, padded_size
 from sayso.backends.openvino.lora import changed_stages, merged_weights
 from sayso.backends.openvino.stages import Stages
-from sayso.backends.readout import Readout, wanted_nodes
+from sayso.backends.readout import Readout, Wanted
 from sayso.backends.token_tables import TokenTables
 from sayso.checkpoint.adapter import Adapter
 from sayso.checkpoint.decoder import check_weights
@@ -58,30 +58,19 @@ class OpenVinoRuntime:
         for request in requests:
             self.info.check_adapter(request)
         placement = Placement(requests, lambda _, shape: np.zeros(shape, np.float32), group=1)
-        states: list[dict[int, dict[int, Floats]]] = [{} for _ in requests]
-        wanted: dict[int, dict[int, tuple[dict[int, Floats], int]]] = {}  # layer -> row -> where it goes
-        for span in placement.spans:
-            for layer, nodes in wanted_nodes(span.request, self._config.layers).items():
-                held = states[span.index][layer] = {}
-                wanted.setdefault(layer, {}).update({span.row + node: (held, node) for node in nodes})
+        states, wanted = placement.wanted_rows(self._config.layers)
         depth = self._config.layers if any(request.keep for request in requests) else max(wanted, default=0)
         adapted = placement.adapted_rows()
         for block in _blocks(len(placement.tokens)):
-            rows = {layer: [row for row in block if row in targets] for layer, targets in wanted.items()}
-            for layer, found in self._forward(placement, block, rows, adapted, depth):
-                for row, state in zip(rows[layer], found, strict=True):
-                    held, node = wanted[layer][row]
+            here = {layer: [t for t in targets if t[0] in block] for layer, targets in wanted.items()}
+            for layer, found in self._forward(placement, block, here, adapted, depth):
+                for (_, held, node), state in zip(here[layer], found, strict=True):
                     held[node] = state
         readout = Readout(self.info, self._full_logits, self._tables.chosen_logits)
         return readout.results(requests, states, placement.kept())
 
     def _forward(
-        self,
-        placement: Placement,
-        block: range,
-        wanted: dict[int, list[int]],
-        adapted: dict[str, Ints],
-        depth: int,
+        self, placement: Placement, block: range, wanted: Wanted, adapted: dict[str, Ints], depth: int
     ) -> Iterator[tuple[int, Floats]]:
         """Run one block of rows through `depth` layers, and yield the wanted rows of each layer."""
         c, rows = self._config, slice(block.start, block.stop)
@@ -93,7 +82,7 @@ class OpenVinoRuntime:
         _, *projected = self._run_stage(0, masks, state, cos, sin)
         for layer in range(1, depth + 1):
             attended = self._attention(layer - 1, groups, *projected)
-            chosen = [row - block.start for row in wanted.get(layer, ())]
+            chosen = [row - block.start for row, _, _ in wanted.get(layer, ())]
             if layer < c.layers:
                 state, *projected = self._run_stage(layer, masks, state, attended, cos, sin)
                 if chosen:

@@ -10,33 +10,16 @@ import numpy as np
 import torch
 
 from sayso.arrays import Floats, Ints
-from sayso.backends.kv_cache import Placement
-from sayso.backends.readout import Readout, wanted_nodes
+from sayso.backends.readout import Readout, Wanted
 from sayso.backends.torch.devices import inference
 from sayso.errors import SaysoError
 from sayso.runtime.protocol import RuntimeInfo
 
 Tensor = Any  # torch is not type-checked
-States = dict[int, dict[int, Floats]]
-"""One request's hidden states, by layer and node."""
-
-Wanted = dict[int, list[tuple[int, dict[int, Floats], int]]]
-"""By layer: a row of the forward pass, the dict that its state goes into, and its node."""
 
 
 def floats(tensor: Tensor) -> Floats:
     return np.asarray(tensor.float().cpu().numpy())
-
-
-def wanted_rows(placement: Placement, layers: int) -> tuple[list[States], Wanted]:
-    """Empty states for each request of a pass, and the rows that will fill them."""
-    states: list[States] = [{} for _ in placement.spans]
-    wanted: Wanted = {}
-    for span in placement.spans:
-        for layer, nodes in wanted_nodes(span.request, layers).items():
-            held = states[span.index][layer] = {}
-            wanted.setdefault(layer, []).extend((span.row + node, held, node) for node in nodes)
-    return states, wanted
 
 
 def record(wanted: Wanted, layer: int, output: Tensor) -> None:

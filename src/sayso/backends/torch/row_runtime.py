@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sayso.arrays import Ints, ints
-from sayso.backends.readout import wanted_nodes
-from sayso.backends.torch.network import States, TorchNetwork, Wanted, padded_batches
+from sayso.backends.readout import States, Wanted, wanted_nodes
+from sayso.backends.torch.network import TorchNetwork, padded_batches
 from sayso.backends.torch.snapshots import EMPTY, Resumer, Snapshot
 from sayso.runtime.protocol import Request, Result
 from sayso.runtime.tree import ROOT

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 
 from sayso.arrays import Floats, Ints, ints
-from sayso.backends.torch.network import Tensor, TorchNetwork, Wanted, floats, pad
+from sayso.backends.readout import Wanted
+from sayso.backends.torch.network import Tensor, TorchNetwork, floats, pad
 
 _STEPS = 16  # where a cache takes one token at a time, a longer row is quicker from the first token
 

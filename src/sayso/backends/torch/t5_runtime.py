@@ -12,16 +12,9 @@ from numpy.typing import NDArray
 
 from sayso.arrays import Ints
 from sayso.backends.kv_cache import Placement
+from sayso.backends.readout import Wanted
 from sayso.backends.torch.attention import TreeAttention, attend
-from sayso.backends.torch.network import (
-    Tensor,
-    TorchNetwork,
-    Wanted,
-    pad,
-    padded_batches,
-    record,
-    wanted_rows,
-)
+from sayso.backends.torch.network import Tensor, TorchNetwork, pad, padded_batches, record
 from sayso.runtime.protocol import Pick, Prefix, Request, Result
 from sayso.runtime.tree import Tree
 
@@ -72,7 +65,7 @@ class T5Runtime:
             encoded = iter(self._encode([r.tree.tokens for r in requests if r.prefix is None]))
             prompts = [r.prefix.prompt if isinstance(r.prefix, T5Prefix) else next(encoded) for r in requests]
             placement = Placement(outputs, torch.Tensor.new_zeros)
-            states, wanted = wanted_rows(placement, self.info.layers)
+            states, wanted = placement.wanted_rows(self.info.layers)
             self._decode(placement, prompts, wanted)
             kept = [
                 [T5Prefix(prompt, output) for output in own]

@@ -12,7 +12,7 @@ from sayso.arrays import Floats, Ints
 from sayso.backends.kv_cache import Placement
 from sayso.backends.torch.attention import TreeAttention
 from sayso.backends.torch.lora import TorchLora
-from sayso.backends.torch.network import Tensor, TorchNetwork, floats, wanted_rows
+from sayso.backends.torch.network import Tensor, TorchNetwork, floats
 from sayso.checkpoint.adapter import Adapter
 from sayso.runtime.protocol import Request, Result
 
@@ -72,7 +72,7 @@ class TreeRuntime:
             placement = Placement(requests, torch.Tensor.new_zeros)
             for name, rows in placement.adapted_rows().items():
                 adapters.enter_context(self._loras[name].acting_on(rows))
-            states, wanted = wanted_rows(placement, self.info.layers)
+            states, wanted = placement.wanted_rows(self.info.layers)
             network.forward(
                 placement.tokens[None],
                 wanted,
