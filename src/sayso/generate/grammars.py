@@ -18,6 +18,7 @@ from sayso.errors import SaysoError, SchemaError
 from sayso.generate import json_schema
 from sayso.generate.constraint import Mask
 from sayso.generate.digits import NumberState
+from sayso.generate.json_mask import mask_schema
 from sayso.generate.limits import check_lark
 from sayso.generate.token_bytes import TokenBytes
 from sayso.schema.regexes import compiled_pattern, looks_around, loosened, regex_size
@@ -166,10 +167,10 @@ class Grammars:
     def _compile(self, kind: str, source: str) -> LLMatcher:
         grammar: dict[str, Any]
         if kind == "member":
-            value = {"name": "value", "json_schema": json_schema.prepare(source, names=True)}
+            value = {"name": "value", "json_schema": mask_schema(source, names=True)}
             return self._matcher("schema", [{"lark_grammar": _MEMBER}, value])
         if kind in ("json_schema", "named"):
-            grammar, kind = {"json_schema": json_schema.prepare(source, names=kind == "named")}, "json_schema"
+            grammar, kind = {"json_schema": mask_schema(source, names=kind == "named")}, "json_schema"
         else:
             try:
                 grammar = {"lark_grammar": _lark(kind, source)}
