@@ -39,12 +39,7 @@ class ChatTemplate:
         sources = checkpoint.chat_template, _tool_template(checkpoint)
         try:
             self._template, self._for_tools = (_environment().template(s) if s else None for s in sources)
-        except (
-            jinja2.TemplateError,
-            RecursionError,
-            SyntaxError,
-            ValueError,
-        ) as error:  # Python's limits too
+        except (jinja2.TemplateError, RecursionError, SyntaxError, ValueError) as error:
             raise SaysoError(
                 f"The chat template of {self._name} is not valid Jinja ({error}).", "Correct or remove it."
             ) from error

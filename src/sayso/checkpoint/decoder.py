@@ -159,7 +159,7 @@ def read_decoder(config: Mapping[str, Any]) -> DecoderConfig:
                 "embedding_multiplier": width**0.5,
             }
         ropes = read_ropes(config, head_size)
-        architecture = DecoderConfig(
+        decoder = DecoderConfig(
             family=family,
             width=width,
             heads=heads,
@@ -190,21 +190,21 @@ def read_decoder(config: Mapping[str, Any]) -> DecoderConfig:
         raise UnsupportedError(f"a config without {error}") from error
     except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError) as error:
         raise UnsupportedError(f"a malformed config ({error})") from error
-    _check_numbers(architecture)
-    return architecture
+    _check_numbers(decoder)
+    return decoder
 
 
-def _check_numbers(a: DecoderConfig) -> None:
-    sizes = [a.width, a.heads, a.kv_heads, a.head_size, a.vocabulary, a.context, a.mlp_width, a.layers]
-    sizes += [window for window in a.windows if window is not None]
-    scales = [a.epsilon, a.attention_scale, a.embedding_scale, a.residual_scale, a.logit_scale]
-    scales += [rope.scale for rope in a.ropes]
+def _check_numbers(c: DecoderConfig) -> None:
+    sizes = [c.width, c.heads, c.kv_heads, c.head_size, c.vocabulary, c.context, c.mlp_width, c.layers]
+    sizes += [window for window in c.windows if window is not None]
+    scales = [c.epsilon, c.attention_scale, c.embedding_scale, c.residual_scale, c.logit_scale]
+    scales += [rope.scale for rope in c.ropes]
     wrong: list[float] = [size for size in sizes if type(size) is not int or size < 1]
     wrong += [scale for scale in scales if type(scale) not in (int, float) or not math.isfinite(scale)]
     if wrong:
         raise UnsupportedError(f"a malformed config ({wrong[0]!r} as a size or scale)")
-    if a.heads % a.kv_heads or a.head_size % 2:
-        raise UnsupportedError(f"{a.heads} heads of size {a.head_size} over {a.kv_heads} key heads")
+    if c.heads % c.kv_heads or c.head_size % 2:
+        raise UnsupportedError(f"{c.heads} heads of size {c.head_size} over {c.kv_heads} key heads")
 
 
 def _biased(config: Mapping[str, Any]) -> frozenset[str]:
@@ -274,20 +274,20 @@ def decoder_tensors(checkpoint: Checkpoint) -> Mapping[str, StoredTensor]:
     }
 
 
-def check_weights(a: DecoderConfig, weights: Mapping[str, StoredTensor]) -> None:
+def check_weights(c: DecoderConfig, weights: Mapping[str, StoredTensor]) -> None:
     """Refuse a checkpoint that lacks a tensor, or has one that the runtimes would leave unused."""
-    parts: dict[str, tuple[int, ...]] = {**{name: (size,) for name, size in a.norms.items()}, **a.projections}
+    parts: dict[str, tuple[int, ...]] = {**{name: (size,) for name, size in c.norms.items()}, **c.projections}
     needed: dict[str, tuple[int, ...]] = {
-        "model.embed_tokens.weight": (a.vocabulary, a.width),
-        "model.norm.weight": (a.width,),
+        "model.embed_tokens.weight": (c.vocabulary, c.width),
+        "model.norm.weight": (c.width,),
     }
-    if not a.tied or "lm_head.weight" in weights:
-        needed["lm_head.weight"] = (a.vocabulary, a.width)
+    if not c.tied or "lm_head.weight" in weights:
+        needed["lm_head.weight"] = (c.vocabulary, c.width)
     optional = set()
-    for layer in range(a.layers):
+    for layer in range(c.layers):
         block = f"model.layers.{layer}"
         needed |= {f"{block}.{part}.weight": shape for part, shape in parts.items()}
-        needed |= {f"{block}.{part}.bias": parts[part][:1] for part in sorted(a.biased)}
+        needed |= {f"{block}.{part}.bias": parts[part][:1] for part in sorted(c.biased)}
         optional.add(f"{block}.self_attn.rotary_emb.inv_freq")
     for name, shape in needed.items():
         if name not in weights:

@@ -72,9 +72,7 @@ class ArrayTensor(StoredTensor):
         return self.array
 
 
-def index_safetensors(
-    files: Iterable[Path], repair: str = "Restore or download it again."
-) -> dict[str, StoredTensor]:
+def index_safetensors(files: Iterable[Path], repair: str) -> dict[str, StoredTensor]:
     """Every tensor in the files, by name."""
     index: dict[str, StoredTensor] = {}
     for path in files:

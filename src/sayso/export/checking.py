@@ -70,7 +70,7 @@ def measure_agreement(
     checked: list[tuple[int, Any, Schema]] = []  # each with its size
     differences: list[float] = []
     same = 0
-    refusal = ContextError("There are no states to check the bundle on.", "Give at least one.")
+    too_long: list[ContextError] = []
 
     def compare(state: Any, schema: Schema, *, heads: bool) -> tuple[Decision, Decision]:
         found, expected = (d.engine.finish(d.job(state, schema, settings)) for d in (bundle, source))
@@ -84,14 +84,14 @@ def measure_agreement(
         try:
             found, expected = compare(state, schema, heads=len(checked) < _HEAD_ROWS)
         except ContextError as error:
-            refusal = error
+            too_long.append(error)
         else:
             checked.append((found.usage.tokens_run, state, schema))
             same += sum(found[name].value == expected[name].value for name in schema)
         if progress:
             progress(done, len(rows))
     if not checked:
-        raise refusal
+        raise too_long[-1]
     _, shortest, schema = min(checked, key=lambda row: row[0])
     buckets = runtime.buckets
     try:
@@ -105,7 +105,7 @@ def measure_agreement(
     finally:
         runtime.buckets = buckets
     answers = sum(len(schema) for _, _, schema in checked)
-    return Agreement(len(checked), answers, same, float(np.max(differences)), len(rows) - len(checked))
+    return Agreement(len(checked), answers, same, float(np.max(differences)), len(too_long))
 
 
 def _head_differences(

@@ -60,9 +60,8 @@ def _save(graph: Graph, path: Path, precision: str, target: Any) -> None:
         minimum_deployment_target=target,
         compute_precision=ct.precision.FLOAT16 if precision == "fp16" else ct.precision.FLOAT32,
         skip_model_load=True,
-        package_dir=str(
-            path
-        ),  # otherwise a copy goes to the temporary folder, where a killed export leaves it
+        # Otherwise a copy goes to the temporary folder, where a killed export leaves it.
+        package_dir=str(path),
     )
 
 

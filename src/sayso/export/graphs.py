@@ -61,7 +61,7 @@ def encoder_graph(
 
 
 def scorer_graph(
-    a: DecoderConfig, weights: Mapping[str, StoredTensor], length: int, batch: int, longest: int
+    c: DecoderConfig, weights: Mapping[str, StoredTensor], length: int, batch: int, longest: int
 ) -> Graph:
     """The context runs once, with the candidates after it. Each sees the context and its own earlier tokens.
 
@@ -72,7 +72,7 @@ def scorer_graph(
         **dict.fromkeys(("context_ids", "context_mask"), (1, length)),
         **dict.fromkeys(("candidate_ids", "candidate_mask"), (batch, longest)),
         "candidate_lengths": (batch,),
-        "ending_mask": (batch, a.vocabulary),
+        "ending_mask": (batch, c.vocabulary),
     }
 
     def build(g: ExportOperations, inputs: Mapping[str, Node]) -> Mapping[str, Node]:
@@ -86,13 +86,13 @@ def scorer_graph(
         padding = g.reshape(padding, [1, 1, 1, length + slots])
         masks = {
             window: g.add(padding, g.constant(additive(visible & (distances < (window or len(positions))))))
-            for window in dict.fromkeys(a.windows)
+            for window in dict.fromkeys(c.windows)
         }
         tokens = [g.reshape(inputs[name], [-1]) for name in ("context_ids", "candidate_ids")]
-        states = DecoderNetwork(g, a, weights).states(g.concat(tokens, 0), positions, masks)
+        states = DecoderNetwork(g, c, weights).states(g.concat(tokens, 0), positions, masks)
         _, last, own = g.split(states, [length - 1, 1, slots], 0)
-        first = g.reshape(g.concat([last] * batch, 0) if batch > 1 else last, [batch, 1, a.width])
-        states = scaled(g, g.concat([first, g.reshape(own, [batch, longest, a.width])], 1), a.logit_scale)
+        first = g.reshape(g.concat([last] * batch, 0) if batch > 1 else last, [batch, 1, c.width])
+        states = scaled(g, g.concat([first, g.reshape(own, [batch, longest, c.width])], 1), c.logit_scale)
         output = (weights.get("lm_head.weight") or weights["model.embed_tokens.weight"]).read()
         return {"log_likelihoods": _log_likelihoods(g, states, output, inputs, batch, longest)}
 

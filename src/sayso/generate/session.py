@@ -25,24 +25,23 @@ class Session:
         self.prefilled_at: float | None = None
         self._engine, self._reusable = engine, reusable
         self.info = engine.runtime.info
-        self._causal = self.info.causal
 
     @property
     def penalised(self) -> list[int]:
         """The part of the prompt that the repetition penalty counts: what the output continues."""
-        return self.prompt if self._causal else []
+        return self.prompt if self.info.causal else []
 
     def prefill(self, output: Sequence[int] = ()) -> Job[Step]:
         """Run the prompt, and any `output` that is already known."""
         began = time.perf_counter()
-        tokens = [*self.prompt, *output] if self._causal else self.prompt
+        tokens = [*self.prompt, *output] if self.info.causal else self.prompt
         # The last token must run, for its logits. With a few more, a repeated prompt gets exactly the same ones.
         start = self.prompt[: -STEP_TOKENS - 1][: self._reusable]
-        cached = self._engine.prefixes.longest(start) if self._causal else None
+        cached = self._engine.prefixes.longest(start) if self.info.causal else None
         known = 0 if cached is None else len(cached)
         self.usage += Usage(tokens_cached=known)
         (step,) = yield from self.extend([(cached, tokens[known:])])
-        if output and not self._causal:
+        if output and not self.info.causal:
             (step,) = yield from self.extend([(step[1], output)])
         if self.prefilled_at is None:
             self.prefilled_at = time.perf_counter()
@@ -70,5 +69,5 @@ class Session:
 
     def remember(self, prefix: Prefix, output: Sequence[int]) -> None:
         """Keep the conversation so far, for a later prompt that begins with it."""
-        if self._causal:
+        if self.info.causal:
             self._engine.prefixes.put((*self.prompt, *output)[: len(prefix)], prefix, shareable=True)

@@ -84,7 +84,6 @@ class Calibration:
         panels = gate_up(self._kernels, inputs).reshape(len(inputs), -1, 2, PANEL // 2)
         gate, up = panels[:, :, 0], panels[:, :, 1]
         logit = gate * (1.59576912 + 0.07135482 * gate * gate) if self._config.gelu else gate
-        gated: Floats = (
-            gate * (1 + np.tanh(logit / 2)) / 2 * up
-        )  # the sigmoid, in a form that cannot overflow
+        # The sigmoid is written with tanh, which cannot overflow.
+        gated: Floats = gate * (1 + np.tanh(logit / 2)) / 2 * up
         return gated.reshape(len(inputs), -1)[:, : self._config.mlp_width]

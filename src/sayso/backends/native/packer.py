@@ -142,10 +142,6 @@ class Packer:
 def _kept(matrices: Sequence[StoredTensor]) -> Storage:
     """In a 4-bit file, what is on no grid gets 8 bits: it was worth more than 4, or is already coarser."""
     kinds = set(map(grid_type, matrices))
-    return (
-        Storage.EIGHT_BITS
-        if None in kinds
-        else Storage.CENTERED_GRID
-        if kinds == {CENTERED}
-        else Storage.GRID
-    )
+    if None in kinds:
+        return Storage.EIGHT_BITS
+    return Storage.CENTERED_GRID if kinds == {CENTERED} else Storage.GRID

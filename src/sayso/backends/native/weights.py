@@ -1,7 +1,7 @@
 """A checkpoint's weights as the kernels read them. They are packed once, and then mapped from the build cache."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -41,7 +41,6 @@ class PackedModel:
         layers = [layer for block in self.storage for layer in zip(shapes, block, strict=True)]
         size = sum(linear_layout(*shape, storage).itemsize for shape, storage in layers)
         packed = self.cache.load("blocks", size, partial(packer.blocks, self.tables))
-        self._packed_output: PackedLinear | None = None
         self._linears: list[PackedLinear] = []  # the structures point into these, and into the gains
         for shape, storage in layers:
             self._linears.append(PackedLinear(packed, *shape, storage))
@@ -59,16 +58,14 @@ class PackedModel:
         """[rows, width], after the final norm -> [rows, vocabulary]"""
         return self._output_layer(self._kernels, states)
 
-    @property
+    @cached_property
     def _output_layer(self) -> PackedLinear:
         """Deciding reads only a few of its rows, so it is packed on first use. It always has 8 bits."""
-        if self._packed_output is None:
-            weight, scale = self.tables.output, self.config.logit_scale
-            outputs, inputs = weight.shape
+        weight, scale = self.tables.output, self.config.logit_scale
+        outputs, inputs = weight.shape
 
-            def pack() -> Iterator[Bytes]:
-                yield pack_linear(self._kernels, weight, scale=scale, two_terms=True)
+        def pack() -> Iterator[Bytes]:
+            yield pack_linear(self._kernels, weight, scale=scale, two_terms=True)
 
-            packed = self.cache.load("output", linear_layout(outputs, inputs).itemsize, pack)
-            self._packed_output = PackedLinear(packed, outputs, inputs)
-        return self._packed_output
+        packed = self.cache.load("output", linear_layout(outputs, inputs).itemsize, pack)
+        return PackedLinear(packed, outputs, inputs)

@@ -104,7 +104,6 @@ def _in_numpy(queries: Floats, keys: Floats, values: Floats, mask: Floats) -> Fl
         scores += mask
         scores -= scores.max(2, keepdims=True)
         np.exp(scores, out=scores)
-        attended: Floats = sum(scores[..., slots] @ values[:, slots] for slots in tiles) / scores.sum(
-            2, keepdims=True
-        )
+        weighted = sum(scores[..., slots] @ values[:, slots] for slots in tiles)
+        attended: Floats = weighted / scores.sum(2, keepdims=True)
     return attended

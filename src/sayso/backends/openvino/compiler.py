@@ -17,9 +17,7 @@ from sayso.checkpoint.interface import Checkpoint
 from sayso.fork_safety import inherited_modules
 
 _CODE = code_digest(Path(__file__).parent, Path(__file__).parents[1] / "graph")
-_KERNELS = (
-    500  # a graph keeps this many: enough for every padded size, and a bound on attention's many shapes
-)
+_KERNELS = 500  # a graph keeps this many: enough for every padded size, and a bound on attention's shapes
 
 
 def has_bf16() -> bool:

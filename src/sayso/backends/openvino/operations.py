@@ -14,7 +14,7 @@ class OpenVinoOperations:
     def __init__(self, precision: str) -> None:
         self._precision = precision
 
-    def constant(self, values: Floats) -> Node:
+    def constant(self, values: Floats | float) -> Node:
         return ops.constant(np.asarray(values, np.float32))
 
     def rows(self, table: Floats, indices: Node) -> Node:
@@ -52,16 +52,12 @@ class OpenVinoOperations:
         return ops.concat(list(parts), axis)
 
     def attention(self, queries: Node, keys: Node, values: Node, mask: Node, scale: float) -> Node:
-        return ops.scaled_dot_product_attention(queries, keys, values, mask, ops.constant(np.float32(scale)))
+        return ops.scaled_dot_product_attention(queries, keys, values, mask, self.constant(scale))
 
     def rms_norm(self, x: Node, gain: Floats, epsilon: float) -> Node:
-        square = ops.reduce_mean(ops.power(x, _scalar(2)), [-1], True)
-        inverse = ops.power(ops.sqrt(ops.add(square, _scalar(epsilon))), _scalar(-1))
+        square = ops.reduce_mean(ops.power(x, self.constant(2)), [-1], True)
+        inverse = ops.power(ops.sqrt(ops.add(square, self.constant(epsilon))), self.constant(-1))
         return ops.multiply(self.constant(gain), ops.multiply(x, inverse))
 
     def silu(self, x: Node) -> Node:
         return ops.swish(x)
-
-
-def _scalar(value: float) -> Node:
-    return ops.constant(np.asarray(value, np.float32))

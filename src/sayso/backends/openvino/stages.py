@@ -17,7 +17,7 @@ from sayso.backends.openvino.library import ops, ov
 from sayso.backends.openvino.operations import OpenVinoOperations
 from sayso.backends.openvino.quantization import int8_weight
 from sayso.checkpoint.decoder import DecoderConfig
-from sayso.checkpoint.tensors import StoredTensor
+from sayso.checkpoint.tensors import StoredTensor, float_type
 
 
 class Stages(DecoderNetwork):
@@ -59,8 +59,6 @@ def _input(*shape: int) -> Node:
 
 
 def _in_bf16(weight: NDArray[Any]) -> Node:
-    import ml_dtypes
-
-    bits = np.array(weight, ml_dtypes.bfloat16).view(np.uint16)
+    bits = np.array(weight, float_type("BF16")).view(np.uint16)
     stored = ops.constant(ov.Tensor(bits, list(bits.shape), ov.Type.bf16), shared_memory=False)
     return ops.convert(stored, "f32")
