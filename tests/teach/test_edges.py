@@ -104,6 +104,7 @@ def test_chosen_rows_never_test_though_their_marks_were_deleted(start, tmp_path)
         rows = [(row["message"], row["team"]) for row in csv.DictReader(file)]
     with table.open("w", newline="") as file:
         csv.writer(file).writerows([("message", "team"), *rows])
+    table.with_name(".labels-copy.csv").unlink()  # or the marks would be put back
     with start(TEAM) as session:
         settle(session)
         counted = session.worker.course.trials["team"].counted

@@ -21,7 +21,6 @@ from tests.teach.teaching import (
     label_rows,
     save,
     session_of,
-    settle,
     teaching,
     text_of,
     write_texts,
@@ -122,7 +121,8 @@ def test_edits_in_a_spreadsheet_are_kept_even_while_it_runs(start, tmp_path):
     assert "café" in table.read_text("utf-8")
 
 
-def test_an_old_copy_from_a_spreadsheet_loses_nothing_and_its_own_edit_is_kept(start, tmp_path):
+@pytest.mark.parametrize("running", [True, False])
+def test_an_old_copy_from_a_spreadsheet_loses_nothing_and_its_own_edit_is_kept(start, tmp_path, running):
     table = tmp_path / "fit-teaching" / "labels.csv"
     with start() as session:
         rows = session.queue("a", [], 5)["rows"]
@@ -132,19 +132,67 @@ def test_an_old_copy_from_a_spreadsheet_loses_nothing_and_its_own_edit_is_kept(s
         save(session, corrected, BILLING)
         save(session, undone, None)
         save(session, rows[4], BILLING)
-        expected = {
-            text_of(rows[n]): own for n, own in ((0, "Yes"), (1, "billing"), (3, "1"), (4, "billing"))
-        }
-        for _ in range(2):  # it stays open there
+    expected = {text_of(rows[n]): own for n, own in ((0, "Yes"), (1, "billing"), (3, "1"), (4, "billing"))}
+    for _ in range(2):  # it stays open there
+        if not running:
             table.write_bytes(old)
-            assert "put back" in settle(session)["notes"][-1]
+        with start() as session:
+            if running:
+                table.write_bytes(old)
+                session.workspace.store.refresh()
+            assert "put back" in session.notes[-1]
             assert saved(tmp_path) == {text: {"team": own} for text, own in expected.items()}
+    with start() as session:
         (field,) = editable(session)
         session.edit_schema(session.schema()["revision"], [field | {"name": "group"}])
         table.write_bytes(old)
-        session.worker.start()
-        session.close()
+        if running:
+            session.worker.start()
+            session.close()
+    if not running:
+        with start():
+            pass
     assert saved(tmp_path, {"group": SCHEMA["team"]}) == {t: {"group": own} for t, own in expected.items()}
+
+
+@pytest.mark.parametrize("stale", [False, True])
+def test_what_is_deleted_while_it_is_stopped_stays_deleted(start, tmp_path, stale):
+    table = tmp_path / "fit-teaching" / "labels.csv"
+    with start() as session:
+        *rows, later = session.queue("a", [], 4)["rows"]
+        for row, own in zip(rows, ["Yes", "billing", "1"], strict=True):
+            save(session, row, {"team": own})
+        opened = table.read_text("utf-8").splitlines()
+        if stale:
+            save(session, later, BILLING)
+    table.write_text("\n".join(opened[:-1]).replace("billing", ""), "utf-8")  # its newest row, and one label
+    expected = [{"team": "Yes"}, {}, *([BILLING] if stale else [])]
+    for _ in range(2):
+        with start() as session:
+            assert [row["answers"] for row in session.history(None, 9)["rows"][::-1]] == expected
+
+
+def test_a_label_can_be_changed_back_in_a_spreadsheet(start, tmp_path):
+    table = tmp_path / "fit-teaching" / "labels.csv"
+    with start() as session:
+        row = save(session, save(session, session.queue("a", [], 1)["rows"][0], BILLING), {"team": "Yes"})
+        table.write_bytes(table.read_bytes().replace(b"Yes", b"billing"))
+        session.workspace.store.refresh()
+        assert session.row(row["key"])["answers"] == BILLING
+
+
+def test_the_table_from_before_an_edit_can_be_put_back(start, tmp_path):
+    table = tmp_path / "fit-teaching" / "labels.csv"
+    with start() as session:
+        row = save(session, session.queue("a", [], 1)["rows"][0], BILLING)
+        (field,) = editable(session)
+        field["options"] = [field["options"][1] | {"merged": ["billing"]}, *field["options"][2:]]
+        session.edit_schema(session.schema()["revision"], [field])
+        assert session.row(row["key"])["answers"] != BILLING
+    table.with_name("labels-before-edit.csv").replace(table)
+    table.with_name("schema.yaml").unlink()
+    with start() as session:
+        assert session.row(row["key"])["answers"] == BILLING
 
 
 def test_a_schema_file_that_changes_sets_labels_aside_until_they_fit_again(start, tmp_path):

@@ -21,7 +21,9 @@ RANDOM, CHOSEN = "random", "chosen"
 KEY_COLUMN = "sayso_key"  # where `sample` has a digest of the text that it drew, which a labeller may edit
 TAGS_COLUMN = "sayso_tags"  # where `sample` says which options each column of a `Tags` offered
 LOOK_COLUMN = "sayso_look"  # where `teach` says what part a row had in the test of each promise
-OWN_COLUMNS = ERROR_COLUMN, DRAWN_COLUMN, KEY_COLUMN, TAGS_COLUMN, LOOK_COLUMN  # never a text or a label
+VERSION_COLUMN = "sayso_version"  # where `teach` says how old a copy of its table is
+# Never a text or a label.
+OWN_COLUMNS = ERROR_COLUMN, DRAWN_COLUMN, KEY_COLUMN, TAGS_COLUMN, LOOK_COLUMN, VERSION_COLUMN
 GUIDE_SHEET, GUIDE_COLUMNS = "Questions", ("Column", "Question", "Option", "Meaning")  # for whoever labels
 
 FORMATS: dict[str, Format] = {

@@ -9,7 +9,9 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from operator import attrgetter
+from typing import Any
 
+from sayso.decide.states import state_text
 from sayso.label.sample import DistinctDraw
 from sayso.learn.fitting import MAX_STATES
 from sayso.learn.sampling import Candidate, candidates, id_columns
@@ -97,6 +99,10 @@ class Draw:
     def own_state(self, drawn: Drawn) -> object:
         positions = tuple(range(len(self.ids), len(drawn.row.cells)))
         return StateColumns(self.state.names, positions).state(drawn.row)
+
+    def texts(self, state: Any) -> list[str]:
+        """One for each column of a state."""
+        return list(map(cell_text, state.values())) if len(self.state.names) > 1 else [state_text(state)]
 
     def _rank(self, key: bytes) -> float:
         return int.from_bytes(hashlib.sha256(self._seed + key).digest()[:6]) / 2**48

@@ -10,11 +10,9 @@ from itertools import islice
 from typing import Any
 
 from sayso.decide.readers.reader import Reader
-from sayso.decide.states import state_text
 from sayso.errors import SaysoError
 from sayso.learn.promise import RISK, field_promises
 from sayso.messages import quantity, show
-from sayso.tables.cells import cell_text
 from sayso.teach.answers import AnswerCodes, Answers
 from sayso.teach.course import Course
 from sayso.teach.draw import Drawn
@@ -257,13 +255,13 @@ class Session:
         draw = self.workspace.draw
         return self._view(drawn.key, draw.own_state(drawn), drawn, not draw.is_random(drawn.key))
 
-    def _view(self, key: str, state: Any, drawn: Drawn | None, chosen: bool) -> Json:
-        names = self.workspace.draw.state.names
-        texts = map(cell_text, state.values()) if len(names) > 1 else [state_text(state)]
+    def _view(self, key: str, state: object, drawn: Drawn | None, chosen: bool) -> Json:
+        draw = self.workspace.draw
+        parts = zip(draw.state.names, draw.texts(state), strict=True)
         return {
             "key": key,
-            "parts": [{"name": name, "text": text} for name, text in zip(names, texts, strict=True)],
-            "where": drawn and self.workspace.draw.place(drawn),
+            "parts": [{"name": name, "text": text} for name, text in parts],
+            "where": drawn and draw.place(drawn),
             "kind": "chosen" if chosen else "random",
             "answers": None,
             "version": "",

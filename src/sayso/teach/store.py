@@ -1,5 +1,6 @@
 """The table of labels. A change is on disk before it is in memory, and the file is always whole."""
 
+import filecmp
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from copy import copy
@@ -8,19 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from sayso.decide.digests import text_digest
-from sayso.decide.states import state_text
 from sayso.learn.examples import Example
 from sayso.learn.label_cells import offered_tags
 from sayso.learn.looks import marks_cell
 from sayso.learn.sheet import ASIDE, LabelSheet, SheetRow
 from sayso.messages import quantity, show
 from sayso.schema import Schema, Score
-from sayso.storage import sync_folder, writing
-from sayso.tables.cells import cell_text, is_blank, unguarded
+from sayso.storage import WriteError, atomic_file, sync_folder, writing
+from sayso.tables.cells import cell_text, is_blank
 from sayso.tables.columns import StateColumns, match_column
 from sayso.tables.reader import open_table
-from sayso.tables.table import LOOK_COLUMN, CsvStyle, Row, Table
+from sayso.tables.table import LOOK_COLUMN, VERSION_COLUMN, CsvStyle, Row, Table
 from sayso.teach.answers import AnswerCodes
+from sayso.teach.changes import ChangeLog, read_changes, row_change, sheet_version, spelling
 from sayso.teach.draw import Draw, Drawn
 from sayso.teach.editing import Edit
 
@@ -38,15 +39,23 @@ class LabelStore:
         self.path, self._draw, self.codes = path, draw, AnswerCodes(schema)
         self.rows: Mapping[str, Example] = {}
         """By key, in the order of labelling. It is replaced at each change, so any thread may read it."""
-        self._stamp = file_stamp(path)
-        self._replaced: dict[tuple[str, str], set[str]] = {}  # by key and field, what the page has changed
-        self._mended = False
-        self._take(self._read(Edit(schema)) if self._stamp else self._empty())
+        self._backup, self._log_file = (
+            path.with_name(".labels-copy.csv"),
+            path.with_name(".labels-changes.json"),
+        )
+        self._log, self._stamp, self._mended = read_changes(self._log_file), file_stamp(path), False
+        sheet = self._read(path, Edit(schema)) if self._stamp else self._empty()
+        if self._stamp and self._backup.exists() and not filecmp.cmp(path, self._backup, shallow=False):
+            self._take(self._read(self._backup, Edit(schema)))
+            if self._merge_into(sheet, may_delete=True):
+                self._stamp = None  # so that `refresh` mends the file
+        self._take(sheet)
 
     def refresh(self) -> None:
         """Takes up what another program has saved to the file, and puts back what that lost."""
         if (stamp := file_stamp(self.path)) and stamp != self._stamp:
-            lost = self._merge_into(sheet := self._read(Edit(self.codes.schema)))
+            sheet = self._read(self.path, Edit(self.codes.schema))
+            lost = self._merge_into(sheet, may_delete=False)  # the file may be only half written
             self._take(sheet)
             if lost:
                 self._mended = True
@@ -60,14 +69,14 @@ class LabelStore:
         if self._sheet.rows and not self.path.exists():
             self.write()
         store = copy(self)
-        store.codes, store._replaced = AnswerCodes(edit.schema), dict(self._replaced)
+        store.codes = AnswerCodes(edit.schema)
         if self._sheet.rows:
-            _set_aside_removed(self._sheet, sheet := store._read(edit, self._sheet), edit)
+            _set_aside_removed(self._sheet, sheet := store._read(self.path, edit, self._sheet), edit)
         else:
             sheet = store._empty()
         store._take(sheet)
-        for key in self._positions.keys() & store._positions.keys():
-            store._remember(key, self._labels(key), store._labels(key))
+        changes = (row_change(key, self._labels(key), store._labels(key)) for key in self._positions)
+        store._log = self._log.extended((key, replaced) for key, replaced in changes if replaced)
         return store
 
     def put(
@@ -81,19 +90,22 @@ class LabelStore:
         sheet.rows[positions[key]] = replace(sheet.rows[positions[key]], labels=cells)
         for other in (redrawn := list(redrawn)):
             sheet.rows[positions[other]] = replace(sheet.rows[positions[other]], chosen=False)
-        self._write(sheet)
-        self._remember(key, self._labels(key), cells)
+        self._write(sheet, self._log.extended([row_change(key, self._labels(key), cells)]))
         self._sheet, self._positions = sheet, positions
         self.rows = {**self.rows, **{own: self._example(own) for own in (key, *redrawn)}}
 
     def remove(self, key: str) -> None:
         del (sheet := self._copy()).rows[self._positions[key]]
-        self._write(sheet)
-        self._remember(key, self._labels(key), {})
+        self._write(sheet, self._log.extended([row_change(key, self._labels(key), {})]))
         self._take(sheet)
 
     def write(self) -> None:
-        self._write(self._sheet)
+        self._write(self._sheet, self._log)
+
+    def export(self, path: Path) -> None:
+        """A copy with no version, so that its labels win if it is put in the table's place."""
+        if self._sheet.rows:
+            _versioned(self._sheet, None).write(path, overwrite=True, safe=True)
 
     def mark(self, marks: Marks) -> None:
         """Says in the table which rows the standing looks used."""
@@ -104,7 +116,7 @@ class LabelStore:
             if row.cells.get(LOOK_COLUMN) != cell:
                 sheet.rows[position], changed = replace(row, cells=row.cells | {LOOK_COLUMN: cell}), True
         if changed:
-            self._write(sheet)
+            self._write(sheet, self._log)
             self._sheet = sheet
 
     def state(self, key: str) -> object:
@@ -121,65 +133,71 @@ class LabelStore:
             )
             for name in self.codes.schema
         }
-        mended = (
-            f"Another program saved {self.path.name} without some of your labels, so they were put back. "
-            "Open it again before you edit it. To delete labels there, stop sayso teach first."
-        )
-        return [mended] * self._mended + [
+        notes = [
             f"Field {show(name)} has no option for {quantity(count, 'label')}, kept in the column {show(name + ASIDE)}."
             for name, count in counts.items()
             if count
         ]
+        mended = (
+            f"Another program saved {self.path.name} without some of your labels, so they were put back. "
+            "Open it again before you edit it. To delete labels there, stop sayso teach first."
+        )
+        return [mended, *notes] if self._mended else notes
 
     def _labels(self, key: str) -> dict[str, Any]:
         return self._sheet.rows[self._positions[key]].labels if key in self._positions else {}
 
-    def _remember(self, key: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
-        for name, cell in old.items():
-            if _spelling(cell) != _spelling(new.get(name)):
-                self._replaced[key, name] = {*self._replaced.get((key, name), ()), _spelling(cell)}
+    def _merge_into(self, sheet: LabelSheet, *, may_delete: bool) -> bool:
+        """Gives a copy that another program saved the changes that are newer than it. Returns whether it lacked any.
 
-    def _merge_into(self, sheet: LabelSheet) -> bool:
-        """A spreadsheet saves the copy that it opened, so only a label that is new counts as its edit.
-
-        Returns whether the sheet had to change.
+        With `may_delete`, a label that the copy once had, and now lacks, stays deleted.
         """
-        positions, before = _row_positions(sheet), [(row.labels, row.chosen) for row in sheet.rows]
+        version, positions = sheet_version(sheet), _row_positions(sheet)
+        replaced, before = self._log.since(version), [(row.labels, row.chosen) for row in sheet.rows]
+        kept = replaced.keys() if may_delete and version is not None else self._positions.keys()
         undone = set()
         for key, position in positions.items():
-            row, own = sheet.rows[position], self._labels(key)
-            edits = {
-                name: cell
-                for name, cell in row.labels.items()
-                if _spelling(cell) not in self._replaced.get((key, name), ())
-            }
+            row, stale = sheet.rows[position], replaced.get(key, set())
+            edits = {name: cell for name, cell in row.labels.items() if (name, spelling(cell)) not in stale}
             if key in self.rows:
-                row.labels, row.chosen = own | edits, self.rows[key].chosen
-            elif row.labels and not edits:
+                row.labels = self._labels(key) | edits if key in kept else edits
+                row.chosen = self.rows[key].chosen
+            elif key in replaced and not edits:
                 undone.add(position)
         changed = before != [(row.labels, row.chosen) for row in sheet.rows]
-        lost = [self._moved(key, sheet) for key in self._positions if key not in positions]
+        lost = [self._moved(key, sheet) for key in self._positions if key in kept and key not in positions]
         sheet.rows = [row for position, row in enumerate(sheet.rows) if position not in undone] + lost
         return changed or bool(lost or undone)
 
     def _moved(self, key: str, to: LabelSheet) -> SheetRow:
-        """A row for another sheet, whose columns of text may have been renamed."""
+        """A row for another sheet, which gains any column that it needs. Those of the text may have been renamed."""
         row = self._sheet.rows[self._positions[key]]
-        names = zip(self._sheet.state.names, to.state.names, strict=True)
-        return replace(row, cells=row.cells | {new: row.cells.get(old) for old, new in names})
+        names = dict(zip(self._sheet.state.names, to.state.names, strict=True))
+        cells = {names.get(name, name): cell for name, cell in row.cells.items() if not is_blank(cell)}
+        for name in cells:
+            to.add_column(name)
+        return replace(row, cells=cells)
 
     def _copy(self) -> LabelSheet:
         sheet = copy(self._sheet)
         sheet.rows = list(sheet.rows)
         return sheet
 
-    def _write(self, sheet: LabelSheet) -> None:
+    def _write(self, sheet: LabelSheet, log: ChangeLog) -> None:
+        """The log goes first, so that no table has a version that the log lacks."""
+        inputs = self._draw.table.inputs
+        with atomic_file(self._log_file, inputs=inputs) as draft:
+            draft.write_text(log.to_json(), "utf-8")
         if sheet.rows:
-            sheet.write(self.path, overwrite=True, safe=True)
+            _versioned(sheet, log.version_cell).write(self.path, overwrite=True, safe=True)
         else:  # a header alone is no table
             with writing(self.path.name):
                 self.path.unlink(missing_ok=True)
-        self._stamp = file_stamp(self.path)
+                self._backup.unlink(missing_ok=True)
+        self._log, self._stamp = log, file_stamp(self.path)
+        if sheet.rows:  # the change is saved by now, so it must not be refused. The next one tries again
+            with suppress(WriteError), atomic_file(self._backup, inputs=[self.path]) as draft:
+                draft.write_bytes(self.path.read_bytes())
         sync_folder(self.path.parent)
 
     def _empty(self) -> LabelSheet:
@@ -189,14 +207,11 @@ class LabelStore:
         state = StateColumns(draw.state.names, tuple(range(len(draw.ids), len(columns))))
         return LabelSheet(table, state, self.codes.schema)
 
-    def _read(self, edit: Edit, earlier: LabelSheet | None = None) -> LabelSheet:
-        table = open_table(self.path)
+    def _read(self, path: Path, edit: Edit, earlier: LabelSheet | None = None) -> LabelSheet:
+        table = open_table(path)
         offered = {edit.fields.get(name, name): cells for name, cells in offered_tags(table).items()}
-        offered |= (
-            {name: list(map(cell_text, f.column.options)) for name, f in earlier.fields.items()}
-            if earlier
-            else {}
-        )
+        if earlier:
+            offered |= {name: list(map(cell_text, f.column.options)) for name, f in earlier.fields.items()}
         sheet = LabelSheet.read(
             table, self._draw.state.names, edit.schema, "", edit.fields, offered, edit.options
         )
@@ -209,6 +224,7 @@ class LabelStore:
         sheet.table = replace(sheet.table, path=None, files=self._draw.table.inputs)
         sheet.marked = True
         sheet.add_column(LOOK_COLUMN)
+        sheet.add_column(VERSION_COLUMN)
         sheet.check(self.path, overwrite=True, safe=True)
         self._sheet, self._positions = sheet, _row_positions(sheet)
         self.rows = {key: self._example(key) for key in self._positions}
@@ -223,11 +239,16 @@ class LabelStore:
     def _own_cells(self, drawn: Drawn) -> dict[str, Any]:
         """The text as the model reads it, which a CSV file then holds whatever the input's format."""
         draw, sheet = self._draw, self._sheet
-        state: Any = draw.own_state(drawn)
-        texts = map(cell_text, state.values()) if len(draw.state.names) > 1 else [state_text(state)]
+        texts = draw.texts(draw.own_state(drawn))
         ids = zip((draw.table.columns[position] for position in draw.ids), drawn.row.cells, strict=False)
         columns = (sheet.table.columns[position] for position in sheet.state.positions)
         return {**dict(ids), **dict(zip(columns, texts, strict=True)), LOOK_COLUMN: marks_cell({})}
+
+
+def _versioned(sheet: LabelSheet, cell: str | None) -> LabelSheet:
+    for row in sheet.rows:
+        row.cells[VERSION_COLUMN] = cell
+    return sheet
 
 
 def _row_positions(sheet: LabelSheet) -> dict[str, int]:
@@ -239,17 +260,13 @@ def _row_positions(sheet: LabelSheet) -> dict[str, int]:
     return positions
 
 
-def _spelling(cell: object) -> str:
-    return unguarded(cell_text(cell))
-
-
 def _set_aside_indexes(table: Table, sheet: LabelSheet, name: str, renames: Mapping[str, str]) -> None:
     """Levels are written by name here. So a number that names none was an earlier schema's, and is no index."""
     columns = [match_column(table, own) for own in (name, name + ASIDE)]
     for saved, row in zip(table.rows(), sheet.rows, strict=True):
-        label, aside = ("" if at is None else _spelling(saved.cells[at]).strip() for at in columns)
+        label, aside = ("" if at is None else spelling(saved.cells[at]).strip() for at in columns)
         read = label or aside
-        if read.isdigit() and not renames.get(read) and _spelling(row.labels.get(name, read)) != read:
+        if read.isdigit() and not renames.get(read) and spelling(row.labels.get(name, read)) != read:
             del row.labels[name]
             sheet.add_column(name + ASIDE)
             row.cells[name + ASIDE] = "; ".join(filter(None, (aside, label)))

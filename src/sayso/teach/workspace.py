@@ -106,8 +106,8 @@ class Workspace:
 
     def save_schema(self, store: LabelStore, record: Record) -> None:
         """The table as it was is kept too, since an edit can merge labels."""
-        with writing(self.labels_file.name), suppress(FileNotFoundError):
-            self.write(self.folder / "labels-before-edit.csv", self.labels_file.read_bytes())
+        if self.store:
+            self.store.export(self.folder / "labels-before-edit.csv")
         earlier = self.record
         self.save_record(record)
         try:
@@ -130,9 +130,9 @@ class Workspace:
                     return
             raise exists_error(f"{output} holds another fitted model.")
 
-    def write(self, path: Path, content: str | bytes) -> None:
+    def write(self, path: Path, text: str) -> None:
         with atomic_file(path, inputs=self.draw.table.inputs) as draft:
-            draft.write_bytes(content.encode() if isinstance(content, str) else content)
+            draft.write_bytes(text.encode())
         sync_folder(self.folder)
 
 
@@ -161,6 +161,7 @@ def open_workspace(settings: TeachSettings) -> Iterator[Workspace]:
             raise SaysoError(f"Another sayso teach is using {folder}.", "Open its page, or stop it first.")
         if schema is not None:
             workspace.store = LabelStore(workspace.labels_file, workspace.draw, schema)
+            workspace.store.refresh()
             if schema != saved_schema(settings.output):
                 workspace.write(workspace.schema_file, to_yaml(schema))
         workspace.write(folder / "record.json", record.to_json())
