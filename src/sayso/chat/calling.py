@@ -48,9 +48,8 @@ class CallWriter:
         by_text = {tool.name + end: tool for tool in tools}
         yield Pause("decide")
         done = yield from self._write(self._before_name, GenerateSettings(choices=list(by_text)))
-        return by_text.get(
-            done.text, tools[0]
-        )  # it is cut only at the context's end, as the arguments will be
+        # It is cut only at the context's end, as the arguments will be.
+        return by_text.get(done.text, tools[0])
 
     def call(self, tool: Tool, schema: Node | None = None) -> Job[ToolCall | None]:
         """None if its arguments were cut. `schema` stands in for its parameters."""
@@ -80,7 +79,7 @@ class CallWriter:
         text = text[: json.JSONDecoder().raw_decode(text)[1]]
         return ToolCall(tool.name, json.loads(output_schema(schema_text(schema)).finish(text)))
 
-    def go_on(self, made: Sequence[ToolCall]) -> Job[None]:
+    def add_parallel_calls(self, made: Sequence[ToolCall]) -> Job[None]:
         """Add calls for as long as the model would, and has new ones. `made` are those of earlier replies."""
         while self.offer.parallel and self.syntax.between is not None and len(self.calls) < MAX_CALLS:
             if not (yield from self._prefers(self._before_name, self._so_far + self.syntax.closing)):
@@ -110,7 +109,7 @@ class CallWriter:
 
     @property
     def _before_name(self) -> str:
-        return self._so_far + (self.syntax.between or "" if self.calls else "")
+        return self._so_far + ((self.syntax.between or "") if self.calls else "")
 
     def _prefers(self, prompt: str, other: str) -> Job[bool]:
         """Whether the likeliest token, where two prompts part, is the first one's."""

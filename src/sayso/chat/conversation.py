@@ -82,9 +82,8 @@ class Conversation:
         messages: list[dict[str, str]] = []
         for turn in told.turns:
             role = "user" if turn.role == "tool" else turn.role
-            if (
-                turn.role == "tool" and messages[-1]["role"] == "user"
-            ):  # some templates need roles to alternate
+            # Some templates need roles to alternate.
+            if turn.role == "tool" and messages[-1]["role"] == "user":
                 messages[-1]["content"] += f"\n{_in_words(turn)}"
             else:
                 messages.append({"role": role, "content": _in_words(turn)})

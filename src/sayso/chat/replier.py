@@ -123,7 +123,7 @@ class _Replying:
                 return []
             if call is not None:
                 writer.calls.append(call)
-                yield from writer.go_on(self._made)
+                yield from writer.add_parallel_calls(self._made)
             replies.append(_noted(writer.reply(), typed))
         return replies
 
@@ -146,7 +146,7 @@ class _Replying:
         if not self._offer.parallel or sum(len(turn.text) for turn in self._conversation.spoken) > _SHORT:
             return reply
         writer = replace(self._writer(self._settings.writing), calls=calls, written=reply.completion_tokens)
-        yield from writer.go_on(self._made)
+        yield from writer.add_parallel_calls(self._made)
         return replace(reply, finish_reason=writer.reply().finish_reason, completion_tokens=writer.written)
 
     def _texts(self) -> Job[list[ChatReply]]:

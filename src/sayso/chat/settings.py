@@ -75,7 +75,7 @@ class ChatSettings:
         names = [
             n for n in ("logit_bias", "frequency_penalty", "presence_penalty") if getattr(self.writing, n)
         ]
-        return names + ["logprobs"] * (self.writing.logprobs is not None)
+        return names if self.writing.logprobs is None else [*names, "logprobs"]
 
     @property
     def draws(self) -> list[GenerateSettings]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from sayso.compare.events import Comparison, Event, Finished, Started, Text, Way
 from sayso.compare.written import judge, writing_prompt, writing_schema, written_value
-from sayso.decide import decider
+from sayso.decide.decider import Decider, DecideSettings
 from sayso.decide.states import state_text
 from sayso.generate.generator import TextGenerator
 from sayso.generate.prompts import prompt_tokens
@@ -20,7 +20,7 @@ from sayso.schema import Schema
 
 def race(
     generator: TextGenerator,
-    deciding: decider.Decider,
+    decider: Decider,
     state: Any,
     schema: Schema,
     max_tokens: int | None,
@@ -36,7 +36,7 @@ def race(
     )
     constrained = replace(free, json_schema=writing_schema(schema))
     generator.constraint(constrained)
-    yield from deciding.job("", schema, decider.DecideSettings())
+    yield from decider.job("", schema, DecideSettings())
     yield from generator.job(stateless, GenerateSettings(max_tokens=1))
 
     ways: dict[str, Finished] = {}
@@ -44,8 +44,19 @@ def race(
     def finish(way: Way, began: float, text: str, usage: Usage, written: int, cut: bool) -> None:
         milliseconds = 1000 * (time.perf_counter() - began)
         parsed, problem, values = judge(schema, text)
-        cost = milliseconds, usage.forward_passes, usage.tokens_run, written
-        ways[way] = Finished(way, text, *cost, cut, parsed, problem is None, problem, values)
+        ways[way] = Finished(
+            way,
+            text,
+            milliseconds,
+            usage.forward_passes,
+            usage.tokens_run,
+            tokens_written=written,
+            cut=cut,
+            parsed=parsed,
+            matches_schema=problem is None,
+            problem=problem,
+            values=values,
+        )
         emit(ways[way])
 
     def write(way: Way, settings: GenerateSettings) -> Job[None]:
@@ -60,11 +71,11 @@ def race(
     yield from write("constrained", constrained)
     emit(Started("decide"))
     began = time.perf_counter()
-    decision = yield from deciding.job(state, schema, decider.DecideSettings())
+    decision = yield from decider.job(state, schema, DecideSettings())
     chosen = {name: written_value(schema[name], value) for name, value in decision.values.items()}
     text = json.dumps(chosen, ensure_ascii=False)
     emit(Text("decide", text))
-    finish("decide", began, text, decision.usage, 0, False)
+    finish("decide", began, text, decision.usage, written=0, cut=False)
 
     given = {
         name: {way: end.values[name] for way, end in ways.items() if name in end.values} for name in schema

@@ -64,11 +64,9 @@ def written_value(question: Question, value: Any) -> Any:
 
 def _allowed(question: Question) -> dict[str, Any]:
     one = {"enum": [option.shown for option in question.options]}
-    return (
-        {"type": "array", "items": one, "maxItems": len(question.options)}
-        if isinstance(question, Tags)
-        else one
-    )
+    if isinstance(question, Tags):
+        return {"type": "array", "items": one, "maxItems": len(question.options)}
+    return one
 
 
 def _asked(question: Question) -> str:

@@ -29,6 +29,7 @@ from sayso.server.middleware import RequestMiddleware
 from sayso.server.models import ModelRegistry, folder_name
 from sayso.server.responses import with_event_types
 from sayso.server.routes import chat, decide, decisions, page, responses, sql, status, systemone
+from sayso.server.routing import APP_SETTINGS
 from sayso.server.scheduler import Scheduler
 from sayso.server.service import ServerSettings, Service
 from sayso.server.trial import GrammarTrial
@@ -67,11 +68,10 @@ def create_app(models: ModelRegistry, settings: ServerSettings, ready: Callable[
         # FastAPI's own docs load scripts from elsewhere, which could then read the databases. See routes/page.py.
         docs_url=None,
         redoc_url=None,
-        redirect_slashes=False,
-        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         # Only for the OpenAPI document: the middleware checks the key, before it reads the body.
         dependencies=[Depends(HTTPBearer(auto_error=False))] if settings.access.api_key else None,
         exception_handlers={HTTPException: _no_route},
+        **APP_SETTINGS,
     )
     for module in ROUTES:
         app.include_router(module.router)

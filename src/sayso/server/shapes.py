@@ -5,6 +5,7 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
+from sayso.compare import Comparison
 from sayso.decide.answers import Timing
 from sayso.runtime.driver import Usage
 from sayso.schema import Value
@@ -161,6 +162,13 @@ class ExtractResponse(TypedDict):
     unfamiliar: bool
     timing: Timing
     usage: StateUsage
+
+
+@dataclass(frozen=True, kw_only=True)
+class ComparisonEvent(Comparison):
+    """The last event."""
+
+    notices: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,8 @@ from typing import Any, Generic, cast
 
 from sayso.runtime.driver import Job, Pause, Reply
 from sayso.server.costs import Workload
-from sayso.server.scheduler import JobBuilder, Output, Pool, RequestHandle, T
+from sayso.server.handle import JobBuilder, Output, RequestHandle, T
+from sayso.server.scheduler import Pool
 from sayso.server.service import Service
 
 

@@ -20,8 +20,8 @@ from sayso.server.errors import RequestError
 from sayso.server.metrics import Metrics
 from sayso.server.middleware import RequestMiddleware
 from sayso.server.responses import JsonResponse
-from sayso.server.routes import page
-from sayso.server.service import Items, Named, StrictBody, new_router
+from sayso.server.routing import APP_SETTINGS, Items, Named, StrictBody, new_router
+from sayso.server.static import page, page_file
 from sayso.storage import WriteError
 from sayso.tables.table import TableError
 from sayso.teach.editing import describe_new
@@ -122,12 +122,12 @@ def _saving() -> Iterator[None]:
 
 @router.get("/")
 def index() -> Response:
-    return page.file("teach.html")
+    return page("teach", title="sayso teach", tabs="Steps")
 
 
 @router.get("/page/{name}")
 def file(name: str) -> Response:
-    return page.file(name)
+    return page_file(name)
 
 
 @router.get("/teach/status")
@@ -227,9 +227,8 @@ def create_app(session: Session, access: AccessPolicy, ready: Callable[[], None]
     app = FastAPI(
         lifespan=lifespan,
         openapi_url=None,
-        redirect_slashes=False,
-        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         exception_handlers=dict.fromkeys((HTTPException, RequestValidationError, SaysoError), _refuse),
+        **APP_SETTINGS,
     )
     app.state.session = session
     app.include_router(router)

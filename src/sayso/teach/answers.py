@@ -32,9 +32,8 @@ class AnswerCodes:
         self._options = {name: option_ids(question) for name, question in schema.items()}
         self._cells = {name: LabelCells(name, question) for name, question in schema.items()}
         self._readers = {name: LabelReader(question) for name, question in schema.items()}
-        self.ids = {
-            name: _canonical_ids(question) for name, question in schema.questions.items()
-        }  # by question, in the order of its scores
+        self.ids = {name: _canonical_ids(question) for name, question in schema.questions.items()}
+        """By question, in the order of its scores."""
         self.owners: dict[str, tuple[str, str | None]] = {name: (name, None) for name in schema.questions}
         """By question: its field, and its option if that is a `Tags`."""
         for name, tags in schema.tags.items():
@@ -95,7 +94,8 @@ class AnswerCodes:
                 found[name] = {"answer": ids[answer], "probabilities": likeliest}
             else:
                 own = found.setdefault(name, {"answer": [], "probabilities": {}})
-                own["answer"] += [tag] * (ids[answer] == "yes")
+                if ids[answer] == "yes":
+                    own["answer"].append(tag)
                 own["probabilities"][tag] = float(probabilities[ids.index("yes")])
         return found
 

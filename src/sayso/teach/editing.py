@@ -21,9 +21,8 @@ Described = dict[str, Any]
 class Edit:
     schema: Schema
     fields: Mapping[str, str] = field(default_factory=dict)  # the new name of each field that has one
-    options: Mapping[str, Mapping[str, str]] = field(
-        default_factory=dict
-    )  # the same for each field's option ids, with "" for one that is gone
+    options: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """The same for each field's option ids, with "" for one that is gone."""
 
 
 def describe(schema: Schema) -> list[Described]:
@@ -72,23 +71,19 @@ def read_edit(fields: Sequence[Described], current: Schema | None) -> Edit:
         name = each["name"] if each["name"] == each["was"] else each["name"].strip()
         old = current.get(each["was"]) if current and each["was"] is not None else None
         questions[name] = _question(each, old)
-        renamed |= {each["was"]: name} if old and name != each["was"] else {}
+        if old and name != each["was"]:
+            renamed[each["was"]] = name
         if not name:
             raise SchemaError("A field has no name.", "Give it a short one, for its column.")
     schema = Schema(questions)
     for each, (name, question) in zip(fields, schema.items(), strict=True):
-        if (
-            current
-            and (old := current.get(each["was"]))
-            and each["options"]
-            and not isinstance(question, YesNo)
-        ):
+        old = current.get(each["was"]) if current else None
+        if old and each["options"] and not isinstance(question, YesNo):
             pairs = list(zip(each["options"], option_ids(question), strict=True))
             moved = [(was, new) for o, new in pairs for was in (o["was"], *o["merged"]) if was is not None]
             _check_distinct("option", [was for was, _ in moved])
-            retyped = {
-                new for o, new in pairs if o["was"] is None
-            }  # under its old name, it is the same option
+            # One that is typed again under its old name is the same option.
+            retyped = {new for o, new in pairs if o["was"] is None}
             gone = [own for own in option_ids(old) if own not in retyped]
             options[name] = dict.fromkeys(gone, "") | dict(moved)
     return Edit(schema, renamed, options)

@@ -4,7 +4,7 @@ import shlex
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -92,11 +92,11 @@ def final_fit(
 def output_file(workspace: Workspace) -> Path:
     """In the input's format. An earlier one is replaced, unless it has been edited since."""
     source = workspace.draw.table.path
-    suffix = (
-        source.suffix.lower() if source and source.is_file() and source.suffix.lower() in FORMATS else ".csv"
-    )
-    suffix = suffix if source else ".jsonl"
-    paths = (workspace.folder / f"labelled{f'-{n}' * (n > 1)}{suffix}" for n in count(1))
+    suffix = ".csv" if source else ".jsonl"
+    if source and source.is_file() and source.suffix.lower() in FORMATS:
+        suffix = source.suffix.lower()
+    names = chain(["labelled"], (f"labelled-{number}" for number in count(2)))
+    paths = (workspace.folder / f"{name}{suffix}" for name in names)
     return next(path for path in paths if file_stamp(path) in (None, workspace.record.outputs.get(path.name)))
 
 
@@ -125,16 +125,14 @@ class FileLabelling(LabelRun):
 
     def run(self, report: Callable[[int, int | None, float | None], None]) -> None:
         """Its answers are kept, so that it resumes, and so that more labels can be written in at no cost."""
-        began: list[tuple[float, int]] = []
+        began: tuple[float, int] | None = None  # the time and the rows done, at the first report
 
         def progress(done: int, total: int | None) -> None:
-            began[:] = began or [(time.monotonic(), done)]
-            (start, first), now = began[0], time.monotonic()
-            report(
-                done,
-                total,
-                (total - done) * (now - start) / (done - first) if total and done > first else None,
-            )
+            nonlocal began
+            now = time.monotonic()
+            start, first = began = began or (now, done)
+            seconds_left = (total - done) * (now - start) / (done - first) if total and done > first else None
+            report(done, total, seconds_left)
 
         self.progress = progress
         with open_journal(self.path, True, self.table.inputs) as journal:

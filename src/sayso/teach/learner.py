@@ -136,13 +136,10 @@ class Learner:
     def choose(self, pool: Sequence[Drawn], taught: Sequence[str]) -> bool:
         """Picks among the rows that have been read, if there is a new head or more of them. Returns whether it did."""
         fields, read = self.learnt.fields, [row for row in pool if row.text in self.readings]
-        left, (heads, size) = (
-            {row.key for row in read}.intersection(p.key for p in self.learnt.picks),
-            self._chosen_from,
-        )
-        if not read or (
-            fields is heads and len(read) <= 1.25 * size and len(left) >= min(_PICKS // 2, len(read))
-        ):
+        left = {row.key for row in read}.intersection(pick.key for pick in self.learnt.picks)
+        heads, size = self._chosen_from
+        current = fields is heads and len(read) <= 1.25 * size and len(left) >= min(_PICKS // 2, len(read))
+        if current or not read:
             return False
         readings = [self.readings[text] for text in (*(row.text for row in read), *taught[-_MOST_KNOWN:])]
         found = Pool.of(self.states, fields, readings, list(self.questions))

@@ -21,8 +21,8 @@ from sayso.teach.trial import BATCH, LAG, Trial, cases_lacking, labels_for, wait
 
 _LEAST_TO_FORECAST = 30  # counted rows
 _LOOKS_AHEAD = 6
-_ODDS = 0.5, 0.2  # of passing, that are worth a forecast. They are low, since the head is still learning
-_WORTH_IT = 0.03  # a gain in the share answered
+_POWERS = 0.5, 0.2  # chances of a pass that are worth a forecast; low, since the head is still learning
+_LEAST_GAIN = 0.03  # in the share answered, for more labels to be worth it
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +70,9 @@ def progress(
         and promise.max_error is not None
         and len(trial.counted) >= _LEAST_TO_FORECAST
     ):
-        least = kept.answered + _WORTH_IT if kept else 0.0
-        for odds in _ODDS[: 1 if kept else None]:
-            shares = zip(looks, likely_shares(*found.evidence, promise.max_error, looks, odds), strict=True)
+        least = kept.answered + _LEAST_GAIN if kept else 0.0
+        for power in _POWERS[: 1 if kept else None]:
+            shares = zip(looks, likely_shares(*found.evidence, promise.max_error, looks, power), strict=True)
             forecast = forecast or next(
                 ((s, more_labels(size)) for (size, _), s in shares if s > least), None
             )

@@ -55,9 +55,8 @@ class Record:
     questions: Mapping[str, History] = field(default_factory=dict)
     confirmed: frozenset[str] = frozenset()  # the doubted labels that were right
     fits: tuple[str, ...] = ()  # digests of the last that were saved, which may be replaced
-    outputs: Mapping[str, list[int] | None] = field(
-        default_factory=dict
-    )  # the same for files, by their stamps
+    outputs: Mapping[str, list[int] | None] = field(default_factory=dict)
+    """The same for files, by their stamps."""
 
     def to_json(self) -> str:
         def plain(value: Any) -> Any:

@@ -57,11 +57,8 @@ class Trial:
     def count(self, settled: Labels, exhausted: bool = False) -> "Trial":
         """With the whole batches of these random rows. A skipped one may get its label later, but no label changes."""
         new = [key for key in settled if key not in self.counted and key not in self.seen]
-        new = (
-            new
-            if exhausted
-            else new[: max((len(self.counted) + len(new)) // BATCH * BATCH - len(self.counted), 0)]
-        )
+        if not exhausted:
+            new = new[: max((len(self.counted) + len(new)) // BATCH * BATCH - len(self.counted), 0)]
         counted = {key: settled.get(key) if label is None else label for key, label in self.counted.items()}
         return replace(self, counted=counted | {key: settled[key] for key in new})
 

@@ -24,7 +24,7 @@ class Worker:
         self.course: Course | None = None
         self.finish: Finish | None = None
         self.problem: str | None = None
-        self._output, self._asked = output, dict[str, bool]()
+        self._output, self._promise, self._refit = output, True, True
         self._closed = self._stop = False
         self._wake = threading.Event()
         self._thread = threading.Thread(target=self._run, name="sayso-teach", daemon=True)
@@ -45,10 +45,10 @@ class Worker:
         self.course = course
         self.wake()
 
-    def ask_to_finish(self, **settings: bool) -> None:
+    def ask_to_finish(self, *, promise: bool, refit: bool) -> None:
         if not (self.finish and self.finish.running):
-            kept = self.finish.warnings if self.finish and not settings["refit"] else []
-            self._asked, self._stop = settings, False
+            kept = self.finish.warnings if self.finish and not refit else []
+            self._promise, self._refit, self._stop = promise, refit, False
             self.finish = Finish(str(self._output), warnings=kept)
             self.wake()
 
@@ -65,10 +65,13 @@ class Worker:
             if self._closed or course is not self.course or (finish and self._stop):
                 raise _StoppedError
 
+        def report(state: Finish) -> None:
+            self.finish = state
+
         with suppress(_StoppedError):
             if finish is None:
                 return course.step(check)
-            course.finish(finish, lambda state: setattr(self, "finish", state), check, **self._asked)
+            course.finish(finish, report, check, promise=self._promise, refit=self._refit)
         if finish and self.finish and self.finish.running:
             self.finish = replace(self.finish, stage="stopped", seconds_left=None)
         return True

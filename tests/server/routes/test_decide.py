@@ -61,3 +61,5 @@ def test_a_misspelt_keyword_is_told_to_the_client(server):
     ]:
         (notice,) = server.post(path, json=body).json()[key]
         assert "Did you mean 'description'?" in notice
+    race = server.post("/compare", json={"state": STATE, "schema": schema, "max_tokens": 1})
+    assert events(race)[-1]["notices"] == [notice]

@@ -20,7 +20,7 @@ export function codeBox(text = "", rows = 16) {
   }
 
   /** Marks the line that an error names, and scrolls to it. */
-  function blame({ message }) {
+  function markFault({ message }) {
     const line = Number(/^The schema, line (\d+):/.exec(message)?.[1] ?? 0);
     if (line) area.scrollTop = (line - 4) * parseFloat(getComputedStyle(area).lineHeight);
     number(line);
@@ -29,5 +29,5 @@ export function codeBox(text = "", rows = 16) {
   area.addEventListener("input", () => number());
   area.addEventListener("scroll", follow);
   number();
-  return { node: el("div.code-box", el("div.gutter", { "aria-hidden": "true" }, numbers), area), area, set, blame };
+  return { node: el("div.code-box", el("div.gutter", { "aria-hidden": "true" }, numbers), area), area, set, markFault };
 }

@@ -68,7 +68,7 @@ export function draftFields({ setup, model }) {
   }
 
   const fields = [field("State", state), field("Schema", schema.area, preset, schema.node)];
-  return { fields, show, body, blame: schema.blame };
+  return { fields, show, body, markFault: schema.markFault };
 }
 
 /** It is sent as typed, so that the server can say on which line a fault is. */

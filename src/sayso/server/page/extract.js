@@ -54,7 +54,7 @@ export default {
 
     const limit = el("label.inline", { title: "The most tokens for each open value" }, "max_tokens", budget);
     const fields = [field("State", state), field("Schema", schema.area, limit, schema.node)];
-    return tool({ fields, action: "Extract", request, run: showAnswer(output, extraction), output, blame: schema.blame });
+    return tool({ fields, action: "Extract", request, run: showAnswer(output, extraction), output, markFault: schema.markFault });
   },
 };
 

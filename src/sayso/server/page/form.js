@@ -15,7 +15,7 @@ export const showAnswer = (output, render) => async ({ path, body }, signal) => 
 };
 
 /** `request()` gives {path, body, streams} or throws. `run(request, signal)` fills in `output`. */
-export function tool({ fields, action, request, run, output, show, blame }) {
+export function tool({ fields, action, request, run, output, show, markFault }) {
   const start = el("button.primary", { type: "submit", title: "Ctrl+Enter" }, action);
   const stop = el("button.secondary", { type: "button", hidden: true, onclick: () => running.abort() }, "Stop");
   const alert = el("p.alert", { role: "alert" });
@@ -68,7 +68,7 @@ export function tool({ fields, action, request, run, output, show, blame }) {
   function fail(error) {
     alert.textContent = error.message;
     alert.scrollIntoView({ block: "nearest" });
-    blame?.(error);
+    markFault?.(error);
   }
 
   async function copy(write) {

@@ -83,7 +83,7 @@ function abandon({ node, timer, facts }) {
   timer.textContent = "–";
 }
 
-function compare({ ways }, lanes, verdict) {
+function compare({ ways, notices }, lanes, verdict) {
   const ratio = ways.constrained.milliseconds / ways.decide.milliseconds;
   const speed = ratio >= 1 ? `${ratio.toFixed(1)}× as fast as` : `${(1 / ratio).toFixed(1)}× as slow as`;
   // A way that gave no allowed answer to a field differs on it too.
@@ -96,6 +96,7 @@ function compare({ ways }, lanes, verdict) {
     el("h2", `Deciding was ${speed} writing to the schema.`),
     el("p", names.length ? `The ways differ on ${count(names.length, "field")}.` : "All three give the same answers."),
   );
+  verdict.after(...notices.map((notice) => el("p.notice", notice)));
   if (!names.length) return;
 
   function cell(way, name) {

@@ -63,7 +63,7 @@ export function question(field, { change, settle }) {
       keys.has(option) && el("kbd", { "aria-hidden": "true" }, keys.get(option)[0].toUpperCase()),
       el("span.option", { dir: "auto" }, el("span.title", option.name), option.description && el("span.note", option.description)),
       suggested && el("span.unseen", "suggested"),
-      worth && el("span.odds", percent(p, 0)),
+      worth && el("span.probability", percent(p, 0)),
     );
   }
 

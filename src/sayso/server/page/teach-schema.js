@@ -113,7 +113,7 @@ export function schemaView(open) {
       await work();
     } catch (error) {
       fill(alert, error.message);
-      pasted.blame(error);
+      pasted.markFault(error);
     }
     working = samples.ariaBusy = null;
     fill(status);

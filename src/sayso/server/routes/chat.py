@@ -30,7 +30,8 @@ from sayso.server.routes.chatting import (
     spelled,
 )
 from sayso.server.routes.parts import Parts, parts_text
-from sayso.server.service import Items, Named, ServiceDep, StrictBody, new_router
+from sayso.server.routing import Items, Named, StrictBody, new_router
+from sayso.server.service import ServiceDep
 
 router = new_router("OpenAI")
 

@@ -15,9 +15,11 @@ from sayso.messages import worded_for
 from sayso.runtime.driver import Job
 from sayso.server.costs import Workload
 from sayso.server.errors import invalid
+from sayso.server.handle import RequestHandle
 from sayso.server.models import ServedModel
-from sayso.server.scheduler import Pool, RequestHandle
-from sayso.server.service import ModelBody, Service, StrictBody
+from sayso.server.routing import ModelBody, StrictBody
+from sayso.server.scheduler import Pool
+from sayso.server.service import Service
 from sayso.server.stages import submit_in_stages
 
 MAX_TOKENS = 2048

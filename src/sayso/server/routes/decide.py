@@ -7,7 +7,7 @@ from typing import Any
 from fastapi import Response
 from pydantic import Field, field_validator
 
-from sayso.compare import Comparison, Event
+from sayso.compare import Comparison, Event, Finished, Started, Text
 from sayso.decide.answers import Decision
 from sayso.decide.decider import DecideSettings, Scoring
 from sayso.extract import MAX_TOKENS
@@ -24,9 +24,10 @@ from sayso.server.costs import Workload
 from sayso.server.errors import invalid
 from sayso.server.models import ServedModel
 from sayso.server.responses import EventStream, JsonResponse, streams
+from sayso.server.routing import ModelBody, new_router
 from sayso.server.scheduler import Pool
-from sayso.server.service import ModelBody, ServiceDep, new_router
-from sayso.server.shapes import DecideResponse, ExtractResponse
+from sayso.server.service import ServiceDep
+from sayso.server.shapes import ComparisonEvent, DecideResponse, ExtractResponse
 
 router = new_router("sayso")
 
@@ -131,8 +132,8 @@ async def extract(body: ExtractRequest, service: ServiceDep) -> JsonResponse:
     notices: list[str] = []
 
     def job(_: object) -> Job[tuple[Form, Extraction]]:
-        fit = served.jobs.fit
-        given = (fit and fit.form) or body.read(served) if body.questions is None else body.questions
+        fitted_form = served.jobs.fit and served.jobs.fit.form
+        given = (fitted_form or body.read(served)) if body.questions is None else body.questions
         form = read_form(given, files=False)
         notices.extend(body.notices())
         found = yield from served.jobs.extract(body.state, form, settings, body.max_tokens, body.examples)
@@ -154,21 +155,24 @@ async def extract(body: ExtractRequest, service: ServiceDep) -> JsonResponse:
 @router.post(
     "/compare",
     summary="Race writing JSON against deciding",
-    openapi_extra=streams(Event),
+    openapi_extra=streams(Started | Text | Finished | ComparisonEvent),
     response_class=Response,
 )
 async def compare(body: CompareRequest, service: ServiceDep) -> EventStream:
     """Server-sent events whose `type` is started, text or finished, for each way, and then comparison."""
     served = service.models.find(body.model)
+    notices: list[str] = []
 
     def job(emit: Callable[[Event], None]) -> Job[Comparison]:
-        return served.jobs.compare(body.state, body.read(served), body.max_tokens, emit)
+        schema = body.read(served)
+        notices.extend(body.notices())
+        return served.jobs.compare(body.state, schema, body.max_tokens, emit)
 
     handle = await service.submit(job, Workload("compare", body.max_tokens or MAX_TOKENS), Pool.GRAMMAR)
 
     async def events() -> AsyncIterator[Any]:
         async for event in handle.outputs():
-            yield asdict(event)
+            yield asdict(event) | ({"notices": notices} if isinstance(event, Comparison) else {})
         await handle.result()
 
     return EventStream(events(), service.public_names)

@@ -14,7 +14,8 @@ from sayso.server.errors import invalid
 from sayso.server.responses import JsonResponse
 from sayso.server.routes.hosted import HostedRequest, answer_fields
 from sayso.server.routes.parts import Parts, item_role, parts_text, token_usage
-from sayso.server.service import Items, ServiceDep, StrictBody, new_router
+from sayso.server.routing import Items, StrictBody, new_router
+from sayso.server.service import ServiceDep
 from sayso.server.shapes import DecisionsResponse
 
 router = new_router("OpenAI")

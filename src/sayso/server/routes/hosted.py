@@ -15,7 +15,8 @@ from sayso.schema import read_schema
 from sayso.schema.errors import FieldError
 from sayso.server.errors import invalid
 from sayso.server.models import ServedModel
-from sayso.server.service import ModelBody, ServiceDep
+from sayso.server.routing import ModelBody
+from sayso.server.service import Service
 
 
 class HostedRequest(ModelBody):
@@ -28,7 +29,7 @@ class HostedRequest(ModelBody):
 
     async def decide(
         self,
-        service: ServiceDep,
+        service: Service,
         served: ServedModel,
         state: Callable[[], Any],
         questions: Callable[[], Mapping[str, Any]],

@@ -1,7 +1,5 @@
 """The page at /, its files, and what it needs to know about this server."""
 
-from pathlib import Path
-
 from fastapi import Response
 from fastapi.responses import RedirectResponse
 
@@ -10,20 +8,18 @@ from sayso.schema import PRESETS, read_schema, to_json
 from sayso.server.errors import RequestError
 from sayso.server.responses import JsonResponse
 from sayso.server.routes.decide import MOST_TOKENS
-from sayso.server.service import ServiceDep, new_router
+from sayso.server.routing import new_router
+from sayso.server.service import ServiceDep
+from sayso.server.static import page, page_file
 from sayso.sql import load_catalog
 
 router = new_router("Page")
 router.include_in_schema = False
 
-_FOLDER = Path(__file__).parent.with_name("page")
-_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
-_FILES = {path.name: path for path in _FOLDER.iterdir() if path.suffix in _TYPES}
-
 
 @router.get("/")
 def index() -> Response:
-    return file("index.html")
+    return page("tools", title="sayso", tabs="Tools")
 
 
 @router.get("/docs")
@@ -69,6 +65,4 @@ async def tables(service: ServiceDep, database: str = "") -> JsonResponse:
 
 @router.get("/page/{name}")
 def file(name: str) -> Response:
-    if name not in _FILES:
-        raise RequestError("The page has no such file.", "Reload it.", 404)
-    return Response(_FILES[name].read_bytes(), media_type=_TYPES[_FILES[name].suffix])
+    return page_file(name)

@@ -5,7 +5,7 @@ from typing import Any
 from sayso.decide.states import state_text
 from sayso.messages import show
 from sayso.server.errors import invalid
-from sayso.server.service import Items
+from sayso.server.routing import Items
 from sayso.server.shapes import TokenUsage
 
 Parts = str | Items[dict[str, Any]]

@@ -30,7 +30,8 @@ from sayso.server.routes.chatting import (
     spelled,
 )
 from sayso.server.routes.parts import Parts, item_role, parts_text, token_usage
-from sayso.server.service import Items, ServiceDep, StrictBody, new_router
+from sayso.server.routing import Items, StrictBody, new_router
+from sayso.server.service import ServiceDep
 from sayso.server.shapes import TokenUsage
 
 router = new_router("OpenAI")

@@ -13,8 +13,9 @@ from sayso.runtime.driver import Job
 from sayso.server.costs import Workload
 from sayso.server.errors import RequestError, invalid
 from sayso.server.responses import EventStream, JsonResponse, streams
+from sayso.server.routing import Items, ModelBody, StrictBody, new_router
 from sayso.server.scheduler import Pool
-from sayso.server.service import Items, ModelBody, ServiceDep, StrictBody, new_router
+from sayso.server.service import ServiceDep
 from sayso.server.shapes import AnswerEvent, AskResponse, CheckResponse, RejectedEvent
 from sayso.sql import Catalog, Checker, Rejection, asking, catalog_from_sql, load_catalog
 from sayso.sql.execute import json_rows

@@ -9,7 +9,8 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 import sayso
 from sayso.server.responses import JsonResponse
-from sayso.server.service import ServiceDep, new_router
+from sayso.server.routing import new_router
+from sayso.server.service import ServiceDep
 from sayso.server.shapes import Health, ModelList, OpenAIModel
 
 router = new_router("Status")

@@ -8,7 +8,8 @@ from sayso.decide.answers import Answer
 from sayso.server.errors import SYSTEM_ONE, invalid
 from sayso.server.responses import JsonResponse
 from sayso.server.routes.hosted import HostedRequest, answer_fields
-from sayso.server.service import Items, Named, ServiceDep, StrictBody, new_router
+from sayso.server.routing import Items, Named, StrictBody, new_router
+from sayso.server.service import ServiceDep
 from sayso.server.shapes import SystemOneError, SystemOneResponse
 
 router = new_router("System One", SystemOneError)

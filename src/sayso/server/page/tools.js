@@ -1,4 +1,4 @@
-// A tool is {id, title, offered?(setup), mount({setup, model}) -> {node, show?()}}. To add one, list it here.
+// The page of `sayso serve`. A tool is {id, title, offered?(setup), mount({setup, model}) -> {node, show?()}}.
 
 import decide from "./decide.js";
 import { el, empty, fill, options } from "./dom.js";
