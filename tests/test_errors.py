@@ -13,6 +13,7 @@ def test_a_missing_extra_gives_the_command_and_never_the_bare_name():
     error = missing_extra("torch", "Training")
     assert error.cause == "Training needs the 'torch' extra."
     assert error.fix.endswith('pip install "path/to/sayso[torch]"')
+    assert 'pip install "sayso[torch] @ git+URL"' in error.fix  # pip reads git+URL[torch] as a URL
 
 
 @pytest.mark.parametrize(

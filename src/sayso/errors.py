@@ -43,5 +43,6 @@ def missing_extra(extra: str, purpose: str) -> SaysoError:
     """The error for a feature whose optional dependencies are not installed."""
     return SaysoError(
         f"{purpose} needs the '{extra}' extra.",
-        f'Install it from the path or git URL that sayso came from: pip install "path/to/sayso[{extra}]"',
+        f'If sayso came from a git URL, run: pip install "sayso[{extra}] @ git+URL". '
+        f'If from a clone or a wheel: pip install "path/to/sayso[{extra}]"',
     )

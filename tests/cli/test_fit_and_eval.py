@@ -46,7 +46,7 @@ def test_fit_then_decide_and_evaluate_without_a_schema(run, tmp_path):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("decide hello", "There is no schema"),
+        ("decide hello", "There is no schema, and './absent' is not a fitted model's folder"),
         ("eval train.csv", "There is no schema"),
         ("eval test.jsonl", "Line 1: there is no schema"),
         ("eval train.csv -s s.yaml --gold team", "FIELD=COLUMN"),

@@ -15,6 +15,19 @@ SAYSO = [sys.executable, "-m", "sayso"]
 def test_help_lists_every_command(run):
     out, _ = run("--help")
     assert all(f"\n  {name} " in out for name in COMMANDS)
+    assert "and print where it is. models List" in " ".join(out.split())  # one sentence each
+
+
+@pytest.mark.parametrize(
+    ("command", "ending"),
+    [
+        ("decide two words", "(words). Put quotes around a text that has spaces. See: sayso decide --help"),
+        ("export --model triage", ". See: sayso export --help"),
+        ("nonesuch", "'nonesuch'. See: sayso --help"),
+    ],
+)
+def test_a_slip_in_a_command_says_where_to_look(run, command, ending):
+    assert run(command, status=2)[1].endswith(f"{ending}\n")
 
 
 @pytest.mark.parametrize("unbuffered", ["", "1"])

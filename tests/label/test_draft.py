@@ -11,7 +11,7 @@ COLUMNS = {
     "id": list(range(12)),
     "text": texts(12),
     "Team": ["Billing", "billing ", "Billing", "shipping", None, "tech"] * 2,
-    "wantsRefund": ["Yes", "no", ""] * 4,
+    "wantsRefund": ["Yes", "no", "", "Y", "No", ""] * 2,
     "spam": [0, 1] * 6,
     "stars": [5.0, 1.0, 3.0, float("nan")] * 3,
     "price": [1.5, 2.0] * 6,

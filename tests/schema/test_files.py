@@ -136,6 +136,8 @@ def test_a_near_miss_is_suggested(saved, tmp_path):
     saved("", "triage.yaml")
     assert "Did you mean 'support-triage'?" in refusal("support_triage")
     assert "triage.yaml'?" in refusal(tmp_path / "triage.yml")
+    (tmp_path / "triage").mkdir()  # as a fit's folder would be named
+    assert "triage.yaml'?" in refusal(tmp_path / "triage")
     for name in ("no/such/file.json", "a\0b", "~nobody-here/x", "two\nlines"):
         assert "fraud-review" in refusal(name)
     assert "too long" in refusal("x" * 5_000)

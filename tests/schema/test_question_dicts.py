@@ -57,6 +57,7 @@ def test_plain_data_becomes_the_question(given, question):
         ({"instructions": "?"}, "no 'type'"),
         ({"type": "string", "enum": ["a"]}, "under 'properties'"),
         ({"type": "noul"}, "asks nothing"),
+        ({"type": "boolean", "question": "Why?"}, "Did you mean 'instructions'?"),
         ({**NOUL, "critera": {}}, "Did you mean 'criteria'?"),
         ({**NOUL, "criteria": {"maybe": "m"}}, "'maybe'"),
         ({**NOUL, "criteria": {"yes": "a", "true": "b"}}, "once each"),

@@ -8,6 +8,7 @@ from typing import TypeVar
 from sayso.checkpoint.source import chosen_model
 from sayso.decide.fit_folder import is_fit_folder, read_fit
 from sayso.errors import SaysoError, SchemaError
+from sayso.messages import show
 from sayso.schema import Schema
 
 Read = TypeVar("Read")
@@ -34,5 +35,8 @@ def text_columns(model: str | None) -> tuple[str, ...]:
 def needed_schema(schema: str | None, model: str | None, read: Callable[[str], Read]) -> Read | Schema:
     found = given_schema(schema, model, read)
     if found is None:
-        raise SaysoError("There is no schema.", "Give --schema, or a fitted model's folder as --model.")
+        named = "" if model is None else f", and {show(model)} is not a fitted model's folder"
+        raise SaysoError(
+            f"There is no schema{named}.", "Give --schema, or a fitted model's folder as --model."
+        )
     return found

@@ -36,7 +36,7 @@ def build_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
     for name in commands:
         module = import_module(f"sayso.cli.{name}")
         command = getattr(module, "evaluate" if name == "eval" else name)
-        summary = command.__doc__.partition(". ")[0].removesuffix(".") + "."  # or it is cut to one line
+        summary = re.split(r"(?<=\.)\s", command.__doc__)[0]  # or it is cut to one line
         parser = module.LabelCommand if name == "label" else None
         app.command(name, cls=parser, short_help=summary)(expand_groups(command))
     return app
@@ -58,6 +58,18 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     note(text if isinstance(text, str) else str(text))
 
 
+def _usage_error(error: typer.TyperException) -> str:
+    """The parser's own words, and where to look next."""
+    cause = _PASSWORD.sub(r"\1***", error.format_message())  # it quotes a misplaced URL
+    quoting = " Put quotes around a text that has spaces." if "extra argument" in cause else ""
+    command = " ".join(["sayso", *_named_command()])
+    return f"{cause}{'' if cause.endswith(('.', '?')) else '.'}{quoting} See: {command} --help"
+
+
+def _named_command() -> list[str]:
+    return [name for name in sys.argv[1:2] if name in COMMANDS]
+
+
 def main() -> None:
     """Results go to standard output. An error is one line on standard error, and exit status 2."""
     for stream in (sys.stdout, sys.stderr):
@@ -72,7 +84,7 @@ def main() -> None:
 def _run() -> int | None:
     try:
         # Only the command that is run is imported, so that it starts sooner.
-        app = build_app([name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS)
+        app = build_app(_named_command() or COMMANDS)
         status: int | None = app(prog_name="sayso", standalone_mode=False)
         sys.stdout.flush()
         return status
@@ -81,7 +93,7 @@ def _run() -> int | None:
     except SaysoError as error:
         message = error.message("command")
     except typer.TyperException as error:
-        message = _PASSWORD.sub(r"\1***", error.format_message())  # it quotes a misplaced URL
+        message = _usage_error(error)
     except OSError as error:
         try:
             sys.stdout.flush()

@@ -19,7 +19,7 @@ _MOST_LABELS = 255
 _MOST_NUMBERS = 11
 _LONGEST_LABEL = 60
 
-_BOOLEANS = ({"true", "false"}, {"yes", "no"}, {"y", "n"}, {"t", "f"}, {"1", "0"})
+_BOOLEANS = ({"true", "false", "yes", "no", "y", "n"}, {"t", "f"}, {"1", "0"})  # spellings that may be mixed
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,14})(\.0+)?")
 _DECIMAL_OR_DATE = re.compile(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?|\d+[-/.:]\d+([-/.:]\d+([ t].*)?)?")
 
@@ -96,7 +96,7 @@ def _usable(name: str, found: Mapping[str, _Labels | None]) -> _Labels:
 
 def _looks_like_labels(labels: _Labels) -> bool:
     filled = sum(spellings.total() for spellings in labels.values())
-    if _is_boolean(labels) and len(labels) == 2:
+    if _is_boolean(labels) and len(labels) >= 2:
         return True
     if not 2 <= len(labels) <= filled * 0.75 or sum(map(len, labels)) > _LONGEST_LABEL * len(labels):
         return False
@@ -107,7 +107,7 @@ def _looks_like_labels(labels: _Labels) -> bool:
 
 
 def _is_boolean(labels: _Labels) -> bool:
-    return any(labels.keys() <= pair for pair in _BOOLEANS)
+    return any(labels.keys() <= spellings for spellings in _BOOLEANS)
 
 
 def _question(name: str, labels: _Labels) -> Question:

@@ -149,7 +149,8 @@ def read_flag(given: Mapping[Any, Any], key: str) -> bool:
 def check_keys(given: Mapping[Any, Any], known: tuple[str, ...]) -> None:
     for key in given:
         if key not in known:
-            fix = did_you_mean(key, known) or f" The keys are {', '.join(known)}."
+            meant = "instructions" if key in ("question", "prompt") else key
+            fix = did_you_mean(meant, known) or f" The keys are {', '.join(known)}."
             raise SchemaError(f"the key {show(key)} is unknown.", fix.lstrip())
 
 

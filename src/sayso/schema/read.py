@@ -163,9 +163,10 @@ def _read_file(name: str, read_json: JsonReader[T]) -> Schema | T:
         hint = _files_hint(path) or _presets_hint(name)
         raise SchemaError(f"There is no preset or file named {show(name)}.", hint) from None
     except OSError as error:
+        hint = _files_hint(path) if isinstance(error, IsADirectoryError) else ""
         raise SchemaError(
             f"Cannot read the schema {show(name)}: {error.strerror}.",
-            "Name a JSON or YAML file, or a preset.",
+            hint or "Name a JSON or YAML file, or a preset.",
         ) from None
     suffix = path.suffix.lower()
     is_json = suffix == ".json" if suffix in _SUFFIXES else text.lstrip().startswith("{")
