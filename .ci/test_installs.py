@@ -53,7 +53,7 @@ class User:
 
     def start_afresh(self):
         shutil.rmtree(self.folder, ignore_errors=True)
-        shutil.copytree(ROOT / "examples", self.folder)
+        self.folder.mkdir()
 
     def run(self, command, *more, status=0):
         words = [*shlex.split(command), *map(str, more)]
@@ -111,6 +111,7 @@ def user(someone, wheel, request):
         someone.install(wheel, "pip")  # pip would take minutes over the dependencies
         someone.run("uv pip uninstall sayso")
         someone.run("python -m pip install", f"git+{ROOT.as_uri()}")
+    shutil.copytree(someone.environment / "share/sayso/examples", someone.folder, dirs_exist_ok=True)
     return someone
 
 
@@ -118,7 +119,8 @@ def test_the_wheel_holds_the_source_and_the_library_and_nothing_else(someone, wh
     source = someone.run("git -C", ROOT / "src", "ls-files", "--cached", "--others", "--exclude-standard")
     expected = {*source.splitlines(), f"sayso/backends/native/{build.LIBRARY.name}"}
     with zipfile.ZipFile(wheel) as archive:
-        assert {name for name in archive.namelist() if ".dist-info/" not in name} == expected
+        beside = {name for name in archive.namelist() if ".dist-info/" in name or "/share/sayso/" in name}
+        assert set(archive.namelist()) - beside == expected
     assert "-py3-none-" in wheel.name and not wheel.name.endswith("-any.whl")
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import tomllib
 from functools import partial
 
 import pytest
@@ -22,14 +23,17 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 @pytest.fixture
 def folder(page, tmp_path, monkeypatch, tiny_folder):
-    """An empty folder, but for the clone, and for tiny models under the names of real ones."""
+    """An empty folder, but for the clone, the installed examples, and tiny models under real ones' names."""
     places = {"path/to/sayso": ROOT, DEFAULT_ENCODER: tiny_encoder(tmp_path / ".encoder")}
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+    installed = project["tool"]["hatch"]["build"]["targets"]["wheel"]["shared-data"]
+    places |= {f".venv/{place}": ROOT / source for source, place in installed.items()}
     for name in [name for name in os.environ if name.startswith("SAYSO_") and name != "SAYSO_CACHE"]:
         monkeypatch.delenv(name)
     if page.name not in NEED_SENSE and not shows_output(page):
         places |= dict.fromkeys([DEFAULT_MODEL, SMALL_MODEL], tiny_folder)
     for name, target in places.items():
-        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).symlink_to(target)
     monkeypatch.chdir(tmp_path)
 
