@@ -10,6 +10,7 @@ import pytest
 
 import sayso
 from sayso.label.batches import state_key
+from sayso.label.format_1 import upgrade_row
 from sayso.label.journal import open_journal
 from sayso.label.plan import LabelPlan
 from sayso.label.resume_file import resume_path
@@ -266,6 +267,6 @@ def test_format_1s_cells_are_checked_against_the_schema(tiny_model, tmp_path):
 def test_a_list_of_options_is_checked_too():
     tags = {"type": "array", "items": {"enum": ["price", "delivery"]}, "uniqueItems": True}
     plan = LabelPlan({"type": "object", "properties": {"tags": tags}, "required": ["tags"]})
-    assert plan.is_possible(['["price"]', '{"price": 0.9, "delivery": 0.1}', None])
-    assert not plan.is_possible(['["pryce"]', '{"price": 0.9, "delivery": 0.1}', None])
-    assert not plan.is_possible(['["price"]', '{"price": 0.9; "delivery": 0.1}', None])
+    assert upgrade_row(plan, ['["price"]', '{"price": 0.9, "delivery": 0.1}', None])
+    assert not upgrade_row(plan, ['["pryce"]', '{"price": 0.9, "delivery": 0.1}', None])
+    assert not upgrade_row(plan, ['["price"]', '{"price": 0.9; "delivery": 0.1}', None])

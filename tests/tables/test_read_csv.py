@@ -63,6 +63,10 @@ def test_saved_forms_read_like_the_clean_file(tmp_path, form):
         ("text\nIt cost 1,000\nno\nyes\n", [("text",), ("It cost 1,000",), ("no",), ("yes",)]),
         ('text\n"a, b"\n""\nc\n', [("text",), ("a, b",), ("",), ("c",)]),
         ("a;b\nx;1,5\ny;2,5\n", [("a", "b"), ("x", "1,5"), ("y", "2,5")]),
+        ("Name, first;n\nLee, Ann;1\n", [("Name, first", "n"), ("Lee, Ann", "1")]),
+        ('"id";"lat,lon"\n1;"52.5,13.4"\n', [("id", "lat,lon"), ("1", "52.5,13.4")]),
+        ("id\tlat,lon\n1\t52.5,13.4\n", [("id", "lat,lon"), ("1", "52.5,13.4")]),
+        ("Stock\nid, n\nx,1\ny,2\n", [("id", "n"), ("x", "1"), ("y", "2")]),
         ("a,b\nx;y;z,1\nu;v;w,2\n", [("a", "b"), ("x;y;z", "1"), ("u;v;w", "2")]),
         (",text\n0,hi\n1,yo\n", [("column_1", "text"), ("0", "hi"), ("1", "yo")]),
         ("a,a,,a_2\nw,x,y,z\n", [("a", "a_3", "column_3", "a_2"), ("w", "x", "y", "z")]),
@@ -95,6 +99,7 @@ def test_awkward_files(tmp_path, content, expected):
     ("content", "message"),
     [
         ("a,b\nx,y\nx,hello, world\n", r"line 3: 3 cells, but the table has 2 columns"),
+        ("a;b\nx;1,5\ny;2,5\nz;3,5\nv;w;4,5\nu;t;5,5\n", r"line 5: 3 cells"),
         ("a,b\nx,hello, world\ny,bye, now\n", r"line 2: 3 cells"),
         ('a,b\nx,y\nx,"open\nz,w\n', r"line 3: a quote opens a cell and is never closed.*quotes=False"),
         ('a,b\nx,"open\nz,"next"\n', r"line 2: .*closing quote, on line 3"),
@@ -179,6 +184,7 @@ def test_no_header(tmp_path):
     ]
     path = saved(tmp_path, "Hi, there\nno comma\nnor here\n", "t.txt")
     assert cells(path, header=False)[1:] == [("Hi, there",), ("no comma",), ("nor here",)]
+    assert cells(saved(tmp_path, "39, clerk\n50, cook\n"), header=False)[1] == ("39", "clerk")
 
 
 @pytest.mark.parametrize(

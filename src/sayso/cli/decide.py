@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, cast
 
-from typer import Argument, Option
+from typer import Argument
 
 import sayso
 from sayso.cli import options
@@ -28,8 +28,8 @@ def decide(
     encoding: options.Encoding = None,
     as_json: options.AsJson = False,
     isolate: options.Isolate = None,
-    scoring: Annotated[str, Option(metavar="NAME", help="forks or likelihood.")] = "forks",
-    temperature: Annotated[float, Option(metavar="T", help="Above 1 flattens the probabilities.")] = 1.0,
+    scoring: options.ScoringName = "forks",
+    temperature: options.Temperature = 1.0,
     raw: options.Raw = False,
     truncate: options.Truncate = False,
     loading: ModelFlags = ModelFlags(),
@@ -75,9 +75,7 @@ def _print_table(decision: sayso.Decision, schema: Schema) -> None:
             continue
         ranked = sorted(answer.probabilities.items(), key=lambda pair: (pair[0] != answer.value, -pair[1]))
         for rank, (value, probability) in enumerate(ranked[:_SHOWN]):
-            label = answer_label(schema[name], value) + (
-                " (abstained)" if answer.abstained and not rank else ""
-            )
+            label = _marked(answer_label(schema[name], value), "abstained", answer.abstained and not rank)
             cells = ["" if rank else name, label, f"{probability:.1%}", _bar(probability)]
             table.add_row(*(Text(printable(cell)) for cell in cells), style="dim" if rank else "bold")
         if rest := ranked[_SHOWN:]:
@@ -95,14 +93,18 @@ def _print_table(decision: sayso.Decision, schema: Schema) -> None:
 
 def _tag_rows(name: str, question: Question, answer: TagsAnswer) -> Iterator[tuple[str, ...]]:
     """Each row's style and cells: the whole list, and then how likely each option is to apply."""
-    yield "bold", name, answer_label(question, answer.value) + " (abstained)" * answer.abstained, "", ""
+    yield "bold", name, _marked(answer_label(question, answer.value), "abstained", answer.abstained), "", ""
     ranked = sorted(answer.probabilities.items(), key=lambda pair: -pair[1])
     shown = [p for rank, p in enumerate(ranked) if rank < _SHOWN or p[0] in (*answer.value, *answer.unsure)]
     for value, probability in shown:
-        label = answer_label(question, value) + " (unsure)" * answer[value].abstained
+        label = _marked(answer_label(question, value), "unsure", answer[value].abstained)
         yield "dim", "", f"  {label}", f"{probability:.1%}", _bar(probability)
     if rest := len(ranked) - len(shown):
         yield "dim", "", f"  ({rest:,} more)", "", ""
+
+
+def _marked(label: str, mark: str, applies: bool) -> str:
+    return f"{label} ({mark})" if applies else label
 
 
 def _bar(probability: float) -> str:

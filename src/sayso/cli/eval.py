@@ -6,21 +6,13 @@ from typing import TYPE_CHECKING
 
 from sayso.checkpoint.source import chosen_model
 from sayso.cli import options
-from sayso.cli.examples import (
-    Files,
-    Gold,
-    figure,
-    interval,
-    print_figures,
-    print_notes,
-    print_options,
-    read_labelled,
-)
+from sayso.cli.examples import Files, Gold, read_labelled
+from sayso.cli.figures import figure, interval, print_figures, print_options
 from sayso.cli.fitted import given_schema, text_columns
 from sayso.cli.flag_groups import ModelFlags, TableFlags
 from sayso.cli.progress import progress_bar
 from sayso.cli.report import Report, ReportFile
-from sayso.cli.terminal import print_json, printable
+from sayso.cli.terminal import print_json, print_notes, printable
 from sayso.extract import MAX_TOKENS
 from sayso.extract.form import read_either
 from sayso.schema import Schema, Score, Value
@@ -122,7 +114,7 @@ def _print_matches(fields: "Mapping[str, MatchEvaluation]") -> None:
         for name, f in fields.items()
     ]
     titles = ["field", "labels", "exact\nmatch", "95%\ninterval", "invented", "missed"]
-    print_figures(titles + ["answered", "wrong\nof those"] * unsure, rows)
+    print_figures([*titles, "answered", "wrong\nof those"] if unsure else titles, rows)
     for name, f in fields.items():
         if f.mistakes:
             print(printable(f"\nThe first mistakes on {name}:"))

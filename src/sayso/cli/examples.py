@@ -1,21 +1,18 @@
-"""What `eval`, `fit` and `train` share: their labelled rows, and tables of figures."""
+"""The flags that name labelled rows, and the promises to make of them."""
 
-import sys
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated
+import re
+from collections.abc import Collection, Sequence
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from sayso.cli.terminal import note, printable
+from sayso.cli.terminal import print_notes
 from sayso.errors import SaysoError
 from sayso.extract.form import Form
 from sayso.learn.examples import Examples
-from sayso.learn.metrics import Figures, Interval
 from sayso.messages import show
 from sayso.schema import Schema
 from sayso.tables import Table
-
-_OPTIONS = 12  # per field; --json and --report have them all
 
 Data = Annotated[
     str, Argument(metavar="DATA", help="Labelled rows: JSONL or any table. - is standard input.")
@@ -30,6 +27,12 @@ Gold = Annotated[
 MaxError = Annotated[
     float | None,
     Option(metavar="SHARE", help="Abstain so that at most this share of answers is wrong, such as 0.05."),
+]
+MinRecall = Annotated[
+    list[str] | None,
+    Option(
+        metavar="FIELD=SHARE", help="Flag this share of a field's yeses. For an option, FIELD.OPTION=SHARE."
+    ),
 ]
 Names = Sequence[str] | None
 
@@ -67,51 +70,22 @@ def read_labelled(
     return examples
 
 
-def print_notes(notes: Iterable[str], already: Sequence[str] = ()) -> None:
-    for text in notes:
-        if text not in already:
-            note(text)
+def read_recalls(flags: Sequence[str], fields: Collection[str]) -> dict[str, Any]:
+    """`Model.fit`'s `min_recall`. A field's name and an option may themselves hold a dot or a "="."""
+    from sayso.learn.labels import CellText
 
-
-def figure(number: float | None, spec: str = ".1%") -> str:
-    return "" if number is None else format(number, spec)
-
-
-def interval(ends: Interval | None) -> str:
-    return "" if ends is None else "{:.0%}-{:.0%}".format(*ends)
-
-
-def print_options(fields: Mapping[str, Figures]) -> None:
-    """Each option's precision and recall. Of many options, it shows those that are most often missed."""
-    rows = []
-    for name, figures in fields.items():
-        options = figures.options
-        worst = set(
-            sorted(options, key=lambda key: (options[key].recall is None, options[key].recall))[:_OPTIONS]
-        )
-        for number, (text, o) in enumerate(pair for pair in options.items() if pair[0] in worst):
-            shares = figure(o.precision, ".0%"), interval(o.precision_interval), figure(o.recall, ".0%")
-            found = figure(o.found, ".0%") if 0 < (figures.answered or 0) < 1 else ""
-            rows.append(
-                ["" if number else name, text, f"{o.labels:,}", *shares, interval(o.recall_interval), found]
+    recalls: dict[str, Any] = {}
+    for flag in flags:
+        target, _, number = (part.strip() for part in flag.rpartition("="))
+        owners = [name for name in fields if target == name or re.match(rf"{re.escape(name)}[.:=]", target)]
+        name = max(owners, key=len, default=target)
+        option = CellText(target[len(name) + 1 :])
+        own = recalls.setdefault(name, {})
+        repeated = not isinstance(own, dict) or option in own or (own and not option)
+        if not target or not re.fullmatch(r"\d*\.?\d+", number) or repeated:
+            raise SaysoError(
+                f"--min-recall {show(flag)} is not understood.",
+                "Give FIELD=SHARE or FIELD.OPTION=SHARE, such as fraud=0.9, once for each.",
             )
-        if rest := len(options) - len(worst):
-            rows.append(["", f"({rest:,} more, in --json)", *[""] * 6])
-    if rows:
-        print()
-        headings = "labels", "precision", "95%\ninterval", "recall", "95%\ninterval", "found or\nabstained"
-        print_figures(["field", "option", *headings], rows, text=2)
-
-
-def print_figures(headings: Sequence[str], rows: Sequence[Sequence[str]], *, text: int = 1) -> None:
-    """The first `text` columns hold text, and the rest numbers. A column with nothing in it is left out."""
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
-
-    kept = [i for i in range(len(headings)) if any(row[i] for row in rows)]
-    columns = [Column(headings[i], justify="left" if i < text else "right", overflow="fold") for i in kept]
-    table = Table(*columns, box=None, pad_edge=False, header_style="dim")
-    for row in rows:
-        table.add_row(*(Text(printable(row[i])) for i in kept))
-    Console(highlight=False, width=None if sys.stdout.isatty() else 200).print(table)
+        recalls[name] = own | {option: float(number)} if option else float(number)
+    return recalls

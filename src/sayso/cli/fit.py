@@ -1,46 +1,25 @@
 """sayso fit"""
 
-import re
 import shlex
-from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
 from sayso.checkpoint.source import chosen_model
 from sayso.cli import options
-from sayso.cli.examples import (
-    Files,
-    Gold,
-    MaxError,
-    figure,
-    print_figures,
-    print_notes,
-    print_options,
-    read_labelled,
-)
+from sayso.cli.examples import Files, Gold, MaxError, MinRecall, read_labelled, read_recalls
+from sayso.cli.figures import print_summary
 from sayso.cli.fitted import given_schema, text_columns
 from sayso.cli.flag_groups import ModelFlags, TableFlags
 from sayso.cli.progress import progress_bar
 from sayso.cli.report import Report, ReportFile
-from sayso.cli.terminal import note, print_json, printable
+from sayso.cli.terminal import note, print_json, print_notes
 from sayso.decide.fit import Base
 from sayso.errors import SaysoError
 from sayso.extract.form import read_either
-from sayso.messages import quantity, show, show_all
 from sayso.storage import exists_error
-
-if TYPE_CHECKING:
-    from sayso.learn.summary import FieldSummary, FitSummary
-
-MinRecall = Annotated[
-    list[str] | None,
-    Option(
-        metavar="FIELD=SHARE", help="Flag this share of a field's yeses. For an option, FIELD.OPTION=SHARE."
-    ),
-]
 
 
 def fit(
@@ -91,82 +70,3 @@ def fit(
     print_notes([*found.summary.notes, *found.summary.warnings], examples.notes)
     page.write(found.evaluation, examples.inputs)
     note(f'Wrote {output}. Try: sayso decide "some text" --model {shlex.quote(str(output))}')
-
-
-def read_recalls(flags: Sequence[str], fields: Collection[str]) -> dict[str, Any]:
-    """`Model.fit`'s `min_recall`. A field's name and an option may themselves hold a dot or a "="."""
-    from sayso.learn.labels import CellText
-
-    recalls: dict[str, Any] = {}
-    for flag in flags:
-        target, _, number = (part.strip() for part in flag.rpartition("="))
-        owners = [name for name in fields if target == name or re.match(rf"{re.escape(name)}[.:=]", target)]
-        name = max(owners, key=len, default=target)
-        option = CellText(target[len(name) + 1 :])
-        own = recalls.setdefault(name, {})
-        repeated = not isinstance(own, dict) or option in own or (own and not option)
-        if not target or not re.fullmatch(r"\d*\.?\d+", number) or repeated:
-            raise SaysoError(
-                f"--min-recall {show(flag)} is not understood.",
-                "Give FIELD=SHARE or FIELD.OPTION=SHARE, such as fraud=0.9, once for each.",
-            )
-        recalls[name] = own | {option: float(number)} if option else float(number)
-    return recalls
-
-
-def print_summary(summary: "FitSummary") -> None:
-    def change(field: "FieldSummary", name: str, spec: str) -> str:
-        return " → ".join(figure(getattr(figures, name), spec) for figures in (field.before, field.after))
-
-    columns = ("accuracy", ".1%"), ("log_loss", ".2f"), ("calibration_error", ".3f")
-    rows = [
-        [name, f.method, f"{f.labels:,}", *(change(f, *column) for column in columns)]
-        for name, f in summary.fields.items()
-    ]
-    print_figures(["field", "method", "labels", "accuracy", "log loss", "calib. error"], rows, text=2)
-    print("\nThe figures are before → after, on rows that the fit had not seen.")
-    print_options({name: f.after for name, f in summary.fields.items()})
-    if promises := [line for name, f in summary.fields.items() for line in _promises(name, f)]:
-        print("", *map(printable, promises), sep="\n")
-    _print_offers(summary)
-    for name, f in summary.fields.items():
-        if f.rare:
-            note(
-                f"Field {show(name)} has too few labels for {show_all(f.rare, 5)}, so the fit overrules no text that "
-                "looks like that. sayso sample --model finds more."
-            )
-
-
-def _promises(name: str, f: "FieldSummary") -> list[str]:
-    lines = []
-    if f.threshold is not None:
-        least = f"a probability of {f.threshold:.1%} or more" if f.threshold else "any probability"
-        lines.append(
-            f"{name} answers at {least}: {figure(f.after.answered, '.0%')} of "
-            f"{quantity(f.after.rows, 'held-out row')}, with {figure(f.after.answered_error or 0)} wrong."
-        )
-    for each in f.recalls:
-        if each.cutoff is not None:
-            flagged = f.after.options[each.option].answers / f.after.rows
-            lines.append(
-                f"{name} finds {each.min_recall * 100:g}% or more of the cases of {each.shown}, "
-                f"by giving that answer from a probability of {min(each.cutoff, 0.5):.1%}: "
-                f"on {flagged:.0%} of the rows."
-            )
-    return lines
-
-
-def _print_offers(summary: "FitSummary") -> None:
-    rows = [
-        [
-            "" if number else name,
-            f"{offer.max_error * 100:g}%",
-            f"{offer.answered:.0%}",
-            "too many" if offer.labels_needed is None else f"{offer.labels_needed - f.labels:,}",
-        ]
-        for name, f in summary.fields.items()
-        for number, offer in enumerate([o for o in f.offers if o.labels_needed] or f.offers[-1:])
-    ]
-    if rows:
-        print("\nWhat could be promised, roughly:")
-        print_figures(["field", "error", "answered", "more random labels"], rows)

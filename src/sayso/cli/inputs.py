@@ -1,12 +1,10 @@
 """Reads a command's text from its argument, a document or standard input."""
 
-import io
 import os
 import sys
 from pathlib import Path
 
-from sayso.charsets import decode_text, detect_encoding
-from sayso.cli.terminal import note
+from sayso.cli.terminal import note, print_notes
 from sayso.errors import SaysoError
 
 MAX_BYTES = 64 << 20
@@ -34,6 +32,11 @@ def read_file(path: Path, encoding: str | None = None) -> str:
     return _decode(*_contents(path, MAX_BYTES), encoding)
 
 
+def check_piped(source: str) -> None:
+    if source == "-" and sys.stdin.isatty():
+        raise SaysoError("Nothing is piped in.", "Give a file, or pipe in one JSON object on each line.")
+
+
 def is_folder(file: Path | None) -> bool:
     return file is not None and os.path.isdir(file)  # noqa: PTH112 - Path.is_dir raises on an overlong name
 
@@ -48,8 +51,7 @@ def _document(path: Path, encoding: str | None) -> str:
         return _decode(data, name, encoding)
     with worker.DocumentReader(encoding) as reader:
         found = reader.parse(data, name)
-    for line in found.notes:
-        note(line)
+    print_notes(found.notes)
     return found.text
 
 
@@ -65,11 +67,12 @@ def _contents(path: Path, most: int) -> tuple[bytes, str]:
 
 
 def _decode(data: bytes, source: str, encoding: str | None) -> str:
-    """The same text however it was saved: any Unicode form or Windows-1252, any line ends, a last newline."""
+    from sayso.tables.documents.parse import read_plain_text
+
     if len(data) > MAX_BYTES:
         raise SaysoError(
             f"{source} is larger than {MAX_BYTES >> 20} MB, far more than a model can read.", "Shorten it."
         )
-    if encoding is None and (encoding := detect_encoding(io.BytesIO(data))) == "cp1252":
-        note(f"{source} is not UTF-8, so it was read as Windows-1252.")
-    return decode_text(data, source, encoding).replace("\r\n", "\n").replace("\r", "\n").rstrip("\n")
+    found = read_plain_text(data, source, encoding)
+    print_notes(found.notes)
+    return found.text.rstrip("\n")

@@ -6,12 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
-from typer import Argument, Option
+from typer import Option
 from typer.core import TyperCommand
 
 from sayso.checkpoint.source import chosen_model
 from sayso.cli import options
 from sayso.cli.flag_groups import ModelFlags, TableFlags
+from sayso.cli.inputs import check_piped
 from sayso.cli.progress import duration, progress_bar
 from sayso.cli.report import Report, ReportFile
 from sayso.cli.terminal import note
@@ -26,13 +27,6 @@ if TYPE_CHECKING:
 
 _SHOWN = 8  # answers per field
 
-Source = Annotated[
-    str,
-    Argument(metavar="FILE", help="A table or document, or a folder of them. - is JSONL on standard input."),
-]
-Prefix = Annotated[str, Option("--prefix", metavar="TEXT", help="Begin the new columns' names with this.")]
-Safe = Annotated[bool, Option("--safe", help="Also escape formulas in a CSV input's own cells.")]
-
 
 class LabelCommand(TyperCommand):
     """Lets --ray stand alone, which Typer's options cannot."""
@@ -44,24 +38,24 @@ class LabelCommand(TyperCommand):
 
 
 def label(
-    source: Source,
+    source: options.Source,
     schema: options.OptionalSchema = None,
     column: options.Columns = None,
     output: Annotated[
         str,
         Option("--output", "-o", metavar="FILE", help="Its extension is the format. - prints JSONL."),
     ] = "-",
-    prefix: Prefix = "",
+    prefix: options.Prefix = "",
     limit: options.Limit = None,
     report: ReportFile = None,
     overwrite: options.Overwrite = False,
     restart: Annotated[
         bool, Option("--restart", help="Discard an unfinished run that does not match this one.")
     ] = False,
-    safe: Safe = False,
+    safe: options.Safe = False,
     isolate: options.Isolate = None,
-    scoring: Annotated[str, Option(metavar="NAME", help="forks or likelihood.")] = "forks",
-    temperature: Annotated[float, Option(metavar="T", help="Above 1 flattens the probabilities.")] = 1.0,
+    scoring: options.ScoringName = "forks",
+    temperature: options.Temperature = 1.0,
     raw: options.Raw = False,
     truncate: options.Truncate = False,
     ray: Annotated[
@@ -85,8 +79,7 @@ def label(
 
     if workers is not None and ray is None:
         raise SaysoError("--workers is for --ray.", "Add that, or set the CPU threads with --threads.")
-    if source == "-" and sys.stdin.isatty():
-        raise SaysoError("Nothing is piped in.", "Give a file, or pipe in one JSON object on each line.")
+    check_piped(source)
     name = chosen_model(loading.model)
     settings = DecideSettings(isolate, cast(Scoring, scoring), temperature, not raw, truncate)
     fit = read_fit(name) if is_fit_folder(name) else None
@@ -124,14 +117,9 @@ def label(
                 from sayso.label.workers import WorkerPool
 
                 threads = 1 if loading.threads is None else loading.threads
+                model, device = ship(name, revision=loading.revision, adapter=loading.adapter), loading.device
                 pool = WorkerPool(
-                    ray,
-                    ship(name, revision=loading.revision, adapter=loading.adapter),
-                    workers,
-                    loading.runtime,
-                    loading.precision,
-                    loading.device or "cpu",
-                    threads,
+                    ray, model, workers, loading.runtime, loading.precision, device or "cpu", threads
                 )
                 summary = label_on_ray(run, pool)
     except KeyboardInterrupt:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 ModelName = Annotated[
     str | None,
@@ -66,3 +66,12 @@ Encoding = Annotated[
     str | None, Option("--encoding", metavar="NAME", help="Such as cp1251. Default: detected.")
 ]
 MaxTokens = Annotated[int, Option("--max-tokens", metavar="N", help="The most tokens for each open field.")]
+Source = Annotated[
+    str,
+    Argument(metavar="FILE", help="A table or document, or a folder of them. - is JSONL on standard input."),
+]
+Prefix = Annotated[str, Option("--prefix", metavar="TEXT", help="Begin the new columns' names with this.")]
+Safe = Annotated[bool, Option("--safe", help="Also escape formulas in a CSV input's own cells.")]
+ScoringName = Annotated[str, Option(metavar="NAME", help="forks or likelihood.")]
+Temperature = Annotated[float, Option(metavar="T", help="Above 1 flattens the probabilities.")]
+DrawSeed = Annotated[int | None, Option(metavar="N", help="Repeat a draw. Default: a new one.")]

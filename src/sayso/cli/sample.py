@@ -13,7 +13,6 @@ from typer import Option
 from sayso.cli import options
 from sayso.cli.fitted import needed_schema
 from sayso.cli.flag_groups import ModelFlags, TableFlags
-from sayso.cli.label import Prefix, Safe, Source
 from sayso.cli.progress import progress_bar
 from sayso.cli.terminal import note
 from sayso.decide.fit import Fit
@@ -29,7 +28,7 @@ if TYPE_CHECKING:
 
 
 def sample(
-    source: Source,
+    source: options.Source,
     output: Annotated[
         str,
         Option(
@@ -55,16 +54,16 @@ def sample(
     pool: Annotated[
         int | None, Option(metavar="N", help="With --model, how many rows it reads to choose among.")
     ] = None,
-    seed: Annotated[int | None, Option(metavar="N", help="Repeat a draw. Default: a new one.")] = None,
-    prefix: Prefix = "",
+    seed: options.DrawSeed = None,
+    prefix: options.Prefix = "",
     overwrite: options.Overwrite = False,
-    safe: Safe = False,
+    safe: options.Safe = False,
     reading: TableFlags = TableFlags(),
     loading: ModelFlags = ModelFlags(),
 ) -> None:
     """Add rows to label for fit and eval: random ones or, with a fitted --model, those that would teach it most."""
-    from sayso.label.outputs import check_spares
-    from sayso.label.read import left_out_of_workbook, open_input
+    from sayso.label.outputs import check_spares, left_out_of_workbook
+    from sayso.label.read import open_input
     from sayso.learn.active_learning import choose_texts, random_count
     from sayso.learn.earlier_sheet import check_replaceable
     from sayso.learn.sampling import Sampler
@@ -196,7 +195,7 @@ def _outcome(added: "Added", size: int, kept: int, total: int, output: str, seed
     if kept:
         lines.append(f"They follow the {quantity(kept, 'row')} from before.")
     if rows < size:
-        lines.append(f"That is every {'other ' * bool(kept)}row with text.")
+        lines.append(f"That is every {'other ' if kept else ''}row with text.")
     if added.chosen:
         lines.append(
             f"{added.chosen:,} were chosen, and {added.random:,} are random: only those may test a promise."

@@ -8,12 +8,11 @@ from typing import Annotated
 from typer import Option
 
 from sayso.cli import options
-from sayso.cli.fit import MinRecall, read_recalls
+from sayso.cli.examples import MinRecall, read_recalls
 from sayso.cli.fitted import given_schema
 from sayso.cli.flag_groups import AccessFlags, ModelFlags, TableFlags
-from sayso.cli.label import Source
+from sayso.cli.inputs import check_piped
 from sayso.cli.terminal import note
-from sayso.errors import SaysoError
 from sayso.schema import read_schema
 from sayso.storage import user_path
 
@@ -21,7 +20,7 @@ _GRACE_SECONDS = 5
 
 
 def teach(
-    source: Source,
+    source: options.Source,
     output: Annotated[
         Path,
         Option("--output", "-o", metavar="DIR", help="The fitted model's folder. Labels go in DIR-teaching."),
@@ -35,7 +34,7 @@ def teach(
     min_recall: MinRecall = None,
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8001,
     browser: Annotated[bool, Option(help="Open the page, if this is a terminal.")] = True,
-    seed: Annotated[int | None, Option(metavar="N", help="Repeat a draw. Default: a new one.")] = None,
+    seed: options.DrawSeed = None,
     overwrite: options.Overwrite = False,
     access: AccessFlags = AccessFlags(),  # noqa: B008 - it is frozen
     reading: TableFlags = TableFlags(),
@@ -47,8 +46,7 @@ def teach(
     from sayso.teach.session import Session
     from sayso.teach.workspace import TeachSettings, open_workspace, saved_schema
 
-    if source == "-" and sys.stdin.isatty():
-        raise SaysoError("Nothing is piped in.", "Give a file, or pipe in one JSON object on each line.")
+    check_piped(source)
     policy, output = access.policy(), user_path(output)
     saved = saved_schema(output)
     given = None if schema is None and saved else given_schema(schema, loading.model, read_schema)

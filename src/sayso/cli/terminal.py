@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any, cast
 
 from sayso.messages import worded_for
@@ -21,6 +21,12 @@ def note(message: str) -> None:
     print(printable(worded_for(message, "command")), file=sys.stderr, flush=True)
 
 
+def print_notes(notes: Iterable[str], already: Sequence[str] = ()) -> None:
+    for text in notes:
+        if text not in already:
+            note(text)
+
+
 def print_json(data: Any) -> None:
     print(json.dumps(data, ensure_ascii=False, indent=2 if sys.stdout.isatty() else None))
 
@@ -36,13 +42,21 @@ def answer_label(question: Question, value: Value | list[Value]) -> str:
     return str(value) if all_text else json.dumps(value, ensure_ascii=False)
 
 
-def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+def print_table(
+    header: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    numeric: Container[int] = (),
+    width: int | None = None,
+) -> None:
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
 
-    columns = [Column(Text(printable(title)), overflow="fold") for title in header]
+    columns = [
+        Column(Text(printable(title)), justify="right" if i in numeric else "left", overflow="fold")
+        for i, title in enumerate(header)
+    ]
     table = Table(*columns, box=None, pad_edge=False, header_style="dim")
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
-    Console(highlight=False).print(table)
+    Console(highlight=False, width=width).print(table)

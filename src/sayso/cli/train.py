@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from sayso.cli import options
-from sayso.cli.examples import Data, Gold, MaxError, print_notes, read_labelled
-from sayso.cli.fit import print_summary
+from sayso.cli.examples import Data, Gold, MaxError, read_labelled
+from sayso.cli.figures import print_summary
 from sayso.cli.flag_groups import TableFlags
 from sayso.cli.progress import progress_bar
-from sayso.cli.terminal import note, print_json, printable
+from sayso.cli.terminal import note, print_json, print_notes, printable
 from sayso.learn.training.settings import DEFAULT_ENCODER, TrainSettings, Update
 from sayso.messages import quantity
 from sayso.schema import read_schema

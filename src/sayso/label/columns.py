@@ -10,13 +10,11 @@ from sayso.extract.logic import Is, atoms
 from sayso.extract.results import Extracted
 from sayso.schema import Question, Score, Value
 from sayso.schema.jsonschema.merging import types
-from sayso.schema.jsonschema.validation import is_valid
 from sayso.tables.cells import INT64
 from sayso.tables.table import Kind, TableError
 
 ABSTAINED = "_abstained"
 _DIGITS = 6  # of a probability
-_TYPES = {"text": str, "integer": int, "number": float, "boolean": bool}
 
 ReadCell = Callable[[Any], Any]  # from a field's `Answer` or `Extracted`
 
@@ -35,31 +33,6 @@ class AnswerColumn(NamedTuple):
             raise TableError(f"Field {self.field!r}: {cell} is too large for a column.", "Give it a maximum.")
         return cell
 
-    def can_hold(self, cell: Any, fields: Sequence[Field]) -> bool:
-        """Whether some answer to the `fields` of its name gives this cell."""
-        first, *others = fields
-        if cell is None:
-            return True
-        if type(cell) is not _TYPES[self.kind]:
-            return False
-        if self.suffix in ("_probability", "_presence"):
-            return isinstance(cell, float) and 0 <= cell <= 1
-        if self.suffix in ("_probabilities", "_spans"):
-            return bool(_as_json(cell))
-        if self.suffix:
-            return True
-        if isinstance(first, Closed) and not others:
-            return cell in option_cells(first.variable.question)[1]
-        return any(is_valid(value, field.schema) for value in (cell, *_as_json(cell)) for field in fields)
-
-
-def _as_json(cell: Any) -> list[Any]:
-    """The value that a cell spells, if any."""
-    try:
-        return [json.loads(cell)]
-    except (TypeError, ValueError):
-        return []
-
 
 def answer_columns(form: Form, fitted: Container[str]) -> list[AnswerColumn]:
     ruled = {
@@ -70,16 +43,6 @@ def answer_columns(form: Form, fitted: Container[str]) -> list[AnswerColumn]:
         for name, fields in form.named.items()
         for column in _columns(fields, name in fitted, not ruled.isdisjoint(fields))
     ]
-
-
-def is_in_format_1(column: AnswerColumn, form: Form) -> bool:
-    """Whether a row in a resume file of that format has its cell. Open fields had fewer."""
-    fields = form.named[column.field]
-    if column.suffix in ("_start", "_end", "_spans"):
-        return any(isinstance(field, Open) and field.verbatim for field in fields)
-    if column.suffix == "_probability":
-        return any(isinstance(field, Closed | Union) for field in fields)
-    return True
 
 
 def _columns(fields: Sequence[Field], fitted: bool, ruled: bool) -> Iterator[tuple[str, Kind, ReadCell]]:

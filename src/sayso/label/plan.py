@@ -11,7 +11,7 @@ from sayso.extract.calibration import fitted_names
 from sayso.extract.extractor import check_settings
 from sayso.extract.fields import Closed, Labels
 from sayso.extract.form import Form, read_either, read_form
-from sayso.label.columns import answer_columns, is_in_format_1
+from sayso.label.columns import answer_columns
 from sayso.label.items import ItemColumns
 from sayso.messages import Audience, show, with_setting, worded_for
 from sayso.schema import SchemaLike
@@ -57,10 +57,10 @@ class LabelPlan:
         self.fitted = fitted_names(fit, form) if fit and settings.calibrated else set()  # they can be unsure
         self.text_columns = fit.columns if fit else ()
         self.items = None if items is None else ItemColumns(form, items)
-        self._answers = answer_columns(form, self.fitted)
+        self.answers = answer_columns(form, self.fitted)
         if self.items:
-            self._answers = [c for c in self._answers if (c.field, c.suffix) != (items, "_spans")]
-        added: list[tuple[str, Kind]] = [(c.field + c.suffix, c.kind) for c in self._answers]
+            self.answers = [c for c in self.answers if (c.field, c.suffix) != (items, "_spans")]
+        added: list[tuple[str, Kind]] = [(c.field + c.suffix, c.kind) for c in self.answers]
         if form.open:
             added.append((INCOMPLETE, "text"))
         if settings.truncate:
@@ -79,7 +79,7 @@ class LabelPlan:
         return LabelPlan, self._arguments
 
     def cells(self, answers: Mapping[str, Any], tokens_cut: int, unfamiliar: bool = False) -> Cells:
-        cells = [column.cell(answers.get(column.field)) for column in self._answers]
+        cells = [column.cell(answers.get(column.field)) for column in self.answers]
         if self.items:
             cells[self._array] = self.items.rows(answers.get(self.items.name))
         failed = [
@@ -101,25 +101,6 @@ class LabelPlan:
             return [cells]
         items = cells[self._array] or [[None] * len(self.items.added)]
         return [[*cells[: self._array], *item, *cells[self._array + 1 :]] for item in items]
-
-    def from_format_1(self, cells: Any) -> Cells | None:
-        """A row that was saved in that format, with a blank for each newer column. None if it cannot be this plan's."""
-        newer = {INCOMPLETE} if self.form.open else set()
-        newer |= {c.field + c.suffix for c in self._answers if not is_in_format_1(c, self.form)}
-        if not isinstance(cells, list) or len(cells) != len(self.names) - len(newer):
-            return None
-        saved = iter(cells)
-        cells = [None if name in newer else next(saved) for name in self.names]
-        return cells if self.is_possible(cells) else None
-
-    def is_possible(self, cells: Any) -> bool:
-        """Whether `cells` or `failure` could have given these."""
-        if not isinstance(cells, list) or len(cells) != len(self.names):
-            return False
-        if isinstance(cells[-1], str):
-            return cells == self.failure(cells[-1])
-        pairs = zip(self._answers, cells, strict=False)
-        return all(column.can_hold(cell, self.form.named[column.field]) for column, cell in pairs)
 
     def failure(self, reason: str) -> Cells:
         return [reason if name == ERROR_COLUMN else None for name in self.names]

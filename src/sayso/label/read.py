@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from sayso.messages import quantity, show, show_all
+from sayso.messages import show
 from sayso.tables.columns import StateColumns, state_columns
 from sayso.tables.folders import Parts, open_folder
 from sayso.tables.reader import open_table
@@ -52,31 +52,6 @@ def find_state(table: Table, names: Sequence[str], usual: Sequence[str] = ()) ->
             break
     arrived = replace(table, rows=lambda: iter(first), count=len(first))
     return replace(table, rows=lambda: chain(first, rows)), state_columns(arrived, usual=usual)
-
-
-def unhidden(table: Table) -> list[str]:
-    """A note on what a workbook hides, for an output that cannot."""
-    hidden = [f"the column {show(table.columns[position])}" for position in sorted(table.hidden)]
-    in_workbook = any(path.suffix.lower() in (".xlsx", ".xlsm") for path in table.inputs)
-    if rows := in_workbook and sum(row.hidden for row in table.rows()):
-        hidden.append(quantity(rows, "row"))
-    note = (
-        f"The output shows what {table.name} hides: {', '.join(hidden)}. An .xlsx output keeps that hidden."
-    )
-    return [note] if hidden else []
-
-
-def left_out_of_workbook(table: Table) -> list[str]:
-    """A note on the documents whose text is too long for a cell."""
-    from sayso.tables.write_xlsx import is_too_long
-
-    long = (
-        [row.cells[0] for row in table.rows() if any(map(is_too_long, row.cells))]
-        if table.of_documents
-        else []
-    )
-    note = f"A workbook's cell cannot hold the text of {show_all(long, 3)}, so it is left empty. Other formats can."
-    return [note] if long else []
 
 
 def is_waiting(table: Table) -> bool:

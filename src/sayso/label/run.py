@@ -4,16 +4,18 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from sayso.decide.decider import Decider
 from sayso.label.batches import RowBatch, cut_batches, state_key
 from sayso.label.decide import BatchDecider
+from sayso.label.format_1 import upgrade_row
 from sayso.label.journal import Journal, Stamp, open_journal
-from sayso.label.outputs import check_spares
+from sayso.label.outputs import check_spares, left_out_of_workbook, unhidden
 from sayso.label.plan import UNFAMILIAR, Cells, LabelPlan
-from sayso.label.read import column_names, find_state, is_waiting, left_out_of_workbook, open_input, unhidden
+from sayso.label.read import column_names, find_state, is_waiting, open_input
 from sayso.label.summary import LabelSummary
 from sayso.messages import quantity, show, show_all, with_setting, worded_for
 from sayso.storage import scratch_folder
@@ -177,7 +179,7 @@ class LabelRun:
     def begin(self, journal: Journal, stamp: Stamp) -> None:
         """Start the clock, and take up the answers that an unfinished run has saved."""
         self._began = time.perf_counter()
-        journal.begin(stamp, self.plan.from_format_1, reworded=not self.plan.form.plain)
+        journal.begin(stamp, partial(upgrade_row, self.plan), reworded=not self.plan.form.plain)
         if journal.damaged:
             self.say("The resume file was damaged. The answers that it lost are decided again.")
         if len(journal):

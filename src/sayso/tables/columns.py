@@ -104,7 +104,7 @@ def state_columns(
     if not names and usual:
         lacking = [name for name in usual if match_column(table, name) in (None, *exclude)]
         if not lacking:
-            note = f"Reading the text from the column{'s' * (len(usual) > 1)} {show_all(usual)}."
+            note = f"Reading the text from the {'columns' if len(usual) > 1 else 'column'} {show_all(usual)}."
             return replace(state_columns(table, usual), notes=(note,) if len(table.columns) > 1 else ())
         if len(lacking) < len(usual):
             raise TableError(

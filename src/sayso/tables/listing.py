@@ -46,7 +46,6 @@ def _files(folder: Path, above: frozenset[str]) -> Iterator[Path]:
     names = {path.name for path in folder.iterdir()}
     for name in names:
         page = name.removesuffix("_files")
-        if not name.startswith((".", "~$")) and names.isdisjoint(
-            (f"{page}.html", f"{page}.htm") * (page != name)
-        ):
+        of_a_page = page != name and not names.isdisjoint((f"{page}.html", f"{page}.htm"))
+        if not name.startswith((".", "~$")) and not of_a_page:
             yield from _files(folder / name, above | {real}) if (folder / name).is_dir() else [folder / name]

@@ -167,16 +167,18 @@ def _dialect(file: TextFile, options: ReadOptions, tabs: bool) -> tuple[_Dialect
     if delimiter is None:
         delimiter = _delimiter(file.name, lines, options, tabs)
     if delimiter == _NO_DELIMITER:
-        if any(len(cells) > 1 for other in _DELIMITERS for cells in _split(lines, other, quotes)):
+        if any(
+            len(cells) > 1 for other in _DELIMITERS for cells in _split(lines, other, quotes, spaced=True)
+        ):
             notes.append(assumed(f"Read {file.name} as one column of whole lines.", "delimiter="))
         return _Dialect(delimiter, skip, quotes), notes
-    wide = [cells[1:] for cells in _split(lines, delimiter, quotes, spaced=False) if any(cells[1:])][:20]
+    wide = [cells[1:] for cells in _split(lines, delimiter, quotes) if any(cells[1:])][:20]
     spaced = bool(wide) and all(cell.startswith(" ") for cell in wide[0] if cell)
     spaced = spaced and (options.header or _all_spaced(wide))
     return _Dialect(delimiter, skip, quotes, spaced, declared=bool(declared)), notes
 
 
-def _split(lines: list[str], delimiter: str, quotes: bool, spaced: bool = True) -> list[list[str]]:
+def _split(lines: list[str], delimiter: str, quotes: bool, spaced: bool = False) -> list[list[str]]:
     """A lenient parse of the sample, without its blank lines."""
     reader = _Dialect(delimiter, quotes=quotes, spaced=spaced).reader(lines, strict=False)
     try:
@@ -195,34 +197,28 @@ def _delimiter(name: str, lines: list[str], options: ReadOptions, tabs: bool) ->
     `csv.Sniffer` and CleverCSV cannot be used: on some files they silently choose a comma within sentences.
     """
     quotes = options.quotes is not False
-    scores: dict[str, tuple[float, bool, bool, bool]] = {}
+    scores: dict[str, tuple[float, bool, bool]] = {}
     for delimiter in _DELIMITERS:
-        rows = _split(lines, delimiter, quotes)
-        wide = [cells for cells in rows if len(cells) > 1]
+        rows = _split(lines, delimiter, quotes, spaced=True)
         if not rows and delimiter in "".join(lines):  # nothing but delimiters
             return delimiter
-        if not wide:
+        if not (wide := [cells for cells in rows if len(cells) > 1]):
             continue
-        even = max(Counter(map(len, wide)).values())
-        unspaced = [cells[1:] for cells in _split(lines, delimiter, quotes, spaced=False) if len(cells) > 1]
-        prose = delimiter != "\t" and _all_spaced(unspaced[:1]) and any(unspaced[0])
-        at_top = len(rows[0]) > 1
+        at_top, even = len(rows[0]) > 1, max(Counter(map(len, wide)).values())
         if at_top and tabs and delimiter == "\t":
             return delimiter
-        titles = min(rows.index(wide[0]), 20)
-        if at_top and options.header:
-            plausible = True
-        elif at_top:
-            plausible = not prose or even == len(rows)
+        # A mark within a sentence has a space after it.
+        spaced = [_all_spaced([cells[1:]]) for cells in _split(lines, delimiter, quotes) if len(cells) > 1]
+        prose = delimiter != "\t" and all(spaced[:1]) and (at_top or 2 * sum(spaced) > len(spaced))
+        if at_top:
+            plausible = options.header or not prose or even == len(rows)
         else:  # either a title comes first, or this is punctuation in a single column
-            # A stray space in the header alone does not make the rows below it prose.
-            prose = prose and 2 * sum(_all_spaced([cells]) for cells in unspaced) > len(unspaced)
-            plausible = options.header and not prose and even > 1 and even >= 0.8 * (len(rows) - titles)
+            below_titles = len(rows) - min(rows.index(wide[0]), 20)
+            plausible = options.header and not prose and even > 1 and even >= 0.8 * below_titles
         if plausible:
             # A header that this delimiter splits outweighs ragged rows, which get their own error later.
             headed = at_top and not prose and len(wide) * 2 > len(rows)
-            share = (len(wide) if headed else even) / len(rows)
-            scores[delimiter] = (share, even == len(rows), not prose, delimiter == "\t")
+            scores[delimiter] = (len(wide) if headed else even) / len(rows), not prose, delimiter == "\t"
     best = [delimiter for delimiter, score in scores.items() if score == max(scores.values())]
     if len(best) > 1:
         best = [delimiter for delimiter in best if _parses(lines, delimiter)] or best

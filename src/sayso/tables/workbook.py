@@ -63,9 +63,7 @@ class Workbook:
     formats: list[str]  # the number format of each cell style
     epoch: datetime
     recalculates: bool  # it asks to be calculated when it is opened
-    formatted: Callable[[int | float, str], Any] | None = (
-        None  # makes a cell of a plain number and its format's code
-    )
+    formatted: Callable[[int | float, str], Any] | None = None  # a cell from a number and its format's code
 
 
 @dataclass

@@ -40,15 +40,7 @@ _PLAIN = re.compile(r"-?(?:[1-9]\d+|(?:0|[1-9]\d*)\.(\d\d?|\d{4,}))", re.ASCII)
 _SIGNS = {("", ""): 1, ("+", ""): 1, ("-", ""): -1, ("", "-"): -1, ("(", ")"): -1}
 _UNGROUPED = str.maketrans("", "", ".,' ")
 # $3M is an amount, but 3M is a firm.
-_SCALES = {
-    "k": 3,
-    "m": 6,
-    "mn": 6,
-    "million": 6,
-    "b": 9,
-    "bn": 9,
-    "billion": 9,
-}
+_SCALES = {"k": 3, "m": 6, "mn": 6, "million": 6, "b": 9, "bn": 9, "billion": 9}
 _MEASURES = "% mg g kg lb lbs oz mm cm m km mi ft ml l m² kWh KB MB GB TB °C °F km/h mph"
 _LOCAL_CURRENCIES = "sv_SE da_DK pl_PL cs_CZ hu_HU en_ZA en_PK ms_MY id_ID es_PE bg_BG en_KE"
 _POINT_CURRENCIES = {"$", "£", "¥", "₹"}

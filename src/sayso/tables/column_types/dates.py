@@ -17,16 +17,8 @@ from sayso.tables.table import assumed
 
 _LANGUAGES = "en de fr es it pt nl sv da nb pl ru tr"
 _FILLERS = "t at of the st nd rd th er de del um à г 年 月 日 년 월 일"
-_ZONE_HOURS: dict[str, float] = {
-    "EST": -5,
-    "EDT": -4,
-    "CST": -6,
-    "CDT": -5,
-    "MST": -7,
-    "MDT": -6,
-    "PST": -8,
-    "PDT": -7,
-}
+_ZONE_HOURS: dict[str, float] = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6}
+_ZONE_HOURS |= {"PST": -8, "PDT": -7}
 _ZONE_HOURS |= {"BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11}
 _ZONE_HOURS |= {"MSK": 3, "IST": 5.5, "SGT": 8, "HKT": 8, "KST": 9, "NZST": 12, "NZDT": 13}
 CLOCK = re.compile(

@@ -127,9 +127,7 @@ class Tally:
         self.units: Counter[str] = Counter()
         self.traits: set[str] = set()
         self._units_of: dict[str, str] = {}
-        self.differences: dict[
-            tuple[str, str], tuple[str, CellReading]
-        ] = {}  # a cell, for each pair of styles
+        self.differences: dict[tuple[str, str], tuple[str, CellReading]] = {}  # a cell for each two styles
 
     @property
     def is_hopeless(self) -> bool:

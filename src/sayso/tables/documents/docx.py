@@ -86,14 +86,15 @@ def _text(element: Element, numbering: Numbering) -> str:
     if tag in _UNSHOWN or (tag == "r" and _is_on(element.find("{*}rPr/{*}vanish"))):
         return ""
     if tag == "sdt" and _is_on(element.find("{*}sdtPr/{*}showingPlcHdr")):  # "Click here to enter text."
-        return "\n" * (element.find(".//{*}p") is not None)
+        return "" if element.find(".//{*}p") is None else "\n"
     inner = [numbering.label(element)] if tag == "p" else []
     inner += [text for child in element if (text := _text(child, numbering))]
     if tag == "r" and setting(element, "rPr/vertAlign") == "superscript":
         return raised("".join(inner))
     if tag == "tr":
         return CELL_GAP.join(cell.strip() for cell in inner if cell.strip()) + "\n"
-    return "\n" * (tag == "txbxContent") + _MARKS.get(tag, "".join(inner)) + "\n" * (tag == "p")
+    text = _MARKS.get(tag, "".join(inner))
+    return f"{text}\n" if tag == "p" else f"\n{text}" if tag == "txbxContent" else text
 
 
 def _chosen(field: Element) -> str:

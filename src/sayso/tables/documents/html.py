@@ -13,22 +13,9 @@ _UNSHOWN = {"head", "script", "style", "template", "svg", "iframe", "datalist", 
 _HIDING = re.compile(r"(^|;)\s*(display\s*:\s*none|visibility\s*:\s*hidden)", re.IGNORECASE)
 _BLOCKS = {
     *("address", "article", "aside", "blockquote", "caption", "center", "dd", "details", "div", "dl", "dt"),
-    *(
-        "fieldset",
-        "figcaption",
-        "figure",
-        "footer",
-        "form",
-        "h1",
-        "h2",
-        "h3",
-        "h4",
-        "h5",
-        "h6",
-        "header",
-        "hr",
-    ),
-    *("legend", "li", "main", "nav", "ol", "p", "pre", "section", "summary", "table", "textarea", "tr", "ul"),
+    *("fieldset", "figcaption", "figure", "footer", "form", "h1", "h2", "h3", "h4", "h5", "h6", "header"),
+    *("hr", "legend", "li", "main", "nav", "ol", "p", "pre", "section", "summary", "table", "textarea"),
+    *("tr", "ul"),
 }
 _UNTYPED = {"hidden", "password", "submit", "button", "reset", "image", "file"}
 # They stand for a block's edge, a cell's edge and a kept space, until neighbouring ones have merged.

@@ -55,7 +55,12 @@ def _read(kind: Kind, data: bytes, name: str, encoding: str | None) -> Document:
         from sayso.tables.documents.html import read_html
 
         return read_html(data, name, encoding)
+    return read_plain_text(data, name, encoding)
+
+
+def read_plain_text(data: bytes, name: str, encoding: str | None) -> Document:
+    """The same text however it was saved: any Unicode form or Windows-1252, and any line ends."""
     found = encoding or detect_encoding(io.BytesIO(data))
     guessed = found == "cp1252" and not encoding
     text = decode_text(data, name, found).replace("\r\n", "\n").replace("\r", "\n")
-    return Document(text, (f"{name} is not UTF-8, so it was read as Windows-1252.",) * guessed)
+    return Document(text, (f"{name} is not UTF-8, so it was read as Windows-1252.",) if guessed else ())

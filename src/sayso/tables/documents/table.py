@@ -19,7 +19,7 @@ _MOST_NOTES = 10
 @table_errors()
 def read_documents(files: Mapping[str, Path], name: str, encoding: str | None) -> Table:
     """`files` are by their names, with any subfolders. Each is read once, and its text waits in a scratch file."""
-    nested = any("/" in file for file in files)
+    columns = ("file", "folder", "text") if any("/" in file for file in files) else ("file", "text")
     notes, failed = list[str](), list[str]()
     with ExitStack() as stack, writing("the documents' text in the temporary folder"):
         spool = stack.enter_context(scratch_folder()) / "documents.jsonl"
@@ -32,7 +32,8 @@ def read_documents(files: Mapping[str, Path], name: str, encoding: str | None) -
                 except TableError as error:
                     document, failure = None, joined(error.cause, " ", error.fix)
                     failed.append(file)
-                cells = [file, *[posixpath.dirname(file)] * nested, document and document.text]
+                known = {"file": file, "folder": posixpath.dirname(file), "text": document and document.text}
+                cells = [known[column] for column in columns]
                 print(json.dumps([cells, failure and [failure, worded_for(failure, "command")]]), file=lines)
 
         def spooled() -> Iterator[Row]:
@@ -47,12 +48,11 @@ def read_documents(files: Mapping[str, Path], name: str, encoding: str | None) -
 
     if len(failed) == len(files):
         first = next(rows()).error or ""
-        raise TableError(joined(f"No file of {name} can be read. " * (len(files) > 1), first))
+        raise TableError(joined(f"No file of {name} can be read. " if len(files) > 1 else "", first))
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"There are {quantity(len(notes) - _MOST_NOTES, 'more note')} like these."]
     if failed:
         notes.append(f"Could not read {quantity(len(failed), 'file')} in {name}: {show_all(failed, 3)}.")
-    columns = ("file", *["folder"] * nested, "text")
     return Table(
         name, columns, rows, len(files), tuple(notes), files=tuple(files.values()), of_documents=True
     )
