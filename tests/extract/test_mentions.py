@@ -7,8 +7,9 @@ import pytest
 from babel.dates import format_date
 from babel.numbers import format_currency
 
-from sayso.extract.mentions.dates import find_dates, find_moments, find_times
+from sayso.extract.mentions.dates import find_dates
 from sayso.extract.mentions.numbers import find_numbers
+from sayso.extract.mentions.times import find_moments, find_times
 
 LOCALES = ["en_GB", "en_US", "de_DE", "de_CH", "fr_FR", "es_ES", "it_IT", "pt_PT", "nl_NL", "pl_PL", "sv_SE"]
 
@@ -107,6 +108,30 @@ def test_times():
     assert list(likeliest(find_times(text), text).values()) == [
         *("09:00:00", "17:00:00", "14:30:00", "14:30:00", "15:00:00", "12:00:00", "10:00:00+01:00")
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "times"),
+    [
+        ("Open 9am-5pm", ["09:00:00", "17:00:00"]),
+        ("9 a.m.\u20135 p.m.", ["09:00:00", "17:00:00"]),
+        ("9:00-5:30pm", ["09:00:00", "17:30:00"]),
+        ("2:00 - 4:00 PM", ["14:00:00", "16:00:00"]),
+        ("11-1pm, or from 10 to 2am", ["11:00:00", "13:00:00", "22:00:00", "02:00:00"]),
+        ("On May 3 - 4pm", ["16:00:00"]),
+        ("10:30-11", ["10:30:00"]),
+        ("7:30 in the evening", ["19:30:00"]),
+        ("T14:30-05:00, 14:30 -0500, 14:30:00-05:00, 14:30 GMT-5", ["14:30:00-05:00"] * 4),
+    ],
+)
+def test_a_range_has_two_times_and_no_zone(text, times):
+    assert [value for mention in find_times(text) for value in mention.values] == times
+
+
+@pytest.mark.parametrize("days", ["3-5 April 2025", "April 3-5, 2025", "3 to 5 April", "April 3rd to 5th"])
+def test_a_range_has_both_of_its_days(days):
+    found = find_dates(f"Date: 1 March 2025\nWe stay {days}.", [])
+    assert [mention.values for mention in found[1:]] == [{"2025-04-03": 1}, {"2025-04-05": 1}]
 
 
 def test_a_date_takes_the_time_beside_it():

@@ -110,6 +110,31 @@ def test_a_span_that_the_model_had_to_be_forced_to_end_loses(tiny_folder):
     assert model.extract("books (m) ltd", obj(v=STRING)).values == {"v": "books"}
 
 
+@pytest.mark.parametrize(
+    ("state", "name", "value"),
+    [
+        ("VAT 20% £379.79\nTotal £2,278.74", "tax", 379.79),
+        ("VAT 20 % 1 379,79 €", "vat", 1379.79),
+        ("Lamp 100.00 20% 379.79", "vat", 20),
+        ("Port 20% £379.79", "alcohol", 20),
+        ("VAT (20 %): 379,79", "taxAmount", 379.79),
+        ("£379.79 of tax, at 20 percent", "tax_amount", 379.79),
+        ("VAT 20% £379.79", "vat_rate", 20),
+        ("A discount of 20% on the £379.79", "discount", 20),
+        ("Total score 20% in 379 games", "total_score", 20),
+    ],
+)
+def test_a_percentage_is_no_amount_of_money(tiny_folder, state, name, value):
+    model = reciting(tiny_folder, {f'"{name}":': {'"20"': 0.9, '"379.79"': 0.1}})
+    assert model.extract(state, obj(**{name: NUMBER})).values == {name: value}
+
+
+def test_a_date_with_no_year_does_not_fail_an_item_that_has_no_date(tiny_folder):
+    lines = {"type": "array", "items": obj(name=STRING, due=DATE | {"type": ["string", "null"]})}
+    model = reciting(tiny_folder, {'"v":': '[{"name": "tea", "due": null}]'})
+    assert model.extract("On 3 May: tea", obj(v=lines)).values == {"v": [{"name": "tea", "due": None}]}
+
+
 def test_an_amount_counts_for_each_place_that_has_it(tiny_folder):
     model = reciting(tiny_folder, {'"v":': {'"50"': 0.6, '"35"': 0.4}})
     assert model.extract("35, 35 and 50", obj(v=NUMBER)).values == {"v": 35}

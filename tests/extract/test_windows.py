@@ -78,3 +78,13 @@ def test_the_model_extracts_past_its_context_and_says_what_was_written_from_a_pa
     assert found.values == {"customer": "Ann Lee", "summary": "Late"} and found.windows > 1
     assert found["customer"].span == (text.index("Ann Lee"), text.index("Ann Lee") + 7)
     assert "'summary' was written from passages" in found.notes[0]
+
+
+def test_a_field_that_is_found_alone_keeps_what_the_whole_schema_says(tiny_model, monkeypatch):
+    forms, job = [], Labelled.job
+    monkeypatch.setattr(Labelled, "job", lambda *given: forms.append(given[2]) or job(*given))
+    about = {"description": "Dates are day first", "x-verbatim": False}
+    text = among_other_text("Buyer=Ann", "", "", "Law=Irish")
+    extracted(tiny_model, text, obj(buyer=TEXT, law=TEXT) | about)
+    assert len(forms) > 1
+    assert {(f.task, f.open[0].slot.method) for f in forms} == {("Dates are day first", "written")}

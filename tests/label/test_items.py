@@ -69,3 +69,18 @@ def test_a_ray_worker_gets_the_same_plan_and_sends_its_items_back_as_json():
 def test_only_a_list_has_items(tiny_model):
     with pytest.raises(sayso.SaysoError, match=r"no list 'paid'.*Choose from 'lines'"):
         tiny_model.label(TEXTS, SCHEMA, items="paid")
+
+
+@pytest.mark.parametrize("item", [{"$ref": "#/$defs/Line"}, {"anyOf": [LINE, {"type": "null"}]}])
+def test_an_item_has_its_columns_however_its_type_is_written(item):
+    lines = {"type": "array", "items": item}
+    plan = LabelPlan(
+        SCHEMA
+        | {
+            "properties": SCHEMA["properties"] | {"lines": lines},
+            "$defs": {"Line": LINE | {"description": "A line"}},
+        },
+        items="lines",
+    )
+    assert plan.columns == LabelPlan(SCHEMA, items="lines").columns
+    assert plan.items.rows(Extracted("open", [None])) == [[1, *[None] * 8]]

@@ -26,9 +26,7 @@ class Branch:
 
     def __init__(self, state: Prefix, context: int) -> None:
         self.state, self._context = state, context
-        self.logits: dict[
-            Tokens, Floats
-        ] = {}  # after each path of the last pass, and each token of its draft
+        self.logits: dict[Tokens, Floats] = {}  # after each path of the last pass, and each drafted token
         self._runs: deque[tuple[Tokens, Prefix]] = deque(maxlen=_KEPT_RUNS)
 
     def fork(self) -> "Branch":

@@ -28,10 +28,8 @@ def find_fitted(fit: Fit, form: Form) -> dict[Variable, tuple[Question, FittedFi
 
 
 def fitted_names(fit: Fit, form: Form) -> set[str]:
-    return {
-        field.name
-        for field in (*map(form.asked.__getitem__, find_fitted(fit, form)), *find_open_fits(fit, form))
-    }
+    closed = {form.asked[variable].name for variable in find_fitted(fit, form)}
+    return closed | {field.name for field in find_open_fits(fit, form)}
 
 
 def field_digest(field: Open, form: Form) -> str:

@@ -1,6 +1,7 @@
 """Worked examples: a few texts with their values, which the model reads before each state."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from sayso.errors import SaysoError
 from sayso.extract.fields import Open
 from sayso.extract.form import Form
 from sayso.extract.methods import Slot
-from sayso.extract.prompt import FormPrompt
+from sayso.extract.prompt import FormPrompt, as_json
 from sayso.extract.source import Source
 from sayso.generate.vocabulary import Vocabulary
 from sayso.messages import did_you_mean, show
@@ -66,7 +67,7 @@ def _read(row: Any, form: Form) -> tuple[str, str]:
 
 def _is_decimal(value: Any) -> bool:
     """pydantic writes a Decimal as text."""
-    return isinstance(value, str) and value.lstrip("-").replace(".", "", 1).isdigit()
+    return isinstance(value, str) and bool(re.fullmatch(r"-?[0-9]*\.?[0-9]+", value))
 
 
 def _open_values(gold: Any, form: Form, prefix: str) -> Iterator[tuple[str, Any]]:
@@ -89,7 +90,7 @@ def with_examples(
         source, values = Source(text, prompt.task, vocabulary), json.loads(stored)
         answers = [
             f"{prompt.format.before_question}{prompt.cue(field)}"
-            f"{json.dumps(_as_written(values[field.name], field.slot, source), ensure_ascii=False)}}}"
+            f"{as_json(_as_written(values[field.name], field.slot, source))}}}"
             for field in sorted(form.open, key=lambda field: field.key)
             if field.name in values
         ]

@@ -29,11 +29,11 @@ class Extractor:
     """Extracts with a decider's model and fit."""
 
     def __init__(self, decider: Decider) -> None:
-        self.decider, self.engine = decider, decider.engine
+        self.decider = decider
         self.plan = functools.lru_cache(maxsize=32)(functools.partial(plan_form, decider))
 
     def prompt_tokens(self, form: Form, settings: DecideSettings) -> list[Any]:
-        """All that the model reads beside a state, as plain data. A fault of the schema shows here."""
+        """All that the model reads beside a state, as plain data. Resume files hold a digest of it."""
         plan = self.plan(form, bool(settings.calibrated), ())
         schema, prompt = plan.schema(0, {}), plan.prompt
         decided = self.decider.prompt_tokens(schema, settings) if schema else []

@@ -72,9 +72,7 @@ class Field:
     path: Path
     key: str  # its name, with the variant of each union that it is in
     instructions: str = ""
-    context: str = (
-        ""  # such as "Seller: ", which begins the instructions of a nested field with no description
-    )
+    context: str = ""  # such as "Seller: ", before the instructions of a nested field with no description
     schema: Node = field(default_factory=dict)  # of its value; without null, unless that is an option
     presence: Variable | None = None  # its states are True, and None or MISSING or both
     rule: Formula = TRUE  # what must hold among its parts

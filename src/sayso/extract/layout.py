@@ -18,6 +18,7 @@ _LABEL_REACH = 40  # characters before a value
 _CELL_BREAK = re.compile(r"  |\t| \|")
 _CELL_REST = re.compile(r"(?:[,-]? ?[^\s|]++){1,3}+(?:  +|\t| \| )\S")  # the last words of a table's cell
 _CAPITAL = re.compile(r"\(?[^\W\d_]")
+_STOP_WORDS = {"the", "and", "for", "that", "with", "was", "are", "this", "how", "what", "which", "from"}
 
 
 class Layout:
@@ -58,11 +59,11 @@ class Layout:
             self.text[span.end + 1 : span.end + 4],
         )
 
-    def label_weight(self, start: int, words: frozenset[str]) -> float:
-        """Whether one of the field's `words` comes before `start` on its line, with no number between."""
+    def label_weight(self, start: int, keys: frozenset[str]) -> float:
+        """Whether one of the field's `keys` comes before `start` on its line, with no number between."""
         before = self.text[max(start - _LABEL_REACH, 0) : start].rstrip()
         label = re.split(r"\n|\d[.,]?\d(?![\d ]*%)", before)[-1]
-        return _BESIDE_ITS_LABEL if words & key_words(label) else 1.0
+        return _BESIDE_ITS_LABEL if keys & key_words(label) else 1.0
 
     def number_weight(self, span: Span, *, whole: bool) -> float:
         """A size such as 20m is mostly part of a name, and a count is seldom written as 5.00."""
@@ -70,9 +71,8 @@ class Layout:
             r"[^\W\dx]-?\Z", self.text[max(span.start - 2, 0) : span.start]
         )
         priced = whole and re.search(r"[.,]00\Z", self.text[slice(*span)])
-        signed = (
-            self.text[span.start] == "-"
-        )  # so that 5.00 goes before -5.00, which is often copied without it
+        # A model often copies -5.00 without its sign, so a 5.00 goes before it.
+        signed = self.text[span.start] == "-"
         return (_IN_A_WORD if glued or signed else 1.0) * (_IN_A_CELL if priced else 1.0)
 
     def nearness(self, start: int, other: int) -> float:
@@ -92,9 +92,4 @@ class Layout:
 
 
 def key_words(text: str) -> frozenset[str]:
-    return frozenset(word for word in re.findall(r"[^\W\d_]{3,}", text.lower()) if word not in _EMPTY_WORDS)
-
-
-_EMPTY_WORDS = frozenset(
-    ["the", "and", "for", "that", "with", "was", "are", "this", "how", "what", "which", "from"]
-)
+    return frozenset(word for word in re.findall(r"[^\W\d_]{3,}", text.lower()) if word not in _STOP_WORDS)

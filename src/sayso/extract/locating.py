@@ -27,10 +27,8 @@ from sayso.schema.question_dicts import words
 
 # These are in log-odds.
 _SURE = 4.0
-_RARE_WORD, _ALL_WORDS = (
-    0.4,
-    2.5,
-)  # for each unit of a word's inverse window frequency; and the most for a field
+_RARE_WORD = 0.4  # for each unit of a word's inverse window frequency
+_ALL_WORDS = 2.5  # the most that a field's words add
 _COHERENCE = 4.0  # the weight of a passage's other fields, were one passage the best for them all
 _MARGIN = 0.5  # a smaller difference between two passages is noise
 _BETTER_EDGES = 1.0  # about the most that a window gains once its edges are right
@@ -105,10 +103,9 @@ class Locator:
         pieces = self._text.pieces(Passage(near[0].start, near[-1].end), PIECE_TOKENS)
         best = window
         for edge in ("start", "end"):
-            tried = [best._replace(**{edge: getattr(piece, edge)}) for piece in pieces]
-            for passage in (
-                tried := [each for each in tried if 0 < self._text.tokens(each) <= self.survey.room]
-            ):
+            moved = (best._replace(**{edge: getattr(piece, edge)}) for piece in pieces)
+            tried = [each for each in moved if 0 < self._text.tokens(each) <= self.survey.room]
+            for passage in tried:
                 self._said[passage] = self._log_odds((yield from self.survey.ask(passage)))
             # To leave out a value costs more than to keep a paragraph of other text.
             least = max(map(self._joint, [best, *tried])) - 0.05

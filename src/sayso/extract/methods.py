@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from sayso.errors import SchemaError
 from sayso.extract.new_words import asks_for_new_words
@@ -37,21 +37,22 @@ class Slot:
     description: str
     nullable: bool = False
     required: bool = True
-    parts: tuple[
-        "Slot", ...
-    ] = ()  # an object's fields, a union's variants, or an array's first items and any other
+    verbatim: bool | None = None  # what it, or what holds it, says of that
+    parts: tuple["Slot", ...] = ()  # an object's fields, a union's variants, or an array's kinds of item
     options: tuple[Option, ...] = ()  # for a union, its variants' names
     tag: str | None = None  # the key that tells a union's variants apart
     formats: frozenset[str] = field(default_factory=frozenset)
     needs_zone: bool = False
-    stated: "Slot | None" = (
-        None  # for a number that may be written: the way to find it, should the text state it
-    )
+    stated: "Slot | None" = None  # for a written number: how to find it, should the text state it
 
     def walk(self) -> Iterator["Slot"]:
         yield self
         for part in self.parts:
             yield from part.walk()
+
+    @property
+    def may_be_absent(self) -> bool:
+        return self.nullable or not self.required
 
     @property
     def is_pointed(self) -> bool:
@@ -71,8 +72,8 @@ def read_slot(
     kinds = types(node) - {"null"}
     variants = [merged(variant) for keyword in UNIONS for variant in node.get(keyword, [])]
 
-    def slot(method: Method, **further: object) -> Slot:
-        return Slot(method, node, key, description, nullable, required, **further)  # type: ignore[arg-type]
+    def slot(method: Method, **further: Any) -> Slot:
+        return Slot(method, node, key, description, nullable, required, verbatim, **further)
 
     if options := _options(whole):
         return Slot("option", whole, key, description, False, required, options=options)

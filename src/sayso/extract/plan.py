@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from sayso.decide.adapter.prompt import prompt_format
 from sayso.decide.decider import Decider
 from sayso.decide.fit import OpenFit
 from sayso.errors import SaysoError
@@ -71,7 +72,9 @@ def plan_form(decider: Decider, form: Form, calibrated: bool, worked: Worked = (
         masks.grammar(vocabulary, field.name, [field.schema])
     for demand in form.demands:
         masks.grammar(vocabulary, demand.field.name, [demand.field.schema, demand.schema])
-    prompt = FormPrompt.of(engine, fit.adapter if fit and open_fits else engine.adapter, form.task)
+    prompt = FormPrompt(
+        prompt_format(engine, fit.adapter if fit and open_fits else engine.adapter), form.task
+    )
     prompt = with_examples(prompt, worked, form, tokenizer, vocabulary)
     return replace(
         plan, prompt=prompt, opening=tuple(tokenizer.encode_prompt(prompt.format.opening(tokenizer)))

@@ -141,7 +141,7 @@ class Pointer:
             for token, length in self.index.starts_of(ahead):
                 onward[token].append((target, place + length))
             # A model joins the lines of an address with commas, and may write an escape's backslash by itself.
-            extra = b"," if target.breaks_line(place) else b"\\" * ahead.startswith((b'"', b"\\"))
+            extra = b"," if target.breaks_line(place) else b"\\" if ahead.startswith((b'"', b"\\")) else b""
             for token, _ in self.index.starts_of(extra if place >= len(target.lead) else b""):
                 onward[token].append((target, place))
             for length in range(len(ahead) + 1):  # a token such as ." ends a value and closes it

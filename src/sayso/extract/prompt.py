@@ -8,11 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sayso.checkpoint.adapter import Adapter
-from sayso.decide.adapter.prompt import prompt_format
 from sayso.decide.adapter.wording import PromptFormat
 from sayso.extract.fields import Open
-from sayso.runtime.engine import Engine
 from sayso.schema.jsonschema.keywords import Part
 from sayso.schema.jsonschema.merging import listed_values, merged, types, without_null
 from sayso.schema.jsonschema.repairs import named_values
@@ -28,10 +25,6 @@ class FormPrompt:
     format: PromptFormat
     task: str
 
-    @classmethod
-    def of(cls, engine: Engine, adapter: Adapter | None, task: str) -> "FormPrompt":
-        return cls(prompt_format(engine, adapter), task)
-
     def with_example(self, text: str) -> "FormPrompt":
         """`text` has been escaped."""
         return replace(self, format=replace(self.format, example=f"{self.format.example}{text}\n\n"))
@@ -43,12 +36,13 @@ class FormPrompt:
 
     def cue(self, field: Open, known: Iterable[tuple[str, Any]] = ()) -> str:
         """From the end of the state up to the field's value. `known` has the values that it comes after."""
-        seen, asked = "".join(f"{_json(name)}: {_json(value)}, " for name, value in known), field.instructions
+        seen, asked = (
+            "".join(f"{as_json(name)}: {as_json(value)}, " for name, value in known),
+            field.instructions,
+        )
         if types(field.schema) & {"array", "object"}:
             asked = f"{_sentence(asked)}Give all that the text has, in JSON: {_shape(field.schema)}"
-        return (
-            f"{self.trunk} {asked}{self.format.after_question} {{{seen}{_json(field.slot.key or 'answer')}: "
-        )
+        return f"{self.trunk} {asked}{self.format.after_question} {{{seen}{as_json(field.slot.key or 'answer')}: "
 
 
 def _sentence(text: str) -> str:
@@ -61,13 +55,13 @@ def _shape(part: Part, depth: int = 0) -> str:
     node, nullable = without_null(merged(part))
     variants = [*node.get("anyOf", []), *node.get("oneOf", [])]
     if (values := [*named_values(node)] or listed_values(node)) is not None:
-        shape, nullable = (
-            " or ".join(map(_json, values)) if len(values) <= _FEW_OPTIONS else "one of many",
-            False,
-        )
+        shape = " or ".join(map(as_json, values)) if len(values) <= _FEW_OPTIONS else "one of many"
+        nullable = False
     elif "properties" in node and depth < _SHAPE_DEPTH:
         inner = (
-            f"{_json(key)}: {_shape(p, depth + 1)}" for key, p in node["properties"].items() if p is not False
+            f"{as_json(key)}: {_shape(p, depth + 1)}"
+            for key, p in node["properties"].items()
+            if p is not False
         )
         shape = f"{{{', '.join(inner)}}}"
     elif "array" in types(node) and ("items" in node or "prefixItems" in node) and depth < _SHAPE_DEPTH:
@@ -83,5 +77,5 @@ def _shape(part: Part, depth: int = 0) -> str:
     return f"{shape} or null{note}" if nullable else shape + note
 
 
-def _json(value: object) -> str:
+def as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)

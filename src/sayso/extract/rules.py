@@ -1,6 +1,7 @@
 """What a schema says about a field that has been split, as a formula over its variables."""
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any
 
 from sayso.extract.fields import MISSING, Closed, Field, Labels, Open, Record, Union
@@ -105,11 +106,7 @@ def _record(record: Record, schema: Node) -> Iterator[Formula]:
 
 def _labels(field: Labels, schema: Node) -> Iterator[Formula]:
     def among(part: Part) -> list[Formula]:
-        return [
-            has
-            for option, has in zip(field.options, field.chosen, strict=True)
-            if is_valid(option.value, part)
-        ]
+        return list(compress(field.chosen, (is_valid(option.value, part) for option in field.options)))
 
     _refuse(schema, "prefixItems")
     if (values := listed_values(schema)) is not None:
@@ -123,14 +120,10 @@ def _labels(field: Labels, schema: Node) -> Iterator[Formula]:
 
 def _exactly(field: Labels, value: Any) -> Formula:
     """Labels come in the options' order, so no other order can be met."""
-    flags = (
-        [is_valid(option.value, {"enum": value}) for option in field.options]
-        if isinstance(value, list)
-        else []
-    )
-    if not flags or not is_valid(
-        [o.value for o, f in zip(field.options, flags, strict=True) if f], {"const": value}
-    ):
+    if not isinstance(value, list):
+        return FALSE
+    flags = [is_valid(option.value, {"enum": value}) for option in field.options]
+    if not is_valid([option.value for option in compress(field.options, flags)], {"const": value}):
         return FALSE
     return all_of(*(has if flag else negate(has) for has, flag in zip(field.chosen, flags, strict=True)))
 

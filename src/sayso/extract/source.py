@@ -9,9 +9,11 @@ from typing import Any
 
 from sayso.extract import masks
 from sayso.extract.layout import Layout, key_words
-from sayso.extract.mentions.dates import find_dates, find_moments, find_times
+from sayso.extract.mentions.dates import find_dates
 from sayso.extract.mentions.mention import Mention
 from sayso.extract.mentions.numbers import find_numbers
+from sayso.extract.mentions.percentages import without_percentages
+from sayso.extract.mentions.times import find_moments, find_times
 from sayso.extract.methods import Slot
 from sayso.extract.results import Span
 from sayso.extract.targets import Target, Text
@@ -95,7 +97,7 @@ class Source:
 
     def _mentions(self, slot: Slot) -> Sequence[Mention]:
         if slot.method == "number":
-            return self._numbers
+            return without_percentages(self.text, self._numbers, f"{slot.key} {slot.description}")
         said = slot.description, self._task
         found = find_dates(self.text, said) if "date" in slot.formats else []
         found += find_moments(self.text, said) if "date-time" in slot.formats else []
@@ -113,7 +115,7 @@ class Source:
         ends, fits = {word.end for word in words}, self._judge(slot)
         longest = int(schema.get("maxLength", len(text)))
         reach = min(longest, int(schema.get("minLength", 0)) + _REACH)
-        unspaced = any(name.startswith(_UNSPACED_FORMATS) for name in slot.formats)
+        unspaced = _is_unspaced(slot)
 
         def end_weight(span: Span) -> float:
             return layout.end_weight(span) if span.end in ends and fits(text[slice(*span)]) else 0.0
@@ -122,10 +124,8 @@ class Source:
         for index, (start, _) in enumerate(words):
             stop = min(start + longest, len(text))
             if is_shaped or schema.keys() & {"minLength", "maxLength", "allOf"}:
-                limit = start + (
-                    len(text[start : start + reach].split(maxsplit=1)[0]) if unspaced and reach else reach
-                )
-                near = [word.end for word in words[index : index + reach] if word.end <= limit]
+                most = len(text[start : start + reach].split(maxsplit=1)[0]) if unspaced and reach else reach
+                near = [word.end for word in words[index : index + reach] if word.end <= start + most]
                 last = next((end for end in reversed(near) if fits(text[start:end])), None)
                 if last is None:
                     continue
@@ -141,7 +141,7 @@ class Source:
         tests = [compiled_pattern(slot.schema["pattern"])] if "pattern" in slot.schema else []
         if "email" in slot.formats and "format" in slot.schema:
             tests.append(lambda text: "@" in text)
-        if any(name.startswith(_UNSPACED_FORMATS) for name in slot.formats):
+        if _is_unspaced(slot):
             grammar = masks.grammar(self._vocabulary, slot.key, [slot.schema])
             tests.append(lambda text: grammar.would_take(json.dumps(text, ensure_ascii=False).encode()))
         tests.append(judge(slot.schema))
@@ -151,6 +151,8 @@ class Source:
 def is_distinctive(slot: Slot) -> bool:
     """Whether a text's schema gives it a shape, such as that of an order number or an email address."""
     shaped = slot.schema.keys() & {"pattern", "anyOf", "oneOf"} and "pattern" in json.dumps(slot.schema)
-    return slot.method == "text" and bool(
-        shaped or any(f.startswith(_UNSPACED_FORMATS) for f in slot.formats)
-    )
+    return slot.method == "text" and bool(shaped or _is_unspaced(slot))
+
+
+def _is_unspaced(slot: Slot) -> bool:
+    return any(name.startswith(_UNSPACED_FORMATS) for name in slot.formats)

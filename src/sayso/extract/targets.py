@@ -14,9 +14,7 @@ from sayso.extract.results import Span
 from sayso.generate.token_bytes import TokenBytes
 
 _LONGEST_TOKEN = 24  # bytes; a longer one can be spelled with shorter ones
-_UNSPACED = (
-    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\ud7ff"  # scripts in which a word may begin anywhere
-)
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\ud7ff"  # here a word may begin anywhere
 _LETTER = f"[^\\W\\d_{_UNSPACED}]"
 _MARKS = "\u0300-\u036f\u0900-\u0dff"  # combining, which Python does not count as letters
 _WORD = re.compile(f"(?:{_LETTER}|[\\d{_MARKS}])+|\\S")

@@ -16,6 +16,7 @@ from sayso.extract import masks
 from sayso.extract.branch import OutOfTokensError
 from sayso.extract.methods import Slot
 from sayso.extract.pointing import Pointed, Pointer
+from sayso.extract.prompt import as_json
 from sayso.extract.results import Extracted, Span
 from sayso.extract.source import Source
 from sayso.extract.targets import Target
@@ -36,6 +37,7 @@ _LEAST_SUPPORT = 0.3  # for a part of an item that may be absent
 _STATED = 0.5  # the support at which a number that may be written is taken from the text
 _AGAIN, _USED = 0.1, 0.02  # the priors of a place that the same part has pointed at, and that another has
 _BARE_CLOSERS = (b",", b"}", b"]", b"\n")
+_OPENERS = (b"{", b"[", b'"', b"-", *map(str.encode, "0123456789"))  # of a JSON value other than null
 _CLOSING_MARKS = re.compile(r" ?[!-/:-@\[\]-`{-~]*\Z")
 
 
@@ -66,22 +68,21 @@ class ValueFinder:
     _contexts: dict[Slot, str] = field(default_factory=dict)  # the context in which each was first pointed at
     _last: int | None = None  # where the last part was found
     _within_item: bool = False  # the last part is of the same item as the next
-    _taken: dict[Slot, set[int]] = field(
-        default_factory=lambda: defaultdict(set)
-    )  # characters, by who took them
+    _taken: dict[Slot, set[int]] = field(default_factory=lambda: defaultdict(set))  # each one's characters
 
-    def find(self, slot: Slot, context: str) -> Job[Found]:
+    def find(self, slot: Slot, context: str, *, fresh: bool = False) -> Job[Found]:
+        """With `fresh`, a single value is found only where this slot has not pointed before."""
         if slot.is_pointed:
-            return self._point(slot, context)
+            return self._point(slot, context, fresh)
         ways = {"option": self._option, "array": self._array, "object": self._object, "union": self._union}
         return ways.get(slot.method, self._write)(slot, context)
 
-    def _point(self, slot: Slot, context: str, *, fresh: bool = False) -> Job[Found]:
-        """With `fresh`, only where this slot has not pointed before."""
+    def _point(self, slot: Slot, context: str, fresh: bool = False) -> Job[Found]:
         prior = None if self._last is None else partial(self._prior, slot, fresh)
         found = yield from self._pointed(slot, context, prior)
         if not found:
-            raise NotGivenError(not_given(slot))
+            kind = {"number": "number", "date": " or ".join(sorted(slot.formats))}.get(slot.method, "span")
+            raise NotGivenError(f"no {kind} in the text fits the schema of {show(slot.key or 'it')}.")
         key, best = max(found.items(), key=lambda pair: pair[1].probability)
         self.first = self.first or best
         self.budget -= max(best.tokens, 1)
@@ -92,18 +93,20 @@ class ValueFinder:
                 span, chance = yield from self._ended_as_first(slot, alone, span)
                 probability *= chance
             value = self.source.text[slice(*span)]
+        elif slot.may_be_absent and best.support < _LEAST_SUPPORT and not key[0]:
+            return _absent(1 - best.support)  # the model meant null, so a date with no year is no failure
         else:
             value, probability, span = self._converted(slot, found, key)
         self._taken[slot].update(range(*span))
         self._last, self._within_item = span.start, True
         answer = Extracted("open", value, probability=min(probability, 1.0), spans=(span,))
-        return Found(answer, _json(" ".join(self.source.text[slice(*span)].split())), best.support)
+        return Found(answer, as_json(" ".join(self.source.text[slice(*span)].split())), best.support)
 
     def _pointed(
         self, slot: Slot, context: str, prior: Callable[[int], float] | None
-    ) -> Job[dict[Hashable, Pointed]]:
-        stem = context.rstrip(" [")
-        targets = self.source.targets(slot, f'{context[len(stem) :]}"'.encode(), prior)
+    ) -> Job[dict[Any, Pointed]]:
+        stem, lead = _split(context)
+        targets = self.source.targets(slot, lead + b'"', prior)
         return (yield from self.pointer.point(stem, targets, self.budget)) if targets else {}
 
     def _ended_as_first(self, slot: Slot, context: str, span: Span) -> Job[tuple[Span, float]]:
@@ -150,13 +153,12 @@ class ValueFinder:
         return min(spans, key=rank)
 
     def _choose(self, options: Sequence[Option], context: str) -> Job[tuple[int, float]]:
-        stem, targets = context.rstrip(" ["), []
-        lead = context[len(stem) :].encode()
+        (stem, lead), targets = _split(context), []
         for index, option in enumerate(options):
             if isinstance(option.shown, str):
                 targets.append(Target.of(index, option.shown, lead + b'"'))
             else:
-                targets.append(Target.of(index, _json(option.shown), lead, _BARE_CLOSERS))
+                targets.append(Target.of(index, as_json(option.shown), lead, _BARE_CLOSERS))
         return (yield from self._among(stem, targets)) if len(options) > 1 else (0, 1.0)
 
     def _among(self, stem: str, targets: Sequence[Target]) -> Job[tuple[Any, float]]:
@@ -164,20 +166,24 @@ class ValueFinder:
         key = max(found, key=lambda key: found[key].probability, default=targets[0].key)
         return key, min(found[key].probability, 1.0)
 
+    def _whether(self, stem: str, lead: bytes, yes: tuple[bytes, ...], no: bytes) -> Job[tuple[bool, float]]:
+        """By what the model would write after `lead`."""
+        return self._among(stem, [Target.of(True, "", lead, yes), Target.of(False, "", lead, (no,))])
+
     def _option(self, slot: Slot, context: str) -> Job[Found]:
         index, probability = yield from self._choose(slot.options, context)
         self.budget -= 1
         option = slot.options[index]
-        return Found(Extracted("closed", option.value, probability=probability), _json(option.shown))
+        return Found(Extracted("closed", option.value, probability=probability), as_json(option.shown))
 
     def _union(self, slot: Slot, context: str) -> Job[Found]:
         """The model names the variant under its tag, or else under a key that only it sees."""
-        opened = f"{{{_json(slot.tag or 'kind')}: "
+        opened = f"{{{as_json(slot.tag or 'kind')}: "
         index, probability = yield from self._choose(slot.options, context + opened)
         variant, name = slot.parts[index], slot.options[index].value
         if variant.method == "object":
             tagged = {slot.tag: Extracted("closed", name, probability=1.0)} if slot.tag else {}
-            found = yield from self._object(variant, context, [opened[1:] + _json(name)], tagged)
+            found = yield from self._object(variant, context, [opened[1:] + as_json(name)], tagged)
         else:
             found = yield from self.find(variant, context)
         probability *= found.answer.probability or 0.0
@@ -188,7 +194,7 @@ class ValueFinder:
     ) -> Job[Found]:
         shown, parts = list(known), dict(tags or {})
         for part in (part for part in slot.parts if part.key not in parts):
-            key = f"{_json(part.key)}: "
+            key = f"{as_json(part.key)}: "
             found = yield from self._part(part, f"{context}{{{', '.join([*shown, key])}")
             shown.append(key + found.shown)
             parts[part.key] = found.answer
@@ -200,30 +206,21 @@ class ValueFinder:
 
     def _part(self, slot: Slot, context: str, *, fresh: bool = False) -> Job[Found]:
         """One that may be absent is so if the model would rather write something that the text does not have."""
-        if slot.required and not slot.nullable:
-            return (
-                yield from (self._point(slot, context, fresh=True) if fresh else self.find(slot, context))
-            )
+        if not slot.may_be_absent:
+            return (yield from self.find(slot, context, fresh=fresh))
         if not slot.is_pointed and slot.method != "option":
-            stem = context.rstrip(" [")
-            lead, opens = (
-                context[len(stem) :].encode(),
-                (b"{", b"[", b'"', b"-", *map(str.encode, "0123456789")),
-            )
-            given, chance = yield from self._among(
-                stem, [Target.of(True, "", lead, opens), Target.of(False, "", lead, (b"null",))]
-            )
+            given, chance = yield from self._whether(*_split(context), _OPENERS, b"null")
             if not given:
-                return Found(Extracted("open", None, probability=chance), "null")
+                return _absent(chance)
         taken, last = set(self._taken[slot]), self._last
         try:
-            found = yield from (self._point(slot, context, fresh=True) if fresh else self.find(slot, context))
+            found = yield from self.find(slot, context, fresh=fresh)
         except NotGivenError:
-            return Found(Extracted("open", None, probability=1.0), "null")
+            return _absent(1.0)
         if found.support >= _LEAST_SUPPORT:
             return found
         self._taken[slot], self._last = taken, last
-        return Found(Extracted("open", None, probability=1 - found.support), "null")
+        return _absent(1 - found.support)
 
     def _array(self, slot: Slot, context: str) -> Job[Found]:
         """It ends when the model closes it, or has nothing new to point at."""
@@ -232,13 +229,9 @@ class ValueFinder:
         fixed = len(schema.get("prefixItems", ()))
         most = min(most, fixed) if len(slot.parts) == fixed else most
         items: list[Found] = []
-        if (
-            not least and self._last is not None
-        ):  # the decider has said whether the field's own array is empty
-            stem = context.rstrip(" [")
-            lead = f"{context[len(stem) :]}[".encode()
-            ways = [Target.of(True, "", lead, (b'"', b"{", b"[")), Target.of(False, "", lead, (b"]",))]
-            filled, probability = yield from self._among(stem, ways)
+        # The decider has said whether the field's own array is empty, but not one within an item.
+        if not least and self._last is not None:
+            filled, probability = yield from self._whether(*_split(f"{context}["), (b'"', b"{", b"["), b"]")
             most = most if filled else 0
         while len(items) < most:
             written = f"{context}[{', '.join(item.shown for item in items)}"
@@ -252,7 +245,7 @@ class ValueFinder:
             self._within_item = self._within_item and not items
             part = slot.parts[min(len(items), len(slot.parts) - 1)]
             try:
-                item = yield from self._part(part, written + ", " * bool(items), fresh=part.is_pointed)
+                item = yield from self._part(part, f"{written}, " if items else written, fresh=True)
             except NotGivenError:
                 if len(items) < least or not (items or part.is_pointed):
                     raise
@@ -274,9 +267,7 @@ class ValueFinder:
         """A token such as "}, holds both the end of an item and what follows it."""
         marks = _CLOSING_MARKS.search(written, max(len(written) - 8, 0))
         assert marks is not None
-        lead = marks[0].encode()
-        ways = [Target.of(True, "", lead, (b",",)), Target.of(False, "", lead, (b"]",))]
-        return self._among(written[: marks.start()], ways)
+        return self._whether(written[: marks.start()], marks[0].encode(), (b",",), b"]")
 
     def _write(self, slot: Slot, context: str) -> Job[Found]:
         """Greedily, under the schema's grammar. Its probability is that of its tokens, among those allowed."""
@@ -313,9 +304,14 @@ class ValueFinder:
         return Found(Extracted("open", repaired(value, slot.schema), probability=math.exp(score)), text[:end])
 
 
-def not_given(slot: Slot) -> str:
-    kind = {"number": "number", "date": " or ".join(sorted(slot.formats))}.get(slot.method, "span")
-    return f"no {kind} in the text fits the schema of {show(slot.key or 'it')}."
+def _split(context: str) -> tuple[str, bytes]:
+    """Token healing: a token may join the last space or bracket to the value, so the model writes those too."""
+    stem = context.rstrip(" [")
+    return stem, context[len(stem) :].encode()
+
+
+def _absent(probability: float) -> Found:
+    return Found(Extracted("open", None, probability=probability), "null")
 
 
 def _repeats(item: Found, items: Sequence[Found]) -> bool:
@@ -329,7 +325,3 @@ def _whole(kind: Any, value: Any, parts: dict[Any, Extracted], probability: floa
     probability *= math.prod(part.probability or 0.0 for part in parts.values())
     spans = tuple(span for part in parts.values() for span in part.spans)
     return Extracted(kind, value, probability=probability, spans=spans, parts=parts)
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)

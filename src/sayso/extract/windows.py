@@ -29,6 +29,7 @@ from sayso.extract.results import Extracted, Extraction, Span
 from sayso.extract.run import UNFINISHED
 from sayso.messages import quantity, show
 from sayso.runtime.driver import Job
+from sayso.schema.jsonschema.keywords import VERBATIM
 from sayso.schema.jsonschema.validation import is_valid
 
 _DOUBT = 0.5  # of the usual item's probability, below which one from another window is left out
@@ -53,9 +54,8 @@ def extract(
             with suppress(ContextError):  # a fitted form reads a text whole, as it did in the fit, if it can
                 return (yield from whole())
         locator = Locator(extractor.decider, text, form, settings)
-        found = yield from _LongRun(extractor, locator, replace(settings, truncate=False), max_tokens).run(
-            form, examples
-        )
+        reading = _LongRun(form, extractor, locator, replace(settings, truncate=False), max_tokens)
+        found = yield from reading.run(examples)
         promised = {form.asked[variable].name for variable in plan.promised}
         promised |= {field.name for field, fit in plan.open_fits.items() if fit.threshold is not None}
         answers = {name: _unfitted(answer, name in promised) for name, answer in found.answers.items()}
@@ -66,13 +66,14 @@ def extract(
 
 @dataclass
 class _LongRun:
+    form: Form
     extractor: Extractor
     locator: Locator
     settings: DecideSettings
     max_tokens: int
 
-    def run(self, form: Form, examples: Any) -> Job[Extraction]:
-        survey = self.locator.survey
+    def run(self, examples: Any) -> Job[Extraction]:
+        form, survey = self.form, self.locator.survey
         best, elsewhere = yield from self.locator.locate()
         # Another passage may mislead the other fields, so where it can, a field that needs one is found alone.
         apart = not examples and _is_separable(form)
@@ -127,7 +128,11 @@ class _LongRun:
         part = {keyword: value for keyword, value in field.schema.items() if keyword != "minItems"}
         part |= {"minItems": least_items} if least_items else {}
         part |= {"description": field.instructions} if field.instructions else {}
+        slots = list(field.slot.walk()) if isinstance(field, Open) else []
+        if slots and (slots[0].verbatim is False or (slots[0].verbatim and any(s.is_pointed for s in slots))):
+            part[VERBATIM] = slots[0].verbatim  # it may have come from an object around it
         schema = {
+            **({"description": self.form.task} if self.form.task else {}),
             "type": "object",
             "properties": {key: part},
             "required": [] if _may_be_absent(field) and not least_items else [key],

@@ -8,7 +8,7 @@ from sayso.extract.form import Form
 from sayso.extract.results import Extracted
 from sayso.label.columns import AnswerColumn, rounded, schema_column
 from sayso.messages import show, show_all
-from sayso.schema.jsonschema.merging import types
+from sayso.schema.jsonschema.merging import merged, types, without_null
 from sayso.tables.table import Kind, TableError
 
 
@@ -24,8 +24,8 @@ class ItemColumns:
         if not isinstance(name, str) or name not in arrays:
             fix = f"Choose from {show_all(list(arrays))}." if arrays else "It has none, so leave that out."
             raise TableError(f"The schema has no list {show(name)} whose items could be rows.", fix)
-        item = arrays[name].get("items", {})
-        is_record = isinstance(item, dict) and types(item) == {"object"} and item.get("properties")
+        item, _ = without_null(merged(arrays[name].get("items", {})))
+        is_record = types(item) == {"object"} and item.get("properties")
         self.name, parts = name, item["properties"] if is_record else {None: item}
         self._columns = [
             (key, column)
@@ -57,4 +57,4 @@ def _part(whole: Extracted | None, key: int | str | None) -> Extracted | None:
         return whole
     if key in whole.parts:
         return whole.parts[key]
-    return Extracted("open", whole.value[key] if isinstance(key, int) else whole.value.get(key))
+    return Extracted("open", whole.value[key] if isinstance(key, int) else (whole.value or {}).get(key))

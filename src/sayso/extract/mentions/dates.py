@@ -1,17 +1,17 @@
-"""The dates and times in a text. Tables' reader converts them. No part that the text lacks is made up."""
+"""The dates in a text. The reader of tables converts them. No part that the text lacks is made up."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from datetime import date, datetime, time
+from dataclasses import dataclass
+from datetime import date, datetime
 from itertools import product
 
 from sayso.extract.mentions.languages import guess_language
 from sayso.extract.mentions.mention import Mention
 from sayso.extract.mentions.years import in_years
 from sayso.extract.results import Span
-from sayso.tables.column_types.dates import CLOCK, is_date_word, read_clock, read_date, weekdays
+from sayso.tables.column_types.dates import is_date_word, read_date, weekdays
 from sayso.tables.column_types.readings import plain_text
 
 _DAY = r"(?<![\w:])(?<!\d[.,])(?P<day>[0-3]?\d)(?!\d)(?:st|nd|rd|th|er|\.?[º°]|\.)?"
@@ -22,7 +22,7 @@ _SHORT_YEAR = (
 )
 _YEAR = f"(?:{_LONG_YEAR}|{_SHORT_YEAR})"
 _END = r"(?!\d|[:.]\d)"
-_RANGE = r" ?(?:-|to|and|bis|au|al|tot) ?[0-3]?\d(?:st|nd|rd|th|\.)?"
+_RANGE = r" ?(?:-|to|and|bis|au|al|tot) ?(?P<until>[0-3]?\d)(?:st|nd|rd|th|\.)?"
 _NAMED = [
     re.compile(f"(?=(?P<all>{pattern}))", re.IGNORECASE)  # they may overlap
     for pattern in (
@@ -37,11 +37,6 @@ _NUMERIC = re.compile(
     r"|\b(?:19|20)\d{6}\b|\d{4} ?[年년] ?\d\d? ?[月월] ?\d\d? ?[日일])"
 )
 _YEARLESS = re.compile(r"(?<![\w./-])(\d\d?)(?:/(\d\d?)|\.(\d\d?)\.)(?![\w/-]|\.\d)")
-_LOCAL_CLOCK = re.compile(
-    r"(?<![\w:.])(\d\d?)(?: ?h ?(\d\d)?\b|(?:\.(\d\d))? ?(?:Uhr|uur|o'clock)\b"
-    r"|\.(\d\d) ?([ap]\.?m)\b)|\b(noon|midnight)\b",
-    re.IGNORECASE,
-)
 _SAID_ORDERS = {
     "dmy": r"day[- ]first|day before (the )?month|\bdd?[-./]mm?[-./]y|\bdd/mm\b|\bdmy\b|day[-/]month|tt\.mm|jj/mm",
     "mdy": r"month[- ]first|month before (the )?day|\bmm?[-./]dd?[-./]y|(?<![y/])mm/dd\b|\bmdy\b|(?<![-/])month[-/]day",
@@ -51,7 +46,6 @@ _STYLES = {
     "dmy": r"\b(european|british|uk) (date|format|style)",
     "mdy": r"\b(american|us) (date|format|style)",
 }
-_NEAR = 60  # characters between a date and its time
 _LEAP_YEAR = 2000
 
 
@@ -95,52 +89,6 @@ def find_dates(original: str, descriptions: Sequence[str]) -> list[Mention]:
     return mentions
 
 
-def find_times(original: str) -> list[Mention]:
-    text = plain_text(original)
-    clocks: dict[Span, time | None] = {Span(*m.span()): read_clock(m[0]) for m in CLOCK.finditer(text)}
-    for match in _LOCAL_CLOCK.finditer(text):
-        hour = match[1] or ("12" if match[6].lower() == "noon" else "0")
-        clock = f"{hour}:{match[2] or match[3] or match[4] or '00'}{match[5] or ''}"
-        if not any(span.start <= match.start() < span.end for span in clocks):
-            clocks = {span: c for span, c in clocks.items() if not match.start() < span.start < match.end()}
-            clocks[Span(*match.span())] = read_clock(clock)
-    for span in list(clocks):  # in 9:00-17:00, the second is no offset
-        ends = re.fullmatch(r"(\d\d?:\d\d) ?-(\d\d?:\d\d)", text[slice(*span)])
-        if ends and text[span.start - 1 : span.start] != "T":
-            del clocks[span]
-            clocks |= {Span(*(span.start + at for at in ends.span(n))): read_clock(ends[n]) for n in (1, 2)}
-    return [
-        Mention(span, {clock.isoformat(): 1.0}, [original[slice(*span)], clock.isoformat(), f"{clock:%H:%M}"])
-        for span, clock in sorted(clocks.items())
-        if clock is not None
-    ]
-
-
-def find_moments(text: str, descriptions: Sequence[str]) -> list[Mention]:
-    """Each time with the date that is nearest to it. A time has a zone only if the text gives it one."""
-    days, moments = find_dates(text, descriptions), []
-    alone = {day.span: day for day in days}
-    for clock in find_times(text):
-        day = min(days, key=lambda day: _gap(day.span, clock.span), default=None)
-        if day is None or (_gap(day.span, clock.span) > _NEAR and len(days) > 1):
-            moments.append(replace(clock, values={}, lacks="date"))
-            continue
-        alone.pop(day.span, None)
-        whole = Span(min(day.span.start, clock.span.start), max(day.span.end, clock.span.end))
-        span = whole if _gap(day.span, clock.span) <= _NEAR else clock.span
-        values = {f"{d}T{t}": weight for d, weight in day.values.items() for t in clock.values}
-        spellings = [
-            f"{d}{joint}{clock.spellings[0]}" for d in day.spellings for joint in (" ", " at ", ", ")
-        ]
-        spellings = [text[slice(*span)], *values, *(v.replace("T", " ") for v in values), *spellings]
-        moments.append(Mention(span, values, [*spellings, clock.spellings[0]], day.lacks))
-    return [*moments, *(replace(day, values={}, lacks="time of day") for day in alone.values())]
-
-
-def _gap(one: Span, other: Span) -> int:
-    return max(one.start - other.end, other.start - one.end)
-
-
 def _days(text: str) -> list[_Day]:
     """Where two overlap, the one with more parts stands. Only a range's two days share text."""
     found = [_Day(Span(*m.span()), _read(m[0])) for m in _NUMERIC.finditer(text)]
@@ -149,23 +97,29 @@ def _days(text: str) -> list[_Day]:
         orders = _read(f"{match[1]}/{match[2] or match[3]}/{_LEAP_YEAR}")
         found.append(_Day(Span(*match.span()), orders, "year"))
     kept: list[_Day] = []
-    taken: dict[int, Span] = {}  # by character
+    taken: dict[int, tuple[int, str]] = {}  # by character: the end of its day, and what that lacks
     for day in sorted(found, key=lambda day: (("", "year", "day").index(day.lacks), day.span)):
-        others = {taken[at] for at in range(*day.span) if at in taken}
-        if day.orders and all(other.end == day.span.end and not day.lacks for other in others):
+        own = day.span.end, day.lacks
+        if day.orders and all(taken.get(at, own) == own for at in range(*day.span)):
             kept.append(day)
-            taken |= dict.fromkeys(range(*day.span), day.span)
+            taken |= dict.fromkeys(range(*day.span), own)
     return sorted(kept, key=lambda day: day.span)
 
 
 def _named_days(text: str) -> Iterator[_Day]:
     for match in (match for pattern in _NAMED for match in pattern.finditer(text)):
         parts = match.groupdict()
-        day, year = parts.get("day"), parts["year"] or parts.get("short")
-        if is_date_word(parts["month"].casefold()):
+        if not is_date_word(parts["month"].casefold()):
+            continue
+        year, (start, end) = parts["year"] or parts.get("short"), match.span("all")
+        days = {start: parts.get("day")}
+        # The last day of "3-5 March" is a match of its own, but not that of "March 3-5".
+        if parts.get("until") and match.start("month") == start and int(parts["until"]) > int(parts["day"]):
+            days[match.start("until")] = parts["until"]
+        for at, day in days.items():
             orders = _read(f"{day or 1} {parts['month']} {year or _LEAP_YEAR}")
             orders = {"named": orders["dmy"]} if "dmy" in orders else {}
-            yield _Day(Span(*match.span("all")), orders, "" if day and year else "year" if day else "day")
+            yield _Day(Span(at, end), orders, "" if day and year else "year" if day else "day")
 
 
 def _read(text: str) -> dict[str, date]:

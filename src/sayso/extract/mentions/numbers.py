@@ -1,7 +1,7 @@
-"""The numbers in a text, in digits or in words. Tables' reader converts the digits, and text2num the words."""
+"""The numbers in a text, in digits or in words. The reader of tables converts the digits, and text2num the words."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -90,15 +90,14 @@ def _mention(
     leading = before["open"] == "-"
     start, end = start - (leading or bracketed), end + (trailing or bracketed)
     sign = -1 if leading or bracketed or trailing else 1
-    weights: Counter[int | float] = Counter()
+    weights: dict[int | float, float] = defaultdict(float)
     for mark, weight in _marks(values, digits, currency, votes, language).items():
-        weights[_json_number(values[mark] * sign * 10**scale if scale or sign < 0 else values[mark])] += (
-            weight  # type: ignore[assignment]
-        )
+        number = values[mark] * sign * 10**scale if scale or sign < 0 else values[mark]
+        weights[_json_number(number)] += weight
     bare = text[span.start : end].rstrip(")-")
-    spellings = [original[start:end], bare, prefix + bare, *(["-" + bare] * (sign < 0))]
+    spellings = [original[start:end], bare, prefix + bare, "-" + bare if sign < 0 else bare]
     for value in weights:
-        spellings += [str(value), str(abs(value)), *([f"{value:.2f}"] * (not digits.isdigit()))]
+        spellings += [str(value), str(abs(value)), *([] if digits.isdigit() else [f"{value:.2f}"])]
     return Mention(Span(start, end), dict(weights), list(dict.fromkeys(spellings)))
 
 

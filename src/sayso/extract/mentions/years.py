@@ -16,9 +16,8 @@ _OWN_DATE = re.compile(
     r"|today is )?(?:[^\W\d]{3,12}\.?, )?",
     re.IGNORECASE,
 )
-_JOINT = re.compile(
-    r"[ ,/\u2013-]*(?:[^\W\d]+,? ){0,2}"
-)  # as in "3 March to 5 April 2025", or "2025, due on 2 May"
+# As in "3 March to 5 April 2025", or "2025, due on 2 May".
+_JOINT = re.compile(r"[ ,/\u2013-]*(?:[^\W\d]+,? ){0,2}")
 _MOST_DAYS_APART = 275
 
 
