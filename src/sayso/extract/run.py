@@ -40,9 +40,8 @@ class ExtractionRun:
         self.text, self.settings, self.max_tokens = text, settings, max_tokens
         self.engine, self.context = decider.engine, decider.engine.runtime.info.context
         self.cached, self.cut, self.prefix_seconds, self.unfamiliar = 0, 0, 0.0, False
-        self._held: dict[
-            Tokens, Prefix
-        ] = {}  # the state's KV cache, which the decider uses if its words are the same
+        # The state's KV cache, which the decider uses if its words are the same.
+        self._held: dict[Tokens, Prefix] = {}
         self._visible = text  # as much as the model has read
 
     def fill(self) -> Job[None]:
