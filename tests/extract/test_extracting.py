@@ -7,6 +7,7 @@ import pydantic
 import pytest
 
 import sayso
+from sayso.decide.adapter.prompt import prompt_format
 from sayso.extract.form import read_form
 from sayso.extract.prompt import FormPrompt
 from tests.extract.reciting import BOOLEAN, WRITTEN, obj, reciting, text
@@ -126,7 +127,7 @@ def test_branches_write_what_each_would_write_alone(tiny_model):
     parts = {"a": text(9), "c": text(5, minLength=2), "d": text(7)}
     schema, state = obj(**parts, e=BOOLEAN) | WRITTEN, "The parcel is late."
     found, tokenizer = tiny_model.extract(state, schema), tiny_model.jobs.engine.tokenizer
-    prompt = FormPrompt.of(tiny_model.jobs.engine, None, "")
+    prompt = FormPrompt(prompt_format(tiny_model.jobs.engine, None), "")
     for field in read_form(schema).open:
         words = prompt.format.state(tokenizer, state, True), prompt.cue(field).rstrip()
         tokens = tokenizer.encode_prompt(prompt.format.opening(tokenizer))
