@@ -14,9 +14,9 @@ demo: .venv/plain
 	@test -f .venv/shop.sqlite || $(BIN)/python examples/shop.py .venv/shop.sqlite
 	$(BIN)/sayso ask .venv/shop.sqlite "Which customers live in Lisbon?"
 
-# Two processes, whose idle threads must not spin, and one PostgreSQL for both.
+# Two processes, with no threads that they do not ask for, and one PostgreSQL for both.
 test: .venv/dev browser
-	OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(WITH_POSTGRES) $(BIN)/pytest -q --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(WITH_POSTGRES) $(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
 lint: .venv/dev
 	$(BIN)/ruff check .
