@@ -2,16 +2,12 @@
 
 import json
 import re
-import runpy
-from pathlib import Path
 
 import pytest
 
 from sayso.schema import read_schema, to_json
 from tests.learn.tickets import SCHEMA, tickets
 from tests.tiny_encoders import tiny_encoder
-
-BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 
 @pytest.fixture
@@ -30,17 +26,6 @@ def data(tmp_path):
             ]
             (folder / f"{split}.jsonl").write_text("\n".join(lines) + "\n")
     return tmp_path / "data"
-
-
-@pytest.fixture
-def script(monkeypatch, capsys):
-    def run(name, *arguments):
-        monkeypatch.syspath_prepend(BENCHMARKS)
-        monkeypatch.setattr("sys.argv", [name, *map(str, arguments)])
-        runpy.run_path(str(BENCHMARKS / name), run_name="__main__")
-        return capsys.readouterr().out
-
-    return run
 
 
 def test_accuracy(script, data, tiny_folder, tmp_path):

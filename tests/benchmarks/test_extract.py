@@ -1,13 +1,11 @@
 import json
 import re
-import subprocess
-import sys
-from pathlib import Path
 
-SCRIPT = Path(__file__).parents[2] / "benchmarks" / "extract.py"
+import pytest
 
 
-def test_it_scores_and_times_both_ways(tiny_folder, tmp_path):
+@pytest.mark.filterwarnings("ignore:Field .* abstains on everything")
+def test_it_scores_and_times_both_ways(script, tiny_folder, tmp_path):
     def required(**properties):
         return {"type": "object", "properties": properties, "required": list(properties)}
 
@@ -32,7 +30,7 @@ def test_it_scores_and_times_both_ways(tiny_folder, tmp_path):
         (tmp_path / name).write_text(json.dumps(data))
     flags = ["--model", tiny_folder, "--threads", "1", "--workloads", tmp_path, "--cache", tmp_path / "cache"]
     flags += ["--data", tmp_path]
-    out = subprocess.run([sys.executable, SCRIPT, *flags], check=True, capture_output=True, text=True).stdout
+    out = script("extract.py", *flags)
     for fields, share in (("Closed", "1.000"), ("Open", "0.000"), ("All", "0.500")):
         assert re.search(f"{fields} fields +{share} +{share}", out)
     assert "sayso's generate under the schema" in out

@@ -1,7 +1,5 @@
 import json
 import re
-import runpy
-from pathlib import Path
 
 import pytest
 
@@ -9,8 +7,6 @@ import sayso
 from sayso.schema import read_schema, to_json
 from tests.label.labels import texts
 from tests.learn.tickets import SCHEMA
-
-SCRIPT = Path(__file__).parents[2] / "benchmarks" / "label.py"
 
 
 @pytest.mark.parametrize(
@@ -21,10 +17,8 @@ SCRIPT = Path(__file__).parents[2] / "benchmarks" / "label.py"
     ],
 )
 @pytest.mark.filterwarnings("default")  # the script changes the filters
-def test_it_runs(tiny_model, tmp_path, monkeypatch, capsys, part, printed):
+def test_it_runs(script, tiny_model, tmp_path, monkeypatch, part, printed):
     (tmp_path / "questions.json").write_text(json.dumps(to_json(read_schema(SCHEMA))))
     (tmp_path / "train.jsonl").write_text("\n".join(json.dumps({"state": text}) for text in texts(12)))
     monkeypatch.setattr(sayso, "load", lambda _: tiny_model)
-    monkeypatch.setattr("sys.argv", [str(SCRIPT), part, str(tmp_path), "--rows", "4"])
-    runpy.run_path(str(SCRIPT), run_name="__main__")
-    assert re.fullmatch(printed, capsys.readouterr().out)
+    assert re.fullmatch(printed, script("label.py", part, tmp_path, "--rows", 4))

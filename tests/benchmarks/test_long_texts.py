@@ -1,12 +1,7 @@
 import json
-import subprocess
-import sys
-from pathlib import Path
-
-SCRIPT = Path(__file__).parents[2] / "benchmarks" / "long_texts.py"
 
 
-def test_it_scores_each_text_alone_and_hidden(tiny_folder, tmp_path):
+def test_it_scores_each_text_alone_and_hidden(script, tiny_folder, tmp_path):
     schema = {
         "type": "object",
         "properties": {"a": {"enum": ["x"]}, "b": {"enum": ["y"]}},
@@ -16,17 +11,6 @@ def test_it_scores_each_text_alone_and_hidden(tiny_folder, tmp_path):
     row = {"schema": schema, "state": "7 " * 1600, "gold": {"a": "x", "b": "z"}}
     (rows := tmp_path / "test.jsonl").write_text(json.dumps(row))
     (tmp_path / "questions.json").write_text(json.dumps(questions))
-    flags = [
-        "--documents",
-        rows,
-        "--task",
-        tmp_path,
-        "--filler",
-        rows,
-        "--words",
-        "1",
-        "--model",
-        tiny_folder,
-    ]
-    out = subprocess.check_output([sys.executable, SCRIPT, *flags, "--threads", "1"], text=True)
+    flags = ["--documents", rows, "--task", tmp_path, "--filler", rows, "--words", 1]
+    out = script("long_texts.py", *flags, "--model", tiny_folder, "--threads", 1)
     assert out.count("alone 0.500, hidden 0.500, of 2 values") == 2

@@ -2,32 +2,22 @@
 
 import json
 import re
-import runpy
-from pathlib import Path
 
+import no_labels
 import pytest
 
 from sayso.schema import read_schema, to_json
 from tests.learn.tickets import SCHEMA, tickets
 from tests.tiny_encoders import tiny_encoder
 
-BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
-
-@pytest.fixture
-def no_labels(monkeypatch):
-    monkeypatch.syspath_prepend(BENCHMARKS)
-    return __import__("no_labels")
-
-
-def test_a_fields_figures(no_labels):
+def test_a_fields_figures():
     rows = [{"gold": {"x": label}} for label in (True, False, False, False)] + [{"gold": {}}]
     answers = [{"x": answer} for answer in (True, True, True, False, True)]
     assert no_labels.field_figures("x", rows, answers) == pytest.approx((2 / 3, 0.5, 0.75))
 
 
-@pytest.mark.usefixtures("one_thread")
-def test_every_part_runs(no_labels, tiny_folder, tmp_path, monkeypatch, capsys):
+def test_every_part_runs(script, tiny_folder, tmp_path):
     tasks = {task: {field: "team"} for task, field in (no_labels.SUITE | no_labels.MANY_OPTIONS).items()}
     for task, fields in (tasks | dict.fromkeys(no_labels.PANEL, {"a": "urgent", "b": "urgent"})).items():  # noqa: RUF024
         (folder := tmp_path / task).mkdir()
@@ -41,18 +31,14 @@ def test_every_part_runs(no_labels, tiny_folder, tmp_path, monkeypatch, capsys):
     }
     peer = tiny_encoder(tmp_path / "peer", **labels)
     flags = ["--model", tiny_folder, "--adapter", "none", "--rows", 4]
-    monkeypatch.setattr("sys.argv", list(map(str, ["accuracy.py", tmp_path, *no_labels.PARTS, *flags])))
-    runpy.run_path(str(BENCHMARKS / "accuracy.py"), run_name="__main__")
-    out, share = capsys.readouterr().out, r"[01]\.\d{3}"
+    out, share = script("accuracy.py", tmp_path, *no_labels.PARTS, *flags), r"[01]\.\d{3}"
     for row in ("isolated \\| mean", "shared \\| mean", "mean", "hwu64"):
         assert re.search(rf"^\| {row} (\| {share} ){{3}}\|$", out, re.MULTILINE)
     assert "| isolated | diner-flags | 0.000 | 0.000 |" in out
 
     def beside_the_peer(part):
         flags = ["--model", tiny_folder, "--rows", 4, "--peer", peer, "--cache", tmp_path / "peer.jsonl"]
-        monkeypatch.setattr("sys.argv", list(map(str, ["zero_shot.py", tmp_path, part, *flags])))
-        runpy.run_path(str(BENCHMARKS / "zero_shot.py"), run_name="__main__")
-        return capsys.readouterr().out
+        return script("zero_shot.py", tmp_path, part, *flags)
 
     fresh = beside_the_peer("accuracy")
     assert re.search(rf"^\| panel (\| {share} ){{3}}\|$", fresh, re.MULTILINE)

@@ -2,8 +2,6 @@
 
 import contextlib
 import re
-import runpy
-from pathlib import Path
 
 import tokenizers
 import transformers
@@ -12,10 +10,8 @@ from scipy.special import log_softmax
 from tests.checkpoint.logits import transformers_logits
 from tests.checkpoint.tiny_gguf import write_gguf
 
-BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
-
-def test_gguf_parity(tiny_folder, tmp_path, monkeypatch, capsys, one_thread):
+def test_gguf_parity(script, tiny_folder, tmp_path, monkeypatch):
     tokenizer = tokenizers.Tokenizer.from_file(str(tiny_folder / "tokenizer.json"))
     tokenizer.encode_special_tokens = True
     model = transformers.AutoModelForCausalLM.from_pretrained(tiny_folder)
@@ -28,20 +24,15 @@ def test_gguf_parity(tiny_folder, tmp_path, monkeypatch, capsys, one_thread):
             "completion_probabilities": [{"top_logprobs": [{"id": n, "logprob": p} for n, p in logprobs]}]
         }
 
-    monkeypatch.syspath_prepend(BENCHMARKS)
     monkeypatch.setattr("peers.llama_cpp", lambda _: contextlib.nullcontext(llama))
     file = write_gguf(tiny_folder, tmp_path / "tiny.gguf", "Q8_0")
-    monkeypatch.setattr("sys.argv", ["gguf_parity.py", str(file), "--threads", "1"])
-    runpy.run_path(str(BENCHMARKS / "gguf_parity.py"), run_name="__main__")
-    printed = capsys.readouterr().out
+    printed = script("gguf_parity.py", file, "--threads", 1)
     assert (
         "16 of 16 texts are equal" in printed and 0 < float(re.search(r"Mean KL (\S+),", printed)[1]) < 0.02
     )
 
 
-def test_lora_parity(tiny_folder, monkeypatch, capsys, one_thread):
-    monkeypatch.syspath_prepend(BENCHMARKS)
-    monkeypatch.setattr("sys.argv", ["lora_parity.py", "--model", str(tiny_folder), "--threads", "1"])
-    runpy.run_path(str(BENCHMARKS / "lora_parity.py"), run_name="__main__")
-    from_peft, from_merged, from_base = map(float, re.findall(r": (\S+)\n", capsys.readouterr().out))
+def test_lora_parity(script, tiny_folder):
+    printed = script("lora_parity.py", "--model", tiny_folder, "--threads", 1)
+    from_peft, from_merged, from_base = map(float, re.findall(r": (\S+)\n", printed))
     assert max(from_peft, from_merged) < 1e-4 < 0.01 < from_base

@@ -2,7 +2,6 @@
 
 import json
 import re
-import runpy
 from pathlib import Path
 
 import pytest
@@ -15,9 +14,7 @@ RATIO = r"sayso is [\d.]+x as fast"
 
 
 @pytest.fixture
-def benchmark(tiny_folder, tmp_path, monkeypatch, capsys, one_thread):
-    import torch
-
+def benchmark(script, tiny_folder, tmp_path, monkeypatch):
     for name in ("triage-28", "triage-4"):
         (tmp_path / f"{name}.json").write_text(json.dumps({"questions": QUESTIONS, "states": STATES * 30}))
     (tmp_path / "questions.json").write_text(json.dumps(QUESTIONS))
@@ -30,17 +27,9 @@ def benchmark(tiny_folder, tmp_path, monkeypatch, capsys, one_thread):
     ]
     for name in ("train.jsonl", "test.jsonl"):
         (tmp_path / name).write_text("\n".join(map(json.dumps, rows)))
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
     monkeypatch.setattr("peers.PAUSE", 0)
-
-    def run(script, *words):
-        common = ["--model", tiny_folder, "--workloads", tmp_path, "--threads", 1, "--rounds", 1]
-        monkeypatch.setattr("sys.argv", [script, *map(str, [*words, *common])])
-        with torch.enable_grad():  # the scripts turn gradients off, and this restores the setting
-            runpy.run_path(str(ROOT / "benchmarks" / script), run_name="__main__")
-        return capsys.readouterr().out
-
-    return run
+    common = ["--model", tiny_folder, "--workloads", tmp_path, "--threads", 1, "--rounds", 1]
+    return lambda *words: script(*words, *common)
 
 
 def test_against_a_checkout(benchmark, tmp_path):

@@ -1,8 +1,6 @@
 import json
-import runpy
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -41,16 +39,6 @@ def data(tmp_path):
     with closing(sqlite3.connect(tmp_path / "spider/database/music/music.sqlite")) as connection:
         connection.executescript("CREATE TABLE singer (name TEXT); INSERT INTO singer VALUES ('Ada')")
     return tmp_path
-
-
-@pytest.fixture
-def script(monkeypatch, capsys):
-    def script(name, *arguments):
-        monkeypatch.setattr("sys.argv", [name, *map(str, arguments)])
-        runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / name), run_name="__main__")
-        return capsys.readouterr().out
-
-    return script
 
 
 def test_checker_figures(script, data):

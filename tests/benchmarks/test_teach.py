@@ -1,14 +1,10 @@
 import json
 import re
-import runpy
-from pathlib import Path
 
 import pytest
 
 from sayso.schema import read_schema, to_json
 from tests.learn.tickets import SCHEMA, tickets
-
-SCRIPT = Path(__file__).parents[2] / "benchmarks" / "teach.py"
 
 
 @pytest.mark.parametrize(
@@ -19,12 +15,9 @@ SCRIPT = Path(__file__).parents[2] / "benchmarks" / "teach.py"
         ("latency TASK --rows 50 --presses 3", r"First text of 50: .*next text: .* of 3\."),
     ],
 )
-def test_it_runs(tiny_folder, tmp_path, monkeypatch, capsys, arguments, printed):
+def test_it_runs(script, tiny_folder, tmp_path, monkeypatch, arguments, printed):
     (tmp_path / "questions.json").write_text(json.dumps(to_json(read_schema({"team": SCHEMA["team"]}))))
     (tmp_path / "train.jsonl").write_text("\n".join(map(json.dumps, tickets(12))))
-    words = [str(tmp_path) if word == "TASK" else word for word in arguments.split()]
+    words = [tmp_path if word == "TASK" else word for word in arguments.split()]
     monkeypatch.setenv("SAYSO_CACHE", str(tmp_path / "cache"))
-    monkeypatch.syspath_prepend(SCRIPT.parent)
-    monkeypatch.setattr("sys.argv", [str(SCRIPT), *words, "--model", str(tiny_folder)])
-    runpy.run_path(str(SCRIPT), run_name="__main__")
-    assert re.search(printed, capsys.readouterr().out, re.DOTALL)
+    assert re.search(printed, script("teach.py", *words, "--model", tiny_folder), re.DOTALL)
