@@ -1,7 +1,8 @@
 """The fixtures that tests share. Each model is loaded once, and only if a test asks for it."""
 
+import gc
 import io
-import json
+import os
 import shlex
 import shutil
 import signal
@@ -14,17 +15,35 @@ import sayso
 from sayso.backends.loader import open_runtime
 from sayso.checkpoint.source import find_checkpoint
 from sayso.cli.main import main
-from tests.tiny import tiny_checkpoint
+from tests.tiny import edit_json, tiny_checkpoint
 
 # A shell starts a background job with Ctrl-C ignored, which the tests of interrupting would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The imports make so many objects that each garbage collection would spend half a second on them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @pytest.fixture(autouse=True, scope="session")
-def _own_readings(tmp_path_factory):
-    """Fits keep their readings out of the user's cache."""
-    folder = tmp_path_factory.mktemp("readings")
-    with mock.patch("sayso.learn.reading_cache.cache_folder", lambda _: folder):
+def _own_readings(tmp_path_factory, worker_id):
+    """Fits keep their readings out of the user's cache. Each folder of tests has its own, for all processes."""
+    own = tmp_path_factory.getbasetemp()
+    shared = (own if worker_id == "master" else own.parent) / "readings"
+
+    def cache_folder(_):
+        test_file = Path(os.environ.get("PYTEST_CURRENT_TEST", "").partition("::")[0])
+        (folder := shared / test_file.parent.name).mkdir(parents=True, exist_ok=True)
+        return folder
+
+    with mock.patch("sayso.learn.reading_cache.cache_folder", cache_folder):
         yield
 
 
@@ -40,7 +59,7 @@ def tiny_t5_folder(tmp_path_factory) -> Path:
 
 @pytest.fixture(scope="session")
 def tiny_model(tiny_folder):
-    return sayso.load(tiny_folder, precision="fp32")
+    return sayso.load(tiny_folder, precision="fp32", threads=1)
 
 
 @pytest.fixture(scope="session")
@@ -59,8 +78,7 @@ def edited(tiny_folder, tmp_path):
 
     def edit(**config):
         folder = shutil.copytree(tiny_folder, tmp_path / "edited", dirs_exist_ok=True)
-        file = folder / "config.json"
-        file.write_text(json.dumps(json.loads(file.read_text()) | config))
+        edit_json(folder / "config.json", config)
         return folder
 
     return edit

@@ -1,5 +1,6 @@
 """Tiny checkpoints with seeded random weights, written as transformers writes real ones."""
 
+import copy
 import json
 from functools import cache
 from pathlib import Path
@@ -13,6 +14,26 @@ CHATML = (
     "{% endfor %}"
     "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"
 )
+
+LLAMA3 = {
+    "rope_type": "llama3",
+    "rope_theta": 500.0,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}
+GEMMA_ROPES = {
+    "full_attention": {"rope_type": "linear", "factor": 8.0, "rope_theta": 1e5},
+    "sliding_attention": {"rope_type": "default", "rope_theta": 100.0},
+}
+LONGROPE = {
+    "rope_type": "longrope",
+    "rope_theta": 1e3,
+    "partial_rotary_factor": 0.75,
+    "short_factor": [1.0, 1.5, 2.0, 3.0, 4.0, 5.0],
+    "long_factor": [9.0] * 6,
+}
 
 _CORPUS = [
     '{"team": "billing", "refund": true, "anger": 1, "note": null}',
@@ -107,7 +128,7 @@ def tiny_checkpoint(
     kind = tokenizer or ("t5" if architecture.endswith("t5") else "bytes")
     tokens = tiny_tokenizer(folder, kind, None if kind == "t5" else chat_template)
     settings = transformers.AutoConfig.for_model(
-        architecture, **{**tokens, **_SHAPES.get(architecture, _DECODER), **config}
+        architecture, **{**tokens, **_SHAPES.get(architecture, _DECODER), **copy.deepcopy(config)}
     )
     auto = "AutoModelForSeq2SeqLM" if settings.is_encoder_decoder else "AutoModelForCausalLM"
     with torch.random.fork_rng(), torch.no_grad():
@@ -129,6 +150,10 @@ def tiny_checkpoint(
     if bars:
         transformers.logging.enable_progress_bar()
     return folder
+
+
+def edit_json(file: Path, changes: dict[str, Any]) -> None:
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
 
 
 def tiny_tokenizer(folder: Path, kind: str = "bytes", chat_template: str | None = CHATML) -> dict[str, Any]:

@@ -12,18 +12,10 @@ from sayso.checkpoint.decoder import read_decoder
 from sayso.runtime import check_runtime
 from tests.backends.checks import opened, refused
 from tests.runtime.plain import Plain
-from tests.tiny import tiny_checkpoint
+from tests.tiny import GEMMA_ROPES, LLAMA3, LONGROPE, tiny_checkpoint
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 
-LLAMA3 = {
-    "rope_type": "llama3",
-    "rope_theta": 500.0,
-    "factor": 8.0,
-    "low_freq_factor": 1.0,
-    "high_freq_factor": 4.0,
-    "original_max_position_embeddings": 64,
-}
 WINDOWED = {"use_sliding_window": True, "sliding_window": 7, "max_window_layers": 1}
 EXPERTS = {"num_local_experts": 3, "num_experts_per_tok": 2}
 
@@ -48,17 +40,6 @@ BOTH = {
     "qwen3": ("qwen3", {**WINDOWED, "attention_bias": True}),
     "granite": ("granite", {"attention_bias": True, "mlp_bias": True}),
     "granitemoehybrid": ("granitemoehybrid", {}),
-}
-GEMMA_ROPES = {
-    "full_attention": {"rope_type": "linear", "factor": 8.0, "rope_theta": 1e6},
-    "sliding_attention": {"rope_type": "default", "rope_theta": 50.0},
-}
-LONGROPE = {
-    "rope_type": "longrope",
-    "rope_theta": 1e3,
-    "partial_rotary_factor": 0.75,
-    "short_factor": [1.0, 1.5, 2.0, 3.0, 4.0, 5.0],
-    "long_factor": [9.0] * 6,
 }
 NATIVE = {
     "gemma3": ("gemma3_text", {"rope_parameters": GEMMA_ROPES}),
@@ -119,7 +100,7 @@ def test_all_runtimes_match_transformers(case, tmp_path):
 @pytest.mark.parametrize("case", NATIVE)
 def test_newer_families_run_natively_or_on_torch_and_match_transformers(case, tmp_path):
     architecture, config = NATIVE[case]
-    folder = tiny_checkpoint(tmp_path, architecture, **copy.deepcopy(config))
+    folder = tiny_checkpoint(tmp_path, architecture, **config)
     reference = Plain(folder)
     native, tree = (opened(folder, precision=precision) for precision in ("auto", "fp32"))
     assert (native.info.name, type(tree).__name__) == ("native", "TreeRuntime")
@@ -195,7 +176,7 @@ def test_the_text_model_of_a_checkpoint_that_also_sees(tmp_path):
 
 
 def test_a_config_in_the_older_spelling(tmp_path):
-    file = tiny_checkpoint(tmp_path, rope_parameters=dict(LLAMA3)) / "config.json"
+    file = tiny_checkpoint(tmp_path, rope_parameters=LLAMA3) / "config.json"
     config = json.loads(file.read_text())
     config["rope_scaling"] = config.pop("rope_parameters")
     config["rope_theta"] = config["rope_scaling"].pop("rope_theta")

@@ -9,6 +9,7 @@ from sayso.checkpoint.source import find_checkpoint
 from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.errors import ContextError, SaysoError
 from sayso.runtime import Pick, Request, Tree
+from tests.tiny import edit_json
 from tests.tiny_encoders import tiny_encoder
 
 CASES = {
@@ -120,8 +121,7 @@ def test_old_names_for_norms(tmp_path):
     ],
 )
 def test_what_cannot_be_run_is_named(tmp_path, change, message):
-    config = tiny_encoder(tmp_path) / "config.json"
-    config.write_text(json.dumps(json.loads(config.read_text()) | change))
+    edit_json(tiny_encoder(tmp_path) / "config.json", change)
     with pytest.raises(SaysoError, match=message):
         opened(tmp_path)
 

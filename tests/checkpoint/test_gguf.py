@@ -18,28 +18,16 @@ from sayso.checkpoint.source import find_checkpoint
 from sayso.checkpoint.tokenizer import Tokenizer
 from sayso.errors import SaysoError
 from tests.backends.checks import refused
-from tests.backends.test_architectures import LLAMA3
 from tests.checkpoint.damage import zero_page
 from tests.checkpoint.logits import logits, transformers_logits
 from tests.checkpoint.tiny_gguf import write_gguf
 from tests.server.serving import serving
-from tests.tiny import tiny_checkpoint
+from tests.tiny import GEMMA_ROPES, LLAMA3, LONGROPE, tiny_checkpoint
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 
 TEAM = {"team": sayso.Choice("Which team?", ["billing", "shipping", "technical"])}
 TEXTS = ["Yes, no.  It's 12345\n\n late ", "  在线 🙂 naïve İß\t\r\n", "<|im_end|><s> <think>", " ", ""]
-LONG_ROPE = {
-    "rope_type": "longrope",
-    "rope_theta": 1000.0,
-    "partial_rotary_factor": 0.75,
-    "short_factor": [1.0, 1.2, 1.5, 2.0, 2.5, 3.0],
-    "long_factor": [9.0] * 6,
-}
-GEMMA_ROPES = {
-    "full_attention": {"rope_type": "linear", "factor": 8.0, "rope_theta": 1e5},
-    "sliding_attention": {"rope_type": "default", "rope_theta": 100.0},
-}
 FAMILIES = {
     "llama": {
         "rope_parameters": LLAMA3,
@@ -56,7 +44,7 @@ FAMILIES = {
         "query_pre_attn_scalar": 16,
         "rope_parameters": GEMMA_ROPES,
     },
-    "phi3": {"rope_parameters": LONG_ROPE, "original_max_position_embeddings": 256, "sliding_window": 6},
+    "phi3": {"rope_parameters": LONGROPE, "original_max_position_embeddings": 256, "sliding_window": 6},
     "smollm3": {"num_hidden_layers": 4},
 }
 

@@ -16,6 +16,7 @@ from tests.checkpoint.damage import zero_page
 from tests.checkpoint.hub import COMMIT, offline
 from tests.checkpoint.tiny_gguf import write_gguf
 from tests.checkpoint.tiny_lora import tiny_lora
+from tests.tiny import edit_json
 
 ROWS = [{"state": f"Text {n}", "gold": {"late": n % 2 == 0}} for n in range(24)]
 
@@ -36,10 +37,7 @@ def quantized(tiny_folder, tmp_path_factory):
 @pytest.fixture(scope="module")
 def lora(tiny_folder, tmp_path_factory):
     tiny_lora(tiny_folder, folder := tmp_path_factory.mktemp("lora"))
-    config = json.loads((folder / "adapter_config.json").read_text()) | {
-        "base_model_name_or_path": "acme/tiny"
-    }
-    (folder / "adapter_config.json").write_text(json.dumps(config))
+    edit_json(folder / "adapter_config.json", {"base_model_name_or_path": "acme/tiny"})
     (folder / "chat_template.jinja").write_text("Tuned: {{ messages[0].content }}")
     return folder
 

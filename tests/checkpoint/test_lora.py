@@ -1,6 +1,5 @@
 """A LoRA's folder against PEFT's own result."""
 
-import json
 import shutil
 import subprocess
 import sys
@@ -17,7 +16,7 @@ from sayso.checkpoint.source import find_checkpoint
 from tests.backends.checks import refused
 from tests.checkpoint.logits import TOKENS, logits, transformers_logits
 from tests.checkpoint.tiny_lora import tiny_lora
-from tests.tiny import tiny_checkpoint
+from tests.tiny import edit_json, tiny_checkpoint
 from tests.tiny_encoders import tiny_encoder
 
 pytestmark = [pytest.mark.usefixtures("one_thread"), pytest.mark.filterwarnings("ignore::UserWarning:peft")]
@@ -45,8 +44,7 @@ def trained(tiny_folder, tmp_path_factory):
 def changed(trained, tmp_path):
     def change(**config):
         folder = shutil.copytree(trained, tmp_path / "lora", dirs_exist_ok=True)
-        file = folder / "adapter_config.json"
-        file.write_text(json.dumps(json.loads(file.read_text()) | config))
+        edit_json(folder / "adapter_config.json", config)
         return folder
 
     return change
@@ -153,8 +151,7 @@ def test_a_fit_and_a_build_notice_another_adapter_scale_or_base(changed, tiny_fo
     rows = [{"state": f"Text {n}", "gold": {"late": n % 2 == 0}} for n in range(24)]
     model.fit(rows, {"late": sayso.YesNo("Is it late?")}).save(fitted := tmp_path / "fitted")
 
-    config = lora / "adapter_config.json"
-    config.write_text(json.dumps(json.loads(config.read_text()) | {"lora_alpha": 1}))
+    edit_json(lora / "adapter_config.json", {"lora_alpha": 1})
     assert np.abs(logits(sayso.load(lora, threads=1).runtime) - logits(model.runtime)).max() > 0.1
     with refused("other weights"):
         sayso.load(fitted)

@@ -7,6 +7,7 @@ import pytest
 
 import sayso
 from tests.scripted import START, saying, scripted
+from tests.tiny import edit_json
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +64,7 @@ def test_every_named_end_token_ends_the_text_but_never_a_json_string(tiny_folder
         ("generation_config.json", "eos_token_id", [ids["<|end_of_text|>"], ids["<|im_start|>"]]),
         ("tokenizer_config.json", "eos_token", "<|im_end|>"),
     ]:
-        (folder / file).write_text(json.dumps(json.loads((folder / file).read_text()) | {key: value}))
+        edit_json(folder / file, {key: value})
     model = saying(folder, b'"a', ids[spelling], b'"')
     out = model.generate(START)
     assert (out.text, out.finish_reason, out.token_ids[-1]) == ('"a', "stop", ids[spelling])

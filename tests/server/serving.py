@@ -6,6 +6,7 @@ import socket
 import threading
 import time
 from contextlib import contextmanager
+from functools import partial
 
 import httpx2
 
@@ -32,12 +33,16 @@ SHORT = {"state": STATE, "questions": {"refund": {"type": "noul", "instructions"
 ENDLESS = {"messages": [{"role": "user", "content": "a"}], "max_tokens": 900_000}
 
 
-@contextmanager
 def serving(model, grace=PATIENCE, port=0, **options):
-    """A client of a server that runs in a thread. Its `url` is the server's."""
     models = model if isinstance(model, ModelRegistry) else gather_models(model)
+    return running(partial(create_app, models, ServerSettings(**options)), grace, port)
+
+
+@contextmanager
+def running(make_app, grace, port):
+    """A client of a server that runs in a thread. Its `url` is the server's."""
     ready = threading.Event()
-    server = HttpServer(create_app(models, ServerSettings(**options), ready.set), grace)
+    server = HttpServer(make_app(ready.set), grace)
     with listen("127.0.0.1", port) as listener:
         url = url_of(listener)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

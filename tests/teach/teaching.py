@@ -1,20 +1,17 @@
 """Sessions of `sayso teach` in this process, and a labeller that knows the answers."""
 
 import csv
-import threading
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-
-import httpx2
 
 from sayso.schema import read_schema
 from sayso.server.access import AccessPolicy
-from sayso.server.run import HttpServer, listen, url_of
 from sayso.server.teaching import create_app
 from sayso.teach.session import Session
 from sayso.teach.workspace import TeachSettings, open_workspace
 from tests.learn.tickets import tickets
-from tests.server.serving import PATIENCE
+from tests.server.serving import running
 
 
 @contextmanager
@@ -30,21 +27,10 @@ def teaching(model, source, folder, schema=None, api_key=None, port=0, **setting
     """A client of a server that runs in a thread. It has the server's `url` and `session`."""
     with (
         session_of(model, source, folder, schema, **settings) as session,
-        listen("127.0.0.1", port) as listener,
+        running(partial(create_app, session, AccessPolicy(api_key)), 1, port) as client,
     ):
-        ready, url = threading.Event(), url_of(listener)
-        server = HttpServer(create_app(session, AccessPolicy(api_key), ready.set), 1)
-        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-        thread.start()
-        try:
-            assert ready.wait(PATIENCE)
-            with httpx2.Client(base_url=url, timeout=PATIENCE, trust_env=False) as client:
-                client.url, client.session = url, session
-                yield client
-        finally:
-            server.should_exit = True
-            thread.join(PATIENCE)
-            assert not thread.is_alive()
+        client.session = session
+        yield client
 
 
 def write_texts(path, texts):
