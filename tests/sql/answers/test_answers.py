@@ -238,6 +238,12 @@ def test_a_workbook_is_asked_in_plain_names(tmp_path, tiny_folder):
     assert '"' not in prompts[0][0]
 
 
+@pytest.mark.parametrize("key", ["ClientID", '"Client ID"'])
+def test_a_key_is_found_under_another_spelling(key):
+    catalog = load_catalog(f"CREATE TABLE clients ({key}, name); CREATE TABLE bills (id, client_id)")
+    assert [link.end for link in Contents(catalog, None).links["bills"]] == ["clients"]
+
+
 def test_every_name_gets_a_plain_one_of_its_own():
     headers = [
         "a b",

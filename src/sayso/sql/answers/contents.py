@@ -38,7 +38,9 @@ class Contents:
         self.names = names = PlainNames(catalog)
         self.texts = {(names[table], names[column]): own for (table, column), own in texts.items() if own}
         self.whole = {names[table] for table in whole}
-        self.tables = {table.name: table for table in with_inferred_keys(names.tables, self.texts)}
+        self.tables = {
+            table.name: table for table in with_inferred_keys(names.tables, self.texts, names.wanted)
+        }
         self.columns = {(t.name, column.name): column for t in self.tables.values() for column in t.columns}
         self.owners: dict[str, list[str]] = {}
         for table, column in self.columns:

@@ -13,8 +13,11 @@ _NAME_WORDS = ("company", "customer", "client", "supplier", "vendor", "employee"
 _CONTAINED = 0.9  # of a column's texts are among those of the key that it refers to
 
 
-def with_inferred_keys(tables: Sequence[TableDef], texts: Texts) -> list[TableDef]:
-    """A table's first column is taken for its key, if other tables' names or texts point to it."""
+def with_inferred_keys(tables: Sequence[TableDef], texts: Texts, wanted: Mapping[str, str]) -> list[TableDef]:
+    """A table's first column is taken for its key, if other tables' names or texts point to it.
+
+    `wanted` is that of `PlainNames`, by which ClientID is the same as client_id.
+    """
     if any(table.foreign_keys for table in tables):
         return list(tables)
     links: dict[str, list[ForeignKey]] = {table.name: [] for table in tables}
@@ -24,7 +27,7 @@ def with_inferred_keys(tables: Sequence[TableDef], texts: Texts) -> list[TableDe
         if len(table.primary_key) > 1 or not table.columns:
             continue
         key = table.primary_key[0] if table.primary_key else table.columns[0].name
-        own = name_words(key)
+        own = name_words(wanted.get(key, key))
         if len(own) == 1 and own[0] in KEY_WORDS - {"sku"}:  # customers.id is customer_id elsewhere
             spellings = {(word, *own) for word in name_words(table.name)} | {(*name_words(table.name), *own)}
         else:
@@ -35,11 +38,10 @@ def with_inferred_keys(tables: Sequence[TableDef], texts: Texts) -> list[TableDe
             by_text.setdefault(text, []).append((table, key))
     for table in tables:
         for column in table.columns:
-            own, stored = name_words(column.name), set(texts.get((table.name, column.name), ()))
-            owners = by_words.get(own, [])
-            if (
-                len(owners) > 1
-            ):  # several begin with customer_id, and the one that is named for it has the rows
+            own = name_words(wanted.get(column.name, column.name))
+            owners, stored = by_words.get(own, []), set(texts.get((table.name, column.name), ()))
+            if len(owners) > 1:
+                # Several begin with customer_id, and the one that is named for it has the rows.
                 owners = [(t, key) for t, key in owners if set(own) & set(name_words(t.name))]
             if not owners and len(stored) > 2 and column is not table.columns[0]:
                 owners = [

@@ -35,6 +35,7 @@ class PlainNames:
         uses, taken = Counter(short.values()), set(names)
         self._plain: dict[str, str] = {}
         self._real: dict[str, str] = {}
+        self.wanted: dict[str, str] = {}  # by plain name: the one that it would be, were that not taken
         for key, name in names.items():
             real, kind = written[name]
             plain = stem = short[key] if uses[short[key]] == 1 else _slug(name, kind, dialect)
@@ -45,6 +46,8 @@ class PlainNames:
                 plain = f"{stem}_{(copy := copy + 1)}"
             taken.add(plain)
             self._plain[key] = plain
+            if plain != stem:
+                self.wanted[plain] = stem
             if plain != real:
                 self._real[plain] = real
         for key, name in names.items():  # unquoted, PetID would not reach its column in PostgreSQL
