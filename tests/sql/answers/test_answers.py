@@ -354,6 +354,7 @@ def test_a_guess_about_what_the_schema_lacks_is_refused(tiny_folder, shop):
     with pytest.raises(NoQueryError, match="nothing on 'rating'"):
         believing(tiny_folder, {best: 1, "SELECT 1 FROM nosuch;": 19}).ask(question, shop)
     assert believing(tiny_folder, {best: 1}).ask(question, shop).rows == [("Kettle",)]
+    assert Question("How many days does a delivery take?", "", []).topics == []
 
 
 @pytest.mark.parametrize(

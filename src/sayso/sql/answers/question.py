@@ -88,7 +88,8 @@ class Question:
         """What it asks for and what it ranks by: supplier and rating, in "which supplier has the best rating"."""
         ranked = re.findall(r"\bthe (?:best|worst|highest|lowest|top) ([a-z ]+)", self.text.lower())
         phrases = [self.subject, *(takewhile(lambda w: w not in STOP_WORDS, own.split()) for own in ranked)]
-        return [own for phrase in phrases if (own := [w for w in phrase if not _ASKING.fullmatch(w)])]
+        found = ([word for word in phrase if not _ASKING.fullmatch(word)] for phrase in phrases)
+        return [own for own in found if own and not re.fullmatch(_TIME, own[0])]  # days need no column
 
     @property
     def for_each(self) -> bool:
