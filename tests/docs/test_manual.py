@@ -35,6 +35,7 @@ def folder(page, tmp_path, monkeypatch, tiny_folder):
     for name, target in places.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).symlink_to(target)
+    (tmp_path / ".venv/share/sayso/examples/__pycache__").mkdir()  # as pip leaves it
     monkeypatch.chdir(tmp_path)
 
 
