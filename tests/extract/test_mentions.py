@@ -9,6 +9,7 @@ from babel.numbers import format_currency
 
 from sayso.extract.mentions.dates import find_dates
 from sayso.extract.mentions.numbers import find_numbers
+from sayso.extract.mentions.phrases import with_phrases
 from sayso.extract.mentions.times import find_moments, find_times
 
 LOCALES = ["en_GB", "en_US", "de_DE", "de_CH", "fr_FR", "es_ES", "it_IT", "pt_PT", "nl_NL", "pl_PL", "sv_SE"]
@@ -44,7 +45,40 @@ def likeliest(mentions, text):
     ],
 )
 def test_numbers(text, found):
-    assert likeliest(find_numbers(text), text) == found
+    assert likeliest(with_phrases(text, find_numbers(text)), text) == found
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("Minus 5, then it was negative three", [-5, -3]),
+        ("a cold minus 2.5°C, or 5 degrees below zero", [-2.5, -5]),
+        ("10 minus 5, plus or minus 2; tested negative 3 times", [10, 5, 2, 3]),
+        ("the price minus £5", [-5, 5]),
+        ("1/2, 1 1/2, 2-3/4 inch, 2½, ¾, -1 1/2, -1/4", [0.5, 1.5, 2.75, 2.5, 0.75, -1.5, -0.25]),
+        ("1/2/2025, 24/7", [1, 2, 2025, 24, 7]),
+        ("Page 1/2, rated 4/5", [1, 2, 4, 5]),
+        ("4/5 of them; between 1/2 and 3/4; 5.00 1/2 chicken", [0.8, 0.5, 0.75, 5, 0.5]),
+        ("two and a half of them; we had 6 and half of them broke", [2.5, 6, 0.5]),
+        ("due 3/4", [3, 0.75, 4]),
+        ("two and a half, 3 and a quarter, minus two-and-a-half degrees", [2.5, 3.25, -2.5]),
+        ("half a kilo, two thirds, three quarters of it", [0.5, 2 / 3, 0.75]),
+        ("an hour and a half, two days and a half", [1.5, 2.5]),
+        ("2 cakes and a half pint", [2, 0.5]),
+        ("a third try by two fifth graders in the second half", [1 / 3, 3, 2, 5, 2]),
+        ("a dozen, 2 dozen, half a dozen, a dozen and a half", [12, 24, 6, 18]),
+        ("3 hundred, 3 hundred and fifty, 3 hundred thousand, 5 lakh", [300, 350, 300_000, 500_000]),
+        ("2 thousand five hundred; 2 million 500 thousand", [2500, 2_500_000]),
+        ("3.5 million, three point five million, 3 1/2 million, three and a half million", [3_500_000] * 4),
+        ("$3 million two years ago", [3_000_000]),
+        ("a quarter of a million, a million and a half", [250_000, 1_500_000]),
+        ("In 2020 a million came, in 2021 half of them", [2020, 1_000_000, 2021, 0.5]),
+        ("hundreds, a few thousand, 2 millions", [None, None, 2_000_000]),
+    ],
+)
+def test_a_number_of_several_parts_is_read_whole(text, values):
+    found = with_phrases(text, find_numbers(text))
+    assert [max(each.values, key=each.values.get, default=None) for each in found] == values
 
 
 @pytest.mark.parametrize("locale", LOCALES)

@@ -120,6 +120,10 @@ def test_a_span_that_the_model_had_to_be_forced_to_end_loses(tiny_folder):
         ("VAT (20 %): 379,79", "taxAmount", 379.79),
         ("£379.79 of tax, at 20 percent", "tax_amount", 379.79),
         ("VAT 20% £379.79", "vat_rate", 20),
+        ("A 20% service charge of £379.79", "service_charge", 379.79),
+        ("The 20 percent tip came to $379.79", "tip", 379.79),
+        ("A deposit of £379.79 (20%)", "deposit", 379.79),
+        ("A 20% discount on £379.79", "discount", 20),
         ("A discount of 20% on the £379.79", "discount", 20),
         ("Total score 20% in 379 games", "total_score", 20),
     ],
@@ -127,6 +131,25 @@ def test_a_span_that_the_model_had_to_be_forced_to_end_loses(tiny_folder):
 def test_a_percentage_is_no_amount_of_money(tiny_folder, state, name, value):
     model = reciting(tiny_folder, {f'"{name}":': {'"20"': 0.9, '"379.79"': 0.1}})
     assert model.extract(state, obj(**{name: NUMBER})).values == {name: value}
+
+
+@pytest.mark.parametrize(
+    ("state", "name", "schema", "value"),
+    [
+        ("March 3-5, 2025", "check_in", DATE, "2025-03-03"),
+        ("March 3-5, 2025", "check_out", DATE, "2025-03-05"),
+        ("3-5 March 2025", "endDate", DATE, "2025-03-05"),
+        ("9am-5pm", "closes", STRING | {"format": "time-local"}, "17:00:00"),
+        ("1/2", "cups", NUMBER, 0.5),
+        ("3/4", "rating", NUMBER, 3),
+        ("4/5", "v", NUMBER, 4),
+        ("two and a half", "v", INTEGER, None),
+        ("several hundred", "v", NUMBER, None),
+    ],
+)
+def test_what_is_copied_whole_gives_the_fields_value_or_fails(tiny_folder, state, name, schema, value):
+    found = reciting(tiny_folder, {f'"{name}":': f'"{state}"'}).extract(state, obj(**{name: schema}))[name]
+    assert (found.value, found.failed) == (value, value is None)
 
 
 def test_a_date_with_no_year_does_not_fail_an_item_that_has_no_date(tiny_folder):

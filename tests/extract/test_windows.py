@@ -35,8 +35,8 @@ class Labelled(Extractor):
         )
 
 
-def extracted(model, text, schema):
-    job = extract(Labelled(Keywords(model)), text, read_form(schema), DecideSettings())
+def extracted(model, text, schema, **more):
+    job = extract(Labelled(Keywords(model)), text, read_form(schema), DecideSettings(), **more)
     return model.jobs.engine.finish(job)
 
 
@@ -88,3 +88,12 @@ def test_a_field_that_is_found_alone_keeps_what_the_whole_schema_says(tiny_model
     extracted(tiny_model, text, obj(buyer=TEXT, law=TEXT) | about)
     assert len(forms) > 1
     assert {(f.task, f.open[0].slot.method) for f in forms} == {("Dates are day first", "written")}
+
+
+def test_each_passage_of_a_list_is_read_with_its_examples(tiny_model, monkeypatch):
+    seen, job = [], Labelled.job
+    monkeypatch.setattr(Labelled, "job", lambda *given: seen.append(given[5]) or job(*given))
+    text = among_other_text("Buyer=Ann Goods=tea", "", "Buyer=Ann Goods=jam", "")
+    examples = [("Bo: figs", {"buyer": "Bo", "goods": ["figs"]}), ("Cy", {"buyer": "Cy"})]
+    extracted(tiny_model, text, obj(buyer=TEXT, goods={"type": "array", "items": TEXT}), examples=examples)
+    assert seen[0] == examples and [("Bo: figs", {"goods": ["figs"]})] in seen and all(seen)

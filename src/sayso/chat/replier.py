@@ -17,7 +17,6 @@ from sayso.chat.typed import Extract, Typed, find_values, shown_schema
 from sayso.checkpoint.chat import Message
 from sayso.decide.decider import Decider
 from sayso.errors import SchemaError
-from sayso.extract.jobs import together
 from sayso.extract.results import Extraction
 from sayso.generate import json_schema
 from sayso.generate.generator import TextGenerator
@@ -28,6 +27,7 @@ from sayso.generate.settings import GenerateSettings
 from sayso.messages import show
 from sayso.runtime.driver import Job, Pause
 from sayso.runtime.meter import Meter
+from sayso.runtime.together import together
 from sayso.schema.jsonschema.keywords import Node
 from sayso.schema.jsonschema.normalise import keyword_notices
 

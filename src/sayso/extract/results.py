@@ -49,6 +49,8 @@ class Extracted:
     """Why it is abstained on."""
     parts: Mapping[int | str, Extracted] = field(default_factory=dict)
     """An open array's items by index, and their fields by key. Indexing an answer gives these."""
+    unfinished: bool = False
+    """Whether it has failed for want of tokens."""
 
     @property
     def span(self) -> Span | None:

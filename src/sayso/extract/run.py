@@ -10,7 +10,6 @@ from sayso.extract import presence
 from sayso.extract.branch import Branch, OutOfContextError, OutOfTokensError
 from sayso.extract.fields import Open
 from sayso.extract.filling import Filling
-from sayso.extract.jobs import together
 from sayso.extract.methods import Slot, read_slot
 from sayso.extract.plan import FormPlan
 from sayso.extract.pointing import Pointed, Pointer
@@ -24,12 +23,12 @@ from sayso.runtime.driver import Job
 from sayso.runtime.meter import Meter
 from sayso.runtime.prefix_cache import Tokens
 from sayso.runtime.protocol import Prefix, Request
+from sayso.runtime.together import together
 from sayso.runtime.tree import Tree
 from sayso.schema.jsonschema.keywords import Node
 from sayso.schema.jsonschema.validation import faults
 
 _LEAST_ANSWER = 4  # tokens
-UNFINISHED = "it was not finished"  # how the reason begins where a field failed for want of tokens
 
 
 class ExtractionRun:
@@ -120,10 +119,10 @@ class ExtractionRun:
             if isinstance(error, NotGivenError):
                 filling.not_given(field)
         except OutOfContextError:
-            answer = _failed(f"{UNFINISHED} when the model's context ran out. Shorten the state.")
+            answer = _unfinished("when the model's context ran out. Shorten the state.")
         except OutOfTokensError:
             fix = with_setting("Raise {}.", "max_tokens", "--max-tokens", "Raise max_tokens.")
-            answer = _failed(joined(f"{UNFINISHED} within its budget of {self.max_tokens:,} tokens. ", fix))
+            answer = _unfinished(joined(f"within its budget of {self.max_tokens:,} tokens. ", fix))
         filling.found[field] = further, answer
 
     def _value(self, field: Open, slot: Slot, finder: ValueFinder) -> Job[Extracted]:
@@ -182,3 +181,7 @@ def _narrowed(slot: Slot, further: list[Node]) -> Slot:
 
 def _failed(reason: str) -> Extracted:
     return Extracted("open", None, abstained=True, failed=True, reason=reason)
+
+
+def _unfinished(when: str) -> Extracted:
+    return replace(_failed(joined("it was not finished ", when)), unfinished=True)

@@ -13,6 +13,8 @@ from sayso.extract.mentions.dates import find_dates
 from sayso.extract.mentions.mention import Mention
 from sayso.extract.mentions.numbers import find_numbers
 from sayso.extract.mentions.percentages import without_percentages
+from sayso.extract.mentions.phrases import with_phrases
+from sayso.extract.mentions.ranges import with_range_ends
 from sayso.extract.mentions.times import find_moments, find_times
 from sayso.extract.methods import Slot
 from sayso.extract.results import Span
@@ -96,12 +98,14 @@ class Source:
         return self._meanings[slot]
 
     def _mentions(self, slot: Slot) -> Sequence[Mention]:
+        wording = f"{slot.key} {slot.description}"
         if slot.method == "number":
-            return without_percentages(self.text, self._numbers, f"{slot.key} {slot.description}")
+            return without_percentages(self.text, with_phrases(self.text, self._numbers, wording), wording)
         said = slot.description, self._task
         found = find_dates(self.text, said) if "date" in slot.formats else []
         found += find_moments(self.text, said) if "date-time" in slot.formats else []
-        return found + (find_times(self.text) if "time" in slot.formats else [])
+        found += find_times(self.text) if "time" in slot.formats else []
+        return with_range_ends(self.text, found, wording)
 
     def _span_targets(self, slot: Slot) -> list[Target]:
         if slot not in self._spans:

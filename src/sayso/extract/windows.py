@@ -20,13 +20,13 @@ from sayso.decide.survey import whole_or_windows
 from sayso.decide.windows import log_odds
 from sayso.errors import ContextError, SaysoError
 from sayso.extract import MAX_TOKENS
+from sayso.extract.examples import read_worked
 from sayso.extract.extractor import Extractor, check_settings, checked_instance
 from sayso.extract.fields import MISSING, Field, Open, Record, Union
 from sayso.extract.form import Form, read_form
 from sayso.extract.locating import Locator, contains
 from sayso.extract.logic import TRUE
 from sayso.extract.results import Extracted, Extraction, Span
-from sayso.extract.run import UNFINISHED
 from sayso.messages import quantity, show
 from sayso.runtime.driver import Job
 from sayso.schema.jsonschema.keywords import VERBATIM
@@ -54,8 +54,8 @@ def extract(
             with suppress(ContextError):  # a fitted form reads a text whole, as it did in the fit, if it can
                 return (yield from whole())
         locator = Locator(extractor.decider, text, form, settings)
-        reading = _LongRun(form, extractor, locator, replace(settings, truncate=False), max_tokens)
-        found = yield from reading.run(examples)
+        reading = _LongRun(form, extractor, locator, replace(settings, truncate=False), max_tokens, examples)
+        found = yield from reading.run()
         promised = {form.asked[variable].name for variable in plan.promised}
         promised |= {field.name for field, fit in plan.open_fits.items() if fit.threshold is not None}
         answers = {name: _unfitted(answer, name in promised) for name, answer in found.answers.items()}
@@ -71,15 +71,16 @@ class _LongRun:
     locator: Locator
     settings: DecideSettings
     max_tokens: int
+    examples: Any
 
-    def run(self, examples: Any) -> Job[Extraction]:
+    def run(self) -> Job[Extraction]:
         form, survey = self.form, self.locator.survey
         best, elsewhere = yield from self.locator.locate()
         # Another passage may mislead the other fields, so where it can, a field that needs one is found alone.
-        apart = not examples and _is_separable(form)
+        apart = _is_separable(form)
         rivals = (passage for own in elsewhere.values() for passage, odds in own.items() if odds > 0)
         wanted = [*dict.fromkeys([best, *(() if apart else rivals)])]
-        found, chosen = yield from self._read(form, wanted, examples)
+        found, chosen = yield from self._read(form, wanted, self.examples)
         notes = list(found.notes)
         if left := len(wanted) - len(chosen):
             notes.append(f"Left out {quantity(left, 'passage')} that may give values, for want of room.")
@@ -102,7 +103,7 @@ class _LongRun:
         return replace(found, timing=timing, usage=usage, notes=notes, tokens_cut=cut, windows=windows)
 
     def _read(
-        self, form: Form, passages: Sequence[Passage], examples: Any = ()
+        self, form: Form, passages: Sequence[Passage], examples: Any
     ) -> Job[tuple[Extraction, list[Passage]]]:
         """From as many of the first `passages` as fit, which it also returns. Spans are in the whole text."""
         text, survey = self.locator.survey.text, self.locator.survey
@@ -138,7 +139,13 @@ class _LongRun:
             "required": [] if _may_be_absent(field) and not least_items else [key],
         }
         raw = replace(self, settings=replace(self.settings, calibrated=False))
-        found, _ = yield from raw._read(read_form(schema, files=False), passages)
+        form, worked = read_form(schema, files=False), read_worked(self.examples, self.form)
+        examples = [
+            (text, {key: gold[field.name]})
+            for text, stored in (worked if any(each.name == key for each in form.open) else ())
+            if field.name in (gold := json.loads(stored)) and (gold[field.name] or not least_items)
+        ]
+        found, _ = yield from raw._read(form, passages, examples)
         return found[key]
 
     def _likeliest(
@@ -174,17 +181,13 @@ class _LongRun:
             if not _is_covered(passage, read):
                 read.append(passage)
                 found = yield from self._alone(field, [passage], least_items=int(has_item))
-                if _is_unfinished(found):  # a part of a list is never passed off as the whole
+                if found.unfinished:  # a part of a list is never passed off as the whole
                     return found
                 parts = {key: item for key, item in found.parts.items() if (item.probability or 0.0) >= least}
                 readings.append(replace(found, parts=parts))
                 waiting += onward([passage], parts.values())
         more = any(each.parts for each in readings[1:])
-        return _joined(field, readings) if more and not _is_unfinished(answer) else answer
-
-
-def _is_unfinished(answer: Extracted) -> bool:
-    return answer.failed and str(answer.reason).startswith(UNFINISHED)
+        return _joined(field, readings) if more and not answer.unfinished else answer
 
 
 def _is_covered(passage: Passage, read: Sequence[Passage]) -> bool:

@@ -147,7 +147,7 @@ def _json_number(number: Decimal) -> int | float:
 def _in_words(text: str, language: str) -> Iterator[Mention]:
     import text_to_num
 
-    words = list(re.finditer(r"[^\W\d]+(?:-[^\W\d]+)*|\d+|\S", text))
+    words = list(re.finditer(r"[^\W\d]+(?:-(?!and-a-)[^\W\d]+)*|\d+|\S", text))
     for found in text_to_num.find_numbers(list(map(_Word, words)), language, 0):
         span = Span(words[found.start].start(), words[found.end - 1].end())
         scales_digits = found.start and words[found.start - 1][0].isdigit() and found.value >= 1000
