@@ -35,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("adapters", nargs="+", help="paths, auto, or none for the bare model")
     parser.add_argument("--model", default=DEFAULT_MODEL)
-    parser.add_argument("--rows", type=Path, nargs="+", default=[ROWS, HARD_ROWS], help="the written rows")
+    parser.add_argument("--rows", type=Path, nargs="+", default=[ROWS, *HARD_ROWS], help="the written rows")
     parser.add_argument("--everyday", action="store_true", help="the everyday cases; never choose by them")
     parser.add_argument("--every", type=int, default=1, help="take every Nth schema")
     parser.add_argument("--shared", action="store_true", help="the shared layout")

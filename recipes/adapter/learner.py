@@ -26,7 +26,7 @@ from sayso.storage import atomic_file
 # These adjust the saved weights for real texts, which are less clear than written ones.
 _TEMPERATURE = 1.5  # of verified options' logits
 _YES_SHIFT = -0.25
-_KEPT_SHARE = 0.3  # of the weights from before the third stage, which alone fits its hard rows too closely
+_KEPT_SHARE = 0.3  # of the weights from before a stage of hard rows, which alone fits them too closely
 
 
 @dataclass(frozen=True)
@@ -104,9 +104,13 @@ class Learner:
                 )
                 self.weights[f"layers.{layer}.{part}.b"] = torch.zeros(rank, linear.outputs)
 
+    def averaged(self, earlier: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """New tensors, between the weights and `earlier`, if it has any (Wortsman et al., 2022)."""
+        return {n: earlier.get(n, w).lerp(w, 1 - _KEPT_SHARE).detach() for n, w in self.weights.items()}
+
     def save(self, path: Path, earlier: Mapping[str, Tensor]) -> None:
-        """The LoRA in fp16, and the readout in fp32. Both are averaged with `earlier` (Wortsman et al., 2022)."""
-        mixed = {name: earlier.get(name, w).lerp(w, 1 - _KEPT_SHARE) for name, w in self.weights.items()}
+        """The averaged weights: the LoRA in fp16, and the readout in fp32."""
+        mixed = self.averaged(earlier)
         mixed["readout.log_mix"] -= math.log(_TEMPERATURE)
         mixed["readout.yes_bias"] += _YES_SHIFT
         tensors = {name: w.half() if name.startswith("layers.") else w for name, w in mixed.items()}

@@ -11,7 +11,8 @@ from typing import Any
 from sayso.decide.states import state_text
 from sayso.schema import Choice, Question, YesNo, read_schema
 
-ROWS, HARD_ROWS, EVERYDAY = (Path(__file__).parent / name for name in ("rows", "hard-rows", "everyday"))
+ROWS, EVERYDAY = (Path(__file__).parent / name for name in ("rows", "everyday"))
+HARD_ROWS = sorted(Path(__file__).parent.glob("hard-rows/*"))  # a folder for each stage after the second
 
 # Natural Instructions' tasks that resemble what users ask, by number. The card credits each.
 _INSTRUCTION_TASKS = (115, 212, 274, 353, 354, 356, 357, 359, 429, 566, 573, 575, 679, 767, 833, 834, 970)

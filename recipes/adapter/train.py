@@ -10,7 +10,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import accumulate, islice, pairwise
 from pathlib import Path
 
 import torch
@@ -28,9 +28,8 @@ from sayso.decide.adapter.untrained import untrained_format
 
 _WARMUP_STEPS, _REPORT_STEPS = 20, 20
 _SAMPLE_BATCHES = 36  # the readout starts from these
-_REVIEW_SHARE = 0.22  # of the earlier tasks, that the third stage keeps beside the hard rows
-_DECAY_SHARE = 0.7  # of the third stage
-_MAY_CHANGE = ("out", "cache", "threads", "minutes", "steps")  # when a run is continued
+_DECAY_SHARE = 0.7  # of a stage of hard rows
+_MAY_CHANGE = ("out", "cache", "threads", "minutes", "stop_at")  # when a run is continued
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -40,16 +39,25 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         "--data", type=Path, help="the public tasks; without it, only the written rows are used"
     )
     parser.add_argument("--rows", type=Path, default=ROWS, help="the written rows")
-    parser.add_argument("--hard-rows", type=Path, default=HARD_ROWS, help="those of the third stage")
     parser.add_argument("--out", type=Path, required=True, help="the run's folder")
     parser.add_argument(
         "--cache", type=Path, default=Path("build/adapter-states"), help="for states' KV caches"
     )
-    parser.add_argument("--steps", type=int, default=1800, help="in all three stages")
     parser.add_argument(
         "--first-stage", type=int, default=500, help="cheaper steps at a flat rate, which verify no options"
     )
     parser.add_argument("--second-stage", type=int, default=500, help="steps in which the rate falls to 0")
+    later = parser.add_argument_group("stages of hard rows", "Each flag takes a value for every such stage.")
+    later.add_argument("--hard-rows", type=Path, nargs="+", default=HARD_ROWS, help="its folder")
+    later.add_argument("--hard-steps", type=int, nargs="+", default=[800, 300])
+    later.add_argument(
+        "--review",
+        type=float,
+        nargs="+",
+        default=[0.22, 0.1],
+        help="the share of earlier tasks that it keeps",
+    )
+    parser.add_argument("--stop-at", type=int, help="save and stop after this step")
     parser.add_argument("--minutes", type=float, default=math.inf, help="save and stop after this long")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seed", type=int, default=0)
@@ -58,7 +66,10 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--rank", type=int, default=8)
     parser.add_argument("--batch", type=int, default=56, help="texts and options in a step")
     parser.add_argument("--rate", type=float, default=3e-4, help="the LoRA's learning rate")
-    return parser.parse_args(arguments)
+    args = parser.parse_args(arguments)
+    if not len(args.hard_rows) == len(args.hard_steps) == len(args.review):
+        parser.error("--hard-rows, --hard-steps and --review must have equally many values")
+    return args
 
 
 def losses(learner: Learner, batch: Sequence[Group]) -> Iterator[tuple[str, float, Tensor]]:
@@ -76,22 +87,26 @@ def losses(learner: Learner, batch: Sequence[Group]) -> Iterator[tuple[str, floa
             yield f"verified {kind}", 1, -verified.log_softmax(1)[:, 0]
 
 
+def stage_ends(args: argparse.Namespace) -> list[int]:
+    """The last step of the second stage, and of each later one."""
+    return list(accumulate([args.first_stage + args.second_stage, *args.hard_steps]))
+
+
 def schedule(step: int, args: argparse.Namespace) -> float:
-    """A warm-up, a flat stretch and a linear decay: over the first two stages, and again over the third."""
-    start, end, decay = 0, min(args.first_stage + args.second_stage, args.steps), args.second_stage
-    if step > end:
-        start, end, decay = end, args.steps, _DECAY_SHARE * (args.steps - end)
+    """A warm-up, a flat stretch and a linear decay: over the first two stages, and again over each later one."""
+    start, end = next(span for span in pairwise([0, *stage_ends(args)]) if step <= span[1])
+    decay = _DECAY_SHARE * (end - start) if start else args.second_stage
     return min((step - start) / _WARMUP_STEPS, 1, (end - step + 1) / max(decay, 1))
 
 
 def curriculum(tasks: Sequence[Task], args: argparse.Namespace) -> Iterator[tuple[float, list[Group]]]:
-    """The batches of all three stages."""
-    hard = [task for task in written_tasks(args.hard_rows) if not task.held_out]
-    reviewed = [replace(task, share=_REVIEW_SHARE) for task in tasks]
-    return chain(
-        islice(batches(tasks, args.batch, args.seed), args.first_stage + args.second_stage),
-        batches(hard + reviewed, args.batch, args.seed + 1),
-    )
+    """The batches of all stages."""
+    yield from islice(batches(tasks, args.batch, args.seed), args.first_stage + args.second_stage)
+    stages = zip(args.hard_rows, args.hard_steps, args.review, strict=True)
+    for seed, (folder, steps, share) in enumerate(stages, args.seed + 1):
+        hard = [task for task in written_tasks(folder) if not task.held_out]
+        yield from islice(batches(hard + [replace(t, share=share) for t in tasks], args.batch, seed), steps)
+        tasks = [*tasks, *hard]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -137,8 +152,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     recent: dict[str, list[float]] = defaultdict(list)
     clock = time.process_time()
-    remaining = islice(enumerate(curriculum(tasks, args), 1), header["step"], args.steps)
+    remaining = islice(enumerate(curriculum(tasks, args), 1), header["step"], None)
     for step, (epochs, batch) in remaining:
+        if step - 1 in stage_ends(args):
+            earlier = learner.averaged(earlier)
+            for name, weight in learner.weights.items():
+                weight.detach().copy_(earlier[name])
         verifying = step > args.first_stage
         found = list(
             losses(
@@ -147,12 +166,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
         )
         (sum(weight * loss.sum() for _, weight, loss in found) / args.batch).backward()
         optimiser.step(step, schedule(step, args))
-        if step == args.first_stage + args.second_stage:
-            earlier = {name: weight.detach().clone() for name, weight in learner.weights.items()}
         for kind, _, loss in found:
             recent[kind] += loss.tolist()
 
-        stopping = step == args.steps or time.monotonic() - began > 60 * args.minutes
+        stopping = (
+            step in (args.stop_at, stage_ends(args)[-1]) or time.monotonic() - began > 60 * args.minutes
+        )
         if stopping or step % _REPORT_STEPS == 0:
             state = learner.weights | optimiser.moments | {f"earlier.{n}": w for n, w in earlier.items()}
             write_tensors(resume_file, state, {"step": step, "settings": settings})

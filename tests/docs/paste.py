@@ -11,8 +11,8 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
-from tests.docs.pages import ROOT, commands, examples
-from tests.docs.reader import Reader
+from tests.docs.pages import commands, examples
+from tests.docs.reader import Reader, furnish
 
 _TIMED = re.compile(r"^([\d,]+ ms in |.*[\d,]+ of [\d,]+ (rows|steps)(, .* a second|$)|Wrote .* decided)")
 _WIDTH = 120  # of a line of JSON
@@ -39,8 +39,7 @@ def pasted(block, reader):
 def paste(page):
     text = page.read_text(encoding="utf-8")
     with tempfile.TemporaryDirectory() as folder, chdir(folder), Reader() as reader:
-        Path("path/to").mkdir(parents=True)
-        Path("path/to/sayso").symlink_to(ROOT)
+        furnish(Path(folder), {})
         for block in examples(page):
             if block.language == "console":
                 text = text.replace(block.code, pasted(block, reader))

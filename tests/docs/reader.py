@@ -26,6 +26,17 @@ SERVER = "http://127.0.0.1:8000"
 SHELL = 'set -o pipefail; curl() { command curl --silent --show-error --fail-with-body "$@"; }; '
 
 
+def furnish(folder, places):
+    """Links the clone, the installed examples and each of `places` into an empty folder."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+    installed = project["tool"]["hatch"]["build"]["targets"]["wheel"]["shared-data"]
+    links = {"path/to/sayso": ROOT} | {f".venv/{place}": ROOT / source for source, place in installed.items()}
+    for name, target in (links | places).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).symlink_to(target)
+    (folder / ".venv/share/sayso/examples/__pycache__").mkdir()  # as pip leaves it
+
+
 def follow(page):
     with Reader() as reader:
         for block in examples(page):

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tomllib
 from functools import partial
 
 import pytest
@@ -12,7 +11,7 @@ from sayso.learn.training.train import DEFAULT_ENCODER
 from tests.docs import reference
 from tests.docs.outputs import agrees
 from tests.docs.pages import PAGES, ROOT, anchors, examples, links, shows_output
-from tests.docs.reader import follow, follow_on_ray
+from tests.docs.reader import follow, follow_on_ray, furnish
 from tests.tiny_encoders import tiny_encoder
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -24,18 +23,12 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 @pytest.fixture
 def folder(page, tmp_path, monkeypatch, tiny_folder):
     """An empty folder, but for the clone, the installed examples, and tiny models under real ones' names."""
-    places = {"path/to/sayso": ROOT, DEFAULT_ENCODER: tiny_encoder(tmp_path / ".encoder")}
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
-    installed = project["tool"]["hatch"]["build"]["targets"]["wheel"]["shared-data"]
-    places |= {f".venv/{place}": ROOT / source for source, place in installed.items()}
+    places = {DEFAULT_ENCODER: tiny_encoder(tmp_path / ".encoder")}
     for name in [name for name in os.environ if name.startswith("SAYSO_") and name != "SAYSO_CACHE"]:
         monkeypatch.delenv(name)
     if page.name not in NEED_SENSE and not shows_output(page):
         places |= dict.fromkeys([DEFAULT_MODEL, SMALL_MODEL], tiny_folder)
-    for name, target in places.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).symlink_to(target)
-    (tmp_path / ".venv/share/sayso/examples/__pycache__").mkdir()  # as pip leaves it
+    furnish(tmp_path, places)
     monkeypatch.chdir(tmp_path)
 
 

@@ -17,15 +17,7 @@ from sayso.schema import read_schema
 
 ROOT = Path(__file__).parents[2]
 
-KNOWN_MISSES = {
-    "twice.mood",
-    "page-support.urgency",
-    "page-fraud.fraud_type",
-    "page-code.vulnerable",
-    "page-code.vulnerability",
-    "page-code.severity",
-    "tweet.3",
-}
+KNOWN_MISSES = {"page-support.urgency", "tweet.3"}
 """What the shipped adapter gets wrong, by the tests' ids. A test that starts to pass must be taken out."""
 
 README = {

@@ -59,8 +59,9 @@ def flags(folder, tiny_folder):
 @pytest.fixture(scope="module")
 def run_training(folder, flags):
     def run_training(name, *more):
-        shape = ["--yes-no-depth", "1", "--first-layer", "0", "--rank", "4", "--batch", "12", "--steps", "40"]
-        shape += ["--first-stage", "15", "--second-stage", "15", "--hard-rows", str(folder)]
+        shape = ["--yes-no-depth", "1", "--first-layer", "0", "--rank", "4", "--batch", "12"]
+        shape += ["--first-stage", "15", "--second-stage", "15", "--hard-steps", "6", "4"]
+        shape += ["--hard-rows", str(folder), str(folder)]
         places = ["--cache", str(folder / "states"), "--out", str(folder / name)]
         train.main([*flags, *shape, "--rate", "0.01", *places, *more])
         return folder / name / "adapter.safetensors"
@@ -91,7 +92,8 @@ def test_the_loss_falls_and_a_resumed_run_equals_an_unbroken_one(trained, run_tr
     loss = {reader: float(value) for value, reader in lines}
     assert loss[str(trained)] < min(loss[str(stopped)], loss["none"]) / 3
 
-    run_training("stopped", "--steps", "30")  # so that the third stage starts from the file
+    for step in ("30", "33", "36"):  # before each stage of hard rows, and within one
+        run_training("stopped", "--stop-at", step)
     resumed, unbroken = load_file(run_training("stopped")), load_file(trained)
     assert capsys.readouterr().out.startswith("step 20")
     torch.testing.assert_close(resumed, unbroken, rtol=0, atol=0)
@@ -194,7 +196,10 @@ def test_sayso_answers_as_the_recipe_does(learner, trained, tiny_folder, monkeyp
 
 
 def test_every_written_row_is_valid_and_none_gives_away_a_test():
-    written, everyday = written_tasks(ROWS) + written_tasks(HARD_ROWS), written_tasks(EVERYDAY)
+    written, everyday = (
+        [task for rows in (ROWS, *HARD_ROWS) for task in written_tasks(rows)],
+        written_tasks(EVERYDAY),
+    )
     texts, asked = set(), set()
     for task in written:
         texts |= {row.text for row in task.rows}
