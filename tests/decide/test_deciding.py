@@ -297,3 +297,9 @@ def test_json_keeps_true_apart_from_its_spelling(tiny_model):
     answers = tiny_model.decide(STATE, SCHEMA).to_dict()["answers"]
     assert list(answers["mixed"]["probabilities"]) == ["true", '"true"', "2", "20", "null"]
     assert list(answers["outcome"]["probabilities"]) == REFUNDS
+
+
+def test_a_mistyped_field_is_told_the_fields(tiny_model):
+    decision = tiny_model.decide(STATE, {"refund": SCHEMA["refund"]})
+    with pytest.raises(KeyError, match=r"no field 'refnud'\. The fields are 'refund'"):
+        decision["refnud"]

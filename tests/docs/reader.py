@@ -45,7 +45,8 @@ def follow(page):
 
 def follow_on_ray(page):
     """In a process of its own, with a Ray that keeps to loopback. Left alone, an example would start another."""
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "RAY_ENABLE_AUTO_CONNECT": "0"}
+    paths = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)]))
+    environment = os.environ | {"PYTHONPATH": paths, "RAY_ENABLE_AUTO_CONNECT": "0"}
     environment["RAY_DATA_PARQUET_FOOTER_NUM_ACTORS"] = "1"  # or eight processes start, to read one file
     subprocess.run(
         [sys.executable, "-m", "tests.docs.reader", page], env=environment, check=True, timeout=600

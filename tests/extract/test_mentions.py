@@ -73,6 +73,11 @@ def test_numbers(text, found):
         ("$3 million two years ago", [3_000_000]),
         ("a quarter of a million, a million and a half", [250_000, 1_500_000]),
         ("In 2020 a million came, in 2021 half of them", [2020, 1_000_000, 2021, 0.5]),
+        ("Flat 3/4, passed: 15/16, Q3 1/4", [3, 0.75, 4, 15, 15 / 16, 16, 3, 1, 0.25, 4]),
+        ("one half-day; one third of it; one third", [1, 0.5, 1 / 3, 1 / 3]),
+        ("I have 2 and a third is coming", [2, 1 / 3, 3]),
+        ("$0.80 a dozen, 0.25 of a million, $0.50 million", [0.8, 12, 250_000, 500_000]),
+        ("It was negative 2 days ago.\nMinus $20 discount", [-2, 2, -20, 20]),
         ("hundreds, a few thousand, 2 millions", [None, None, 2_000_000]),
     ],
 )
@@ -155,6 +160,12 @@ def test_times():
         ("On May 3 - 4pm", ["16:00:00"]),
         ("10:30-11", ["10:30:00"]),
         ("7:30 in the evening", ["19:30:00"]),
+        ("2am tonight, 1:30 a.m. tonight, 1:00 tonight", ["02:00:00", "01:30:00", "01:00:00"]),
+        ("9:30 to 9pm, 9 to 9pm", ["09:30:00", "21:00:00", "09:00:00", "21:00:00"]),
+        ("May 3 to 4pm, for 2 and 7pm", ["16:00:00", "19:00:00"]),
+        ("3 May 2 to 4pm, Monday 2-4pm, between 2 and 4pm", ["14:00:00", "16:00:00"] * 3),
+        ("09:00:00-17:00:00, 9:00 AM -05:00 PM", ["09:00:00", "17:00:00"] * 2),
+        ("2025-03-04 10:30-05, 10:30 AM -05:00", ["10:30:00-05:00"] * 2),
         ("T14:30-05:00, 14:30 -0500, 14:30:00-05:00, 14:30 GMT-5", ["14:30:00-05:00"] * 4),
     ],
 )
@@ -166,6 +177,11 @@ def test_a_range_has_two_times_and_no_zone(text, times):
 def test_a_range_has_both_of_its_days(days):
     found = find_dates(f"Date: 1 March 2025\nWe stay {days}.", [])
     assert [mention.values for mention in found[1:]] == [{"2025-04-03": 1}, {"2025-04-05": 1}]
+
+
+@pytest.mark.parametrize("days", ["March 3 - 15 April", "March 3 - 15% off"])
+def test_a_number_that_belongs_to_what_follows_ends_no_range(days):
+    assert not any("2025-03-15" in each.values for each in find_dates(f"Date: 1 March 2025\n{days}", []))
 
 
 def test_a_date_takes_the_time_beside_it():

@@ -125,6 +125,8 @@ def test_a_span_that_the_model_had_to_be_forced_to_end_loses(tiny_folder):
         ("A deposit of £379.79 (20%)", "deposit", 379.79),
         ("A 20% discount on £379.79", "discount", 20),
         ("A discount of 20% on the £379.79", "discount", 20),
+        ("A fee of 20% on the £379.79", "fee", 20),
+        ("Up 20% to £379.79", "price_increase", 20),
         ("Total score 20% in 379 games", "total_score", 20),
     ],
 )

@@ -121,6 +121,39 @@ def test_edits_in_a_spreadsheet_are_kept_even_while_it_runs(start, tmp_path):
     assert "café" in table.read_text("utf-8")
 
 
+def test_an_old_copy_loses_nothing_when_the_log_of_changes_has_been_deleted(start, tmp_path):
+    table = tmp_path / "fit-teaching" / "labels.csv"
+    with start() as session:
+        rows = session.queue("a", [], 3)["rows"]
+        for row in rows:
+            old = table.exists() and table.read_bytes()
+            save(session, row, BILLING)
+    table.with_name(".labels-changes.json").unlink()
+    table.write_bytes(old)
+    with start() as session:
+        session.workspace.store.refresh()
+    assert saved(tmp_path, column=()) == {text_of(row): BILLING for row in rows}
+
+
+def test_a_label_that_is_taken_back_as_finishing_begins_is_not_fitted(start):
+    with start() as session:
+        *kept, last = (save(session, row, BILLING) for row in session.queue("a", [], 3)["rows"])
+        session.finish()
+        learner = session.worker.course.learner
+
+        def undoing(*arguments, test=learner.test):
+            save(session, last, None)
+            return test(*arguments)
+
+        with (
+            mock.patch.object(learner, "test", undoing),
+            mock.patch("sayso.teach.course.final_fit", side_effect=InterruptedError) as fit,
+            pytest.raises(InterruptedError),
+        ):
+            session.worker.step()
+        assert [key for key, row in fit.call_args.args[2].items() if row.gold] == [row["key"] for row in kept]
+
+
 @pytest.mark.parametrize("running", [True, False])
 def test_an_old_copy_from_a_spreadsheet_loses_nothing_and_its_own_edit_is_kept(start, tmp_path, running):
     table = tmp_path / "fit-teaching" / "labels.csv"

@@ -4,12 +4,21 @@ import json
 import math
 from collections.abc import Collection, Generator, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
+from sayso.messages import show, show_all
 from sayso.notebook import Convertible, Grid, Tabular
 from sayso.runtime.driver import Usage
 from sayso.schema import Schema, Tags, Value
 from sayso.schema.questions import tag_name
+
+T = TypeVar("T")
+
+
+def answer_named(answers: Mapping[str, T], name: str) -> T:
+    if name not in answers:
+        raise KeyError(f"There is no field {show(name)}. The fields are {show_all(list(answers))}.")
+    return answers[name]
 
 
 @dataclass(frozen=True)
@@ -141,7 +150,7 @@ class Decision(Tabular):
         return found
 
     def __getitem__(self, name: str) -> Answer:
-        return self.answers[name]
+        return answer_named(self.answers, name)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.answers)

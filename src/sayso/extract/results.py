@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from sayso.decide.answers import Answer, Timing
+from sayso.decide.answers import Answer, Timing, answer_named
 from sayso.errors import SaysoError
 from sayso.messages import show
 from sayso.notebook import Grid, Tabular
@@ -113,7 +113,7 @@ class Extraction(Tabular):
         return [name for name, answer in self.answers.items() if answer.overruled]
 
     def __getitem__(self, name: str) -> Extracted:
-        return self.answers[name]
+        return answer_named(self.answers, name)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.answers)

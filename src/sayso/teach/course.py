@@ -127,7 +127,8 @@ class Course:
         refit: bool,
     ) -> None:
         workspace, output = self._workspace, self._workspace.settings.output
-        self.catch_up(check)
+        while self.catch_up(check):  # labels may change, or be taken back, while it does
+            pass
         self.working = ""
         workspace.check_output()
         page = workspace.folder / "report.html"

@@ -153,6 +153,8 @@ class LabelStore:
         With `may_delete`, a label that the copy once had, and now lacks, stays deleted.
         """
         version, positions = sheet_version(sheet), _row_positions(sheet)
+        if version is not None and version > len(self._log.changes):  # of a log that has been deleted
+            version = None
         replaced, before = self._log.since(version), [(row.labels, row.chosen) for row in sheet.rows]
         kept = replaced.keys() if may_delete and version is not None else self._positions.keys()
         undone = set()

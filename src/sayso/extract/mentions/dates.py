@@ -89,6 +89,10 @@ def find_dates(original: str, descriptions: Sequence[str]) -> list[Mention]:
     return mentions
 
 
+def is_month(word: str) -> bool:
+    return is_date_word(word.casefold()) and "dmy" in _read(f"1 {word} {_LEAP_YEAR}")
+
+
 def _days(text: str) -> list[_Day]:
     """Where two overlap, the one with more parts stands. Only a range's two days share text."""
     found = [_Day(Span(*m.span()), _read(m[0])) for m in _NUMERIC.finditer(text)]
@@ -115,7 +119,9 @@ def _named_days(text: str) -> Iterator[_Day]:
         days = {start: parts.get("day")}
         # The last day of "3-5 March" is a match of its own, but not that of "March 3-5".
         if parts.get("until") and match.start("month") == start and int(parts["until"]) > int(parts["day"]):
-            days[match.start("until")] = parts["until"]
+            after = re.compile(r" ?%| ([^\W\d]+)").match(text, end)
+            if not after or (after[1] and not is_month(after[1])):  # not "March 3 - 15 April"
+                days[match.start("until")] = parts["until"]
         for at, day in days.items():
             orders = _read(f"{day or 1} {parts['month']} {year or _LEAP_YEAR}")
             orders = {"named": orders["dmy"]} if "dmy" in orders else {}

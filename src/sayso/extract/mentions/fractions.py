@@ -31,7 +31,13 @@ _OF_A_WHOLE = re.compile(
     re.IGNORECASE,
 )
 _SCORE = re.compile(r"\b(?:rated|rating|scored?|star|point|grade|page|step|g[ia]ve it)s?\b", re.IGNORECASE)
-_BEFORE_A_DATE = re.compile(r"\b(?:on|by|due|until|from|since|dated?):? \Z", re.IGNORECASE)
+_BEFORE_A_DATE = re.compile(r"\b(?:on|by|due|until|from|since|dated?): \Z", re.IGNORECASE)
+# After any other word it may be a flat, a day or a count: Unit 1/8, Monday 3/4, won 2/3.
+_AFTER_A_NAME = re.compile(
+    r"\b(?!(?:a|add|use|about|around|only|just|is|was|between|and|or|to|of|with|minus)[ -])[^\W\d]\w*[ -]\Z",
+    re.IGNORECASE,
+)
+_NEXT_WORD = re.compile(r"[ -][a-z]")
 _MEASURES, _SCALES = (2, 3, 4, 8, 16, 32), (5, 10, 20, 100)  # the usual denominators of each
 _LEANING = 0.7
 
@@ -52,16 +58,20 @@ def find_fractions(text: str, wording: str) -> Iterator[Part]:
         value = Fraction(_TOPS.get(top, 1), _BOTTOMS.get(bottom, 2))
         if value < 1 and (bool(plural) == (_TOPS.get(top, 1) > 1) or joint == "-"):  # not "two fifth graders"
             counts = top in ("a", "an") or bottom == "quarter"  # "a third attempt", "three quarters in a row"
+            counts |= (top, joint) == ("one", " ") and bool(
+                _NEXT_WORD.match(text, match.end())
+            )  # "one half-day"
             yield Part(Span(*match.span()), value, not counts or bool(_OF_A_WHOLE.match(text, match.end())))
     for match in _SLASHED.finditer(text):
         span, over, under = Span(*match.span()), int(match[1]), int(match[2])
         before, after = text[max(span.start - 16, 0) : span.start], text[span.end : span.end + 8]
         measures = _OF_A_WHOLE.match(text, span.end) or (
-            under in _MEASURES and re.search(r"\d[ -]\Z", before)
+            under in _MEASURES and re.search(r"\b\d+[ -]\Z", before)
         )
         if over >= under or (not measures and _SCORE.search(f"{before} {after} {wording}")):
             continue
-        if measures or (under in _MEASURES and not _BEFORE_A_DATE.search(before)):
+        is_named = _BEFORE_A_DATE.search(before) or _AFTER_A_NAME.search(before)
+        if measures or (under in _MEASURES and under <= 8 and not is_named):
             yield Part(span, Fraction(over, under))
         else:
             yield Part(

@@ -7,9 +7,12 @@ from dataclasses import replace
 from sayso.extract.mentions.mention import Mention
 from sayso.schema.question_dicts import words
 
-_RATE = re.compile(r"%|\b(?:per ?cent\w*|pct|rate|ratio|share|proportion)s?\b", re.IGNORECASE)
-_MONEY = re.compile(r"[$€£]|\b(?:amount|price|cost|fee|(?:sub)?total|sum|dollar|euro)s?\b", re.IGNORECASE)
-_LEVY = "tax|taxes|vat|gst|duty|tip|gratuity|discount|(?:sur)?charge|commission|deposit"
+_RATE = re.compile(
+    r"%|\b(?:per ?cent\w*|pct|rate|ratio|share|proportion|(?:in|de)crease|growth|margin|return|yield|apr)s?\b",
+    re.IGNORECASE,
+)
+_MONEY = re.compile(r"[$€£]|\b(?:amount|price|cost|(?:sub)?total|sum|dollar|euro)s?\b", re.IGNORECASE)
+_LEVY = "tax|taxes|vat|gst|duty|tip|gratuity|discount|(?:sur)?charge|commission|deposit|fees?"
 _MONEY_OR_RATE = re.compile(rf"\b(?:{_LEVY})\b", re.IGNORECASE)
 _PERCENT = re.compile(r" ?(?:%|per ?cent\b)", re.IGNORECASE)
 _PRICE = re.compile(r"[$€£¥₹] ?\d|\d ?[$€£¥₹]|\d[.,]\d\d\b(?! ?%)")
@@ -17,7 +20,7 @@ _LABEL = re.compile(r"[^\W\d]\.?[ \t:@(]*\Z")
 _COMES_TO = r"(?: is| was| c[oa]mes? to)?[ \t:=(]*"
 _TO_ITS_AMOUNT = re.compile(rf" ?%\)?{_COMES_TO}")
 _NAME_TO_AMOUNT = re.compile(
-    rf"{_PERCENT.pattern} (?:(?!off? |on )[^\W\d]+ ){{0,2}}(?:{_LEVY}|fee)(?: of)?{_COMES_TO}", re.IGNORECASE
+    rf"{_PERCENT.pattern} (?:(?!off? |on )[^\W\d]+ ){{0,2}}(?:{_LEVY})(?: of)?{_COMES_TO}", re.IGNORECASE
 )
 
 

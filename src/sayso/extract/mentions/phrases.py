@@ -24,6 +24,13 @@ _MINUS = re.compile(r"(?<!plus or )(?<!plus/)(?<![\d%] )(?<!tested )\b(?:minus|n
 _BEFORE_A_SIGN = re.compile(
     r"(?:^|[\n:=(.]|\b(?:is|was|are|were|be|to|of|at|about|around|from|hit|\w+'s)) ?\Z"
 )
+_NO_SIGNED_UNIT = re.compile(
+    r" (?:(?:day|week|month|year|time)s?|discount|off)\b"
+)  # "was negative 2 days ago"
+_AFTER_ANOTHER = re.compile(
+    r" (?:of the\w*|is|was|has|will|later|one|on the way)\b"
+)  # "2 and a third is coming"
+_PRICE = re.compile(r"[$€£]|[.,]\d\d\Z")
 _DEGREES = re.compile(r" ?(?:°|degree|celsius|fahrenheit|[cf]\b)")
 _BELOW_ZERO = re.compile(r"(?: ?°[cf]?| degrees?(?: celsius| fahrenheit)?)? below zero\b")
 _LOWER = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ", "abcdefghijklmnopqrstuvwxyz")  # each stays in its place
@@ -84,7 +91,7 @@ def _mixed(text: str, numbers: Sequence[Mention], part: Part) -> Mention | None:
         for n in numbers
         if start - 20 < n.span.end <= start and re.fullmatch(joint, text[n.span.end : start])
     ]
-    if not before or (written != "a half" and text.startswith(" of the", end) and written[0].isalpha()):
+    if not before or (written != "a half" and _AFTER_ANOTHER.match(text, end) and written[0].isalpha()):
         return None
     whole = min(before, key=lambda number: number.span.start)
     scale = _LAST_SCALE.search(text, *whole.span) or re.compile(f" ({_SCALE}) ").match(text, whole.span.end)
@@ -108,6 +115,10 @@ def _scaled(text: str, number: Mention) -> Iterator[Mention]:
     if not match or not number.values or _ORDINAL.search(text, start, end):
         return
     if match["of"] and not all(0 < value < 1 for value in number.values):  # "in 2020 a million came"
+        return
+    if (match["of"] == " a" or match["scale"] == "dozen") and _PRICE.search(
+        text, start, end
+    ):  # $0.80 a dozen
         return
     last, step, rest = match.end("scale"), _SCALES[match["scale"]], 0
     for word in re.compile(r"\b(?!and\b)[a-z]+").finditer(text, last, match.end()):
@@ -154,6 +165,6 @@ def _signed(text: str, number: Mention) -> list[Mention]:
         return [number]
     span = Span(minus.start(), end)
     begins = _BEFORE_A_SIGN.search(text, max(span.start - 12, 0), span.start) and "positive" not in text
-    if begins or _DEGREES.match(text, end):
+    if (begins and not _NO_SIGNED_UNIT.match(text, end)) or _DEGREES.match(text, end):
         return [_changed(text, span, number, Fraction.__neg__, *number.spellings)]
     return [_changed(text, span, number, Fraction.__neg__), number]
