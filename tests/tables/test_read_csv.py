@@ -63,6 +63,7 @@ def test_saved_forms_read_like_the_clean_file(tmp_path, form):
         ("text\nIt cost 1,000\nno\nyes\n", [("text",), ("It cost 1,000",), ("no",), ("yes",)]),
         ('text\n"a, b"\n""\nc\n', [("text",), ("a, b",), ("",), ("c",)]),
         ("a;b\nx;1,5\ny;2,5\n", [("a", "b"), ("x", "1,5"), ("y", "2,5")]),
+        ("a;net,EUR\nx;1,5\ny,z;2,5\n", [("a", "net,EUR"), ("x", "1,5"), ("y,z", "2,5")]),
         ("Name, first;n\nLee, Ann;1\n", [("Name, first", "n"), ("Lee, Ann", "1")]),
         ('"id";"lat,lon"\n1;"52.5,13.4"\n', [("id", "lat,lon"), ("1", "52.5,13.4")]),
         ("id\tlat,lon\n1\t52.5,13.4\n", [("id", "lat,lon"), ("1", "52.5,13.4")]),

@@ -197,7 +197,7 @@ def _delimiter(name: str, lines: list[str], options: ReadOptions, tabs: bool) ->
     `csv.Sniffer` and CleverCSV cannot be used: on some files they silently choose a comma within sentences.
     """
     quotes = options.quotes is not False
-    scores: dict[str, tuple[float, bool, bool]] = {}
+    scores: dict[str, tuple[float, bool, bool, bool]] = {}
     for delimiter in _DELIMITERS:
         rows = _split(lines, delimiter, quotes, spaced=True)
         if not rows and delimiter in "".join(lines):  # nothing but delimiters
@@ -218,7 +218,8 @@ def _delimiter(name: str, lines: list[str], options: ReadOptions, tabs: bool) ->
         if plausible:
             # A header that this delimiter splits outweighs ragged rows, which get their own error later.
             headed = at_top and not prose and len(wide) * 2 > len(rows)
-            scores[delimiter] = (len(wide) if headed else even) / len(rows), not prose, delimiter == "\t"
+            share = (len(wide) if headed else even) / len(rows)
+            scores[delimiter] = share, even == len(rows), not prose, delimiter == "\t"
     best = [delimiter for delimiter, score in scores.items() if score == max(scores.values())]
     if len(best) > 1:
         best = [delimiter for delimiter in best if _parses(lines, delimiter)] or best
