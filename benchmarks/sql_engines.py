@@ -19,7 +19,7 @@ from urllib.parse import urlsplit
 
 from postgres_server import server
 
-from sayso.sql import ForeignKey, TableDef, load_catalog
+from sayso.sql import ForeignKey, Table, load_catalog
 from sayso.sql.lexer import quote_string
 from sayso.sql.sandbox import stop_workers
 from sayso.tables.database import quote_identifier
@@ -122,7 +122,7 @@ def statements_for(source, engine: str, spelled: Callable[[str], str] = str) -> 
     return ";\n".join(statements)
 
 
-def _column(source, table: TableDef, column) -> Column:
+def _column(source, table: Table, column) -> Column:
     values = []
     if isinstance(source, Path):
         with contextlib.closing(sqlite3.connect(f"{source.resolve().as_uri()}?mode=ro", uri=True)) as opened:
@@ -142,14 +142,14 @@ def _typed(kind: str, values: list) -> Column:
 
 @dataclass
 class Copy:
-    tables: dict[str, TableDef]
+    tables: dict[str, Table]
     columns: dict[tuple[str, str], Column]  # by the table's name, and the column's in lower case
     spelled: Callable[[str], str]
 
-    def name(self, table: TableDef) -> str:
+    def name(self, table: Table) -> str:
         return quote_identifier(self.spelled(table.name))
 
-    def listed(self, table: TableDef, names) -> str:
+    def listed(self, table: Table, names) -> str:
         """SQLite lets a key spell a column in other capitals."""
         stored = {column.name.lower(): column.name for column in table.columns}
         return ", ".join(quote_identifier(self.spelled(stored[name.lower()])) for name in names)
@@ -163,22 +163,22 @@ class Copy:
         found = self.rows(table, names)
         return len(set(found)) == len(found) and not any(None in row for row in found)
 
-    def can_declare(self, table: TableDef, key: ForeignKey) -> bool:
+    def can_declare(self, table: Table, key: ForeignKey) -> bool:
         return self.is_unique(key.table, key.references) and all(
             self.columns[table.name, own.lower()].type == self.columns[key.table, theirs.lower()].type
             for own, theirs in zip(key.columns, key.references, strict=True)
         )
 
-    def keeps_to(self, table: TableDef, key: ForeignKey) -> bool:
+    def keeps_to(self, table: Table, key: ForeignKey) -> bool:
         own = {row for row in self.rows(table.name, key.columns) if None not in row}
         return self.can_declare(table, key) and own <= set(self.rows(key.table, key.references))
 
-    def foreign_key(self, table: TableDef, key: ForeignKey) -> str:
+    def foreign_key(self, table: Table, key: ForeignKey) -> str:
         other = self.tables[key.table]
         target = f"{self.name(other)} ({self.listed(other, key.references)})"
         return f"FOREIGN KEY ({self.listed(table, key.columns)}) REFERENCES {target}"
 
-    def statements(self, table: TableDef, keys: list[ForeignKey]) -> Iterator[str]:
+    def statements(self, table: Table, keys: list[ForeignKey]) -> Iterator[str]:
         names, primary = [column.name for column in table.columns], self.listed(table, table.primary_key)
         parts = [f"{self.listed(table, [own])} {self.columns[table.name, own.lower()].type}" for own in names]
         if self.is_unique(table.name, table.primary_key):

@@ -183,6 +183,4 @@ def test_a_question_is_answered_in_the_dialect(tiny_folder, music, engine):
     answer = model.ask("What is the age of the singer from Peru?", music, beams=1)
     assert (answer.sql, answer.rows) == (right, [("40",)])
     assert answer.rejected[0].reason == "no such function: julianday"
-    assert {"duckdb": "DuckDB", "postgres": "PostgreSQL"}[engine] in prompts[0][0] and "'Peru'" in prompts[0][
-        0
-    ]
+    assert "one SQLite query" in prompts[0][0] and "'Peru'" in prompts[0][0]  # it is no question of time

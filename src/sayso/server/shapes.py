@@ -147,6 +147,7 @@ class ExtractedAnswer(_FieldAnswer):
     spans: list[tuple[int, int]]
     overruled: bool
     failed: bool
+    unfinished: bool
     reason: str | None
     parts: "list[ExtractedAnswer] | dict[str, ExtractedAnswer] | None"
 

@@ -5,7 +5,7 @@ from sayso.sql.catalog import Catalog
 from sayso.sql.checker import Checker
 from sayso.sql.constraint import QueryConstraint, Rejection
 from sayso.sql.database import load_catalog
-from sayso.sql.definitions import ColumnDef, ForeignKey, TableDef
+from sayso.sql.definitions import ColumnDef, ForeignKey, Table
 from sayso.sql.execute import QueryResult, run_query
 from sayso.sql.sqlite.catalog import catalog_from_sql
 from sayso.sql.verdict import Verdict
@@ -20,7 +20,7 @@ __all__ = [
     "QueryConstraint",
     "QueryResult",
     "Rejection",
-    "TableDef",
+    "Table",
     "Verdict",
     "WrittenQuery",
     "catalog_from_sql",

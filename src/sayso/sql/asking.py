@@ -29,7 +29,7 @@ from sayso.sql.answers.repairs import Repairer
 from sayso.sql.answers.search import query_of, search
 from sayso.sql.constraint import QueryConstraint, Rejection, Schedule, check_settings
 from sayso.sql.database import find_database, load_catalog, open_database
-from sayso.sql.definitions import TableDef
+from sayso.sql.definitions import Table
 from sayso.sql.execute import QueryResult, run_query
 from sayso.sql.interface import CatalogSource, Database
 from sayso.sql.sandbox import UnavailableError
@@ -286,7 +286,7 @@ def _not_found(reason: str, rejected: Sequence[Rejection]) -> NoQueryError:
     return NoQueryError(joined("No valid query was found (", reason, ")."), fix, rejected)
 
 
-def _narrowing_notices(contents: Contents, shown: list[TableDef] | None, names: list[str]) -> list[str]:
+def _narrowing_notices(contents: Contents, shown: list[Table] | None, names: list[str]) -> list[str]:
     if shown is None:
         return []
     part = f"{len(shown):,} of its {len(contents.tables):,} tables ({excerpts(names, 10)})"

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Protocol
 
-from sayso.sql.definitions import TableDef
+from sayso.sql.definitions import Table
 from sayso.sql.dialect import Dialect
 from sayso.sql.lexer import Token, fold
 from sayso.sql.verdict import Diagnostic
@@ -35,7 +35,7 @@ class Catalog:
     """
 
     def __init__(
-        self, tables: Sequence[TableDef], dialect: Dialect, compiler: Compiler, notices: Sequence[str] = ()
+        self, tables: Sequence[Table], dialect: Dialect, compiler: Compiler, notices: Sequence[str] = ()
     ) -> None:
         self.tables = tuple(table for table in tables if table.columns)
         # Broken views, and whatever needs an extension, another file or another server.
@@ -44,7 +44,7 @@ class Catalog:
         self.dialect, self._compiler = dialect, compiler
         self._by_name = {fold(table.name): table for table in self.tables} | {t.name: t for t in self.tables}
 
-    def table(self, name: str) -> TableDef | None:
+    def table(self, name: str) -> Table | None:
         """The table or view of this name, in any case."""
         return self._by_name.get(name) or self._by_name.get(fold(name))
 

@@ -20,7 +20,7 @@ class ForeignKey:
 
 
 @dataclass(frozen=True)
-class TableDef:
+class Table:
     name: str
     columns: tuple[ColumnDef, ...]
     primary_key: tuple[str, ...] = ()

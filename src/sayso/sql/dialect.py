@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from sayso.sql.definitions import TableDef
+from sayso.sql.definitions import Table
 from sayso.sql.lexer import Token, fold
 from sayso.sql.syntax_tree import Select
 from sayso.tables.database import quote_identifier
@@ -37,7 +37,7 @@ class Dialect:
     functions: Mapping[str, Mapping[int, bool]]  # name -> number of arguments (-1: any) -> is it an aggregate
     forbidden: frozenset[str]  # functions that exist, and that no query may call
     table_functions: frozenset[str] = frozenset()
-    tables: tuple[TableDef, ...] = ()  # those that every database has
+    tables: tuple[Table, ...] = ()  # those that every database has
     row_ids: frozenset[str]  # columns that every table may have
     schemas: frozenset[str] = frozenset()  # besides those that the tables name
     databases: frozenset[str] = frozenset()  # what may stand before a schema

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from sayso.sql.definitions import TableDef
+from sayso.sql.definitions import Table
 from sayso.sql.dialect import Dialect
 from sayso.sql.lexer import QUOTED, Token
 from sayso.sql.syntax_tree import FromItem, SelectCore
@@ -56,7 +56,7 @@ class Namespace:
     qualifiers: frozenset[str]  # the schemas, and the databases
 
 
-def namespace(own: Sequence[TableDef], dialect: Dialect) -> Namespace:
+def namespace(own: Sequence[Table], dialect: Dialect) -> Namespace:
     tables = dict(_builtin_relations(dialect))
     schemas: dict[str, dict[str, Relation]] = {}
     for table in own:
@@ -74,7 +74,7 @@ def _builtin_relations(dialect: Dialect) -> dict[str, Relation]:
     return {table.name: _table_relation(table, dialect) for table in dialect.tables}
 
 
-def _table_relation(table: TableDef, dialect: Dialect) -> Relation:
+def _table_relation(table: Table, dialect: Dialect) -> Relation:
     columns = {dialect.fold(column.name): _kind(column.type) for column in table.columns}
     hidden = frozenset(dialect.fold(column.name) for column in table.columns if column.hidden)
     return Relation(columns, hidden, dialect.row_ids)

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from sayso.errors import SchemaError
-from sayso.sql.definitions import ColumnDef, ForeignKey, TableDef
+from sayso.sql.definitions import ColumnDef, ForeignKey, Table
 from sayso.sql.lexer import fold
 
 
-def spider_tables(entry: Mapping[str, Any]) -> tuple[TableDef, ...]:
+def spider_tables(entry: Mapping[str, Any]) -> tuple[Table, ...]:
     try:
         return _read(entry)
     except (KeyError, TypeError, ValueError) as error:
@@ -19,7 +19,7 @@ def spider_tables(entry: Mapping[str, Any]) -> tuple[TableDef, ...]:
         ) from None
 
 
-def _read(entry: Mapping[str, Any]) -> tuple[TableDef, ...]:
+def _read(entry: Mapping[str, Any]) -> tuple[Table, ...]:
     names = dict(enumerate(_texts(entry["table_names_original"])))
     pairs = entry["column_names_original"]
     titles = _texts([title for _, title in pairs])
@@ -39,7 +39,7 @@ def _read(entry: Mapping[str, Any]) -> tuple[TableDef, ...]:
         owner, other = owners[source], owners[target]
         foreign[owner].append(ForeignKey((titles[source],), other, (titles[target],)))
     return tuple(
-        TableDef(
+        Table(
             name,
             tuple(columns[name]),
             tuple(primary[name]),

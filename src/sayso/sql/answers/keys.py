@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from sayso.sql.answers.values import name_words
-from sayso.sql.definitions import ForeignKey, TableDef
+from sayso.sql.definitions import ForeignKey, Table
 
 Texts = Mapping[tuple[str, str], Sequence[str]]  # of each table and column
 
@@ -13,7 +13,7 @@ _NAME_WORDS = ("company", "customer", "client", "supplier", "vendor", "employee"
 _CONTAINED = 0.9  # of a column's texts are among those of the key that it refers to
 
 
-def with_inferred_keys(tables: Sequence[TableDef], texts: Texts, wanted: Mapping[str, str]) -> list[TableDef]:
+def with_inferred_keys(tables: Sequence[Table], texts: Texts, wanted: Mapping[str, str]) -> list[Table]:
     """A table's first column is taken for its key, if other tables' names or texts point to it.
 
     `wanted` is that of `PlainNames`, by which ClientID is the same as client_id.
@@ -21,8 +21,8 @@ def with_inferred_keys(tables: Sequence[TableDef], texts: Texts, wanted: Mapping
     if any(table.foreign_keys for table in tables):
         return list(tables)
     links: dict[str, list[ForeignKey]] = {table.name: [] for table in tables}
-    by_words: dict[tuple[str, ...], list[tuple[TableDef, str]]] = {}
-    by_text: dict[str, list[tuple[TableDef, str]]] = {}
+    by_words: dict[tuple[str, ...], list[tuple[Table, str]]] = {}
+    by_text: dict[str, list[tuple[Table, str]]] = {}
     for table in tables:
         if len(table.primary_key) > 1 or not table.columns:
             continue
@@ -58,7 +58,7 @@ def with_inferred_keys(tables: Sequence[TableDef], texts: Texts, wanted: Mapping
     ]
 
 
-def name_columns(table: TableDef) -> list[str]:
+def name_columns(table: Table) -> list[str]:
     """The columns by which a person would tell one row from another: a name, or a first and a last one."""
     keys = {name for key in table.foreign_keys for name in key.columns}.union(table.primary_key)
     columns = {

@@ -9,7 +9,7 @@ from dataclasses import replace
 from sayso.sql.answers.values import CAMEL_CASE
 from sayso.sql.catalog import Catalog
 from sayso.sql.checker import Checker
-from sayso.sql.definitions import ForeignKey, TableDef
+from sayso.sql.definitions import ForeignKey, Table
 from sayso.sql.dialect import Dialect
 from sayso.sql.lexer import Token, fold
 from sayso.sql.verdict import Mode, Verdict
@@ -87,7 +87,7 @@ class PlainNames:
             and (before, after) != ("AS", ")")
         ]
 
-    def _renamed(self, table: TableDef) -> TableDef:
+    def _renamed(self, table: Table) -> Table:
         def each(names: tuple[str, ...]) -> tuple[str, ...]:
             return tuple(self[name] for name in names)
 

@@ -13,7 +13,7 @@ from sayso.runtime.engine import Engine
 from sayso.sql.answers.contents import Column, Contents
 from sayso.sql.answers.question import Question
 from sayso.sql.answers.values import ValueMatch, words
-from sayso.sql.definitions import TableDef
+from sayso.sql.definitions import Table
 from sayso.sql.dialect import Dialect
 from sayso.sql.lexer import quote_string
 from sayso.sql.sqlite.dialect import SQLITE
@@ -25,20 +25,20 @@ _PLAIN_TYPES = {"BIGINT": "INTEGER", "DOUBLE": "REAL", "DOUBLE PRECISION": "REAL
 
 def build_prompt(
     engine: Engine, contents: Contents, question: Question, budget: int
-) -> tuple[list[int], list[TableDef] | None]:
+) -> tuple[list[int], list[Table] | None]:
     """At most `budget` tokens and, if the whole schema does not fit in them, the part that they show."""
     tables, matches = list(contents.tables.values()), question.matches
     if not tables:
         raise SaysoError("The database has no table to ask about.", "Check that it is the right file.")
     render = _chat_prompt if engine.runtime.info.causal else _seq2seq_prompt
 
-    def encode(shown: Sequence[TableDef]) -> list[int] | None:
+    def encode(shown: Sequence[Table]) -> list[int] | None:
         visible = {(table.name, column.name) for table in shown for column in table.columns}
         text = render(engine, contents, shown, question, [m for m in matches if m[:2] in visible])
         tokens = engine.tokenizer.encode_prompt(text) if len(text) <= budget * CHARACTERS_PER_TOKEN else None
         return tokens if tokens and len(tokens) <= budget else None
 
-    def longest_fitting(count: int, part: Callable[[int], list[TableDef]]) -> list[TableDef]:
+    def longest_fitting(count: int, part: Callable[[int], list[Table]]) -> list[Table]:
         fitting = bisect.bisect(range(1, count + 1), False, key=lambda n: encode(part(n)) is None)
         return part(fitting) if fitting else []
 
@@ -62,7 +62,7 @@ def build_prompt(
     return tokens, shown
 
 
-def _by_relevance(tables: list[TableDef], asked: set[str], matches: Sequence[ValueMatch]) -> list[TableDef]:
+def _by_relevance(tables: list[Table], asked: set[str], matches: Sequence[ValueMatch]) -> list[Table]:
     """By the question's words in their names and values, rare words first; then by the tables that they join."""
     in_columns = {
         table.name: asked.intersection(words(" ".join(c.name for c in table.columns))) for table in tables
@@ -86,7 +86,7 @@ def _by_relevance(tables: list[TableDef], asked: set[str], matches: Sequence[Val
 def _chat_prompt(
     engine: Engine,
     contents: Contents,
-    tables: Sequence[TableDef],
+    tables: Sequence[Table],
     question: Question,
     matches: Sequence[ValueMatch],
 ) -> str:
@@ -104,14 +104,14 @@ def _chat_prompt(
     return f"{prompt}```sql\n" if engine.chat.present else f"{prompt}\n\n```sql\n"
 
 
-def _dialect_to_write(contents: Contents, tables: Sequence[TableDef], question: Question) -> Dialect:
+def _dialect_to_write(contents: Contents, tables: Sequence[Table], question: Question) -> Dialect:
     """A small model writes SQLite best, and `Repairer` fits that to the database. Only dates differ too much."""
     columns = ((table.name, column.name) for table in tables for column in table.columns)
     needs_own = question.may_concern_time and any(map(contents.holds_dates, columns))
     return contents.catalog.dialect if needs_own else SQLITE
 
 
-def _definition(contents: Contents, table: TableDef, shown: set[str]) -> str:
+def _definition(contents: Contents, table: Table, shown: set[str]) -> str:
     present, lines = {column.name for column in table.columns}, []
     plain_types = _PLAIN_TYPES if contents.catalog.dialect.is_standard else {}
     for column in table.columns:
@@ -142,13 +142,13 @@ def _categories(contents: Contents, column: Column) -> str:
 def _seq2seq_prompt(
     engine: Engine,
     contents: Contents,
-    tables: Sequence[TableDef],
+    tables: Sequence[Table],
     question: Question,
     matches: Sequence[ValueMatch],
 ) -> str:
     """The form that T5 checkpoints for Spider are trained on: `question | database | table : column , ...`."""
 
-    def column(table: TableDef, name: str) -> str:
+    def column(table: Table, name: str) -> str:
         found = " , ".join(m.value for m in matches if m[:2] == (table.name, name))
         return f"{name} ( {found} )" if found else name
 

@@ -10,7 +10,7 @@ from typing import Any
 from sayso.errors import SaysoError, SchemaError
 from sayso.messages import show
 from sayso.sql.catalog import Catalog, cached
-from sayso.sql.definitions import TableDef
+from sayso.sql.definitions import Table
 from sayso.sql.lexer import fold
 from sayso.sql.sandbox import run_worker
 from sayso.sql.spider import spider_tables
@@ -48,7 +48,7 @@ def catalog_from_sql(script: str) -> Catalog:
     return cached(script, lambda: _from_script(script))
 
 
-def _catalog(tables: Sequence[TableDef], copy: sqlite3.Connection) -> Catalog:
+def _catalog(tables: Sequence[Table], copy: sqlite3.Connection) -> Catalog:
     collations = add_collations(copy, schema_statements(copy))
     notice = (
         "Only the application that wrote this database has the collation {}. Texts under it were "
@@ -101,7 +101,7 @@ def _from_script(script: str) -> Catalog:
     return _catalog(read_tables(copy, entries), copy)
 
 
-def _from_tables(tables: Sequence[TableDef]) -> Catalog:
+def _from_tables(tables: Sequence[Table]) -> Catalog:
     copy = empty_copy([SchemaRow("table", table.name, create_statement(table)) for table in tables])
     uses = Counter(fold(table.name) for table in tables)
     for table in tables:

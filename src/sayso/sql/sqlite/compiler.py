@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from sayso.fork_safety import ForkSafeLock
 from sayso.sql.catalog import CompileLimitError
-from sayso.sql.definitions import TableDef
+from sayso.sql.definitions import Table
 from sayso.sql.lexer import Token, fold, unquote
 from sayso.sql.sandbox import run_worker
 from sayso.sql.sqlite import worker
@@ -28,7 +28,7 @@ _PARSER_ERRORS = ("unrecognized token", "unknown join", "unknown or unsupported 
 _NAME_IN_MESSAGE = re.compile(r"(?:: |function )(?:.*\.)?(.+?)(?:\(\))?$")
 
 
-def empty_copy(entries: Sequence[SchemaRow], tables: Sequence[TableDef] = ()) -> sqlite3.Connection:
+def empty_copy(entries: Sequence[SchemaRow], tables: Sequence[Table] = ()) -> sqlite3.Connection:
     """The schema without its rows. One of `tables` that needs its application's own function
     becomes a plain table; any other entry that cannot be made is one that no query could use."""
     connection = sqlite3.connect(

@@ -4,7 +4,7 @@ import contextlib
 import re
 import sqlite3
 
-from sayso.sql.definitions import TableDef
+from sayso.sql.definitions import Table
 from sayso.sql.dialect import Dialect
 from sayso.sql.lexer import KEYWORDS, Token, fold, to_tokens
 from sayso.sql.parser import Parser
@@ -50,7 +50,7 @@ def _dialect() -> Dialect:
         names += ["json_each", "json_tree", "jsonb_each", "jsonb_tree", "carray"]  # registered on first use
         names += [name for (name,) in connection.execute("PRAGMA module_list")]
         names += [f"pragma_{name}" for (name,) in connection.execute("PRAGMA pragma_list")]
-        tables = [TableDef(name, read_columns(connection, name)[0], internal=True) for name in names]
+        tables = [Table(name, read_columns(connection, name)[0], internal=True) for name in names]
     return Dialect(
         name="SQLite",
         tokenize=tokenize,

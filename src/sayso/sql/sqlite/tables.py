@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
-from sayso.sql.definitions import ColumnDef, ForeignKey, TableDef
+from sayso.sql.definitions import ColumnDef, ForeignKey, Table
 from sayso.sql.lexer import fold, unquote
 from sayso.tables.database import MEANING
 from sayso.tables.database import quote_identifier as quote
@@ -34,12 +34,12 @@ def read_columns(connection: sqlite3.Connection, name: str) -> tuple[tuple[Colum
     return columns, tuple(row[1] for row in sorted(rows, key=lambda row: row[5]) if row[5])
 
 
-def read_tables(connection: sqlite3.Connection, entries: Sequence[SchemaRow]) -> tuple[TableDef, ...]:
+def read_tables(connection: sqlite3.Connection, entries: Sequence[SchemaRow]) -> tuple[Table, ...]:
     """Every table and view among `entries`, with no columns where it cannot be read."""
     virtual = {entry.name for entry in entries if entry.sql.upper().startswith("CREATE VIRTUAL")}
     shadows = {f"{name}_{suffix}" for name in virtual for suffix in (*_SHADOWS, "stat")}
     tables = {
-        fold(name): TableDef(
+        fold(name): Table(
             name,
             *read_columns(connection, name),
             kind="view" if kind == "view" else "virtual" if name in virtual else "table",
@@ -67,20 +67,20 @@ def _with_meanings(columns: tuple[ColumnDef, ...], statement: str) -> tuple[Colu
 
 
 def _foreign_keys(
-    connection: sqlite3.Connection, name: str, tables: dict[str, TableDef]
+    connection: sqlite3.Connection, name: str, tables: dict[str, Table]
 ) -> tuple[ForeignKey, ...]:
     rows = connection.execute(f"PRAGMA foreign_key_list({quote(name)})").fetchall()
     keys = []
     for _, group in groupby(rows, key=lambda row: row[0]):
         _, _, targets, columns, references, *_ = zip(*group, strict=True)
-        target = tables.get(fold(targets[0]), TableDef(targets[0], ()))
+        target = tables.get(fold(targets[0]), Table(targets[0], ()))
         keys.append(
             ForeignKey(columns, target.name, target.primary_key if None in references else references)
         )
     return tuple(reversed(keys))  # SQLite lists the last one first
 
 
-def create_statement(table: TableDef) -> str:
+def create_statement(table: Table) -> str:
     """A plain table with the same columns and types."""
     columns = ", ".join(f"{quote(c.name)} {quote(c.type) if c.type else ''}" for c in table.columns)
     return f"CREATE TABLE {quote(table.name)} ({columns})"

@@ -12,7 +12,7 @@ import xxhash
 
 from sayso.errors import SaysoError
 from sayso.sql.catalog import Catalog, CompileLimitError, cached
-from sayso.sql.definitions import ColumnDef, ForeignKey, TableDef
+from sayso.sql.definitions import ColumnDef, ForeignKey, Table
 from sayso.sql.dialect import Dialect
 from sayso.sql.interface import Database
 from sayso.sql.lexer import Token
@@ -83,13 +83,13 @@ def read_catalog(database: Database, compiler: type["WorkerCompiler"]) -> Catalo
     return cached((database, digest), build)
 
 
-def _tables(described: list[dict[str, Any]]) -> list[TableDef]:
+def _tables(described: list[dict[str, Any]]) -> list[Table]:
     def name_of(schema: str, name: str) -> str:
         return name if (schema, name) in reached else f"{schema}.{name}"
 
     reached = {(each["schema"], each["name"]) for each in described if each["reached"]}
     return [
-        TableDef(
+        Table(
             name_of(each["schema"], each["name"]),
             tuple(ColumnDef(name, kind, meaning=comment or "") for name, kind, comment in each["columns"]),
             tuple(each["primary_key"]),
