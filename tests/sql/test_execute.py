@@ -1,3 +1,4 @@
+import resource
 import sqlite3
 from contextlib import closing
 from pathlib import PureWindowsPath
@@ -204,3 +205,15 @@ def test_a_bad_limit_is_an_error(database, limit):
 def test_a_failing_query_is_an_error(database):
     with pytest.raises(SaysoError, match="integer overflow"):
         run_query(database, "SELECT abs(-9223372036854775807 - 1)")
+
+
+def test_the_watchdog_takes_none_of_a_workers_memory(database):
+    """A thread's stack is as large as this limit, and counts as data."""
+    stack = resource.getrlimit(resource.RLIMIT_STACK)
+    resource.setrlimit(resource.RLIMIT_STACK, (1 << 30 if stack[1] < 0 else stack[1], stack[1]))
+    try:
+        assert run_query(database, "SELECT 1", max_memory_mb=37).rows == [
+            (1,)
+        ]  # no idle worker has this size
+    finally:
+        resource.setrlimit(resource.RLIMIT_STACK, stack)

@@ -79,16 +79,24 @@ def _limit_memory(size: int) -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (size, size))
 
 
+def _end_after(seconds: float) -> None:
+    """The watchdog, which ends the process whatever a library is doing."""
+    if sys.platform == "win32":
+        faulthandler.dump_traceback_later(seconds, exit=True)
+    else:  # that starts a thread at each call, and their stacks can pile up past the limit on memory
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+
+
 def main(module: str, memory: int) -> None:
     worker = importlib.import_module(module)
     _limit_memory(3 * memory + worker.OVERHEAD)
     while True:
-        # This watchdog is a C thread, so it ends the process whatever a library is doing.
-        faulthandler.dump_traceback_later(_IDLE_SECONDS, exit=True)
+        _end_after(_IDLE_SECONDS)
         if not (line := sys.stdin.buffer.readline()):
             return
         request = json.loads(line)
-        faulthandler.dump_traceback_later(request["seconds"] + GRACE_SECONDS, exit=True)
+        _end_after(request["seconds"] + GRACE_SECONDS)
         try:
             ending = worker.serve(request)
         except CutError as cut:

@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -58,10 +59,12 @@ class _Worker:
             messages.append((tag, value))
             if tag in ENDINGS:
                 return messages
-        if b"Timeout (" in said and time.monotonic() - began > request["seconds"] + GRACE_SECONDS / 2:
+        status = self._process.wait()
+        by_watchdog = b"Timeout (" in said if sys.platform == "win32" else status == -signal.SIGALRM
+        if by_watchdog and time.monotonic() - began > request["seconds"] + GRACE_SECONDS / 2:
             return [*messages, ("cut", "time")]
         last = said.decode(errors="replace").strip().rpartition("\n")[2]
-        return [*messages, ("died", f"its process ended with status {self._process.wait()} {last}".strip())]
+        return [*messages, ("died", f"its process ended with status {status} {last}".strip())]
 
     def close_pipes(self) -> None:
         for pipe in filter(None, (self._process.stdin, self._process.stdout)):
