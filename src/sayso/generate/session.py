@@ -9,6 +9,7 @@ from sayso.arrays import Floats
 from sayso.runtime.driver import Job, Usage
 from sayso.runtime.engine import Engine
 from sayso.runtime.logits import check_finite
+from sayso.runtime.meter import Meter
 from sayso.runtime.protocol import STEP_TOKENS, Prefix, Request, Result
 from sayso.runtime.tree import Tree
 
@@ -20,11 +21,15 @@ class Session:
     def __init__(self, engine: Engine, prompt: Sequence[int], reusable: int | None = None) -> None:
         """`reusable` limits how many of the prompt's tokens may come from the cache."""
         self.prompt = list(prompt)
-        self.usage = Usage()
+        self._meter = Meter()
         self.prefill_tokens, self.prefill_seconds = 0, 0.0
         self.prefilled_at: float | None = None
         self._engine, self._reusable = engine, reusable
         self.info = engine.runtime.info
+
+    @property
+    def usage(self) -> Usage:
+        return self._meter.usage
 
     @property
     def penalised(self) -> list[int]:
@@ -39,7 +44,7 @@ class Session:
         start = self.prompt[: -STEP_TOKENS - 1][: self._reusable]
         cached = self._engine.prefixes.longest(start) if self.info.causal else None
         known = 0 if cached is None else len(cached)
-        self.usage += Usage(tokens_cached=known)
+        self._meter.usage += Usage(tokens_cached=known)
         (step,) = yield from self.extend([(cached, tokens[known:])])
         if output and not self.info.causal:
             (step,) = yield from self.extend([(step[1], output)])
@@ -60,8 +65,7 @@ class Session:
         return [(result.logits[0], result.prefixes[0]) for result in results]
 
     def run(self, requests: Sequence[Request]) -> Job[Sequence[Result]]:
-        reply = yield requests
-        self.usage += Usage(sum(len(request.tree) for request in requests), forward_passes=reply.passes)
+        reply = yield from self._meter.request(requests)
         for result in reply.results:
             # A runtime may rule tokens out with -inf, and a few picked ones may all be such.
             check_finite([*map(np.max, result.logits), *(pick.max(initial=0) for pick in result.picks)])
